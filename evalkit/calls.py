@@ -1,0 +1,42 @@
+"""One tool call and what came of it: the record that sessions write, and drivers, checks and the store read."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    EXCEPTION = "exception"  # the cell raised, or another server's tool reported a failure
+    HIDDEN = "rejected_hidden"
+    INVALID = "rejected_invalid"
+    RUNNING = "running"
+    WAITING = "waiting_for_input"
+    DIED = "worker_died"
+    UNANSWERED = "unanswered"  # the trial ended first
+
+    @property
+    def rejected(self) -> bool:
+        return self in (Outcome.HIDDEN, Outcome.INVALID)
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    data: bytes
+
+
+@dataclass
+class Call:
+    tool: str  # the name as the caller wrote it
+    arguments: dict[str, Any] | str  # text when the caller wrote something other than a JSON object
+    outcome: Outcome = Outcome.UNANSWERED
+    server_tool: str | None = None  # the server's own name for the tool; None if it has no such tool
+    output: str = ""  # the reply's text, whole
+    printed: str = ""  # `output` without the server's notices of state
+    images: list[Image] = field(default_factory=list)
+    is_error: bool = False  # MCP's isError
+    seconds: float = 0.0
+    acknowledgement: str | None = None  # under `response_target: display`, all that a model is given
+    recorded_output: str | None = None  # in a replay, what the same call returned when it was recorded
+    changed: bool | None = None  # whether `output` differs from that, times and paths aside

@@ -1,0 +1,91 @@
+"""The command line. Each command is a module with `main(arguments) -> int`, imported only when it is asked for."""
+
+import os
+import sys
+from importlib import import_module
+
+from evalkit.errors import EvalkitError, suggest
+
+COMMANDS = {
+    "compare": "the verdict on each variant; also a gate for CI",
+    "report": "one HTML file with the verdict, plots and transcripts",
+    "show": "one trial's transcript",
+    "sql": "query the results",
+    "studies": "list the studies in a store",
+    "history": "who ran each variant, and what changed in it",
+    "diff": "two presentations, word by word",
+    "lint": "faults in presentations",
+    "export": "a variant as a Console config",
+    "config": "discover, read, materialize or prune a Console config",
+    "init": "scaffold an experiment and a task of your own",
+    "doctor": "what works on this host, and how to mend what does not",
+}
+
+HELP = """\
+evalkit: does a change to how an MCP tool is presented make an agent do better, worse or cheaper?
+
+Run a study. Commas sweep; every combination is a variant, compared with the first:
+  evalkit +experiment=hide_timeout
+  evalkit languages=python,sql hide=none,timeout_ms description=generated,minimal
+  evalkit description=generated,mine.md driver=model model=anthropic model.name=NAME
+  evalkit +experiment=hide_timeout hydra/launcher=slurm
+
+Settings (docs/configuration.md has them all):
+  languages=[python,sql]   one or a list of r, python, sql
+  hide=none                a parameter or a list: timeout_ms, requirements.python
+  description=generated    a shipped text (minimal, empty, …) or a file; instructions= likewise
+  tool.KEY=VALUE           Console's own tool mapping: tool.parameters.python.description=…
+  variant=NAME             a bundle from conf/variant/, such as terse
+  server=console           or stdio, http; change their tools with overrides.TOOL.KEY=VALUE
+  tasks=core               a shipped suite (core, console), a file or a folder
+  driver=scripted          or replay, or model; only a model reads wording
+  model=, client=plain     anthropic, openai or compatible; plain, tools_only or deferred
+  repeats=1  concurrency=  seed=0  limits.turns=  limits.seconds=  budget_usd=
+  results=results  study=NAME (resumes or extends it)  baseline=LABEL
+
+Options:
+  --dry-run    check everything and print the plan; run and spend nothing
+  --cfg        print each job's settings
+  --version
+
+Commands (evalkit COMMAND --help):
+{commands}
+
+Exit status: 0 when the study is complete, whatever it scored; 1 when it is not; 2 for bad input.
+"""
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        return _dispatch(arguments)
+    except EvalkitError as error:
+        from evalkit.terminal import say
+
+        say(f"evalkit: {error}", stderr=True)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else ""
+    if first in COMMANDS:
+        command, arguments = first, arguments[1:]
+    elif first == "help" or {"-h", "--help"} & set(arguments):
+        print(HELP.format(commands="\n".join(f"  {name:9}{about}" for name, about in COMMANDS.items())), end="")
+        return 0
+    elif first == "--version":
+        from importlib.metadata import version
+
+        print("evalkit", version("evalkit"))
+        return 0
+    elif first.isalpha():
+        raise EvalkitError(f"Unknown command {first!r}. {suggest(first, COMMANDS)} Settings are written KEY=VALUE.")
+    else:
+        command = "run"
+    status: int = import_module(f"evalkit.cli.{command}").main(arguments)
+    return status

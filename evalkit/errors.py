@@ -1,0 +1,31 @@
+"""Failures that the user can mend. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class EvalkitError(Exception):
+    """The message names the cause and the likely mend. Raised inside a trial, it stops the whole study."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The sentence that follows "Unknown X"."""
+    choices = sorted(known)
+    if close := get_close_matches(name, choices, n=1):
+        return f"Did you mean {close[0]}?"
+    shown = ", ".join(choices[:20]) + (", …" if len(choices) > 20 else "")
+    return f"Choose from: {shown or '(there are none)'}."
+
+
+def explain(error: "ValidationError") -> str:
+    """Pydantic's findings as `key: problem`, without its links and type codes."""
+    findings = []
+    for finding in error.errors():
+        key = ".".join(map(str, finding["loc"]))
+        problem = finding["msg"].removeprefix("Value error, ")
+        findings.append(f"{key}: {problem}" if key else problem)
+    return "; ".join(dict.fromkeys(findings))

@@ -1,0 +1,1 @@
+"""Starting MCP servers and calling their tools."""

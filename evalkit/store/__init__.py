@@ -1,0 +1,1 @@
+"""Parquet files are the record; DuckDB reads them."""

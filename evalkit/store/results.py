@@ -1,0 +1,153 @@
+"""Reading a store: DuckDB views, in memory, over its Parquet files."""
+
+import glob
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evalkit.errors import EvalkitError, suggest
+from evalkit.store.layout import check_format, study_folder, study_names, table_files
+from evalkit.store.schema import TABLES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+
+_VIEWS = Path(__file__).with_name("views.sql")
+_REOPENINGS = 10
+
+
+class Results:
+    """The studies of a store, as they were when loaded."""
+
+    def __init__(self, root: Path, studies: list[str]) -> None:
+        self.root = root
+        self.studies = studies
+        # A query reads this store; it has no reason to fetch extensions, or to spill into the working directory.
+        self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+        self._files: dict[str, list[Path]] = {}
+        self.rows("SELECT 1")
+
+    @cached_property
+    def trials(self) -> "pd.DataFrame":
+        return self.sql("FROM trials ORDER BY study, task, variant, repeat")
+
+    @cached_property
+    def attempts(self) -> "pd.DataFrame":
+        return self.sql("FROM attempts ORDER BY study, task, variant, repeat, attempt")
+
+    @cached_property
+    def calls(self) -> "pd.DataFrame":
+        return self.sql("FROM calls ORDER BY study, task, variant, repeat, trial_id, step")
+
+    @cached_property
+    def variants(self) -> "pd.DataFrame":
+        return self.sql("FROM variants")
+
+    def sql(self, query: str, parameters: Sequence[object] = ()) -> "pd.DataFrame":
+        return self._read(lambda: self._database.execute(query, parameters).df())
+
+    def rows(self, query: str, parameters: Sequence[object] = ()) -> list[dict[str, Any]]:
+        """As `sql`, in plain Python values."""
+
+        def fetch() -> list[dict[str, Any]]:
+            cursor = self._database.execute(query, parameters)
+            names = [column[0] for column in cursor.description]
+            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+        return self._read(fetch)
+
+    def _repr_html_(self) -> str:
+        from evalkit.report.notebook import results_html
+
+        return results_html(self)
+
+    def __repr__(self) -> str:
+        return f"<Results of {', '.join(self.studies) or 'no study'} in {self.root}>"
+
+    def _read(self, query: Callable[[], T]) -> T:
+        for _ in range(_REOPENINGS):
+            try:
+                if not self._files:
+                    self._open()
+                return query()
+            except duckdb.Error as error:
+                files = [path for paths in self._files.values() for path in paths]
+                if all(path.exists() for path in files):
+                    if not isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
+                        refuse_damaged(files)
+                    raise EvalkitError(str(error)) from error
+                self._files = {}  # a run has compacted them meanwhile
+        raise EvalkitError(f"The files in {self.root} keep vanishing while they are read. Try again.")
+
+    def _open(self) -> None:
+        # Attempts come first: what they refer to was written before them.
+        for table in TABLES:
+            self._files[table] = [path for study in self.studies for path in self._list(study, table)]
+        for table, files in self._files.items():
+            if files:
+                names = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in files)
+                source = f"""SELECT *, file_index AS _file, file_row_number AS _row
+                             FROM read_parquet([{names}], hive_partitioning = false)"""
+            else:
+                self._database.register(f"_no_{table}", TABLES[table].empty_table())
+                source = f"SELECT *, 0 AS _file, 0 AS _row FROM _no_{table}"
+            self._database.execute(f"CREATE OR REPLACE TEMP VIEW _{table} AS {source}")
+            self._database.execute(f"SELECT max(study) FROM _{table}").fetchall()  # meet a damaged file now
+        self._database.execute(_VIEWS.read_text())
+
+    def _list(self, study: str, table: str) -> list[Path]:
+        """A listing that overlaps a compaction can miss both the old files and the new, so take two that agree."""
+        files = table_files(self.root, study, table)
+        while not set(again := table_files(self.root, study, table)) <= set(files):
+            files = again
+        return again
+
+
+def refuse_damaged(files: Sequence[Path]) -> None:
+    damaged = []
+    for path in files:
+        try:
+            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+                if file.schema_arrow.names != TABLES[path.parent.name].names:
+                    damaged.append(path)
+                for _ in file.iter_batches():
+                    pass
+        except FileNotFoundError:
+            continue
+        except (pa.ArrowException, OSError):
+            damaged.append(path)
+    if damaged:
+        raise EvalkitError(
+            f"Damaged in the store: {', '.join(map(str, damaged))}. "
+            "Restore it from a copy, or move it away and resume the study to run its trials again."
+        )
+
+
+def load(results: str | Path = "results", study: str | None = None) -> Results:
+    """Open every study in a store, or the one named."""
+    root = Path(results).expanduser().absolute()
+    check_format(root)
+    if study is None:
+        return Results(root, study_names(root))
+    if not study or not study_folder(root, study).is_dir():
+        raise EvalkitError(f"No study {study!r} in {root}. {suggest(study, study_names(root))}")
+    return Results(root, [study])
+
+
+def load_one(results: str | Path = "results", study: str | None = None) -> Results:
+    """Open the study named, or else the one that was run last."""
+    if study is None:
+        root = Path(results).expanduser().absolute()
+        check_format(root)
+        runs = [(path, name) for name in study_names(root) for path in table_files(root, name, "runs")]
+        if not runs:
+            raise EvalkitError(f"No studies in {root} yet. Run one first, or name the store with --results DIR.")
+        study = max(runs, key=lambda run: run[0].name)[1]
+    return load(results, study)

@@ -1,0 +1,126 @@
+"""The store's format. Every file is written with these schemas, so an all-null column keeps its type."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+_TEXT, _COUNT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+_TEXTS, _TIME = pa.list_(_TEXT), pa.timestamp("us")  # times are UTC
+
+_STEP = pa.struct(
+    {
+        "step": _COUNT,
+        "tool": _TEXT,
+        "arguments": _TEXT,
+        "output": _TEXT,
+        "images": pa.list_(pa.struct({"media_type": _TEXT, "data": pa.binary()})),
+        "outcome": _TEXT,
+        "seconds": _REAL,
+        "display_only": _FLAG,
+        "recorded_output": _TEXT,
+        "changed": _FLAG,
+    }
+)
+
+ARM = {"variant": _TEXT, "driver": _TEXT, "model": _TEXT, "client": _TEXT}
+
+_PROVENANCE = {"config": _TEXT, "evalkit_version": _TEXT, "user": _TEXT, "host": _TEXT, "git_commit": _TEXT}
+
+# An attempt holds its calls, so one atomic rename publishes a trial whole.
+ATTEMPTS = pa.schema(
+    {
+        "trial_id": _TEXT,
+        "study": _TEXT,
+        **ARM,
+        "languages": _TEXTS,
+        "hidden": _TEXTS,
+        "description": _TEXT,
+        "task": _TEXT,
+        "cluster": _TEXT,
+        "tags": _TEXTS,
+        "repeat": _COUNT,
+        "status": _TEXT,
+        "passed": _FLAG,
+        "reason": _TEXT,
+        "answer": _TEXT,
+        "seconds": _REAL,
+        "waited_seconds": _REAL,
+        "used_tool": _FLAG,
+        "calls": _COUNT,
+        "python_calls": _COUNT,
+        "sql_calls": _COUNT,
+        "r_calls": _COUNT,
+        "rejected_calls": _COUNT,
+        "hidden_attempts": _COUNT,
+        "invalid_calls": _COUNT,
+        "cell_errors": _COUNT,
+        "recovered": _FLAG,
+        "polls": _COUNT,
+        "short_polls": _COUNT,
+        "resubmissions": _COUNT,
+        "interrupts": _COUNT,
+        "restarts": _COUNT,
+        "changed_outputs": _COUNT,
+        "decoy_calls": _COUNT,
+        "searches": _COUNT,
+        "turns": _COUNT,
+        "input_tokens": _COUNT,
+        "cached_tokens": _COUNT,
+        "output_tokens": _COUNT,
+        "total_tokens": _COUNT,
+        "cost_usd": _REAL,
+        "look": _COUNT,
+        "run_id": _TEXT,
+        "attempt_id": _TEXT,
+        "attempt": _COUNT,
+        "host": _TEXT,
+        "started_at": _TIME,
+        "finished_at": _TIME,
+        "steps": pa.list_(_STEP),
+        "transcript": _TEXT,
+    }
+)
+
+VARIANTS = pa.schema(
+    {
+        "study": _TEXT,
+        "variant": _TEXT,
+        "name": _TEXT,
+        "fingerprint": _TEXT,
+        "axes": _TEXT,
+        "settings": _TEXT,
+        "presentation": _TEXT,
+        "advertised": _TEXT,
+        "presentation_bytes": _COUNT,
+        "instructions_bytes": _COUNT,
+        "description_bytes": _COUNT,
+        "parameters_bytes": _COUNT,
+        "server": _TEXT,
+        "server_version": _TEXT,
+        **_PROVENANCE,
+        "created_at": _TIME,
+    }
+)
+
+RUNS = pa.schema(
+    {
+        "study": _TEXT,
+        "run_id": _TEXT,
+        "look": _COUNT,
+        "started_at": _TIME,
+        "arguments": _TEXTS,
+        "question": _TEXT,
+        "baseline": _TEXT,
+        "arms": pa.list_(pa.struct(ARM)),
+        "tasks": _TEXTS,
+        "repeats": _COUNT,
+        "replaces": _TEXTS,
+        **_PROVENANCE,
+    }
+)
+
+DEFINITIONS = pa.schema({"study": _TEXT, "kind": _TEXT, "name": _TEXT, "parts": _TEXT})
+
+SENT = pa.schema({"study": _TEXT, "variant": _TEXT, "model": _TEXT, "client": _TEXT, "sent": _TEXT})
+
+TABLES = {"attempts": ATTEMPTS, "variants": VARIANTS, "runs": RUNS, "definitions": DEFINITIONS, "sent": SENT}

@@ -1,0 +1,81 @@
+"""Writing to a store. Files appear whole or not at all, and never change afterwards, so nothing needs a lock."""
+
+import hashlib
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evalkit.errors import EvalkitError
+from evalkit.store.layout import FORMAT_FILE, check_format, study_folder
+from evalkit.store.schema import FORMAT_VERSION, TABLES
+
+Row = Mapping[str, Any]
+
+
+@contextmanager
+def publishing(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
+    """Write `path` atomically and durably. Without `replace`, the first writer wins."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        (os.replace if replace else os.link)(draft, path)  # both are atomic on NFS too
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        if not (isinstance(error, FileExistsError) and path.is_file()):
+            raise EvalkitError(f"Cannot write to {path.parent}: {error.strerror or error}.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def create_store(root: Path) -> None:
+    if not (root / FORMAT_FILE).exists():
+        with publishing(root / FORMAT_FILE, replace=False) as file:
+            file.write(json.dumps({"format": FORMAT_VERSION}).encode())
+    check_format(root)
+
+
+@dataclass(frozen=True)
+class StudyWriter:
+    root: Path
+    study: str
+
+    @property
+    def folder(self) -> Path:
+        return study_folder(self.root, self.study)
+
+    def add(self, table: str, rows: Sequence[Row]) -> Path:
+        """Write rows to a new file. Columns that a row leaves out are null."""
+        path = self.folder / table / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}.parquet"  # names sort by age
+        with publishing(path) as file:
+            self._write(table, rows, file)
+        return path
+
+    def add_once(self, table: str, key: str, row: Row) -> Row:
+        """Write `row` unless `key` is taken, by another process too. Returns the row that holds the key."""
+        path = self.folder / table / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.parquet"
+        with publishing(path, replace=False) as file:
+            self._write(table, [row], file)
+        stored: Row = pq.ParquetFile(path).read().to_pylist()[0]
+        return stored
+
+    def _write(self, table: str, rows: Sequence[Row], file: BinaryIO) -> None:
+        content = pa.Table.from_pylist([{**row, "study": self.study} for row in rows], TABLES[table])
+        pq.write_table(content, file, compression="zstd", write_page_checksum=True)

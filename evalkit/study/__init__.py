@@ -1,0 +1,1 @@
+"""From settings to stored trials: plan, check, run, resume."""

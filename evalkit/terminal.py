@@ -1,0 +1,25 @@
+"""Terminal output in which users' text stays text: no markup, no emoji codes, no control sequences."""
+
+import re
+import sys
+
+from rich.console import Console
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: object) -> str:
+    """Spell out control characters, which could otherwise rewrite the screen."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", str(text))
+
+
+def screen(*, stderr: bool = False) -> Console:
+    """A console for tables. Piped output is wide, so that labels and numbers stay on one line."""
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else 200
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(text: object = "", *, style: str | None = None, stderr: bool = False) -> None:
+    """Print a line unwrapped, so that paths and commands can be copied."""
+    screen(stderr=stderr).print(plain(text), style=style, soft_wrap=True)

@@ -1,0 +1,1 @@
+"""A variant is a server and its presentation settings."""
