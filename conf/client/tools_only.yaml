@@ -1,0 +1,4 @@
+# The tools up front; the server's instructions are dropped.
+name: tools_only
+cut: null   # characters kept of the instructions and of each description
+decoys: 0   # how many shipped decoy tools compete with the real ones, or a JSON file of your own

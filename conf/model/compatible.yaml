@@ -1,0 +1,8 @@
+# Chat Completions at base_url: llama.cpp, vLLM, Ollama, OpenRouter. No key is sent unless api_key_env names one.
+provider: compatible
+name: null
+base_url: null
+api_key_env: null
+settings: {}       # fields of the request, passed through: temperature, max_tokens, seed, ...
+adapt: {}          # named departures from the advertised tools; see docs/models.md
+prices: null       # {input, output, cached, cache_write} in US dollars per million tokens; null looks them up

@@ -1,0 +1,8 @@
+# OpenAI's Responses API. The key is read from OPENAI_API_KEY unless api_key_env names another variable.
+provider: openai
+name: null
+base_url: null
+api_key_env: null
+settings: {}       # fields of the request, passed through: temperature, max_output_tokens, reasoning, ...
+adapt: {}          # named departures from the advertised tools; see docs/models.md
+prices: null       # {input, output, cached, cache_write} in US dollars per million tokens; null looks them up

@@ -1,0 +1,134 @@
+"""The model that drives a trial, and the client through which it sees the presentation. Imports no SDK."""
+
+import json
+import os
+import re
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from evalkit.strict import Names, Strict
+
+HOSTED = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+# Request fields that carry the presentation or the conversation, and so are not the user's to set.
+_OURS = {"model", "messages", "input", "system", "instructions", "tools", "functions", "stream", "background"}
+_OURS |= {"previous_response_id", "conversation"}
+_SECRET = {"api_key", "auth_token", "authorization", "headers", "extra_headers"}
+
+
+class Prices(Strict):
+    """US dollars per million tokens. Cache reads and writes cost as much as other input unless given."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+
+class Adaptations(Strict):
+    """Departures from the advertised tools, for endpoints that refuse them. All are off by default."""
+
+    max_description: PositiveInt | None = None
+    empty_description: str | None = None
+    drop_null_types: bool = False
+    drop_keywords: Names = Field(default_factory=list)
+    drop_images: bool = False
+
+
+class ModelSettings(Strict):
+    provider: Literal["anthropic", "openai", "compatible"]
+    name: str = ""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)  # fields of the provider's request, passed through
+    adapt: Adaptations = Field(default_factory=Adaptations)
+    cache: bool = True
+    prices: Prices | None = None
+    retries: NonNegativeInt = 6
+    timeout: PositiveFloat = 240
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _unset_name(cls, name: object) -> object:
+        return "" if name is None else name
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_variable_name(cls, name: str | None) -> str | None:
+        # Not echoed: a value that fails here is most likely the key itself.
+        if name is not None and (not re.fullmatch(r"[A-Za-z_]\w*", name) or (len(name) > 30 and not name.isupper())):
+            raise ValueError("give the name of the environment variable that holds the key (MY_API_KEY), not the key")
+        return name
+
+    @field_validator("settings")
+    @classmethod
+    def _leaves_the_conversation_alone(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        for key in settings:
+            if key in _OURS:
+                raise ValueError(f"evalkit sets {key!r} itself; remove it")
+            if key.lower() in _SECRET:
+                raise ValueError(f"{key!r} would be stored with the results; name a variable in model.api_key_env")
+        return {key: value for key, value in settings.items() if value is not None}
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not self.name.strip():
+            raise ValueError("model.name is missing. Add model.name=NAME, as the provider spells it")
+        if not self.endpoint:
+            raise ValueError("model.base_url is missing. Add the server's, such as http://localhost:8080/v1")
+        url = urlsplit(self.endpoint)
+        if url.username or url.password or url.query:
+            raise ValueError("model.base_url is stored, so it may hold no password or query; use model.api_key_env")
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            raise ValueError(f"model.base_url {self.endpoint!r} must look like http://HOST:PORT/PATH or https://…")
+        return self
+
+    @property
+    def home(self) -> str:
+        """Where the provider's own SDK would send the provider's own key. A compatible server has no such place."""
+        if self.provider not in HOSTED:
+            return ""
+        return os.environ.get(f"{self.provider.upper()}_BASE_URL") or HOSTED[self.provider]
+
+    @property
+    def endpoint(self) -> str:
+        return (self.base_url or self.home).rstrip("/")
+
+    @property
+    def is_local(self) -> bool:
+        return urlsplit(self.endpoint).hostname in LOOPBACK
+
+    def parts(self) -> dict[str, str]:
+        """What affects results. Of the address only the host does: a restarted server often has another port."""
+        host = "localhost" if self.is_local else str(urlsplit(self.endpoint).hostname)
+        chosen = {f"settings.{key}": value for key, value in self.settings.items()}
+        chosen |= {f"adapt.{key}": value for key, value in self.adapt.model_dump(exclude_defaults=True).items()}
+        chosen |= {} if self.cache else {"cache": False}
+        parts = {key: json.dumps(value, sort_keys=True, ensure_ascii=False) for key, value in sorted(chosen.items())}
+        return {"provider": self.provider, "name": self.name, "host": host, **parts}
+
+
+class ClientSettings(Strict):
+    name: Literal["plain", "tools_only", "deferred"] = "plain"
+    cut: PositiveInt | None = None  # characters kept of the instructions and of each tool's description
+    summary: NonNegativeInt = 250  # characters of the instructions' first line that `deferred` shows at first
+    decoys: NonNegativeInt | str = 0  # how many of the shipped decoy tools, or a JSON file of the user's own
+
+    @property
+    def label(self) -> str:
+        chosen = self.model_dump(exclude_defaults=True, exclude={"name"})
+        return " ".join([self.name, *(f"{key}={value}" for key, value in chosen.items())])
+
+    def parts(self) -> dict[str, str]:
+        return {key: str(value) for key, value in self.model_dump().items()}
