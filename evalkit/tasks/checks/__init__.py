@@ -1,0 +1,1 @@
+"""What a trial must show in order to pass."""

@@ -1,0 +1,40 @@
+"""What a check is given, and what it returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalkit.calls import Call
+
+
+@dataclass(frozen=True)
+class Evidence:
+    answer: str
+    calls: list[Call]
+    workspace: Path
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    reason: str
+
+
+def all_of(verdicts: Iterable[Verdict]) -> Verdict:
+    """The first failure, or a pass with every reason."""
+    reasons = []
+    for verdict in verdicts:
+        if not verdict.passed:
+            return verdict
+        reasons.append(verdict.reason)
+    return Verdict(True, "; ".join(filter(None, reasons)))
+
+
+def compared(passed: bool, expected: str, got: object) -> Verdict:
+    return Verdict(passed, f"got {expected}" if passed else f"expected {expected}, got {quoted(got)}")
+
+
+def quoted(value: object) -> str:
+    """Short enough for a cell of a table."""
+    text = repr(value)
+    return text if len(text) <= 120 else f"{text[:80]}…{text[-39:]}"

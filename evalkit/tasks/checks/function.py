@@ -1,0 +1,73 @@
+"""The user's own check, named as `checks.py:function`."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from evalkit.errors import EvalkitError, suggest
+from evalkit.files import read_text
+from evalkit.tasks.checks.evidence import Evidence, Verdict, quoted
+
+OFFERED = ("answer", "calls", "workspace", "evidence")
+
+
+@dataclass(frozen=True)
+class Function:
+    path: Path
+    name: str
+    source: str  # as it was at loading, so that an edit during a study changes no verdict
+
+    @classmethod
+    def load(cls, reference: str, folder: Path, arguments: dict[str, Any]) -> "Function":
+        """Import it now, so that its mistakes are found before any trial."""
+        file, _, name = reference.rpartition(":")
+        path = (folder / file).resolve()
+        function = cls(path, name, read_text(path))
+        try:
+            inspect.signature(function._callable()).bind(**dict.fromkeys(function._wanted()), **arguments)
+        except TypeError as error:
+            mend = f"Name its parameters from {', '.join(OFFERED)} and the check's arguments"
+            raise EvalkitError(f"{path}: {name}() cannot be called: {error}. {mend}.") from None
+        return function
+
+    def judge(self, evidence: Evidence, arguments: dict[str, Any]) -> Verdict:
+        offered = {**vars(evidence), "evidence": evidence}
+        try:
+            result = self._callable()(**{name: offered[name] for name in self._wanted()}, **arguments)
+        except (SystemExit, EvalkitError) as error:  # either would stop the whole study
+            raise RuntimeError(f"{self.name}() raised {error!r}") from error
+        if isinstance(result, Verdict):
+            result = result.passed, result.reason
+        passed, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
+        if type(passed).__name__ not in ("bool", "bool_"):  # NumPy's too
+            raise TypeError(f"{self.name}() returned {quoted(result)}, not True, False or (passed, reason)")
+        return Verdict(bool(passed), f"{self.name}() returned {bool(passed)}" if reason is None else str(reason))
+
+    def _wanted(self) -> list[str]:
+        return [name for name in inspect.signature(self._callable()).parameters if name in OFFERED]
+
+    def _callable(self) -> Callable[..., Any]:
+        names = vars(_module(self.path, self.source))
+        functions: dict[str, Callable[..., Any]] = {name: value for name, value in names.items() if callable(value)}
+        if self.name not in functions:
+            raise EvalkitError(f"{self.path} has no function {self.name!r}. {suggest(self.name, functions)}")
+        if inspect.iscoroutinefunction(functions[self.name]):
+            raise EvalkitError(f"{self.path}: {self.name}() is async. Make it a plain function.")
+        return functions[self.name]
+
+
+@cache
+def _module(path: Path, source: str) -> ModuleType:
+    module = ModuleType(f"evalkit_check_{abs(hash((path, source)))}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise EvalkitError(f"{path} cannot be imported: {type(error).__name__}: {error}") from None
+    return module

@@ -1,0 +1,142 @@
+"""From the config keys `tasks` and `data` to validated tasks."""
+
+from dataclasses import replace
+from os.path import expanduser
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from evalkit.errors import EvalkitError, explain, suggest
+from evalkit.files import read_yaml
+from evalkit.paths import search_folders
+from evalkit.strict import Strict
+from evalkit.tasks.fields import Texts
+from evalkit.tasks.inputs import visible_files
+from evalkit.tasks.mapping import TableMapping
+from evalkit.tasks.selection import Selection
+from evalkit.tasks.tables import TABLE_SUFFIXES
+from evalkit.tasks.task import Task
+
+YAML_SUFFIXES = (".yaml", ".yml")
+
+
+class Include(Strict):
+    """Other task files or folders, as part of this suite."""
+
+    include: Texts = Field(description="Paths relative to this file.")
+
+
+def load_tasks(sources: list[str], selection: Selection | None = None, data: Path | None = None) -> list[Task]:
+    """Each source is a suite's name, a file or a folder. `data` is where a table mapping finds its table."""
+    loader = _Loader(data and Path(expanduser(data)).absolute())  # noqa: PTH111
+    try:
+        tasks = [task for source in sources for task in loader.load(_locate(source))]
+    except OSError as error:
+        raise EvalkitError(f"{error.filename}: cannot be read ({error.strerror}).") from None
+    if not tasks:
+        raise EvalkitError(f"No tasks in {', '.join(sources) or 'tasks=[]'}. `evalkit init` writes an example.")
+    if data and not loader.found_mapping:
+        raise EvalkitError(f"data={data} is only read by a table mapping, and {', '.join(sources)} has none.")
+    _refuse_duplicate_ids(tasks)
+    _refuse_answers_as_files(tasks)
+    return (selection or Selection()).apply(tasks)
+
+
+def suites() -> dict[str, Path]:
+    """The suites that can be named: the user's own, then the shipped ones."""
+    found: dict[str, Path] = {}
+    for folder in search_folders("experiments/suites"):
+        for path in sorted(folder.iterdir()):
+            if path.is_dir() and _yaml_files(path):
+                found.setdefault(path.name, path)
+            elif path.suffix.lower() in YAML_SUFFIXES:
+                found.setdefault(path.stem, path)
+    return found
+
+
+def _locate(source: str) -> Path:
+    path = Path(expanduser(source))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    named = {} if "/" in source else suites()
+    if source in named:
+        if path.is_dir() and _yaml_files(path) and not path.samefile(named[source]):
+            mend = f"Write tasks=./{source} for the folder, or tasks={named[source]} for the suite"
+            raise EvalkitError(f"tasks={source} is both a suite and a folder here. {mend}.")
+        return named[source]
+    if not source or not path.exists():
+        nearby = [str(other) for other in path.parent.iterdir()] if path.suffix and path.parent.is_dir() else []
+        raise EvalkitError(f"tasks={source}: no such suite, file or folder. {suggest(source, nearby or suites())}")
+    return path
+
+
+def _yaml_files(folder: Path) -> list[Path]:
+    return [path for path in visible_files(folder) if path.suffix.lower() in YAML_SUFFIXES]
+
+
+class _Loader:
+    def __init__(self, data: Path | None) -> None:
+        self.data = data
+        self.found_mapping = False
+        self._seen: set[Path] = set()  # a file named twice is loaded once
+
+    def load(self, path: Path) -> list[Task]:
+        if path.resolve() in self._seen:
+            return []
+        self._seen.add(path.resolve())
+        return self._folder(path) if path.is_dir() else self._file(path)
+
+    def _folder(self, folder: Path) -> list[Task]:
+        tasks, faults = [], {}
+        for path in _yaml_files(folder):
+            try:
+                tasks += self.load(path)
+            except EvalkitError as error:
+                faults[path.resolve()] = error
+        given = {file.source for task in tasks for file in task.inputs}  # a task's data may be YAML too
+        for path, fault in faults.items():
+            if path not in given:
+                raise fault
+        return [replace(task, sources=(*task.sources, folder.resolve())) for task in tasks]
+
+    def _file(self, path: Path) -> list[Task]:
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            raise EvalkitError(
+                f"{path} is a table, so it needs a mapping of its columns. Save this as mapping.yaml, with your "
+                'columns\' names: {task: {prompt: "{{question}}", check: {equals: "{{answer}}"}}}, '
+                f"and run with tasks=mapping.yaml data={path}"
+            )
+        content = read_yaml(path, literals=True)
+        keys = content.keys() if isinstance(content, dict) else set()
+        try:
+            if "include" in keys:
+                others = Include.model_validate(content).include
+                return [task for other in others for task in self.load(path.parent / other)]
+            if "task" in keys or "table" in keys:
+                self.found_mapping = True
+                return TableMapping.model_validate(content).tasks(path, self.data)
+        except ValidationError as error:
+            raise EvalkitError(f"{path}: {explain(error)}") from None
+        if not content:
+            raise EvalkitError(f"No tasks in {path}. `evalkit init` writes an example.")
+        tasks = []
+        for number, entry in enumerate(content if isinstance(content, list) else [content], start=1):
+            name = entry.get("id", number) if isinstance(entry, dict) else number
+            tasks.append(Task.build(entry, f"{path}, task {name}", (path.resolve(),), path.parent, path.parent))
+        return tasks
+
+
+def _refuse_duplicate_ids(tasks: list[Task]) -> None:
+    first: dict[str, Task] = {}
+    for task in tasks:
+        if first.setdefault(task.id, task) is not task:
+            raise EvalkitError(f"Duplicate task id {task.id!r}: {first[task.id].origin} and {task.origin}. Rename one.")
+
+
+def _refuse_answers_as_files(tasks: list[Task]) -> None:
+    private = {path for task in tasks for path in task.private_paths()}
+    for task in tasks:
+        for file in task.inputs:
+            if file.source in private:
+                raise EvalkitError(
+                    f"{task.origin}: files would give the agent {file.source}, which holds answers. "
+                    "Name only the data, or move it to a folder of its own."
+                )

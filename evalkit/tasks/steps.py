@@ -1,0 +1,57 @@
+"""The steps of a script."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from evalkit.calls import Call, Outcome
+from evalkit.strict import Strict
+from evalkit.tasks.checks.calls import enough_images
+from evalkit.tasks.checks.evidence import Verdict, all_of
+from evalkit.tasks.checks.text import TextCheck
+from evalkit.tasks.fields import Arguments
+
+
+class Expectation(TextCheck):
+    """What a step's reply must show."""
+
+    outcome: Outcome | None = Field(None, description="How the step ends, after any polls.")
+    images: int | None = Field(None, ge=1, description="The least number of images in the reply.")
+
+    def judge(self, text: str, calls: list[Call]) -> Verdict:
+        """`calls` are the step's own, then its polls."""
+        if self.outcome not in (None, calls[-1].outcome):
+            return Verdict(False, f"expected the outcome {self.outcome}, got {calls[-1].outcome}")
+        return all_of([*self.verdicts(text), *([enough_images(calls, self.images)] if self.images else [])])
+
+
+class Step(Strict):
+    tool: str
+    arguments: Arguments
+    expect: Expectation | None = None
+
+
+def _as_written(step: Any) -> Any:
+    tools = [key for key in step if key != "expect"] if isinstance(step, dict) else []
+    if len(tools) != 1:
+        found = f", not {', '.join(map(str, tools))}" if tools else ""
+        raise ValueError(f"a step has one tool's name and may have expect{found}. Write it as - send: {{python: …}}")
+    return {"tool": tools[0], "arguments": step[tools[0]] or {}, "expect": step.get("expect")}
+
+
+def _script(steps: Any) -> Any:
+    if not isinstance(steps, list) or not steps:
+        raise ValueError("a script is a list of steps, and scripts a list of scripts: start each with '- - '")
+    return steps
+
+
+class _WrittenStep(Strict, extra="allow"):
+    """A tool's name mapped to its arguments."""
+
+    __pydantic_extra__: dict[str, dict[str, Any] | None]
+    expect: Expectation | None = None
+
+
+Script = Annotated[
+    list[Annotated[Step, BeforeValidator(_as_written, json_schema_input_type=_WrittenStep)]], BeforeValidator(_script)
+]

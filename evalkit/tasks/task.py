@@ -1,0 +1,129 @@
+"""A task as it is written, and as it is run."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+
+from evalkit.errors import EvalkitError, explain
+from evalkit.strict import Strict
+from evalkit.tasks.checks.check import Check
+from evalkit.tasks.checks.evidence import Evidence, Verdict, all_of
+from evalkit.tasks.checks.function import Function
+from evalkit.tasks.fields import Filled, Texts, listed
+from evalkit.tasks.inputs import Input, find_inputs
+from evalkit.tasks.steps import Script, Step
+
+
+def _one_line(name: str) -> str:
+    if not name.strip().isprintable() or len(name) > 200:
+        raise ValueError("must be one line of at most 200 printable characters")
+    return name.strip()
+
+
+def _checks(value: Any) -> Any:
+    if not listed(value) or not all(isinstance(check, dict) for check in listed(value)):
+        raise ValueError("must say how to compare, such as {number: 60.5} or {equals: Paris}")
+    return listed(value)
+
+
+Name = Annotated[Filled, AfterValidator(_one_line)]
+_File = str | dict[str, str]
+
+
+class WrittenTask(Strict, title="Task"):
+    """A prompt with its files, check and scripts."""
+
+    id: Name = Field(description="Unique within a study.")
+    prompt: Filled = Field(description="All that a model is told of the task.")
+    files: Annotated[list[_File], BeforeValidator(listed, json_schema_input_type=_File | list[_File])] = Field(
+        [], description="Files or folders to copy into the workspace, relative to this file; {NAME: PATH} renames."
+    )
+    tags: Texts = Field([])
+    cluster: Name | None = Field(None, description="Tasks that share data or a template are not independent.")
+    check: Annotated[list[Check], BeforeValidator(_checks, json_schema_input_type=Check | list[Check])]
+    scripts: list[Script] = Field([], description="Alternatives, best first. A model never sees them.")
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    prompt: str
+    tags: list[str]
+    cluster: str | None
+    scripts: list[list[Step]]
+    checks: list[Check]
+    functions: dict[str, Function]
+    inputs: list[Input]
+    origin: str  # where it is written, for messages
+    sources: tuple[Path, ...]  # the files and folders it was loaded from
+
+    @classmethod
+    def build(cls, data: Any, origin: str, sources: tuple[Path, ...], folder: Path, data_folder: Path) -> "Task":
+        """Validate one task. Its functions are looked for in `folder`, and its files in `data_folder`."""
+        if not isinstance(data, dict):
+            raise EvalkitError(f"{origin}: a task is a mapping with id, prompt and check.")
+        try:
+            written = WrittenTask.model_validate(data)
+            inputs = find_inputs(written.files, data_folder)
+            functions = {
+                c.function: Function.load(c.function, folder, c.arguments) for c in written.check if c.function
+            }
+            _refuse_checks_that_cannot_fail(written.check, inputs)
+        except ValidationError as error:
+            problems = explain(error)
+            if not isinstance(data.get("check"), list):
+                problems = problems.replace("check.0", "check")
+            raise EvalkitError(f"{origin}: {problems.rstrip('.')}{'' if problems.endswith('?') else '.'}") from None
+        except (EvalkitError, OSError) as error:
+            raise EvalkitError(f"{origin}: {error}") from None
+        return cls(
+            id=written.id,
+            prompt=written.prompt,
+            tags=list(dict.fromkeys(written.tags)),
+            cluster=written.cluster,
+            scripts=written.scripts,
+            checks=written.check,
+            functions=functions,
+            inputs=inputs,
+            origin=origin,
+            sources=sources,
+        )
+
+    def populate(self, workspace: Path) -> None:
+        for file in self.inputs:
+            file.copy_into(workspace)
+
+    def judge(self, evidence: Evidence) -> Verdict:
+        return all_of(verdict for check in self.checks for verdict in check.judge(evidence, self.functions))
+
+    def parts(self) -> dict[str, str]:
+        """What identifies the task, by part, wherever its files are kept."""
+        checks = [check.model_dump(mode="json", exclude_defaults=True, exclude={"function"}) for check in self.checks]
+        functions = [(function.name, function.source) for function in self.functions.values()]
+        scripts = [[step.model_dump(mode="json", exclude_defaults=True) for step in steps] for steps in self.scripts]
+        return {
+            "prompt": self.prompt,
+            "check": _digest([checks, functions]),
+            "scripts": _digest(scripts),
+            "cluster": self.cluster or "",
+            **{f"file {file.name}": file.digest for file in self.inputs},
+        }
+
+    def private_paths(self) -> list[Path]:
+        """Every host file or folder that holds this task's answers."""
+        return list(dict.fromkeys([*self.sources, *(function.path for function in self.functions.values())]))
+
+
+def _refuse_checks_that_cannot_fail(checks: list[Check], inputs: list[Input]) -> None:
+    for check in checks:
+        given = check.file and str(PurePosixPath(check.file)) in (file.name for file in inputs)
+        if given and check.model_fields_set == {"file"}:
+            raise EvalkitError(f"check: {check.file} is one of the task's own files. Say what it must hold.")
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
