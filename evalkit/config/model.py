@@ -106,6 +106,10 @@ class ModelSettings(Strict):
         return (self.base_url or self.home).rstrip("/")
 
     @property
+    def sdk(self) -> str:
+        return "anthropic" if self.provider == "anthropic" else "openai"
+
+    @property
     def is_local(self) -> bool:
         return urlsplit(self.endpoint).hostname in LOOPBACK
 
@@ -125,10 +129,20 @@ class ClientSettings(Strict):
     summary: NonNegativeInt = 250  # characters of the instructions' first line that `deferred` shows at first
     decoys: NonNegativeInt | str = 0  # how many of the shipped decoy tools, or a JSON file of the user's own
 
+    @field_validator("decoys", mode="before")
+    @classmethod
+    def _count_or_file(cls, decoys: object) -> object:
+        if isinstance(decoys, bool) or not isinstance(decoys, int | str) or str(decoys).startswith("-"):
+            raise ValueError("give how many of the shipped decoys to add (client.decoys=4), or a JSON file of tools")
+        return int(decoys) if str(decoys).isdecimal() else decoys
+
     @property
     def label(self) -> str:
         chosen = self.model_dump(exclude_defaults=True, exclude={"name"})
         return " ".join([self.name, *(f"{key}={value}" for key, value in chosen.items())])
 
     def parts(self) -> dict[str, str]:
-        return {key: str(value) for key, value in self.model_dump().items()}
+        from evalkit.drivers.model.decoys import load_decoys
+
+        decoys = json.dumps(load_decoys(self.decoys), ensure_ascii=False)  # a file may change under its name
+        return {key: str(value) for key, value in self.model_dump().items()} | {"decoys": decoys}

@@ -1,0 +1,87 @@
+"""What of a presentation a model sees, and when; and where each of its calls goes."""
+
+from collections import Counter
+
+from evalkit.calls import Call
+from evalkit.config.model import ClientSettings
+from evalkit.drivers.base import Trial
+from evalkit.drivers.model import answer, decoys
+from evalkit.drivers.model.adapt import cut_description
+from evalkit.drivers.model.messages import ToolCall, ToolResult
+from evalkit.drivers.model.search import SEARCH, search, searchable
+from evalkit.errors import EvalkitError
+from evalkit.variants.presentation import Json, Presentation
+
+
+class Client:
+    """One trial's view of a presentation."""
+
+    def __init__(self, settings: ClientSettings, presentation: Presentation, decoy_tools: list[Json]) -> None:
+        self._settings = settings
+        self._real = {tool["name"] for tool in presentation.tools}
+        self._decoys = {tool["name"] for tool in decoy_tools}
+        self.defers = settings.name == "deferred"
+        self.instructions = "" if settings.name == "tools_only" else (presentation.instructions or "")[: settings.cut]
+
+        half = (len(decoy_tools) + 1) // 2  # models favour the first and last tools, so the real ones go between
+        tools = [*decoy_tools[:half], *presentation.tools, *decoy_tools[half:]]
+        tools = [cut_description(tool, settings.cut) for tool in tools]
+        self.tools, self.deferred = ([SEARCH], tools) if self.defers else (tools, [])
+        for name, count in Counter(tool["name"] for tool in self.tools + self.deferred).items():
+            if count > 1:
+                raise EvalkitError(
+                    f"client={settings.label} would show two tools named {name!r}. "
+                    f"Rename the server's with overrides.{name}.name=NEW, or choose other decoys."
+                )
+
+    @property
+    def system(self) -> str:
+        shown = self.instructions
+        if self.defers:
+            summary = shown.strip().partition("\n")[0][: self._settings.summary]
+            shown = f"More tools can be found with {SEARCH['name']}.\n{summary}".strip()
+        return f"{shown}\n\n{answer.INSTRUCTION}" if shown else answer.INSTRUCTION
+
+    async def call(self, call: ToolCall, offered: list[str], trial: Trial) -> ToolResult:
+        """Carry out one call. `offered` names the tools that the model could see when it wrote it."""
+        session, usage = trial.session, trial.usage
+        unknown = f"Unknown tool {call.name!r}. The tools that can be called are: {', '.join(offered) or 'none'}."
+        if call.name in self._decoys and call.name in offered:
+            usage.decoy_calls = (usage.decoy_calls or 0) + 1
+            return ToolResult(call, decoys.REPLY, is_error=True)
+        if call.arguments is None:
+            problem = f"The arguments must be one valid JSON object. You wrote: {call.written[:1000]}"
+            made = session.refuse(call.name, call.written, problem)
+        elif self.defers and call.name == SEARCH["name"]:
+            query = call.arguments.get("query")
+            if isinstance(query, str):
+                usage.searches = (usage.searches or 0) + 1
+                return ToolResult(call, self._load(query))
+            made = session.refuse(call.name, call.arguments, "`query` is required, and must be a string.")
+        elif call.name not in offered and call.name in self._real | self._decoys:
+            made = session.refuse(call.name, call.arguments, unknown)
+        else:
+            made = await session.call(call.name, call.arguments)
+            if call.name not in offered:  # the session's own words would give away which tools are real
+                made.output = made.printed = unknown
+        return _result(call, made, step=len(session.calls))
+
+    def _load(self, query: str) -> str:
+        """Load the tools that match. The first of the server's own brings the server's instructions with it."""
+        texts = {
+            tool["name"]: searchable(tool) + (f" {self.instructions}" if tool["name"] in self._real else "")
+            for tool in self.deferred
+        }
+        found = search(query, texts)
+        loaded = {tool["name"] for tool in self.tools}
+        self.tools = self.tools + [tool for tool in self.deferred if tool["name"] in set(found) - loaded]
+        if not found:
+            return "No tool matches. Try other keywords."
+        first = self._real.intersection(found) and self._real.isdisjoint(loaded)
+        return f"Loaded: {', '.join(found)}" + (f"\n\n{self.instructions}" if first and self.instructions else "")
+
+
+def _result(call: ToolCall, made: Call, step: int) -> ToolResult:
+    if made.acknowledgement is not None:
+        return ToolResult(call, made.acknowledgement, made.is_error, step=step)
+    return ToolResult(call, made.output, made.is_error, made.images, step)

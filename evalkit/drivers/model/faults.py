@@ -1,0 +1,86 @@
+"""What a failed request means: whose fault it was, and whether trying again can help."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any, Self
+
+from evalkit.variants.presentation import compact
+
+
+class Kind(Enum):
+    PASSING = auto()  # a rate limit, an overload, a dropped connection
+    UNREACHABLE = auto()
+    KEY = auto()
+    NOT_FOUND = auto()
+    BILLING = auto()
+    MALFORMED_CALL = auto()  # the server could not parse what its own model wrote
+    CONTEXT_FULL = auto()
+    REFUSED = auto()
+    IMAGE = auto()
+    REJECTED = auto()  # any other objection to the request
+
+
+# Providers agree on neither statuses nor codes, so each kind is known by its words. The first match counts, and a
+# malformed call comes first because that message quotes the model, which may have written anything.
+_SIGNS = [
+    (Kind.MALFORMED_CALL, (400, 500), r"failed to parse (input|tool call)|error parsing tool call|tool_use_failed"),
+    (Kind.BILLING, (400, 403, 429), r"insufficient_quota|spend_limit_reached|billing_|credit balance|usage limits"),
+    (
+        Kind.CONTEXT_FULL,
+        (400, 413, 422),
+        r"context.(length|window|size|limit)|(prompt|input) is too long|maximum model length|request_too_large",
+    ),
+    (Kind.REFUSED, (400, 403), r"invalid_prompt|content.(filter|policy)|_policy\b|policy_violation|was flagged"),
+    (Kind.IMAGE, (400, 404, 422, 500), r"image.input|image_url|support (images|vision)|not a multimodal"),
+    (Kind.KEY, (400,), r"api.key.(not.valid|invalid)|(invalid|incorrect).api.key"),
+    (Kind.NOT_FOUND, (400,), r"model_not_found|not a valid model|invalid.model\b"),
+]
+_BY_STATUS = {401: Kind.KEY, 402: Kind.BILLING, 403: Kind.KEY, 404: Kind.NOT_FOUND, 405: Kind.NOT_FOUND}
+
+
+class Fault(Exception):
+    def __init__(self, kind: Kind, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind, self.message, self.retry_after = kind, message, retry_after
+
+    @classmethod
+    def from_response(cls, status: int, body: Any, headers: Mapping[str, str]) -> Self:
+        return cls(_kind(status, body), f"HTTP {status}: {_message(body)}", _retry_after(headers))
+
+    @classmethod
+    def from_reply(cls, error: Any) -> Self:
+        """An error inside a reply of HTTP 200, as OpenRouter and a failed Response report it."""
+        code = error.get("code") if isinstance(error, dict) else None
+        kind = _kind(code if isinstance(code, int) and code >= 400 else 400, error)
+        unexplained = kind is Kind.REJECTED and not isinstance(code, int)
+        return cls(Kind.PASSING if unexplained else kind, _message(error))
+
+
+def _kind(status: int, body: Any) -> Kind:
+    text = compact(body)
+    for kind, statuses, signs in _SIGNS:
+        if status in statuses and re.search(signs, text, re.IGNORECASE):
+            return kind
+    if status in (408, 409, 429) or status >= 500:
+        return Kind.PASSING
+    return _BY_STATUS.get(status, Kind.REJECTED)
+
+
+def _message(body: Any) -> str:
+    while isinstance(body, dict) and (inner := body.get("message") or body.get("error") or body.get("detail")):
+        body = inner
+    return " ".join((body if isinstance(body, str) else compact(body)).split())
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None

@@ -1,0 +1,57 @@
+"""A conversation's parts, in no provider's form."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from pydantic_core import from_json
+
+from evalkit.calls import Image
+from evalkit.variants.presentation import Json
+
+Ending = Literal["finished", "refused", "cut_off", "context_full"]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    written: str  # the arguments, as the model wrote them
+
+    @cached_property
+    def arguments(self) -> Json | None:
+        """None unless the model wrote a JSON object. Some servers send an empty text for a call without arguments."""
+        try:
+            value = from_json(self.written or "{}")
+            json.dumps(value, allow_nan=False)  # NaN and 1e999 parse, but cannot be sent on
+        except ValueError:
+            return None
+        return value if isinstance(value, dict) else None
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call: ToolCall
+    text: str
+    is_error: bool = False
+    images: list[Image] = field(default_factory=list)
+    step: int | None = None  # its place among the session's calls, from 1
+
+
+@dataclass(frozen=True)
+class Tokens:
+    input: int  # all of them, cache reads and writes included
+    output: int  # reasoning included
+    cached: int | None = None
+    cache_write: int = 0
+    cache_write_hour: int = 0  # those of `cache_write` that are kept for an hour, at a higher price
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    reasoning: str
+    calls: list[ToolCall]
+    ending: Ending
+    echo: list[Json]  # the reply as the next request must repeat it
