@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
@@ -52,14 +52,14 @@ class WrittenTask(Strict, title="Task"):
 class Task:
     id: str
     prompt: str
-    tags: list[str]
-    cluster: str | None
-    scripts: list[list[Step]]
-    checks: list[Check]
-    functions: dict[str, Function]
-    inputs: list[Input]
-    origin: str  # where it is written, for messages
-    sources: tuple[Path, ...]  # the files and folders it was loaded from
+    tags: list[str] = field(default_factory=list)
+    cluster: str | None = None
+    scripts: list[list[Step]] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    functions: dict[str, Function] = field(default_factory=dict)
+    inputs: list[Input] = field(default_factory=list)
+    origin: str = ""  # where it is written, for messages
+    sources: tuple[Path, ...] = ()  # the files and folders it was loaded from
 
     @classmethod
     def build(cls, data: Any, origin: str, sources: tuple[Path, ...], folder: Path, data_folder: Path) -> "Task":
