@@ -1,0 +1,117 @@
+"""Trials summed by variant and task. DuckDB does the summing; what follows works on these matrices."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Reals = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+RAN = "status NOT IN ('error', 'unsupported')"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One metric, by variant and task, over the trials that ran and have a value."""
+
+    count: Integers
+    total: Reals
+
+    @cached_property
+    def mean(self) -> Reals:
+        return ratio(self.total, self.count)
+
+    @cached_property
+    def unit_counts(self) -> bool:
+        """Whether it counts events that happen once a trial at most, as far as can be seen."""
+        return bool(np.all((self.total >= 0) & (self.total <= self.count) & (self.total == np.rint(self.total))))
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Every matrix has a row for each variant and a column for each task."""
+
+    variants: list[str]
+    tasks: list[str]
+    clusters: Integers  # by task
+    trials: Integers
+    errors: Integers
+    unsupported: Integers
+    looks: dict[int, Flags]  # where each look added trials
+    measures: dict[str, Measure]
+    squares: Reals  # of the first metric
+
+    @cached_property
+    def ran(self) -> Flags:
+        return self.trials > self.errors + self.unsupported
+
+    @cached_property
+    def shared(self) -> Flags:
+        """The tasks that every variant ran, variants that ran none aside."""
+        return np.asarray(self.ran[self.ran.any(axis=1)].all(axis=0) & self.ran.any(axis=0))
+
+    def shared_means(self, metric: str) -> Reals:
+        """By variant; each task weighs the same."""
+        means = self.measures[metric].mean[:, self.shared]
+        return ratio(np.nansum(means, axis=1), (~np.isnan(means)).sum(axis=1))
+
+    def names(self, tasks: Flags) -> list[str]:
+        return [self.tasks[index] for index in np.flatnonzero(tasks)]
+
+
+def ratio(above: NDArray[Any], below: NDArray[Any]) -> Reals:
+    """NaN where there is nothing to divide by."""
+    return np.asarray(np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0))
+
+
+def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], metrics: Mapping[str, str]) -> Cells:
+    """`query` runs SQL and gives an Arrow table; `trials` is the SQL for the rows; `metrics` maps names to columns."""
+    values = [f"CASE WHEN {RAN} THEN {column}::DOUBLE END" for column in metrics.values()]
+    sums = "".join(f", count({x})::INT AS n{i}, coalesce(sum({x}), 0) AS sum{i}" for i, x in enumerate(values))
+    table = query(f"""
+        SELECT variant, task, cluster, coalesce(look, 1) AS look, count(*)::INT AS trials,
+            sum((status = 'error')::INT)::INT AS errors, sum((status = 'unsupported')::INT)::INT AS unsupported,
+            coalesce(sum({values[0]} * {values[0]}), 0) AS squares {sums}
+        FROM {trials} GROUP BY 1, 2, 3, 4""")
+
+    labels, row = _encode(table["variant"])
+    row = np.array([variants.index(label) for label in labels], dtype=np.int64)[row]
+    tasks, column = _encode(table["task"])
+    shape, place = (len(variants), len(tasks)), row * len(tasks) + column
+
+    def matrix(name: str) -> Any:
+        flat = _array(table[name])
+        return np.bincount(place, flat, shape[0] * shape[1]).astype(flat.dtype, copy=False).reshape(shape)
+
+    named, cluster = _encode(table["cluster"])
+    clusters = len(named) + np.arange(len(tasks))  # a task without a cluster is its own
+    np.minimum.at(clusters, column[cluster >= 0], cluster[cluster >= 0])
+
+    look = _array(table["look"])
+    looks = {
+        int(value): np.bincount(place[look == value], minlength=shape[0] * shape[1]).reshape(shape) > 0
+        for value in np.unique(look)
+    }
+    measures = {name: Measure(matrix(f"n{i}"), matrix(f"sum{i}")) for i, name in enumerate(metrics)}
+    counts = matrix("trials"), matrix("errors"), matrix("unsupported")
+    return Cells(list(variants), tasks, clusters, *counts, looks, measures, matrix("squares"))
+
+
+def _array(column: Any) -> NDArray[Any]:
+    return np.from_dlpack(column.combine_chunks())  # Arrow's own to_numpy imports pandas
+
+
+def _encode(column: Any) -> tuple[list[str], Integers]:
+    """The distinct texts in order, and each row's place among them; -1 for null."""
+    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    found = encoded.dictionary.to_pylist()
+    texts = sorted(text for text in found if text is not None)
+    places = {text: place for place, text in enumerate(texts)}
+    return texts, np.array([places.get(text, -1) for text in found], dtype=np.int64)[
+        np.from_dlpack(encoded.indices).astype(int)
+    ]

@@ -1,0 +1,119 @@
+"""What the store says about a study besides its metrics: what is missing, unsupported, rejected or changed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from duckdb import ConstantExpression
+
+from evalkit.analysis.verdicts import SCRIPTS
+from evalkit.store.results import Results
+
+STATUSES = ("passed", "failed", "limit", "unsupported", "error")
+_MOST_UNFINISHED = 10
+_MOST_NAMES = 100
+_ARM = ("variant", "driver", "model", "client")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Trials of different scopes are never pooled."""
+
+    driver: str
+    model: str | None
+    client: str | None
+
+    @property
+    def scripted(self) -> bool:
+        return self.driver in SCRIPTS
+
+    def rows(self, view: str) -> str:
+        """SQL for the part of a view that is in this scope."""
+        same = " AND ".join(
+            f"{key} IS NOT DISTINCT FROM {ConstantExpression(value)}" for key, value in vars(self).items()
+        )
+        return f"(FROM {view} WHERE {same})"
+
+    def __str__(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in vars(self).items() if value is not None)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The same thing happened to these tasks, or calls, under these variants."""
+
+    variants: list[str]
+    text: str
+    names: list[str]  # the first hundred
+    total: int
+
+
+def count_arms(results: Results) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Trials by status for each variant in each scope, in the order of the sweep; and the first unfinished trials."""
+    by_status = ", ".join(f"count(*) FILTER (status = '{status}') AS {status}" for status in STATUSES)
+    done = results.rows(f"""
+        SELECT {", ".join(_ARM)}, {by_status}, list(DISTINCT run_id) AS runs,
+            min(started_at) AS first, max(started_at) AS last
+        FROM trials GROUP BY ALL ORDER BY ALL""")
+    short = results.rows(f"""
+        SELECT {", ".join(_ARM)}, count(*) FILTER (status = 'missing') AS missing,
+            min({{'task': task, 'repeat': repeat, 'status': status, 'reason': reason}}, {_MOST_UNFINISHED}) AS examples
+        FROM unfinished GROUP BY ALL ORDER BY ALL""")
+    unfinished = [{"variant": row["variant"], **example} for row in short for example in row.pop("examples")]
+
+    planned = [arm for run in results.rows("SELECT arms FROM runs ORDER BY started_at") for arm in run["arms"] or ()]
+    arms: dict[tuple[str, ...], dict[str, Any]] = {}
+    for row in [*planned, *done, *short]:
+        blank: dict[str, Any] = dict.fromkeys([*STATUSES, "missing"], 0) | {"runs": []}
+        arms.setdefault(tuple(row[key] for key in _ARM), blank).update(row)
+    return [arm for arm in arms.values() if arm["runs"] or arm["missing"]], unfinished[:_MOST_UNFINISHED]
+
+
+def unsupported(results: Results, scope: Scope, variants: Sequence[str]) -> list[Finding]:
+    """Tasks that the baseline could run come first."""
+    events = f"SELECT variant, task AS name, reason AS text FROM {scope.rows('trials')} WHERE status = 'unsupported'"
+    return sorted(_gather(results, events, variants), key=lambda finding: variants[0] in finding.variants)
+
+
+def rejected_calls(results: Results, scope: Scope, variants: Sequence[str]) -> list[Finding]:
+    events = f"""
+        SELECT variant, task || ' call ' || step AS name, left(trim(output), 300) AS text
+        FROM {scope.rows("calls")} WHERE outcome LIKE 'rejected%'"""
+    return _gather(results, events, variants)
+
+
+def changed_outputs(results: Results, scope: Scope, variants: Sequence[str]) -> list[Finding]:
+    events = f"""
+        SELECT variant, task || ' call ' || step AS name,
+            concat('was ', to_json(left(recorded_output, 100)), ', now ', to_json(left(output, 100))) AS text
+        FROM {scope.rows("calls")} WHERE changed AND outcome NOT LIKE 'rejected%'"""
+    return _gather(results, events, variants)
+
+
+def _gather(results: Results, events: str, variants: Sequence[str]) -> list[Finding]:
+    rows = results.rows(f"""
+        SELECT variants, coalesce(text, '') AS text, min(name, {_MOST_NAMES}) AS names, count(*) AS total
+        FROM (SELECT name, text, list_sort(list(DISTINCT variant)) AS variants FROM ({events}) GROUP BY name, text)
+        GROUP BY 1, 2 ORDER BY names, variants, text""")
+    return [Finding(sorted(row.pop("variants"), key=variants.index), **row) for row in rows]
+
+
+def when_each_ran(counts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    ran = {label: row for label, row in counts.items() if row["runs"] and row["first"]}
+    if len({frozenset(row["runs"]) for row in ran.values()}) < 2:
+        return []
+    times = [
+        f"{label} " + " to ".join(dict.fromkeys(f"{row[end]:%Y-%m-%d %H:%M}" for end in ("first", "last")))
+        for label, row in ran.items()
+    ]
+    return [f"The variants ran in different runs, so drift over time may favour one: {'; '.join(times)} (UTC)."]
+
+
+def sent_identical(results: Results, scope: Scope) -> list[str]:
+    rows = results.rows(
+        """SELECT list_sort(list(DISTINCT variant)) AS variants FROM sent
+           WHERE model IS NOT DISTINCT FROM ? AND client IS NOT DISTINCT FROM ?
+           GROUP BY sent HAVING count(DISTINCT variant) > 1 ORDER BY 1""",
+        [scope.model, scope.client],
+    )
+    return [f"{' and '.join(row['variants'])} reached the model identical: it read the same text." for row in rows]

@@ -1,0 +1,132 @@
+"""`evalkit.compare`: the comparison, for any DataFrame of trials."""
+
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+import numpy as np
+
+from evalkit.analysis.cells import Cells, tally
+from evalkit.analysis.metrics import Metric
+from evalkit.analysis.records import record
+from evalkit.analysis.verdicts import SCRIPTS, Contrast, Question, judge
+from evalkit.errors import EvalkitError, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def compare(
+    trials: "pd.DataFrame",
+    baseline: str = "baseline",
+    metric: str = "passed",
+    *,
+    margin: float | None = None,
+    better: str | None = None,
+    effect: float | None = None,
+    cluster: str | None = "cluster",
+) -> "pd.DataFrame":
+    """Compare each variant with the baseline, paired by task, within each study, driver, model and client.
+
+    trials: a row for each trial, with `variant`, `task` and the metric. `status`, `cluster` and `look` count if there.
+    baseline: the label of the variant that the others are compared with.
+    margin: the largest loss, in the metric's unit, that still earns the verdict `no_worse`.
+    better: "higher" or "lower", for a metric whose name does not tell.
+    effect: the difference for which `tasks_needed` and `repeats_needed` are given.
+    cluster: the column that groups tasks which are not independent; None treats all as independent.
+    """
+    import pandas as pd
+
+    from evalkit.analysis.table import MAIN_COLUMNS, NEVER_POOLED, ComparisonTable
+
+    _check_columns(trials, metric, cluster)
+    rows = _normalize(trials, metric, cluster)
+    flag = pd.api.types.infer_dtype(trials[metric]) == "boolean"
+    within_unit = bool(rows["value"].dropna().between(0, 1).all())
+    question = Question(Metric.named(metric, better, within_unit=within_unit, flag=flag), margin, effect)
+
+    labels = {str(label): label for label in trials["variant"].unique()}
+    baseline = str(baseline)
+    if baseline not in labels:
+        raise EvalkitError(f"No variant {baseline!r} to use as the baseline. {suggest(baseline, labels)}")
+
+    keys = [key for key in NEVER_POOLED if key in trials]
+    groups = trials.groupby(keys, dropna=False, sort=False, observed=True).ngroup() if keys else np.zeros(len(rows))
+    records = []
+    for _, part in rows.groupby(np.asarray(groups)):
+        group = {key: trials[key].iloc[part.index[0]] for key in keys}
+        scripted = str(group.get("driver")) in SCRIPTS
+        cells = _cells(part, baseline, metric)
+        reworded = _reworded(trials.iloc[part.index], baseline) if scripted else set()
+        contrasts = [Contrast(name, baseline, [(0, row)], name in reworded) for row, name in enumerate(cells.variants)]
+        for item in judge(cells, question, contrasts[1:]):
+            records.append(group | record(item, cells, scripted=scripted) | {"variant": labels[item.contrast.variant]})
+    return ComparisonTable(records) if records else ComparisonTable(columns=[*keys, *MAIN_COLUMNS])
+
+
+def _check_columns(trials: Any, metric: str, cluster: str | None) -> None:
+    import pandas as pd
+
+    if not isinstance(trials, pd.DataFrame):
+        raise EvalkitError(f"compare takes a DataFrame, such as results.trials; not {type(trials).__name__}.")
+    if trials.columns.has_duplicates:
+        raise EvalkitError(f"The trials have two columns called {trials.columns[trials.columns.duplicated()][0]!r}.")
+    for column in ["variant", "task", metric, *([cluster] if cluster and cluster != "cluster" else [])]:
+        if column not in trials:
+            raise EvalkitError(f"The trials have no column {column!r}. {suggest(str(column), map(str, trials))}")
+    if trials.empty:
+        raise EvalkitError("There are no trials to compare.")
+    for column in ("variant", "task"):
+        if trials[column].isna().any():
+            raise EvalkitError(f"Some trials have no {column}. Fill that column in, or drop those rows.")
+
+
+def _normalize(trials: "pd.DataFrame", metric: str, cluster: str | None) -> "pd.DataFrame":
+    """The columns and types of the store's `trials`, numbered from 0."""
+    import pandas as pd
+
+    trials = trials.reset_index(drop=True)
+    rows = trials[["variant", "task"]].astype(str)
+    rows["value"] = _numbers(trials, metric)
+    if "passed" in trials:
+        rows["passed"] = _numbers(trials, "passed")
+    if "status" in trials:
+        rows["status"] = trials["status"].astype("string").fillna("passed")
+    else:  # a trial without an outcome did not run
+        rows["status"] = np.where(rows.get("passed", rows["value"]).isna(), "error", "passed")
+    rows["look"] = _numbers(trials, "look") if "look" in trials else 1
+    clusters = trials[cluster] if cluster and cluster in trials else pd.Series(index=trials.index, dtype="string")
+    rows["cluster"] = clusters.astype("string").replace("", pd.NA)
+    return rows
+
+
+def _numbers(trials: "pd.DataFrame", column: str) -> "pd.Series":
+    import pandas as pd
+
+    try:
+        values = pd.to_numeric(trials[column]).astype(float)
+    except (TypeError, ValueError) as error:
+        raise EvalkitError(f"The column {column!r} must hold numbers or booleans: {error}") from None
+    if np.isinf(values).any():
+        raise EvalkitError(f"The column {column!r} holds infinite values. Replace them, or make them null.")
+    return values
+
+
+def _cells(rows: "pd.DataFrame", baseline: str, metric: str) -> Cells:
+    variants = list(dict.fromkeys([baseline, *rows["variant"].unique()]))
+    metrics = {metric: "value"} | ({"passed": "passed"} if "passed" in rows and metric != "passed" else {})
+    with duckdb.connect(config={"temp_directory": ""}) as database:
+        database.register("trials", rows)
+        source = "(SELECT * REPLACE (cluster::VARCHAR AS cluster) FROM trials)"
+        return tally(lambda query: database.sql(query).to_arrow_table(), source, variants, metrics)
+
+
+def _reworded(trials: "pd.DataFrame", baseline: str) -> set[str]:
+    """Variants that differ from the baseline in their description alone, as far as the columns tell."""
+    if not {"languages", "hidden", "description"} <= set(trials):
+        return set()
+    settings = {
+        str(row.variant): (str(row.languages), str(row.hidden), str(row.description))
+        for row in trials.drop_duplicates("variant").itertuples()
+    }
+    first = settings.get(baseline)
+    return {name for name, own in settings.items() if first and own[:2] == first[:2] and own[2] != first[2]}

@@ -1,0 +1,80 @@
+"""What a column measures: which direction is better, and how its values read."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from evalkit.errors import EvalkitError
+
+Direction = Literal["higher", "lower"]
+
+# A column's name is read word by word, so that the user's own `latency_ms` or `f1_score` is understood too.
+_GOOD = re.compile(r"pass(ed)?|correct|success|solved|accuracy|score|reward|precision|recall|f1|recovered|used_tool")
+_CONTINUOUS = re.compile(r"seconds|ms|time|latency|duration|cost|usd|price|tokens|bytes")
+_COUNTS = re.compile(
+    r"(call|poll|turn|step|error|attempt|restart|interrupt|resubmission|failure)s?|searches|failed|changed_outputs"
+)
+_LABELS = {"passed": "pass rate", "seconds": "time", "cost_usd": "cost"}
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    better: Direction
+    proportion: bool = False  # known to lie between 0 and 1
+
+    @classmethod
+    def named(cls, name: str, better: str | None = None, *, within_unit: bool = False, flag: bool = False) -> Self:
+        """`within_unit` says that the values lie between 0 and 1; `flag`, that they are booleans."""
+        good, bad = _mentions(name, _GOOD), _mentions(name, _CONTINUOUS) or _mentions(name, _COUNTS)
+        if better is None and good == bad:
+            raise EvalkitError(f'Is a higher {name} better? Say so with better="higher" or "lower" (--better).')
+        if better not in (None, "higher", "lower"):
+            raise EvalkitError(f'better must be "higher" or "lower", not {better!r}.')
+        higher = better == "higher" if better else good or name == "cached_tokens"
+        return cls(name, "higher" if higher else "lower", flag or (within_unit and good and not bad))
+
+    @property
+    def sign(self) -> int:
+        """Times a difference, gives the gain."""
+        return 1 if self.better == "higher" else -1
+
+    @property
+    def continuous(self) -> bool:
+        """Its unit is arbitrary, so that 1 is no natural step."""
+        return not self.proportion and _mentions(self.name, _CONTINUOUS)
+
+    @property
+    def label(self) -> str:
+        return _LABELS.get(self.name, self.name.replace("_", " "))
+
+    @property
+    def unit(self) -> str:
+        """Of a difference."""
+        return " points" if self.proportion else {"seconds": " s", "cost_usd": " USD"}.get(self.name, "")
+
+    def level(self, value: float) -> str:
+        if math.isnan(value):
+            return "–"
+        return f"{value:.1%}" if self.proportion else number(value) + self.unit
+
+    def size(self, value: float) -> str:
+        return (f"{100 * value:.1f}".removesuffix(".0") if self.proportion else number(value)) + self.unit
+
+    def change(self, value: float) -> str:
+        digits = f"{100 * abs(value):.1f}" if self.proportion else number(abs(value))
+        return ("+" if value > 0 else "−" if value < 0 else "") + digits
+
+
+def number(value: float) -> str:
+    """Three significant digits or the whole integer, and never an exponent."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "∞"
+    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").removesuffix(".") if decimals else text
+
+
+def _mentions(name: str, words: re.Pattern[str]) -> bool:
+    return any(words.fullmatch(word) for word in [name, *re.split(r"[\W_]+", name.lower())])

@@ -1,0 +1,167 @@
+"""Everything that is said about one stored study, as data for the terminal, the report and the gate."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+from typing import Any
+
+import pyarrow as pa
+
+from evalkit.analysis import findings
+from evalkit.analysis.cells import Cells, tally
+from evalkit.analysis.factorial import axis_contrasts
+from evalkit.analysis.findings import Finding, Scope
+from evalkit.analysis.metrics import Metric
+from evalkit.analysis.presentation_diff import Change, diff_presentations, skeleton
+from evalkit.analysis.verdicts import Comparison, Contrast, Question, judge
+from evalkit.errors import EvalkitError, suggest
+from evalkit.store.results import Results
+from evalkit.store.schema import ATTEMPTS
+from evalkit.variants.presentation import Presentation
+
+Row = dict[str, Any]
+
+_METRICS = [field.name for field in ATTEMPTS if field.type in (pa.bool_(), pa.int64(), pa.float64())]
+_FLAGS = [field.name for field in ATTEMPTS if field.type == pa.bool_()]
+
+# Tokens lead: prompt caching makes the cost in dollars depend on the order of the trials.
+_MODEL_COSTS = ("total_tokens", "calls", "seconds", "cost_usd")
+_SCRIPT_COSTS = ("calls", "seconds")
+
+
+@dataclass(frozen=True)
+class Group:
+    """The variants that ran under one driver, model and client. The baseline comes first."""
+
+    scope: Scope
+    definitions: list[Row]  # rows of the store's `variants`
+    cells: Cells
+    counts: dict[str, Row]  # by variant: trials by status, missing ones, and when they ran
+    unsupported: list[Finding]
+    comparisons: list[Comparison]
+    effects: list[Comparison]  # of a factorial's axes
+    rejected: list[Finding]  # these two under replay
+    changed: list[Finding]
+    notes: list[str]
+
+    @property
+    def variants(self) -> list[str]:
+        return self.cells.variants
+
+
+@dataclass(frozen=True)
+class Summary:
+    study: str
+    asks: str | None  # the experiment's question
+    question: Question
+    groups: list[Group]
+    unfinished: list[Row]  # the first few trials that are missing or in error
+
+    @cached_property
+    def missing(self) -> int:
+        return sum(row["missing"] for group in self.groups for row in group.counts.values())
+
+    @cached_property
+    def errors(self) -> int:
+        return sum(row["error"] for group in self.groups for row in group.counts.values())
+
+    @property
+    def complete(self) -> bool:
+        return not self.unfinished
+
+
+def summarize(
+    results: Results,
+    *,
+    baseline: str | None = None,
+    metric: str = "passed",
+    margin: float | None = None,
+    better: str | None = None,
+    effect: float | None = None,
+    also: Sequence[str] = (),
+) -> Summary:
+    """`also` names columns to tally besides those of the side-by-side table."""
+    if len(results.studies) != 1:
+        raise EvalkitError(f"Studies are never pooled: load one, with study=NAME. {suggest('', results.studies)}")
+    if metric not in _METRICS:
+        raise EvalkitError(f"Unknown metric {metric!r}. {suggest(metric, _METRICS)}")
+    question = Question(Metric.named(metric, better, flag=metric in _FLAGS), margin, effect)
+
+    runs = results.rows("SELECT question, baseline FROM runs ORDER BY started_at DESC LIMIT 1")
+    latest = runs[0] if runs else {"question": None, "baseline": None}
+    variants = {row["variant"]: row for row in results.rows("FROM variants")}
+    arms, unfinished = findings.count_arms(results)
+    labels = list(dict.fromkeys(arm["variant"] for arm in arms))
+    if baseline is not None and baseline not in labels:
+        raise EvalkitError(f"No variant {baseline!r} to use as the baseline. {suggest(baseline, labels)}")
+
+    scopes: dict[Scope, dict[str, Row]] = {}
+    for arm in arms:
+        scopes.setdefault(Scope(arm["driver"], arm["model"], arm["client"]), {})[arm["variant"]] = arm
+    groups = [
+        _group(results, scope, counts, variants, baseline or latest["baseline"], question, also)
+        for scope, counts in scopes.items()
+    ]
+    return Summary(results.studies[0], latest["question"], question, groups, unfinished)
+
+
+def changes(before: Row, after: Row) -> list[Change]:
+    """Between two rows of `variants`."""
+    return diff_presentations(*(Presentation.from_json(row["presentation"]) for row in (before, after)))
+
+
+def _group(
+    results: Results,
+    scope: Scope,
+    counts: dict[str, Row],
+    variants: dict[str, Row],
+    baseline: str | None,
+    question: Question,
+    also: Sequence[str],
+) -> Group:
+    labels = sorted(counts, key=lambda label: label != baseline)
+    notes = findings.when_each_ran({label: counts[label] for label in labels})
+    if baseline not in (None, labels[0]) and len(labels) > 1:
+        notes.append(f"The study's baseline, {baseline}, did not run here, so {labels[0]} takes its place.")
+    if not scope.scripted:
+        notes += findings.sent_identical(results, scope)
+
+    costs = [name for name in (_SCRIPT_COSTS if scope.scripted else _MODEL_COSTS) if name != question.metric.name]
+    columns = [question.metric.name, "passed", "polls", "rejected_calls", *costs, *also]
+    cells = tally(results.arrow, scope.rows("trials"), labels, {name: f'"{name}"' for name in columns})
+
+    rows = [variants[label] for label in labels]
+    reworded = _reworded(rows) if scope.scripted else set()
+    contrasts = [Contrast(label, labels[0], [(0, row)], (0, row) in reworded) for row, label in enumerate(labels)][1:]
+    axes = axis_contrasts([json.loads(row["axes"] or "{}") for row in rows], reworded)
+    beside = [Metric.named(name) for name in costs]
+    if question.metric.name != "passed":  # cheaper is no gain if it fails more
+        beside.insert(0, Metric.named("passed", flag=True))
+    replay = scope.driver == "replay"
+    return Group(
+        scope=scope,
+        definitions=rows,
+        cells=cells,
+        counts={label: counts[label] for label in labels},
+        unsupported=findings.unsupported(results, scope, labels) if cells.unsupported.any() else [],
+        comparisons=judge(cells, question, contrasts, beside),
+        effects=judge(cells, question, axes, beside),
+        rejected=findings.rejected_calls(results, scope, labels) if replay else [],
+        changed=findings.changed_outputs(results, scope, labels) if replay else [],
+        notes=notes,
+    )
+
+
+def _reworded(variants: list[Row]) -> set[tuple[int, int]]:
+    """The pairs between which nothing but prose differs."""
+    skeletons = [
+        (row["server"], row["server_version"], skeleton(Presentation.from_json(row["presentation"])))
+        for row in variants
+    ]
+    return {
+        (one, other)
+        for one, other in permutations(range(len(variants)), 2)
+        if skeletons[one] == skeletons[other] and variants[one]["presentation"] != variants[other]["presentation"]
+    }

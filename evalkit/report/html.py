@@ -1,0 +1,22 @@
+"""The template engine. It escapes every value, so that text from tasks, tools and models stays text."""
+
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from evalkit.analysis import words
+from evalkit.report import layout
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render(template: str, **values: object) -> str:
+    engine = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    engine.globals.update(words=words, layout=layout)
+    return engine.get_template(template).render(**values)

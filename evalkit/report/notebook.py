@@ -1,0 +1,15 @@
+"""How `Results` shows in a notebook."""
+
+from evalkit.analysis.summary import summarize
+from evalkit.report.html import render
+from evalkit.store.results import Results
+
+
+def results_html(results: Results) -> str:
+    """One study's comparison, or the list of several."""
+    if len(results.studies) == 1:
+        return render("notebook.html", summary=summarize(results))
+    studies = results.rows("""
+        SELECT study, count(DISTINCT variant) AS variants, count(DISTINCT task) AS tasks, count(*) AS trials
+        FROM trials GROUP BY study ORDER BY max(started_at) DESC""")
+    return render("notebook.html", summary=None, studies=studies)

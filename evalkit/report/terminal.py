@@ -1,0 +1,156 @@
+"""The comparison that ends every sweep, for a terminal of 80 columns or more."""
+
+from collections.abc import Mapping
+from itertools import product
+from string import ascii_uppercase
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from evalkit.analysis import words
+from evalkit.analysis.summary import Group, Summary, summarize
+from evalkit.analysis.verdicts import Comparison
+from evalkit.report import layout
+from evalkit.store.results import Results
+from evalkit.terminal import plain, screen
+
+_STYLES = {"better": "bold green", "no_worse": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
+_MOST_FINDINGS = 40
+_WIDEST_PROSE = 120
+
+
+def print_comparison(results: Results) -> None:
+    print_summary(summarize(results))
+
+
+def print_summary(summary: Summary) -> None:
+    console = screen()
+    _write(console, f"Study {summary.study}", style="bold")
+    if summary.asks:
+        _write(console, summary.asks)
+    if not summary.groups:
+        _write(console, "It has no trials.")
+    if not summary.complete:
+        console.print()
+        _write(console, layout.incomplete(summary), style="bold red")
+        for line in layout.unfinished(summary):
+            _write(console, line, indent=2)
+    for group in summary.groups:
+        _print_group(console, summary, group)
+
+
+def _print_group(console: Console, summary: Summary, group: Group) -> None:
+    _heading(console, str(group.scope))
+    for note in layout.notes(group):
+        _write(console, note)
+
+    sections = layout.side_by_side(group)
+    names = _short_names(console, group.variants, sections)
+    if list(names.values()) != group.variants:
+        console.print()
+        for label, name in names.items():
+            _write(console, f"{name}  {label}", indent=2)
+
+    for heading, found in layout.findings(group).items():
+        _heading(console, heading)
+        for finding in found[:_MOST_FINDINGS]:
+            _write(console, f"{layout.named(finding)}, under {', '.join(map(names.__getitem__, finding.variants))}:", 2)
+            _write(console, finding.text, indent=4, style="dim")
+        if more := sum(finding.total for finding in found[_MOST_FINDINGS:]):
+            _write(console, f"and {more:,} more, which the report lists", indent=2)
+
+    _print_table(console, list(names.values()), sections)
+    if group.comparisons:
+        _heading(console, f"Verdicts on {summary.question.metric.label}, against {group.variants[0]}")
+    for item in group.comparisons:
+        name = names[item.contrast.variant]
+        _print_verdict(console, summary, item, "  ".join(dict.fromkeys([name, item.contrast.variant])))
+    if group.effects:
+        _heading(console, "Effect of each axis, averaged over the others")
+    for item in group.effects:
+        _print_verdict(console, summary, item, f"{item.contrast.variant} against {item.contrast.baseline}")
+    if len(group.comparisons) > 2:
+        _print_recap(console, summary, group, names)
+
+
+def _print_recap(console: Console, summary: Summary, group: Group, names: Mapping[str, str]) -> None:
+    """Many verdicts scroll off the screen, so the end repeats them in a line each."""
+    metric = summary.question.metric
+    _heading(console, f"In short, against {names[group.variants[0]]}")
+    table = Table("", "verdict", box=None, padding=(0, 0, 0, 2), header_style="")
+    for heading in (f"{metric.label} (95% interval)", "tasks", "could not run"):
+        table.add_column(heading, justify="right")
+    for item in group.comparisons:
+        estimate, measured = item.estimate, item.estimate.tasks and not item.contrast.unreadable
+        table.add_row(
+            plain(names[item.contrast.variant]),
+            _verdict(summary, item),
+            words.change(estimate) if measured else "–",
+            f"{estimate.tasks:,}",
+            f"{len(item.lost):,}",
+        )
+    console.print(table)
+
+
+def _verdict(summary: Summary, item: Comparison) -> Text:
+    return Text(layout.verdict(summary, item), _STYLES[item.verdict] if summary.complete else "bold")
+
+
+def _short_names(console: Console, variants: list[str], sections: list[layout.Section]) -> Mapping[str, str]:
+    """The labels themselves, or letters where the labels do not fit side by side."""
+    stub, widths = _widths(variants, sections)
+    if stub + sum(widths) <= console.width:
+        return {label: label for label in variants}
+    letters = ("".join(name) for length in (1, 2, 3) for name in product(ascii_uppercase, repeat=length))
+    return dict(zip(variants, letters, strict=False))
+
+
+def _widths(names: list[str], sections: list[layout.Section]) -> tuple[int, list[int]]:
+    rows = [row for section in sections for row in section.rows.values()]
+    stub = 2 + max(len(label) for section in sections for label in section.rows)
+    gap = 1 if len(names) > 6 else 2
+    return stub, [gap + max(cell_len(plain(value)) for value in column) for column in zip(names, *rows, strict=True)]
+
+
+def _print_table(console: Console, names: list[str], sections: list[layout.Section]) -> None:
+    """Laid out by hand, since rich's tables have no heading that spans columns, and cut numbers to fit."""
+    stub, widths = _widths(names, sections)
+    width = max(widths) if stub + max(widths) * len(names) <= console.width else 0
+    widths = [max(width, own) for own in widths]
+    at_once = len(names) if stub + sum(widths) <= console.width else max(1, (console.width - stub) // max(widths))
+
+    def line(label: str, values: list[str], first: int, style: str | None = None) -> None:
+        cells = list(zip(map(plain, values), widths, strict=True))[first : first + at_once]
+        row = "".join(" " * (room - cell_len(value)) + value for value, room in cells)
+        console.print(label.ljust(stub) + row, style=style, soft_wrap=True)
+
+    for first in range(0, len(names), at_once):
+        console.print()
+        line("", names, first, "bold")
+        for section in sections:
+            _write(console, section.title, style="bold")
+            for label, values in section.rows.items():
+                line(f"  {label}", values, first)
+
+
+def _print_verdict(console: Console, summary: Summary, item: Comparison, title: str) -> None:
+    console.print(Text.assemble("  ", plain(title), ": ", _verdict(summary, item)), soft_wrap=True)
+    for text in filter(
+        None, [words.meaning(item), *words.evidence(item), layout.moved_tasks(item), words.advice(item)]
+    ):
+        _write(console, text, indent=4)
+
+
+def _heading(console: Console, text: str) -> None:
+    console.print()
+    _write(console, text, style="bold")
+
+
+def _write(console: Console, text: str, indent: int = 0, style: str | None = None) -> None:
+    """Wrapped at words in a terminal; whole in a pipe, so that it can be searched."""
+    content = Text(plain(text))
+    room = min(console.width, _WIDEST_PROSE) - indent
+    for line in content.wrap(console, room) if console.is_terminal else content.split():
+        console.print(" " * indent + line.plain.rstrip(), style=style, soft_wrap=True)
