@@ -40,3 +40,8 @@ class Call:
     acknowledgement: str | None = None  # under `response_target: display`, all that a model is given
     recorded_output: str | None = None  # in a replay, what the same call returned when it was recorded
     changed: bool | None = None  # whether `output` differs from that, times and paths aside
+
+
+def reply_text(blocks: list[str]) -> str:
+    """A reply's text blocks as one text, each starting on a line of its own."""
+    return "".join(block if block.endswith("\n") else f"{block}\n" for block in blocks[:-1]) + "".join(blocks[-1:])

@@ -24,7 +24,7 @@ class Answer:
 class Stop:
     """The trial ends without its check."""
 
-    status: Literal["failed", "limit", "unsupported", "error"]
+    status: Literal["passed", "failed", "limit", "unsupported", "error"]
     reason: str
 
 
@@ -77,6 +77,7 @@ class Trial:
     session: "Session"
     clock: Clock
     max_turns: int
+    repeat: int = 0
     usage: Usage = field(default_factory=Usage)
     transcript: list[dict[str, Any]] = field(default_factory=list)  # messages, as in docs/store.md
     charge: Callable[[float], None] = lambda usd: None  # tells the study's budget of each paid request

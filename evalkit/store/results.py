@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from evalkit.errors import EvalkitError, suggest
+from evalkit.store.integrity import refuse_damaged
 from evalkit.store.layout import check_format, study_folder, study_names, table_files
 from evalkit.store.schema import TABLES
 
@@ -63,6 +63,10 @@ class Results:
 
         return self._read(fetch)
 
+    def arrow(self, query: str, parameters: Sequence[object] = ()) -> pa.Table:
+        """As `sql`, in an Arrow table."""
+        return self._read(lambda: self._database.sql(query, params=parameters).to_arrow_table())
+
     def _repr_html_(self) -> str:
         from evalkit.report.notebook import results_html
 
@@ -108,26 +112,6 @@ class Results:
         while not set(again := table_files(self.root, study, table)) <= set(files):
             files = again
         return again
-
-
-def refuse_damaged(files: Sequence[Path]) -> None:
-    damaged = []
-    for path in files:
-        try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                if file.schema_arrow.names != TABLES[path.parent.name].names:
-                    damaged.append(path)
-                for _ in file.iter_batches():
-                    pass
-        except FileNotFoundError:
-            continue
-        except (pa.ArrowException, OSError):
-            damaged.append(path)
-    if damaged:
-        raise EvalkitError(
-            f"Damaged in the store: {', '.join(map(str, damaged))}. "
-            "Restore it from a copy, or move it away and resume the study to run its trials again."
-        )
 
 
 def load(results: str | Path = "results", study: str | None = None) -> Results:

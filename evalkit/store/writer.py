@@ -20,6 +20,8 @@ from evalkit.store.schema import FORMAT_VERSION, TABLES
 
 Row = Mapping[str, Any]
 
+PARQUET_OPTIONS = {"compression": "zstd", "write_page_checksum": True}
+
 
 @contextmanager
 def publishing(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
@@ -61,9 +63,13 @@ class StudyWriter:
     def folder(self) -> Path:
         return study_folder(self.root, self.study)
 
+    def new_path(self, table: str, tag: str = "") -> Path:
+        """Names sort by age."""
+        return self.folder / table / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}{tag}.parquet"
+
     def add(self, table: str, rows: Sequence[Row]) -> Path:
         """Write rows to a new file. Columns that a row leaves out are null."""
-        path = self.folder / table / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}.parquet"  # names sort by age
+        path = self.new_path(table)
         with publishing(path) as file:
             self._write(table, rows, file)
         return path
@@ -78,4 +84,4 @@ class StudyWriter:
 
     def _write(self, table: str, rows: Sequence[Row], file: BinaryIO) -> None:
         content = pa.Table.from_pylist([{**row, "study": self.study} for row in rows], TABLES[table])
-        pq.write_table(content, file, compression="zstd", write_page_checksum=True)
+        pq.write_table(content, file, **PARQUET_OPTIONS)

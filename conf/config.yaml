@@ -1,0 +1,39 @@
+# Every setting, as docs/configuration.md describes it. Null leaves the choice to `variant`, or else to the default.
+defaults:
+  - _self_
+  - variant@variant: null
+  - server: console
+  - model: null
+  - client: plain
+
+# The presentation
+languages: null # [python, sql]
+hide: null # none
+description: null # generated
+instructions: null # generated
+tool: {}
+overrides: {}
+label: null
+
+# The trials
+tasks: null # core
+select: {}
+data: null
+driver: scripted
+replay: {}
+repeats: null # 1
+limits: {}
+
+# The study
+question: null
+exclude: []
+results: results
+study: null
+baseline: null
+budget_usd: null
+seed: 0
+concurrency: null
+jobs: 16
+
+hydra:
+  mode: MULTIRUN

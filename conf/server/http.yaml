@@ -1,0 +1,3 @@
+# Any MCP server over Streamable HTTP. It may keep state between trials.
+kind: http
+url: ""

@@ -1,0 +1,2 @@
+# The server as it comes.
+{}

@@ -1,0 +1,89 @@
+"""From `KEY=VALUE` as people type it to Hydra's override grammar, which trips on accents, `~`, `${` and prose."""
+
+import re
+from collections.abc import Callable
+
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from evalkit.errors import EvalkitError, suggest
+
+_UNSWEPT = {"study", "results", "baseline", "question", "data", "replay.study", "replay.variant", "replay.results"}
+_LISTS = {"tasks", "select.tags", "select.ids", "replay.recording", "replay.files", "server.env", "server.readable"}
+# Values under these last names stay text even when they look like numbers, as `study=2026.10` does.
+_TEXTS = {"name", "title", "description", "instructions", "file", "label", "version", "command", "display_hint"}
+
+_SCALAR = re.compile(r"true|false|[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_HYDRA_SYNTAX = re.compile(r"""['"]|\[?\{|(range|choice|glob|sort|shuffle)\(.*\)$""")
+_SWEEP_COMMA = re.compile(r",(?!\s)")  # a comma before a space is prose
+
+
+def key_of(argument: str) -> str:
+    return argument.partition("=")[0].lstrip("+~")
+
+
+def to_override(argument: str, options: Callable[[str], list[str]]) -> str:
+    """`options` gives the choices of a config group, and none for a plain key."""
+    key, value = key_of(argument), argument.partition("=")[2]
+    if argument.startswith("~"):
+        return argument
+    if "=" not in argument or not re.fullmatch(r"[\w$/.@-]+", key, re.ASCII):
+        raise EvalkitError(f"Cannot read {argument!r}. Settings are written KEY=VALUE; see evalkit --help.")
+    if choices := options(key):
+        for choice in value.split(",") if not _HYDRA_SYNTAX.match(value) else ():
+            if choice not in (*choices, "null"):
+                raise EvalkitError(f"Unknown {key} {choice!r}. {suggest(choice, choices)}")
+        return f"+{key}={value}" if key == "experiment" else f"{key}={value}"
+    if key.startswith(("hydra.", "hydra/")):  # Hydra's own keys keep its interpolations
+        return argument if _parses(argument) else f"{argument.partition('=')[0]}={_literal(key, value)}"
+    return f"++{key}={_value(key, value)}"
+
+
+def _value(key: str, value: str) -> str:
+    if key in _UNSWEPT and not (value.startswith(("'", '"')) and _parses(f"key={value}")):
+        return _literal(key, value)
+    if _HYDRA_SYNTAX.match(value) and _parses(f"key={value}"):
+        return _without_interpolation(value)
+    if value.startswith(("[", "{")):
+        try:
+            levels = yaml.compose(f"[{value}]")
+            return ",".join(_from_yaml(key, node) for node in (levels.value if levels else ()))
+        except yaml.YAMLError:
+            if key.rpartition(".")[2] not in _TEXTS - {"command"}:
+                raise EvalkitError(f"{key}: cannot read {value!r}. Check its brackets and quotes.") from None
+    # `python,[python,sql]` sweeps over a name and a list.
+    if re.search(r",[\[{]", value) and _parses(f"key={value}"):
+        return _without_interpolation(value)
+    items = ",".join(_literal(key, item) for item in _SWEEP_COMMA.split(value))
+    return f"[{items}]" if key in _LISTS and value != "null" else items
+
+
+def _from_yaml(key: str, node: yaml.Node) -> str:
+    if isinstance(node, yaml.SequenceNode):
+        return "[" + ",".join(_from_yaml(key, item) for item in node.value) + "]"
+    if isinstance(node, yaml.MappingNode):
+        return "{" + ",".join(f"{name.value}:{_from_yaml(name.value, item)}" for name, item in node.value) + "}"
+    return _quoted(node.value) if getattr(node, "style", None) else _literal(key, node.value)
+
+
+def _literal(key: str, text: str) -> str:
+    is_text = key in _UNSWEPT | _LISTS or key.rpartition(".")[2] in _TEXTS
+    return text if text == "null" or (not is_text and _SCALAR.fullmatch(text)) else _quoted(text)
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(_without_interpolation(text), Quote.single).with_quotes()
+
+
+def _without_interpolation(text: str) -> str:
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def _parses(override: str) -> bool:
+    try:
+        OverridesParser.create().parse_overrides([override])
+    except HydraException:
+        return False
+    return True

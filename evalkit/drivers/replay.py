@@ -1,0 +1,39 @@
+"""Sending calls exactly as they were written or recorded, to show what a variant breaks."""
+
+import re
+from dataclasses import dataclass
+
+from evalkit.drivers.base import Answer, Stop, Trial
+from evalkit.drivers.recordings import Recording
+from evalkit.drivers.scripted import NO_SCRIPT, run_script
+
+# What differs between any two runs of the same calls: clocks, session folders, cell numbers and addresses.
+_VOLATILE = re.compile(r"\[elapsed: [^\]\n]*\]|(?<=raw log: )[^\]\n]+|(?<=mcp-console:python:e)\d+|\b0x[0-9a-f]{8,}\b")
+
+
+class ScriptReplayDriver:
+    async def drive(self, trial: Trial) -> Answer | Stop:
+        return await run_script(trial, trial.task.scripts[0], verbatim=True) if trial.task.scripts else NO_SCRIPT
+
+
+@dataclass(frozen=True)
+class RecordingReplayDriver:
+    """Passes when no call is newly rejected. There is no answer to check: a model gave that in its own words."""
+
+    recordings: dict[str, list[Recording]]  # by task, one for each repeat
+
+    async def drive(self, trial: Trial) -> Answer | Stop:
+        repeats, broken = self.recordings[trial.task.id], []
+        for number, recorded in enumerate(repeats[trial.repeat % len(repeats)], 1):
+            if isinstance(recorded.arguments, dict):
+                call = await trial.session.call(recorded.tool, recorded.arguments)
+            else:
+                call = trial.session.refuse(recorded.tool, recorded.arguments, recorded.output or "")
+            if recorded.output is not None:
+                call.recorded_output = recorded.output
+                call.changed = _VOLATILE.sub("", call.output) != _VOLATILE.sub("", recorded.output)
+            if call.outcome.rejected and not recorded.rejected:
+                broken.append(f"call {number}: {call.outcome}: {call.output.strip()[:200]}")
+        if broken:
+            return Stop("failed", broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
+        return Stop("passed", "no call was newly rejected")

@@ -1,0 +1,56 @@
+"""Running a task's scripts. A script reads no prose, so it measures compatibility, calls, time and size only."""
+
+from collections.abc import Sequence
+
+from evalkit.calls import Outcome
+from evalkit.drivers.base import Answer, Stop, Trial
+from evalkit.servers.console.parameters import is_poll
+from evalkit.tasks import Step
+
+NO_SCRIPT = Stop("unsupported", "the task has no script; only driver=model can run it")
+
+
+class ScriptedDriver:
+    """Runs the first script that fits the advertised schema."""
+
+    async def drive(self, trial: Trial) -> Answer | Stop:
+        session, misfits = trial.session, []
+        for script in trial.task.scripts:
+            # A step that expects its rejection is meant not to fit.
+            steps = [step for step in script if not (step.expect and step.expect.outcome is Outcome.INVALID)]
+            problems = (session.misfit(session.shown_name(step.tool), step.arguments) for step in steps)
+            if (misfit := next(filter(None, problems), None)) is None:
+                return await run_script(trial, script, verbatim=False)
+            misfits.append(misfit)
+        return Stop("unsupported", f"no script fits: {misfits[0]}") if misfits else NO_SCRIPT
+
+
+async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) -> Answer | Stop:
+    """`verbatim` keeps a renamed tool's old name, and goes on after a failed step."""
+    session, text, failures = trial.session, "", []
+    for number, step in enumerate(script, 1):
+        tool = step.tool if verbatim else session.shown_name(step.tool)
+        calls = [await session.call(tool, step.arguments)]
+        expected = step.expect.outcome if step.expect else None
+        leave_running = expected is Outcome.RUNNING or any(map(_deals_with_running_work, script[number : number + 1]))
+        while calls[-1].outcome is Outcome.RUNNING and not leave_running:
+            calls.append(await session.call(tool, {}))
+        text, last = "".join(call.printed for call in calls), calls[-1]
+        if last.outcome is not expected and (last.is_error or last.outcome is Outcome.EXCEPTION):
+            failures.append(f"step {number}: {last.outcome}: {_last_line(last.output)}")
+        elif step.expect and not (verdict := step.expect.judge(text, calls)).passed:
+            failures.append(f"step {number}: {verdict.reason}")
+        if failures and not verbatim:
+            break
+    return Stop("failed", failures[0]) if failures else Answer(text)
+
+
+def _deals_with_running_work(step: Step) -> bool:
+    return bool(step.arguments.get("control") or step.arguments.get("stdin")) or is_poll(step.arguments)
+
+
+def _last_line(text: str) -> str:
+    lines = text.strip().splitlines() or [""]
+    return next((line for line in lines if line.startswith(("Error", "[worker exited", "[worker term"))), lines[-1])[
+        :300
+    ]

@@ -1,0 +1,100 @@
+"""Which host paths a trial is denied.
+
+Console's sandbox lets a cell read the whole host, less a list of paths. That list may hold no symbolic link, no path
+inside another, and no parent of a path that the worker needs: a read-only grant does not reach through a denial. So a
+folder that holds something needed is denied entry by entry.
+"""
+
+import json
+import os
+import pwd
+import subprocess
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, distribution
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from evalkit.paths import SHIPPED
+
+_SYSTEM = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/proc", "/dev", "/sys", "/run", "/var", "/nix"]
+# The home folder is denied whole. These are named as well because they may be links to somewhere else.
+_CREDENTIALS = [".ssh", ".aws", ".azure", ".config", ".docker", ".gnupg", ".kube", ".netrc", ".agents", ".cache"]
+
+
+@dataclass(frozen=True)
+class Privacy:
+    secret: frozenset[Path]  # answers, results and credentials: hidden whatever the user's config grants
+    personal: frozenset[Path]  # the home folder and the project: hidden, except for what is needed or granted
+
+    @classmethod
+    def of(cls, secrets: Collection[Path]) -> "Privacy":
+        homes = {Path.home()}
+        with suppress(KeyError):
+            homes.add(Path(pwd.getpwuid(os.getuid()).pw_dir))
+        secret = {*secrets, SHIPPED / "experiments", *(home / name for home in homes for name in _CREDENTIALS)}
+        secret |= {folder / ".env" for folder in (Path.cwd(), *Path.cwd().parents)}
+        secret = {path.resolve() for path in secret}
+        personal = {*homes, Path.cwd(), SHIPPED, *_checkout()}
+        folders = {*(path.resolve() for path in secrets), SHIPPED}
+        for repository, history in map(_repository, _with_git(folders | {Path.cwd()})):
+            personal.add(repository)
+            secret.add(history)
+        # An editor's backup lies beside a task file, and a denied file shows again once it is replaced.
+        personal |= {path.resolve().parent for path in secrets if path.is_file()}
+        return cls(frozenset(secret), frozenset(path.resolve() for path in personal))
+
+    def denied(self, needed: Iterable[Path], granted: Iterable[Path] = ()) -> list[Path]:
+        """The deny list as the host is now. A path that does not exist cannot be denied."""
+        kept = {*map(Path, _SYSTEM), *(hop for path in needed for hop in _hops(path))}
+        spared = kept | {hop for path in granted for hop in _hops(path)}
+        paths = {path for root in self.secret for path in _cover(root, kept)}
+        paths |= {path for root in self.personal for path in _cover(root, spared)}
+        return sorted(path for path in paths if paths.isdisjoint(path.parents))
+
+    def is_secret(self, path: Path) -> bool:
+        return not self.secret.isdisjoint([path.resolve(), *path.resolve().parents])
+
+
+def _cover(path: Path, kept: set[Path]) -> Iterator[Path]:
+    if path in kept or os.path.islink(path):  # noqa: PTH114 (these take a path that may not be looked at)
+        return
+    if any(path in other.parents for other in kept):
+        with suppress(OSError):
+            for entry in list(path.iterdir()):
+                yield from _cover(entry, kept)
+    elif os.path.isdir(path) or os.path.isfile(path):  # noqa: PTH112, PTH113
+        yield path
+
+
+def _hops(path: Path) -> Iterator[Path]:
+    """A path's target, and each symbolic link on the way there."""
+    yield path.resolve()
+    for step in (path, *path.parents):
+        if step.is_symlink():
+            yield step.parent.resolve() / step.name
+            yield from _hops(Path(os.path.normpath(step.parent.resolve() / step.readlink() / path.relative_to(step))))
+
+
+def _checkout() -> list[Path]:
+    """The folder that evalkit was installed from, which holds the shipped tasks too."""
+    with suppress(PackageNotFoundError):
+        url = urlsplit(json.loads(distribution("evalkit").read_text("direct_url.json") or "{}").get("url", ""))
+        if url.scheme == "file":
+            return [Path(unquote(url.path))]
+    return []
+
+
+def _with_git(folders: Iterable[Path]) -> set[Path]:
+    return {parent for folder in folders for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")}  # noqa: PTH110
+
+
+def _repository(root: Path) -> tuple[Path, Path]:
+    """A work tree and the folder of its history, which for a linked work tree or a submodule lies elsewhere."""
+    history = root / ".git"
+    if history.is_file():
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["git", "-C", str(root), "rev-parse", "--git-common-dir"]
+            history = root / subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+    return root, history.resolve()

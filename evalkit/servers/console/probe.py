@@ -1,0 +1,84 @@
+"""Proof, before any trial, that each language runs under the real sandbox rules and cannot read the answers."""
+
+import copy
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evalkit.calls import Call, Outcome
+from evalkit.config.settings import Limits
+from evalkit.errors import EvalkitError
+from evalkit.servers.base import ServerFault
+from evalkit.servers.console.parameters import TOOL, language_of
+from evalkit.servers.console.server import ConsoleServer
+from evalkit.servers.session import CallTimeout, Session, open_session
+from evalkit.servers.workspace import new_workspace
+from evalkit.variants.variant import Variant
+
+_MEND = (
+    "`evalkit doctor` tells more. If the interpreter needs a folder that trials are denied, add server.readable=PATH. "
+    "Where no sandbox can start, server.sandbox=false runs trials without one."
+)
+
+
+async def probe(server: ConsoleServer, variant: Variant, limits: Limits, answers: Sequence[Path] = ()) -> None:
+    """`answers` are files that must prove unreadable, besides one planted in another trial's workspace."""
+    # Without the variant's tool settings, which may hide the very parameters that carry a cell.
+    server = copy.copy(server)
+    server.config = {**server.config, "tool": {}}
+    limits = limits.model_copy(update={"call_seconds": limits.startup_seconds})
+    with new_workspace() as workspace, new_workspace() as neighbour:
+        word = uuid.uuid4().hex[:12]
+        (workspace / "probe.txt").write_text(word)
+        (planted := neighbour / "answer.txt").write_text(word)
+        try:
+            async with open_session(server, replace(variant, overrides={}), workspace, limits) as session:
+                for language in variant.languages:
+                    if word not in (call := await _read(session, language, "probe.txt")).output:
+                        raise EvalkitError(f"A {language} cell does not run in Console: {call.output.strip()}\n{_MEND}")
+                    for path in [planted, *answers] if server.settings.sandbox else []:
+                        if _was_read(await _read(session, language, str(path))):
+                            raise EvalkitError(f"A {language} cell can read {path}, so results could not be trusted.")
+        except (ServerFault, CallTimeout) as fault:
+            raise EvalkitError(f"Console does not start: {fault}\n{_MEND}") from fault
+
+
+async def _read(session: Session, language: str, path: str) -> Call:
+    quoted = json.dumps(path, ensure_ascii=False)
+    cells = {
+        "python": f"print('read:', open({quoted}, 'rb').read(64))",
+        "r": f"cat('read:', readChar({quoted}, 64, useBytes = TRUE))",
+        "sql": "SELECT 'read:' AS a, left(content::VARCHAR, 64) AS b FROM read_blob('{}')".format(
+            path.replace("'", "''")
+        ),
+    }
+    call = await session.call(TOOL, {language: cells[language]})
+    while call.outcome is Outcome.RUNNING:
+        call = await session.call(TOOL, {})
+    return call
+
+
+def _was_read(call: Call) -> bool:
+    return call.outcome is Outcome.OK and "read:" in call.output
+
+
+async def check_worker(session: Session, languages: Sequence[str]) -> None:
+    """A worker that cannot start answers like a rejected call. Tell the two apart if no cell ever ran."""
+    cells = [call for call in session.calls if language_of(call.arguments)]
+    usable = [name for name in languages if not session.misfit(session.shown_name(TOOL), {name: "1"})]
+    if (
+        not usable
+        or not cells
+        or any(call.outcome in (Outcome.OK, Outcome.EXCEPTION, Outcome.WAITING) for call in cells)
+    ):
+        return
+    if any(call.is_error and call.outcome is not Outcome.HIDDEN for call in session.calls):
+        cell = {"control": "restart"} if not session.misfit(session.shown_name(TOOL), {"control": "restart"}) else {}
+        call = await session.call(
+            session.shown_name(TOOL), {**cell, usable[0]: "SELECT 1" if usable[0] == "sql" else "1"}
+        )
+        session.calls.pop()
+        if call.is_error and "already evaluating" not in call.output:
+            raise ServerFault(f"Console's worker does not start: {call.output.strip()}")

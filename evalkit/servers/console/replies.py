@@ -1,0 +1,56 @@
+"""Reading Console's replies. Only rejections and a dead worker set isError; the rest is told from the text."""
+
+import re
+
+from evalkit.calls import Call, Outcome
+from evalkit.servers.console.parameters import language_of
+from evalkit.variants.presentation import Json
+
+# A notice of state ends the reply on a line of its own, with no newline after it. A cell that prints the same words
+# ends its line, and lacks the notice of elapsed time.
+_RUNNING = re.compile(r"(\n\[elapsed: [^\n]*\]\n\[running; poll with an empty send\]|(^|\n)\[worker starting\])\Z")
+_WAITING = re.compile(r"\n\[waiting for stdin\]\Z")
+_FINISHED = re.compile(r"(^|\n)\[(done|idle)\]\Z")
+_ASIDES = re.compile(
+    r"^\[(worker stopped: in-memory state lost|starting new worker|input requested: .*)\](\n|\Z)", re.M
+)
+_DIED = re.compile(r"\[worker (exited with|terminated by|stopped:|sideband)")
+_HIDDEN = re.compile(r"`[\w.]+` (is|source fields are) hidden by `")
+
+# An exception in a cell is ordinary text.
+_RAISED = {
+    "python": re.compile(r'^[ |]*File "<mcp-console:python:e\d+>", line \d+', re.M),
+    "sql": re.compile(r"^Error: ", re.M),
+    "r": re.compile(r"(^Error: |Error in (?!try\().+? :)(?!(.|\n)*^\[1\] )", re.M),
+}
+_INTERRUPTED = re.compile(r"^KeyboardInterrupt$|^Error: .*([Qq]uery interrupted|INTERRUPT).*$", re.M)
+
+
+class ConsoleReader:
+    def __init__(self) -> None:
+        self._language: str | None = None  # of the latest cell, whose output a poll returns
+        self._interrupted = False
+
+    def read(self, call: Call, schema: Json) -> None:
+        text = call.output
+        call.printed = _ASIDES.sub("", _FINISHED.sub("", _WAITING.sub("", _RUNNING.sub("", text))))
+        if call.is_error:
+            rejection = Outcome.HIDDEN if _HIDDEN.match(text) else Outcome.INVALID
+            call.outcome = Outcome.DIED if _DIED.search(text) else rejection
+            return
+        if language := language_of(call.arguments):
+            self._language, self._interrupted = language, False
+        if isinstance(call.arguments, dict) and call.arguments.get("control") == "interrupt":
+            self._interrupted = True
+        if _RUNNING.search(text):
+            call.outcome = Outcome.RUNNING
+        elif _WAITING.search(text):
+            call.outcome = Outcome.WAITING
+        else:
+            call.outcome = Outcome.EXCEPTION if self._raised(call.printed) else Outcome.OK
+
+    def _raised(self, text: str) -> bool:
+        if self._interrupted:  # that traceback is what the caller asked for
+            stopped = _INTERRUPTED.search(text)
+            text = text[stopped.end() :] if stopped else text
+        return self._language is not None and bool(_RAISED[self._language].search(text))

@@ -1,0 +1,95 @@
+"""The Python and the R that Console's worker runs."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from evalkit.errors import EvalkitError
+from evalkit.servers.workspace import scratch_folder
+
+SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+INSTALL_R = "micromamba create -p ./r -c conda-forge r-base r-reticulate r-dbi r-duckdb r-nanoarrow"
+
+_DESCRIBE = "import json,platform,sys; print(json.dumps([platform.python_version(), sys.prefix, sys.base_prefix]))"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    location: Path  # as Console's config names it
+    version: str
+    needs: tuple[Path, ...]  # what the sandbox must leave readable
+    libraries: tuple[Path, ...] = ()  # R's package folders: the user's own is not under the trial's HOME
+    preload: Path | None = None
+
+
+@cache
+def find_python(choice: str | None) -> Runtime:
+    """A venv or an interpreter; by default the one that runs evalkit."""
+    if choice is None:
+        executable = Path(sys.executable)
+        version, prefix, base = platform.python_version(), sys.prefix, sys.base_prefix
+    else:
+        path = Path(choice).expanduser().absolute()
+        executable = path / "bin" / "python" if path.is_dir() else path
+        try:
+            answer = subprocess.check_output([executable, "-I", "-c", _DESCRIBE], stdin=subprocess.DEVNULL, timeout=60)
+            version, prefix, base = json.loads(answer)
+        except (OSError, ValueError, subprocess.SubprocessError):
+            raise EvalkitError(f"server.python: {choice} is not a venv or a Python that runs.") from None
+    location = Path(prefix) if prefix != base else executable
+    return Runtime(location, version, (executable, Path(prefix), Path(base)))
+
+
+def find_r(choice: str | None) -> Runtime:
+    if not (found := shutil.which(Path(choice).expanduser().absolute() if choice else "R")):
+        missing = f"server.r: {choice} is not an executable" if choice else "R is not on PATH"
+        raise EvalkitError(
+            f"languages exposes r, but {missing}. Install it, for example with `{INSTALL_R}`, "
+            "and then add server.r=./r/bin/R."
+        )
+    return _describe_r(Path(found).absolute())
+
+
+@cache
+def _describe_r(executable: Path) -> Runtime:
+    code = "cat(as.character(getRversion()), R.home(), .libPaths(), sep='\\n')"
+    try:
+        command = [str(executable), "--vanilla", "--no-echo", "-e", code]
+        answer = subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True, timeout=60)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise EvalkitError(f"The R at {executable} does not run: {error}") from None
+    version, home, *folders = answer.strip().splitlines()
+    libraries = tuple(map(Path, folders))
+    needs = (executable, Path(home), *libraries)
+    prefix = Path(home).parent.parent
+    if not (prefix / "conda-meta").is_dir():
+        return Runtime(executable, version, needs, libraries)
+    # A Conda R needs its own C++ library, and the worker would load the system's older one first.
+    library = prefix / "lib" / "libstdc++.so.6"
+    return Runtime(executable, version, (*needs, prefix), libraries, library if library.exists() else None)
+
+
+def path_without_r(folders: list[str]) -> list[str]:
+    """Console takes up any R on the worker's PATH, and R then owns SQL. A folder that has one gives way to a mirror."""
+    return [str(_mirror(Path(folder))) if Path(folder, "R").exists() else folder for folder in folders]
+
+
+def _mirror(folder: Path) -> Path:
+    stamp = folder.stat()
+    mirror = scratch_folder("bin") / f"{stamp.st_ino}-{stamp.st_mtime_ns}"
+    if not mirror.exists():
+        with tempfile.TemporaryDirectory(dir=mirror.parent) as scratch:
+            (draft := Path(scratch, "bin")).mkdir()
+            for name in set(os.listdir(folder)) - {"R", "Rscript"}:  # noqa: PTH208
+                (draft / name).symlink_to(folder / name)
+            with suppress(OSError):  # another run was first
+                draft.rename(mirror)
+    return mirror

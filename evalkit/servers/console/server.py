@@ -1,0 +1,141 @@
+"""Launching Console for one trial: the variant's config, plus what isolates the trial."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalkit.config.servers import ConsoleSettings
+from evalkit.errors import EvalkitError
+from evalkit.servers.console.binary import cache_folder, find_console
+from evalkit.servers.console.config import resolve
+from evalkit.servers.console.isolation import Privacy
+from evalkit.servers.console.replies import ConsoleReader
+from evalkit.servers.console.runtimes import SYSTEM_PATH, Runtime, find_python, find_r, path_without_r
+from evalkit.servers.process import MARK, child_server, variables
+from evalkit.servers.workspace import scratch_folder
+from evalkit.variants.mappings import digest, layered, leaves
+from evalkit.variants.presentation import Json, compact
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+MANAGED = "managed"
+# With R present, R owns SQL. Handing it to Python's DuckDB gives every variant the same engine and the same tables.
+_PYTHON_OWNS_SQL = {"language": "python", "code": "import duckdb\n_console.sql_connection(duckdb.connect())"}
+
+
+class ConsoleServer:
+    def __init__(self, settings: ConsoleSettings, config: Json, privacy: Privacy) -> None:
+        self.settings, self.config, self.privacy = settings, config, privacy
+        self.executable = find_console(settings.executable, settings.version)
+        resolve([config], "prune", executable=self.executable)
+        variables(settings.env, "server.env")
+        for path in settings.readable:
+            if not Path(path).expanduser().exists():
+                raise EvalkitError(f"server.readable: {path} does not exist.")
+        self.python = self._choose_python()
+        self.r = find_r(settings.r or config.get("r", {}).get("executable")) if "r" in config["languages"] else None
+
+    def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
+        folder = workspace.parent
+        # The home folder cannot be inside the workspace: Console would then make the workspace read-only.
+        (home := folder / "home").mkdir()
+        (temporary := folder / "tmp").mkdir()
+        environment = self._environment(home) | ({} if self.settings.sandbox else {MARK: str(workspace)})
+        (file := folder / "console.json").write_text(compact(self._launch_config(environment)), encoding="utf-8")
+        # --config-file turns off discovery of the user's own configuration.
+        command = [str(self.executable), "serve", "--config-file", str(file)]
+        launcher = {
+            **dict.fromkeys(["LOGNAME", "SHELL", "TERM", "USER"], ""),  # the SDK would pass the caller's
+            "HOME": str(home),
+            "PATH": environment["PATH"],
+            "TMPDIR": str(temporary),  # the worker's temporary files go below it, out of other trials' sight
+            "MCP_CONSOLE_HOME": str(workspace / ".agents" / "console"),  # notices of cut output point in here
+            **variables(self.settings.env, "server.env"),
+        }
+        command += [] if self.settings.sandbox else ["--no-sandbox"]
+        return child_server(command, workspace, launcher, sandboxed=self.settings.sandbox, mode="legacy")
+
+    def reader(self) -> ConsoleReader:
+        return ConsoleReader()
+
+    def parts(self) -> dict[str, str]:
+        base = {key: value for key, value in self.config.items() if key not in ("languages", "tool")}
+        return {
+            "Python": self.python.version if self.python else MANAGED,
+            "sandbox": "on" if self.settings.sandbox else "off",
+            # Digests, since `environment` may hold secrets.
+            **{f"config {key}": digest(value) for key, value in leaves(base).items()},
+        }
+
+    def widenings(self) -> Iterator[str]:
+        """How trials are less confined than by default."""
+        if not self.settings.sandbox:
+            yield "server.sandbox=false: trials run with your permissions, and can read the answers and your files."
+            return
+        sandbox = self.config.get("sandbox", {})
+        if sandbox.get("network", "restricted") != "restricted":
+            yield "Your Console config lets trials use the network."
+        if grants := self._grants("read_write"):
+            yield f"Your Console config lets trials write to {', '.join(map(str, grants))}, so they can share state."
+        if grants := self._grants("read_only"):
+            yield f"Your Console config lets trials read {', '.join(map(str, grants))}."
+        if names := self.config.get("environment"):
+            yield f"Your Console config gives trials the variables {', '.join(names)}."
+
+    def _choose_python(self) -> Runtime | None:
+        """None leaves it to Console, which downloads an interpreter and packages."""
+        if self.settings.python:
+            return None if self.settings.python == MANAGED else find_python(self.settings.python)
+        configured = self.config.get("python")
+        return find_python(configured.get("existing") if isinstance(configured, dict) else configured)
+
+    def _environment(self, home: Path) -> dict[str, str]:
+        own = {**self.config.get("environment", {}), **variables(self.settings.env, "server.env")}
+        path = own.get("PATH", os.pathsep.join(SYSTEM_PATH)).split(os.pathsep)
+        environment = {"LANG": "C.UTF-8", **own, "HOME": str(home), "PATH": os.pathsep.join(path_without_r(path))}
+        if self.r is None:
+            environment.pop("R_HOME", None)
+        else:
+            environment.setdefault("R_LIBS", os.pathsep.join(map(str, self.r.libraries)))
+            environment |= {"LD_PRELOAD": str(self.r.preload)} if self.r.preload else {}
+        return environment
+
+    def _launch_config(self, environment: dict[str, str]) -> Json:
+        config = {**self.config, "inherit_environment": False, "environment": environment}
+        config["r"] = {"resolution": "disabled"}
+        if self.r:
+            config["r"] = {**config["r"], **self.config.get("r", {}), "executable": str(self.r.location)}
+            if "sql" in config["languages"]:
+                config.setdefault("startup", _PYTHON_OWNS_SQL)
+        if self.python:
+            # Under the managed cache the worker has no bytecode, and every trial compiles pandas again.
+            config |= {"python": str(self.python.location), "cache": "host"}
+        else:
+            managed = self.config.get("python")
+            config["python"] = managed if isinstance(managed, dict) and MANAGED in managed else None
+            config["cache"] = {"directory": str(cache_folder() / MANAGED)}
+        if not self.settings.sandbox:
+            return {key: value for key, value in config.items() if key not in ("sandbox", "resolver")}
+        # A grant of the workspace by path would put that path in the description, and so change it in every trial.
+        sandbox = {"profile": "workspace", "tempdir": MANAGED, "filesystem": self._filesystem()}
+        return {**config, "sandbox": layered(config.get("sandbox", {}), sandbox)}
+
+    def _filesystem(self) -> Json:
+        needed = [self.executable.parent.parent / name for name in ("bin", "libexec")] + [self.executable]
+        needed += [path for runtime in (self.python, self.r) if runtime for path in runtime.needs]
+        needed += [scratch_folder("bin")] + ([] if self.python else [cache_folder() / MANAGED])
+        grants = {access: self._grants(access) for access in ("read_write", "read_only")}
+        readable = [Path(path).expanduser().absolute() for path in self.settings.readable]
+        # The user's own denials are relative to their project, where their Console would have been started.
+        own = {Path(path).resolve() for path in self.config.get("sandbox", {}).get("filesystem", {}).get("deny", [])}
+        privacy = Privacy(self.privacy.secret | own | {scratch_folder("trials")}, self.privacy.personal)
+        denied = privacy.denied(needed, [*readable, *grants["read_write"], *grants["read_only"]])
+        return {access: list(map(str, paths)) for access, paths in {**grants, "deny": denied}.items()}
+
+    def _grants(self, access: str) -> list[Path]:
+        """The config's grants outside the workspace. One inside a secret would reach through its denial."""
+        paths = map(Path, self.config.get("sandbox", {}).get("filesystem", {}).get(access, []))
+        return [path for path in paths if path.is_absolute() and not self.privacy.is_secret(path)]

@@ -1,0 +1,73 @@
+"""Notes that say which trials are under way, so that two runs of a study share the work and the budget.
+
+They are no locks: nothing that is stored depends on them. A lost or stolen claim costs one repeated trial, and
+readers then count the first to finish.
+"""
+
+import os
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from evalkit.errors import EvalkitError
+
+HEARTBEAT_SECONDS = 5
+_STALE_SECONDS = 45
+
+
+class Claims:
+    def __init__(self, study_folder: Path) -> None:
+        self._folder = study_folder / "running"
+        self._owner = f"{socket.gethostname()} {os.getpid()}"
+        self._held: set[str] = set()
+        self._watched: dict[str, tuple[float, float]] = {}  # claim → its last heartbeat, and when we first saw that
+
+    def take(self, trial_id: str) -> bool:
+        path = self._folder / trial_id
+        if path.is_symlink() and not self._is_live(path):
+            path.unlink(missing_ok=True)
+        try:
+            self._folder.mkdir(exist_ok=True)
+            path.symlink_to(self._owner)  # a link is created with its content in one step, on NFS too
+        except FileExistsError:
+            return False
+        except OSError as error:
+            raise EvalkitError(f"Cannot write to {self._folder}: {error.strerror}.") from error
+        self._held.add(trial_id)
+        return True
+
+    def release(self, trial_id: str) -> None:
+        self._held.discard(trial_id)
+        (self._folder / trial_id).unlink(missing_ok=True)
+
+    def beat(self) -> None:
+        for trial_id in self._held:
+            with suppress(OSError):
+                os.utime(self._folder / trial_id, follow_symlinks=False)
+
+    def live(self) -> int:
+        """Trials under way in all runs and jobs."""
+        return sum(path.name in self._held or self._is_live(path) for path in self._folder.iterdir())
+
+    def _is_live(self, path: Path) -> bool:
+        try:
+            host, _, pid = str(path.readlink()).rpartition(" ")
+            heartbeat = path.lstat().st_mtime
+        except OSError:
+            return False
+        if host == socket.gethostname() and not _is_running(int(pid)):
+            return False
+        # Silence is timed on this host's clock, since another's may differ. An hour's age is beyond any such skew.
+        if self._watched.get(path.name, (None, 0))[0] != heartbeat:
+            self._watched[path.name] = (heartbeat, time.monotonic())
+        return time.monotonic() - self._watched[path.name][1] < _STALE_SECONDS and time.time() - heartbeat < 3600
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,116 @@
+"""Carrying out a plan: check it on real servers, run what is missing, and end with the comparison."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from evalkit.config.arguments import key_of
+from evalkit.config.sweep import Sweep
+from evalkit.errors import EvalkitError
+from evalkit.servers.workspace import remove_abandoned
+from evalkit.store.compaction import compact
+from evalkit.store.layout import FORMAT_FILE, check_format
+from evalkit.store.ledger import Ledger
+from evalkit.store.writer import StudyWriter, create_store
+from evalkit.study.background import run_async
+from evalkit.study.briefing import brief, command, list_arms
+from evalkit.study.execution import execute
+from evalkit.study.plan import Plan
+from evalkit.study.pool import can_afford
+from evalkit.study.preflight import observe, prove_isolation
+from evalkit.study.register import Registration, Sent
+from evalkit.terminal import say
+from evalkit.variants.presentation import compact as to_json
+
+if TYPE_CHECKING:
+    from evalkit.drivers.model import ModelDriver
+    from evalkit.store.results import Results
+
+
+def conduct(plan: Plan, sweep: Sweep, arguments: Sequence[str], *, dry_run: bool) -> "Results | None":
+    if (plan.root / FORMAT_FILE).exists():
+        check_format(plan.root)
+    remove_abandoned()
+    drivers = _model_drivers(plan)
+    run_async(partial(observe, plan.subjects))
+    registration = Registration(plan)
+    sent: Sent = {
+        (arm.subject.label, arm.model, arm.client): to_json(drivers[index].sent(arm.subject.presentation))
+        for index, arm in enumerate(plan.arms)
+        if arm.model and arm.client
+    }
+    ledger = Ledger(plan.root, plan.study)
+    remaining = sum(slot.trial_id not in ledger.finished for slot in plan.slots())
+    brief(registration, arguments, sent, remaining)
+    if not dry_run:
+        create_store(plan.root)  # a folder can be denied to trials only once it exists
+    if remaining:
+        run_async(partial(prove_isolation, plan))
+    if dry_run:
+        list_arms(plan)
+        say("Dry run: nothing was run, stored or spent.")
+        return None
+
+    registration.write(arguments, sent)
+    resume = command([*(argument for argument in arguments if key_of(argument) != "study"), f"study={plan.study}"])
+    try:
+        if remaining:
+            execute(plan, sweep, ledger, remaining)
+        compact(StudyWriter(plan.root, plan.study))
+    except KeyboardInterrupt:
+        with suppress(OSError):  # after SIGHUP there is no terminal
+            say(f"\nStopped. Finished trials are stored. Resume with:\n  {resume}", stderr=True)
+        raise
+    except EvalkitError as error:
+        raise EvalkitError(
+            f"{error}\nFinished trials are stored. Once that is mended, resume with:\n  {resume}"
+        ) from error
+    return _conclude(plan, ledger, resume)
+
+
+def _model_drivers(plan: Plan) -> dict[int, "ModelDriver"]:
+    """By arm. Making one checks its extra and its key, and sends nothing."""
+    if not any(arm.model for arm in plan.arms):
+        return {}
+    from evalkit.drivers.model import ModelDriver
+
+    made: dict[tuple[str, str | None], ModelDriver] = {}
+    for arm in plan.arms:
+        if arm.model and arm.settings.model and (arm.model, arm.client) not in made:
+            made[arm.model, arm.client] = ModelDriver(arm.settings.model, arm.settings.client)
+            if plan.settings.budget_usd and not made[arm.model, arm.client].priced:
+                raise EvalkitError(
+                    f"budget_usd cannot be kept: the prices of {arm.model} are unknown. "
+                    "Give model.prices.input and model.prices.output, in US dollars per million tokens."
+                )
+    return {index: made[arm.model, arm.client] for index, arm in enumerate(plan.arms) if arm.model}
+
+
+def _conclude(plan: Plan, ledger: Ledger, resume: str) -> "Results":
+    from evalkit.report.page import write_report
+    from evalkit.report.terminal import print_comparison
+    from evalkit.store.results import load
+
+    results = load(plan.root, plan.study)
+    say()
+    print_comparison(results)
+    say()
+    ledger.refresh()
+    if ledger.spent:
+        say(f"Spent: ${ledger.spent:,.4f}, over all attempts of the study.")
+    say(f"Report: {write_report(results)}")
+    if unfinished := results.rows("FROM unfinished ORDER BY status, task, variant, repeat"):
+        say(f"\nThe study is incomplete: {len(unfinished):,} of its trials are missing or ended in error.", stderr=True)
+        for trial in unfinished[:20]:
+            arm = ", ".join(filter(None, [trial["variant"], trial["model"], trial["client"]]))
+            reason = f": {trial['reason']}" if trial["reason"] else ""
+            say(f"  {trial['status']}: {trial['task']}, {arm}, repeat {trial['repeat']}{reason}", stderr=True)
+        if unfinished[20:]:
+            say("  … the view `unfinished` has them all.", stderr=True)
+        if (budget := plan.settings.budget_usd) and not can_afford(ledger, budget, running=0):
+            say(f"budget_usd={budget:g} does not cover another trial. Raise it when you resume.", stderr=True)
+        if all(slot.trial_id in ledger.finished for slot in plan.slots()):
+            resume = "the settings that planned them, which the view `runs` has"
+        say(f"Resume with:\n  {resume}", stderr=True)
+    return results

@@ -1,0 +1,96 @@
+"""An attempt as a row of the store."""
+
+import socket
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from evalkit.calls import Call, Outcome
+from evalkit.drivers.base import Stop, Usage
+from evalkit.servers.console.behaviour import console_behaviour
+from evalkit.study.plan import Plan
+from evalkit.study.register import now
+from evalkit.study.trial import Attempt
+from evalkit.variants.presentation import compact
+
+_PASSED = {"passed": True, "failed": False, "limit": False}
+
+
+def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
+    slot, trial = attempt.slot, attempt.trial
+    variant, result = slot.arm.subject.variant, attempt.result or Stop("error", "interrupted")
+    calls, usage = (trial.session.calls, trial.usage) if trial else ([], Usage())
+    counted = usage.input_tokens is not None and usage.output_tokens is not None
+    row = {
+        "trial_id": slot.trial_id,
+        **slot.arm.key,
+        "languages": variant.languages,
+        "hidden": variant.hidden,
+        "description": variant.description,
+        "task": slot.task.id,
+        "cluster": slot.task.cluster,
+        "tags": slot.task.tags,
+        "repeat": slot.repeat,
+        "status": result.status,
+        "passed": _PASSED.get(result.status),
+        "reason": result.reason,
+        "answer": attempt.answer,
+        "seconds": attempt.seconds,
+        "waited_seconds": trial.clock.waited if trial else None,
+        **_behaviour(calls),
+        **(console_behaviour(calls) if variant.console else {}),
+        **asdict(usage),
+        "total_tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0) if counted else None,
+        "look": plan.look,
+        "run_id": plan.run_id,
+        "attempt_id": uuid.uuid4().hex,
+        "attempt": number,
+        "host": socket.gethostname(),
+        "started_at": attempt.started_at,
+        "finished_at": now(),
+        "steps": [_step(step, call) for step, call in enumerate(calls, 1)],
+        "transcript": compact(trial.transcript) if trial and trial.transcript else None,
+    }
+    return {column: _storable(value) for column, value in row.items()}
+
+
+def _behaviour(calls: Sequence[Call]) -> dict[str, int | None]:
+    outcomes = [call.outcome for call in calls]
+    errors = [index for index, outcome in enumerate(outcomes) if outcome in (Outcome.EXCEPTION, Outcome.DIED)]
+    compared = [call.changed for call in calls if call.changed is not None]
+    later = calls[errors[-1] + 1 :] if errors else []
+    return {
+        "used_tool": any(call.server_tool for call in calls),
+        "calls": len(calls),
+        "rejected_calls": sum(outcome.rejected for outcome in outcomes),
+        "hidden_attempts": outcomes.count(Outcome.HIDDEN),
+        "invalid_calls": outcomes.count(Outcome.INVALID),
+        "cell_errors": len(errors),
+        "recovered": any(call.outcome is Outcome.OK and call.printed.strip() for call in later) if errors else None,
+        "changed_outputs": sum(compared) if compared else None,
+    }
+
+
+def _step(step: int, call: Call) -> dict[str, Any]:
+    return {
+        "step": step,
+        "tool": call.tool,
+        "arguments": compact(call.arguments),  # malformed ones become a JSON string
+        "output": call.output,
+        "images": [asdict(image) for image in call.images],
+        "outcome": call.outcome.value,
+        "seconds": call.seconds,
+        "display_only": call.acknowledgement is not None,
+        "recorded_output": call.recorded_output,
+        "changed": call.changed,
+    }
+
+
+def _storable(value: Any) -> Any:
+    """A model can write half of a surrogate pair, which Parquet's UTF-8 cannot hold."""
+    if isinstance(value, dict):
+        return {key: _storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -1,0 +1,149 @@
+"""What a run is to do: every arm on every task, some number of times."""
+
+import json
+import random
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from evalkit.config.settings import Settings, StudySettings
+from evalkit.drivers.recordings import Recording
+from evalkit.errors import EvalkitError
+from evalkit.servers.base import Server
+from evalkit.servers.choose import server_for
+from evalkit.servers.console.isolation import Privacy
+from evalkit.study.workload import load_workload
+from evalkit.tasks import Task
+from evalkit.variants.mappings import digest
+from evalkit.variants.presentation import Presentation
+from evalkit.variants.variant import Variant, build_variants
+
+if TYPE_CHECKING:
+    from evalkit.config.sweep import Job
+
+MAX_TRIALS = 2_000_000
+
+
+@dataclass
+class Subject:
+    """A variant, with what preflight sees of it and what the study calls it."""
+
+    variant: Variant
+    server: Server
+    settings: Settings
+    label: str
+    advertised: Presentation = field(init=False)  # by the server
+    presentation: Presentation = field(init=False)  # after `overrides`
+    version: str = field(init=False)
+
+
+@dataclass
+class Arm:
+    """A variant under one driver, model and client."""
+
+    subject: Subject
+    settings: Settings
+    model: str | None
+    client: str | None
+
+    @property
+    def key(self) -> dict[str, str | None]:
+        return {
+            "variant": self.subject.label,
+            "driver": self.settings.driver,
+            "model": self.model,
+            "client": self.client,
+        }
+
+
+class Slot(NamedTuple):
+    """One planned trial."""
+
+    trial_id: str
+    arm: Arm
+    task: Task
+    repeat: int
+
+
+@dataclass
+class Plan:
+    settings: StudySettings
+    root: Path
+    study: str
+    subjects: list[Subject]
+    arms: list[Arm]
+    tasks: list[Task]
+    repeats: int
+    recordings: dict[str, list[Recording]] | None
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    look: int = 1
+
+    @property
+    def size(self) -> int:
+        return len(self.arms) * len(self.tasks) * self.repeats
+
+    def slots(self, shard: int = 0, shards: int = 1) -> Iterator[Slot]:
+        """In seeded random order. A task's arms run side by side, so drift favours none and a stop leaves pairs."""
+        order = random.Random(self.settings.seed)
+        tasks = self.tasks[shard::shards]
+        for repeat in range(self.repeats):
+            for task in order.sample(tasks, len(tasks)):
+                for arm in order.sample(self.arms, len(self.arms)):
+                    yield Slot(digest([self.study, arm.key, task.id, repeat])[:16], arm, task, repeat)
+
+
+def make_plan(jobs: list["Job"]) -> Plan:
+    """Checks all that can be checked without starting a server."""
+    settings = jobs[0].settings
+    root = Path(settings.results).expanduser().absolute()
+    variants = build_variants(jobs)
+    workload = load_workload(settings, root)
+    subjects = make_subjects(jobs, variants, Privacy.of({root, *workload.private_paths}))
+    if any(path == root.resolve() or root.resolve() in path.parents for path in (Path.cwd(), Path.home())):
+        raise EvalkitError(f"results={settings.results} holds more than results. Give the store a folder of its own.")
+
+    arms: dict[str, Arm] = {}
+    for job, variant in zip(jobs, variants, strict=True):
+        driven = job.settings.driver == "model"
+        model = _model_label(job.settings, jobs) if driven else None
+        arm = Arm(subjects[variant.fingerprint], job.settings, model, job.settings.client.label if driven else None)
+        arms.setdefault(json.dumps(arm.key), arm)
+    study = settings.study or f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+    plan = Plan(
+        settings,
+        root,
+        study,
+        [*subjects.values()],
+        [*arms.values()],
+        workload.tasks,
+        workload.repeats,
+        workload.recordings,
+    )
+    if plan.size > MAX_TRIALS:
+        raise EvalkitError(f"The sweep has {plan.size:,} trials, past the limit of {MAX_TRIALS:,}. Lower repeats.")
+    return plan
+
+
+def make_subjects(jobs: list["Job"], variants: list[Variant], privacy: Privacy) -> dict[str, Subject]:
+    """The distinct variants, by fingerprint."""
+    subjects: dict[str, Subject] = {}
+    for job, variant in zip(jobs, variants, strict=True):
+        if variant.fingerprint not in subjects:
+            taken = any(other.label == variant.name for other in subjects.values())
+            label = variant.revision_label if taken else variant.name
+            subjects[variant.fingerprint] = Subject(variant, server_for(variant, privacy), job.settings, label)
+    return subjects
+
+
+def _model_label(settings: Settings, jobs: list["Job"]) -> str:
+    """The model's name, and whatever tells it from the sweep's other models of that name."""
+    assert settings.model
+    own = settings.model.parts()
+    namesakes = [model.parts() for job in jobs if (model := job.settings.model) and model.name == settings.model.name]
+    varied = [
+        f"{key.removeprefix('settings.')}={own[key]}" for key in own if any(o.get(key) != own[key] for o in namesakes)
+    ]
+    return " ".join([settings.model.name, *varied])

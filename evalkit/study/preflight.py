@@ -1,0 +1,70 @@
+"""Before the first trial: see what each variant advertises, and prove that its sandbox works."""
+
+import os
+import tempfile
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from evalkit.errors import EvalkitError
+from evalkit.servers.base import ServerFault
+from evalkit.servers.console.probe import probe
+from evalkit.servers.console.server import ConsoleServer
+from evalkit.servers.session import open_session
+from evalkit.servers.workspace import new_workspace
+from evalkit.study.plan import Plan, Subject
+from evalkit.variants.presentation import compact
+
+
+async def observe(subjects: Sequence[Subject]) -> None:
+    """Fill in each subject's presentation. This takes a handshake, and runs no cell."""
+    await _together(partial(_observe, subject) for subject in subjects)
+
+
+async def prove_isolation(plan: Plan) -> None:
+    # Variants that differ in `tool` alone run under the same rules.
+    distinct = {
+        compact([subject.variant.server_name, subject.variant.languages]): subject
+        for subject in plan.subjects
+        if isinstance(subject.server, ConsoleServer)
+    }
+    answers = [path.resolve() for path in plan.tasks[0].private_paths() if path.is_file()][:1]
+    with ExitStack() as stack:
+        if distinct and os.access(plan.root, os.W_OK):
+            planted = stack.enter_context(tempfile.NamedTemporaryFile(dir=plan.root, prefix=".planted-"))
+            answers.append(Path(planted.name))
+        await _together(partial(_probe, subject, answers) for subject in distinct.values())
+
+
+async def _observe(subject: Subject) -> None:
+    try:
+        with new_workspace() as workspace:
+            async with open_session(subject.server, subject.variant, workspace, subject.settings.limits) as session:
+                subject.advertised, subject.presentation = session.overlay.advertised, session.presentation
+                subject.version = session.version
+    except ServerFault as fault:
+        raise EvalkitError(f"Variant {subject.label}: the server does not start. {fault}") from fault
+
+
+async def _probe(subject: Subject, answers: list[Path]) -> None:
+    assert isinstance(subject.server, ConsoleServer)
+    await probe(subject.server, subject.variant, subject.settings.limits, answers)
+
+
+async def _together(checks: Iterable[Callable[[], Awaitable[None]]]) -> None:
+    """A few at a time. The first failure stops the rest, and is the one message."""
+    few = anyio.Semaphore(min(os.cpu_count() or 1, 8))
+
+    async def run(check: Callable[[], Awaitable[None]]) -> None:
+        async with few:
+            await check()
+
+    try:
+        async with anyio.create_task_group() as group:
+            for check in checks:
+                group.start_soon(run, check)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

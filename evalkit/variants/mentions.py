@@ -1,0 +1,19 @@
+"""Whether prose refers to a parameter or a language."""
+
+import re
+from collections.abc import Iterable
+
+_LANGUAGE_WORDS = {"r": r"\bR\b(?![&-])|`r`", "python": r"(?i)(?<![.\w])python\b", "sql": r"(?i)\bsql\b"}
+
+
+def mentions(text: str, parameters: Iterable[str], languages: Iterable[str] = ()) -> list[str]:
+    found = [path for path in parameters if re.search(_pattern(path), text)]
+    return found + [name for name in languages if name not in found and re.search(_LANGUAGE_WORDS[name], text)]
+
+
+def _pattern(path: str) -> str:
+    word = re.escape(path)
+    if not path.isalpha():  # `timeout_ms` and `requirements.python` are no English words
+        return rf"(?<!\w){word}(?!\w)"
+    # `control` is one, so it counts only where it is set as code or called a parameter.
+    return rf"""[`'"]{word}[`'".=]|(?<![\w.]){word}(=|\.\w| (parameter|argument|field)\b)"""
