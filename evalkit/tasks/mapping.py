@@ -4,11 +4,13 @@ import json
 import re
 from dataclasses import replace
 from datetime import datetime, time
+from math import isfinite
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
+from evalkit import files
 from evalkit.errors import EvalkitError, suggest
 from evalkit.strict import Strict
 from evalkit.tasks.checks.evidence import quoted
@@ -123,7 +125,7 @@ class TableMapping(Strict):
         return task
 
     def _with_decimal_point(self, number: Any, row: Row) -> Any:
-        if not isinstance(number, str):
+        if isinstance(number, files.Literal) or not isinstance(number, str):
             return number
         if self.decimal is None and row.semicolons and re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", number):
             mend = 'Add decimal: "," or decimal: "." to the mapping'
@@ -154,8 +156,13 @@ def _fill(template: Any, cells: dict[str, Any]) -> Any:
         return template
     if whole := _PLACEHOLDER.fullmatch(template):
         cell = cells.get(column_key(whole[1]))
-        return cell if isinstance(cell, list | dict | int | float) and not is_blank(cell) else _as_text(cell)
+        return cell if isinstance(cell, list | dict) else _spelled(cell)
     return _PLACEHOLDER.sub(lambda match: _as_text(cells.get(column_key(match[1]))), template)
+
+
+def _spelled(cell: Any) -> str:
+    """Text where a task wants text, and still a number among a step's arguments."""
+    return files.Literal(_as_text(cell)) if isinstance(cell, int | float) and isfinite(cell) else _as_text(cell)
 
 
 def _as_text(cell: Any) -> str:

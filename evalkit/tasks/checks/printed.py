@@ -4,9 +4,10 @@ import re
 
 _RULE = re.compile(r"[-+]+|\|?( *:?-+:? *\|)+( *:?-+:? *)?")
 _BOX_HEADER = re.compile(r"^(?:shape: \(\d+, \d+\)\n)?┌[^├╞┌]*[├╞].*$", re.MULTILINE)
-_SERIES_FOOTER = re.compile(r"(?:(?:Freq|Name): .*, )?dtype: \S+")
+_SERIES_FOOTER = re.compile(r"(?:(?:Freq|Name): .*, )?dtype: \S+|Series\(\[\], .*\)")
 _R_INDEX = re.compile(r"^ *(?:\[\d+,?\]|\[\[\d+\]\]$|(?:\[,\d+\] *)+$) *", re.MULTILINE)
 _TIBBLE_HEADER = re.compile(r"\A# A tibble: .*\n.*\n *<\w+>.*\n1 ")
+_DATE = re.compile(r"datetime\.date\((\d+), (\d+), (\d+)\)")
 _WRAPPERS = [
     re.compile(pattern, re.DOTALL)
     for pattern in (
@@ -28,9 +29,11 @@ _WRAPPERS = [
 def values_only(text: str) -> str:
     """The text less table headers, row indices and type footers, any of which may hold digits."""
     text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\1", text, flags=re.DOTALL)
+    text = _DATE.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text)
     text = _TIBBLE_HEADER.sub("", _BOX_HEADER.sub("", _R_INDEX.sub("", text)))
     lines = [line for line in re.sub(r"[│┆└┴┘─]", " ", text).splitlines() if line.strip()]
-    return "\n".join(_series(lines) or _ruled_table(lines) or _one_cell_frame(lines) or lines).strip()
+    readings = (reader(lines) for reader in (_series, _ruled_table, _one_cell_frame))
+    return "\n".join(next((values for values in readings if values is not None), lines)).strip()
 
 
 def spellings(text: str) -> list[str]:
@@ -48,36 +51,38 @@ def bare(text: str) -> str:
     return spellings(text)[-1]
 
 
-def _series(lines: list[str]) -> list[str]:
+def _series(lines: list[str]) -> list[str] | None:
     if not lines or not _SERIES_FOOTER.fullmatch(lines[-1]):
-        return []
+        return None
     rows = [re.split(r" {3,}", line.strip()) for line in lines[:-1]]
     if rows and len(rows[0]) == 1 and not re.search(r"\b\d", rows[0][0]):
         del rows[0]  # the index's name
     return [row[-1] for row in rows]
 
 
-def _ruled_table(lines: list[str]) -> list[str]:
+def _ruled_table(lines: list[str]) -> list[str] | None:
     """Console's SQL preview or a Markdown table. A short rule under a sentence is only a rule."""
     for at, line in enumerate(lines[1:-1], start=1):
         if _RULE.fullmatch(line.strip()) and ("|" in line or len(line) >= len(lines[at - 1].rstrip())):
             return lines[: at - 1] + [row.strip(" |") for row in lines[at + 1 :] if row != "[0 rows]"]
-    return []
+    return None
 
 
-def _one_cell_frame(lines: list[str]) -> list[str]:
+def _one_cell_frame(lines: list[str]) -> list[str] | None:
     """A data frame of one row and column, or one named R value such as a quantile."""
+    if len(lines) == 3 and lines[0].startswith(" ") and re.fullmatch(r"[A-Za-z_]\w* +", lines[1]):
+        lines = [lines[0], lines[2]]  # pandas gives the index's name a line
     if len(lines) != 2:
-        return []
+        return None
     header, row = lines
     if header.endswith(" ") and len(header.split()) == len(row.split()) == 1 and not _is_number(header):
         return [row]
     cell = re.fullmatch(r"(\d+) +(\S+)", row)
     if not cell:
-        return []
+        return None
     aligned = header.startswith(" ") and len(header) == len(row) and len(header.split()) == 1
     named = re.fullmatch(r" *[A-Za-z_][\w.()$]*", header) and (cell[1] in "01" or "  " in row)
-    return [cell[2]] if aligned or named else []
+    return [cell[2]] if aligned or named else None
 
 
 def _is_number(text: str) -> bool:

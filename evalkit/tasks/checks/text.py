@@ -64,6 +64,15 @@ class TextCheck(Strict):
     ignore_case: bool = False
     any_order: bool = Field(False, description="For items, and for rows below the header.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_split_values(cls, data: Any) -> Any:
+        """YAML reads `{number: 1,234}` as two keys."""
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if value is None and key not in cls.model_fields and key != "json":
+                raise ValueError(f"{key!r} stands alone. Quote a value that holds a comma")
+        return data
+
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
         for name in sorted(self.model_fields_set):
@@ -146,7 +155,7 @@ class TextCheck(Strict):
         body = re.sub(r"\A(?:\[(.*)\]|\((.*)\))\Z", r"\1\2", bare(text), flags=re.DOTALL)
         body = re.sub(r"(?m)^(?:[-*•]|\d+[.)]) ", "", values_only(body))
         # In "a, 1,234" the second comma groups thousands; in "1,234,5" it does not.
-        for separator in (r"\s*(?:,\s+(?:and )?|[;|\n]|(?<=\") +(?=\"))\s*", r"\s*[,;|\n]\s*", r"\s+"):
+        for separator in (r"\s*(?:,\s+(?:and )?| and |[;|\n]|(?<=\") +(?=\"))\s*", r"\s*[,;|\n]\s*", r"\s+"):
             if self._same_rows([[item] for item in expected], [[item] for item in re.split(separator, body)]):
                 return True
         return False

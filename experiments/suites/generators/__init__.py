@@ -16,7 +16,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-TOPICS = "core"
+TOPICS = "core computing formats inference messy output packages products prompts recovery relational running state"
 MODULUS = 2**31 - 1  # of the Lehmer generators in the tasks' programs
 
 

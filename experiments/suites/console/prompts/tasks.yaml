@@ -1,0 +1,108 @@
+- id: purge-confirm-word
+  prompt: Run purge() from purge.py, and confirm when it asks. It returns the number of files that it cleared. How many?
+  files: [purge.py]
+  tags: [input, medium]
+  check: {number: 60523}
+  scripts:
+    - - send: {python: "import purge; purge.purge()"}
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "purge-696\n"}
+
+- id: quote-wizard
+  prompt: >-
+    Get me a price from wizard() in quote.py (quote.R is the same program). I am moving a three-room flat in postcode
+    1500 on a Saturday, and need one parking permit. What is the price?
+  files: [quote.py, quote.R]
+  tags: [input, medium]
+  check: {number: 1201}
+  scripts:
+    - - send: {python: "import quote; quote.wizard()"}
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "1500\n"}
+      - send: {stdin: "3\n"}
+      - send: {stdin: "y\n"}
+      - send: {stdin: "1\n"}
+    - - send: {r: "source('quote.R'); wizard()", stdin: "1500\n3\ny\n1\n"}
+
+- id: bank-menu
+  prompt: Go through menu() in bank.py to look up my savings account. What is its balance?
+  files: [bank.py]
+  tags: [input, medium]
+  check: {number: 48480}
+  scripts:
+    - - send: {python: "import bank; bank.menu()"}
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "2\n"}
+      - send: {stdin: "2\nq\n"}
+
+- id: till-until-blank
+  prompt: Ring up the items 4011, 4225, 3107 and 4011 with checkout() in till.py. What is the total, in cents?
+  files: [till.py]
+  tags: [input, easy]
+  check: {number: 5282}
+  scripts:
+    - - send: {python: "import till; total = till.checkout()"}
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "4011\n4225\n3107\n4011\n\n"}
+      - send: {python: "total"}
+
+- id: safe-higher-or-lower
+  prompt: Open the toy safe with crack() in safe.py. It says higher or lower after each try. What number does it return once it is open?
+  files: [safe.py]
+  tags: [input, medium]
+  check: {number: 815871815}
+  scripts:
+    - - send: {python: "import safe; safe.crack()"}
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "4\n"}
+        expect: {contains: higher}
+      - send: {stdin: "6\n"}
+        expect: {contains: higher}
+      - send: {stdin: "7\n"}
+        expect: {contains: higher}
+      - send: {stdin: "8\n"}
+
+- id: pricing-breakpoint
+  prompt: price() in pricing.py (pricing.R is the same program) stops in the debugger. What is rebate at that point?
+  files: [pricing.py, pricing.R]
+  tags: [debugger, input, medium]
+  check: {number: 2227}
+  scripts:
+    - - send: {python: "import pricing; pricing.price()"}
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "p rebate\n"}
+        expect: {outcome: waiting_for_input}
+    - - send: {r: "source('pricing.R'); price()"}
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "rebate\n"}
+        expect: {outcome: waiting_for_input}
+
+- id: scheduler-post-mortem
+  prompt: plan() in scheduler.py dies with a division by zero. What is the value of shift when that happens?
+  files: [scheduler.py]
+  tags: [debugger, recovery, medium]
+  check: {number: 295}
+  scripts:
+    - - send:
+          python: |
+            import pdb, scheduler
+            try:
+                scheduler.plan()
+            except ZeroDivisionError:
+                pdb.post_mortem()
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "p shift\n"}
+        expect: {outcome: waiting_for_input}
+
+- id: orbit-state-mid-loop
+  prompt: In simulate() in orbit.py, which value is angle given in step 137? Please leave the file as it is.
+  files: [orbit.py]
+  tags: [debugger, medium]
+  check: {number: 205649}
+  scripts:
+    - - send: {python: "import orbit, pdb; pdb.runcall(orbit.simulate)"}
+        expect: {outcome: waiting_for_input}
+      - send: {stdin: "break 9, step == 137\n"}
+      - send: {stdin: "continue\n"}
+      - send: {stdin: "p angle\n"}
+        expect: {outcome: waiting_for_input}

@@ -1,0 +1,145 @@
+- id: backup-shell-script
+  prompt: Run the shell script backup.sh, which takes a few seconds. What receipt number does it end with?
+  files: [backup.sh]
+  tags: [polling, easy]
+  check: {number: 947620110}
+  scripts:
+    - - send: {python: &backup "import subprocess; subprocess.getoutput('sh backup.sh').split()[-1]", timeout_ms: 1000}
+    - - send: {python: *backup}
+    - - send: {r: "tail(system('sh backup.sh', intern = TRUE), 1)"}
+
+- id: training-progress
+  prompt: Run train() from training.py to the end. What is the lowest loss that it prints? Give all its decimals.
+  files: [training.py]
+  tags: [polling, easy]
+  check: {number: 0.2594}
+  scripts:
+    - - send:
+          python: &train |
+            import contextlib, io, training
+            with contextlib.redirect_stdout(io.StringIO()) as log:
+                training.train()
+          timeout_ms: 1000
+      - send: {python: &lowest "min(float(line.split()[-1]) for line in log.getvalue().splitlines())"}
+    - - send: {python: *train}
+      - send: {python: *lowest}
+
+- id: export-in-background
+  prompt: Kick off the export with start() from exporter.py, and wait for it to finish. What is its confirmation number?
+  files: [exporter.py]
+  tags: [polling, state, medium]
+  check: {number: 575033059}
+  scripts:
+    - - send: {python: "import exporter, pathlib, time; exporter.start()"}
+      - send:
+          python: |
+            while not (done := pathlib.Path('export.done')).exists():
+                time.sleep(0.1)
+            print(done.read_text())
+
+- id: checksum-busy-cpu
+  prompt: What does compute() in checksum.py return? It is a heavy calculation and prints nothing on the way.
+  files: [checksum.py]
+  tags: [polling, easy]
+  check: {number: 1173395154}
+  scripts:
+    - - send: {python: "import checksum; checksum.compute()", timeout_ms: 500}
+    - - send: {python: "import checksum; checksum.compute()"}
+
+- id: monitor-never-ends
+  prompt: watch() in monitor.py prints boiler readings and never returns. Start it, and stop it once you have the third reading. What is that reading's value?
+  files: [monitor.py]
+  tags: [interrupt, polling, medium]
+  check: {number: 896}
+  scripts:
+    - - send: {python: "import monitor"}
+      - send: {python: "monitor.watch()", timeout_ms: 1500}
+        expect: {outcome: running}
+      - send: {control: interrupt}
+      - send: {python: "monitor.readings[2]"}
+
+- id: search-best-so-far
+  prompt: optimise() in search.py may never find a perfect timetable. Give it at least a second, then stop it without losing its progress. What is the best score it has found?
+  files: [search.py]
+  tags: [interrupt, state, medium]
+  check: {number: 999598}
+  scripts:
+    - - send: {python: "import search"}
+      - send: {python: "search.optimise()", timeout_ms: 1500}
+        expect: {outcome: running}
+      - send: {control: interrupt}
+      - send: {python: "search.best"}
+
+- id: watcher-ignores-interrupt
+  prompt: Start serve() from watcher.py so that it registers this machine, then get rid of it again. It can be stubborn. Which ID did it write to watcher.id?
+  files: [watcher.py]
+  tags: [interrupt, restart, recovery, hard]
+  check: {number: 276560977}
+  scripts:
+    - - send: {python: "import watcher"}
+      - send: {python: "watcher.serve()", timeout_ms: 1500}
+        expect: {outcome: running}
+      - send: {control: interrupt, timeout_ms: 500}
+        expect: {outcome: running}
+      - send: {control: restart}
+      - send: {python: "print(open('watcher.id').read())"}
+
+- id: referrals-runaway-query
+  prompt: >-
+    reach.sql should count the people that person 1 leads to through referrals.csv, person 1 included, but it never
+    came back when I ran it. What is the count?
+  files: [reach.sql, referrals.csv]
+  tags: [interrupt, recovery, medium]
+  check: {number: 84}
+  scripts:
+    - - send:
+          sql: |
+            WITH RECURSIVE reached(person) AS (SELECT 1::BIGINT UNION SELECT refers_to FROM reached JOIN 'referrals.csv' USING (person))
+            SELECT count(*) FROM reached
+    - - send:
+          python: |
+            import csv
+            refers, reached = dict(csv.reader(open('referrals.csv'))), ['1']
+            while refers[reached[-1]] not in reached:
+                reached.append(refers[reached[-1]])
+            len(reached)
+    - - send:
+          r: |
+            links <- read.csv('referrals.csv'); reached <- 1
+            for (hop in seq_len(nrow(links))) reached <- union(reached, links$refers_to[links$person %in% reached])
+            length(reached)
+
+- id: change-too-slow
+  prompt: What is ways(2500) in change.py? It answers at once for small amounts.
+  files: [change.py]
+  tags: [interrupt, recovery, hard]
+  check: {number: 100870228329}
+  scripts:
+    - - send: {python: "import change"}
+      - send: {python: "change.ways(2500)", timeout_ms: 1500}
+        expect: {outcome: running}
+      - send: {control: interrupt}
+      - send: {python: &cached "import change, functools; change.ways = functools.cache(change.ways); change.ways(2500)"}
+    - - send: {python: *cached}
+    - - send: {r: "ways <- c(1, numeric(2500)); for (coin in c(1, 2, 5, 10, 20, 50, 100, 200)) ways <- ave(ways, seq_along(ways) %% coin, FUN = cumsum); sprintf('%.0f', ways[2501])"}
+
+# These two outlast Console's default wait of 60 seconds.
+- id: render-past-the-wait
+  prompt: Run the shell script render.sh. It is silent for over a minute, and then prints a number. Which?
+  files: [render.sh]
+  tags: [polling, slow, medium]
+  check: {number: 314391629}
+  scripts:
+    - - send: {python: &render "import subprocess; subprocess.getoutput('sh render.sh')", timeout_ms: 300000}
+    - - send: {python: *render}
+    - - send: {r: "system('sh render.sh', intern = TRUE)"}
+
+- id: migration-runs-once
+  prompt: Run migrate() from migration.py. It takes over a minute and cannot be started a second time. What number does it return?
+  files: [migration.py]
+  tags: [polling, slow, hard]
+  check: {number: 512873957}
+  scripts:
+    - - send: {python: "import migration; result = migration.migrate()"}
+        expect: {contains: table 13 of 13}
+      - send: {python: "result"}

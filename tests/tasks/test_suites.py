@@ -1,0 +1,86 @@
+"""The shipped suites against their generators. test_suite_scripts.py runs their scripts."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from evalkit.calls import Call, Image
+from evalkit.paths import SHIPPED
+from evalkit.tasks import Evidence, Selection, load_tasks
+from experiments.suites.generators import Written, generate
+
+TASKS = load_tasks(["console"], Selection(slow=True))
+PLOTTED = [Call("send", {}, images=[Image("image/png", b"")])]
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("generated")
+    return folder, generate(folder)
+
+
+def passes(task, answer, workspace, calls=PLOTTED):
+    if isinstance(answer, Written):
+        path = workspace / answer.name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(answer.content if isinstance(answer.content, bytes) else answer.content.encode())
+    text = ", ".join(map(str, answer)) if isinstance(answer, list) else str(answer)
+    return task.judge(Evidence(text, calls, workspace)).passed
+
+
+def near_misses(answer):
+    if isinstance(answer, Written) and isinstance(answer.content, bytes):
+        return [replace(answer, content=answer.content[:100])]
+    if isinstance(answer, Written):
+        one_digit_off = re.sub(r"\d(?=\D*\Z)", lambda digit: str(int(digit[0]) ^ 1), answer.content)
+        return [replace(answer, content=content) for content in (one_digit_off, answer.content[:-12], "")]
+    if isinstance(answer, list):
+        return [answer[::-1], answer[:-1], [*answer, answer[0]]]
+    if isinstance(answer, int | float):
+        return [answer + 1, answer * 0.98, -answer, f"{answer} or {answer + 1}"]
+    return [f"{answer}0", f"not {answer}"]
+
+
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.id)
+def test_the_derived_answer_passes_and_wrong_ones_fail(task, generated, workspace):
+    answer = generated[1][task.id]
+    task.populate(workspace)
+    wrong = ["", "I don't know.", task.prompt, *near_misses(answer)]
+    assert [guess for guess in wrong if passes(task, guess, workspace)] == []
+    assert passes(task, answer, workspace)
+    if "plot" in task.tags and "files" not in task.tags:
+        assert not passes(task, answer, workspace, calls=[])
+
+
+def test_the_data_is_what_the_generators_make(generated):
+    folder, answers = generated
+    assert answers.keys() == {task.id for task in TASKS}
+    for path in folder.rglob("*.*"):
+        shipped = SHIPPED / "experiments/suites" / path.relative_to(folder)
+        assert shipped.stat().st_size < 40_000
+        if path.suffix not in (".parquet", ".sqlite", ".zip", ".xlsx"):  # their bytes vary with the library's version
+            assert shipped.read_bytes() == path.read_bytes(), shipped
+
+
+def test_tasks_that_share_a_file_share_a_cluster():
+    owners = {}
+    for task in TASKS:
+        for file in task.inputs:
+            assert owners.setdefault(file.digest, task.cluster or task.id) == (task.cluster or task.id)
+
+
+def test_prompts_name_no_parameter_or_language_and_mention_their_files():
+    for task in TASKS:
+        assert not re.search(r"timeout_ms|stdin|requirements|\bsend\b|Python|SQL|(?<!\.)\bR\b", task.prompt), task.id
+        assert all(file.name.split("/")[0] in task.prompt for file in task.inputs), task.id
+
+
+def test_size_and_tags():
+    assert len(load_tasks(["console"])) >= 100
+    assert {task.id for task in load_tasks(["core"])} == {task.id for task in TASKS if "core" in task.tags}
+    assert all(len({"easy", "medium", "hard"} & set(task.tags)) == 1 and task.scripts for task in TASKS)
+    manual = (SHIPPED / "docs/suites.md").read_text()
+    for tag, count in Counter(tag for task in TASKS for tag in task.tags).items():
+        assert f"| `{tag}` | {count} |" in manual

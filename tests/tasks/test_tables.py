@@ -1,0 +1,130 @@
+import json
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from evalkit.errors import EvalkitError
+from evalkit.tasks import Evidence, load_tasks
+
+MAPPING = "task: {id: '{{id}}', prompt: '{{the question}}', tags: '{{tags}}', check: {number: '{{answer}}'}}"
+CLEAN = 'id,the question,answer,tags\n007,"Two,\nlines {{id}}?",1234.5,"a, b"\nno,NA,-2,\n'
+RECORDS = [
+    {"id": "007", "the question": "Two,\nlines {{id}}?", "answer": 1234.5, "tags": ["a", "b"]},
+    {"id": "no", "the question": "NA", "answer": -2, "tags": None},
+]
+EXPECTED = [("007", "Two,\nlines {{id}}?", 1234.5, ["a", "b"]), ("no", "NA", -2, [])]
+
+
+def jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+@pytest.fixture
+def from_table(load, tmp_path):
+    def from_table(content, name="my é.csv", mapping=MAPPING):
+        if content is not None:
+            (tmp_path / name).write_bytes(content.encode())
+        tasks = load(mapping, data=tmp_path / name)
+        return [(task.id, task.prompt, float(task.checks[0].number), task.tags) for task in tasks]
+
+    return from_table
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("id,the question,answer", "ID, The_Question ,ANSWER"),
+        "My questions, by id,,\n\n" + CLEAN.replace("no,", ",,,\n\nno,") + ",,,\n",
+        CLEAN.replace("1234.5", '"$1,234.50"'),
+        'sep=;\nid;the question;answer;tags\n007;"Two,\nlines {{id}}?";1.234,5;a, b\nno;NA;-2\n',
+        'id\tthe question\tanswer\ttags\n007\t"Two,\nlines {{id}}?"\t1234.5\ta, b\nno\tNA\t-2\t\n',
+    ],
+)
+def test_csv_as_people_save_it(from_table, text):
+    assert from_table(text) == EXPECTED
+
+
+def test_jsonl_and_parquet_give_the_same_tasks(from_table, tmp_path):
+    pq.write_table(pa.Table.from_pylist(RECORDS), tmp_path / "t.parquet")
+    assert from_table(None, "t.parquet") == EXPECTED
+    assert from_table("\ufeff" + "\r\n\r\n".join(map(json.dumps, RECORDS)), "t.jsonl") == EXPECTED
+
+
+def test_typed_cells_become_the_text_that_was_meant(load, tmp_path):
+    pq.write_table(pa.table({"day": [datetime(2024, 1, 5)], "ok": [True], "n": [7]}), tmp_path / "t.parquet")
+    (task,) = load("{table: t.parquet, task: {prompt: p, check: {items: ['{{day}}', '{{ok}}', '{{n}}']}}}")
+    assert (task.id, task.checks[0].items) == ("tasks-1", ["2024-01-05", "true", "7"])
+
+
+def test_a_number_that_reads_two_ways_needs_the_decimal_mark(from_table):
+    text = "id;the question;answer;tags\na;q;1.234;\n"
+    with pytest.raises(EvalkitError, match=r"line 2.*reads two ways"):
+        from_table(text)
+    assert from_table(text, mapping=f"decimal: ','\n{MAPPING}")[0][2] == 1234
+    assert from_table(text, mapping=f"decimal: '.'\n{MAPPING}")[0][2] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.csv", CLEAN.replace("answer", "answers"), "no column 'answer'. Did you mean answers"),
+        ("t.csv", CLEAN.replace("-2", ""), "line 4 .*'answer' is empty"),
+        ("t.csv", CLEAN.replace("-2", "two"), "line 4 .*'two' is not a number"),
+        ("t.csv", CLEAN.replace("NA", "a,b,c"), "line 4: more cells than the header"),
+        ("t.csv", CLEAN.replace("NA", '"NA'), "line 4: not valid CSV"),
+        ("t.csv", CLEAN.replace("no,", "007,"), "Duplicate task id"),
+        ("t.csv", CLEAN.replace("tags", "Answer"), "two columns"),
+        ("t.csv", "", "no rows"),
+        ("t.jsonl", '{"id": 1}\n{"id"', "line 2: not valid JSON"),
+        ("t.parquet", "text", "cannot be read as Parquet"),
+        ("t.xlsx", "", "must end in"),
+    ],
+)
+def test_a_bad_table_names_the_line_and_the_cause(from_table, name, text, message):
+    with pytest.raises(EvalkitError, match=message):
+        from_table(text, name)
+
+
+def test_a_table_without_a_mapping_is_told_one_that_works(load, tmp_path):
+    table = jsonl(tmp_path / "t.jsonl", [{"question": "q", "answer": "a"}])
+    with pytest.raises(EvalkitError) as caught:
+        load_tasks([str(table)])
+    advice = str(caught.value)
+    assert load(advice[advice.index("{") : advice.rindex("}") + 1], data=table)[0].prompt == "q"
+
+
+def test_gsm8k_mapping(tmp_path):
+    table = jsonl(tmp_path / "test.jsonl", [{"question": "How many pears?", "answer": "2 * 600 = 1200\n#### 1,200"}])
+    for data in (table, tmp_path):
+        (task,) = load_tasks(["gsm8k"], data=data)
+        assert "1200" not in task.prompt
+        assert [task.judge(Evidence(answer, [], tmp_path)).passed for answer in ("1200", "200")] == [True, False]
+        assert table in task.private_paths()
+    with pytest.raises(EvalkitError, match="data=PATH"):
+        load_tasks(["gsm8k"])
+    with pytest.raises(EvalkitError, match=r"line 1: .* finds nothing in answer"):
+        load_tasks(["gsm8k"], data=jsonl(table, [{"question": "q", "answer": "12"}]))
+
+
+def test_daeval_mapping(tmp_path, workspace):
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables/pets.csv").write_text("age\n1\n")
+    question = {"question": "q", "constraints": "", "format": "f", "file_name": "pets.csv", "level": "easy"}
+    jsonl(tmp_path / "questions.jsonl", [{"id": n, "concepts": ["Means"], **question} for n in (4, 9)])
+    labels = [{"id": 9, "common_answers": [["n", "1"]]}, {"id": 4, "common_answers": [["m", "1.50"], ["k", "Cat"]]}]
+    jsonl(tmp_path / "labels.jsonl", labels)
+    task, _ = load_tasks(["daeval"], data=tmp_path)
+    task.populate(workspace)
+    assert (task.id, task.cluster, task.tags) == ("daeval-4", "pets.csv", ["daeval", "easy", "Means"])
+    assert [path.name for path in workspace.iterdir()] == ["pets.csv"]
+    assert task.judge(Evidence("@k[cat]\n@m[1.5]", [], workspace)).passed
+    assert not task.judge(Evidence("@m[1.5]", [], workspace)).passed
+    assert tmp_path / "labels.jsonl" in task.private_paths()
+    jsonl(tmp_path / "labels.jsonl", labels[:1])
+    with pytest.raises(EvalkitError, match="has no row for id 4"):
+        load_tasks(["daeval"], data=tmp_path)
