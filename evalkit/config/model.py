@@ -24,6 +24,7 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Request fields that carry the presentation or the conversation, and so are not the user's to set.
 _OURS = {"model", "messages", "input", "system", "instructions", "tools", "functions", "stream", "background"}
 _OURS |= {"previous_response_id", "conversation"}
+_SAMPLING = {"temperature", "top_p", "seed", "max_tokens", "max_output_tokens", "thinking", "reasoning"}
 _SECRET = {"api_key", "auth_token", "authorization", "headers", "extra_headers"}
 
 
@@ -58,6 +59,13 @@ class ModelSettings(Strict):
     retries: NonNegativeInt = 6
     timeout: PositiveFloat = 240
 
+    @model_validator(mode="before")
+    @classmethod
+    def _points_to_settings(cls, data: Any) -> Any:
+        for key in _SAMPLING.intersection(data if isinstance(data, dict) else ()):
+            raise ValueError(f"{key} is a field of the request; write model.settings.{key}")
+        return data
+
     @field_validator("name", mode="before")
     @classmethod
     def _unset_name(cls, name: object) -> object:
@@ -79,6 +87,10 @@ class ModelSettings(Strict):
                 raise ValueError(f"evalkit sets {key!r} itself; remove it")
             if key.lower() in _SECRET:
                 raise ValueError(f"{key!r} would be stored with the results; name a variable in model.api_key_env")
+        try:
+            json.dumps(settings, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("values are sent as JSON, and numbers must be finite") from None
         return {key: value for key, value in settings.items() if value is not None}
 
     @model_validator(mode="after")

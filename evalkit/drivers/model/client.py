@@ -45,7 +45,6 @@ class Client:
     async def call(self, call: ToolCall, offered: list[str], trial: Trial) -> ToolResult:
         """Carry out one call. `offered` names the tools that the model could see when it wrote it."""
         session, usage = trial.session, trial.usage
-        unknown = f"Unknown tool {call.name!r}. The tools that can be called are: {', '.join(offered) or 'none'}."
         if call.name in self._decoys and call.name in offered:
             usage.decoy_calls = (usage.decoy_calls or 0) + 1
             return ToolResult(call, decoys.REPLY, is_error=True)
@@ -59,11 +58,11 @@ class Client:
                 return ToolResult(call, self._load(query))
             made = session.refuse(call.name, call.arguments, "`query` is required, and must be a string.")
         elif call.name not in offered and call.name in self._real | self._decoys:
-            made = session.refuse(call.name, call.arguments, unknown)
+            made = session.refuse(
+                call.name, call.arguments, f"{call.name} is not loaded. Find it with {SEARCH['name']} first."
+            )
         else:
             made = await session.call(call.name, call.arguments)
-            if call.name not in offered:  # the session's own words would give away which tools are real
-                made.output = made.printed = unknown
         return _result(call, made, step=len(session.calls))
 
     def _load(self, query: str) -> str:

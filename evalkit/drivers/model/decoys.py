@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from evalkit.errors import EvalkitError, explain
+from evalkit.files import read_yaml
 from evalkit.variants.presentation import Json
 
 REPLY = "This tool is not available for this task."
@@ -29,11 +30,11 @@ class _Decoy(BaseModel):
 
 
 def load_decoys(choice: int | str) -> list[Json]:
-    """The first `choice` shipped decoys, or those in the JSON file at `choice`."""
+    """The first `choice` shipped decoys, or those in the JSON or YAML file at `choice`."""
     if isinstance(choice, str):
         return _read(Path(choice).expanduser())
     if choice > len(_SHIPPED):
-        raise EvalkitError(f"client.decoys: only {len(_SHIPPED)} are shipped. For more, name a JSON file of your own.")
+        raise EvalkitError(f"client.decoys: only {len(_SHIPPED)} are shipped. For more, name a file of your own.")
     return [text_tool(name, *texts) for name, texts in _SHIPPED.items()][:choice]
 
 
@@ -45,11 +46,9 @@ def text_tool(name: str, description: str, parameter: str, meaning: str) -> Json
 
 
 def _read(path: Path) -> list[Json]:
-    mend = "Give a number, or a JSON list of tools, each with name, description and inputSchema."
     try:
-        tools = TypeAdapter(list[_Decoy]).validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
-    except OSError as error:
-        raise EvalkitError(f"client.decoys: {path}: {error.strerror}. {mend}") from None
+        tools = TypeAdapter(list[_Decoy]).validate_python(read_yaml(path))
     except ValidationError as error:
+        mend = "It must be a list of tools, each with name, description and inputSchema."
         raise EvalkitError(f"client.decoys: {path}: {explain(error)}. {mend}") from None
     return [tool.model_dump(exclude_unset=True) for tool in tools]
