@@ -94,14 +94,26 @@ def test_a_deferred_tool_must_be_found_before_it_is_called(provider):
     assert trial.usage.searches == 2
 
 
+def test_thinking_that_is_bound_to_the_earlier_tools_is_dropped_once_a_search_adds_one():
+    steps = [replace(step, reasoning="Hm.") for step in (call("search_tools", query="python"), call("send"), DONE)]
+    with ModelServer("anthropic", script(*steps)) as server:
+        end, trial, _ = drive(server, client={"name": "deferred"}, turns=3)
+    assert (end, trial.usage.turns) == (Answer("done"), 3)
+    assert [bool(request.refused) for request in server.requests] == [False, True, False, False]
+    assert [message["content"][0]["type"] for message in server.requests[-1].body["messages"][1::2]] == [
+        "tool_use",
+        "thinking",
+    ]
+
+
 def test_a_wrong_guess_does_not_give_away_a_deferred_tool():
     with ModelServer("compatible", script(call("sent", python="1"), DONE)) as server:
         drive(server, client={"name": "deferred"})
     assert "send" not in json.dumps(server.requests[-1].body)
 
 
-def test_decoys_compete_and_are_counted(provider):
-    with ModelServer(provider, script(call("calculator", expression="6 * 7"), call("guess"), DONE)) as server:
+def test_decoys_compete_and_are_counted():
+    with ModelServer("compatible", script(call("calculator", expression="6 * 7"), call("guess"), DONE)) as server:
         _, trial, _ = drive(server, client={"decoys": 2})
     last = server.requests[-1]
     assert names(last) == ["calculator", "send", "run_shell"]

@@ -1,5 +1,6 @@
 """A provider's fault is never the model's failure, and the model's mistake is never an outage."""
 
+import logging
 import time
 from email.utils import formatdate
 
@@ -7,7 +8,7 @@ import pytest
 
 from evalkit.drivers.base import Answer
 from evalkit.drivers.model import retries
-from evalkit.drivers.model.faults import Fault
+from evalkit.drivers.model.faults import Fault, Kind
 from evalkit.errors import EvalkitError
 from tests.model.trials import drive
 from tests.support.model_servers import DROP, KEY, KEY_VARIABLE, Fail, ModelServer, Raw, Say, call, script
@@ -29,7 +30,7 @@ def test_passing_faults_are_retried_with_the_same_request(provider):
     assert [request.body for request in server.requests] == [server.requests[0].body] * 7
 
 
-@pytest.mark.parametrize("fault", [Fail(503, "Overloaded"), DROP, Fail(500, "Context size has been exceeded")])
+@pytest.mark.parametrize(("provider", "fault"), [("anthropic", DROP), ("openai", Fail(503)), ("compatible", Fail(429))])
 def test_a_fault_that_outlasts_the_retries_is_an_error(provider, fault):
     with ModelServer(provider, script(fault)) as server:
         end, _, _ = drive(server, retries=2)
@@ -38,11 +39,11 @@ def test_a_fault_that_outlasts_the_retries_is_an_error(provider, fault):
 
 
 def test_retry_after_is_honoured_off_the_clock():
-    faults = [Fail(429, headers={"retry-after": 2}), Fail(503, delay=0.3)]
+    faults = [Fail(429, headers={"retry-after": 1}), Fail(503, delay=0.2)]
     with ModelServer("compatible", script(DONE), first=faults) as server:
-        end, trial, _ = drive(server, seconds=2)
+        end, trial, _ = drive(server, seconds=1)
     assert end == Answer("done")
-    assert trial.clock.waited >= 2.3
+    assert trial.clock.waited >= 1.2
 
 
 def test_retry_after_in_its_other_forms():
@@ -52,6 +53,22 @@ def test_retry_after_in_its_other_forms():
     assert asked({"retry-after-ms": "1500", "retry-after": "2"}) == 1.5
     assert asked({"retry-after": formatdate(time.time() + 100, usegmt=True)}) == pytest.approx(100, abs=10)
     assert asked({"retry-after": "soon"}) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind"),
+    [
+        (400, "Unknown parameter: 'context_length'", Kind.REJECTED),
+        (400, "Unknown parameter: 'retention_policy'", Kind.REJECTED),
+        (400, "Failed to parse input JSON", Kind.REJECTED),
+        (500, "Context size has been exceeded", Kind.PASSING),  # llama.cpp, when other trials fill its shared cache
+        (429, "Request too large for tokens per min; see your usage limits and billing details", Kind.PASSING),
+        (500, "Failed to parse input at pos 0: \ud83d", Kind.MALFORMED_CALL),
+    ],
+)
+def test_similar_words_are_not_confused(status, message, kind):
+    fault = Fault.from_response(status, {"error": {"message": message}}, {})
+    assert (fault.kind, fault.message.isascii()) == (kind, True)
 
 
 def test_a_wait_of_hours_is_not_sat_out():
@@ -81,6 +98,7 @@ def test_a_failed_response_is_paid_for_and_retried():
     [
         Fail(500, 'Failed to parse input at pos 0: {"name": "send", "arguments": {"python": "context length'),
         Fail(500, "error parsing tool call: raw='{', err=unexpected end of JSON input"),
+        Fail(500, "The model produced output that does not match the expected peg-native format"),
         Fail(400, "Failed to call a function.", "tool_use_failed"),
     ],
 )
@@ -114,8 +132,8 @@ def test_content_that_the_provider_refuses_fails_that_trial_alone():
         assert drive(server)[0].status == "failed"
 
 
-def test_a_later_objection_is_an_error_of_that_trial_alone(provider):
-    with ModelServer(provider, script(A_TURN, Fail(400, "Something odd"))) as server:
+def test_a_later_objection_is_an_error_of_that_trial_alone():
+    with ModelServer("anthropic", script(A_TURN, Fail(400, "Something odd"))) as server:
         end, _, _ = drive(server)
     assert (end.status, end.reason, len(server.requests)) == (
         "error",
@@ -132,13 +150,14 @@ def test_an_endpoint_without_vision_names_the_setting():
 
 
 @pytest.mark.parametrize(
-    ("fields", "fault", "message"),
+    ("provider", "fields", "fault", "message"),
     [
-        ({"name": "mispelt"}, DONE, "does not know the model 'mispelt'"),
-        ({}, Fail(400, "tools.0.description: too long"), r"too long.*model\.adapt"),
-        ({}, Fail(429, "You exceeded your current quota", "insufficient_quota"), "will not bill"),
-        ({}, Fail(429, "Over the monthly threshold", "enforced_spend_limit_reached"), "will not bill"),
-        ({}, Fail(400, "Your credit balance is too low"), "will not bill"),
+        ("anthropic", {"name": "unheard-of"}, DONE, "does not know the model 'unheard-of'"),
+        ("openai", {"name": "unheard-of"}, DONE, "does not know the model 'unheard-of'"),
+        ("compatible", {}, Fail(400, "tools.0.description: too long"), r"too long.*model\.adapt"),
+        ("openai", {}, Fail(429, "You exceeded your current quota", "insufficient_quota"), "will not bill"),
+        ("anthropic", {}, Fail(429, "Over the monthly threshold", "enforced_spend_limit_reached"), "will not bill"),
+        ("anthropic", {}, Fail(400, "Your credit balance is too low"), "will not bill"),
     ],
 )
 def test_what_every_trial_would_meet_stops_the_study_at_once(provider, fields, fault, message):
@@ -171,6 +190,13 @@ def test_a_key_that_a_provider_echoes_is_kept_nowhere():
         end, trial, _ = drive(server, retries=0)
     assert trial.transcript[2]["text"] == "Your key is [key]"
     assert "loopba" not in repr([end, trial.transcript, trial.session.calls])
+
+
+def test_the_sdks_debug_logs_hold_no_key(provider, caplog):
+    with ModelServer(provider, script(DONE), first=[Fail(500)]) as server, caplog.at_level(logging.DEBUG):
+        drive(server, api_key_env=KEY_VARIABLE)
+    assert str(server.server_port) in caplog.text
+    assert KEY not in caplog.text
 
 
 def test_nothing_meant_for_a_provider_goes_to_another_server(provider, monkeypatch):

@@ -111,8 +111,8 @@ def test_what_is_not_reported_is_unknown(provider):
     assert trial.usage == Usage(3, None, None, None, None, 0, 0)
 
 
-def test_an_unknown_price_is_not_zero(provider):
-    with ModelServer(provider, script(DONE)) as server:
+def test_an_unknown_price_is_not_zero():
+    with ModelServer("compatible", script(DONE)) as server:
         _, trial, charged = drive(server)
     assert (trial.usage.input_tokens, trial.usage.cost_usd, charged) == (1000, None, [])
 

@@ -64,6 +64,7 @@ def test_behaviour_is_counted_and_the_transcript_shown(task, run, cli):
         assert text in shown
 
 
+@pytest.mark.suite
 def test_models_and_clients_are_swept(task, cli):
     with ModelServer("compatible", script(DONE), models=("a", "b")) as server:
         settings = [setting for setting in server.settings if not setting.startswith("model.name")]
@@ -75,6 +76,7 @@ def test_models_and_clients_are_swept(task, cli):
     assert "identical under client plain" not in printed
 
 
+@pytest.mark.suite
 def test_a_budget_counts_every_attempt_and_the_study_resumes(task, cli):
     paid_then_failed = [call("nothing"), Fail(400, "Something odd")]
     with ModelServer("compatible", script(DONE), first=paid_then_failed) as server:

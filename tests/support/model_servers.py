@@ -159,7 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = server.decide(self.path, request)
         server.closing.wait(server.delay + reply.delay)
         if isinstance(reply, Say):
-            self._send(200, server.api.reply(reply, body["model"]))
+            self._send(200, server.api.reply(reply, body))
         elif isinstance(reply, Fail):
             self._send(reply.status, server.api.error(reply), reply.headers)
         elif reply.body is None:

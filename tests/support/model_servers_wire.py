@@ -24,6 +24,11 @@ def _sign(text):
     return sha256(text.encode()).hexdigest()
 
 
+def _setting(body):
+    """What Anthropic's newer models bind their thinking to."""
+    return _sign(json.dumps([body.get("system"), body.get("tools")]))[:8]
+
+
 def _written(arguments):
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
@@ -108,12 +113,15 @@ class Messages(Api):
             for block in blocks:
                 self._read_block(block, request, pending)
             pending = [block["id"] for block in blocks if block["type"] == "tool_use"]
-            need(self.reasoned.isdisjoint(pending) or blocks[0]["type"] == "thinking", "Expected `thinking` first")
+            current = [id_ for id_ in pending if _setting(body) in id_]
+            need(self.reasoned.isdisjoint(current) or blocks[0]["type"] == "thinking", "Expected `thinking` first")
             request.turn += message["role"] == "assistant"
 
     def _read_block(self, block, request, pending):
         if block["type"] == "thinking":
-            need(block["signature"] == _sign(block["thinking"]), "Invalid `signature` in `thinking` block")
+            text, setting = block["signature"].split(".")
+            need(text == _sign(block["thinking"]), "Invalid `signature` in `thinking` block")
+            need(setting == _setting(request.body), "The block is bound to a different conversation. Remove the block")
         elif block["type"] == "tool_use":
             need(isinstance(block["input"], dict), "tool_use.input: Input should be a valid dictionary")
         elif block["type"] == "tool_result":
@@ -131,14 +139,15 @@ class Messages(Api):
                 request.images += 1
         return "".join(block.get("text", "") for block in content)
 
-    def reply(self, say, model):
-        thinking = {"type": "thinking", "thinking": say.reasoning, "signature": _sign(say.reasoning)}
+    def reply(self, say, asked):
+        signature = f"{_sign(say.reasoning)}.{_setting(asked)}"
+        thinking = {"type": "thinking", "thinking": say.reasoning, "signature": signature}
         content = ([thinking] if say.reasoning else []) + [{"type": "text", "text": say.text}]
-        for id_, (name, arguments) in self._call_ids(say, "toolu"):
+        for id_, (name, arguments) in self._call_ids(say, f"toolu_{_setting(asked)}"):
             content.append({"type": "tool_use", "id": id_, "name": name, "input": arguments})
         finished = "tool_use" if say.calls else "end_turn"
         stop = {"cut_off": "max_tokens", "refused": "refusal"}.get(say.ending, finished)
-        body = {"id": _new_id("msg"), "type": "message", "role": "assistant", "model": model}
+        body = {"id": _new_id("msg"), "type": "message", "role": "assistant", "model": asked["model"]}
         if say.tokens:
             total, cached, output = say.tokens
             body["usage"] = {"input_tokens": total - cached, "cache_read_input_tokens": cached, "output_tokens": output}
@@ -191,7 +200,7 @@ class Responses(Api):
                 request.images += 1
         return "".join(part.get("text", "") for part in output)
 
-    def reply(self, say, model):
+    def reply(self, say, asked):
         output = []
         if say.reasoning:
             summary = [{"type": "summary_text", "text": say.reasoning}]
@@ -205,7 +214,13 @@ class Responses(Api):
         for id_, (name, arguments) in self._call_ids(say, "call"):
             made = {"type": "function_call", "id": _new_id("fc"), "call_id": id_, "name": name}
             output.append(made | {"arguments": _written(arguments)})
-        body = {"id": _new_id("resp"), "object": "response", "model": model, "status": "completed", "error": None}
+        body = {
+            "id": _new_id("resp"),
+            "object": "response",
+            "model": asked["model"],
+            "status": "completed",
+            "error": None,
+        }
         if say.ending == "cut_off":
             body |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
         if say.tokens:
@@ -250,7 +265,7 @@ class ChatCompletions(Api):
             request.turn += role == "assistant"
         need(not pending, "'tool_calls' must be followed by tool messages responding to each 'tool_call_id'")
 
-    def reply(self, say, model):
+    def reply(self, say, asked):
         message = {"role": "assistant", "content": say.text or None, "refusal": None}
         if say.ending == "refused":
             message |= {"content": None, "refusal": say.text}
@@ -262,7 +277,7 @@ class ChatCompletions(Api):
                 for id_, (name, arguments) in self._call_ids(say, "call")
             ]
         finish = "length" if say.ending == "cut_off" else "tool_calls" if say.calls else "stop"
-        body = {"id": _new_id("chatcmpl"), "object": "chat.completion", "model": model}
+        body = {"id": _new_id("chatcmpl"), "object": "chat.completion", "model": asked["model"]}
         if say.tokens:
             total, cached, output = say.tokens
             details = {"cached_tokens": cached}

@@ -46,16 +46,19 @@ class ModelDriver:
         ledger.say("user", trial.task.prompt)
         history: list[Json] = [{"role": "user", "content": trial.task.prompt}]
 
-        for _ in range(trial.max_turns):
+        while (trial.usage.turns or 0) < trial.max_turns:
             offered, tools = [tool["name"] for tool in client.tools], self._on_wire(client.tools)
             shown = compact([client.system, tools])
             try:
                 reply = await self._ask(self._wire.request(client.system, tools, history), trial, ledger)
             except Fault as fault:
                 said = self._endpoint.key.scrub_error(fault.message)[:1000]
-                if fault.kind is not Kind.MALFORMED_CALL:
+                if fault.kind is Kind.MALFORMED_CALL:
+                    history += _unreadable_call(said, trial, ledger)
+                elif fault.kind is Kind.STALE_REASONING and (bare := self._wire.without_reasoning(history)) != history:
+                    history = bare
+                else:
                     return stop_for(fault.kind, said, self._model, self._endpoint.key, shown in self._accepted)
-                history += _unreadable_call(said, trial, ledger)
                 continue
             self._accepted.add(shown)
             ledger.reply(reply)

@@ -58,7 +58,7 @@ class Endpoint:
         try:
             # Written out again, so that neither an escaped key nor half a surrogate pair gets any further.
             reply = json.loads(self.key.scrub(compact(json.loads(response.text))).encode(errors="replace"))
-        except ValueError:
+        except (ValueError, RecursionError):
             reply = None
         if not isinstance(reply, dict):
             raise Fault(Kind.PASSING, f"the reply is not a JSON object: {' '.join(response.text.split())}")

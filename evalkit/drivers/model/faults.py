@@ -18,6 +18,7 @@ class Kind(Enum):
     NOT_FOUND = auto()
     BILLING = auto()
     MALFORMED_CALL = auto()  # the server could not parse what its own model wrote
+    STALE_REASONING = auto()  # earlier reasoning is signed for other tools than the request now has
     CONTEXT_FULL = auto()
     REFUSED = auto()
     IMAGE = auto()
@@ -27,14 +28,14 @@ class Kind(Enum):
 # Providers agree on neither statuses nor codes, so each kind is known by its words. The first match counts, and a
 # malformed call comes first because that message quotes the model, which may have written anything.
 _SIGNS = [
-    (Kind.MALFORMED_CALL, (400, 500), r"failed to parse (input|tool call)|error parsing tool call|tool_use_failed"),
-    (Kind.BILLING, (400, 403, 429), r"insufficient_quota|spend_limit_reached|billing_|credit balance|usage limits"),
-    (
-        Kind.CONTEXT_FULL,
-        (400, 413, 422),
-        r"context.(length|window|size|limit)|(prompt|input) is too long|maximum model length|request_too_large",
-    ),
-    (Kind.REFUSED, (400, 403), r"invalid_prompt|content.(filter|policy)|_policy\b|policy_violation|was flagged"),
+    (Kind.MALFORMED_CALL, (500,), r"failed to parse (input|tool call)|error parsing tool call|model produced output"),
+    (Kind.MALFORMED_CALL, (400,), r"tool_use_failed"),
+    (Kind.STALE_REASONING, (400,), r"bound to a different conversation"),
+    (Kind.BILLING, (400, 403, 429), r"insufficient_quota|spend_limit_reached|billing_error|credit balance"),
+    (Kind.BILLING, (400,), r"usage limits"),
+    (Kind.CONTEXT_FULL, (400, 413, 422), r"exceed.{0,30}context|context.{0,30}exceeded|maximum (context|model) length"),
+    (Kind.CONTEXT_FULL, (400, 413), r"(prompt|input) is too long|request_too_large"),
+    (Kind.REFUSED, (400, 403), r"invalid_prompt|content_filter|(bio|cyber)_policy|policy_violation|was flagged"),
     (Kind.IMAGE, (400, 404, 422, 500), r"image.input|image_url|support (images|vision)|not a multimodal"),
     (Kind.KEY, (400,), r"api.key.(not.valid|invalid)|(invalid|incorrect).api.key"),
     (Kind.NOT_FOUND, (400,), r"model_not_found|not a valid model|invalid.model\b"),
@@ -73,7 +74,8 @@ def _kind(status: int, body: Any) -> Kind:
 def _message(body: Any) -> str:
     while isinstance(body, dict) and (inner := body.get("message") or body.get("error") or body.get("detail")):
         body = inner
-    return " ".join((body if isinstance(body, str) else compact(body)).split())
+    text = body if isinstance(body, str) else compact(body)
+    return " ".join(text.split()).encode(errors="replace").decode()  # it may quote half a surrogate pair
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -29,11 +29,10 @@ class Messages(Wire):
     def read(self, body: Json) -> Reply:
         # Thinking goes back untouched, signature and all. The API refuses the blank texts that it sometimes writes.
         blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
-        uses = [block for block in blocks if block["type"] == "tool_use"]
         return Reply(
             text="\n".join(block["text"] for block in blocks if block["type"] == "text"),
             reasoning="\n".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
-            calls=[ToolCall(use["id"], use["name"], compact(use["input"])) for use in uses],
+            calls=[_call(block) for block in blocks if block["type"] == "tool_use"],
             ending=_ENDINGS.get(body["stop_reason"], "finished"),
             echo=[{"role": "assistant", "content": [_echo(block) for block in blocks]}],
         )
@@ -48,10 +47,23 @@ class Messages(Wire):
     def results(self, results: list[ToolResult]) -> list[Json]:
         return [{"role": "user", "content": [_result(result) for result in results]}]
 
+    def without_reasoning(self, history: list[Json]) -> list[Json]:
+        # Newer models bind their thinking to the list of tools, which a search under `deferred` lengthens.
+        return [
+            message
+            if isinstance(message["content"], str)
+            else {**message, "content": [block for block in message["content"] if "thinking" not in block["type"]]}
+            for message in history
+        ]
+
+
+def _call(block: Json) -> ToolCall:
+    return ToolCall(block["id"], block["name"], compact(block["input"]))
+
 
 def _echo(block: Json) -> Json:
-    """A gateway to another model may pass on an input that is no object, which no request may hold."""
-    return {**block, "input": {}} if block["type"] == "tool_use" and not isinstance(block["input"], dict) else block
+    """A gateway to another model may pass on a malformed input, which no request may hold."""
+    return {**block, "input": _call(block).arguments or {}} if block["type"] == "tool_use" else block
 
 
 def _result(result: ToolResult) -> Json:

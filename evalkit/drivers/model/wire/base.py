@@ -32,6 +32,10 @@ class Wire(ABC):
     @abstractmethod
     def results(self, results: list[ToolResult]) -> list[Json]: ...
 
+    def without_reasoning(self, history: list[Json]) -> list[Json]:
+        """For a provider that can find earlier reasoning stale."""
+        return history
+
     def _body(self, tools: list[Json], **fields: object) -> Json:
         """The user's settings overrule our defaults. An empty list of tools is left out, since some refuse it."""
         return {"model": self.model.name, **fields, **({"tools": tools} if tools else {}), **self.model.settings}
