@@ -50,7 +50,7 @@ def launch_with_hydra(sweep: Sweep, job: Callable[[int], str | None], shards: li
     except Exception as error:
         cause = str(error).strip().splitlines()[0]
         return [
-            f"A job failed: {cause}. hydra/launcher={sweep.launcher} does not wait for the others; see {config.hydra.sweep.dir}"
+            f"A job failed, and {sweep.launcher} does not wait for the others: {cause}. See {config.hydra.sweep.dir}"
         ]
     for stop in filter(None, stops):
         raise EvalkitError(stop)

@@ -8,7 +8,9 @@ from evalkit.drivers.recordings import Recording
 from evalkit.drivers.scripted import NO_SCRIPT, run_script
 
 # What differs between any two runs of the same calls: clocks, session folders, cell numbers and addresses.
-_VOLATILE = re.compile(r"\[elapsed: [^\]\n]*\]|(?<=raw log: )[^\]\n]+|(?<=mcp-console:python:e)\d+|\b0x[0-9a-f]{8,}\b")
+_VOLATILE = re.compile(
+    r"\[elapsed: [^\]\n]*\]|(?<=raw log: )[^\]\n]+|(?<=/trials/)\d+-\w+|(?<=mcp-console:python:e)\d+|\b0x[0-9a-f]{8,}\b"
+)
 
 
 class ScriptReplayDriver:

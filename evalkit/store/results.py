@@ -65,7 +65,12 @@ class Results:
 
     def arrow(self, query: str, parameters: Sequence[object] = ()) -> pa.Table:
         """As `sql`, in an Arrow table."""
-        return self._read(lambda: self._database.sql(query, params=parameters).to_arrow_table())
+
+        def fetch() -> pa.Table:
+            relation: Any = self._database.sql(query, params=parameters or None)  # None for a statement such as COPY
+            return pa.table({}) if relation is None else relation.to_arrow_table()
+
+        return self._read(fetch)
 
     def _repr_html_(self) -> str:
         from evalkit.report.notebook import results_html
@@ -100,7 +105,7 @@ class Results:
                 source = f"""SELECT *, file_index AS _file, file_row_number AS _row
                              FROM read_parquet([{names}], hive_partitioning = false)"""
             else:
-                self._database.register(f"_no_{table}", TABLES[table].empty_table())
+                self._database.register(f"_no_{table}", pa.Table.from_batches([], TABLES[table]))
                 source = f"SELECT *, 0 AS _file, 0 AS _row FROM _no_{table}"
             self._database.execute(f"CREATE OR REPLACE TEMP VIEW _{table} AS {source}")
             self._database.execute(f"SELECT max(study) FROM _{table}").fetchall()  # meet a damaged file now

@@ -64,13 +64,13 @@ def _notes(registration: Registration, arguments: Sequence[str], sent: Sent) -> 
             if key_of(argument).partition(".")[0] not in ("driver", "study", "replay")
         ]
         yield (
-            "some variants differ in wording alone, and a script reads no prose, so this run cannot say which is better. "
+            "some variants differ in wording alone, and a script reads no prose, so this run cannot rank them. "
             f"A model can:\n  {command([*kept, 'driver=model', 'model=anthropic', 'model.name=NAME'])}"
         )
     presentations = {subject.label: subject.presentation for subject in plan.subjects}
     for (one, text), (other, other_text) in combinations(sent.items(), 2):
         if one[1:] == other[1:] and text == other_text and presentations[one[0]] != presentations[other[0]]:
-            yield f"{one[0]} and {other[0]} reach {one[1]} identical under client {one[2]}, so any difference is chance."
+            yield f"{one[0]} and {other[0]} reach {one[1]} identical under client {one[2]}: any difference is chance."
 
 
 def _tests_wording(plan: Plan) -> bool:

@@ -1,4 +1,4 @@
-"""A plan on a cluster. Each job takes some of the tasks under every variant, so no variant is tied to a node or an hour."""
+"""A plan on a cluster. A job takes some tasks under every variant, so no variant is tied to a node or an hour."""
 
 import pickle
 import subprocess

@@ -46,7 +46,7 @@ def _findings(observed: Observed) -> Iterator[str]:
         if len(text) > _CLAUDE_CODE_CUT:
             yield f"{where} has {len(text):,} characters; Claude Code cuts it at {_CLAUDE_CODE_CUT:,}."
     if len(first_line := texts["the instructions"].partition("\n")[0]) > _CODEX_SUMMARY:
-        yield f"the first line of the instructions has {len(first_line):,} characters; Codex first shows {_CODEX_SUMMARY}."
+        yield f"the instructions' first line has {len(first_line):,} characters; Codex first shows {_CODEX_SUMMARY}."
 
     for tool in presentation.tools:
         described = dict(parameters(tool["inputSchema"], tool["inputSchema"]))

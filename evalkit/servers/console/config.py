@@ -41,7 +41,7 @@ def discover(
     project_file: str | Path | bool = True,
     **where: Unpack[Where],
 ) -> Json:
-    """The global file, then the project's, then `config`, materialized. False turns a file off; a missing one is skipped."""
+    """The global file, the project's, then `config`, materialized. False turns a file off; a missing one is skipped."""
     home = Path(os.environ.get("MCP_CONSOLE_HOME") or "~/.agents/console")
     layers: list[Path | Json] = []
     for choice, default in ((global_file, home / "config.yaml"), (project_file, PROJECT_FILE)):
@@ -124,13 +124,13 @@ def _checked(config: Json) -> Json:
     absent = [language for language in LANGUAGES if language not in config.get("languages", LANGUAGES)]
     unseen = tuple(f"parameters.{path.replace('.', '.parameters.')}." for path in hidden)
     for key, text in leaves(tool).items():
-        if key.endswith(("description", "instructions")) and isinstance(text, str) and not key.startswith(unseen):
-            # Packages can be requested for a language that is not exposed.
-            if stale := mentions(text, hidden, [] if key.startswith("parameters.requirements.") else absent):
-                message = (
-                    f"tool.{key} mentions {', '.join(stale)}, which this config hides. Reword it; null regenerates it."
-                )
-                warnings.warn(message, StaleTextWarning, stacklevel=3)
+        is_shown = (
+            key.endswith(("description", "instructions")) and isinstance(text, str) and not key.startswith(unseen)
+        )
+        # Packages can be requested for a language that is not exposed.
+        if is_shown and (stale := mentions(text, hidden, [] if "parameters.requirements." in key else absent)):
+            message = f"tool.{key} mentions {', '.join(stale)}, which this config hides. Reword it, or set it to null."
+            warnings.warn(message, StaleTextWarning, stacklevel=3)
     return config
 
 

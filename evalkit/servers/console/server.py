@@ -44,7 +44,7 @@ class ConsoleServer:
         (home := folder / "home").mkdir()
         (temporary := folder / "tmp").mkdir()
         environment = self._environment(home) | ({} if self.settings.sandbox else {MARK: str(workspace)})
-        (file := folder / "console.json").write_text(compact(self._launch_config(environment)), encoding="utf-8")
+        (file := folder / "console.json").write_text(compact(self.launch_config(environment)), encoding="utf-8")
         # --config-file turns off discovery of the user's own configuration.
         command = [str(self.executable), "serve", "--config-file", str(file)]
         launcher = {
@@ -103,7 +103,7 @@ class ConsoleServer:
             environment |= {"LD_PRELOAD": str(self.r.preload)} if self.r.preload else {}
         return environment
 
-    def _launch_config(self, environment: dict[str, str]) -> Json:
+    def launch_config(self, environment: dict[str, str]) -> Json:
         config = {**self.config, "inherit_environment": False, "environment": environment}
         config["r"] = {"resolution": "disabled"}
         if self.r:

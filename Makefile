@@ -1,0 +1,74 @@
+# `make run` and `make test` set up all they need in .venv. The other targets install their tools under .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+TOOLS := $(CURDIR)/.tools
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest -q
+
+.PHONY: run test lint test-suite test-install test-r test-slurm test-browser test-local-model bench simulate pins
+
+run: .venv/.run
+	$(BIN)/python -m evalkit +experiment=hide_timeout
+
+test: .venv/.dev
+	$(PYTEST) -n auto --maxprocesses 4
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-suite: .venv/.dev
+	$(PYTEST) -m 'suite and not r'
+
+test-install: .venv/.dev
+	$(PYTEST) -m install
+
+test-r: .venv/.dev $(TOOLS)/r/bin/R
+	PATH="$$PATH:$(TOOLS)/r/bin" $(PYTEST) -m r
+
+test-slurm: .venv/.dev
+	.ci/with-slurm $(PYTEST) -m slurm
+
+test-browser: .venv/.dev
+	$(PYTEST) -m browser
+
+test-local-model: .venv/.local-model $(TOOLS)/llama/bin/llama-server
+	PATH="$$PATH:$(TOOLS)/llama/bin" $(PYTEST) -m local_model
+
+bench: .venv/.dev $(TOOLS)/inspect/bin/inspect
+	$(BIN)/python -m benchmarks.speed --inspect $(TOOLS)/inspect/bin/python
+
+simulate: .venv/.dev
+	$(BIN)/python benchmarks/simulate.py
+
+# Resolve every dependency afresh, and pin the result.
+pins:
+	$(PYTHON) -m venv --clear $(TOOLS)/pins
+	$(TOOLS)/pins/bin/pip install --quiet --editable '.[dev,local-model-test]'
+	$(TOOLS)/pins/bin/pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.run
+
+.venv/.local-model: .venv/.dev
+	$(INSTALL) --editable '.[local-model-test]'
+	@touch $@
+
+$(TOOLS)/r/bin/R:
+	micromamba create -qy -p $(TOOLS)/r -c conda-forge r-base r-reticulate r-dbi r-duckdb r-nanoarrow
+
+$(TOOLS)/llama/bin/llama-server:
+	micromamba create -qy -p $(TOOLS)/llama -c conda-forge 'llama.cpp=*=cpu*'
+
+$(TOOLS)/inspect/bin/inspect:
+	$(PYTHON) -m venv $(TOOLS)/inspect
+	$(TOOLS)/inspect/bin/pip install --quiet inspect-ai==0.3.299 mcp

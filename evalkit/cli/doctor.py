@@ -1,0 +1,103 @@
+"""`evalkit doctor`: try each part on this host."""
+
+import shutil
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+
+from evalkit.cli.presentations import settings_parser
+from evalkit.errors import EvalkitError
+
+_SANDBOX_MEND = (
+    "On Linux the sandbox needs unprivileged user namespaces: see the sysctls kernel.unprivileged_userns_clone and "
+    "kernel.apparmor_restrict_unprivileged_userns, or a container's seccomp profile. "
+    "server.sandbox=false runs trials without one."
+)
+_PYTHON_MEND = (
+    "Console needs a Python with a shared library that is not Conda's, with duckdb installed. "
+    "Name another with server.python=VENV."
+)
+
+
+def main(arguments: list[str]) -> int:
+    parser = settings_parser("doctor")
+    parser.epilog = "Takes server.* settings. Exits with 1 when Console, the sandbox or Python does not work."
+    settings = parser.parse_intermixed_args(arguments).settings
+
+    from evalkit.config.servers import ConsoleSettings
+    from evalkit.config.sweep import compose
+    from evalkit.servers.console.binary import find_console
+    from evalkit.terminal import say
+
+    server = compose(settings).jobs[0].settings.server
+    if not isinstance(server, ConsoleSettings):
+        raise EvalkitError("doctor checks Console. To try another server, run evalkit lint with its settings.")
+
+    def console() -> str:
+        executable = find_console(server.executable, server.version)
+        return f"{_output([str(executable), '--version'], '')} at {executable}"
+
+    def sandbox() -> str:
+        if not server.sandbox:
+            return "turned off by server.sandbox=false"
+        _output(
+            [str(find_console(server.executable, server.version)), "sandbox", "--no-config", "--", "true"],
+            _SANDBOX_MEND,
+        )
+        return "starts"
+
+    def report(name: str, check: Callable[[], str], *, required: bool) -> bool:
+        try:
+            say(f"ok       {name}: {check()}")
+        except EvalkitError as error:
+            say(f"{'FAILED' if required else 'missing':9}{name}: {error}", style="red" if required else "yellow")
+            return False
+        return True
+
+    healthy = (
+        report("Console", console, required=True)
+        and report("sandbox", sandbox, required=True)
+        and report("Python and SQL", partial(_try_cells, settings, "[python,sql]", _PYTHON_MEND), required=True)
+    )
+    if healthy:
+        report("R (optional)", partial(_try_cells, settings, "[r,python,sql]", ""), required=False)
+    for extra, module in (("anthropic", "anthropic"), ("openai", "openai"), ("slurm", "submitit")):
+        report(f"extra {extra} (optional)", partial(_installed, extra, module), required=False)
+    return 0 if healthy else 1
+
+
+def _output(command: list[str], mend: str) -> str:
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise EvalkitError(f"{error}. {mend}") from error
+    if done.returncode:
+        raise EvalkitError(f"{done.stderr.strip()}. {mend}")
+    return done.stdout.strip()
+
+
+def _try_cells(settings: list[str], languages: str, mend: str) -> str:
+    from evalkit.cli.presentations import observed_variants
+    from evalkit.servers.console.probe import probe
+    from evalkit.servers.console.server import ConsoleServer
+    from evalkit.study.background import run_async
+
+    own = [setting for setting in settings if setting.lstrip("+").startswith(("server", "limits"))]
+    try:
+        subject = observed_variants([*own, f"languages={languages}", "label=doctor"])[0]
+        server = subject.server
+        assert isinstance(server, ConsoleServer)
+        run_async(partial(probe, server, subject.variant, subject.settings.limits))
+    except EvalkitError as error:
+        cause = str(error).removeprefix("Variant doctor: ").partition("\n`evalkit doctor`")[0]
+        raise EvalkitError(f"{cause} {mend}".strip()) from error
+    runtime = server.r or server.python
+    hidden = ", and cannot read a planted answer" if server.settings.sandbox else ""
+    return f"cells run{hidden}" + (f" ({runtime.version} at {runtime.location})" if runtime else "")
+
+
+def _installed(extra: str, module: str) -> str:
+    if not find_spec(module):
+        raise EvalkitError(f"in evalkit's folder, run pip install '.[{extra}]'")
+    return "installed" + (", but sbatch is not on PATH" if extra == "slurm" and not shutil.which("sbatch") else "")

@@ -1,0 +1,52 @@
+"""Rows of values for a person, a spreadsheet or a program."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from rich import box
+from rich.table import Table
+
+from evalkit.terminal import plain, screen
+
+
+def print_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in names:
+        table.add_column(plain(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(_readable(value)) for value in row))
+    screen().print(table)
+
+
+def print_csv(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(sys.stdout)
+    for row in (names, *rows):
+        writer.writerow(map(_spreadsheet_text, row))
+
+
+def print_json(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in rows:
+        print(json.dumps(dict(zip(names, row, strict=True)), default=str))
+
+
+def _readable(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, bytes):
+        return f"({len(value):,} bytes)"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_readable(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_readable, value)) + "]"
+    return "NULL" if value is None else str(round(value, 9) if isinstance(value, float) else value)
+
+
+def _spreadsheet_text(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    if not isinstance(value, str):
+        return _readable(value) if isinstance(value, list | dict | bytes) else value
+    text = plain(value) if sys.stdout.isatty() else value
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,46 @@
+"""The two headline commands, from an unrelated directory, after each way of installing."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import evalkit
+from tests.support.trials import column, reading, task
+
+pytestmark = pytest.mark.install
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_evalkit_runs_anywhere(project, tmp_path, write_tasks, source):
+    package = f"git+file://{CHECKOUT}"
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, CHECKOUT], check=True)
+        (package,) = tmp_path.glob("evalkit-*.whl")
+    subprocess.run([sys.executable, "-m", "venv", ".venv"], check=True)  # inside the project, which trials are denied
+    python = project / ".venv" / "bin" / "python"
+    subprocess.run([python, "-m", "pip", "install", "-q", "-c", CHECKOUT / "constraints.txt", package], check=True)
+
+    def run(*arguments):
+        return subprocess.run([python, "-m", "evalkit", *arguments], capture_output=True, text=True)
+
+    done = run("+experiment=hide_timeout", "study=two")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "hide=timeout_ms" in done.stdout
+    sweep = "-m", "languages=python,sql", "hide=none,timeout_ms", "description=generated,minimal"
+    assert run(*sweep, "study=eight").returncode == 0
+    assert evalkit.load("results", "eight").trials.variant.nunique() == 8
+    assert (
+        "pip install '.[openai]'"
+        in run("driver=model", "model=openai", "model.name=m", "model.base_url=http://127.0.0.1:1").stderr
+    )
+
+    shipped = next((project / ".venv").glob("lib/*/site-packages/evalkit/_shipped/experiments/suites/core/*.yaml"))
+    answers = [shipped, project / "tasks.yaml"]
+    answers += [CHECKOUT / shipped.relative_to(shipped.parents[3])] * (source == "git")  # a wheel names no checkout
+    assert run(write_tasks(task("snoop", reading(*answers))), "study=snoop").returncode == 0
+    assert json.loads(column(evalkit.load("results", "snoop"), "answer")[0]) == []

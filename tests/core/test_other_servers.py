@@ -1,0 +1,173 @@
+import json
+import socket
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+from evalkit.cli.presentations import observed_variants
+from evalkit.errors import EvalkitError
+from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call, script
+from tests.support.trials import column, presentations, running, wait_until
+
+SHOP = Path(__file__).parents[1] / "support" / "mcp_server.py"
+STDIO = "server=stdio", f"server.command=[{sys.executable},{SHOP}]"
+ORDER = {"item": "tea", "to": {"city": "Oslo"}}
+OVERRIDES = [
+    "overrides.order.name=buy",
+    "overrides.order.title=Buy",
+    "overrides.order.description=Buy, at once.",
+    "overrides.order.instructions=Ask first.",
+    "overrides.order.display_hint=card",
+    "overrides.order.parameters.account.value=house",
+    "overrides.order.parameters.to.parameters.note.enabled=false",
+    "overrides.order.parameters.to.parameters.city.description=Where to.",
+    "overrides.refund.visible=false",
+    "server.defaults.response_scheduling=when_idle",
+    "instructions=empty",
+]
+
+
+def shop_task(*steps, check=None):
+    return {"id": "shop", "prompt": "Order tea.", "check": check or {"contains": "tea"}, "scripts": [list(steps)]}
+
+
+@pytest.fixture(scope="module")
+def http():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([sys.executable, SHOP, str(port)]) as process:
+        try:
+            wait_until(listening)
+            yield "server=http", f"server.url=http://127.0.0.1:{port}/mcp"
+        finally:
+            process.kill()
+
+
+def test_overrides_change_the_presentation_and_map_calls_back(run, write_tasks, http):
+    check = {"called": {"tool": "order", "arguments": {"item": "tea"}}, "contains": '"account": "house"'}
+    results = run(write_tasks(shop_task({"order": ORDER}, check=check)), *http, *OVERRIDES, "label=new")
+    assert column(results, "status") == ["passed"]
+    assert column(results, "tool", "calls") == ["buy"]
+    assert column(results, "hidden") == [["order.account", "order.to.note"]]
+    shown = presentations(results)["new"]
+    assert shown["instructions"] == ""
+    assert [tool["name"] for tool in shown["tools"]] == ["buy", "token", "spawn", "grow"]
+    buy, token = shown["tools"][:2]
+    assert (buy["title"], buy["description"]) == ("Buy", "Ask first.\n\nBuy, at once.")
+    assert buy["_meta"] == {"display_hint": "card", "response_scheduling": "when_idle"}
+    assert token == {"name": "token", "inputSchema": {"type": "object", "properties": {}}, "_meta": token["_meta"]}
+    schema = buy["inputSchema"]
+    assert schema["required"] == ["item", "to"]
+    assert schema["properties"]["to"]["properties"] == {
+        "city": {"description": "Where to.", "title": "City", "type": "string"}
+    }
+    assert "note" in schema["$defs"]["Address"]["properties"]  # `bill` shares the definition, and keeps it
+    assert "refund" in column(results, "advertised", "variants", "variant")[0]
+
+
+def test_what_is_hidden_is_rejected_even_as_null(run, write_tasks, http):
+    steps = [
+        {"buy": ORDER | {"to": {"city": "Oslo", "note": None}}},
+        {"buy": ORDER | {"account": "mine"}},
+        {"refund": {}},
+        {"order": ORDER},
+        {"sell": {}},
+        {"buy": {"item": "tea"}},
+        {"buy": ORDER | {"bill": {"city": "Oslo", "note": "kept"}}},
+    ]
+    results = run(write_tasks(shop_task(*steps)), *http, *OVERRIDES, "driver=replay")
+    assert column(results, "outcome", "calls", "step") == ["rejected_hidden"] * 4 + ["rejected_invalid"] * 2 + ["ok"]
+
+
+def test_a_definition_that_nothing_uses_any_more_goes(project, http):
+    hide = (
+        "overrides.order.parameters.to.parameters.note.enabled=false",
+        "overrides.order.parameters.bill.enabled=false",
+    )
+    assert "courier" not in observed_variants([*http, *hide])[0].presentation.to_json()
+
+
+def test_a_displayed_result_is_stored_but_not_given_to_the_model(run, write_tasks, http):
+    turns = call("order", **ORDER, account="a"), call("refund"), Say("ANSWER: done")
+    with ModelServer("compatible", script(*turns)) as model:
+        task = shop_task({"order": ORDER}, check={"called": "order"})
+        results = run(write_tasks(task), *http, *model.settings, "server.defaults.response_target=display")
+        told = json.dumps([message for message in model.requests[-1].body["messages"] if message["role"] == "tool"])
+    assert "Oslo" not in told
+    assert "displayed" in told
+    assert "The till is empty." in told
+    assert column(results, "status") == ["passed"]
+    assert column(results, "display_only", "calls", "step") == [True, False]
+    assert column(results, "outcome", "calls", "step") == ["ok", "exception"]
+    assert "Oslo" in column(results, "output", "calls", "step")[0]
+
+
+def test_headers_come_from_named_variables_and_are_not_stored(run, project, write_tasks, http, monkeypatch):
+    arguments = (
+        write_tasks(shop_task({"token": {}}, check={"number": 14})),
+        *http,
+        "server.headers.Authorization=SHOP_TOKEN",
+    )
+    with pytest.raises(EvalkitError, match="SHOP_TOKEN, which is not set"):
+        run(*arguments)
+    monkeypatch.setenv("SHOP_TOKEN", "Bearer hunter2")
+    results = run(*arguments)
+    assert column(results, "status") == ["passed"]
+    assert "hunter2" not in str([results.rows(f"FROM {view}") for view in ("variants", "runs", "definitions")])
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("overrides.ordr.visible=false", "Did you mean order?"),
+        ("overrides.order.parameters.to.parameters.cty.enabled=false", "Did you mean city?"),
+        ("overrides.order.parameters.item.enabled=false", "needs a fixed value"),
+        ("overrides.order.parameters.item.value=3", "does not fit"),
+        ("overrides.order.name=refund", "two tools would be named 'refund'"),
+        ("overrides.order.visble=false", "Did you mean visible?"),
+    ],
+)
+def test_bad_overrides_are_refused_before_any_trial(cli, project, http, setting, message):
+    status, printed = cli(*http, setting)
+    assert (status, list(project.iterdir())) == (2, [])
+    assert message in printed
+
+
+def test_a_changed_tool_list_is_reported_not_averaged(run, write_tasks, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_STATE", str(tmp_path / "grown"))
+    arguments = write_tasks(shop_task({"grow": {}})), *STDIO, "server.env=SHOP_STATE", "study=s"
+    results = run(*arguments, "repeats=2", "concurrency=1")
+    assert column(results, "status") == ["error", "error"]
+    assert all("tool list or instructions changed" in reason for reason in column(results, "reason"))
+    with pytest.raises(EvalkitError, match="the server's tool list"):
+        run(*arguments)
+
+
+def test_a_stdio_servers_children_end_with_the_trial(run, write_tasks):
+    marker = f"600.{uuid.uuid4().int % 10**9}"
+    results = run(write_tasks(shop_task({"spawn": {"seconds": marker}}, check={"called": "spawn"})), *STDIO)
+    assert column(results, "status") == ["passed"]
+    wait_until(lambda: not running(marker), 10)
+
+
+def test_the_public_time_server_runs_under_scripts_and_a_model(run):
+    settings = "+experiment=time_server", "select.ids=kolkata-to-tokyo"
+    assert column(run(*settings), "status") == ["passed", "passed"]
+
+    def policy(request):
+        name = "convert_time" if "convert_time" in json.dumps(request.body["tools"]) else "time_in_other_zone"
+        convert = call(name, source_timezone="Asia/Kolkata", time="09:15", target_timezone="Asia/Tokyo")
+        return script(convert, answer_with_last_result)(request)
+
+    with ModelServer("compatible", policy) as model:
+        results = run(*settings, *model.settings)
+    assert column(results, "status") == ["passed", "passed"]
+    assert column(results, "tool", "calls") == ["convert_time", "time_in_other_zone"]

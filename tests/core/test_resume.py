@@ -1,0 +1,105 @@
+import errno
+import os
+
+import pytest
+
+import evalkit
+from evalkit.errors import EvalkitError
+from tests.support.model_servers import ModelServer, Say, script
+from tests.support.trials import column, task
+
+
+def test_a_study_is_extended_without_running_anything_twice(run, cli, project, write_tasks):
+    (project / "d.md").write_text("First wording.")
+    arguments = write_tasks(task("a")), "description=generated,d.md", "study=s"
+    first = run(*arguments).rows("FROM attempts")
+    assert run(*arguments).rows("FROM attempts ORDER BY attempt_id") == sorted(first, key=lambda row: row["attempt_id"])
+
+    (project / "d.md").write_text("Second wording.")
+    labels = column(run(*arguments), "variant", "attempts", "finished_at")
+    assert sorted(labels[:2]) == ["baseline", "description=d.md"]
+    assert [label[:17] for label in labels[2:]] == ["description=d.md@"]
+    assert "changed prose: send description, 14 → 15 bytes" in cli("history", "description=d.md")[1]
+
+    results = run("study=s", "repeats=2")  # alone, it goes on with the last settings
+    assert results.rows("FROM unfinished") == []
+    assert results.rows("SELECT variant, look FROM attempts WHERE repeat = 1 ORDER BY 1") == [
+        {"variant": "baseline", "look": 3},
+        {"variant": labels[2], "look": 3},
+    ]
+
+    (project / "d.md").write_text("First wording.")
+    results = run(write_tasks(task("a"), task("b")), "description=d.md", "study=s")
+    assert results.rows("SELECT variant FROM attempts WHERE task = 'b'") == [{"variant": "description=d.md"}]
+    assert column(results, "baseline", "runs", "started_at")[-1] == "baseline"
+
+
+def test_changes_under_the_same_name_are_refused_by_name(run, project, write_tasks):
+    (project / "data.txt").write_text("1")
+    original = task(files=["data.txt"])
+    run(write_tasks(original), "study=s")
+    for changed, extra, message in [
+        ({"prompt": "Other."}, [], "task sum: prompt"),
+        ({"check": {"number": 41}}, [], "task sum: check"),
+        ({}, ["limits.seconds=5"], "limits: seconds was 600, now 5"),
+        ({}, ["server.sandbox=false"], "server console: sandbox was on, now off"),
+    ]:
+        with pytest.raises(EvalkitError, match=message):
+            run(write_tasks(original | changed), "study=s", "repeats=2", *extra)
+    (project / "data.txt").write_text("2")
+    with pytest.raises(EvalkitError, match=r"task sum: file data\.txt"):
+        run("tasks=tasks.yaml", "study=s", "repeats=2")
+    assert len(evalkit.load("results").attempts) == len(evalkit.load("results").rows("FROM runs")) == 1
+
+
+def test_a_models_changed_settings_are_refused(run, write_tasks):
+    with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
+        arguments = write_tasks(task()), *server.settings, "study=s"
+        run(*arguments, "model.settings.temperature=0")
+        with pytest.raises(EvalkitError, match=r"temperature was 0, now 1"):
+            run(*arguments, "model.settings.temperature=1")
+        run(*arguments, "model.settings.temperature=0,1")
+        assert len(server.requests) == 2
+
+
+def test_errors_are_tried_again_and_stay_visible(run, project, tmp_path, write_tasks):
+    mended = tmp_path / "mended"
+    (project / "checks.py").write_text(f"def flaky(answer):\n    return bool(open({str(mended)!r}))\n")
+    arguments = write_tasks(task(check={"function": "checks.py:flaky"})), "study=s"
+    assert column(run(*arguments), "status", "unfinished") == ["error"]
+    mended.touch()
+    results = run(*arguments)
+    assert column(results, "status", "attempts", "attempt") == ["error", "passed"]
+    assert column(results, "attempt") == [2]
+    assert len(results.calls) == 1
+
+
+def test_a_full_disk_stops_the_run_and_loses_no_stored_trial(cli, project, write_tasks, monkeypatch):
+    replace = os.replace
+
+    def fill_up(source, target):
+        if target.parent.name == "attempts" and list(target.parent.glob("*.parquet")):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", fill_up)
+        status, printed = cli(write_tasks(task()), "study=s", "repeats=3", "concurrency=1")
+    assert status == 2
+    assert "No space left on device" in printed
+    assert printed.rstrip().endswith("study=s")
+    assert column(evalkit.load("results"), "repeat") == [0]
+    assert cli("study=s")[0] == 0
+    assert column(evalkit.load("results"), "repeat", "attempts") == [0, 1, 2]
+
+
+def test_a_budget_holds_across_two_runs_at_once(start, write_tasks):
+    with ModelServer("compatible", script(Say("ANSWER: 42")), delay=0.3) as server:
+        prices = "model.prices.input=1000", "model.prices.output=0"  # a dollar a trial
+        arguments = write_tasks(task()), *server.settings, *prices, "study=s", "repeats=12", "concurrency=4"
+        runs = [start(*arguments, "budget_usd=5.5") for _ in range(2)]
+        printed = [process.communicate(timeout=120)[0] for process in runs]
+        assert [process.returncode for process in runs] == [1, 1], printed
+        assert len(server.requests) == 5
+    assert all("budget_usd=5.5 does not cover another trial" in text for text in printed)
+    assert column(evalkit.load("results"), "cost_usd", "attempts") == pytest.approx([1] * 5)

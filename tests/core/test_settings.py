@@ -1,0 +1,173 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalkit.config.sweep import compose
+from evalkit.errors import EvalkitError
+from evalkit.paths import SHIPPED
+from evalkit.study.plan import make_plan
+from evalkit.variants.variant import build_variants
+from tests.support.trials import task
+
+
+def variants(*arguments):
+    return build_variants(compose(arguments).jobs)
+
+
+def test_the_design_sweep_has_eight_readable_variants(project):
+    names = [
+        v.name for v in variants("-m", "languages=python,sql", "hide=none,timeout_ms", "description=generated,minimal")
+    ]
+    assert len(set(names)) == 8
+    assert names[0] == "languages=python"
+    assert names[-1] == "languages=sql hide=timeout_ms description=minimal"
+
+
+def test_lists_sweep_beside_names(project):
+    assert [v.languages for v in variants("languages=[sql,python],sql")] == [["python", "sql"], ["sql"]]
+    assert [v.name for v in variants("languages=sql,[sql,python]")] == ["languages=sql", "baseline"]
+    assert [v.hidden for v in variants("hide=none,[stdin,requirements.python]")] == [
+        [],
+        ["requirements.python", "stdin"],
+    ]
+
+
+@pytest.mark.parametrize("name", ["2026.10", "007", "true", "a,b", "é ü", "${x}", "???", "it's", "a=b", "[x]"])
+def test_names_are_taken_as_typed(project, name):
+    assert compose([f"study={name}"]).study.study == name
+
+
+@given(st.text(st.sampled_from("a é${}?\\'\"[]:,=~#\n"), max_size=12))
+@settings(max_examples=25, derandomize=True, deadline=None)
+def test_inline_prose_stays_text(text):
+    prose = "Run " + text.replace(",", ", ")
+    assert [v.console["tool"]["description"] for v in variants(f"tool.description={prose}")] == [prose]
+
+
+def test_text_files_are_verbatim(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project))
+    (project / "textes").mkdir()
+    (project / "textes" / "é.md").write_bytes("\ufeffCost ${x}, ???\r\n second \r\n\r\n".encode())
+    (project / "b.md").write_text("home")
+    texts = [v.console["tool"]["description"] for v in variants("description=textes/é.md,~/b.md,empty")]
+    assert texts == ["Cost ${x}, ???\n second \n", "home", ""]
+    for setting in ("description={file: textes/é.md}", "description.file=textes/é.md"):
+        (variant,) = variants(f"tool.parameters.sql.{setting}")
+        assert variant.console["tool"]["parameters"]["sql"] == {"description": texts[0]}
+
+
+def test_the_whole_tool_mapping_sweeps(project):
+    swept = variants("tool={description:''},{parameters:{sql:{description:Query}}}")
+    assert [v.console["tool"] for v in swept] == [
+        {"description": ""},
+        {"parameters": {"sql": {"description": "Query"}}},
+    ]
+
+
+def test_the_users_conf_comes_first_but_cannot_shadow_the_defaults(project):
+    (project / "conf" / "variant").mkdir(parents=True)
+    (project / "conf" / "config.yaml").write_text("learning_rate: 0.1")
+    (project / "conf" / "variant" / "terse.yaml").write_text("# @package _global_\nhide: stdin")
+    assert variants("variant=terse")[0].hidden == ["stdin"]
+    with pytest.raises(EvalkitError, match="disagree about hide"):
+        variants("variant=terse", "hide=none,stdin")
+
+
+def test_the_command_line_overrides_an_experiments_axis(project):
+    assert [v.name for v in variants("+experiment=hide_timeout", "hide=none,stdin")] == ["baseline", "hide=stdin"]
+
+
+def test_an_experiment_excludes_combinations(project):
+    names = [v.name.removeprefix("description=") for v in variants("+experiment=descriptions")]
+    assert names == ["baseline", "minimal", "operational", "behavioural", "empty", "terse"]
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted((SHIPPED / "conf" / "experiment").glob("*.yaml"))])
+def test_every_experiment_plans(project, name):
+    plan = make_plan(compose([f"+experiment={name}"]).jobs)
+    assert len(plan.subjects) > 1
+    assert plan.settings.question.endswith("?")
+
+
+def test_order_is_seeded_and_keeps_a_tasks_variants_together(project):
+    def order(seed):
+        plan = make_plan(compose(["+experiment=hide_timeout", "repeats=2", f"seed={seed}"]).jobs)
+        return [(slot.task.id, slot.repeat, slot.arm.subject.label) for slot in plan.slots()]
+
+    first = order(0)
+    assert first == order(0) != order(1)
+    assert sorted(first) == sorted(order(1))
+    assert all(one[:2] == other[:2] for one, other in zip(first[::2], first[1::2], strict=True))
+    assert {label for *_, label in first[::2]} == {"baseline", "hide=timeout_ms"}
+
+
+def test_swept_model_settings_get_labels_of_their_own(project):
+    model = ["driver=model", "model=compatible", "model.name=m", "model.base_url=http://127.0.0.1:1/v1"]
+    plan = make_plan(compose([*model, "model.settings.temperature=0,0.7"]).jobs)
+    assert [arm.model for arm in plan.arms] == ["m temperature=0", "m temperature=0.7"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("hdie=stdin", "unknown key 'hdie'. Did you mean hide?"),
+        ("limits.second=3", "Did you mean seconds?"),
+        ("hide=timeout", "Did you mean timeout_ms?"),
+        ("hide=requirements.pyton", "Did you mean python?"),
+        ("hide=stdin.x", "stdin"),
+        ("languages=julia", "julia"),
+        ("languages=[]", "languages"),
+        ("languages=sql tool.parameters.python.description=x", "Add python to languages"),
+        ("tool.descriptoin=x", "descriptoin"),
+        ("description=minimla", "Did you mean minimal?"),
+        ("description=gone.md", "'gone.md' is neither a file"),
+        ("description=minimal tool.description=x", "disagree about tool.description"),
+        ("description=generated tool.description=x", "disagree about tool.description"),
+        ("hide=stdin tool.parameters.stdin.enabled=true", "disagree about tool.parameters.stdin.enabled"),
+        ("variant=terse description=empty", "disagree about description"),
+        ("hide=stdin hide=control", "given twice"),
+        ("variant=ters", "Did you mean terse?"),
+        ("+experiment=hide_timeot", "Did you mean hide_timeout?"),
+        ("hydra/launcher=slrm", "Did you mean slurm?"),
+        ("tasks=gone.yaml", "gone.yaml"),
+        ("repeats=0", "repeats"),
+        ("repeats=1,2", "cannot be swept"),
+        ("repeats=999999", "past the limit"),
+        ("seed=range(1,1000000000)", "more than 500"),
+        ("driver=model", "needs a model"),
+        ("model.name=m", "choose a provider"),
+        ("model=openai model.name=m", "Add driver=model"),
+        ("server=stdio", "needs server.command"),
+        ("server=stdio server.command=[no-such-program]", "cannot find the program"),
+        ("server=stdio server.command=[true] hide=x", "a setting of Console"),
+        ("server.python=gone", "not a venv"),
+        ("languages=r server.r=gone", "conda-forge"),
+        ("hide=[stdin", "brackets"),
+        ("results=.", "folder of its own"),
+        ("baseline=none-such", "no variant is labelled"),
+        ("compre", "Did you mean compare?"),
+        ("--dryrun", "Did you mean --dry-run?"),
+    ],
+)
+def test_bad_input_gets_one_message_and_runs_nothing(cli, project, arguments, message):
+    status, printed = cli(*arguments.split())
+    assert status == 2
+    assert message in printed
+    assert printed.count("evalkit: ") == 1
+    assert list(project.iterdir()) == []
+
+
+def test_a_dry_run_prints_the_plan_and_stores_nothing(cli, project, write_tasks):
+    status, printed = cli("--dry-run", write_tasks(task()), "description=generated,minimal", "repeats=3")
+    assert status == 0
+    assert "2 variants × 1 task × 3 repeats = 6 trials" in printed
+    assert "a script reads no prose" in printed
+    assert "evalkit tasks=tasks.yaml description=generated,minimal repeats=3 driver=model" in printed
+    assert not (project / "results").exists()
+
+
+def test_help_teaches_evalkit(cli):
+    status, printed = cli("--help")
+    assert status == 0
+    assert "+experiment=hide_timeout" in printed
+    assert "Powered by Hydra" not in printed

@@ -1,0 +1,78 @@
+"""On a real one-node Slurm, which `.ci/with-slurm` starts."""
+
+import signal
+import subprocess
+
+import pytest
+
+import evalkit
+from tests.support.model_servers import ModelServer, Say, script
+from tests.support.trials import column, task, wait_until
+
+pytestmark = pytest.mark.slurm
+
+SLURM = "hydra/launcher=slurm", "hydra.launcher.cpus_per_task=1", "hydra.launcher.partition=main"
+
+
+def queue(*options):
+    return subprocess.check_output(["squeue", "--noheader", "--array", "--format=%i", *options], text=True).split()
+
+
+def gated(name, gate):
+    return task(name, f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.1)\n42")
+
+
+@pytest.mark.parametrize("launcher", ["slurm", "submitit_slurm", "submitit_local"])
+def test_a_sweep_ends_with_the_same_comparison_as_a_local_run(cli, project, write_tasks, launcher):
+    tasks = write_tasks(task("a"), task("b"), task("c", {"python": "42", "timeout_ms": 9000}))
+    status, printed = cli("+experiment=hide_timeout", tasks, f"hydra/launcher={launcher}", "jobs=2", "study=s")
+    assert status == 0, printed
+    assert cli("compare")[1].strip() in printed
+    results = evalkit.load("results")
+    assert results.studies == ["s"]
+    assert column(results, "status") == ["passed"] * 5 + ["unsupported"]
+    assert len(list(project.glob("results/studies/s/jobs/**/*_result.pkl"))) == 2
+    assert sorted(path.name for path in project.iterdir()) == ["results", "tasks.yaml"]
+
+
+def test_a_cancelled_job_shows_as_missing_trials_and_resumes(start, cli, project, tmp_path, write_tasks):
+    gate = tmp_path / "gate"
+    process = start("+experiment=hide_timeout", write_tasks(task("quick"), gated("stuck", gate)), *SLURM, "study=s")
+    claims = project / "results" / "studies" / "s" / "running"
+    wait_until(
+        lambda: len(jobs := queue()) == 1 and jobs[0].endswith("_1") and claims.is_dir() and list(claims.iterdir()), 180
+    )
+    subprocess.run(["scancel", *queue()], check=True)
+    printed = process.communicate(timeout=120)[0]
+    assert process.returncode == 1, printed
+    assert "missing: stuck, baseline, repeat 0" in printed
+    assert "missing: stuck, hide=timeout_ms, repeat 0" in printed
+    assert "Traceback" not in printed
+
+    gate.touch()
+    assert cli("study=s")[0] == 0
+    assert column(evalkit.load("results"), "status", "attempts") == ["passed"] * 4
+
+
+def test_ctrl_c_cancels_the_jobs(start, tmp_path, write_tasks):
+    process = start(write_tasks(gated("stuck", tmp_path / "gate")), *SLURM, "study=s")
+    wait_until(lambda: queue("--states=RUNNING"), 120)
+    process.send_signal(signal.SIGINT)
+    assert "Resume with" in process.communicate(timeout=30)[0]
+    wait_until(lambda: not queue(), 60)
+
+
+def test_the_budget_holds_for_the_study(cli, write_tasks):
+    with ModelServer("compatible", script(Say("ANSWER: 42")), delay=1) as server:
+        prices = "model.prices.input=1000", "model.prices.output=0"  # a dollar a trial
+        tasks = write_tasks(task("a"), task("b"), task("c"))
+        status, printed = cli(tasks, *SLURM, *server.settings, *prices, "repeats=4", "budget_usd=5")
+        assert (status, len(server.requests)) == (1, 5), printed
+
+
+def test_nothing_is_submitted_for_bad_input(cli, write_tasks):
+    assert cli(write_tasks(task()), *SLURM, "hide=none,timeout")[0] == 2
+    status, printed = cli("tasks=tasks.yaml", "hydra/launcher=slurm", "hydra.launcher.partition=none-such")
+    assert status == 2
+    assert "partition" in printed
+    assert queue() == []
