@@ -18,7 +18,7 @@ from evalkit.variants.presentation import Presentation
 
 AXES = {"languages": ["python", "sql"], "hide": ["none", "timeout_ms"], "description": ["generated", "minimal"]}
 LEVELS = [dict(zip(AXES, levels, strict=True)) for levels in product(*AXES.values())]
-LABELS = [",".join(f"{axis}={level}" for axis, level in levels.items()) for levels in LEVELS]
+LABELS = [" ".join(f"{axis}={level}" for axis, level in levels.items()) for levels in LEVELS]
 SCOPE = {"driver": "model", "model": "synthetic", "client": "plain"}
 REPEATS = 5
 ROWS_A_FILE = 20_000

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from evalkit.analysis.verdicts import Contrast
 
 
-def axis_contrasts(axes: Sequence[Mapping[str, str]], reworded: set[tuple[int, int]]) -> list[Contrast]:
-    """`axes` has each variant's levels, the baseline's first. `reworded` has the pairs a script cannot tell apart."""
+def axis_contrasts(axes: Sequence[Mapping[str, str]], scripted: bool, reworded: set[tuple[int, int]]) -> list[Contrast]:
+    """`axes` has each variant's levels, the baseline's first. `reworded` has the pairs that differ in prose alone."""
     names = list(dict.fromkeys(name for levels in axes for name in levels))
     axes = [dict.fromkeys(names, "default") | dict(levels) for levels in axes]
     pairs: dict[tuple[str, str], list[tuple[int, int]]] = {}
@@ -18,6 +18,6 @@ def axis_contrasts(axes: Sequence[Mapping[str, str]], reworded: set[tuple[int, i
     if len({axis for axis, _ in pairs}) < 2 or all(len(matched) == 1 for matched in pairs.values()):
         return []  # the variants' own verdicts say it all
     return [
-        Contrast(f"{axis}={level}", f"{axis}={axes[0][axis]}", matched, reworded >= set(matched))
+        Contrast(f"{axis}={level}", f"{axis}={axes[0][axis]}", matched, scripted, reworded >= set(matched))
         for (axis, level), matched in sorted(pairs.items(), key=lambda entry: names.index(entry[0][0]))
     ]

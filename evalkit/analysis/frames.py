@@ -57,9 +57,11 @@ def compare(
         scripted = str(group.get("driver")) in SCRIPTS
         cells = _cells(part, baseline, metric)
         reworded = _reworded(trials.iloc[part.index], baseline) if scripted else set()
-        contrasts = [Contrast(name, baseline, [(0, row)], name in reworded) for row, name in enumerate(cells.variants)]
+        contrasts = [
+            Contrast(name, baseline, [(0, row)], scripted, name in reworded) for row, name in enumerate(cells.variants)
+        ]
         for item in judge(cells, question, contrasts[1:]):
-            records.append(group | record(item, cells, scripted=scripted) | {"variant": labels[item.contrast.variant]})
+            records.append(group | record(item, cells) | {"variant": labels[item.contrast.variant]})
     return ComparisonTable(records) if records else ComparisonTable(columns=[*keys, *MAIN_COLUMNS])
 
 

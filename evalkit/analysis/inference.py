@@ -7,6 +7,7 @@ Distributions come from scipy.special. Importing scipy.stats or statsmodels woul
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from evalkit.analysis.cells import Integers, Reals
 
 ALPHA = 0.05
 _EXACT_CLUSTERS = 30
-_UNSEEN_TAIL = 3  # times the most extreme cluster
+_UNSEEN_TAIL = 3  # times the most extreme cluster, on the side to which the differences lean
 
 
 @dataclass(frozen=True)
@@ -33,19 +34,20 @@ class Sample:
     def __len__(self) -> int:
         return len(self.sums)
 
-    @property
+    @cached_property
     def mean(self) -> float:
-        return float(self.sums.sum() / self.sizes.sum())
+        total = self.sums.sum()
+        return 0.0 if abs(total) <= 1e-12 * np.abs(self.sums).sum() else float(total / self.sizes.sum())
 
-    @property
+    @cached_property
     def error(self) -> float:
         """The jackknife's standard error: the usual one for equal clusters, and safer for unequal ones."""
         shifts = (self.sums - self.mean * self.sizes) / (self.sizes.sum() - self.sizes)
         return math.sqrt((len(self) - 1) / len(self) * np.square(shifts).sum())
 
     def plus(self, *means: float) -> "Sample":
-        """With a pseudo-cluster at each of these means, as large as the cluster of the average task."""
-        size = np.square(self.sizes).sum() / self.sizes.sum()
+        """With a pseudo-cluster at each of these means, of the average size."""
+        size = self.sizes.mean()
         return Sample(np.append(self.sums, np.multiply(means, size)), np.append(self.sizes, [size] * len(means)))
 
 
@@ -59,6 +61,11 @@ def t_interval(sample: Sample, alpha: float) -> tuple[float, float]:
 def rate_interval(sample: Sample, alpha: float) -> tuple[float, float]:
     """For metrics from 0 to 1. The pseudo-clusters stand for the rare total break or mend that a small suite misses."""
     low, high = t_interval(sample.plus(-1, 1), alpha)
+    # Differences that lean one way are skewed that way, and there the opposite pseudo-cluster would flatter them.
+    if sample.mean <= 0:
+        low = min(low, t_interval(sample.plus(-1), alpha)[0])
+    if sample.mean >= 0:
+        high = max(high, t_interval(sample.plus(1), alpha)[1])
     return min(low, sample.mean), max(high, sample.mean)
 
 
@@ -67,7 +74,8 @@ def amount_interval(sample: Sample, level: float, alpha: float) -> tuple[float, 
     if len(sample) < 2:
         return -math.inf, math.inf
     means = sample.sums / sample.sizes
-    below, above = min(_UNSEEN_TAIL * means.min(), 0), max(_UNSEEN_TAIL * means.max(), 0)
+    below = min(means.min(), 0) * (_UNSEEN_TAIL if sample.mean <= 0 else 1)
+    above = max(means.max(), 0) * (_UNSEEN_TAIL if sample.mean >= 0 else 1)
     if not means.any():
         below, above = -level, level
     low, high = t_interval(sample, alpha)
@@ -94,6 +102,19 @@ def tango_interval(gained: int, lost: int, pairs: int, alpha: float) -> tuple[fl
         return inside
 
     return edge(-1), edge(1)
+
+
+def yes_no_interval(gained: int, lost: int, pairs: int, alpha: float) -> tuple[float, float]:
+    """Tango's. When all changes go one way that is Wilson's, which covers too little; Clopper-Pearson's joins it."""
+    from scipy.special import betaincinv
+
+    low, high = tango_interval(gained, lost, pairs, alpha)
+    changed = gained + lost
+    if not changed or (gained and lost):
+        return low, high
+    fewest = float(betaincinv(changed, pairs - changed + 1, alpha / 2))
+    most = float(betaincinv(changed + 1, pairs - changed, 1 - alpha / 2)) if changed < pairs else 1.0
+    return (min(low, fewest), max(high, most)) if gained else (min(low, -most), max(high, -fewest))
 
 
 def paired_p(sample: Sample) -> float:

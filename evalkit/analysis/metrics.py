@@ -62,9 +62,17 @@ class Metric:
     def size(self, value: float) -> str:
         return (f"{100 * value:.1f}".removesuffix(".0") if self.proportion else number(value)) + self.unit
 
-    def change(self, value: float) -> str:
-        digits = f"{100 * abs(value):.1f}" if self.proportion else number(abs(value))
+    def change(self, value: float, width: float) -> str:
+        """Signed, and no finer than the width of its interval deserves."""
+        digits = number(abs(value))
+        if self.proportion:
+            digits = f"{100 * abs(value):.1f}"
+        elif 0 < width < math.inf:
+            digits = f"{abs(value):,.{max(0, 1 - math.floor(math.log10(width)))}f}"
         return ("+" if value > 0 else "−" if value < 0 else "") + digits
+
+
+PASSED = Metric("passed", "higher", proportion=True)
 
 
 def number(value: float) -> str:

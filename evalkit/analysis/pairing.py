@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalkit.analysis.cells import Cells, Flags, Integers, Reals, ratio
-from evalkit.analysis.inference import ALPHA, Sample, amount_interval, rate_interval, tango_interval
+from evalkit.analysis.inference import ALPHA, Sample, amount_interval, rate_interval, yes_no_interval
 from evalkit.analysis.metrics import Metric
 from evalkit.analysis.power import Noise
 
@@ -56,7 +56,7 @@ class Pairing:
             return amount_interval(self.sample, float(np.abs(self._old).mean()), alpha)
         if self.measure.unit_counts and self.trials == (len(self.sample), len(self.sample)):
             gained, lost = int((self.differences > 0).sum()), int((self.differences < 0).sum())
-            return tango_interval(gained, lost, self.tasks, alpha)
+            return yes_no_interval(gained, lost, self.tasks, alpha)
         low, high = rate_interval(self.sample, alpha)
         return (max(low, -1), min(high, 1)) if self.metric.proportion else (low, high)
 

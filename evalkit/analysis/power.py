@@ -9,12 +9,12 @@ from evalkit.analysis.inference import ALPHA, fewest_clusters
 
 POWER = 0.8
 _MOST_REPEATS = 100
+_z = NormalDist().inv_cdf
 
 
 def units_needed(variance: float, effect: float, alpha: float = ALPHA) -> int:
     """Miller's formula (arXiv 2411.00640), given the variance of one unit's paired difference."""
-    z = NormalDist().inv_cdf
-    return math.ceil((z(1 - alpha / 2) + z(POWER)) ** 2 * variance / effect**2)
+    return math.ceil((_z(1 - alpha / 2) + _z(POWER)) ** 2 * variance / effect**2)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from evalkit.analysis.verdicts import Comparison, pass_k
 from evalkit.analysis.words import SCRIPT_CAVEAT, explanation
 
 
-def record(item: Comparison, cells: Cells, *, scripted: bool) -> dict[str, Any]:
+def record(item: Comparison, cells: Cells) -> dict[str, Any]:
     estimate, plan, pairs = item.estimate, item.plan, item.contrast.pairs
     k, chances = pass_k(cells, pairs[0]) if "passed" in cells.measures and len(pairs) == 1 else (0, [math.nan] * 2)
     return {
@@ -40,7 +40,7 @@ def record(item: Comparison, cells: Cells, *, scripted: bool) -> dict[str, Any]:
         "lost": item.lost,
         "fixed": item.fixed,
         "broke": item.broke,
-        "explanation": explanation(item) + (f" {SCRIPT_CAVEAT}" if scripted else ""),
+        "explanation": explanation(item) + (f" {SCRIPT_CAVEAT}" if item.contrast.scripted else ""),
     }
 
 

@@ -13,7 +13,7 @@ from evalkit.analysis import findings
 from evalkit.analysis.cells import Cells, tally
 from evalkit.analysis.factorial import axis_contrasts
 from evalkit.analysis.findings import Finding, Scope
-from evalkit.analysis.metrics import Metric
+from evalkit.analysis.metrics import PASSED, Metric
 from evalkit.analysis.presentation_diff import Change, diff_presentations, skeleton
 from evalkit.analysis.verdicts import Comparison, Contrast, Question, judge
 from evalkit.errors import EvalkitError, suggest
@@ -84,7 +84,9 @@ def summarize(
 ) -> Summary:
     """`also` names columns to tally besides those of the side-by-side table."""
     if len(results.studies) != 1:
-        raise EvalkitError(f"Studies are never pooled: load one, with study=NAME. {suggest('', results.studies)}")
+        raise EvalkitError(
+            f"Load one study, with study=NAME, since studies are never pooled. {suggest('', results.studies)}"
+        )
     if metric not in _METRICS:
         raise EvalkitError(f"Unknown metric {metric!r}. {suggest(metric, _METRICS)}")
     question = Question(Metric.named(metric, better, flag=metric in _FLAGS), margin, effect)
@@ -94,6 +96,8 @@ def summarize(
     variants = {row["variant"]: row for row in results.rows("FROM variants")}
     arms, unfinished = findings.count_arms(results)
     labels = list(dict.fromkeys(arm["variant"] for arm in arms))
+    if undefined := [label for label in labels if label not in variants]:
+        raise EvalkitError(f"The store has lost the definition of {undefined[0]}. Resume the study to record it again.")
     if baseline is not None and baseline not in labels:
         raise EvalkitError(f"No variant {baseline!r} to use as the baseline. {suggest(baseline, labels)}")
 
@@ -134,11 +138,13 @@ def _group(
 
     rows = [variants[label] for label in labels]
     reworded = _reworded(rows) if scope.scripted else set()
-    contrasts = [Contrast(label, labels[0], [(0, row)], (0, row) in reworded) for row, label in enumerate(labels)][1:]
-    axes = axis_contrasts([json.loads(row["axes"] or "{}") for row in rows], reworded)
+    contrasts = [
+        Contrast(label, labels[0], [(0, row)], scope.scripted, (0, row) in reworded) for row, label in enumerate(labels)
+    ][1:]
+    axes = axis_contrasts([json.loads(row["axes"] or "{}") for row in rows], scope.scripted, reworded)
     beside = [Metric.named(name) for name in costs]
     if question.metric.name != "passed":  # cheaper is no gain if it fails more
-        beside.insert(0, Metric.named("passed", flag=True))
+        beside.insert(0, PASSED)
     replay = scope.driver == "replay"
     return Group(
         scope=scope,

@@ -9,7 +9,7 @@ import numpy as np
 
 from evalkit.analysis.cells import Cells, Flags
 from evalkit.analysis.inference import ALPHA, fewest_clusters, holm, look_penalty, paired_p
-from evalkit.analysis.metrics import Metric
+from evalkit.analysis.metrics import PASSED, Metric
 from evalkit.analysis.pairing import Estimate, Pairing, Pairs
 from evalkit.errors import EvalkitError
 
@@ -37,7 +37,12 @@ class Contrast:
     variant: str
     baseline: str
     pairs: Pairs
-    unreadable: bool = False  # only prose differs, and a script made the calls
+    scripted: bool = False
+    reworded: bool = False  # nothing but prose differs
+
+    @property
+    def unreadable(self) -> bool:
+        return self.scripted and self.reworded
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,11 @@ class Comparison:
     def verdict(self) -> Verdict:
         blocked = self.contrast.unreadable or (self.lost and self.shown != "worse")
         return "inconclusive" if blocked else self.shown
+
+    @property
+    def broke_scripts(self) -> bool:
+        """A script makes the same calls each time, so one task that it stops passing is a fault, not chance."""
+        return self.contrast.scripted and not self.contrast.reworded and bool(self.broke)
 
 
 def judge(
@@ -116,7 +126,7 @@ def _describe(contrast: Contrast, pairing: Pairing, question: Question, costs: S
         looks=pairing.looks,
     )
     if "passed" in cells.measures:
-        passes = Pairing(cells, Metric("passed", "higher", proportion=True), contrast.pairs)
+        passes = pairing if question.metric == PASSED else Pairing(cells, PASSED, contrast.pairs)
         change = np.zeros(len(cells.tasks))
         change[passes.paired] = passes.differences.round(9)
         item.fixed, item.broke = cells.names(change > 0.5), cells.names(change < -0.5)

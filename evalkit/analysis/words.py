@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from evalkit.analysis.inference import ALPHA
 from evalkit.analysis.pairing import Estimate
 from evalkit.analysis.verdicts import Comparison, Plan
 
@@ -21,12 +22,10 @@ def listing(names: Sequence[str], most: int = 12, total: int | None = None) -> s
     return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")
 
 
-def interval(estimate: Estimate) -> str:
-    return f"{estimate.metric.change(estimate.low)} to {estimate.metric.change(estimate.high)}"
-
-
-def change(estimate: Estimate) -> str:
-    return f"{estimate.metric.change(estimate.difference)}{estimate.metric.unit} ({interval(estimate)})"
+def change(estimate: Estimate, interval: str = "") -> str:
+    values = estimate.difference, estimate.low, estimate.high
+    difference, low, high = (estimate.metric.change(value, estimate.high - estimate.low) for value in values)
+    return f"{difference}{estimate.metric.unit} ({interval}{low} to {high})"
 
 
 def costs(item: Comparison) -> str:
@@ -40,8 +39,7 @@ def finding(item: Comparison) -> str:
         return ""
     text = (
         f"{metric.label[0].upper()}{metric.label[1:]} {metric.level(estimate.variant_mean)} against "
-        f"{metric.level(estimate.baseline_mean)}: {metric.change(estimate.difference)}{metric.unit} "
-        f"(95% interval {interval(estimate)}), p{_p(item.p)}"
+        f"{metric.level(estimate.baseline_mean)}: {change(estimate, '95% interval ')}, p{_p(item.p)}"
     )
     if _p(item.p_adjusted) != _p(item.p):
         text += f", adjusted p{_p(item.p_adjusted)}"
@@ -65,24 +63,37 @@ def evidence(item: Comparison) -> list[str]:
 
 
 def meaning(item: Comparison) -> str:
-    metric = item.estimate.metric
-    lost = f"It could not run {count(len(item.lost), 'task')} that {item.contrast.baseline} ran: {listing(item.lost)}."
+    """Faults come before statistics."""
+    baseline, sentences = item.contrast.baseline, []
+    if item.lost:
+        sentences.append(
+            f"It could not run {count(len(item.lost), 'task')} that {baseline} ran: {listing(item.lost, 3)}."
+        )
+    if item.broke_scripts:
+        sentences.append(f"It broke the script of {count(len(item.broke), 'task')}: {listing(item.broke, 3)}.")
+    return " ".join([*sentences, _conclusion(item)])
+
+
+def _conclusion(item: Comparison) -> str:
+    estimate, metric = item.estimate, item.estimate.metric
     if item.lost and item.shown != "worse":
-        return f"{lost} That rules out better and no worse."
+        return "That rules out better and no worse."
     if item.contrast.unreadable:
         return "Only the wording differs, and a script does not read it. Run it with driver=model."
-    if not item.estimate.tasks:
+    if not estimate.tasks:
         return f"No task has a value of {metric.name} under both it and {item.contrast.baseline}."
-    direction = f"{metric.label} is {'higher' if item.estimate.difference > 0 else 'lower'}"
+    direction = f"It is {'higher' if estimate.difference > 0 else 'lower'} in {metric.label}"
     if item.shown in ("better", "worse"):
-        return f"{lost + ' ' if item.lost else ''}Its {direction}, by more than chance explains."
+        return f"{direction}, by more than chance explains."
+    if item.margin is None and item.broke_scripts:
+        return f"That is too little to show a difference in {metric.label} across tasks."
     if item.margin is None:
         return "Too little evidence of a difference, which does not show that there is none."
     margin = metric.size(item.margin)
     if item.shown == "inconclusive":
         return f"Too little evidence of a difference, or to rule out a loss of {margin}."
-    if max(item.estimate.low * metric.sign, item.estimate.high * metric.sign) < 0:
-        return f"Its {direction}, but by less than the margin of {margin}."
+    if max(estimate.low * metric.sign, estimate.high * metric.sign) < 0 and item.p_adjusted <= ALPHA:
+        return f"{direction}, but by less than the margin of {margin}."
     return f"Any loss is smaller than the margin of {margin}."
 
 

@@ -22,7 +22,7 @@ _MOST_FINDINGS = 40
 
 def as_json(summary: Summary, checks: Sequence[Check]) -> str:
     def records(group: Group, items: list[Comparison]) -> list[dict[str, Any]]:
-        return [record(item, group.cells, scripted=group.scope.scripted) | _costs(item) for item in items]
+        return [record(item, group.cells) | _costs(item) for item in items]
 
     groups = [
         {

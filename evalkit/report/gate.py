@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from evalkit.analysis import words
-from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.verdicts import Comparison
+from evalkit.analysis.summary import Summary
 from evalkit.errors import EvalkitError
 from evalkit.report import layout
 
@@ -29,22 +28,9 @@ def run_gate(summary: Summary, *, regression: bool, incomplete: bool, no_worse: 
     for group, item in compared:
         scope, variant, detail = str(group.scope), item.contrast.variant, words.explanation(item)
         if regression:
-            checks.append(Check(scope, f"{variant}: no regression", _regression(group, item), detail))
+            regressed = item.verdict == "worse" or item.lost or item.broke_scripts or not item.estimate.tasks
+            checks.append(Check(scope, f"{variant}: no regression", words.meaning(item) if regressed else None, detail))
         if no_worse:
             shown = item.verdict in ("better", "no_worse")
-            failure = _script_broke(group, item) if shown else words.meaning(item)
-            checks.append(Check(scope, f"{variant}: no worse", failure, detail))
+            checks.append(Check(scope, f"{variant}: no worse", None if shown else words.meaning(item), detail))
     return checks
-
-
-def _regression(group: Group, item: Comparison) -> str | None:
-    if item.verdict == "worse" or item.lost or not item.estimate.tasks:
-        return words.meaning(item)
-    return _script_broke(group, item)
-
-
-def _script_broke(group: Group, item: Comparison) -> str | None:
-    """A script makes the same calls each time, so one task that it stops passing is a fault, not chance."""
-    if group.scope.scripted and item.broke:
-        return f"It broke {words.count(len(item.broke), 'task')}: {words.listing(item.broke)}."
-    return None

@@ -9,7 +9,7 @@ from evalkit.analysis.findings import Finding
 from evalkit.analysis.metrics import number
 from evalkit.analysis.summary import Group, Summary
 from evalkit.analysis.verdicts import Comparison, pass_k
-from evalkit.analysis.words import SCRIPT_CAVEAT, count, listing
+from evalkit.analysis.words import SCRIPT_CAVEAT, change, count, listing
 
 _STATUSES = {
     "passed": "passed",
@@ -104,9 +104,12 @@ def _means(group: Group, labels: dict[str, str]) -> dict[str, list[str]]:
 
 
 def _aligned(values: Reals) -> list[str]:
-    """The same decimals throughout: enough for three digits of the largest, or none for whole numbers."""
+    """The same decimals throughout: enough for two or three digits of the largest, or none for whole numbers."""
     known = values[~np.isnan(values)]
-    decimals = 0 if np.all(known == known.round()) else max(0, 2 - int(np.floor(np.log10(known.max()))))
+    decimals = 0
+    if np.any(known != known.round()):
+        power = int(np.floor(np.log10(np.abs(known).max())))
+        decimals = 1 - power if power < 0 else max(0, 2 - power)
     return ["–" if np.isnan(value) else f"{value:,.{decimals}f}" for value in values]
 
 
@@ -117,6 +120,17 @@ def _percent(value: float) -> str:
 def verdict(summary: Summary, item: Comparison) -> str:
     word = "not measured" if item.contrast.unreadable and not item.lost else item.verdict.replace("_", " ")
     return word if summary.complete else f"{word} (provisional)"
+
+
+def recap(item: Comparison) -> dict[str, str]:
+    """The figures of a verdict that fit on one line, under their headings."""
+    estimate = item.estimate
+    measured = estimate.tasks and not item.contrast.unreadable
+    return {
+        f"{estimate.metric.label} (95% interval)": change(estimate) if measured else "–",
+        "tasks": f"{estimate.tasks:,}",
+        "could not run": f"{len(item.lost):,}",
+    }
 
 
 def incomplete(summary: Summary) -> str:

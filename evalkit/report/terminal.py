@@ -26,7 +26,11 @@ def print_comparison(results: Results) -> None:
 
 
 def print_summary(summary: Summary) -> None:
-    console = screen()
+    with screen() as console:  # one write, and in a notebook one output
+        _print_study(console, summary)
+
+
+def _print_study(console: Console, summary: Summary) -> None:
     _write(console, f"Study {summary.study}", style="bold")
     if summary.asks:
         _write(console, summary.asks)
@@ -77,20 +81,12 @@ def _print_group(console: Console, summary: Summary, group: Group) -> None:
 
 def _print_recap(console: Console, summary: Summary, group: Group, names: Mapping[str, str]) -> None:
     """Many verdicts scroll off the screen, so the end repeats them in a line each."""
-    metric = summary.question.metric
     _heading(console, f"In short, against {names[group.variants[0]]}")
     table = Table("", "verdict", box=None, padding=(0, 0, 0, 2), header_style="")
-    for heading in (f"{metric.label} (95% interval)", "tasks", "could not run"):
+    for heading in layout.recap(group.comparisons[0]):
         table.add_column(heading, justify="right")
     for item in group.comparisons:
-        estimate, measured = item.estimate, item.estimate.tasks and not item.contrast.unreadable
-        table.add_row(
-            plain(names[item.contrast.variant]),
-            _verdict(summary, item),
-            words.change(estimate) if measured else "–",
-            f"{estimate.tasks:,}",
-            f"{len(item.lost):,}",
-        )
+        table.add_row(plain(names[item.contrast.variant]), _verdict(summary, item), *layout.recap(item).values())
     console.print(table)
 
 

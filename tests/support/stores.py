@@ -52,9 +52,7 @@ class Study:
             self.variant(variant)
         row = {"variant": variant, "task": task, "repeat": repeat, **self.scope, **fields}
         usual = {
-            "trial_id": uuid.uuid5(
-                uuid.NAMESPACE_OID, repr([row[k] for k in (*SCRIPT, "variant", "task", "repeat")])
-            ).hex,
+            "trial_id": uuid.uuid4().hex,
             "attempt_id": uuid.uuid4().hex,
             "attempt": 1,
             "status": status,

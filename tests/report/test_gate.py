@@ -1,0 +1,103 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.stores import MODEL, REPLAY, SCRIPT, Study, presentation
+
+REGRESSION, INCOMPLETE = ["--fail-on-regression"], ["--fail-on-incomplete"]
+NO_WORSE = ["--require-no-worse", "--margin", "0.2"]
+ALL = "P" * 30
+
+
+@pytest.fixture
+def study(project):
+    return Study(project / "results")
+
+
+@pytest.mark.parametrize(
+    ("scope", "new", "options", "status"),
+    [
+        (MODEL, "F" * 30, [], 0),
+        (MODEL, "F" * 30, REGRESSION, 1),
+        (MODEL, "F" * 30, [*REGRESSION, "--baseline", "new"], 0),
+        (MODEL, "F" + ALL[1:], REGRESSION, 0),
+        (REPLAY, "F" + ALL[1:], REGRESSION, 1),
+        (MODEL, "U" + ALL[1:], REGRESSION, 1),
+        (SCRIPT, ALL, [*REGRESSION, "--metric", "total_tokens"], 1),  # nothing was measured
+        (MODEL, ALL, INCOMPLETE, 0),
+        (MODEL, "-" + ALL[1:], INCOMPLETE, 1),
+        (MODEL, "E" + ALL[1:], INCOMPLETE, 1),
+        (MODEL, ALL, NO_WORSE, 0),
+        (MODEL, "FFF" + ALL[3:], NO_WORSE, 1),
+        (MODEL, "U" + ALL[1:], NO_WORSE, 1),
+        (MODEL, "-" + ALL[1:], NO_WORSE, 1),
+    ],
+)
+def test_exit_status(study, cli, scope, new, options, status):
+    study.outcomes("baseline", ALL, **scope).outcomes("new", new, **scope).save()
+    code, text = cli("compare", *options)
+    assert (code, "Gate failed" in text) == (status, bool(status))
+
+
+def test_a_script_cannot_show_that_a_text_is_no_worse(study, cli):
+    study.variant("baseline").variant("short", presentation("Run."))
+    study.outcomes("baseline", ALL, **SCRIPT).outcomes("short", ALL, **SCRIPT).save()
+    code, text = cli("compare", *NO_WORSE)
+    assert (code, "driver=model" in text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["compare", *REGRESSION], "could never fail"),
+        (["compare", "--require-no-worse"], "needs --margin"),
+        (["compare", "--metric", "tokens"], "Did you mean"),
+        (["compare", "--metric", "answer"], "Unknown metric"),
+        (["compare", "--baseline", "basline"], "Did you mean baseline"),
+        (["compare", "--margin", "5"], "write 0.05"),
+        (["compare", "--json", "-", "--junit", "-"], "a different file each"),
+        (["compare", "--json", "results"], "is not a file"),
+        (["report", "--study", "studdy"], "Did you mean study"),
+        (["report", "-o", "results/format.json/report.html"], "Cannot write"),
+    ],
+)
+def test_bad_input(study, cli, arguments, message):
+    study.outcomes("baseline", "P").save()
+    code, text = cli(*arguments)
+    assert (code, message in text) == (2, True)
+
+
+def test_files_are_written_when_the_gate_fails(study, cli):
+    study.outcomes("baseline", ALL).outcomes("bad", "F" * 30).outcomes("same", ALL).save()
+    assert cli("compare", *REGRESSION, "--json", "out/a.json", "--junit", "a.xml", "--markdown", "a.md")[0] == 1
+
+    (group,) = json.loads(Path("out/a.json").read_text())["groups"]
+    assert [(item["variant"], item["verdict"], item["difference"]) for item in group["comparisons"]] == [
+        ("bad", "worse", -1),
+        ("same", "inconclusive", 0),
+    ]
+    suite = ElementTree.parse("a.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    assert [case.get("name") for case in suite if case.find("failure") is not None] == ["bad: no regression"]
+    assert "**bad: worse**" in Path("a.md").read_text()
+    assert "| passed | 30 | 0 | 30 |" in Path("a.md").read_text()
+
+
+def test_json_on_standard_output_is_nothing_but_strict_json(study, cli):
+    study.outcomes("baseline", "P").outcomes("new", "P").save()
+    text = cli("compare", "--metric", "seconds", "--json", "-")[1]
+    assert json.loads(text, parse_constant=pytest.fail)["groups"][0]["comparisons"][0]["low"] is None
+
+
+def test_text_stays_text(study, cli):
+    odd = "1. a|b <img src=x> *c* _d_ [e](f) `g` &amp; ~~h~~ \\"
+    study.trial("baseline", odd).trial(odd, odd, "unsupported", reason=f"{odd}\n\n# \x00\uffff").save(odd)
+    cli("compare", "--junit", "a.xml", "--markdown", "a.md")
+    assert f"{odd}: no regression" in [case.get("name") for case in ElementTree.parse("a.xml").iter("testcase")]
+    blocks = MarkdownIt("js-default", {"html": True}).parse(Path("a.md").read_text())
+    pieces = [piece for block in blocks for piece in block.children or ()]
+    assert {piece.type for piece in pieces} == {"text", "strong_open", "strong_close"}
+    assert [piece.content for piece in pieces].count(odd) == 2  # the question, and a heading of the table

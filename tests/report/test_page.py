@@ -1,0 +1,68 @@
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+import evalkit
+from evalkit.report import transcripts
+from evalkit.report.page import write_report
+from tests.support.stores import SCRIPT, Study, presentation, step
+
+ODD = "<i>$\\bad{$ 漢"
+
+
+@pytest.fixture
+def results(tmp_path):
+    study = Study(tmp_path).variant("baseline").variant(ODD, presentation("Run a <cell>."))
+    study.outcomes("baseline", "PPPP", total_tokens=900, python_calls=2)
+    return study.outcomes(ODD, "PPFU", total_tokens=500, sql_calls=1).save("Is <b> better?")
+
+
+def test_the_report_is_in_the_study_and_in_order(results, cli):
+    status, text = cli("report", "--results", str(results.root), "--margin", "0.1")
+    path = results.root / "studies/study/report.html"
+    assert (status, text) == (0, f"{path}\n")
+    page = path.read_text()
+    order = ["verdict", "differences", "tasks", "behaviour", "presentations", "transcripts"]
+    assert re.findall(r'<section id="(\w+)"', page) == order
+    assert re.findall(r'<th scope="row">(\w+)', page) == ["t03", "t02", "t00", "t01"]
+    assert "<ins>&lt;" in page
+    assert not re.search(r"<i>|<b>|https?:", page)
+
+
+@pytest.mark.parametrize("name", ["differences", "tradeoff", "grid", "behaviour"])
+def test_plots_show_labels_as_they_are(results, name):
+    picture = ElementTree.fromstring(getattr(evalkit.plots, name)(results)._repr_svg_())
+    assert ODD in picture.itertext()
+
+
+def test_plots_draw_the_numbers_of_the_comparison(results):
+    (row,) = evalkit.compare(results.trials).itertuples()
+    _, point, interval = evalkit.plots.differences(results).axes[0].lines
+    assert [*point.get_xdata(), *interval.get_xdata()] == pytest.approx(
+        [100 * row.difference, 100 * row.low, 100 * row.high]
+    )
+    points = [line.get_xydata()[0].tolist() for line in evalkit.plots.tradeoff(results).axes[0].lines]
+    assert points == [[900, 1], [500, 0.5]]  # the unsupported task counts against its variant
+
+
+def test_no_plot_of_what_a_script_cannot_measure(tmp_path):
+    study = Study(tmp_path, scope=SCRIPT).variant("baseline").variant("short", presentation("Run."))
+    with pytest.raises(evalkit.EvalkitError, match="nothing to show"):
+        evalkit.plots.differences(study.outcomes("baseline", "PP").outcomes("short", "PP").save())
+
+
+def test_past_its_size_the_page_keeps_the_most_telling_transcripts_and_says_so(tmp_path, monkeypatch):
+    results = Study(tmp_path).outcomes("baseline", "PPPPFP", steps=[step()]).save()
+    whole = re.findall(r'id="packed-0-(\d)">(.*)<', write_report(results).read_text())
+    monkeypatch.setattr(transcripts, "MOST_BYTES", len(whole[0][1]) + 10)
+    page = write_report(results).read_text()
+    assert (len(whole), re.findall(r'id="packed-0-(\d)"', page)) == (6, ["4"])
+    assert "transcripts of 1 task only" in page
+
+
+def test_results_display_in_a_notebook(results):
+    assert "&lt;i&gt;" in results._repr_html_()
+    assert "It could not run 1 task" in results._repr_html_()
+    Study(results.root, "<other>").outcomes("baseline", "P").save()
+    assert "<td>&lt;other&gt;</td>" in evalkit.load(results.root)._repr_html_()

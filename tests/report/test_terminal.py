@@ -1,0 +1,132 @@
+import io
+import re
+import subprocess
+import sys
+
+import pytest
+from rich.console import Console
+
+from evalkit.report import terminal
+from evalkit.report.page import write_report
+from evalkit.store.results import load
+from tests.support.stores import REPLAY, SCRIPT, Study, presentation, step
+
+
+@pytest.fixture
+def printed(capsys):
+    def call(results):
+        terminal.print_comparison(results)
+        return capsys.readouterr().out
+
+    return call
+
+
+def row(text, label):
+    return re.search(rf"^  {re.escape(label)} +([\d–].*)$", text, re.MULTILINE)[1].split()
+
+
+def test_statuses_and_sizes_stand_side_by_side(tmp_path, printed):
+    study = Study(tmp_path).variant("baseline").variant("new", presentation("Run."))
+    text = printed(study.outcomes("baseline", "PPPPPP").outcomes("new", "PFLUE-").save("Does it help?"))
+    assert row(text, "passed") == ["6", "1"]
+    for label in ("failed", "hit a limit", "unsupported", "errored", "missing"):
+        assert row(text, label) == ["0", "1"]
+    assert row(text, "description") == ["27", "4"]
+    assert "Does it help?" in text
+    assert "3 paired tasks, 3 against 3 trials; left out: 1 error, 1 unsupported, 3 unpaired." in text
+
+
+def test_an_unsupported_task_comes_first_and_flatters_no_mean(tmp_path, printed):
+    study = Study(tmp_path, scope=SCRIPT).outcomes("baseline", "PP").outcomes("hidden", "PPU")
+    text = printed(study.trial("baseline", "t02", calls=50, seconds=60).save())
+    assert text.index("t02, under hidden") < text.index("needs timeout_ms") < text.index("Trials")
+    assert "on the 2 of 3 tasks that every variant ran" in text
+    assert (row(text, "calls"), row(text, "seconds")) == (["2", "2"], ["1", "1"])
+    assert "tokens" not in text
+
+
+def test_an_incomplete_study_has_no_final_verdict(tmp_path, printed):
+    text = printed(Study(tmp_path).outcomes("baseline", "F" * 12).outcomes("new", "P" * 11 + "-").save())
+    assert "new: better (provisional)" in text
+    assert "t11, repeat 0, under new: missing" in text
+
+
+def test_a_script_says_nothing_about_wording(tmp_path, printed):
+    study = Study(tmp_path, scope=SCRIPT).variant("baseline").variant("short", presentation("Run."))
+    text = printed(study.outcomes("baseline", "F" * 12).outcomes("short", "P" * 12).save())
+    assert "short: not measured" in text
+    assert not re.search("better|interval", text)
+
+
+def test_replay_lists_rejected_and_changed_calls(tmp_path, printed):
+    study = Study(tmp_path, scope=REPLAY).trial("baseline", "wait", steps=[step(), step(2)])
+    steps = [
+        step(output="3", recorded_output="2", changed=True),
+        step(2, outcome="rejected_hidden", output="is hidden"),
+    ]
+    text = printed(study.trial("hidden", "wait", "failed", steps=steps).save())
+    assert "Rejected calls\n  wait call 2, under hidden:\n    is hidden" in text
+    assert 'wait call 1, under hidden:\n    was "2", now "3"' in text
+    assert "It broke the script of 1 task: wait." in text
+
+
+def test_a_model_gets_tokens_and_pass_k(tmp_path, printed):
+    study = (
+        Study(tmp_path).outcomes("baseline", "PP", total_tokens=1000).outcomes("baseline", "PF", 1, total_tokens=2000)
+    )
+    text = printed(study.save())
+    assert [row(text, label) for label in ("total tokens", "pass rate", "pass^2")] == [["1,500"], ["75.0%"], ["50.0%"]]
+    assert "Verdict" not in text
+
+
+@pytest.mark.parametrize("variants", [2, 8, 30])
+def test_it_fits_80_columns_and_cuts_no_number(tmp_path, monkeypatch, variants):
+    study = Study(tmp_path)
+    for index in range(variants):
+        study.outcomes(f"languages=python hide=timeout_ms description=text{index}", "PF", total_tokens=123_456)
+    console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=80, markup=False)
+    monkeypatch.setattr(terminal, "screen", lambda: console)
+    terminal.print_comparison(study.save())
+    text = console.file.getvalue()
+    assert max(map(len, text.splitlines())) <= 80
+    assert text.count("123,456") == variants
+
+
+def test_text_stays_text(tmp_path, printed):
+    odd = "[red]:smile:\x1b[2J[/]"
+    study = Study(tmp_path).trial("baseline", odd).trial(odd, odd, "unsupported", reason=odd)
+    text = printed(study.trial("b", odd).trial("c", odd, "error", reason=odd).save(odd))
+    assert "\x1b" not in text
+    assert text.count("[red]:smile:\\x1b[2J[/]") == text.count("smile") > 5
+
+
+@pytest.mark.parametrize(("baseline", "new"), [("EE", "EE"), ("UU", "PP"), ("PU", "UP"), ("PP", "UU"), ("P", "F")])
+def test_studies_with_little_to_compare(tmp_path, printed, baseline, new):
+    results = Study(tmp_path).outcomes("baseline", baseline).outcomes("new", new).save()
+    text = printed(results)
+    assert "new: inconclusive" in text
+    assert "nan" not in text
+    assert "inconclusive" in write_report(results).read_text()
+
+
+def test_a_study_stopped_before_its_first_trial(tmp_path, printed):
+    study = Study(tmp_path).outcomes("baseline", "PP").outcomes("new", "PP")
+    study.save()
+    for path in study.writer.folder.glob("attempts/*"):
+        path.unlink()
+    assert row(printed(load(tmp_path)), "missing") == ["2", "2"]
+    assert "4 trials missing" in write_report(load(tmp_path)).read_text()
+
+
+def test_one_variant_needs_no_heavy_library(tmp_path):
+    Study(tmp_path, scope=SCRIPT).outcomes("baseline", "PF", steps=[step()]).save()
+    code = f"""
+import sys, evalkit
+from evalkit.report import page, terminal
+results = evalkit.load({str(tmp_path)!r})
+before = set(sys.modules)
+terminal.print_comparison(results), page.write_report(results)
+heavy = {{"scipy", "matplotlib", "pandas", "mcp", "hydra"}}
+sys.exit(", ".join(heavy & set(sys.modules) - ({{"pandas"}} & before)) or 0)"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
