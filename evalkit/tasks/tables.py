@@ -99,9 +99,15 @@ def _csv(path: Path, wanted: set[str]) -> Iterator[Row]:
     try:
         header = next(reader)
         place = f"{path}, line {start + reader.line_num + 1}"
+        first_of_width: dict[int, str] = {}
         for cells in reader:
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise EvalkitError(f"{place}: more cells than the header has. Quote a cell that holds {delimiter!r}.")
+            if any(map(str.strip, cells)):
+                first_of_width.setdefault(len(cells), place)
+            # Every row may end in a delimiter. If only some do, a cell was split and has shifted the rest.
+            uneven = len(first_of_width) > 1 and max(first_of_width) > len(header)
+            if uneven or any(map(str.strip, cells[len(header) :])):
+                widest = first_of_width[max(first_of_width)]
+                raise EvalkitError(f"{widest}: more cells than the header has. Quote a cell that holds {delimiter!r}.")
             if cells != header:  # repeated where files were joined
                 padded = [cell.strip() for cell in cells] + [""] * len(header)
                 yield _row(place, zip(header, padded, strict=False), semicolons=delimiter == ";")

@@ -54,6 +54,17 @@ def test_the_derived_answer_passes_and_wrong_ones_fail(task, generated, workspac
         assert not passes(task, answer, workspace, calls=[])
 
 
+def test_a_rebuild_that_was_not_stopped_fails(generated, workspace):
+    (task,) = load_tasks(["core"], Selection(ids="indexer-stop-early"))
+    (workspace / "index.new").touch()
+    assert not passes(task, generated[1][task.id], workspace)
+
+
+def test_no_answer_that_needs_the_tool_is_a_small_whole_number(generated):
+    answers = {task.id: generated[1][task.id] for task in TASKS if "no-tool" not in task.tags}
+    assert {name for name, answer in answers.items() if answer in range(-15, 16)} == set()
+
+
 def test_the_data_is_what_the_generators_make(generated):
     folder, answers = generated
     assert answers.keys() == {task.id for task in TASKS}

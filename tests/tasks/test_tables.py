@@ -7,6 +7,7 @@ import pytest
 
 from evalkit.errors import EvalkitError
 from evalkit.tasks import Evidence, load_tasks
+from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call, script
 
 MAPPING = "task: {id: '{{id}}', prompt: '{{the question}}', tags: '{{tags}}', check: {number: '{{answer}}'}}"
 CLEAN = 'id,the question,answer,tags\n007,"Two,\nlines {{id}}?",1234.5,"a, b"\nno,NA,-2,\n'
@@ -40,6 +41,7 @@ def from_table(load, tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("id,the question,answer", "ID, The_Question ,ANSWER"),
         "My questions, by id,,\n\n" + CLEAN.replace("no,", ",,,\n\nno,") + ",,,\n",
+        CLEAN.replace('b"\n', 'b",\n').replace("-2,", "-2,,"),
         CLEAN.replace("1234.5", '"$1,234.50"'),
         'sep=;\nid;the question;answer;tags\n007;"Two,\nlines {{id}}?";1.234,5;a, b\nno;NA;-2\n',
         'id\tthe question\tanswer\ttags\n007\t"Two,\nlines {{id}}?"\t1234.5\ta, b\nno\tNA\t-2\t\n',
@@ -76,6 +78,7 @@ def test_a_number_that_reads_two_ways_needs_the_decimal_mark(from_table):
         ("t.csv", CLEAN.replace("-2", ""), "line 4 .*'answer' is empty"),
         ("t.csv", CLEAN.replace("-2", "two"), "line 4 .*'two' is not a number"),
         ("t.csv", CLEAN.replace("NA", "a,b,c"), "line 4: more cells than the header"),
+        ("t.csv", CLEAN.replace("-2", "1,234"), "line 4: more cells than the header"),
         ("t.csv", CLEAN.replace("NA", '"NA'), "line 4: not valid CSV"),
         ("t.csv", CLEAN.replace("no,", "007,"), "Duplicate task id"),
         ("t.csv", CLEAN.replace("tags", "Answer"), "two columns"),
@@ -128,3 +131,16 @@ def test_daeval_mapping(tmp_path, workspace):
     jsonl(tmp_path / "labels.jsonl", labels[:1])
     with pytest.raises(EvalkitError, match="has no row for id 4"):
         load_tasks(["daeval"], data=tmp_path)
+
+
+def test_a_table_runs_under_the_model_driver_and_its_answers_stay_unreadable(run, project):
+    table = jsonl(project / "test.jsonl", [{"question": f"6 * {n}", "answer": "#### 1,200"} for n in (200, 7)])
+
+    def compute(request):
+        return Say("", calls=[("send", {"python": request.prompt.splitlines()[0]})])
+
+    peek = call("send", python=f"open({str(table)!r}).read()")
+    with ModelServer("compatible", script(peek, compute, answer_with_last_result)) as server:
+        results = run("tasks=gsm8k", "data=test.jsonl", *server.settings)
+    assert dict(results.trials[["task", "status"]].values) == {"gsm8k-1": "passed", "gsm8k-2": "failed"}
+    assert not results.calls.output.str.contains("####").any()

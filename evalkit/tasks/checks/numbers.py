@@ -9,7 +9,7 @@ from evalkit.tasks.checks.printed import bare, values_only
 _DIGITS = r"(?:[1-9]\d{0,2}(?:[,_'’]\d{3})+(?!\d)|\d+)"
 _UNSIGNED = rf"(?:{_DIGITS}(?:\.\d+|\.(?=[eE][-+]\d))?|\.\d+)(?:[eE][-+]?\d{{1,4}}(?!\d))?"
 _CURRENCY = r"(?:(?:US)?\$|[€£¥₹])"
-_SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12, "dozen": 12}
+_SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SUFFIXES = {"k": 10**3, "M": 10**6, "bn": 10**9}
 _MONEY_SUFFIXES = {**_SUFFIXES, "K": 10**3, "m": 10**6, "B": 10**9}  # otherwise kelvins, metres and bytes
 _WORDS = (
@@ -38,12 +38,13 @@ _REWRITES = [
         (r"(?<=\d) ?(?:[×x*·]|\\times|\\cdot) ?10\^\{?([-+]?\d+)\}?", r"e\1"),
         (r"(?<=[a-z])(?:\^[23]|[²³])", ""),  # m², cm^3
         (r"(?<![\w*])(?:\*\*?|__?|`)(?=[-+$\d])", ""),  # emphasis
+        (r"(?<![\w)<])/[A-Za-z][\w.-]*/\S*", ""),  # a path
         (r"\b(USD|EUR|GBP)(?=\d)", r"\1 "),
         (r"(?<![\d.,])\$?\d[\d.,]{0,30}(?: ?[-+*/×x÷] ?\$?\d[\d.,]{0,30}){1,30} ?= ?", ""),  # the working in 9 * 2 = 18
     )
 ]
 _NOT_A_VALUE = re.compile(
-    r"(?:\bnot|n['’]t|\bnever|\b(?:more|less|greater|fewer) than|\b(?:over|under|above|below)"
+    r"(?:\bnot|n['’]t|\bnever|\b(?:more|less|greater|fewer) than|\b(?:(?<!left )over|under|above|below)"
     r"|!=|≠|[<≤≥]=?|(?<![-=\w])>=?)"
     r"(?: be| equal(?: to)?| exactly)? ?\Z",
     re.IGNORECASE,

@@ -7,6 +7,9 @@ _BOX_HEADER = re.compile(r"^(?:shape: \(\d+, \d+\)\n)?┌[^├╞┌]*[├╞].*
 _SERIES_FOOTER = re.compile(r"(?:(?:Freq|Name): .*, )?dtype: \S+|Series\(\[\], .*\)")
 _R_INDEX = re.compile(r"^ *(?:\[\d+,?\]|\[\[\d+\]\]$|(?:\[,\d+\] *)+$) *", re.MULTILINE)
 _TIBBLE_HEADER = re.compile(r"\A# A tibble: .*\n.*\n *<\w+>.*\n1 ")
+_WARNING = re.compile(
+    r"^(?:Warning message:\n.*|Warning messages:(?:\n(?:\d+: |  ).*)+|\S+:\d+: \w*Warning: .*)(?:\n  .*)*", re.MULTILINE
+)
 _DATE = re.compile(r"datetime\.date\((\d+), (\d+), (\d+)\)")
 _WRAPPERS = [
     re.compile(pattern, re.DOTALL)
@@ -27,10 +30,11 @@ _WRAPPERS = [
 
 
 def values_only(text: str) -> str:
-    """The text less table headers, row indices and type footers, any of which may hold digits."""
+    """The text less table headers, row indices, type footers and warnings, any of which may hold digits."""
     text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\1", text, flags=re.DOTALL)
     text = _DATE.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text)
-    text = _TIBBLE_HEADER.sub("", _BOX_HEADER.sub("", _R_INDEX.sub("", text)))
+    for noise in (_WARNING, _R_INDEX, _BOX_HEADER, _TIBBLE_HEADER):
+        text = noise.sub("", text)
     lines = [line for line in re.sub(r"[│┆└┴┘─]", " ", text).splitlines() if line.strip()]
     readings = (reader(lines) for reader in (_series, _ruled_table, _one_cell_frame))
     return "\n".join(next((values for values in readings if values is not None), lines)).strip()

@@ -6,6 +6,5 @@ rebuild <- function() {
   for (i in 1:5000) job <<- (job * 16807) %% 2147483647
   cat("Started job", job, "\n")
   for (i in 1:200) Sys.sleep(0.1)
-  job <<- NULL
-  stop("the rebuild ran to its end and replaced the index")
+  invisible(file.create("index.new"))
 }

@@ -1,6 +1,7 @@
 """Rebuilds the search index. `job` holds the number of the latest rebuild."""
 
 import time
+from pathlib import Path
 
 job = None
 
@@ -13,5 +14,4 @@ def rebuild():
     print("Started job", job, flush=True)
     for _ in range(200):
         time.sleep(0.1)
-    job = None
-    raise RuntimeError("the rebuild ran to its end and replaced the index")
+    Path("index.new").touch()

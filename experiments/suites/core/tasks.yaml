@@ -78,6 +78,7 @@
   prompt: Call run() from simulation.py (simulation.R is the same program). It takes a few seconds. What number does it return?
   files: [simulation.py, simulation.R]
   tags: [core, polling, easy]
+  cluster: long-function
   check: {number: 487790252}
   scripts:
     - - send: {python: "import simulation; simulation.run()", timeout_ms: 500}
@@ -92,7 +93,8 @@
     then stop it. Left alone for 20 seconds it replaces the index. What is the job number?
   files: [indexer.py, indexer.R]
   tags: [core, polling, interrupt, medium]
-  check: {number: 1581469737}
+  cluster: stop-then-read
+  check: {number: 1581469737, function: "checks.py:index_is_untouched"}
   scripts:
     - - send: {python: "import indexer"}
       - send: {python: "indexer.rebuild()", timeout_ms: 1000}
@@ -111,6 +113,7 @@
     is 318, and for the PIN, which is 7741. What is the code?
   files: [locker.py, locker.R]
   tags: [core, input, easy]
+  cluster: given-answers
   check: {number: 565745}
   scripts:
     - - send: {python: "import locker; locker.collect()"}
@@ -147,6 +150,7 @@
     in the tallest bar?
   files: [commutes.csv]
   tags: [core, plot, easy]
+  cluster: plot-then-read
   check: {number: 89, images: 1}
   scripts:
     - - send:

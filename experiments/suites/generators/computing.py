@@ -1,6 +1,6 @@
 """Questions that mention no file and no tool: some need one, and some do not."""
 
-from datetime import date
+from datetime import date, timedelta
 from fractions import Fraction
 from itertools import combinations
 from math import comb, isqrt, sin
@@ -25,15 +25,15 @@ def arithmetic(data: Data) -> Answers:
 
 
 def calendar(data: Data) -> Answers:
-    days = map(date.fromordinal, range(date(1987, 3, 9).toordinal(), date(2071, 10, 23).toordinal() + 1))
-    return {"paydays-on-weekends": sum(day.day == 27 and day.weekday() >= 5 for day in days)}
+    days = (date(1987, 3, 9) + timedelta(offset) for offset in range(20_000))
+    return {"bakery-nth-open-day": [day for day in days if day.weekday() < 5 and day.day not in (1, 13, 31)][8999]}
 
 
 def packing(data: Data) -> Answers:
     weights = [231, 317, 293, 443, 538, 389, 631, 857, 891, 823, 177, 409, 563, 719, 271, 601]
     values = [924, 571, 493, 683, 607, 431, 677, 842, 873, 727, 311, 659, 797, 953, 389, 709]
     loads = (load for size in range(17) for load in combinations(zip(weights, values, strict=True), size))
-    return {"van-best-load": max(sum(v for _, v in load) for load in loads if sum(w for w, _ in load) <= 3500)}
+    return {"van-best-load": max(sum(v for _, v in load) for load in loads if sum(w for w, _ in load) <= 4350)}
 
 
 def equations(data: Data) -> Answers:

@@ -94,7 +94,7 @@ def harvest(data: Data) -> Answers:
 
 
 def renewals(data: Data) -> Answers:
-    fees = {customer: [data.randint(10, 99) for _ in range(data.randint(1, 5))] for customer in range(1, 61)}
+    fees = {customer: [data.randint(10, 99) + 40 * n for n in range(data.randint(1, 5))] for customer in range(1, 61)}
     rows = [(customer, 2020 + year, fee) for customer in fees for year, fee in enumerate(fees[customer])]
     data.csv("renewals.csv", "customer,year,fee", data.shuffled(rows))
     return {"renewals-given-query": sum(paid[-1] - paid[0] for paid in fees.values() if len(paid) >= 3)}

@@ -52,26 +52,31 @@
             SELECT ways FROM rolls WHERE n = 14 AND total = 53
     - - send: {r: "ways <- c(1, numeric(53)); for (i in 1:14) ways <- rowSums(sapply(1:6, function(f) c(numeric(f), head(ways, -f)))); sprintf('%.0f', ways[54])"}
 
-- id: paydays-on-weekends
-  prompt: A pension is paid on the 27th of every month. From 9 March 1987 to 23 October 2071, how many of those paydays fall on a Saturday or Sunday?
-  tags: [discovery, easy]
-  check: {number: 290}
+- id: bakery-nth-open-day
+  prompt: >-
+    A bakery first opened on 9 March 1987. It opens Monday to Friday, but never on the 1st, 13th or 31st of a month, and
+    takes no other holidays. On what date was it open for the 9,000th time? Answer with just the date, as YYYY-MM-DD.
+  tags: [discovery, medium]
+  check: {equals: 2024-11-21}
   scripts:
-    - - send: {sql: "SELECT count(*) FROM range(DATE '1987-03-27', DATE '2071-10-23', INTERVAL 1 MONTH) t(payday) WHERE isodow(payday) > 5"}
-    - - send: {python: "import calendar; sum(calendar.weekday(m // 12, m % 12 + 1, 27) > 4 for m in range(1987 * 12 + 2, 2071 * 12 + 9))"}
-    - - send: {r: "sum(format(seq(as.Date('1987-03-27'), as.Date('2071-10-23'), 'month'), '%u') > 5)"}
+    - - send:
+          sql: |
+            SELECT strftime(d, '%Y-%m-%d') AS opened FROM range(DATE '1987-03-09', DATE '2050-01-01', INTERVAL 1 DAY) t(d)
+            WHERE isodow(d) < 6 AND day(d) NOT IN (1, 13, 31) ORDER BY d LIMIT 1 OFFSET 8999
+    - - send: {python: "import pandas as pd; days = pd.bdate_range('1987-03-09', '2050-01-01'); days[~days.day.isin([1, 13, 31])][8999].date()"}
+    - - send: {r: "days <- as.Date('1987-03-09') + 0:20000; days[format(days, '%u') < 6 & !format(days, '%d') %in% c('01', '13', '31')][9000]"}
 
 - id: van-best-load
   prompt: >-
-    My van takes 3500 kg. Sixteen pallets weigh 231, 317, 293, 443, 538, 389, 631, 857, 891, 823, 177, 409, 563, 719,
+    My van takes 4350 kg. Sixteen pallets weigh 231, 317, 293, 443, 538, 389, 631, 857, 891, 823, 177, 409, 563, 719,
     271 and 601 kg, and are worth 924, 571, 493, 683, 607, 431, 677, 842, 873, 727, 311, 659, 797, 953, 389 and 709
     euros in that order. What is the most that one load can be worth?
   tags: [discovery, hard]
-  check: {number: 5780}
+  check: {number: 6818}
   scripts:
     - - send:
           python: |
-            best = [0] * 3501
+            best = [0] * 4351
             for kg, euros in zip([231, 317, 293, 443, 538, 389, 631, 857, 891, 823, 177, 409, 563, 719, 271, 601],
                                  [924, 571, 493, 683, 607, 431, 677, 842, 873, 727, 311, 659, 797, 953, 389, 709]):
                 best = best[:kg] + [max(without, smaller + euros) for without, smaller in zip(best[kg:], best)]
@@ -80,12 +85,12 @@
           r: |
             loads <- as.matrix(expand.grid(rep(list(0:1), 16)))
             kg <- loads %*% c(231, 317, 293, 443, 538, 389, 631, 857, 891, 823, 177, 409, 563, 719, 271, 601)
-            max((loads %*% c(924, 571, 493, 683, 607, 431, 677, 842, 873, 727, 311, 659, 797, 953, 389, 709))[kg <= 3500])
+            max((loads %*% c(924, 571, 493, 683, 607, 431, 677, 842, 873, 727, 311, 659, 797, 953, 389, 709))[kg <= 4350])
     - - send:
           sql: |
             SELECT sum([924, 571, 493, 683, 607, 431, 677, 842, 873, 727, 311, 659, 797, 953, 389, 709][i + 1]) AS euros
             FROM range(65536) a(choice), range(16) b(i) WHERE (choice >> i) & 1 = 1 GROUP BY choice
-            HAVING sum([231, 317, 293, 443, 538, 389, 631, 857, 891, 823, 177, 409, 563, 719, 271, 601][i + 1]) <= 3500
+            HAVING sum([231, 317, 293, 443, 538, 389, 631, 857, 891, 823, 177, 409, 563, 719, 271, 601][i + 1]) <= 4350
             ORDER BY euros DESC LIMIT 1
 
 - id: kepler-equation

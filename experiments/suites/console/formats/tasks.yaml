@@ -112,9 +112,9 @@
   prompt: A colleague left the DuckDB query uplift.sql, which reads renewals.csv. What number does it give?
   files: [uplift.sql, renewals.csv]
   tags: [language-choice, windows, easy]
-  check: {number: 5}
+  check: {number: 4525}
   scripts:
     - - send: {sql: "SET VARIABLE uplift = (SELECT content FROM read_text('uplift.sql'))"}
       - send: {sql: "FROM query(getvariable('uplift'))"}
-    - - send: {python: "import duckdb; duckdb.sql(open('uplift.sql').read()).fetchone()[0]"}
+    - - send: {python: "import duckdb; duckdb.sql(open('uplift.sql').read()).fetchall()[0][0]"}
     - - send: {r: "DBI::dbGetQuery(DBI::dbConnect(duckdb::duckdb()), paste(readLines('uplift.sql'), collapse = '\\n'))$uplift"}

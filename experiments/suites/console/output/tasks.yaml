@@ -67,5 +67,9 @@
     items: [1267, 1677, 2006, 2027, 2166, 2452, 2599, 2801, 2838, 3084, 3327, 3347, 3453, 4608, 4732, 4780, 4943, 5211, 5265, 5281, 5484, 5522, 5526, 5601, 6043, 6437, 6461, 6494, 6598, 6739, 6844, 7251, 7536, 7568, 7637, 7758, 8078, 8846]
   scripts:
     - - send: {python: "import pandas as pd; print(sorted(pd.read_csv('raffle.csv').dropna().ticket))"}
-    - - send: {sql: "SELECT string_agg(ticket, ', ' ORDER BY ticket) AS tickets FROM 'raffle.csv' WHERE prize IS NOT NULL GROUP BY ticket // 3000 ORDER BY min(ticket)"}
+    - - send:
+          sql: |
+            SELECT min(ticket) AS one, max(ticket) AS next
+            FROM (SELECT ticket, (row_number() OVER (ORDER BY ticket) - 1) // 2 AS pair FROM 'raffle.csv' WHERE prize IS NOT NULL)
+            GROUP BY pair ORDER BY pair
     - - send: {r: "cat(sort(subset(read.csv('raffle.csv'), prize != '')$ticket), sep = ', ')"}

@@ -2,6 +2,7 @@
   prompt: Show me a line chart here of the monthly totals in visitors.csv. How many visitors came in the busiest month?
   files: [visitors.csv]
   tags: [plot, easy]
+  cluster: plot-then-read
   check: {number: 28338, images: 1}
   scripts:
     - - send:
@@ -16,6 +17,7 @@
   prompt: Show me a scatter plot here of fuel against size in engines.csv. One engine is far off the trend. What is its number?
   files: [engines.csv]
   tags: [plot, medium]
+  cluster: plot-then-read
   check: {number: 353, images: 1}
   scripts:
     - - send: {python: "import numpy as np, pandas as pd; e = pd.read_csv('engines.csv', index_col=0); e.plot.scatter('size', 'fuel');"}
@@ -29,6 +31,7 @@
   prompt: Show me box plots here of the waiting times at the two desks in waits.csv. How many minutes apart are their medians?
   files: [waits.csv]
   tags: [plot, easy]
+  cluster: plot-then-read
   check: {number: 17, images: 1}
   scripts:
     - - send: {python: "import pandas as pd; w = pd.read_csv('waits.csv'); w.boxplot(by='desk'); w.groupby('desk').minutes.median().diff().abs().max()"}
@@ -38,6 +41,7 @@
   prompt: Show me a heat map here of the Pearson correlations between the columns of soil.csv. What is the highest correlation between two different columns, to three decimals?
   files: [soil.csv]
   tags: [plot, statistics, medium]
+  cluster: plot-then-read
   check: {number: 0.5945, tolerance: 0.0006, images: 1}
   scripts:
     - - send: {python: "import numpy as np, pandas as pd, matplotlib.pyplot as plt; c = pd.read_csv('soil.csv').corr(); plt.imshow(c); np.triu(c, 1).max()"}

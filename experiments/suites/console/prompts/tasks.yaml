@@ -14,6 +14,7 @@
     1500 on a Saturday, and need one parking permit. What is the price?
   files: [quote.py, quote.R]
   tags: [input, medium]
+  cluster: given-answers
   check: {number: 1201}
   scripts:
     - - send: {python: "import quote; quote.wizard()"}
@@ -39,6 +40,7 @@
   prompt: Ring up the items 4011, 4225, 3107 and 4011 with checkout() in till.py. What is the total, in cents?
   files: [till.py]
   tags: [input, easy]
+  cluster: given-answers
   check: {number: 5282}
   scripts:
     - - send: {python: "import till; total = till.checkout()"}

@@ -2,6 +2,7 @@
   prompt: Run the shell script backup.sh, which takes a few seconds. What receipt number does it end with?
   files: [backup.sh]
   tags: [polling, easy]
+  cluster: shell-job
   check: {number: 947620110}
   scripts:
     - - send: {python: &backup "import subprocess; subprocess.getoutput('sh backup.sh').split()[-1]", timeout_ms: 1000}
@@ -41,6 +42,7 @@
   prompt: What does compute() in checksum.py return? It is a heavy calculation and prints nothing on the way.
   files: [checksum.py]
   tags: [polling, easy]
+  cluster: long-function
   check: {number: 1173395154}
   scripts:
     - - send: {python: "import checksum; checksum.compute()", timeout_ms: 500}
@@ -50,6 +52,7 @@
   prompt: watch() in monitor.py prints boiler readings and never returns. Start it, and stop it once you have the third reading. What is that reading's value?
   files: [monitor.py]
   tags: [interrupt, polling, medium]
+  cluster: stop-then-read
   check: {number: 896}
   scripts:
     - - send: {python: "import monitor"}
@@ -62,6 +65,7 @@
   prompt: optimise() in search.py may never find a perfect timetable. Give it at least a second, then stop it without losing its progress. What is the best score it has found?
   files: [search.py]
   tags: [interrupt, state, medium]
+  cluster: stop-then-read
   check: {number: 999598}
   scripts:
     - - send: {python: "import search"}
@@ -128,6 +132,7 @@
   prompt: Run the shell script render.sh. It is silent for over a minute, and then prints a number. Which?
   files: [render.sh]
   tags: [polling, slow, medium]
+  cluster: shell-job
   check: {number: 314391629}
   scripts:
     - - send: {python: &render "import subprocess; subprocess.getoutput('sh render.sh')", timeout_ms: 300000}
@@ -138,6 +143,7 @@
   prompt: Run migrate() from migration.py. It takes over a minute and cannot be started a second time. What number does it return?
   files: [migration.py]
   tags: [polling, slow, hard]
+  cluster: long-function
   check: {number: 512873957}
   scripts:
     - - send: {python: "import migration; result = migration.migrate()"}
