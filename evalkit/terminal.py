@@ -17,7 +17,7 @@ def screen(*, stderr: bool = False) -> Console:
     """A console for tables. Piped output is wide, so that labels and numbers stay on one line."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 200
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, force_jupyter=False, width=width)
 
 
 def say(text: object = "", *, style: str | None = None, stderr: bool = False) -> None:

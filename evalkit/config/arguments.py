@@ -11,7 +11,8 @@ from hydra.errors import HydraException
 from evalkit.errors import EvalkitError, suggest
 
 _UNSWEPT = {"study", "results", "baseline", "question", "data", "replay.study", "replay.variant", "replay.results"}
-_LISTS = {"tasks", "select.tags", "select.ids", "replay.recording", "replay.files", "server.env", "server.readable"}
+_LISTS = {"tasks", "select.tags", "select.without", "select.ids", "replay.recording", "replay.files"}
+_LISTS |= {"server.env", "server.readable"}
 # Values under these last names stay text even when they look like numbers, as `study=2026.10` does.
 _TEXTS = {"name", "title", "description", "instructions", "file", "label", "version", "command", "display_hint"}
 

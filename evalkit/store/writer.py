@@ -1,4 +1,4 @@
-"""Writing to a store. Files appear whole or not at all, and never change afterwards, so nothing needs a lock."""
+"""Writing to a store. Files appear whole or not at all, and are never appended to, so nothing needs a lock."""
 
 import hashlib
 import json
@@ -67,16 +67,19 @@ class StudyWriter:
         """Names sort by age."""
         return self.folder / table / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}{tag}.parquet"
 
-    def add(self, table: str, rows: Sequence[Row]) -> Path:
+    def keyed_path(self, table: str, key: str) -> Path:
+        return self.folder / table / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.parquet"
+
+    def add(self, table: str, rows: Sequence[Row], replacing: Path | None = None) -> Path:
         """Write rows to a new file. Columns that a row leaves out are null."""
-        path = self.new_path(table)
+        path = replacing or self.new_path(table)
         with publishing(path) as file:
             self._write(table, rows, file)
         return path
 
     def add_once(self, table: str, key: str, row: Row) -> Row:
         """Write `row` unless `key` is taken, by another process too. Returns the row that holds the key."""
-        path = self.folder / table / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.parquet"
+        path = self.keyed_path(table, key)
         with publishing(path, replace=False) as file:
             self._write(table, [row], file)
         stored: Row = pq.ParquetFile(path).read().to_pylist()[0]

@@ -63,6 +63,8 @@ def conduct(plan: Plan, sweep: Sweep, arguments: Sequence[str], *, dry_run: bool
             say(f"\nStopped. Finished trials are stored. Resume with:\n  {resume}", stderr=True)
         raise
     except EvalkitError as error:
+        with suppress(EvalkitError):  # the cause may be a full disk
+            registration.withdraw_unused_models(ledger)
         raise EvalkitError(
             f"{error}\nFinished trials are stored. Once that is mended, resume with:\n  {resume}"
         ) from error

@@ -1,5 +1,7 @@
 """Handing a plan to the local pool or to a cluster, under one progress bar."""
 
+import sys
+
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from evalkit.config.launchers import LOCAL, SLURM, launch_with_hydra, launcher_options
@@ -19,7 +21,7 @@ def execute(plan: Plan, sweep: Sweep, ledger: Ledger, remaining: int) -> None:
     attempts_before, errors_before = len(ledger), ledger.errors.total()
     console = screen(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-    quiet = not (console.is_terminal or console.is_jupyter) or sweep.launcher not in (LOCAL, SLURM)
+    quiet = not sys.stderr.isatty() or sweep.launcher not in (LOCAL, SLURM)
     with Progress(*columns, console=console, disable=quiet, transient=True, auto_refresh=False) as progress:
         bar = progress.add_task("", total=remaining)
 

@@ -10,7 +10,7 @@ from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Stop, Usage
 from evalkit.servers.console.behaviour import console_behaviour
 from evalkit.study.plan import Plan
-from evalkit.study.register import now
+from evalkit.study.records import now
 from evalkit.study.trial import Attempt
 from evalkit.variants.presentation import compact
 

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from evalkit.config.model import ModelSettings
 from evalkit.config.settings import Settings, StudySettings
 from evalkit.drivers.recordings import Recording
 from evalkit.errors import EvalkitError
@@ -46,8 +47,9 @@ class Arm:
 
     subject: Subject
     settings: Settings
-    model: str | None
-    client: str | None
+    model: str | None = None
+    client: str | None = None
+    model_parts: dict[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> dict[str, str | None]:
@@ -107,9 +109,10 @@ def make_plan(jobs: list["Job"]) -> Plan:
 
     arms: dict[str, Arm] = {}
     for job, variant in zip(jobs, variants, strict=True):
-        driven = job.settings.driver == "model"
-        model = _model_label(job.settings, jobs) if driven else None
-        arm = Arm(subjects[variant.fingerprint], job.settings, model, job.settings.client.label if driven else None)
+        arm = Arm(subjects[variant.fingerprint], job.settings)
+        if job.settings.driver == "model" and job.settings.model:
+            arm.model, arm.model_parts = _model_identity(job.settings.model, jobs)
+            arm.client = job.settings.client.label
         arms.setdefault(json.dumps(arm.key), arm)
     study = settings.study or f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
     plan = Plan(
@@ -138,12 +141,12 @@ def make_subjects(jobs: list["Job"], variants: list[Variant], privacy: Privacy) 
     return subjects
 
 
-def _model_label(settings: Settings, jobs: list["Job"]) -> str:
-    """The model's name, and whatever tells it from the sweep's other models of that name."""
-    assert settings.model
-    own = settings.model.parts()
-    namesakes = [model.parts() for job in jobs if (model := job.settings.model) and model.name == settings.model.name]
-    varied = [
-        f"{key.removeprefix('settings.')}={own[key]}" for key in own if any(o.get(key) != own[key] for o in namesakes)
-    ]
-    return " ".join([settings.model.name, *varied])
+def _model_identity(model: ModelSettings, jobs: list["Job"]) -> tuple[str, dict[str, str]]:
+    """Its label (the name, and whatever tells it from the sweep's other models of that name) and its parts."""
+    namesakes = [other for job in jobs if (other := job.settings.model) and other.name == model.name]
+    parts = model.parts()
+    varied = [key for key in parts if any(other.parts().get(key) != parts[key] for other in namesakes)]
+    if any(other.parts() == parts and other.endpoint != model.endpoint for other in namesakes):
+        parts["base_url"] = model.endpoint  # two servers on one host
+        varied.append("base_url")
+    return " ".join([model.name, *(f"{key.removeprefix('settings.')}={parts[key]}" for key in varied)]), parts

@@ -1,32 +1,17 @@
 """Fitting a run into its study: one label never stands for two variants, and unlike trials are never mixed."""
 
-import getpass
 import json
-import socket
-import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict
-from datetime import UTC, datetime
-from functools import cache
-from importlib.metadata import version
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
 
-from evalkit.config.settings import Settings
 from evalkit.errors import EvalkitError, suggest
-from evalkit.servers.console.server import ConsoleServer
-from evalkit.store.ledger import read_table
+from evalkit.store.ledger import Ledger, read_table
 from evalkit.store.writer import Row, StudyWriter
-from evalkit.study.plan import Plan, Subject
-from evalkit.variants.mappings import digest
+from evalkit.study.plan import Plan
+from evalkit.study.records import Definition, definitions, now, provenance, variant_row
 from evalkit.variants.presentation import compact
 
-Definitions = dict[tuple[str, str], dict[str, str]]  # (kind, name) → parts
 Sent = dict[tuple[str, str, str], str]  # (variant, model, client) → JSON
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
 
 
 class Registration:
@@ -34,14 +19,16 @@ class Registration:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
+        self._writer = StudyWriter(plan.root, plan.study)
         self._runs = read_table(plan.root, plan.study, "runs")
         self._variants = {row["variant"]: row for row in read_table(plan.root, plan.study, "variants")}
         self.resumes = bool(self._runs)
         stored = self._stored_definitions()
         self._settle_labels(stored)
-        self._definitions = dict(_definitions(plan))
+        self._definitions = dict(definitions(plan))
         self._refuse_changes(stored)
-        self._new = {key: parts for key, parts in self._definitions.items() if key not in dict(stored)}
+        known = dict(stored)
+        self._new = {key: parts for key, parts in self._definitions.items() if key not in known}
 
         labels, names = {s.label for s in plan.subjects}, {s.variant.name for s in plan.subjects}
         self.labels = labels | set(self._variants)
@@ -50,28 +37,20 @@ class Registration:
         plan.look = max((run["look"] for run in self._runs), default=0) + self._extends()
 
     def write(self, arguments: Sequence[str], sent: Sent) -> None:
-        plan, writer = self.plan, StudyWriter(self.plan.root, self.plan.study)
-        if self._new:
-            rows = [
-                {"kind": kind, "name": name, "parts": json.dumps(parts)} for (kind, name), parts in self._new.items()
-            ]
-            path = writer.add("definitions", rows)
-            try:  # Of two runs that start at once, at least one sees the other now.
-                self._refuse_changes(self._stored_definitions())
-            except EvalkitError:
-                path.unlink()
-                raise
+        plan, writer = self.plan, self._writer
+        self._write_definitions()
         for subject in plan.subjects:
-            if (
-                writer.add_once("variants", subject.label, _variant_row(subject))["fingerprint"]
-                != subject.variant.fingerprint
-            ):
+            holder = writer.add_once("variants", subject.label, variant_row(subject))
+            if holder["fingerprint"] != subject.variant.fingerprint:
                 raise EvalkitError(f"Another run has just taken the label {subject.label}. Run this command again.")
-        for key, text in sent.items():
-            row = dict(zip(("variant", "model", "client", "sent"), (*key, text), strict=True))
-            if writer.add_once("sent", compact(key), row)["sent"] != text:
-                raise self._refusal([f"what model {key[1]} is sent under variant {key[0]} and client {key[2]}"])
-        run = {
+        for (variant, model, client), text in sent.items():
+            key = compact([variant, model, client])
+            row = {"variant": variant, "model": model, "client": client, "sent": text}
+            if writer.add_once("sent", key, row)["sent"] != text:
+                raise self._refusal([f"what model {model} is sent under variant {variant} and client {client}"])
+            if model in self._files_of_new_models:
+                self._files_of_new_models[model].append(writer.keyed_path("sent", key))
+        self._run = {
             "run_id": plan.run_id,
             "look": plan.look,
             "started_at": now(),
@@ -82,24 +61,52 @@ class Registration:
             "tasks": [task.id for task in plan.tasks],
             "repeats": plan.repeats,
             "replaces": self.replaces,
+            **provenance(plan.arms[0].settings),
         }
-        writer.add("runs", [run | _provenance(plan.arms[0].settings)])
+        self._run_file = writer.add("runs", [self._run])
 
-    def _stored_definitions(self) -> list[tuple[tuple[str, str], dict[str, str]]]:
+    def withdraw_unused_models(self, ledger: Ledger) -> None:
+        """After a stop for a wrong model name or setting, so that the mended command can take the model's place."""
+        ledger.refresh()
+        tried = (
+            slot for slot in self.plan.slots() if slot.trial_id in ledger.finished or slot.trial_id in ledger.errors
+        )
+        unused = set(self._files_of_new_models) - {slot.arm.model for slot in tried}
+        if unused and read_table(self.plan.root, self.plan.study, "runs")[-1]["run_id"] == self.plan.run_id:
+            arms = [arm.key for arm in self.plan.arms if arm.model not in unused]
+            self._writer.add("runs", [{**self._run, "arms": arms}], self._run_file)
+            for model in unused:
+                for path in self._files_of_new_models[model]:
+                    path.unlink(missing_ok=True)
+
+    def _write_definitions(self) -> None:
+        rows: dict[str | None, list[Row]] = {}  # a file for each new model, and one for the rest
+        for (kind, name), parts in self._new.items():
+            row = {"kind": kind, "name": name, "parts": json.dumps(parts)}
+            rows.setdefault(name if kind == "model" else None, []).append(row)
+        files = {model: self._writer.add("definitions", batch) for model, batch in rows.items()}
+        self._files_of_new_models: dict[str, list[Path]] = {model: [path] for model, path in files.items() if model}
+        try:  # Of two runs that start at once, at least one sees the other now.
+            self._refuse_changes(self._stored_definitions())
+        except EvalkitError:
+            for path in files.values():
+                path.unlink()
+            raise
+
+    def _stored_definitions(self) -> list[Definition]:
         rows = read_table(self.plan.root, self.plan.study, "definitions")
         return [((row["kind"], row["name"]), json.loads(row["parts"])) for row in rows]
 
-    def _settle_labels(self, stored: list[tuple[tuple[str, str], dict[str, str]]]) -> None:
+    def _settle_labels(self, stored: list[Definition]) -> None:
         known = {row["fingerprint"]: label for label, row in self._variants.items()}
         for subject in self.plan.subjects:
             fresh = subject.variant.revision_label if subject.label in self._variants else subject.label
             subject.label = known.get(subject.variant.fingerprint, fresh)
         for arm in self.plan.arms:
-            if arm.model and arm.settings.model:
-                parts = arm.settings.model.parts()
-                arm.model = next((name for (kind, name), was in stored if kind == "model" and was == parts), arm.model)
+            same = (name for (kind, name), parts in stored if kind == "model" and parts == arm.model_parts)
+            arm.model = next(same, arm.model)
 
-    def _refuse_changes(self, stored: list[tuple[tuple[str, str], dict[str, str]]]) -> None:
+    def _refuse_changes(self, stored: list[Definition]) -> None:
         changes = [
             f"{kind} {name}: {_change(part, before.get(part), after.get(part))}"
             for (kind, name), before in stored
@@ -124,12 +131,9 @@ class Registration:
 
     def _choose_baseline(self) -> str:
         if (wanted := self.plan.settings.baseline) is not None:
-            current = {subject.variant.name: subject.label for subject in reversed(self.plan.subjects)}
             if wanted not in self.labels:
                 raise EvalkitError(f"baseline: no variant is labelled {wanted!r}. {suggest(wanted, self.labels)}")
-            return (
-                wanted if len(self.plan.subjects) == 1 or wanted not in self.replaces else current.get(wanted, wanted)
-            )
+            return wanted
         earlier = self._runs[-1]["baseline"] if self._runs else None
         is_stale = earlier in self.replaces and len(self.plan.subjects) > 1
         return str(earlier) if earlier and not is_stale else self.plan.subjects[0].label
@@ -143,61 +147,6 @@ class Registration:
         return False
 
 
-def _definitions(plan: Plan) -> Iterator[tuple[tuple[str, str], dict[str, str]]]:
-    limits = plan.settings.limits.model_dump(exclude={"startup_seconds"})
-    yield ("setting", "limits"), {key: f"{value:g}" for key, value in limits.items()}
-    for task in plan.tasks:
-        recorded = [[asdict(call) for call in calls] for calls in (plan.recordings or {}).get(task.id, [])]
-        yield ("task", task.id), task.parts() | ({"recorded calls": digest(recorded)} if recorded else {})
-    for subject in plan.subjects:
-        yield ("server", subject.variant.server_name), {"version": subject.version, **subject.server.parts()}
-        if isinstance(subject.server, ConsoleServer) and subject.server.r:
-            yield ("runtime", f"R of {subject.variant.server_name}"), {"version": subject.server.r.version}
-    for arm in plan.arms:
-        if arm.model and arm.client and arm.settings.model:
-            yield ("model", arm.model), arm.settings.model.parts()
-            yield ("client", arm.client), arm.settings.client.parts()
-
-
 def _change(part: str, before: str | None, after: str | None) -> str:
     is_legible = all(len(value or "") < 60 and "\n" not in (value or "") for value in (before, after))
     return f"{part} was {before or 'unset'}, now {after or 'unset'}" if is_legible else part
-
-
-def _variant_row(subject: Subject) -> Row:
-    variant = subject.variant
-    revision = {} if subject.label == variant.name else {"revision": variant.fingerprint[:6]}
-    return {
-        "variant": subject.label,
-        "name": variant.name,
-        "fingerprint": variant.fingerprint,
-        "axes": compact(variant.axes | revision),
-        "settings": compact(variant.settings),
-        "presentation": subject.presentation.to_json(),
-        "advertised": subject.advertised.to_json(),
-        **subject.presentation.sizes(),
-        "server": variant.server_name,
-        "server_version": subject.version,
-        **_provenance(subject.settings),
-        "created_at": now(),
-    }
-
-
-def _provenance(settings: Settings) -> dict[str, Any]:
-    user = commit = None
-    with suppress(OSError, KeyError):
-        user = getpass.getuser()
-    with suppress(OSError, subprocess.SubprocessError):
-        commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True, stderr=subprocess.DEVNULL).strip()
-    return {
-        "config": settings.model_dump_json(),
-        "evalkit_version": _own_version(),
-        "user": user,
-        "host": socket.gethostname(),
-        "git_commit": commit,
-    }
-
-
-@cache
-def _own_version() -> str:
-    return version("evalkit")

@@ -15,7 +15,7 @@ from evalkit.servers.console.server import ConsoleServer
 from evalkit.servers.session import CallTimeout, Session, open_session
 from evalkit.servers.workspace import new_workspace
 from evalkit.study.plan import Slot
-from evalkit.study.register import now
+from evalkit.study.records import now
 from evalkit.tasks import Evidence
 
 _CHANGED = "the server's tool list or instructions changed during the study"
@@ -50,7 +50,8 @@ class Attempt:
         except (ServerFault, OSError) as fault:
             self.result = self.result or Stop("error", str(fault))
         except EvalkitError as error:
-            self.result = Stop("error", str(error))
+            if self.trial and self.trial.usage.turns:  # kept for what it cost; otherwise it is simply not run
+                self.result = Stop("error", str(error))
             raise
 
     async def _drive(self, driver: Driver, trial: Trial) -> Answer | Stop:

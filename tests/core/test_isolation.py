@@ -77,7 +77,10 @@ n = int(open('data.txt').read()) + 2 + os.path.exists('left.txt') + ('n' in glob
 open('data.txt', 'w').write('0'), open('left.txt', 'w').close()
 assert '/trials/' in tempfile.gettempdir()
 print('x' * 20000)"""
-    own = "import glob; assert len(open(glob.glob('.agents/console/**/cell-001.txt', recursive=True)[0]).read()) > 20000; n"
+    own = """
+from pathlib import Path
+assert len(next(Path('.agents').rglob('cell-001.txt')).read_text()) > 20000 and Path.home().is_dir()
+n"""
     results = run(write_tasks(task("own", change, own, files=["data.txt"])), "repeats=2", "concurrency=1")
     assert column(results, "status") == ["passed", "passed"]
     assert "/.agents/console/" in column(results, "output", "calls", "step")[0]

@@ -5,7 +5,7 @@ import pytest
 
 import evalkit
 from evalkit.errors import EvalkitError
-from tests.support.model_servers import ModelServer, Say, script
+from tests.support.model_servers import Fail, ModelServer, Say, script
 from tests.support.trials import column, task
 
 
@@ -60,6 +60,17 @@ def test_a_models_changed_settings_are_refused(run, write_tasks):
             run(*arguments, "model.settings.temperature=1")
         run(*arguments, "model.settings.temperature=0,1")
         assert len(server.requests) == 2
+
+
+def test_a_mended_model_setting_takes_the_place_of_a_refused_one(cli, write_tasks):
+    def policy(request):
+        return Fail(404) if request.body["temperature"] == 9 else Say("ANSWER: 42")
+
+    with ModelServer("compatible", policy) as server:
+        arguments = write_tasks(task()), *server.settings, "study=s"
+        assert cli(*arguments, "model.settings.temperature=9")[0] == 2
+        assert cli(*arguments, "model.settings.temperature=1")[0] == 0
+    assert column(evalkit.load("results"), "status", "attempts") == ["passed"]
 
 
 def test_errors_are_tried_again_and_stay_visible(run, project, tmp_path, write_tasks):

@@ -105,6 +105,8 @@ def test_swept_model_settings_get_labels_of_their_own(project):
     model = ["driver=model", "model=compatible", "model.name=m", "model.base_url=http://127.0.0.1:1/v1"]
     plan = make_plan(compose([*model, "model.settings.temperature=0,0.7"]).jobs)
     assert [arm.model for arm in plan.arms] == ["m temperature=0", "m temperature=0.7"]
+    plan = make_plan(compose([*model[:-1], "model.base_url=http://127.0.0.1:1,http://127.0.0.1:2"]).jobs)
+    assert [arm.model for arm in plan.arms] == ["m base_url=http://127.0.0.1:1", "m base_url=http://127.0.0.1:2"]
 
 
 @pytest.mark.parametrize(

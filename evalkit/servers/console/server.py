@@ -40,10 +40,11 @@ class ConsoleServer:
 
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
         folder = workspace.parent
-        # The home folder cannot be inside the workspace: Console would then make the workspace read-only.
+        # Console's own home cannot be in the workspace, or it makes that read-only; the worker sees nothing else.
         (home := folder / "home").mkdir()
+        (worker_home := workspace / ".agents" / "home").mkdir(parents=True, exist_ok=True)
         (temporary := folder / "tmp").mkdir()
-        environment = self._environment(home) | ({} if self.settings.sandbox else {MARK: str(workspace)})
+        environment = self._environment(worker_home) | ({} if self.settings.sandbox else {MARK: str(workspace)})
         (file := folder / "console.json").write_text(compact(self.launch_config(environment)), encoding="utf-8")
         # --config-file turns off discovery of the user's own configuration.
         command = [str(self.executable), "serve", "--config-file", str(file)]
