@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Reals = NDArray[np.float64]
@@ -74,8 +75,9 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
     values = [f"CASE WHEN {RAN} THEN {column}::DOUBLE END" for column in metrics.values()]
     sums = "".join(f", count({x})::INT AS n{i}, coalesce(sum({x}), 0) AS sum{i}" for i, x in enumerate(values))
     table = query(f"""
-        SELECT variant, task, cluster, coalesce(look, 1) AS look, count(*)::INT AS trials,
-            sum((status = 'error')::INT)::INT AS errors, sum((status = 'unsupported')::INT)::INT AS unsupported,
+        SELECT variant, task, coalesce(cluster, '') AS cluster, coalesce(look, 1) AS look, count(*)::INT AS trials,
+            count(CASE status WHEN 'error' THEN 1 END)::INT AS errors,
+            count(CASE status WHEN 'unsupported' THEN 1 END)::INT AS unsupported,
             coalesce(sum({values[0]} * {values[0]}), 0) AS squares {sums}
         FROM {trials} GROUP BY 1, 2, 3, 4""")
 
@@ -90,7 +92,8 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
 
     named, cluster = _encode(table["cluster"])
     clusters = len(named) + np.arange(len(tasks))  # a task without a cluster is its own
-    np.minimum.at(clusters, column[cluster >= 0], cluster[cluster >= 0])
+    given = cluster >= named[:1].count("")
+    np.minimum.at(clusters, column[given], cluster[given])
 
     look = _array(table["look"])
     looks = {
@@ -107,11 +110,8 @@ def _array(column: Any) -> NDArray[Any]:
 
 
 def _encode(column: Any) -> tuple[list[str], Integers]:
-    """The distinct texts in order, and each row's place among them; -1 for null."""
-    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    found = encoded.dictionary.to_pylist()
-    texts = sorted(text for text in found if text is not None)
-    places = {text: place for place, text in enumerate(texts)}
-    return texts, np.array([places.get(text, -1) for text in found], dtype=np.int64)[
-        np.from_dlpack(encoded.indices).astype(int)
-    ]
+    """The distinct texts in order, and each row's place among them."""
+    encoded = column.combine_chunks().dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary)
+    places = np.argsort(np.from_dlpack(order))
+    return encoded.dictionary.take(order).to_pylist(), places.take(np.from_dlpack(encoded.indices).astype(int))

@@ -97,7 +97,7 @@ def _normalize(trials: "pd.DataFrame", metric: str, cluster: str | None) -> "pd.
         rows["status"] = np.where(rows.get("passed", rows["value"]).isna(), "error", "passed")
     rows["look"] = _numbers(trials, "look") if "look" in trials else 1
     clusters = trials[cluster] if cluster and cluster in trials else pd.Series(index=trials.index, dtype="string")
-    rows["cluster"] = clusters.astype("string").replace("", pd.NA)
+    rows["cluster"] = clusters.astype("string").fillna("")
     return rows
 
 
@@ -118,8 +118,8 @@ def _cells(rows: "pd.DataFrame", baseline: str, metric: str) -> Cells:
     metrics = {metric: "value"} | ({"passed": "passed"} if "passed" in rows and metric != "passed" else {})
     with duckdb.connect(config={"temp_directory": ""}) as database:
         database.register("trials", rows)
-        source = "(SELECT * REPLACE (cluster::VARCHAR AS cluster) FROM trials)"
-        return tally(lambda query: database.sql(query).to_arrow_table(), source, variants, metrics)
+        database.execute("SET enable_progress_bar = false")
+        return tally(lambda query: database.sql(query).to_arrow_table(), "trials", variants, metrics)
 
 
 def _reworded(trials: "pd.DataFrame", baseline: str) -> set[str]:

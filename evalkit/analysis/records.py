@@ -5,7 +5,7 @@ from typing import Any
 
 from evalkit.analysis.cells import Cells
 from evalkit.analysis.verdicts import Comparison, pass_k
-from evalkit.analysis.words import SCRIPT_CAVEAT, explanation
+from evalkit.analysis.words import explanation
 
 
 def record(item: Comparison, cells: Cells) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def record(item: Comparison, cells: Cells) -> dict[str, Any]:
         "lost": item.lost,
         "fixed": item.fixed,
         "broke": item.broke,
-        "explanation": explanation(item) + (f" {SCRIPT_CAVEAT}" if item.contrast.scripted else ""),
+        "explanation": explanation(item),
     }
 
 

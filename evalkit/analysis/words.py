@@ -119,7 +119,10 @@ def _advice(item: Comparison, plan: Plan) -> str:
 
 
 def explanation(item: Comparison) -> str:
-    return " ".join(filter(None, [meaning(item), *evidence(item), advice(item)]))
+    """All that is said of a comparison, for places where it stands alone."""
+    return " ".join(
+        filter(None, [meaning(item), *evidence(item), advice(item), SCRIPT_CAVEAT * item.contrast.scripted])
+    )
 
 
 def _p(value: float) -> str:

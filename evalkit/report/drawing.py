@@ -153,6 +153,7 @@ def _grid(panel: SubFigure, group: Group) -> None:
         axes.text(column, row, cell_text(group.cells, column, tasks[row]), ha="center", va="center", size=8)
     axes.set_xticks(range(rates.shape[1]), [_label(name, 40) for name in group.variants], rotation=20, ha="right")
     axes.spines[:].set_visible(False)
+    axes.set_facecolor("#e1e5ea")
     _rows(axes, [group.cells.tasks[task] for task in tasks])
 
 

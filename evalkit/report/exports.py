@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from evalkit.analysis import words
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.records import record
 from evalkit.analysis.summary import Group, Summary
@@ -102,7 +101,7 @@ def _markdown_group(summary: Summary, group: Group) -> Iterator[str]:
         for item in items:
             variant, baseline = _text(item.contrast.variant), _text(item.contrast.baseline)
             yield f"**{variant}: {layout.verdict(summary, item)}**, against {baseline}"
-            yield _bullets([words.meaning(item), *words.evidence(item), layout.moved_tasks(item), words.advice(item)])
+            yield _bullets(layout.details(item))
     yield "### Side by side"
     rows = [["", *map(_text, group.variants)], [":--", *["--:"] * len(group.variants)]]
     for section in layout.side_by_side(group):

@@ -9,7 +9,7 @@ from evalkit.analysis.findings import Finding
 from evalkit.analysis.metrics import number
 from evalkit.analysis.summary import Group, Summary
 from evalkit.analysis.verdicts import Comparison, pass_k
-from evalkit.analysis.words import SCRIPT_CAVEAT, change, count, listing
+from evalkit.analysis.words import SCRIPT_CAVEAT, advice, change, count, evidence, listing, meaning
 
 _STATUSES = {
     "passed": "passed",
@@ -168,6 +168,8 @@ def named(finding: Finding) -> str:
     return listing(finding.names, 40, finding.total)
 
 
-def moved_tasks(item: Comparison) -> str:
+def details(item: Comparison) -> list[str]:
+    """The lines under a verdict."""
     lists = {"Broke": item.broke, "Fixed": item.fixed}
-    return " ".join(f"{verb}: {listing(tasks)}." for verb, tasks in lists.items() if tasks)
+    moved = " ".join(f"{verb}: {listing(tasks)}." for verb, tasks in lists.items() if tasks)
+    return list(filter(None, [meaning(item), *evidence(item), moved, advice(item)]))

@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from evalkit.analysis import words
 from evalkit.analysis.summary import Group, Summary, summarize
 from evalkit.analysis.verdicts import Comparison
 from evalkit.report import layout
@@ -133,9 +132,7 @@ def _print_table(console: Console, names: list[str], sections: list[layout.Secti
 
 def _print_verdict(console: Console, summary: Summary, item: Comparison, title: str) -> None:
     console.print(Text.assemble("  ", plain(title), ": ", _verdict(summary, item)), soft_wrap=True)
-    for text in filter(
-        None, [words.meaning(item), *words.evidence(item), layout.moved_tasks(item), words.advice(item)]
-    ):
+    for text in layout.details(item):
         _write(console, text, indent=4)
 
 

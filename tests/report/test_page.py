@@ -30,10 +30,12 @@ def test_the_report_is_in_the_study_and_in_order(results, cli):
     assert not re.search(r"<i>|<b>|https?:", page)
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")
 @pytest.mark.parametrize("name", ["differences", "tradeoff", "grid", "behaviour"])
 def test_plots_show_labels_as_they_are(results, name):
-    picture = ElementTree.fromstring(getattr(evalkit.plots, name)(results)._repr_svg_())
-    assert ODD in picture.itertext()
+    plot = getattr(evalkit.plots, name)(results)
+    plot.savefig(results.root / "plot.png")  # as a user would, under Matplotlib's own settings
+    assert ODD in ElementTree.fromstring(plot._repr_svg_()).itertext()
 
 
 def test_plots_draw_the_numbers_of_the_comparison(results):
