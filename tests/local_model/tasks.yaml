@@ -1,0 +1,3 @@
+- {id: product, prompt: Use Python to compute 123*457., check: {number: 56211}}
+- {id: sum, prompt: Use Python to compute 9182+7364., check: {number: 16546}}
+- {id: power, prompt: Use Python to compute 7**9., check: {number: 40353607}}
