@@ -1,6 +1,7 @@
 """Measure evalkit against its speed targets, side by side with the floor. docs/speed.md has the method and figures."""
 
 import argparse
+import compileall
 import json
 import re
 import subprocess
@@ -143,6 +144,7 @@ if __name__ == "__main__":
     parser.add_argument("--inspect", type=lambda path: Path(path).absolute(), help="a Python that has inspect-ai")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    compileall.compile_dir(HERE.parent / "evalkit", quiet=1)  # as pip does on installing
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.parts or PARTS:

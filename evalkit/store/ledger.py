@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalkit.store.integrity import damaged
+from evalkit.store.integrity import refuse_damaged
 from evalkit.store.layout import study_folder, table_files
 from evalkit.store.writer import Row
 
@@ -18,14 +17,10 @@ _COLUMNS = ["attempt_id", "trial_id", "status", "cost_usd"]
 
 
 def read_rows(path: Path, columns: Sequence[str] | None = None) -> list[dict[str, Any]]:
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            rows: list[dict[str, Any]] = file.read(columns, use_threads=False).to_pylist()
-            return rows
-    except FileNotFoundError:
-        raise
-    except (pa.ArrowException, OSError) as error:
-        raise damaged([path]) from error
+    refuse_damaged([path])
+    with pq.ParquetFile(path) as file:
+        rows: list[dict[str, Any]] = file.read(columns, use_threads=False).to_pylist()
+    return rows
 
 
 def read_table(root: Path, study: str, table: str) -> list[dict[str, Any]]:

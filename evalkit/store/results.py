@@ -31,6 +31,7 @@ class Results:
         self.studies = studies
         # A query reads this store; it has no reason to fetch extensions, or to spill into the working directory.
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+        self._database.execute("SET enable_progress_bar = false")
         self._files: dict[str, list[Path]] = {}
         self.rows("SELECT 1")
 
@@ -99,6 +100,7 @@ class Results:
         # Attempts come first: what they refer to was written before them.
         for table in TABLES:
             self._files[table] = [path for study in self.studies for path in self._list(study, table)]
+        refuse_damaged(self._files["attempts"])
         for table, files in self._files.items():
             if files:
                 names = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in files)

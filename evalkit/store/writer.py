@@ -1,6 +1,7 @@
-"""Writing to a store. Files appear whole or not at all, and are never appended to, so nothing needs a lock."""
+"""Writing to a store. Files appear whole or not at all, and never change afterwards, so nothing needs a lock."""
 
 import hashlib
+import io
 import json
 import os
 import time
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalkit.errors import EvalkitError
+from evalkit.store.integrity import seal
 from evalkit.store.layout import FORMAT_FILE, check_format, study_folder
 from evalkit.store.schema import FORMAT_VERSION, TABLES
 
@@ -63,28 +65,30 @@ class StudyWriter:
     def folder(self) -> Path:
         return study_folder(self.root, self.study)
 
-    def new_path(self, table: str, tag: str = "") -> Path:
-        """Names sort by age."""
-        return self.folder / table / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}{tag}.parquet"
-
     def keyed_path(self, table: str, key: str) -> Path:
         return self.folder / table / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.parquet"
 
-    def add(self, table: str, rows: Sequence[Row], replacing: Path | None = None) -> Path:
+    def add(self, table: str, rows: Sequence[Row]) -> Path:
         """Write rows to a new file. Columns that a row leaves out are null."""
-        path = replacing or self.new_path(table)
+        return self.add_file(table, self._parquet(table, rows))
+
+    def add_file(self, table: str, content: bytes, tag: str = "") -> Path:
+        """Names sort by age."""
+        path = self.folder / table / f"{time.time_ns()}-{uuid.uuid4().hex[:12]}{tag}{seal(content)}.parquet"
         with publishing(path) as file:
-            self._write(table, rows, file)
+            file.write(content)
         return path
 
     def add_once(self, table: str, key: str, row: Row) -> Row:
         """Write `row` unless `key` is taken, by another process too. Returns the row that holds the key."""
         path = self.keyed_path(table, key)
         with publishing(path, replace=False) as file:
-            self._write(table, [row], file)
-        stored: Row = pq.ParquetFile(path).read().to_pylist()[0]
+            file.write(self._parquet(table, [row]))
+        with pq.ParquetFile(path) as holder:
+            stored: Row = holder.read().to_pylist()[0]
         return stored
 
-    def _write(self, table: str, rows: Sequence[Row], file: BinaryIO) -> None:
+    def _parquet(self, table: str, rows: Sequence[Row]) -> bytes:
         content = pa.Table.from_pylist([{**row, "study": self.study} for row in rows], TABLES[table])
-        pq.write_table(content, file, **PARQUET_OPTIONS)
+        pq.write_table(content, buffer := io.BytesIO(), **PARQUET_OPTIONS)
+        return buffer.getvalue()

@@ -74,7 +74,8 @@ class Registration:
         unused = set(self._files_of_new_models) - {slot.arm.model for slot in tried}
         if unused and read_table(self.plan.root, self.plan.study, "runs")[-1]["run_id"] == self.plan.run_id:
             arms = [arm.key for arm in self.plan.arms if arm.model not in unused]
-            self._writer.add("runs", [{**self._run, "arms": arms}], self._run_file)
+            self._writer.add("runs", [{**self._run, "arms": arms}])
+            self._run_file.unlink()
             for model in unused:
                 for path in self._files_of_new_models[model]:
                     path.unlink(missing_ok=True)

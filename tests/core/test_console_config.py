@@ -148,7 +148,7 @@ def test_managed_python_is_left_to_console(project):
     from evalkit.study.plan import make_plan
 
     server = make_plan(compose(["server.python=managed"]).jobs).subjects[0].server
-    assert console_config.materialize(server.launch_config({"HOME": "/nowhere"}))["python"] is None
+    assert console_config.materialize(server.launch_config({"HOME": "/nowhere", "PATH": "/bin"}))["python"] is None
 
 
 @pytest.mark.install

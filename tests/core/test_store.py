@@ -89,7 +89,9 @@ def test_compactions_race_with_each_other_and_with_readers(writer):
     assert is_whole(writer, 12)
 
 
-@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:40] + b"\xff" * 4 + b[44:]])
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b.replace(b"passed", b"failed", 1)]
+)
 def test_a_damaged_file_is_named(writer, damage):
     path = table_files(writer.root, writer.study, "attempts")[3]
     path.write_bytes(damage(path.read_bytes()))

@@ -121,13 +121,14 @@ class ConsoleServer:
         if not self.settings.sandbox:
             return {key: value for key, value in config.items() if key not in ("sandbox", "resolver")}
         # A grant of the workspace by path would put that path in the description, and so change it in every trial.
-        sandbox = {"profile": "workspace", "tempdir": MANAGED, "filesystem": self._filesystem()}
+        sandbox = {"profile": "workspace", "tempdir": MANAGED, "filesystem": self._filesystem(environment)}
         return {**config, "sandbox": layered(config.get("sandbox", {}), sandbox)}
 
-    def _filesystem(self) -> Json:
+    def _filesystem(self, environment: dict[str, str]) -> Json:
         needed = [self.executable.parent.parent / name for name in ("bin", "libexec")] + [self.executable]
         needed += [path for runtime in (self.python, self.r) if runtime for path in runtime.needs]
-        needed += [scratch_folder("bin")] + ([] if self.python else [cache_folder() / MANAGED])
+        needed += [Path(folder) for folder in environment["PATH"].split(os.pathsep)]
+        needed += [] if self.python else [cache_folder() / MANAGED]
         grants = {access: self._grants(access) for access in ("read_write", "read_only")}
         readable = [Path(path).expanduser().absolute() for path in self.settings.readable]
         # The user's own denials are relative to their project, where their Console would have been started.
