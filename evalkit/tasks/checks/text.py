@@ -155,7 +155,7 @@ class TextCheck(Strict):
         body = re.sub(r"\A(?:\[(.*)\]|\((.*)\))\Z", r"\1\2", bare(text), flags=re.DOTALL)
         body = re.sub(r"(?m)^(?:[-*•]|\d+[.)]) ", "", values_only(body))
         # In "a, 1,234" the second comma groups thousands; in "1,234,5" it does not.
-        for separator in (r"\s*(?:,\s+(?:and )?| and |[;|\n]|(?<=\") +(?=\"))\s*", r"\s*[,;|\n]\s*", r"\s+"):
+        for separator in (r',\s+(?:and )?| and |[;|\n]\s*|(?<=") +(?=")', r"[,;|\n]\s*", r"\s+"):
             if self._same_rows([[item] for item in expected], [[item] for item in re.split(separator, body)]):
                 return True
         return False
