@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -118,9 +119,12 @@ def test_format_1_opens_whole(cli, project):
     shutil.copytree(FORMAT_1, project / "results")
     results = evalkit.load("results")
     expected = json.loads((FORMAT_1 / "expected.json").read_text())
-    for view, rows in expected.items():
-        stored = results.rows(f"SELECT {', '.join(f'{chr(34)}{name}{chr(34)}' for name in rows[0])} FROM {view}")
-        assert sorted(json.dumps(row, default=str) for row in stored) == sorted(map(json.dumps, rows))
+    for view, then in expected.items():  # every value that the view had when the store was written
+        rows = results.rows(f"FROM {view}")
+        lines = sorted(json.dumps([row[name] for name in then["columns"].split()], default=str) for row in rows)
+        assert (len(rows), hashlib.sha256("\n".join(lines).encode()).hexdigest()) == (then["rows"], then["sha256"]), (
+            view
+        )
     assert {"trials", "attempts", "calls", "variants", "transcripts", "sent", "runs", "unfinished"} <= set(expected)
     assert [cli(command)[0] for command in ("compare", "report", "show", "history", "studies")] == [0] * 5
 
