@@ -118,7 +118,6 @@ def _cells(rows: "pd.DataFrame", baseline: str, metric: str) -> Cells:
     metrics = {metric: "value"} | ({"passed": "passed"} if "passed" in rows and metric != "passed" else {})
     with duckdb.connect(config={"temp_directory": ""}) as database:
         database.register("trials", rows)
-        database.execute("SET enable_progress_bar = false")
         return tally(lambda query: database.sql(query).to_arrow_table(), "trials", variants, metrics)
 
 
