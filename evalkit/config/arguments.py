@@ -18,7 +18,9 @@ _TEXTS = {"name", "title", "description", "instructions", "file", "label", "vers
 
 _SCALAR = re.compile(r"true|false|[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _HYDRA_SYNTAX = re.compile(r"""['"]|\[?\{|(range|choice|glob|sort|shuffle)\(.*\)$""")
-_SWEEP_COMMA = re.compile(r",(?!\s)")  # a comma before a space is prose
+_PROSE = re.compile(r"(tool|overrides)\b.*\.(description|instructions|title)")
+# In prose, a comma sweeps unless it stands before a space, in a number or within brackets.
+_PROSE_COMMA = re.compile(r",(?!\s|(?<=\d,)\d|[^()\[\]]*[)\]])")
 
 
 def key_of(argument: str) -> str:
@@ -54,10 +56,12 @@ def _value(key: str, value: str) -> str:
         except yaml.YAMLError:
             if key.rpartition(".")[2] not in _TEXTS - {"command"}:
                 raise EvalkitError(f"{key}: cannot read {value!r}. Check its brackets and quotes.") from None
+    is_prose = _PROSE.fullmatch(key)
     # `python,[python,sql]` sweeps over a name and a list.
-    if re.search(r",[\[{]", value) and _parses(f"key={value}"):
+    if re.search(r", *[\[{]", value) and not (is_prose and " " in value) and _parses(f"key={value}"):
         return _without_interpolation(value)
-    items = ",".join(_literal(key, item) for item in _SWEEP_COMMA.split(value))
+    levels_typed = _PROSE_COMMA.split(value) if is_prose else re.split(r", *", value)
+    items = ",".join(_literal(key, item) for item in levels_typed)
     return f"[{items}]" if key in _LISTS and value != "null" else items
 
 

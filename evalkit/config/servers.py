@@ -1,15 +1,20 @@
 """Which server a variant runs on, and what the harness changes in its tools."""
 
+import re
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
 from evalkit.strict import Names, Strict
 
+FROM_VARIABLE = "env:"
+_SECRET = re.compile(r"(?i)-*([a-z]+[-_])*(api[-_]?key|token|secret|password)")
+
 
 def _variable_name(name: str) -> str:
-    if not name.isidentifier():  # not echoed, since it may be the secret itself
+    if not name.isidentifier() or (len(name) > 19 and not name.isupper()):  # not echoed: it may be the secret itself
         raise ValueError("give the name of an environment variable, not its value")
     return name
 
@@ -96,6 +101,11 @@ class StdioSettings(_Process):
     def _has_a_command(self) -> Self:
         if not self.command:
             raise ValueError("server=stdio needs server.command=[PROGRAM,ARGUMENT,…]")
+        for word, following in pairwise([*self.command, ""]):
+            flag, joined, _ = word.partition("=")
+            is_given = joined or (flag.startswith("-") and following and not following.startswith(("-", FROM_VARIABLE)))
+            if _SECRET.fullmatch(flag) and is_given:
+                raise ValueError(f"server.command is stored. Keep the secret out of it: {flag},{FROM_VARIABLE}VARIABLE")
         return self
 
 
@@ -109,8 +119,8 @@ class HttpSettings(_Server):
         url = urlsplit(self.url)
         if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError("server=http needs server.url=http://HOST:PORT/PATH or https://…")
-        if url.username or url.password:
-            raise ValueError("server.url is stored, so it may hold no password; use server.headers.NAME=VARIABLE")
+        if url.username or url.password or any(map(_SECRET.fullmatch, parse_qs(url.query))):
+            raise ValueError("server.url is stored, so it may hold no secret; use server.headers.NAME=VARIABLE")
         return self
 
 

@@ -23,9 +23,11 @@ from evalkit.config.arguments import key_of, to_override
 from evalkit.config.settings import Settings, StudySettings
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.paths import SHIPPED, search_folders
+from evalkit.servers.console.parameters import DEFAULT_LANGUAGES
 
 MAX_JOBS = 500
 _PRIMARY = "evalkit"
+_DEFAULT_LISTS = {"languages": DEFAULT_LANGUAGES, "hide": ["none"]}
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,9 @@ def _compose(arguments: list[str]) -> Sweep:
 
     # The command line overrides the experiment's own axes.
     swept = (config.hydra.sweeper.params or {}).items()
+    for key, value in swept:
+        if not isinstance(value, str) and OmegaConf.is_config(value):
+            raise EvalkitError(f"hydra.sweeper.params.{key}: write the values as A,B. For one list, write '[A,B]'.")
     axes = {key_of(key): to_override(f"{key}={value}", loader.get_group_options) for key, value in swept}
     axes |= {key: override for key, override in typed.items() if not key.startswith(("hydra.", "hydra/"))}
     levels = [_levels(parser, override) for override in axes.values()]
@@ -108,10 +113,15 @@ def _job(config: DictConfig) -> Job | None:
     keys = [str(key) for key in config if key != "hydra"]
     values: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True)
     choices = config.hydra.runtime.choices
+    for group in ("variant", "server", "model", "client"):
+        if isinstance(name := values.get(group), str):
+            raise EvalkitError(
+                f"In a config file, `{group}: {name}` is written `defaults: [override /{group}: {name}]`."
+            )
     try:
         settings = Settings.model_validate(values)
     except ValidationError as error:
-        message = explain(error).replace(f"server.{values['server'].get('kind')}", "server", 1)
+        message = explain(error).replace(f"server.{(values.get('server') or {}).get('kind')}", "server", 1)
         raise EvalkitError(f"Bad setting: {message}") from error
     for rule in settings.exclude:
         if all(_matches(key, wanted, config) for key, wanted in rule.items()):
@@ -120,12 +130,20 @@ def _job(config: DictConfig) -> Job | None:
 
 
 def _matches(key: str, wanted: object, config: Any) -> bool:
-    """Whether the job's value of `key` is the wanted one, or one of a wanted list."""
+    """Whether the job's value of `key` is the wanted one. A list means any of its items, unless the key holds lists."""
     if key.partition(".")[0] not in Settings.model_fields:
         raise EvalkitError(f"exclude: unknown key {key!r}. {suggest(key, Settings.model_fields)}")
     choices = config.hydra.runtime.choices
     value = choices[key] if key in choices else OmegaConf.select(config, key)
-    return value == wanted or (isinstance(wanted, list) and value in wanted)
+    choices_wanted = wanted if isinstance(wanted, list) else [wanted]
+    if key not in _DEFAULT_LISTS:
+        return value in choices_wanted
+    lists = choices_wanted if any(isinstance(item, list) for item in choices_wanted) else [choices_wanted]
+    return _as_set(value or _DEFAULT_LISTS[key]) in map(_as_set, lists)
+
+
+def _as_set(value: Any) -> set[str]:
+    return {value} if isinstance(value, str) else set(value)
 
 
 def _check_agreement(jobs: list[Job]) -> None:

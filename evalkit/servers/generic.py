@@ -8,17 +8,19 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from evalkit.calls import Call, Outcome
-from evalkit.config.servers import HttpSettings, StdioSettings
+from evalkit.config.servers import FROM_VARIABLE, HttpSettings, StdioSettings
 from evalkit.errors import EvalkitError
-from evalkit.servers.process import child_server, variables
+from evalkit.servers.process import child_server, file_digest, variables
+from evalkit.tasks.inputs import find_inputs
 from evalkit.variants.presentation import Json
 from evalkit.variants.schemas import schema_problem
 
 if TYPE_CHECKING:
     from mcp import Client
+
+_SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".r", ".rb", ".pl", ".php", ".jar", ".dll"}
 
 
 class PlainReader:
@@ -40,18 +42,44 @@ class StdioServer:
             found = shutil.which(Path(program).absolute())
         if not found:
             raise EvalkitError(f"server.command: cannot find the program {program!r}. Is it installed, and on PATH?")
-        # The server starts in the trial's workspace, where `server.py` would not be found.
-        self._command = [str(Path(found).absolute()), *(_anchored(argument) for argument in arguments)]
-        variables(settings.env, "server.env")
+        self._program = Path(found).absolute()
+        # The server starts in the trial's workspace. Its script runs from where it lies, beside what it imports; any
+        # other file of the project that it is given is copied there, so that trials share nothing.
+        self._arguments = [os.path.expanduser(word) if word.startswith("~/") else word for word in arguments]  # noqa: PTH111
+        files = [Path(word) for word in self._arguments if os.path.isfile(word)]  # noqa: PTH113 (takes any text)
+        self._scripts = {str(path): path.absolute() for path in files if path.suffix.lower() in _SCRIPTS}
+        data = [str(path) for path in files if str(path) not in self._scripts and not path.is_absolute()]
+        self._inputs = dict(zip(data, (find_inputs([name], Path.cwd())[0] for name in data), strict=True))
+        self._variables()
 
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
-        return child_server(self._command, workspace, variables(self._settings.env, "server.env"), sandboxed=False)
+        for file in self._inputs.values():
+            if not (workspace / file.name).exists():  # the task's own comes first
+                file.copy_into(workspace)
+        env = self._variables()
+        places = self._scripts | {name: file.name for name, file in self._inputs.items()}
+        arguments = [
+            env[word.removeprefix(FROM_VARIABLE)]
+            if word.startswith(FROM_VARIABLE)
+            else str(places.get(str(Path(word)), word))
+            for word in self._arguments
+        ]
+        return child_server([str(self._program), *arguments], workspace, env, sandboxed=False)
 
     def reader(self) -> PlainReader:
         return PlainReader()
 
     def parts(self) -> dict[str, str]:
-        return {"command": shlex.join(self._settings.command)}
+        files = {name: file_digest(path) for name, path in self._scripts.items()}
+        files |= {name: file.digest for name, file in self._inputs.items()}
+        files[self._settings.command[0]] = file_digest(self._program)
+        return {"command": shlex.join(self._settings.command)} | {
+            f"file {name}": value for name, value in files.items()
+        }
+
+    def _variables(self) -> dict[str, str]:
+        named = [word.removeprefix(FROM_VARIABLE) for word in self._arguments if word.startswith(FROM_VARIABLE)]
+        return variables(self._settings.env, "server.env") | variables(named, "server.command")
 
 
 class HttpServer:
@@ -77,10 +105,4 @@ class HttpServer:
         return PlainReader()
 
     def parts(self) -> dict[str, str]:
-        url = urlsplit(self._settings.url)  # a restarted server often has another port
-        return {"address": f"{url.hostname}{url.path}"}
-
-
-def _anchored(argument: str) -> str:
-    path = Path(argument).expanduser() if argument.startswith("~/") else Path(argument)
-    return str(path.absolute()) if os.path.isfile(path) else argument  # noqa: PTH113 (takes any string)
+        return {"url": self._settings.url}

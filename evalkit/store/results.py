@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -31,7 +32,8 @@ class Results:
         self.studies = studies
         # A query reads this store; it has no reason to fetch extensions, or to spill into the working directory.
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-        self._database.execute("SET enable_progress_bar = false")
+        with suppress(duckdb.InvalidInputException):  # a notebook without widgets has no bar, and refuses the setting
+            self._database.execute("SET enable_progress_bar = false")
         self._files: dict[str, list[Path]] = {}
         self.rows("SELECT 1")
 
@@ -100,8 +102,8 @@ class Results:
         # Attempts come first: what they refer to was written before them.
         for table in TABLES:
             self._files[table] = [path for study in self.studies for path in self._list(study, table)]
-        refuse_damaged(self._files["attempts"])
         for table, files in self._files.items():
+            refuse_damaged(files)
             if files:
                 names = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in files)
                 source = f"""SELECT *, file_index AS _file, file_row_number AS _row
@@ -110,7 +112,6 @@ class Results:
                 self._database.register(f"_no_{table}", pa.Table.from_batches([], TABLES[table]))
                 source = f"SELECT *, 0 AS _file, 0 AS _row FROM _no_{table}"
             self._database.execute(f"CREATE OR REPLACE TEMP VIEW _{table} AS {source}")
-            self._database.execute(f"SELECT max(study) FROM _{table}").fetchall()  # meet a damaged file now
         self._database.execute(_VIEWS.read_text())
 
     def _list(self, study: str, table: str) -> list[Path]:

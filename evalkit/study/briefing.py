@@ -50,8 +50,11 @@ def _notes(registration: Registration, arguments: Sequence[str], sent: Sent) -> 
     plan = registration.plan
     if len(registration.labels) == 1:
         yield "this run has one variant, so there is nothing to compare. Sweep a setting, such as hide=none,timeout_ms."
+    for arm in registration.unpaired_arms():
+        under = arm.model or f"driver={arm.settings.driver}"
+        yield f"{registration.baseline} has none of these tasks under {under}, so {arm.subject.label} has no pairs."
     for subject in plan.subjects:
-        if subject.label != subject.variant.name and registration.replaces:
+        if subject.label in registration.edited:
             yield f"{subject.variant.name} was edited, so it runs as a new variant: {subject.label}."
         if isinstance(subject.server, ConsoleServer):
             yield from subject.server.widenings()

@@ -18,7 +18,7 @@ from evalkit.study.briefing import brief, command, list_arms
 from evalkit.study.execution import execute
 from evalkit.study.plan import Plan
 from evalkit.study.pool import can_afford
-from evalkit.study.preflight import observe, prove_isolation
+from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings
 from evalkit.study.register import Registration, Sent
 from evalkit.terminal import say
 from evalkit.variants.presentation import compact as to_json
@@ -34,6 +34,7 @@ def conduct(plan: Plan, sweep: Sweep, arguments: Sequence[str], *, dry_run: bool
     remove_abandoned()
     drivers = _model_drivers(plan)
     run_async(partial(observe, plan.subjects))
+    refuse_foreign_recordings(plan)
     registration = Registration(plan)
     sent: Sent = {
         (arm.subject.label, arm.model, arm.client): to_json(drivers[index].sent(arm.subject.presentation))

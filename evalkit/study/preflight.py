@@ -24,6 +24,17 @@ async def observe(subjects: Sequence[Subject]) -> None:
     await _together(partial(_observe, subject) for subject in subjects)
 
 
+def refuse_foreign_recordings(plan: Plan) -> None:
+    """Calls that were recorded on another server would all be rejected, and say nothing of any variant."""
+    called = {call.tool for repeats in (plan.recordings or {}).values() for calls in repeats for call in calls}
+    offered = {tool["name"] for each in plan.subjects for tool in each.advertised.tools + each.presentation.tools}
+    if called and called.isdisjoint(offered):
+        raise EvalkitError(
+            f"The recorded calls are to {', '.join(sorted(called))}, which no variant here has. "
+            "Give the server settings under which they were recorded."
+        )
+
+
 async def prove_isolation(plan: Plan) -> None:
     # Variants that differ in `tool` alone run under the same rules.
     distinct = {

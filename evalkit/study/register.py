@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.ledger import Ledger, read_table
 from evalkit.store.writer import Row, StudyWriter
-from evalkit.study.plan import Plan
+from evalkit.study.plan import Arm, Plan
 from evalkit.study.records import Definition, definitions, now, provenance, variant_row
 from evalkit.variants.presentation import compact
 
@@ -33,6 +34,8 @@ class Registration:
         labels, names = {s.label for s in plan.subjects}, {s.variant.name for s in plan.subjects}
         self.labels = labels | set(self._variants)
         self.replaces = [label for label, row in self._variants.items() if row["name"] in names and label not in labels]
+        taken = {row["name"] for row in self._variants.values()}
+        self.edited = {s.label for s in plan.subjects if s.variant.name in taken and s.label not in self._variants}
         self.baseline = self._choose_baseline()
         plan.look = max((run["look"] for run in self._runs), default=0) + self._extends()
 
@@ -101,6 +104,11 @@ class Registration:
     def _settle_labels(self, stored: list[Definition]) -> None:
         known = {row["fingerprint"]: label for label, row in self._variants.items()}
         for subject in self.plan.subjects:
+            for row in self._variants.values():  # in another sweep, the same server may have had another name
+                renamed = replace(subject.variant, name=row["name"], server_name=row["server"])
+                axes = {key: value for key, value in json.loads(row["axes"]).items() if key != "revision"}
+                if axes == subject.variant.axes and renamed.fingerprint == row["fingerprint"]:
+                    subject.variant = renamed
             fresh = subject.variant.revision_label if subject.label in self._variants else subject.label
             subject.label = known.get(subject.variant.fingerprint, fresh)
         for arm in self.plan.arms:
@@ -138,6 +146,13 @@ class Registration:
         earlier = self._runs[-1]["baseline"] if self._runs else None
         is_stale = earlier in self.replaces and len(self.plan.subjects) > 1
         return str(earlier) if earlier and not is_stale else self.plan.subjects[0].label
+
+    def unpaired_arms(self) -> list[Arm]:
+        """Arms whose baseline has none of their tasks, in this run or an earlier one."""
+        tasks = {task.id for task in self.plan.tasks}
+        planned = [arm.key for arm in self.plan.arms]
+        planned += [key for run in self._runs if not tasks.isdisjoint(run["tasks"]) for key in run["arms"]]
+        return [arm for arm in self.plan.arms if arm.key | {"variant": self.baseline} not in planned]
 
     def _extends(self) -> bool:
         """Whether the plan asks for a trial that no earlier run did. Finishing a plan is not a new look."""

@@ -40,12 +40,20 @@ def _from_study(settings: StudySettings, store: Path) -> Workload:
 
     results = load(store, settings.replay.study)
     recordings = study_recordings(results, settings.replay.variant)
-    # The tasks are loaded for their files, from where the recorded study had them.
-    earlier = json.loads(results.rows("SELECT last(config ORDER BY started_at) AS config FROM runs")[0]["config"])
-    selection = settings.select.model_copy(update={"slow": True})
-    loaded = _tasks(settings.tasks or earlier["tasks"], selection, settings.data or earlier["data"])
-    if not (tasks := [task for task in loaded if task.id in recordings]):
-        raise EvalkitError(f"replay.study: {settings.replay.study} has no calls for these tasks. Give its tasks=.")
+    # The tasks are loaded for their files, from wherever the recorded study's runs had them.
+    configs = [json.loads(row["config"]) for row in results.rows("SELECT config FROM runs")]
+    sources = {(tuple(settings.tasks or run["tasks"] or ["core"]), settings.data or run["data"]) for run in configs}
+    loaded = {
+        task.id: task
+        for names, data in sorted(sources, key=str)
+        for task in _tasks([*names], Selection(slow=True), data)
+    }
+    lost = [name for name in recordings if name not in loaded]
+    if lost and (not settings.tasks or len(lost) == len(recordings)):
+        raise EvalkitError(f"replay.study: cannot find the recorded tasks {', '.join(lost[:10])}. Give their tasks=.")
+    tasks = settings.select.model_copy(update={"slow": True}).apply(
+        [loaded[name] for name in recordings if name in loaded]
+    )
     stored = {row["name"]: json.loads(row["parts"]) for row in results.rows("FROM definitions WHERE kind = 'task'")}
     for task in tasks:
         for part, value in task.parts().items():

@@ -32,4 +32,5 @@ def with_files_read(key: str, value: Any) -> Any:
         return value
     if key.endswith((".description", ".instructions")) and isinstance(value.get("file"), str) and len(value) == 1:
         return load_text(key, value["file"])
-    return {name: item if name == "value" else with_files_read(f"{key}.{name}", item) for name, item in value.items()}
+    fixed = None if key.endswith(".parameters") else "value"  # a parameter's fixed value is data
+    return {name: item if name == fixed else with_files_read(f"{key}.{name}", item) for name, item in value.items()}

@@ -1,8 +1,8 @@
 """From a sweep's settings to its variants: texts read, bundles merged, a readable name each."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TYPE_CHECKING
 
 from evalkit.config.servers import ConsoleSettings, ServerSettings, ToolOverride
@@ -11,15 +11,12 @@ from evalkit.errors import EvalkitError
 from evalkit.servers.console.config import base_config
 from evalkit.servers.console.parameters import DEFAULT_LANGUAGES, LANGUAGES, TOOL, hidden_paths, hiding
 from evalkit.variants.mappings import agreed, digest, layered, leaves
-from evalkit.variants.presentation import Json, compact
+from evalkit.variants.names import default_axes, level, presentation_name, server_name
+from evalkit.variants.presentation import Json
 from evalkit.variants.texts import GENERATED, load_text, with_files_read
 
 if TYPE_CHECKING:
     from evalkit.config.sweep import Job
-
-_DEFAULT_LEVELS = {"variant": "baseline", "hide": "none", "description": GENERATED, "instructions": GENERATED}
-_DEFAULT_LEVELS["languages"] = "+".join(DEFAULT_LANGUAGES)
-_NAMED_SERVER_KEYS = ("server.version", "server.executable", "server.python", "server.defaults.")
 
 
 @dataclass(frozen=True)
@@ -77,22 +74,11 @@ class Variant:
 def build_variants(jobs: Sequence["Job"]) -> list[Variant]:
     """One for each job. Jobs that differ in driver, model or client only have equal variants."""
     variants = [_build(job) for job in jobs]
+    sweep = [variant.axes for variant in variants]
     for index, (job, variant) in enumerate(zip(jobs, variants, strict=True)):
-        # A name depends on the variant alone, so that it still fits when the study is extended. A command or an
-        # address would swamp it, and so counts only when it is what the sweep varies.
-        server = [
-            f"{key}={level}"
-            for key, level in variant.axes.items()
-            if key.startswith("server")
-            and (key.startswith(_NAMED_SERVER_KEYS) or any(other.axes.get(key) != level for other in variants))
-        ]
-        presentation = [
-            level if key == "variant" else f"{key}={level}"
-            for key, level in variant.axes.items()
-            if not key.startswith(("server", "label")) and level != _DEFAULT_LEVELS.get(key)
-        ]
-        name = job.settings.label or " ".join(_shortened(presentation) + server) or "baseline"
-        variants[index] = replace(variant, name=name, server_name=" ".join(server) or variant.server.kind)
+        server = server_name(variant.axes, sweep)
+        name = job.settings.label or f"{variant.name} {server}".strip() or "baseline"
+        variants[index] = replace(variant, name=name, server_name=server or variant.server.kind)
     return variants
 
 
@@ -102,9 +88,9 @@ def _build(job: "Job") -> Variant:
     bundle = _chosen(settings.variant) if settings.variant else {}
     base = base_config(server) if isinstance(server, ConsoleSettings) else {}
     languages = ({"languages": DEFAULT_LANGUAGES} | base | bundle | own)["languages"]
-    # A named variant words every language, and has to fit whichever of them a sweep exposes.
-    for language in set(LANGUAGES) - set(languages):
-        if isinstance(parameters := bundle.get("tool", {}).get("parameters"), dict):
+    # A named variant or a config words every language, and has to fit whichever of them a sweep exposes.
+    for language, source in product(set(LANGUAGES) - set(languages), (bundle, base)):
+        if isinstance(parameters := source.get("tool", {}).get("parameters"), dict):
             parameters.pop(language, None)
     chosen = agreed(bundle, own, f"variant={job.variant_name} and the other settings")
 
@@ -119,6 +105,9 @@ def _build(job: "Job") -> Variant:
         tool = with_files_read("tool", chosen.get("tool", {}))
         tool = agreed(tool, texts, "The description and instructions settings and `tool`", "tool.")
         for path in chosen.get("hide", []):
+            if path in hidden_paths(base.get("tool", {})):
+                switch = next(iter(leaves(hiding(path), "tool.")))
+                raise EvalkitError(f"server.config hides {path} already. To compare, sweep {switch}=true,false.")
             tool = agreed(tool, hiding(path), "`hide` and `tool`", "tool.")
         if "description" in tool and "description" in overrides.get(TOOL, {}):
             raise EvalkitError(f"The description is set twice: overrides.{TOOL}.description would replace the other.")
@@ -127,14 +116,13 @@ def _build(job: "Job") -> Variant:
     else:
         _refuse_console_keys(chosen, server.kind)
 
-    levels = {key: _level(value) for key, value in leaves(own).items()}
-    server_levels = leaves(server.model_dump(exclude_defaults=True, exclude={"kind"}), "server.")
-    axes = {**_DEFAULT_LEVELS, "variant": job.variant_name or "baseline", "server": server.kind}
-    axes = {key: axes[key] for key in ("variant", "languages", "hide", "description", "instructions", "server")}
-    axes |= levels | {key: _level(value) for key, value in server_levels.items()}
-    axes |= {"label": settings.label} if settings.label else {}
+    defaults = default_axes(base)
+    axes = defaults | {"variant": job.variant_name or "baseline", "server": server.kind}
+    given = leaves(own) | leaves(server.model_dump(exclude_defaults=True, exclude={"kind"}), "server.")
+    axes |= {key: level(value) for key, value in given.items()} | ({"label": settings.label} if settings.label else {})
     typed = {tool: ToolOverride.model_validate(override) for tool, override in overrides.items()}
-    return Variant("", "", axes, server, console, None if console else texts.get("instructions"), typed)
+    instructions = None if console else texts.get("instructions")
+    return Variant(presentation_name(axes, defaults), "", axes, server, console, instructions, typed)
 
 
 def _chosen(bundle: Bundle) -> Json:
@@ -156,22 +144,3 @@ def _refuse_console_keys(chosen: Json, kind: str) -> None:
                 f"{key} is a setting of Console. Under server={kind}, use overrides.TOOL.description "
                 "or overrides.TOOL.parameters.NAME.enabled=false."
             )
-
-
-def _level(value: object) -> str:
-    if isinstance(value, list):
-        return "+".join(map(str, value)) or "none"
-    return value if isinstance(value, str) and value else compact(value)
-
-
-def _shortened(parts: list[str]) -> list[str]:
-    """Inline prose is cut, and a mapping with many entries is named by its digest."""
-    nested = [part for part in parts if part.startswith(("tool.", "overrides."))]
-    if len(nested) > 2:
-        return [part for part in parts if part not in nested] + [f"{nested[0].partition('.')[0]}@{digest(nested)[:6]}"]
-    return [part if part not in nested else _cut(part) for part in parts]
-
-
-def _cut(part: str) -> str:
-    key, _, text = part.partition("=")
-    return part if key.endswith(".file") or not text else f"{key}={textwrap.shorten(text, 30, placeholder='…')}"

@@ -76,7 +76,7 @@ def test_hiding_after_materializing_warns_of_stale_prose(project):
 
 def test_a_materialized_base_gets_fresh_prose_for_each_variant(cli, project):
     (project / "full.json").write_text(json.dumps(console_config.materialize()))
-    assert cli("lint", "server.config=full.json", "hide=timeout_ms")[0] == 0
+    assert cli("lint", "server.config=full.json", "languages=python", "hide=timeout_ms")[0] == 0
 
 
 def test_an_export_advertises_what_was_measured(cli, run, project, tmp_path, write_tasks):
@@ -149,6 +149,9 @@ def test_managed_python_is_left_to_console(project):
 
     server = make_plan(compose(["server.python=managed"]).jobs).subjects[0].server
     assert console_config.materialize(server.launch_config({"HOME": "/nowhere", "PATH": "/bin"}))["python"] is None
+    (project / "mine.yaml").write_text("python: {packages: [polars]}")
+    server = make_plan(compose(["server.config=mine.yaml"]).jobs).subjects[0].server
+    assert server.launch_config({"HOME": "/nowhere", "PATH": "/bin"})["python"]["managed"]["packages"] == ["polars"]
 
 
 @pytest.mark.install

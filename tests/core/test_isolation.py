@@ -110,6 +110,15 @@ def test_a_base_config_widens_the_sandbox_but_not_to_the_answers(run, project, w
     assert "hunter2" not in str([results.rows(f"FROM {view}") for view in ("variants", "runs", "definitions")])
 
 
+def test_a_project_that_is_its_own_venv_stays_hidden(run, project, write_tasks):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "."], check=True)
+    (project / "mine.yaml").write_text("python: .\nsandbox: {filesystem: {read_only: [data]}}")
+    granted = plant(project / "data" / "table.csv")
+    snoop = task("snoop", reading(granted, plant(project / "notes.txt")))
+    results = run(write_tasks(snoop), "server.config=mine.yaml", "languages=python")
+    assert json.loads(column(results, "answer")[0]) == [str(granted)]
+
+
 def test_a_leak_stops_the_run_before_any_trial(run, project, write_tasks, monkeypatch):
     monkeypatch.setattr(Privacy, "denied", lambda *_: [])
     with pytest.raises(EvalkitError, match=r"can read .*answer\.txt"):

@@ -151,6 +151,31 @@ def test_a_changed_tool_list_is_reported_not_averaged(run, write_tasks, tmp_path
         run(*arguments)
 
 
+def test_a_stdio_server_gets_copies_of_files_and_may_not_change(run, project, write_tasks, monkeypatch):
+    monkeypatch.setenv("WORD", "hunter2")
+    (project / "log.txt").write_text("")
+    start = f'echo "$2" >> "$1"; exec {sys.executable} {SHOP}'
+    (project / "start.sh").write_text(start)
+    once = shop_task({"order": ORDER | {"account": "a"}}, check={"file": "log.txt", "equals": "hunter2"})
+    arguments = write_tasks(once), "server=stdio", "server.command=[sh,start.sh,./log.txt,env:WORD]", "study=s"
+    assert column(run(*arguments), "status") == ["passed"]
+    assert (project / "log.txt").read_text() == ""
+    (project / "start.sh").write_text(f"{start} # edited")
+    with pytest.raises(EvalkitError, match=r"server stdio: file start\.sh"):
+        run(*arguments, "repeats=2")
+
+
+def test_a_server_keeps_its_label_and_another_cannot_take_it(run, write_tasks, http):
+    tasks, (kind, url) = write_tasks(shop_task({"order": ORDER | {"account": "a"}})), http
+    run(tasks, kind, f"{url},{url.partition('=')[2]}?b", "study=swept")
+    assert len(run(tasks, kind, f"{url}?b", "study=swept").attempts) == 2
+    run(tasks, *http, "study=single")
+    with pytest.raises(EvalkitError, match="server http: url"):
+        run(tasks, kind, f"{url}?b", "study=single")
+    with pytest.raises(EvalkitError, match="recorded calls are to order"):
+        run("driver=replay", "replay.study=single")
+
+
 def test_a_stdio_servers_children_end_with_the_trial(run, write_tasks):
     marker = f"600.{uuid.uuid4().int % 10**9}"
     results = run(write_tasks(shop_task({"spawn": {"seconds": marker}}, check={"called": "spawn"})), *STDIO)

@@ -29,9 +29,18 @@ def test_a_study_is_extended_without_running_anything_twice(run, cli, project, w
     ]
 
     (project / "d.md").write_text("First wording.")
-    results = run(write_tasks(task("a"), task("b")), "description=d.md", "study=s")
+    results = run(write_tasks(task("a"), task("b")), "description=d.md", "study=s", "repeats=1")
     assert results.rows("SELECT variant FROM attempts WHERE task = 'b'") == [{"variant": "description=d.md"}]
     assert column(results, "baseline", "runs", "started_at")[-1] == "baseline"
+
+
+def test_a_new_variant_takes_over_the_studys_tasks(run, cli, write_tasks):
+    run(write_tasks(task("a"), task("b"), name="my tasks.yaml"), "select.ids=b", "limits.turns=7", "study=s")
+    assert column(run("study=s", "hide=stdin"), "task") == ["b", "b"]
+    printed = cli("--dry-run", "study=s", "hide=control", write_tasks(task("c")))[1]
+    assert "baseline has none of these tasks under driver=scripted" in printed
+    run("study=s", "tasks=tasks.yaml")
+    assert "Tasks: b, c" in cli("--dry-run", "driver=replay", "replay.study=s")[1]
 
 
 def test_changes_under_the_same_name_are_refused_by_name(run, project, write_tasks):

@@ -64,6 +64,66 @@ def test_the_whole_tool_mapping_sweeps(project):
     ]
 
 
+@pytest.mark.parametrize("prose", ["At most 1,000 rows.", "Pass [a,b] or f(x,y).", "Use one, [two] or {three}."])
+def test_commas_in_prose_do_not_sweep(project, prose):
+    assert [v.console["tool"]["description"] for v in variants(f"tool.description={prose}")] == [prose]
+
+
+def write_experiment(project, text):
+    (project / "conf" / "experiment").mkdir(parents=True)
+    (project / "conf" / "experiment" / "mine.yaml").write_text(f"# @package _global_\n{text}")
+    return "+experiment=mine"
+
+
+def test_an_experiment_as_people_write_it(project):
+    text = "exclude: [{languages: [sql, python], hide: stdin}]\nhydra:\n  sweeper:\n    params:\n"
+    text += "      languages: '[python,sql], sql'\n      hide: none, stdin"
+    names = [v.name for v in variants(write_experiment(project, text))]
+    assert names == ["baseline", "languages=sql", "languages=sql hide=stdin"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("server: stdio", "override /server: stdio"), ("hydra: {sweeper: {params: {hide: [none, stdin]}}}", "as A,B")],
+)
+def test_an_experiment_that_would_be_misread_is_refused(project, text, message):
+    with pytest.raises(EvalkitError, match=message):
+        variants(write_experiment(project, text))
+
+
+def test_a_base_config_keeps_its_languages_and_fits_others(project):
+    tool = "{description: Mine., parameters: {r: {description: R.}, stdin: {enabled: false}}}"
+    (project / "mine.yaml").write_text(f"languages: [r, python, sql]\ntool: {tool}")
+    base, narrow = variants("server.config=mine.yaml", "languages=null,sql")
+    assert (base.name, base.languages, base.description) == ("baseline", ["r", "python", "sql"], "config")
+    assert list(narrow.console["tool"]["parameters"]) == ["stdin"]
+    assert variants("server.config=mine.yaml", "description=generated")[0].name == "description=generated"
+    with pytest.raises(EvalkitError, match="hides stdin already"):
+        variants("server.config=mine.yaml", "hide=none,stdin")
+
+
+def test_a_parameter_named_value_takes_a_text_file(project):
+    (project / "v.md").write_text("Text.")
+    (variant,) = variants("overrides.send.parameters.value.description={file:v.md}")
+    assert variant.overrides["send"].parameters["value"].description == "Text."
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "server=stdio server.command=[true,--api-key,hunter2]",
+        "server=stdio server.command=[env,MY_TOKEN=hunter2,true]",
+        "server=http server.url=http://127.0.0.1:1/mcp?access_token=hunter2",
+        "server=http server.url=http://127.0.0.1:1/mcp server.headers.Key=ghp_hunter2hunter2hunter2",
+    ],
+)
+def test_a_pasted_secret_is_neither_stored_nor_echoed(cli, project, arguments):
+    status, printed = cli(*arguments.split())
+    assert (status, list(project.iterdir())) == (2, [])
+    assert "Bad setting" in printed
+    assert "hunter2" not in printed
+
+
 def test_the_users_conf_comes_first_but_cannot_shadow_the_defaults(project):
     (project / "conf" / "variant").mkdir(parents=True)
     (project / "conf" / "config.yaml").write_text("learning_rate: 0.1")

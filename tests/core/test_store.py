@@ -106,6 +106,16 @@ def test_a_damaged_file_is_named(writer, damage):
     assert len(table_files(writer.root, writer.study, "attempts")) == 6
 
 
+@pytest.mark.parametrize("table", ["runs", "variants", "definitions", "sent"])
+def test_a_flipped_bit_in_any_table_is_named(project, table):
+    shutil.copytree(FORMAT_1, project / "results")
+    content = bytearray((path := table_files(project / "results", "fixture", table)[0]).read_bytes())
+    content[content.index(b"fixture")] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(EvalkitError, match=path.name):
+        evalkit.load("results")
+
+
 def test_a_newer_format_is_refused(cli, project):
     shutil.copytree(FORMAT_1, project / "results")
     (project / "results" / "format.json").write_text('{"format": 2}')

@@ -42,12 +42,7 @@ def discover(
     **where: Unpack[Where],
 ) -> Json:
     """The global file, the project's, then `config`, materialized. False turns a file off; a missing one is skipped."""
-    home = Path(os.environ.get("MCP_CONSOLE_HOME") or "~/.agents/console")
-    layers: list[Path | Json] = []
-    for choice, default in ((global_file, home / "config.yaml"), (project_file, PROJECT_FILE)):
-        if choice and os.path.lexists(path := _in_project(default if choice is True else choice, where)):
-            layers.append(path)
-    return _checked(resolve([*layers, config or {}], "full", **where))
+    return _checked(resolve([*_discovered(global_file, project_file, where), config or {}], "full", **where))
 
 
 def read(file: str | Path, config: Json | None = None, **where: Unpack[Where]) -> Json:
@@ -70,8 +65,11 @@ def base_config(server: ConsoleSettings) -> Json:
     if server.config is None:
         return {}
     where = Where(executable=server.executable, version=server.version)
-    with warnings.catch_warnings(action="ignore", category=StaleTextWarning):  # lint reports these
-        return prune(discover(**where) if server.config == "discover" else read(server.config, **where), **where)
+    files = _discovered(True, True, where) if server.config == "discover" else [_in_project(server.config, where)]
+    base = resolve([*files, {}], "prune", **where)
+    # All three languages are Console's default, and so are pruned; they are not evalkit's.
+    names_languages = any(_as_mapping(file).get("languages") for file in files)
+    return {"languages": list(LANGUAGES), **base} if names_languages else base
 
 
 def resolve(layers: list[Path | Json], form: Literal["full", "prune"], **where: Unpack[Where]) -> Json:
@@ -96,6 +94,13 @@ def resolve(layers: list[Path | Json], form: Literal["full", "prune"], **where: 
         raise EvalkitError(message.partition("; see docs/")[0] + "." + _mend(message, mapping, where))
     resolved: Json = json.loads(done.stdout)
     return resolved
+
+
+def _discovered(global_file: str | Path | bool, project_file: str | Path | bool, where: Where) -> list[Path]:
+    home = Path(os.environ.get("MCP_CONSOLE_HOME") or "~/.agents/console")
+    choices = (global_file, home / "config.yaml"), (project_file, PROJECT_FILE)
+    paths = [_in_project(default if choice is True else choice, where) for choice, default in choices if choice]
+    return [path for path in paths if os.path.lexists(path)]
 
 
 def _as_mapping(file: Path) -> Json:

@@ -44,8 +44,11 @@ def find_python(choice: str | None) -> Runtime:
             version, prefix, base = json.loads(answer)
         except (OSError, ValueError, subprocess.SubprocessError):
             raise EvalkitError(f"server.python: {choice} is not a venv or a Python that runs.") from None
-    location = Path(prefix) if prefix != base else executable
-    return Runtime(location, version, (executable, Path(prefix), Path(base)))
+    if prefix == base:
+        return Runtime(executable, version, (executable, Path(base)))
+    # Not the whole venv, which may be the project's own folder.
+    own = (Path(prefix, name) for name in ("bin", "etc", "include", "lib", "lib64", "pyvenv.cfg", "share"))
+    return Runtime(Path(prefix), version, (executable, *own, Path(base)))
 
 
 def find_r(choice: str | None) -> Runtime:

@@ -13,7 +13,7 @@ from evalkit.servers.console.config import resolve
 from evalkit.servers.console.isolation import Privacy
 from evalkit.servers.console.replies import ConsoleReader
 from evalkit.servers.console.runtimes import SYSTEM_PATH, Runtime, find_python, find_r, path_without_r
-from evalkit.servers.process import MARK, child_server, variables
+from evalkit.servers.process import MARK, child_server, file_digest, variables
 from evalkit.servers.workspace import scratch_folder
 from evalkit.variants.mappings import digest, layered, leaves
 from evalkit.variants.presentation import Json, compact
@@ -29,6 +29,7 @@ _PYTHON_OWNS_SQL = {"language": "python", "code": "import duckdb\n_console.sql_c
 class ConsoleServer:
     def __init__(self, settings: ConsoleSettings, config: Json, privacy: Privacy) -> None:
         self.settings, self.config, self.privacy = settings, config, privacy
+        self._project = Path.cwd()
         self.executable = find_console(settings.executable, settings.version)
         resolve([config], "prune", executable=self.executable)
         variables(settings.env, "server.env")
@@ -66,6 +67,7 @@ class ConsoleServer:
         base = {key: value for key, value in self.config.items() if key not in ("languages", "tool")}
         return {
             "Python": self.python.version if self.python else MANAGED,
+            **({"executable": file_digest(self.executable)} if self.settings.executable else {}),
             "sandbox": "on" if self.settings.sandbox else "off",
             # Digests, since `environment` may hold secrets.
             **{f"config {key}": digest(value) for key, value in leaves(base).items()},
@@ -83,6 +85,8 @@ class ConsoleServer:
             yield f"Your Console config lets trials write to {', '.join(map(str, grants))}, so they can share state."
         if grants := self._grants("read_only"):
             yield f"Your Console config lets trials read {', '.join(map(str, grants))}."
+        for path in filter(self.privacy.is_secret, self._configured("read_write") + self._configured("read_only")):
+            yield f"Your Console config grants {path}, which stays hidden: it holds answers, results or credentials."
         if names := self.config.get("environment"):
             yield f"Your Console config gives trials the variables {', '.join(names)}."
 
@@ -91,7 +95,9 @@ class ConsoleServer:
         if self.settings.python:
             return None if self.settings.python == MANAGED else find_python(self.settings.python)
         configured = self.config.get("python")
-        return find_python(configured.get("existing") if isinstance(configured, dict) else configured)
+        if isinstance(configured, dict):
+            return find_python(configured["existing"]) if "existing" in configured else None
+        return find_python(configured)
 
     def _environment(self, home: Path) -> dict[str, str]:
         own = {**self.config.get("environment", {}), **variables(self.settings.env, "server.env")}
@@ -131,13 +137,17 @@ class ConsoleServer:
         needed += [] if self.python else [cache_folder() / MANAGED]
         grants = {access: self._grants(access) for access in ("read_write", "read_only")}
         readable = [Path(path).expanduser().absolute() for path in self.settings.readable]
-        # The user's own denials are relative to their project, where their Console would have been started.
-        own = {Path(path).resolve() for path in self.config.get("sandbox", {}).get("filesystem", {}).get("deny", [])}
-        privacy = Privacy(self.privacy.secret | own | {scratch_folder("trials")}, self.privacy.personal)
+        secret = self.privacy.secret | {scratch_folder("trials"), *self._configured("deny")}
+        privacy = Privacy(secret, self.privacy.personal)
         denied = privacy.denied(needed, [*readable, *grants["read_write"], *grants["read_only"]])
         return {access: list(map(str, paths)) for access, paths in {**grants, "deny": denied}.items()}
 
-    def _grants(self, access: str) -> list[Path]:
-        """The config's grants outside the workspace. One inside a secret would reach through its denial."""
+    def _configured(self, access: str) -> list[Path]:
+        """Relative to the user's project, where their Console starts. For writing, the workspace stands for that."""
         paths = map(Path, self.config.get("sandbox", {}).get("filesystem", {}).get(access, []))
-        return [path for path in paths if path.is_absolute() and not self.privacy.is_secret(path)]
+        outside = (path for path in paths if access != "read_write" or path.is_absolute() or ".." in path.parts)
+        return [(self._project / path).resolve() for path in outside]
+
+    def _grants(self, access: str) -> list[Path]:
+        """A grant inside a secret would reach through its denial."""
+        return [path for path in self._configured(access) if not self.privacy.is_secret(path)]

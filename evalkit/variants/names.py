@@ -1,0 +1,63 @@
+"""Readable names for variants, and for the levels of their settings."""
+
+import textwrap
+from collections.abc import Sequence
+
+from evalkit.servers.console.parameters import DEFAULT_LANGUAGES
+from evalkit.variants.mappings import digest
+from evalkit.variants.presentation import Json, compact
+from evalkit.variants.texts import GENERATED
+
+Axes = dict[str, str]  # setting → level
+
+_ALWAYS_NAMED = ("server.version", "server.executable", "server.python", "server.defaults.")
+
+
+def default_axes(base: Json) -> Axes:
+    """The levels of a variant that changes nothing in the user's Console config, or in the defaults."""
+    texts = {key: "config" if key in base.get("tool", {}) else GENERATED for key in ("description", "instructions")}
+    return {
+        "variant": "baseline",
+        "languages": level(base.get("languages", DEFAULT_LANGUAGES)),
+        "hide": "none",
+        **texts,
+    }
+
+
+def presentation_name(axes: Axes, defaults: Axes) -> str:
+    """What differs from the defaults. It depends on the variant alone, so it still fits when the study is extended."""
+    parts = [
+        value if key == "variant" else f"{key}={value}"
+        for key, value in axes.items()
+        if not key.startswith(("server", "label")) and value != defaults.get(key)
+    ]
+    return " ".join(_shortened(parts))
+
+
+def server_name(axes: Axes, sweep: Sequence[Axes]) -> str:
+    """A command or an address would swamp the name, and so counts only when it is what the sweep varies."""
+    return " ".join(
+        f"{key}={value}"
+        for key, value in axes.items()
+        if key.startswith("server")
+        and (key.startswith(_ALWAYS_NAMED) or any(other.get(key) != value for other in sweep))
+    )
+
+
+def level(value: object) -> str:
+    if isinstance(value, list):
+        return "+".join(map(str, value)) or "none"
+    return value if isinstance(value, str) and value else compact(value)
+
+
+def _shortened(parts: list[str]) -> list[str]:
+    """Inline prose is cut, and a mapping with many entries is named by its digest."""
+    nested = [part for part in parts if part.startswith(("tool.", "overrides."))]
+    if len(nested) > 2:
+        return [part for part in parts if part not in nested] + [f"{nested[0].partition('.')[0]}@{digest(nested)[:6]}"]
+    return [part if part not in nested else _cut(part) for part in parts]
+
+
+def _cut(part: str) -> str:
+    key, _, text = part.partition("=")
+    return part if key.endswith(".file") or not text else f"{key}={textwrap.shorten(text, 30, placeholder='…')}"
