@@ -19,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 test-suite: .venv/.dev
-	$(PYTEST) -m 'suite and not r'
+	$(PYTEST) -n 2 -m 'suite and not r'
 
 test-install: .venv/.dev
 	$(PYTEST) -m install

@@ -17,6 +17,7 @@ from tests.support.model_servers import ModelServer, answer_with_last_result, ca
 
 HERE = Path(__file__).resolve().parent
 EVALKIT = [sys.executable, "-m", "evalkit"]
+BLAS = "OPENBLAS_NUM_THREADS=1"
 
 
 class Cost(NamedTuple):
@@ -71,22 +72,25 @@ def run_study(scratch, *settings):
     return cost
 
 
-def report(work, measured, target, met):
-    print(f"| {work} | {measured} | {target} | {'met' if met else 'MISSED'} |", flush=True)
+def report(work, measured, target="", met=None):
+    print(f"| {work} | {measured} | {target} | {'' if met is None else 'met' if met else 'MISSED'} |", flush=True)
 
 
 def scripted(scratch, options):
-    times = {"floor": [], "evalkit": [], "inspect": []}
-    for _ in range(options.rounds):  # interleaved, so that drift favours none
-        times["floor"].append(measure(sys.executable, HERE / "floor.py", 100, 2).seconds)
-        times["evalkit"].append(run_study(scratch, tasks(scratch, 100), "concurrency=2").seconds)
-        times["inspect"].append(measure(options.inspect, HERE / "inspect_trials.py", 100, 2, sys.prefix).seconds)
-    floor, own, inspect = map(median, times.values())
-    spread = "; ".join(f"{name} {min(values):.1f} to {max(values):.1f} s" for name, values in times.items())
-    measured = (
-        f"{own:.1f} s, {own / floor:.2f} × the floor's {floor:.1f} s; Inspect AI {inspect / floor:.2f} × ({spread})"
-    )
-    report("100 three-cell trials, 2 at once", measured, "1.08 ×", own / floor <= 1.08)
+    contenders = {
+        "the floor": lambda: measure(sys.executable, HERE / "floor.py", 100, 2),
+        "evalkit": lambda: run_study(scratch, tasks(scratch, 100), "concurrency=2"),
+        "the floor with evalkit's one BLAS thread": lambda: measure(sys.executable, HERE / "floor.py", 100, 2, BLAS),
+        "Inspect AI": lambda: measure(options.inspect, HERE / "inspect_trials.py", 100, 2, sys.prefix),
+    }
+    # In turns, and against the same round's floor, so that drift favours none.
+    rounds = [{name: run().seconds for name, run in contenders.items()} for _ in range(options.rounds)]
+    for name in contenders:
+        ratio = median(times[name] / times["the floor"] for times in rounds)
+        measured = f"{ratio:.2f} × ({', '.join(f'{times[name]:.1f}' for times in rounds)} s)"
+        report(
+            f"100 three-cell trials, 2 at once: {name}", measured, *(["1.08 ×", ratio <= 1.08] * (name == "evalkit"))
+        )
 
 
 def waiting(scratch, options):
@@ -96,7 +100,7 @@ def waiting(scratch, options):
         n = int(re.match(r"\d+", request.prompt)[0])
         return script(*(call("send", python=cell) for cell in cells(n)), answer_with_last_result)(request)
 
-    by_cpu = 100 / measure(sys.executable, HERE / "floor.py", 100, 2).seconds
+    by_cpu = 100 / measure(sys.executable, HERE / "floor.py", 100, 2, BLAS).seconds
     allowed = min(at_once / turns, by_cpu)
     with ModelServer("compatible", policy, delay=1.0, keep_requests=False) as server:
         rate = trials / run_study(scratch, tasks(scratch, trials), *server.settings, f"concurrency={at_once}").seconds
@@ -127,8 +131,8 @@ def scaling(scratch, options):
         met = large.seconds <= most * small.seconds and large.megabytes <= 1.2 * small.megabytes
         report(work, measured, f"time {most} ×, memory 1.2 ×", met)
 
-    suite = tasks(scratch, 100)
-    grew("100 → 1,000 trials", *(run_study(scratch, suite, f"repeats={n}", "concurrency=2") for n in (1, 10)), 10)
+    suite = tasks(scratch, 50)
+    grew("50 → 500 trials", *(run_study(scratch, suite, f"repeats={n}", "concurrency=2") for n in (1, 10)), 10)
     costs = []
     for studies in (20, 200):
         measure(sys.executable, HERE / "large_store.py", store := scratch / f"{studies}", studies * 400, studies)

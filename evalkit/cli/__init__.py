@@ -1,5 +1,7 @@
 """The command line. Each command is a module with `main(arguments) -> int`, imported only when it is asked for."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -56,7 +58,11 @@ Exit status: 0 when the study is complete, whatever it scored; 1 when it is not;
 
 
 def main(arguments: list[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Collecting garbage among the libraries' objects, while importing and at exit, would cost a run a second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         return _dispatch(arguments)
     except EvalkitError as error:

@@ -160,4 +160,4 @@ def test_the_deny_list_has_no_link_no_nesting_and_no_parent_of_a_venv(tmp_path):
     os.mkfifo(project / "pipe")
     privacy = Privacy(frozenset({tasks, shipped, tmp_path / "absent"}), frozenset({project}))
     needed = [project / "env", project / "env" / "bin" / "python", python.parents[1]]
-    assert privacy.denied(needed) == sorted([shipped, notes, tasks.parent])
+    assert privacy.denied(needed) == sorted(map(str, [shipped, notes, tasks.parent]))

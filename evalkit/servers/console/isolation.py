@@ -8,10 +8,12 @@ folder that holds something needed is denied entry by entry.
 import json
 import os
 import pwd
+import stat
 import subprocess
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -45,36 +47,44 @@ class Privacy:
         personal |= {path.resolve().parent for path in secrets if path.is_file()}
         return cls(frozenset(secret), frozenset(path.resolve() for path in personal))
 
-    def denied(self, needed: Iterable[Path], granted: Iterable[Path] = ()) -> list[Path]:
+    def denied(self, needed: Iterable[Path], granted: Iterable[Path] = ()) -> list[str]:
         """The deny list as the host is now. A path that does not exist cannot be denied."""
-        kept = {*map(Path, _SYSTEM), *(hop for path in needed for hop in _hops(path))}
+        kept = {*_SYSTEM, *(hop for path in needed for hop in _hops(path))}
         spared = kept | {hop for path in granted for hop in _hops(path)}
-        paths = {path for root in self.secret for path in _cover(root, kept)}
-        paths |= {path for root in self.personal for path in _cover(root, spared)}
-        return sorted(path for path in paths if paths.isdisjoint(path.parents))
+        paths = sorted([*_cover(self.secret, kept), *_cover(self.personal, spared)], key=lambda path: path.split("/"))
+        outermost: list[str] = []
+        for path in paths:  # in this order, what is inside a folder follows it
+            if not outermost or not f"{path}/".startswith(f"{outermost[-1]}/"):
+                outermost.append(path)
+        return outermost
 
     def is_secret(self, path: Path) -> bool:
         return not self.secret.isdisjoint([path.resolve(), *path.resolve().parents])
 
 
-def _cover(path: Path, kept: set[Path]) -> Iterator[Path]:
-    if path in kept or os.path.islink(path):  # noqa: PTH114 (these take a path that may not be looked at)
-        return
-    if any(path in other.parents for other in kept):
+def _cover(roots: Iterable[Path], kept: set[str]) -> Iterator[str]:
+    """On strings, since this runs for every trial and pathlib is several times slower."""
+    holders = {path[:end] or "/" for path in kept for end, character in enumerate(path) if character == "/"}
+    waiting = [str(root) for root in roots]
+    while waiting:
+        if (path := waiting.pop()) in kept:
+            continue
         with suppress(OSError):
-            for entry in list(path.iterdir()):
-                yield from _cover(entry, kept)
-    elif os.path.isdir(path) or os.path.isfile(path):  # noqa: PTH112, PTH113
-        yield path
+            mode = os.lstat(path).st_mode
+            if path in holders:
+                waiting += [entry.path for entry in os.scandir(path)]
+            elif stat.S_ISDIR(mode) or stat.S_ISREG(mode):
+                yield path
 
 
-def _hops(path: Path) -> Iterator[Path]:
+@cache
+def _hops(path: Path) -> tuple[str, ...]:
     """A path's target, and each symbolic link on the way there."""
-    yield path.resolve()
-    for step in (path, *path.parents):
-        if step.is_symlink():
-            yield step.parent.resolve() / step.name
-            yield from _hops(Path(os.path.normpath(step.parent.resolve() / step.readlink() / path.relative_to(step))))
+    hops = [str(path.resolve())]
+    for step in filter(Path.is_symlink, (path, *path.parents)):
+        onward = os.path.normpath(step.parent.resolve() / step.readlink() / path.relative_to(step))
+        hops += [str(step.parent.resolve() / step.name), *_hops(Path(onward))]
+    return tuple(hops)
 
 
 def _checkout() -> list[Path]:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from mcp import Client
 
 MANAGED = "managed"
+# Trials run one to a core. A thread pool in each would make their times depend on their neighbours.
+_DEFAULT_ENVIRONMENT = {"LANG": "C.UTF-8", "OPENBLAS_NUM_THREADS": "1"}
 # With R present, R owns SQL. Handing it to Python's DuckDB gives every variant the same engine and the same tables.
 _PYTHON_OWNS_SQL = {"language": "python", "code": "import duckdb\n_console.sql_connection(duckdb.connect())"}
 
@@ -102,7 +104,7 @@ class ConsoleServer:
     def _environment(self, home: Path) -> dict[str, str]:
         own = {**self.config.get("environment", {}), **variables(self.settings.env, "server.env")}
         path = own.get("PATH", os.pathsep.join(SYSTEM_PATH)).split(os.pathsep)
-        environment = {"LANG": "C.UTF-8", **own, "HOME": str(home), "PATH": os.pathsep.join(path_without_r(path))}
+        environment = {**_DEFAULT_ENVIRONMENT, **own, "HOME": str(home), "PATH": os.pathsep.join(path_without_r(path))}
         if self.r is None:
             environment.pop("R_HOME", None)
         else:
@@ -140,7 +142,7 @@ class ConsoleServer:
         secret = self.privacy.secret | {scratch_folder("trials"), *self._configured("deny")}
         privacy = Privacy(secret, self.privacy.personal)
         denied = privacy.denied(needed, [*readable, *grants["read_write"], *grants["read_only"]])
-        return {access: list(map(str, paths)) for access, paths in {**grants, "deny": denied}.items()}
+        return {access: list(map(str, paths)) for access, paths in grants.items()} | {"deny": denied}
 
     def _configured(self, access: str) -> list[Path]:
         """Relative to the user's project, where their Console starts. For writing, the workspace stands for that."""
