@@ -2,7 +2,7 @@
 
 Console's sandbox lets a cell read the whole host, less a list of paths. That list may hold no symbolic link, no path
 inside another, and no parent of a path that the worker needs: a read-only grant does not reach through a denial. So a
-folder that holds something needed is denied entry by entry.
+folder that holds something needed is denied entry by entry. Each entry is a mount, and costs start-up time.
 """
 
 import json
@@ -35,14 +35,13 @@ class Privacy:
         homes = {Path.home()}
         with suppress(KeyError):
             homes.add(Path(pwd.getpwuid(os.getuid()).pw_dir))
-        secret = {*secrets, SHIPPED / "experiments", *(home / name for home in homes for name in _CREDENTIALS)}
+        secret = {*secrets, *_own_answers(), *(home / name for home in homes for name in _CREDENTIALS)}
         secret |= {folder / ".env" for folder in (Path.cwd(), *Path.cwd().parents)}
         secret = {path.resolve() for path in secret}
-        personal = {*homes, Path.cwd(), SHIPPED, *_checkout()}
-        folders = {*(path.resolve() for path in secrets), SHIPPED}
-        for repository, history in map(_repository, _with_git(folders | {Path.cwd()})):
+        personal = {*homes, Path.cwd()}
+        for repository in _with_git({Path.cwd(), *(path.resolve() for path in secrets if SHIPPED not in path.parents)}):
             personal.add(repository)
-            secret.add(history)
+            secret.add(_history(repository))
         # An editor's backup lies beside a task file, and a denied file shows again once it is replaced.
         personal |= {path.resolve().parent for path in secrets if path.is_file()}
         return cls(frozenset(secret), frozenset(path.resolve() for path in personal))
@@ -87,24 +86,26 @@ def _hops(path: Path) -> tuple[str, ...]:
     return tuple(hops)
 
 
-def _checkout() -> list[Path]:
-    """The folder that evalkit was installed from, which holds the shipped tasks too."""
+def _own_answers() -> Iterator[Path]:
+    """The shipped suites, and their copies in the folder or wheel that evalkit was installed from."""
+    roots = [SHIPPED]
     with suppress(PackageNotFoundError):
         url = urlsplit(json.loads(distribution("evalkit").read_text("direct_url.json") or "{}").get("url", ""))
-        if url.scheme == "file":
-            return [Path(unquote(url.path))]
-    return []
+        roots += [Path(unquote(url.path))] if url.scheme == "file" else []
+    for root in roots:
+        yield from (root / name for name in ("experiments", "results", "build", "dist", ".env"))
+        yield from [_history(root)] if (root / "pyproject.toml").exists() else [root]
 
 
 def _with_git(folders: Iterable[Path]) -> set[Path]:
     return {parent for folder in folders for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")}  # noqa: PTH110
 
 
-def _repository(root: Path) -> tuple[Path, Path]:
-    """A work tree and the folder of its history, which for a linked work tree or a submodule lies elsewhere."""
+def _history(root: Path) -> Path:
+    """The folder of a work tree's history, which for a linked work tree or a submodule lies elsewhere."""
     history = root / ".git"
     if history.is_file():
         with suppress(OSError, subprocess.SubprocessError):
             command = ["git", "-C", str(root), "rev-parse", "--git-common-dir"]
             history = root / subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
-    return root, history.resolve()
+    return history.resolve()

@@ -44,11 +44,13 @@ def find_python(choice: str | None) -> Runtime:
             version, prefix, base = json.loads(answer)
         except (OSError, ValueError, subprocess.SubprocessError):
             raise EvalkitError(f"server.python: {choice} is not a venv or a Python that runs.") from None
+    # pyenv's folder holds interpreters only, and is not worth denying entry by entry.
+    home = next((folder for folder in Path(base).parents if folder.name == ".pyenv"), Path(base))
     if prefix == base:
-        return Runtime(executable, version, (executable, Path(base)))
+        return Runtime(executable, version, (executable, home))
     # Not the whole venv, which may be the project's own folder.
     own = (Path(prefix, name) for name in ("bin", "etc", "include", "lib", "lib64", "pyvenv.cfg", "share"))
-    return Runtime(Path(prefix), version, (executable, *own, Path(base)))
+    return Runtime(Path(prefix), version, (executable, *own, home))
 
 
 def find_r(choice: str | None) -> Runtime:
