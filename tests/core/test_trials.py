@@ -128,7 +128,7 @@ def test_a_worker_that_cannot_start_is_an_error_not_a_failure(run, write_tasks, 
     execute = conduct.execute
 
     def break_the_sandbox(plan, *rest):
-        monkeypatch.setattr(Privacy, "denied", lambda *_: [plan.subjects[0].server.executable.parents[1]])
+        monkeypatch.setattr(Privacy, "denied", lambda *_: [str(plan.subjects[0].server.executable.parents[1])])
         execute(plan, *rest)
 
     monkeypatch.setattr(conduct, "execute", break_the_sandbox)
