@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from evalkit.calls import Call
-from evalkit.variants.presentation import Json
+from evalkit.variants.presentation import Json, Presentation
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -27,6 +27,9 @@ class Server(Protocol):
         """A fresh connection. The workspace's parent is the trial's own too."""
 
     def reader(self) -> Reader: ...
+
+    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
+        """What the server advertises, without anything that only the harness makes differ between trials."""
 
     def parts(self) -> dict[str, str]:
         """What identifies the server, besides the version that it reports."""

@@ -14,7 +14,7 @@ from evalkit.config.servers import FROM_VARIABLE, HttpSettings, StdioSettings
 from evalkit.errors import EvalkitError
 from evalkit.servers.process import child_server, file_digest, variables
 from evalkit.tasks.inputs import find_inputs
-from evalkit.variants.presentation import Json
+from evalkit.variants.presentation import Json, Presentation
 from evalkit.variants.schemas import schema_problem
 
 if TYPE_CHECKING:
@@ -32,7 +32,15 @@ class PlainReader:
             call.outcome = Outcome.INVALID if schema_problem(call.arguments, schema) else Outcome.EXCEPTION
 
 
-class StdioServer:
+class _PlainServer:
+    def reader(self) -> PlainReader:
+        return PlainReader()
+
+    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
+        return advertised
+
+
+class StdioServer(_PlainServer):
     def __init__(self, settings: StdioSettings) -> None:
         self._settings = settings
         program, *arguments = settings.command
@@ -66,9 +74,6 @@ class StdioServer:
         ]
         return child_server([str(self._program), *arguments], workspace, env, sandboxed=False)
 
-    def reader(self) -> PlainReader:
-        return PlainReader()
-
     def parts(self) -> dict[str, str]:
         files = {name: file_digest(path) for name, path in self._scripts.items()}
         files |= {name: file.digest for name, file in self._inputs.items()}
@@ -82,7 +87,7 @@ class StdioServer:
         return variables(self._settings.env, "server.env") | variables(named, "server.command")
 
 
-class HttpServer:
+class HttpServer(_PlainServer):
     def __init__(self, settings: HttpSettings) -> None:
         self._settings = settings
         variables(settings.headers.values(), "server.headers")
@@ -100,9 +105,6 @@ class HttpServer:
             Client(streamable_http_client(self._settings.url, http_client=http), cache=None) as client,
         ):
             yield client
-
-    def reader(self) -> PlainReader:
-        return PlainReader()
 
     def parts(self) -> dict[str, str]:
         return {"url": self._settings.url}

@@ -126,7 +126,7 @@ async def open_session(server: Server, variant: Variant, workspace: Path, limits
     try:
         with anyio.move_on_after(limits.startup_seconds) as startup:
             async with server.connect(workspace) as client:
-                overlay = Overlay(await _advertised(client), variant)
+                overlay = Overlay(server.steadied(await _advertised(client), workspace), variant)
                 startup.deadline = inf
                 yield Session(client, overlay, server.reader(), limits.call_seconds)
         if startup.cancelled_caught:

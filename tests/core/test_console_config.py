@@ -161,5 +161,6 @@ def test_published_versions_can_be_swept(run, write_tasks, tmp_path, monkeypatch
     results = run(write_tasks(task(), slow), "server.version=0.0.5,0.0.6")
     assert column(results, "server_version", "variants", "variant") == ["mcp-console 0.0.5", "mcp-console 0.0.6"]
     assert column(results, "status") == ["passed"] * 4
+    assert "/trials/" not in json.dumps(presentations(results))
     with pytest.raises(EvalkitError, match=r"cannot install Console 0\.0\.0"):
         run("tasks=tasks.yaml", "server.version=0.0.0")

@@ -36,7 +36,7 @@ def test_an_installed_evalkit_runs_anywhere(project, tmp_path, write_tasks, sour
     assert evalkit.load("results", "eight").trials.variant.nunique() == 8
     assert (
         "pip install '.[openai]'"
-        in run("driver=model", "model=openai", "model.name=m", "model.base_url=http://127.0.0.1:1").stderr
+        in run("driver=model", "model=compatible", "model.name=m", "model.base_url=http://127.0.0.1:1").stderr
     )
 
     shipped = next((project / ".venv").glob("lib/*/site-packages/evalkit/_shipped/experiments/suites/core/*.yaml"))

@@ -16,7 +16,7 @@ from evalkit.servers.console.runtimes import SYSTEM_PATH, Runtime, find_python, 
 from evalkit.servers.process import MARK, child_server, file_digest, variables
 from evalkit.servers.workspace import scratch_folder
 from evalkit.variants.mappings import digest, layered, leaves
-from evalkit.variants.presentation import Json, compact
+from evalkit.variants.presentation import Json, Presentation, compact
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -33,7 +33,8 @@ class ConsoleServer:
         self.settings, self.config, self.privacy = settings, config, privacy
         self._project = Path.cwd()
         self.executable = find_console(settings.executable, settings.version)
-        resolve([config], "prune", executable=self.executable)
+        resolved = resolve([config], "full", executable=self.executable)
+        self._has_profiles = "tempdir" in resolved.get("sandbox", {})  # both came with 0.0.6
         variables(settings.env, "server.env")
         for path in settings.readable:
             if not Path(path).expanduser().exists():
@@ -64,6 +65,14 @@ class ConsoleServer:
 
     def reader(self) -> ConsoleReader:
         return ConsoleReader()
+
+    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
+        """Before 0.0.6 the description names the workspace by its path, which differs in every trial."""
+        if self._has_profiles:
+            return advertised
+        path = f"`{compact(str(workspace))}`"
+        tools = [{**tool, "description": tool["description"].replace(path, "workspace")} for tool in advertised.tools]
+        return Presentation(advertised.instructions, tools)
 
     def parts(self) -> dict[str, str]:
         base = {key: value for key, value in self.config.items() if key not in ("languages", "tool")}
@@ -129,7 +138,11 @@ class ConsoleServer:
         if not self.settings.sandbox:
             return {key: value for key, value in config.items() if key not in ("sandbox", "resolver")}
         # A grant of the workspace by path would put that path in the description, and so change it in every trial.
-        sandbox = {"profile": "workspace", "tempdir": MANAGED, "filesystem": self._filesystem(environment)}
+        sandbox: Json = {"filesystem": self._filesystem(environment)}
+        if self._has_profiles:
+            sandbox |= {"profile": "workspace", "tempdir": MANAGED}
+        else:
+            sandbox["filesystem"]["read_write"].append(".")
         return {**config, "sandbox": layered(config.get("sandbox", {}), sandbox)}
 
     def _filesystem(self, environment: dict[str, str]) -> Json:
