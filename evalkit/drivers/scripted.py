@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 
+import anyio
+
 from evalkit.calls import Outcome
 from evalkit.drivers.base import Answer, Stop, Trial
 from evalkit.servers.console.parameters import is_poll
+from evalkit.servers.console.replies import awaits_same_input
 from evalkit.tasks import Step
 
 NO_SCRIPT = Stop("unsupported", "the task has no script; only driver=model can run it")
+# On a busy host, Console can answer that it waits for input before the worker has woken to read what was just sent.
+_INPUT_PAUSES = (0.1, 0.2, 0.5, 1, 2)
 
 
 class ScriptedDriver:
@@ -33,6 +38,11 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
         calls = [await session.call(tool, step.arguments)]
         expected = step.expect.outcome if step.expect else None
         leave_running = expected is Outcome.RUNNING or any(map(_deals_with_running_work, script[number : number + 1]))
+        for pause in _INPUT_PAUSES if step.arguments.get("stdin") else ():
+            if not awaits_same_input(calls[-1]):
+                break
+            await anyio.sleep(pause)
+            calls.append(await session.call(tool, {}))
         while calls[-1].outcome is Outcome.RUNNING and not leave_running:
             calls.append(await session.call(tool, {}))
         text, last = "".join(call.printed for call in calls), calls[-1]

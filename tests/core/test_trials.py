@@ -3,6 +3,7 @@ import json
 import pytest
 
 import evalkit
+from evalkit.servers.session import Session
 from tests.support.trials import column, presentations, task
 
 SLEEP = "import time; time.sleep({})"
@@ -89,6 +90,21 @@ def test_a_script_polls_and_falls_back(run, write_tasks):
     assert column(results, "status") == ["passed", "passed"]
     assert column(results, "polls") == [1, 0]
     assert column(results, "sql_calls") == [0, 1]
+
+
+def test_a_script_outwaits_a_worker_that_is_slow_to_read_its_input(run, write_tasks, monkeypatch):
+    send, held = Session._send, {}
+
+    async def lagging(session, call, name, arguments):
+        if "stdin" in arguments:
+            held.update(arguments)
+            call.output = "\n[waiting for stdin]"
+        else:
+            await send(session, call, name, arguments or held)
+
+    monkeypatch.setattr(Session, "_send", lagging)
+    results = run(write_tasks(task("asks", "int(input('n? ')) * 7", {"stdin": "6\n"})))
+    assert column(results, "status") == ["passed"]
 
 
 def test_a_wrong_answer_fails_and_a_broken_check_is_an_error(cli, project, write_tasks):

@@ -26,6 +26,11 @@ _RAISED = {
 _INTERRUPTED = re.compile(r"^KeyboardInterrupt$|^Error: .*([Qq]uery interrupted|INTERRUPT).*$", re.M)
 
 
+def awaits_same_input(call: Call) -> bool:
+    """Whether the cell waits for input without having asked anew."""
+    return call.outcome is Outcome.WAITING and "[input requested: " not in call.output
+
+
 class ConsoleReader:
     def __init__(self) -> None:
         self._language: str | None = None  # of the latest cell, whose output a poll returns
