@@ -113,7 +113,7 @@ def test_a_damaged_or_misplaced_key_is_refused_unseen(monkeypatch):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(EvalkitError, match=r"pip install 'evalkit\[openai\]'"):
+    with pytest.raises(EvalkitError, match=r"pip install '.\[openai\]'"):
         ModelDriver(model(), ClientSettings())
 
 

@@ -19,7 +19,7 @@ def import_extra(module: str, model: ModelSettings) -> Any:
         return import_module(module)
     except ImportError:
         raise EvalkitError(
-            f"model={model.provider} needs the package {module}. Install it: pip install 'evalkit[{model.sdk}]'"
+            f"model={model.provider} needs the package {module}. In evalkit's folder: pip install '.[{model.sdk}]'"
         ) from None
 
 
