@@ -29,3 +29,10 @@ def explain(error: "ValidationError") -> str:
         problem = finding["msg"].removeprefix("Value error, ")
         findings.append(f"{key}: {problem}" if key else problem)
     return "; ".join(dict.fromkeys(findings))
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The first real failure, out of the groups that nested task groups wrap it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

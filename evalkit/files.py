@@ -1,5 +1,6 @@
 """Reading the files that people write by hand, within stated limits. Every failure names the file."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -28,6 +29,11 @@ def require_file(path: Path, limit: int) -> None:
         raise EvalkitError(f"{path} is not a regular file. Name the file itself.")
     if size > limit:
         raise EvalkitError(f"{path} has {size / MB:,.1f} MB, past the limit of {limit / MB:,.0f} MB. Split or trim it.")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_text(path: Path, *, limit: int = MAX_TEXT_BYTES) -> str:

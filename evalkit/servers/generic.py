@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from evalkit.calls import Call, Outcome
 from evalkit.config.servers import FROM_VARIABLE, HttpSettings, StdioSettings
 from evalkit.errors import EvalkitError
-from evalkit.servers.process import child_server, file_digest, variables
+from evalkit.files import file_digest
+from evalkit.servers.process import child_server, variables
 from evalkit.tasks.inputs import find_inputs
 from evalkit.variants.presentation import Json, Presentation
 from evalkit.variants.schemas import schema_problem

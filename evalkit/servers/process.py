@@ -1,6 +1,5 @@
 """A server as a child process that leaves nothing behind."""
 
-import hashlib
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
@@ -23,11 +22,6 @@ def variables(names: Iterable[str], key: str) -> dict[str, str]:
         return {name: os.environ[name] for name in names}
     except KeyError as error:
         raise EvalkitError(f"{key} names the environment variable {error.args[0]}, which is not set.") from None
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @asynccontextmanager

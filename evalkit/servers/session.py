@@ -14,7 +14,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from evalkit.calls import Call, Image, Outcome, reply_text
 from evalkit.config.settings import Limits
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, first_cause
 from evalkit.servers.base import Reader, Server, ServerFault
 from evalkit.servers.workspace import LOG
 from evalkit.variants.overlay import Overlay, hidden_arguments, with_fixed_values
@@ -132,9 +132,7 @@ async def open_session(server: Server, variant: Variant, workspace: Path, limits
         if startup.cancelled_caught:
             raise ServerFault(f"the server did not start within limits.startup_seconds ({limits.startup_seconds:g} s)")
     except Exception as error:
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = first_cause(error)
         if isinstance(cause, EvalkitError):
             raise cause from None
         message = str(cause) if isinstance(cause, ServerFault) else f"{type(cause).__name__}: {cause}"

@@ -10,7 +10,7 @@ import psutil
 
 from evalkit.drivers.base import Driver
 from evalkit.drivers.choose import driver_for
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, first_cause
 from evalkit.store.ledger import Ledger
 from evalkit.store.writer import StudyWriter
 from evalkit.study.claims import HEARTBEAT_SECONDS, Claims
@@ -64,10 +64,7 @@ class Pool:
                         workers.start_soon(self._work)
                 background.cancel_scope.cancel()
         except ExceptionGroup as group:
-            first: Exception = group
-            while isinstance(first, ExceptionGroup):
-                first = first.exceptions[0]
-            raise first from None
+            raise first_cause(group) from None
 
     async def _beat(self) -> None:
         while True:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import anyio
 
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, first_cause
 from evalkit.servers.base import ServerFault
 from evalkit.servers.console.probe import probe
 from evalkit.servers.console.server import ConsoleServer
@@ -78,4 +78,4 @@ async def _together(checks: Iterable[Callable[[], Awaitable[None]]]) -> None:
             for check in checks:
                 group.start_soon(run, check)
     except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        raise first_cause(failures) from None

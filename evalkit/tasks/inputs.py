@@ -1,6 +1,5 @@
 """The files that a task copies into each trial's workspace."""
 
-import hashlib
 import shutil
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +7,7 @@ from os.path import expanduser
 from pathlib import Path, PurePosixPath
 
 from evalkit.errors import EvalkitError
-from evalkit.files import MB, require_file
+from evalkit.files import MB, file_digest, require_file
 
 MAX_FILE_BYTES = 2000 * MB
 MAX_FILES = 10_000
@@ -23,7 +22,7 @@ class Input:
     def copy_into(self, workspace: Path) -> None:
         target = workspace / self.name
         target.parent.mkdir(parents=True, exist_ok=True)
-        if not self.source.is_file() or _digest(Path(shutil.copyfile(self.source, target))) != self.digest:
+        if not self.source.is_file() or file_digest(Path(shutil.copyfile(self.source, target))) != self.digest:
             raise EvalkitError(f"{self.source} changed while the study ran. Restore it, or start a new study.")
         target.chmod(self.source.stat().st_mode & 0o777 | 0o600)
 
@@ -78,15 +77,12 @@ def _input(name: str, file: Path) -> Input:
     require_file(file, MAX_FILE_BYTES)
     source, status = file.resolve(), file.stat()
     large = status.st_size > MB
-    return Input(name, source, _digest_once(source, status.st_ctime_ns, status.st_size) if large else _digest(source))
+    return Input(
+        name, source, _digest_once(source, status.st_ctime_ns, status.st_size) if large else file_digest(source)
+    )
 
 
 @lru_cache(maxsize=4096)
 def _digest_once(path: Path, changed: int, size: int) -> str:
     """Many tasks share one file. Only a large one is worth trusting its timestamp for."""
-    return _digest(path)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_digest(path)

@@ -1,7 +1,5 @@
 """A task as it is written, and as it is run."""
 
-import hashlib
-import json
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
@@ -16,6 +14,7 @@ from evalkit.tasks.checks.function import Function
 from evalkit.tasks.fields import Filled, Texts, listed
 from evalkit.tasks.inputs import Input, find_inputs
 from evalkit.tasks.steps import Script, Step
+from evalkit.variants.mappings import digest
 
 
 def _one_line(name: str) -> str:
@@ -107,8 +106,8 @@ class Task:
         scripts = [[step.model_dump(mode="json", exclude_defaults=True) for step in steps] for steps in self.scripts]
         return {
             "prompt": self.prompt,
-            "check": _digest([checks, functions]),
-            "scripts": _digest(scripts),
+            "check": digest([checks, functions]),
+            "scripts": digest(scripts),
             "cluster": self.cluster or "",
             **{f"file {file.name}": file.digest for file in self.inputs},
         }
@@ -123,7 +122,3 @@ def _refuse_checks_that_cannot_fail(checks: list[Check], inputs: list[Input]) ->
         given = check.file and str(PurePosixPath(check.file)) in (file.name for file in inputs)
         if given and check.model_fields_set == {"file"}:
             raise EvalkitError(f"check: {check.file} is one of the task's own files. Say what it must hold.")
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

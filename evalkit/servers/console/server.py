@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from evalkit.config.servers import ConsoleSettings
 from evalkit.errors import EvalkitError
+from evalkit.files import file_digest
 from evalkit.servers.console.binary import cache_folder, find_console
 from evalkit.servers.console.config import resolve
 from evalkit.servers.console.isolation import Privacy
 from evalkit.servers.console.replies import ConsoleReader
 from evalkit.servers.console.runtimes import SYSTEM_PATH, Runtime, find_python, find_r, path_without_r
-from evalkit.servers.process import MARK, child_server, file_digest, variables
+from evalkit.servers.process import MARK, child_server, variables
 from evalkit.servers.workspace import scratch_folder
 from evalkit.variants.mappings import digest, layered, leaves
 from evalkit.variants.presentation import Json, Presentation, compact
