@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evalkit.analysis import compare
+    from evalkit.analysis.frames import compare
     from evalkit.errors import EvalkitError
     from evalkit.report import plots
     from evalkit.servers.console import config as console_config
@@ -17,7 +17,7 @@ __all__ = ["EvalkitError", "Results", "compare", "console_config", "load", "plot
 _OBJECTS = {
     "EvalkitError": "errors",
     "Results": "store.results",
-    "compare": "analysis",
+    "compare": "analysis.frames",
     "load": "store.results",
     "run": "study.runner",
 }

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from evalkit.analysis.metrics import OCCASIONAL
+
 Reals = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
@@ -56,9 +58,14 @@ class Cells:
         """The tasks that every variant ran, variants that ran none aside."""
         return np.asarray(self.ran[self.ran.any(axis=1)].all(axis=0) & self.ran.any(axis=0))
 
+    def shared_by(self, metric: str) -> Flags:
+        """The shared tasks, less those where the value is known under some variants only."""
+        known = self.measures[metric].count > 0
+        return self.shared if metric in OCCASIONAL else self.shared & known[known.any(axis=1)].all(axis=0)
+
     def shared_means(self, metric: str) -> Reals:
         """By variant; each task weighs the same."""
-        means = self.measures[metric].mean[:, self.shared]
+        means = self.measures[metric].mean[:, self.shared_by(metric)]
         return ratio(np.nansum(means, axis=1), (~np.isnan(means)).sum(axis=1))
 
     def names(self, tasks: Flags) -> list[str]:

@@ -109,6 +109,16 @@ def when_each_ran(counts: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return [f"The variants ran in different runs, so drift over time may favour one: {'; '.join(times)} (UTC)."]
 
 
+def edited(variants: Sequence[Mapping[str, Any]], replaced: set[str]) -> list[str]:
+    current = {row["name"]: row["variant"] for row in variants if row["variant"] not in replaced}
+    return [
+        f"{row['variant']} is an earlier wording, edited since"
+        + (f" into {current[row['name']]}." if row["name"] in current else ".")
+        for row in variants
+        if row["variant"] in replaced
+    ]
+
+
 def sent_identical(results: Results, scope: Scope) -> list[str]:
     rows = results.rows(
         """SELECT list_sort(list(DISTINCT variant)) AS variants FROM sent

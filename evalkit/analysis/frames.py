@@ -6,7 +6,9 @@ import duckdb
 import numpy as np
 
 from evalkit.analysis.cells import Cells, tally
-from evalkit.analysis.metrics import Metric
+from evalkit.analysis.findings import STATUSES
+from evalkit.analysis.metrics import Metric, Values
+from evalkit.analysis.presentation_diff import Digests
 from evalkit.analysis.records import record
 from evalkit.analysis.verdicts import SCRIPTS, Contrast, Question, judge
 from evalkit.errors import EvalkitError, suggest
@@ -34,15 +36,11 @@ def compare(
     effect: the difference for which `tasks_needed` and `repeats_needed` are given.
     cluster: the column that groups tasks which are not independent; None treats all as independent.
     """
-    import pandas as pd
-
     from evalkit.analysis.table import MAIN_COLUMNS, NEVER_POOLED, ComparisonTable
 
     _check_columns(trials, metric, cluster)
     rows = _normalize(trials, metric, cluster)
-    flag = pd.api.types.infer_dtype(trials[metric]) == "boolean"
-    within_unit = bool(rows["value"].dropna().between(0, 1).all())
-    question = Question(Metric.named(metric, better, within_unit=within_unit, flag=flag), margin, effect)
+    question = Question(Metric.named(metric, better, _values(trials[metric], rows["value"].dropna())), margin, effect)
 
     labels = {str(label): label for label in trials["variant"].unique()}
     baseline = str(baseline)
@@ -91,14 +89,23 @@ def _normalize(trials: "pd.DataFrame", metric: str, cluster: str | None) -> "pd.
     rows["value"] = _numbers(trials, metric)
     if "passed" in trials:
         rows["passed"] = _numbers(trials, "passed")
+    # Where evalkit's own statuses do not say otherwise, a trial without an outcome did not run.
+    rows["status"] = np.where(rows.get("passed", rows["value"]).isna(), "error", "passed")
     if "status" in trials:
-        rows["status"] = trials["status"].astype("string").fillna("passed")
-    else:  # a trial without an outcome did not run
-        rows["status"] = np.where(rows.get("passed", rows["value"]).isna(), "error", "passed")
+        given = trials["status"].astype("string")
+        rows["status"] = given.where(given.isin(STATUSES), rows["status"])
     rows["look"] = _numbers(trials, "look") if "look" in trials else 1
     clusters = trials[cluster] if cluster and cluster in trials else pd.Series(index=trials.index, dtype="string")
     rows["cluster"] = clusters.astype("string").fillna("")
     return rows
+
+
+def _values(column: "pd.Series", numbers: "pd.Series") -> Values:
+    import pandas as pd
+
+    if pd.api.types.infer_dtype(column) == "boolean":
+        return "boolean"
+    return "0 or 1" if numbers.isin([0, 1]).all() else "0 to 1" if numbers.between(0, 1).all() else "any"
 
 
 def _numbers(trials: "pd.DataFrame", column: str) -> "pd.Series":
@@ -122,12 +129,9 @@ def _cells(rows: "pd.DataFrame", baseline: str, metric: str) -> Cells:
 
 
 def _reworded(trials: "pd.DataFrame", baseline: str) -> set[str]:
-    """Variants that differ from the baseline in their description alone, as far as the columns tell."""
-    if not {"languages", "hidden", "description"} <= set(trials):
+    """Variants that differ from the baseline in prose alone. Only stored trials can tell."""
+    if not set(Digests._fields) <= set(trials):
         return set()
-    settings = {
-        str(row.variant): (str(row.languages), str(row.hidden), str(row.description))
-        for row in trials.drop_duplicates("variant").itertuples()
-    }
-    first = settings.get(baseline)
-    return {name for name, own in settings.items() if first and own[:2] == first[:2] and own[2] != first[2]}
+    known = trials.dropna(subset=list(Digests._fields)).drop_duplicates("variant")
+    digests = {str(name): Digests(*values) for name, *values in known[["variant", *Digests._fields]].to_numpy()}
+    return {name for name, own in digests.items() if baseline in digests and own.rewords(digests[baseline])}

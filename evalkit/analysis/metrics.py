@@ -8,6 +8,7 @@ from typing import Literal, Self
 from evalkit.errors import EvalkitError
 
 Direction = Literal["higher", "lower"]
+Values = Literal["boolean", "0 or 1", "0 to 1", "any"]
 
 # A column's name is read word by word, so that the user's own `latency_ms` or `f1_score` is understood too.
 _GOOD = re.compile(r"pass(ed)?|correct|success|solved|accuracy|score|reward|precision|recall|f1|recovered|used_tool")
@@ -15,6 +16,12 @@ _CONTINUOUS = re.compile(r"seconds|ms|time|latency|duration|cost|usd|price|token
 _COUNTS = re.compile(
     r"(call|poll|turn|step|error|attempt|restart|interrupt|resubmission|failure)s?|searches|failed|changed_outputs"
 )
+# Any other word may turn the meaning round, as in `time_saved` or `toxicity_score`.
+_NEUTRAL = re.compile(
+    r"is|n|num|count|rate|total|mean|avg|s|wall|waited|input|output|cached|prompt|completion|tool|python|sql|r|cell"
+    r"|short|hidden|invalid|rejected|decoy"
+)
+OCCASIONAL = ("recovered", "changed_outputs")  # null means that there was no occasion, not that it is unknown
 _LABELS = {"passed": "pass rate", "seconds": "time", "cost_usd": "cost"}
 
 
@@ -25,15 +32,15 @@ class Metric:
     proportion: bool = False  # known to lie between 0 and 1
 
     @classmethod
-    def named(cls, name: str, better: str | None = None, *, within_unit: bool = False, flag: bool = False) -> Self:
-        """`within_unit` says that the values lie between 0 and 1; `flag`, that they are booleans."""
+    def named(cls, name: str, better: str | None = None, values: Values = "any") -> Self:
         good, bad = _mentions(name, _GOOD), _mentions(name, _CONTINUOUS) or _mentions(name, _COUNTS)
-        if better is None and good == bad:
+        if better is None and (good == bad or not _is_plain(name)):
             raise EvalkitError(f'Is a higher {name} better? Say so with better="higher" or "lower" (--better).')
         if better not in (None, "higher", "lower"):
             raise EvalkitError(f'better must be "higher" or "lower", not {better!r}.')
         higher = better == "higher" if better else good or name == "cached_tokens"
-        return cls(name, "higher" if higher else "lower", flag or (within_unit and good and not bad))
+        proportion = {"boolean": True, "0 or 1": not bad, "0 to 1": good and not bad, "any": False}[values]
+        return cls(name, "higher" if higher else "lower", proportion)
 
     @property
     def sign(self) -> int:
@@ -85,4 +92,15 @@ def number(value: float) -> str:
 
 
 def _mentions(name: str, words: re.Pattern[str]) -> bool:
-    return any(words.fullmatch(word) for word in [name, *re.split(r"[\W_]+", name.lower())])
+    return any(words.fullmatch(word) for word in [name, *_words(name)])
+
+
+def _is_plain(name: str) -> bool:
+    def known(word: str) -> bool:
+        return any(words.fullmatch(word) for words in (_GOOD, _CONTINUOUS, _COUNTS, _NEUTRAL))
+
+    return known(name) or all(map(known, _words(name)))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.lower())

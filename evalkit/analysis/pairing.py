@@ -8,7 +8,7 @@ import numpy as np
 
 from evalkit.analysis.cells import Cells, Flags, Integers, Reals, ratio
 from evalkit.analysis.inference import ALPHA, Sample, amount_interval, rate_interval, yes_no_interval
-from evalkit.analysis.metrics import Metric
+from evalkit.analysis.metrics import OCCASIONAL, Metric
 from evalkit.analysis.power import Noise
 
 Pairs = Sequence[tuple[int, int]]  # rows of Cells: (baseline, variant). An axis of a factorial has several.
@@ -71,6 +71,18 @@ class Pairing:
         """Tasks that the baseline ran and that the variant was given but could not run."""
         ran = self.cells.ran
         return np.asarray((ran[self.before] & ~ran[self.after] & (self.cells.trials[self.after] > 0)).any(axis=0))
+
+    @property
+    def absent(self) -> Flags:
+        """Tasks that the baseline ran and of which the variant has no trial. Its failures may have been dropped."""
+        return np.asarray((self.cells.ran[self.before] & (self.cells.trials[self.after] == 0)).any(axis=0))
+
+    @property
+    def unmeasured(self) -> Flags:
+        """Tasks that both ran, but only one with a known value. What went wrong there may have been the dearest."""
+        ran, known = self.cells.ran, self.measure.count > 0
+        uneven = ran[self.before] & ran[self.after] & (known[self.before] != known[self.after])
+        return np.asarray(uneven.any(axis=0) & (self.metric.name not in OCCASIONAL))
 
     @property
     def looks(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
+from evalkit.variants.mappings import digest
 from evalkit.variants.presentation import Json, Presentation
 
 Kind = Literal["prose", "schema"]
@@ -57,9 +58,17 @@ def diff_presentations(before: Presentation, after: Presentation) -> list[Change
     return [Change(*key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]
 
 
-def skeleton(presentation: Presentation) -> dict[str, str]:
-    """All that is not prose, and so all that a script can notice."""
-    return {part: text for (part, kind), text in _parts(presentation) if kind == "schema"}
+class Digests(NamedTuple):
+    presentation_digest: str
+    schema_digest: str  # of the server and all that is not prose, and so of all that a script can notice
+
+    @classmethod
+    def of(cls, presentation: Presentation, server: str, version: str) -> "Digests":
+        skeleton = {part: text for (part, kind), text in _parts(presentation) if kind == "schema"}
+        return cls(digest(presentation.to_json())[:12], digest([server, version, skeleton])[:12])
+
+    def rewords(self, other: "Digests") -> bool:
+        return self.schema_digest == other.schema_digest and self.presentation_digest != other.presentation_digest
 
 
 def _parts(presentation: Presentation) -> Iterator[_Part]:

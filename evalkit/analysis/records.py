@@ -38,6 +38,8 @@ def record(item: Comparison, cells: Cells) -> dict[str, Any]:
         "pass_k": chances[1],
         "baseline_pass_k": chances[0],
         "lost": item.lost,
+        "absent": item.absent,
+        "unmeasured": item.unmeasured,
         "fixed": item.fixed,
         "broke": item.broke,
         "explanation": explanation(item),

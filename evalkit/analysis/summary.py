@@ -14,7 +14,7 @@ from evalkit.analysis.cells import Cells, tally
 from evalkit.analysis.factorial import axis_contrasts
 from evalkit.analysis.findings import Finding, Scope
 from evalkit.analysis.metrics import PASSED, Metric
-from evalkit.analysis.presentation_diff import Change, diff_presentations, skeleton
+from evalkit.analysis.presentation_diff import Change, Digests, diff_presentations
 from evalkit.analysis.verdicts import Comparison, Contrast, Question, judge
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
@@ -56,6 +56,8 @@ class Summary:
     study: str
     asks: str | None  # the experiment's question
     question: Question
+    baseline: str | None
+    replaced: set[str]  # wordings that were edited away
     groups: list[Group]
     unfinished: list[Row]  # the first few trials that are missing or in error
 
@@ -69,7 +71,7 @@ class Summary:
 
     @property
     def complete(self) -> bool:
-        return not self.unfinished
+        return bool(self.groups) and not self.unfinished
 
 
 def summarize(
@@ -89,10 +91,13 @@ def summarize(
         )
     if metric not in _METRICS:
         raise EvalkitError(f"Unknown metric {metric!r}. {suggest(metric, _METRICS)}")
-    question = Question(Metric.named(metric, better, flag=metric in _FLAGS), margin, effect)
+    question = Question(Metric.named(metric, better, "boolean" if metric in _FLAGS else "any"), margin, effect)
 
-    runs = results.rows("SELECT question, baseline FROM runs ORDER BY started_at DESC LIMIT 1")
-    latest = runs[0] if runs else {"question": None, "baseline": None}
+    runs = results.rows("SELECT question, baseline, arms, replaces FROM runs ORDER BY started_at")
+    latest = runs[-1] if runs else {"question": None, "baseline": None}
+    replaced: set[str] = set()
+    for run in runs:
+        replaced = replaced.union(run["replaces"] or ()) - {arm["variant"] for arm in run["arms"] or ()}
     variants = {row["variant"]: row for row in results.rows("FROM variants")}
     arms, unfinished = findings.count_arms(results)
     labels = list(dict.fromkeys(arm["variant"] for arm in arms))
@@ -104,11 +109,11 @@ def summarize(
     scopes: dict[Scope, dict[str, Row]] = {}
     for arm in arms:
         scopes.setdefault(Scope(arm["driver"], arm["model"], arm["client"]), {})[arm["variant"]] = arm
-    groups = [
-        _group(results, scope, counts, variants, baseline or latest["baseline"], question, also)
-        for scope, counts in scopes.items()
-    ]
-    return Summary(results.studies[0], latest["question"], question, groups, unfinished)
+    baseline = baseline or latest["baseline"]
+    groups = [_group(results, scope, counts, variants, baseline, question, also) for scope, counts in scopes.items()]
+    for group in groups:
+        group.notes.extend(findings.edited(group.definitions, replaced))
+    return Summary(results.studies[0], latest["question"], question, baseline, replaced, groups, unfinished)
 
 
 def changes(before: Row, after: Row) -> list[Change]:
@@ -127,8 +132,9 @@ def _group(
 ) -> Group:
     labels = sorted(counts, key=lambda label: label != baseline)
     notes = findings.when_each_ran({label: counts[label] for label in labels})
-    if baseline not in (None, labels[0]) and len(labels) > 1:
-        notes.append(f"The study's baseline, {baseline}, did not run here, so {labels[0]} takes its place.")
+    if baseline not in (None, labels[0]):
+        instead = f"{labels[0]} takes its place" if labels[1:] else "there is nothing to compare with"
+        notes.append(f"The study's baseline, {baseline}, did not run here, so {instead}.")
     if not scope.scripted:
         notes += findings.sent_identical(results, scope)
 
@@ -162,12 +168,8 @@ def _group(
 
 def _reworded(variants: list[Row]) -> set[tuple[int, int]]:
     """The pairs between which nothing but prose differs."""
-    skeletons = [
-        (row["server"], row["server_version"], skeleton(Presentation.from_json(row["presentation"])))
+    digests = [
+        Digests.of(Presentation.from_json(row["presentation"]), row["server"], row["server_version"])
         for row in variants
     ]
-    return {
-        (one, other)
-        for one, other in permutations(range(len(variants)), 2)
-        if skeletons[one] == skeletons[other] and variants[one]["presentation"] != variants[other]["presentation"]
-    }
+    return {(one, other) for one, other in permutations(range(len(digests)), 2) if digests[one].rewords(digests[other])}

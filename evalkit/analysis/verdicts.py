@@ -63,7 +63,9 @@ class Comparison:
     errors: tuple[int, int]
     unsupported: tuple[int, int]
     left_out: tuple[int, int]  # for whatever reason: those two, no value, or no counterpart
-    lost: list[str]
+    lost: list[str]  # these three are tasks, as in Pairing
+    absent: list[str]
+    unmeasured: list[str]
     looks: int
     p: float = math.nan
     p_adjusted: float = math.nan
@@ -72,11 +74,16 @@ class Comparison:
     fixed: list[str] = field(default_factory=list)
     broke: list[str] = field(default_factory=list)
     costs: list[Estimate] = field(default_factory=list)
+    passes_less: Estimate | None = None  # a clear fall in the pass rate, when the verdict is on another metric
 
     @property
     def verdict(self) -> Verdict:
-        blocked = self.contrast.unreadable or (self.lost and self.shown != "worse")
-        return "inconclusive" if blocked else self.shown
+        return "inconclusive" if self.contrast.unreadable or self.blocked else self.shown
+
+    @property
+    def blocked(self) -> bool:
+        """A gain on some tasks is no reason to ship while others are unaccounted for."""
+        return bool(self.lost or self.absent or self.unmeasured) and self.shown != "worse"
 
     @property
     def broke_scripts(self) -> bool:
@@ -123,6 +130,8 @@ def _describe(contrast: Contrast, pairing: Pairing, question: Question, costs: S
         unsupported=unsupported,
         left_out=(trials[0] - used[0], trials[1] - used[1]),
         lost=cells.names(pairing.lost),
+        absent=cells.names(pairing.absent),
+        unmeasured=cells.names(pairing.unmeasured),
         looks=pairing.looks,
     )
     if "passed" in cells.measures:
@@ -130,6 +139,8 @@ def _describe(contrast: Contrast, pairing: Pairing, question: Question, costs: S
         change = np.zeros(len(cells.tasks))
         change[passes.paired] = passes.differences.round(9)
         item.fixed, item.broke = cells.names(change > 0.5), cells.names(change < -0.5)
+        if question.metric.name != "passed" and not contrast.unreadable and (rate := passes.estimate()).high < 0:
+            item.passes_less = rate
     if not contrast.unreadable:
         estimates = (Pairing(cells, metric, contrast.pairs).estimate() for metric in costs)
         item.costs = [estimate for estimate in estimates if estimate.tasks]

@@ -1,7 +1,7 @@
 """Comparisons in plain words, the same in the terminal, the report, Markdown and a DataFrame."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evalkit.analysis.inference import ALPHA
 from evalkit.analysis.pairing import Estimate
@@ -64,19 +64,28 @@ def evidence(item: Comparison) -> list[str]:
 
 def meaning(item: Comparison) -> str:
     """Faults come before statistics."""
-    baseline, sentences = item.contrast.baseline, []
-    if item.lost:
-        sentences.append(
-            f"It could not run {count(len(item.lost), 'task')} that {baseline} ran: {listing(item.lost, 3)}."
-        )
-    if item.broke_scripts:
-        sentences.append(f"It broke the script of {count(len(item.broke), 'task')}: {listing(item.broke, 3)}.")
-    return " ".join([*sentences, _conclusion(item)])
+    return " ".join([*_faults(item), _conclusion(item)])
+
+
+def _faults(item: Comparison) -> Iterator[str]:
+    baseline, label = item.contrast.baseline, item.estimate.metric.label
+    for before, tasks, after in [
+        ("It could not run", item.lost, f" that {baseline} ran"),
+        ("It has no trial of", item.absent, f" that {baseline} ran"),
+        (f"Only one of the two has a value of {label} on", item.unmeasured, ""),
+        ("It broke the script of", item.broke if item.broke_scripts else [], ""),
+    ]:
+        if tasks:
+            yield f"{before} {count(len(tasks), 'task')}{after}: {listing(tasks, 3)}."
+    if item.passes_less:
+        yield f"It passes less often: {change(item.passes_less)}."
+    if sum(item.errors) and item.verdict != "inconclusive":
+        yield f"This is provisional, with {count(sum(item.errors), 'trial')} in error left out."
 
 
 def _conclusion(item: Comparison) -> str:
     estimate, metric = item.estimate, item.estimate.metric
-    if item.lost and item.shown != "worse":
+    if item.blocked:
         return "That rules out better and no worse."
     if item.contrast.unreadable:
         return "Only the wording differs, and a script does not read it. Run it with driver=model."

@@ -47,7 +47,7 @@ def main(arguments: list[str]) -> int:
     from evalkit.analysis.summary import summarize
     from evalkit.report import exports
     from evalkit.report.files import write_text
-    from evalkit.report.gate import run_gate
+    from evalkit.report.gate import gated_comparisons, run_gate
     from evalkit.report.terminal import print_summary
     from evalkit.store.results import load_one
     from evalkit.terminal import say
@@ -60,7 +60,7 @@ def main(arguments: list[str]) -> int:
     }
     gated = any(asked.values())
     # Without a gate the files still hold the usual checks; only the exit status ignores them.
-    usual = {"regression": any(group.comparisons for group in summary.groups), "incomplete": True, "no_worse": False}
+    usual = {"regression": bool(gated_comparisons(summary)), "incomplete": True, "no_worse": False}
     checks = run_gate(summary, **(asked if gated else usual))
 
     if "-" not in targets:

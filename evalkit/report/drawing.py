@@ -99,7 +99,7 @@ def _differences(panel: SubFigure, group: Group) -> None:
         for row, item in enumerate(items):
             for estimate in [item.estimate, *item.costs]:
                 if estimate.metric == metric:
-                    color = _VERDICTS[item.verdict] if estimate is item.estimate else _INK
+                    color = _VERDICTS[item.verdict] if estimate is item.estimate and not item.passes_less else _INK
                     axes.plot(scale * estimate.difference, row, "o", color=color, markersize=5)
                     if math.isfinite(estimate.low):
                         axes.plot([scale * estimate.low, scale * estimate.high], [row, row], color=color, linewidth=1.8)

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
+from evalkit.paths import user_path
 from evalkit.store.writer import publishing
 
 
 def write_text(path: Path, text: str) -> Path:
-    path = path.expanduser().absolute()
+    path = user_path(path).absolute()
     if path.exists() and not path.is_file():  # replacing a device such as /dev/stdout would destroy it
         raise EvalkitError(f"{path} is not a file. Name the file to write.")
     with publishing(path.resolve()) as file:

@@ -1,5 +1,6 @@
 """The tables and headings that the terminal, the page and Markdown share, as plain text."""
 
+import shlex
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,12 +96,14 @@ def _per_trial(group: Group) -> str:
 
 
 def _means(group: Group, labels: dict[str, str]) -> dict[str, list[str]]:
-    means = {name: group.cells.shared_means(name) for name in labels if name in group.cells.measures}
-    return {
-        labels[name]: list(map(_percent, values)) if name in ("passed", "used_tool", "recovered") else _aligned(values)
-        for name, values in means.items()
-        if not np.isnan(values).all()
-    }
+    cells, rows = group.cells, {}
+    for name, label in labels.items():
+        if name in cells.measures and not np.isnan(values := cells.shared_means(name)).all():
+            tasks = int(cells.shared_by(name).sum())
+            label += f" ({count(tasks, 'task')})" if tasks < cells.shared.sum() else ""
+            is_rate = name in ("passed", "used_tool", "recovered")
+            rows[label] = list(map(_percent, values)) if is_rate else _aligned(values)
+    return rows
 
 
 def _aligned(values: Reals) -> list[str]:
@@ -119,7 +122,13 @@ def _percent(value: float) -> str:
 
 def verdict(summary: Summary, item: Comparison) -> str:
     word = "not measured" if item.contrast.unreadable and not item.lost else item.verdict.replace("_", " ")
+    word += ", but passes less" if item.passes_less and item.verdict in ("better", "no_worse") else ""
     return word if summary.complete else f"{word} (provisional)"
+
+
+def shade(summary: Summary, item: Comparison) -> str:
+    """What colours a verdict. Green is kept for what can be shipped."""
+    return "provisional" if not summary.complete else "worse" if item.passes_less else item.verdict
 
 
 def recap(item: Comparison) -> dict[str, str]:
@@ -134,9 +143,11 @@ def recap(item: Comparison) -> dict[str, str]:
 
 
 def incomplete(summary: Summary) -> str:
+    if not summary.groups:
+        return "Incomplete: the study has no trials."
     return (
         f"Incomplete: {count(summary.missing, 'trial')} missing and {summary.errors:,} in error, so nothing here is "
-        f"final. To finish, run the same command with study={summary.study}."
+        f"final. To finish, resume it with {shlex.quote(f'study={summary.study}')}."
     )
 
 

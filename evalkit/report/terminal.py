@@ -33,8 +33,6 @@ def _print_study(console: Console, summary: Summary) -> None:
     _write(console, f"Study {summary.study}", style="bold")
     if summary.asks:
         _write(console, summary.asks)
-    if not summary.groups:
-        _write(console, "It has no trials.")
     if not summary.complete:
         console.print()
         _write(console, layout.incomplete(summary), style="bold red")
@@ -90,7 +88,7 @@ def _print_recap(console: Console, summary: Summary, group: Group, names: Mappin
 
 
 def _verdict(summary: Summary, item: Comparison) -> Text:
-    return Text(layout.verdict(summary, item), _STYLES[item.verdict] if summary.complete else "bold")
+    return Text(layout.verdict(summary, item), _STYLES.get(layout.shade(summary, item), "bold"))
 
 
 def _short_names(console: Console, variants: list[str], sections: list[layout.Section]) -> Mapping[str, str]:

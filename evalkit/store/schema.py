@@ -35,6 +35,8 @@ ATTEMPTS = pa.schema(
         "languages": _TEXTS,
         "hidden": _TEXTS,
         "description": _TEXT,
+        "presentation_digest": _TEXT,
+        "schema_digest": _TEXT,
         "task": _TEXT,
         "cluster": _TEXT,
         "tags": _TEXTS,

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from evalkit.analysis.presentation_diff import diff_presentations
 from evalkit.config.arguments import key_of
 from evalkit.servers.console.server import ConsoleServer
 from evalkit.study.plan import Plan
@@ -51,7 +50,7 @@ def _notes(registration: Registration, arguments: Sequence[str], sent: Sent) -> 
     if len(registration.labels) == 1:
         yield "this run has one variant, so there is nothing to compare. Sweep a setting, such as hide=none,timeout_ms."
     for arm in registration.unpaired_arms():
-        under = arm.model or f"driver={arm.settings.driver}"
+        under = f"{arm.model} with client={arm.client}" if arm.model else f"driver={arm.settings.driver}"
         yield f"{registration.baseline} has none of these tasks under {under}, so {arm.subject.label} has no pairs."
     for subject in plan.subjects:
         if subject.label in registration.edited:
@@ -77,9 +76,7 @@ def _notes(registration: Registration, arguments: Sequence[str], sent: Sent) -> 
 
 
 def _tests_wording(plan: Plan) -> bool:
-    pairs = combinations(plan.subjects[:32], 2)
-    diffs = (diff_presentations(one.presentation, other.presentation) for one, other in pairs)
-    return any(changes and all(change.kind == "prose" for change in changes) for changes in diffs)
+    return any(one.digests.rewords(other.digests) for one, other in combinations(plan.subjects, 2))
 
 
 def _counted(count: int, noun: str) -> str:

@@ -28,6 +28,7 @@ def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
         "languages": variant.languages,
         "hidden": variant.hidden,
         "description": variant.description,
+        **slot.arm.subject.digests._asdict(),
         "task": slot.task.id,
         "cluster": slot.task.cluster,
         "tags": slot.task.tags,

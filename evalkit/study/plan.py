@@ -6,13 +6,16 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from evalkit.analysis.presentation_diff import Digests
 from evalkit.config.model import ModelSettings
 from evalkit.config.settings import Settings, StudySettings
 from evalkit.drivers.recordings import Recording
 from evalkit.errors import EvalkitError
+from evalkit.paths import user_path
 from evalkit.servers.base import Server
 from evalkit.servers.choose import server_for
 from evalkit.servers.console.isolation import Privacy
@@ -39,6 +42,10 @@ class Subject:
     advertised: Presentation = field(init=False)  # by the server
     presentation: Presentation = field(init=False)  # after `overrides`
     version: str = field(init=False)
+
+    @cached_property
+    def digests(self) -> Digests:
+        return Digests.of(self.presentation, self.variant.server_name, self.version)
 
 
 @dataclass
@@ -100,7 +107,7 @@ class Plan:
 def make_plan(jobs: list["Job"]) -> Plan:
     """Checks all that can be checked without starting a server."""
     settings = jobs[0].settings
-    root = Path(settings.results).expanduser().absolute()
+    root = user_path(settings.results).absolute()
     variants = build_variants(jobs)
     workload = load_workload(settings, root)
     subjects = make_subjects(jobs, variants, Privacy.of({root, *workload.private_paths}))

@@ -2,18 +2,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import evalkit
 from benchmarks import simulate
 from evalkit import EvalkitError, compare
-from tests.support.stores import SCRIPT, Study
+from evalkit.analysis.metrics import Metric
+from evalkit.store.schema import ATTEMPTS
+from tests.support.trials import task
 
 
 def frame(metric="passed", **variants):
     """Each variant has a value for each task, or a list of them for its repeats."""
     rows = [
-        {"variant": variant, "task": f"t{task:02}", "repeat": repeat, metric: value}
+        {"variant": variant, "task": f"t{number:02}", "repeat": repeat, metric: value}
         for variant, tasks in variants.items()
-        for task, values in enumerate(tasks)
+        for number, values in enumerate(tasks)
         for repeat, value in enumerate(values if isinstance(values, list) else [values])
     ]
     return pd.DataFrame(rows)
@@ -158,10 +159,49 @@ def test_a_lost_task_is_seen_without_a_status_and_does_not_excuse_a_loss():
     assert only(frame(baseline=[True] * 30, new=[None] + [False] * 29)).verdict == "worse"
 
 
-def test_an_unknown_price_is_left_out_but_loses_no_task():
+def test_a_value_known_on_one_side_only_blocks_good_verdicts():
     trials = frame("cost_usd", baseline=[2.0] * 12, new=[None] + [1.0] * 11).assign(status="passed")
     row = only(trials, metric="cost_usd")
-    assert (row.verdict, row.lost, row.left_out, row.baseline_left_out) == ("better", [], 1, 1)
+    assert (row.verdict, row.lost, row.unmeasured) == ("inconclusive", [], ["t00"])
+    assert (row.left_out, row.baseline_left_out) == (1, 1)
+    assert only(trials[trials.task != "t00"], metric="cost_usd").verdict == "better"
+
+
+def test_no_occasion_to_recover_is_no_gap():
+    trials = frame("recovered", baseline=[False] * 12, new=[None] + [True] * 11).assign(status="passed")
+    assert only(trials, metric="recovered").verdict == "better"
+
+
+def test_unfinished_tasks_block_however_a_frame_records_them():
+    trials = frame(baseline=[True] * 100, new=[True] * 60 + [None] * 40)
+    row = only(trials.assign(status=np.where(trials.passed.isna(), "timeout", "ok")), margin=0.1)
+    assert (row.verdict, len(row.lost), row.errors) == ("inconclusive", 40, 40)
+    row = only(trials.dropna(), margin=0.1)
+    assert (row.verdict, len(row.absent)) == ("inconclusive", 40)
+    assert row.explanation.startswith("It has no trial of 40 tasks")
+
+
+def test_a_verdict_that_leaves_errors_out_says_so_first():
+    row = only(frame(baseline=[[False] * 3] * 12, new=[[True, None, None]] * 12))
+    assert row.explanation.startswith("This is provisional, with 24 trials in error")
+
+
+def test_a_saving_that_costs_passes_says_so_first():
+    trials = frame("total_tokens", baseline=np.linspace(200, 220, 12), new=[100] * 12)
+    row = only(trials.assign(passed=trials.variant == "baseline"), metric="total_tokens")
+    assert (row.verdict, row.explanation.startswith("It passes less often: −100.0 points")) == ("better", True)
+
+
+@pytest.mark.parametrize("name", ["valid_calls", "time_saved", "tokens_per_second", "toxicity_score", "not_passed"])
+def test_a_name_with_an_unknown_word_gives_no_direction(name):
+    with pytest.raises(EvalkitError, match=f"Is a higher {name} better"):
+        compare(frame(name, baseline=[1], new=[2]), metric=name)
+
+
+def test_every_stored_measure_has_a_direction():
+    measures = [field.name for field in ATTEMPTS if str(field.type) in ("bool", "int64", "double")]
+    higher = {name for name in measures if name not in ("repeat", "look") and Metric.named(name).better == "higher"}
+    assert higher == {"passed", "used_tool", "recovered", "cached_tokens"}
 
 
 def test_looks_are_counted_pair_by_pair():
@@ -216,13 +256,11 @@ def test_the_simulations_measure_what_compare_does(world):
     assert (row.low, row.high, row.p) == pytest.approx((item.estimate.low, item.estimate.high, item.p))
 
 
-def test_stored_trials_compare_and_a_script_gives_no_verdict_on_wording(tmp_path):
-    study = Study(tmp_path, scope=SCRIPT)
-    for variant, description, hidden in [("baseline", "long", []), ("short", "short", []), ("hid", "long", ["x"])]:
-        study.outcomes(variant, "P" * 99, description=description, hidden=hidden, languages=["python"])
-    study.save()
-    table = compare(evalkit.load(tmp_path).trials, margin=0.1).set_index("variant")
-    assert table.verdict.to_dict() == {"hid": "no_worse", "short": "inconclusive"}
+def test_stored_trials_of_a_script_give_no_verdict_on_wording(run, write_tasks):
+    sweep = "instructions=generated,empty", "overrides.send.name=send,run", "driver=replay"
+    table = compare(run(write_tasks(task()), *sweep).trials, baseline="overrides.send.name=send")
+    reworded = table.variant[table.explanation.str.contains("Only the wording differs")]
+    assert list(reworded) == ["instructions=empty overrides.send.name=send"]
     assert table.explanation.str.contains("nothing about wording").all()
 
 
@@ -247,6 +285,7 @@ GOOD = frame(baseline=[True], new=[False])
         (GOOD, {"metric": "pased"}, "Did you mean passed"),
         (GOOD, {"cluster": "family"}, "no column 'family'"),
         (GOOD, {"margin": 5}, "write 0.05"),
+        (GOOD.assign(em=[1, 0]), {"metric": "em", "better": "higher", "margin": 5}, "write 0.05"),
         (GOOD, {"margin": -0.1}, "above 0"),
         (GOOD, {"margin": float("nan")}, "above 0"),
         (GOOD, {"effect": "big"}, "above 0"),

@@ -42,6 +42,41 @@ def test_exit_status(study, cli, scope, new, options, status):
     assert (code, "Gate failed" in text) == (status, bool(status))
 
 
+@pytest.mark.parametrize("options", [REGRESSION, NO_WORSE])
+def test_a_variant_that_was_never_compared_fails(study, cli, options):
+    study.outcomes("baseline", ALL).outcomes("same", ALL).save()
+    study.outcomes("new", "F" * 30, client="deferred").save()
+    code, text = cli("compare", *options)
+    assert (code, "Gate failed: new: compared" in text) == (1, True)
+
+
+@pytest.mark.parametrize("options", [REGRESSION, NO_WORSE])
+def test_tokens_saved_by_giving_up_fail(study, cli, options):
+    study.outcomes("baseline", ALL, total_tokens=900).outcomes("new", "F" * 30, total_tokens=100).save()
+    code, text = cli("compare", "--metric", "total_tokens", *options)
+    assert (code, "new: better, but passes less" in text) == (1, True)
+
+
+def test_tokens_known_for_the_easy_tasks_only_show_no_saving(study, cli):
+    study.outcomes("baseline", "P" * 15, total_tokens=1000).outcomes("baseline", "-" * 15 + "P" * 15, total_tokens=9000)
+    study.outcomes("new", "P" * 15, total_tokens=900).outcomes("new", "-" * 15 + "P" * 15).save()
+    code, text = cli("compare", "--metric", "total_tokens", *NO_WORSE)
+    assert (code, "total tokens (15 tasks) 1,000 900" in " ".join(text.split())) == (1, True)
+
+
+def test_a_wording_that_was_edited_away_is_marked_and_not_gated(study, cli):
+    study.outcomes("baseline", ALL).outcomes("mine", "F" * 30).save()
+    study.outcomes("mine@2", ALL).save(replaces=["mine"])
+    code, text = cli("compare", *REGRESSION)
+    assert (code, "mine is an earlier wording" in text) == (0, True)
+
+
+def test_a_study_that_ran_nothing_is_incomplete(study, cli):
+    study.writer.add("runs", [{"run_id": "refused", "started_at": study.now, "arms": [], "tasks": ["a"], "repeats": 1}])
+    code, text = cli("compare", *INCOMPLETE)
+    assert (code, "has no trials" in text) == (1, True)
+
+
 def test_a_script_cannot_show_that_a_text_is_no_worse(study, cli):
     study.variant("baseline").variant("short", presentation("Run."))
     study.outcomes("baseline", ALL, **SCRIPT).outcomes("short", ALL, **SCRIPT).save()

@@ -46,9 +46,9 @@ def test_an_unsupported_task_comes_first_and_flatters_no_mean(tmp_path, printed)
 
 
 def test_an_incomplete_study_has_no_final_verdict(tmp_path, printed):
-    text = printed(Study(tmp_path).outcomes("baseline", "F" * 12).outcomes("new", "P" * 11 + "-").save())
+    text = printed(Study(tmp_path).outcomes("baseline", "F" * 11 + "-").outcomes("new", "P" * 12).save())
     assert "new: better (provisional)" in text
-    assert "t11, repeat 0, under new: missing" in text
+    assert "t11, repeat 0, under baseline: missing" in text
 
 
 def test_a_script_says_nothing_about_wording(tmp_path, printed):

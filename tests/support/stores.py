@@ -78,7 +78,7 @@ class Study:
                 self.trial(variant, f"t{index:02}", statuses[letter], repeat, **{"reason": reason, **fields})
         return self
 
-    def save(self, question=None):
+    def save(self, question=None, **fields):
         arms = {tuple(row[key] for key in ("variant", *SCRIPT)): None for row in self.pending}
         run = {
             "run_id": f"run-{self.look}",
@@ -90,7 +90,7 @@ class Study:
             "tasks": sorted({row["task"] for row in self.pending}),
             "repeats": 1 + max(row["repeat"] for row in self.pending),
         }
-        self.writer.add("runs", [run])
+        self.writer.add("runs", [run | fields])
         self.writer.add("attempts", self.pending)
         self.pending, self.look = [], self.look + 1
         return load(self.root, self.name)
