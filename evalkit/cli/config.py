@@ -71,9 +71,8 @@ def _dumper() -> Any:
 
 
 def _overrides(assignments: list[str]) -> dict[str, Any]:
-    import yaml
-
     from evalkit.variants.mappings import layered
+    from evalkit.yaml_files import parse_yaml
 
     merged: dict[str, Any] = {}
     for assignment in assignments:
@@ -81,10 +80,7 @@ def _overrides(assignments: list[str]) -> dict[str, Any]:
         if not equals:
             raise EvalkitError(f"Cannot read {assignment!r}. Write -c KEY=VALUE.")
         is_prose = key.endswith(("description", "instructions")) and text != "null"
-        try:
-            value: Any = text if is_prose else yaml.safe_load(text)
-        except yaml.YAMLError:
-            raise EvalkitError(f"{key}: cannot read {text!r}. Check its brackets and quotes.") from None
+        value: Any = text if is_prose else parse_yaml(text, key)
         for name in reversed(key.split(".")):
             value = {name: value}
         merged = layered(merged, value)

@@ -21,15 +21,20 @@ def settings_parser(command: str) -> ArgumentParser:
     return parser
 
 
-def observed_variants(settings: list[str]) -> list["Subject"]:
-    """Each server is started for its handshake only. No trial runs."""
-    from evalkit.config.sweep import compose
+def observed_variants(settings: list[str], *, as_it_comes: bool = False) -> list["Subject"]:
+    """Each server is started for its handshake only. No trial runs. `as_it_comes` keeps nothing but the server."""
+    from evalkit.config.servers import ResponseHandling
+    from evalkit.config.settings import Settings
+    from evalkit.config.sweep import Job, compose
     from evalkit.servers.console.isolation import Privacy
     from evalkit.study.background import run_async
     from evalkit.study.plan import make_subjects
     from evalkit.variants.variant import build_variants
 
     jobs = compose(settings).jobs
+    if as_it_comes:
+        server = jobs[0].settings.server.model_copy(update={"defaults": ResponseHandling()})
+        jobs = [Job(Settings(server=server, limits=jobs[0].settings.limits), None)]
     subjects = list(make_subjects(jobs, build_variants(jobs), Privacy.of([])).values())
 
     from evalkit.study.preflight import observe

@@ -38,6 +38,7 @@ def to_override(argument: str, options: Callable[[str], list[str]]) -> str:
         for choice in value.split(",") if not _HYDRA_SYNTAX.match(value) else ():
             if choice not in (*choices, "null"):
                 raise EvalkitError(f"Unknown {key} {choice!r}. {suggest(choice, choices)}")
+        value = ",".join(_quoted(choice) if choice in choices else choice for choice in value.split(","))  # 2024.yaml
         return f"+{key}={value}" if key == "experiment" else f"{key}={value}"
     if key.startswith(("hydra.", "hydra/")):  # Hydra's own keys keep its interpolations
         return argument if _parses(argument) else f"{argument.partition('=')[0]}={_literal(key, value)}"
@@ -69,8 +70,13 @@ def _from_yaml(key: str, node: yaml.Node) -> str:
     if isinstance(node, yaml.SequenceNode):
         return "[" + ",".join(_from_yaml(key, item) for item in node.value) + "]"
     if isinstance(node, yaml.MappingNode):
-        return "{" + ",".join(f"{name.value}:{_from_yaml(name.value, item)}" for name, item in node.value) + "}"
+        return "{" + ",".join(_entry(*pair) for pair in node.value) + "}"
     return _quoted(node.value) if getattr(node, "style", None) else _literal(key, node.value)
+
+
+def _entry(key: yaml.Node, node: yaml.Node) -> str:
+    name, colon, text = key.value.partition(":")  # YAML takes Hydra's `{a:b}`, with no space, for a key alone
+    return f"{name}:{_literal(name, text) if colon and not node.value else _from_yaml(key.value, node)}"
 
 
 def _literal(key: str, text: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from hydra import version as hydra_version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -21,9 +22,11 @@ from pydantic import ValidationError
 
 from evalkit.config.arguments import key_of, to_override
 from evalkit.config.settings import Settings, StudySettings
+from evalkit.config.source import ConfFolder
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.paths import SHIPPED, search_folders
 from evalkit.servers.console.parameters import DEFAULT_LANGUAGES
+from evalkit.variants.texts import GENERATED
 
 MAX_JOBS = 500
 _PRIMARY = "evalkit"
@@ -38,6 +41,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Sweep:
+    arguments: list[str]
     jobs: list[Job]
     launcher: str
     # Only config/launchers.py looks at these two, to hand them back to Hydra.
@@ -88,7 +92,7 @@ def _compose(arguments: list[str]) -> Sweep:
     if not jobs:
         raise EvalkitError("`exclude` leaves no combination to run.")
     _check_agreement(jobs)
-    return Sweep(jobs, config.hydra.runtime.choices["hydra/launcher"], config, loader)
+    return Sweep(arguments, jobs, config.hydra.runtime.choices["hydra/launcher"], config, loader)
 
 
 def _loader() -> ConfigLoaderImpl:
@@ -96,9 +100,10 @@ def _loader() -> ConfigLoaderImpl:
     setup_globals()
     # Under a name of its own, so that the conf/config.yaml of an unrelated Hydra project cannot shadow it.
     ConfigStore.instance().store(name=_PRIMARY, node=OmegaConf.load(SHIPPED / "conf" / "config.yaml"))
+    SourcesRegistry.instance().register(ConfFolder)
     search_path = create_config_search_path(None)
     for folder in reversed(search_folders("conf")):
-        search_path.prepend("evalkit", f"file://{folder}")
+        search_path.prepend("evalkit", f"{ConfFolder.scheme()}://{folder}")
     return ConfigLoaderImpl(search_path)
 
 
@@ -135,6 +140,8 @@ def _matches(key: str, wanted: object, config: Any) -> bool:
         raise EvalkitError(f"exclude: unknown key {key!r}. {suggest(key, Settings.model_fields)}")
     choices = config.hydra.runtime.choices
     value = choices[key] if key in choices else OmegaConf.select(config, key)
+    if value is None and key in ("description", "instructions"):
+        value = GENERATED
     choices_wanted = wanted if isinstance(wanted, list) else [wanted]
     if key not in _DEFAULT_LISTS:
         return value in choices_wanted

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalkit.calls import Call, Outcome, reply_text
 from evalkit.errors import EvalkitError, suggest
+from evalkit.paths import user_path
 from evalkit.servers.console.replies import ConsoleReader
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def study_recordings(results: "Results", variant: str | None) -> dict[str, list[
 
 def find_logs(source: str) -> list[Path]:
     """An `events.jsonl`, or all those below a folder."""
-    path = Path(source).expanduser().absolute()
+    path = user_path(source).absolute()
     logs = sorted(path.rglob("events.jsonl")) if path.is_dir() else [path] if path.is_file() else []
     if not logs:
         raise EvalkitError(

@@ -13,6 +13,7 @@ from evalkit.calls import Call, Outcome
 from evalkit.config.servers import FROM_VARIABLE, HttpSettings, StdioSettings
 from evalkit.errors import EvalkitError
 from evalkit.files import file_digest
+from evalkit.paths import user_path
 from evalkit.servers.process import child_server, variables
 from evalkit.tasks.inputs import find_inputs
 from evalkit.variants.presentation import Json, Presentation
@@ -47,7 +48,7 @@ class StdioServer(_PlainServer):
         program, *arguments = settings.command
         # evalkit's own environment comes first, whether or not it is activated.
         search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-        if not (found := shutil.which(Path(program).expanduser() if "/" in program else program, path=search)):
+        if not (found := shutil.which(user_path(program) if "/" in program else program, path=search)):
             found = shutil.which(Path(program).absolute())
         if not found:
             raise EvalkitError(f"server.command: cannot find the program {program!r}. Is it installed, and on PATH?")

@@ -17,7 +17,7 @@ from evalkit.config.settings import Limits
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.servers.base import Reader, Server, ServerFault
 from evalkit.servers.workspace import LOG
-from evalkit.variants.overlay import Overlay, hidden_arguments, with_fixed_values
+from evalkit.variants.overlay import Overlay, hidden_arguments
 from evalkit.variants.presentation import Presentation, compact
 from evalkit.variants.schemas import schema_problem
 from evalkit.variants.variant import Variant
@@ -56,7 +56,7 @@ class Session:
         started = time.perf_counter()
         try:
             with anyio.move_on_after(self._call_seconds) as deadline:
-                await self._send(call, name, with_fixed_values(arguments, override.parameters))
+                await self._send(call, name, self.overlay.with_fixed_values(name, arguments))
         finally:
             call.seconds = time.perf_counter() - started
         if deadline.cancelled_caught:

@@ -11,6 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from evalkit.errors import EvalkitError, suggest
+from evalkit.paths import user_path
 from evalkit.store.integrity import refuse_damaged
 from evalkit.store.layout import check_format, study_folder, study_names, table_files
 from evalkit.store.schema import TABLES
@@ -124,7 +125,7 @@ class Results:
 
 def load(results: str | Path = "results", study: str | None = None) -> Results:
     """Open every study in a store, or the one named."""
-    root = Path(results).expanduser().absolute()
+    root = user_path(results).absolute()
     check_format(root)
     if study is None:
         return Results(root, study_names(root))
@@ -136,7 +137,7 @@ def load(results: str | Path = "results", study: str | None = None) -> Results:
 def load_one(results: str | Path = "results", study: str | None = None) -> Results:
     """Open the study named, or else the one that was run last."""
     if study is None:
-        root = Path(results).expanduser().absolute()
+        root = user_path(results).absolute()
         check_format(root)
         runs = [(path, name) for name in study_names(root) for path in table_files(root, name, "runs")]
         if not runs:

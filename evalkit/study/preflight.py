@@ -9,14 +9,16 @@ from pathlib import Path
 
 import anyio
 
-from evalkit.errors import EvalkitError, first_cause
+from evalkit.errors import EvalkitError, first_cause, suggest
 from evalkit.servers.base import ServerFault
+from evalkit.servers.console.parameters import LANGUAGES, TOOL
 from evalkit.servers.console.probe import probe
 from evalkit.servers.console.server import ConsoleServer
 from evalkit.servers.session import open_session
 from evalkit.servers.workspace import new_workspace
 from evalkit.study.plan import Plan, Subject
 from evalkit.variants.presentation import compact
+from evalkit.variants.schemas import parameters
 
 
 async def observe(subjects: Sequence[Subject]) -> None:
@@ -33,6 +35,29 @@ def refuse_foreign_recordings(plan: Plan) -> None:
             f"The recorded calls are to {', '.join(sorted(called))}, which no variant here has. "
             "Give the server settings under which they were recorded."
         )
+
+
+def refuse_unknown_calls(plan: Plan) -> None:
+    """A check on a misspelt tool or argument could never pass or, as `not_called`, never fail."""
+    known: dict[str, set[str]] = {}
+    for subject in plan.subjects:
+        for tool in subject.advertised.tools:
+            names = known.setdefault(tool["name"], set())
+            names |= {path for path, _ in parameters(tool["inputSchema"], tool["inputSchema"])}
+        if subject.variant.console:  # it does not advertise what it hides
+            known[TOOL] |= {*LANGUAGES, *subject.variant.hidden}
+    for task in plan.tasks:
+        for pattern in (pattern for check in task.checks for pattern in check.called + check.not_called):
+            if pattern.outcome and pattern.outcome.rejected:
+                continue
+            where = f"{task.origin}: the check names"
+            if pattern.tool not in known:
+                mend = f"Use the server's own name for it. {suggest(pattern.tool, known)}"
+                raise EvalkitError(f"{where} the tool {pattern.tool!r}, which the server does not have. {mend}")
+            for name in (*pattern.arguments, *pattern.matching):
+                if known[pattern.tool] and name not in known[pattern.tool]:
+                    mend = suggest(name, known[pattern.tool])
+                    raise EvalkitError(f"{where} {name!r}, which is no parameter of {pattern.tool}. {mend}")
 
 
 async def prove_isolation(plan: Plan) -> None:

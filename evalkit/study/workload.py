@@ -7,6 +7,7 @@ from pathlib import Path
 from evalkit.config.settings import StudySettings
 from evalkit.drivers.recordings import Recording, console_recording, find_logs, study_recordings
 from evalkit.errors import EvalkitError
+from evalkit.paths import user_path
 from evalkit.tasks import Selection, Task, load_tasks
 from evalkit.tasks.inputs import find_inputs
 
@@ -25,14 +26,14 @@ class Workload:
 
 def load_workload(settings: StudySettings, root: Path) -> Workload:
     if settings.replay.study:
-        return _from_study(settings, Path(settings.replay.results or root).expanduser())
+        return _from_study(settings, user_path(settings.replay.results or root))
     if settings.replay.recording:
         return _from_logs(settings)
     return Workload(_tasks(settings.tasks, settings.select, settings.data), settings.repeats or 1)
 
 
 def _tasks(sources: list[str] | None, selection: Selection, data: str | None) -> list[Task]:
-    return load_tasks(["core"] if sources is None else sources, selection, Path(data).expanduser() if data else None)
+    return load_tasks(["core"] if sources is None else sources, selection, user_path(data) if data else None)
 
 
 def _from_study(settings: StudySettings, store: Path) -> Workload:

@@ -1,11 +1,12 @@
 """The kinds of value in a task file, each with what the JSON Schema allows for it."""
 
+import json
 import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, JsonValue, WithJsonSchema
 
-from evalkit.files import typed
+from evalkit.yaml_files import typed
 
 
 def listed(value: Any) -> Any:
@@ -26,7 +27,13 @@ def _filled(text: str) -> str:
     return text
 
 
+def _phrase(text: str) -> str:
+    return text.removesuffix("\n")  # which YAML's `|` and `>` add
+
+
 def _compiles(pattern: str) -> str:
+    if "\b" in pattern:
+        raise ValueError("holds a backspace, which is what \\b means in double quotes. Use single quotes")
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
@@ -34,9 +41,15 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _json(value: Any) -> Any:
+    """A table's cell holds an object or an array as text."""
+    return json.loads(value) if isinstance(value, str) and value.lstrip().startswith(("{", "[")) else typed(value)
+
+
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Filled = Annotated[Text, AfterValidator(_filled)]
-Texts = Annotated[list[Filled], BeforeValidator(listed, json_schema_input_type=Filled | list[Filled])]
-Pattern = Annotated[Filled, AfterValidator(_compiles)]
-Json = Annotated[JsonValue, BeforeValidator(typed), WithJsonSchema({})]
+Phrase = Annotated[Filled, AfterValidator(_phrase)]
+Texts = Annotated[list[Phrase], BeforeValidator(listed, json_schema_input_type=Filled | list[Filled])]
+Pattern = Annotated[Phrase, AfterValidator(_compiles)]
+Json = Annotated[JsonValue, BeforeValidator(_json), WithJsonSchema({})]
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(typed), WithJsonSchema({"type": "object"})]

@@ -3,11 +3,11 @@
 import shutil
 from dataclasses import dataclass
 from functools import lru_cache
-from os.path import expanduser
 from pathlib import Path, PurePosixPath
 
 from evalkit.errors import EvalkitError
 from evalkit.files import MB, file_digest, require_file
+from evalkit.paths import user_path
 
 MAX_FILE_BYTES = 2000 * MB
 MAX_FILES = 10_000
@@ -34,7 +34,7 @@ def find_inputs(entries: list[str | dict[str, str]], folder: Path) -> list[Input
         for name, written in ({_default_name(entry): entry} if isinstance(entry, str) else entry).items():
             if _leaves(name):
                 raise EvalkitError(f"files: {name!r} is outside the workspace. Give a relative name without ..")
-            source = folder / expanduser(written)  # noqa: PTH111 (Path.expanduser raises for a name such as ~$a.xlsx)
+            source = folder / user_path(written)
             for file in _files_at(source):
                 found = _input(str(PurePosixPath(name, file.relative_to(source))), file)
                 if inputs.setdefault(found.name, found) != found:

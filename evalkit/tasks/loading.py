@@ -1,14 +1,12 @@
 """From the config keys `tasks` and `data` to validated tasks."""
 
 from dataclasses import replace
-from os.path import expanduser
 from pathlib import Path
 
 from pydantic import Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain, suggest
-from evalkit.files import read_yaml
-from evalkit.paths import search_folders
+from evalkit.paths import search_folders, user_path
 from evalkit.strict import Strict
 from evalkit.tasks.fields import Texts
 from evalkit.tasks.inputs import visible_files
@@ -16,6 +14,7 @@ from evalkit.tasks.mapping import TableMapping
 from evalkit.tasks.selection import Selection
 from evalkit.tasks.tables import TABLE_SUFFIXES
 from evalkit.tasks.task import Task
+from evalkit.yaml_files import read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -28,7 +27,7 @@ class Include(Strict):
 
 def load_tasks(sources: list[str], selection: Selection | None = None, data: Path | None = None) -> list[Task]:
     """Each source is a suite's name, a file or a folder. `data` is where a table mapping finds its table."""
-    loader = _Loader(data and Path(expanduser(data)).absolute())  # noqa: PTH111
+    loader = _Loader(data and user_path(data).absolute())
     try:
         tasks = [task for source in sources for task in loader.load(_locate(source))]
     except OSError as error:
@@ -55,7 +54,7 @@ def suites() -> dict[str, Path]:
 
 
 def _locate(source: str) -> Path:
-    path = Path(expanduser(source))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    path = user_path(source)
     named = {} if "/" in source else suites()
     if source in named:
         if path.is_dir() and _yaml_files(path) and not path.samefile(named[source]):

@@ -10,15 +10,17 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalkit import files
 from evalkit.errors import EvalkitError, suggest
 from evalkit.strict import Strict
 from evalkit.tasks.checks.evidence import quoted
 from evalkit.tasks.fields import Filled, Pattern, listed
 from evalkit.tasks.tables import Row, column_key, is_blank, read_table
 from evalkit.tasks.task import Task
+from evalkit.yaml_files import Literal as Spelled
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w[^{}]*?)\s*\}\}")
+_NUMERIC_CHECKS = ("number", "named", "items", "rows")
+_SEPARATED = re.compile(r"[-+]?(\d+,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)")
 
 
 class Join(Strict):
@@ -56,6 +58,8 @@ class TableMapping(Strict):
         extracted = {column_key(name): extraction for name, extraction in self.extract.items()}
         used = _placeholders(template) - extracted.keys() | {column_key(e.column) for e in extracted.values()}
         rows, sources = self._rows(table, used)
+        if rows[1:] and not _placeholders([template.get(part) for part in ("prompt", "files", "scripts")]):
+            raise EvalkitError(f"{path}: every row would ask the same. Put a column in the prompt: {{{{question}}}}.")
         known = {key for row in rows for key in row.cells}
         for key in sorted(used - known - {"row"}):
             raise EvalkitError(f"{path}: {table} has no column {key!r}. {suggest(key, known)}")
@@ -120,13 +124,22 @@ class TableMapping(Strict):
         if is_blank(task.get("cluster")):
             task.pop("cluster", None)
         for check, unfilled in zip(listed(task.get("check")), listed(template.get("check")), strict=False):
-            if isinstance(unfilled, dict) and _placeholders(unfilled.get("number")):
-                check["number"] = self._with_decimal_point(check["number"], row)
+            for key in _NUMERIC_CHECKS if isinstance(unfilled, dict) else ():
+                if _placeholders(unfilled.get(key)):
+                    check[key] = self._with_decimal_points(check[key], unfilled[key], row, key == "number")
         return task
 
-    def _with_decimal_point(self, number: Any, row: Row) -> Any:
-        if isinstance(number, files.Literal) or not isinstance(number, str):
-            return number
+    def _with_decimal_points(self, value: Any, unfilled: Any, row: Row, is_number: bool) -> Any:
+        """In the numbers that came from cells. Outside `number`, a cell may as well be text."""
+        if isinstance(unfilled, list):
+            return [self._with_decimal_points(*pair, row, is_number) for pair in zip(value, unfilled, strict=True)]
+        if isinstance(unfilled, dict):
+            pairs = zip(value.items(), unfilled.values(), strict=False)
+            return {name: self._with_decimal_points(item, own, row, is_number) for (name, item), own in pairs}
+        is_cell = type(value) is str and _placeholders(unfilled)
+        return self._with_decimal_point(value, row) if is_cell and (is_number or _SEPARATED.fullmatch(value)) else value
+
+    def _with_decimal_point(self, number: str, row: Row) -> str:
         if self.decimal is None and row.semicolons and re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", number):
             mend = 'Add decimal: "," or decimal: "." to the mapping'
             raise EvalkitError(f"{row.place}: {number} reads two ways in a file with semicolons. {mend}.")
@@ -162,7 +175,8 @@ def _fill(template: Any, cells: dict[str, Any]) -> Any:
 
 def _spelled(cell: Any) -> str:
     """Text where a task wants text, and still a number among a step's arguments."""
-    return files.Literal(_as_text(cell)) if isinstance(cell, int | float) and isfinite(cell) else _as_text(cell)
+    is_number = isinstance(cell, Spelled) or (isinstance(cell, int | float) and isfinite(cell))
+    return Spelled(_as_text(cell)) if is_number else _as_text(cell)
 
 
 def _as_text(cell: Any) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 from evalkit.errors import EvalkitError
 from evalkit.files import MB, read_text, require_file
+from evalkit.yaml_files import Literal, typed
 
 TABLE_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
 MAX_TABLE_BYTES = 256 * MB
@@ -66,12 +67,12 @@ def _json_lines(path: Path) -> Iterator[Row]:
             continue
         place, mend = f"{path}, line {number}", "JSONL has one whole object on each line"
         try:
-            record = json.loads(line)
+            record = json.loads(line, parse_float=Literal)  # 1.10 keeps its spelling
         except (ValueError, RecursionError) as error:
             raise EvalkitError(f"{place}: not valid JSON ({getattr(error, 'msg', 'too large')}). {mend}.") from None
         if not isinstance(record, dict):
             raise EvalkitError(f"{place}: not a JSON object. {mend}.")
-        yield _row(place, record.items())
+        yield _row(place, ((name, cell if isinstance(cell, str) else typed(cell)) for name, cell in record.items()))
 
 
 def _parquet(path: Path) -> Iterator[Row]:
@@ -81,7 +82,13 @@ def _parquet(path: Path) -> Iterator[Row]:
     require_file(path, MAX_TABLE_BYTES)
     try:
         with pq.ParquetFile(path) as file:
-            records = (record for batch in file.iter_batches(1024) for record in batch.to_pylist())
+            # By way of text, or a float32 of 39.21 would read as 39.209999084472656.
+            as_text, as_double = (
+                pa.schema(field.with_type(kind) if field.type == pa.float32() else field for field in file.schema_arrow)
+                for kind in (pa.string(), pa.float64())
+            )
+            batches = (batch.cast(as_text).cast(as_double) for batch in file.iter_batches(1024))
+            records = (record for batch in batches for record in batch.to_pylist())
             for number, record in enumerate(records, start=1):
                 yield _row(f"{path}, row {number}", record.items())
     except (pa.ArrowException, OSError) as error:

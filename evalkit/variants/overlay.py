@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from evalkit.config.servers import ParameterOverride, ToolOverride
@@ -38,6 +39,13 @@ class Overlay:
         instructions = advertised.instructions if variant.instructions is None else variant.instructions
         self.presentation = Presentation(instructions, list(shown.values()))
 
+    def with_fixed_values(self, tool: str, arguments: Json) -> Any:
+        """The arguments that the server's own `tool` is sent."""
+        if not (parameters := self.overrides[tool].parameters):
+            return arguments
+        root = (self.advertised.tool(tool) or {})["inputSchema"]
+        return _fixed(arguments, parameters, copy.deepcopy(root), root)
+
     def is_hidden(self, name: str) -> bool:
         """Whether `name` is a tool of the server that the overlay removed or renamed."""
         return any(name in (own, override.name) for own, override in self.overrides.items())
@@ -54,18 +62,37 @@ def hidden_arguments(arguments: Any, parameters: Parameters, prefix: str = "") -
             yield from hidden_arguments(arguments[name], override.parameters, f"{prefix}{name}.")
 
 
-def with_fixed_values(arguments: Any, parameters: Parameters) -> Any:
+def _fixed(arguments: Any, parameters: Parameters, schema: Json, root: Json) -> Any:
     if isinstance(arguments, list):
-        return [with_fixed_values(item, parameters) for item in arguments]
+        return [_fixed(item, parameters, schema, root) for item in arguments]
     if not isinstance(arguments, dict):
         return arguments
     filled = dict(arguments)
     for name, override in parameters.items():
         if override.is_fixed:
             filled[name] = override.value
-        elif name in filled:
-            filled[name] = with_fixed_values(filled[name], override.parameters)
+        elif override.parameters:
+            own = next(
+                node["properties"][name] for node in _objects(schema, root) if name in node.get("properties", {})
+            )
+            if filled.get(name) is not None:
+                filled[name] = _fixed(filled[name], override.parameters, own, root)
+                continue
+            # Left out, the object would get the server's defaults. One that needs more than those stays out.
+            default = own.get("default") or {}
+            implied = _fixed(default, override.parameters, own, root)
+            if implied != default and not schema_problem(implied, root, own):
+                filled[name] = implied
     return filled
+
+
+def _without_hidden(value: Any, parameters: Parameters) -> Any:
+    if isinstance(value, list):
+        return [_without_hidden(item, parameters) for item in value]
+    if not isinstance(value, dict):
+        return value
+    overrides = {name: parameters.get(name, ParameterOverride()) for name in value}
+    return {name: _without_hidden(value[name], own.parameters) for name, own in overrides.items() if not own.is_hidden}
 
 
 def _overridden(advertised: Json, override: ToolOverride) -> Json:
@@ -85,6 +112,9 @@ def _overridden(advertised: Json, override: ToolOverride) -> Json:
 def _edit(schema: Json, parameters: Parameters, root: Json, key: str) -> None:
     objects = list(_objects(schema, root))
     known = {name for node in objects for name in node.get("properties", {})}
+    for node, keyword in product(objects, ("default", "examples")):
+        if keyword in node:
+            node[keyword] = _without_hidden(node[keyword], parameters)
     for name, override in parameters.items():
         path = f"{key}.parameters.{name}"
         if name not in known:

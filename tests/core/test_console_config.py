@@ -67,6 +67,11 @@ def test_materialize_and_prune_round_trip(cli, project):
     assert cli("config", "materialize", "-o", "full.yaml")[0] == 2
 
 
+def test_an_override_keeps_its_spelling(cli):
+    printed = cli("config", "prune", "-c", "environment.A=2024-01-01", "-c", "environment.B=007", "--format", "json")[1]
+    assert json.loads(printed)["environment"] == {"A": "2024-01-01", "B": "007"}
+
+
 def test_hiding_after_materializing_warns_of_stale_prose(project):
     full = console_config.materialize()
     full["tool"]["parameters"]["timeout_ms"]["enabled"] = False

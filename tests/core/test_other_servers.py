@@ -6,9 +6,15 @@ import uuid
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 from evalkit.cli.presentations import observed_variants
+from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
+from evalkit.variants.overlay import Overlay
+from evalkit.variants.presentation import Presentation
+from evalkit.variants.variant import build_variants
+from tests.support.mcp_server import Address
 from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call, script
 from tests.support.trials import column, presentations, running, wait_until
 
@@ -93,6 +99,38 @@ def test_a_definition_that_nothing_uses_any_more_goes(project, http):
         "overrides.order.parameters.bill.enabled=false",
     )
     assert "courier" not in observed_variants([*http, *hide])[0].presentation.to_json()
+
+
+def test_a_nested_fixed_value_holds_when_its_parent_is_left_out(project):
+    class Options(BaseModel):
+        dry_run: bool = False
+        copies: int = 1
+
+    class Job(BaseModel):
+        options: Options = Options(copies=2)
+        bill: Address | None = None
+
+    fixed = "parameters.options.parameters.dry_run.value=true", "parameters.bill.parameters.note.value=x"
+    (variant,) = build_variants(compose([*STDIO, *(f"overrides.run.{setting}" for setting in fixed)]).jobs)
+    overlay = Overlay(Presentation(None, [{"name": "run", "inputSchema": Job.model_json_schema()}]), variant)
+    assert overlay.with_fixed_values("run", {}) == {"options": {"dry_run": True, "copies": 2}}  # a bill needs a city
+    assert "dry_run" not in overlay.presentation.to_json()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [("refnud", "Did you mean refund"), ({"tool": "order", "arguments": {"itme": "tea"}}, "Did you mean item")],
+)
+def test_a_check_on_a_call_that_cannot_be_made_is_refused(run, write_tasks, http, pattern, message):
+    with pytest.raises(EvalkitError, match=message):
+        run(write_tasks(shop_task({"refund": {}}, check={"not_called": pattern})), *http)
+
+
+def test_one_variant_is_diffed_against_its_own_server(cli, project, http):
+    (project / "conf" / "experiment").mkdir(parents=True)
+    (project / "conf" / "experiment" / "shop.yaml").write_text("defaults: [override /server: http]")
+    printed = cli("diff", "+experiment=shop", http[1], "server.defaults.display_hint=card")[1]
+    assert ("card" in printed, "send" in printed) == (True, False)
 
 
 def test_a_displayed_result_is_stored_but_not_given_to_the_model(run, write_tasks, http):

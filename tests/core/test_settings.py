@@ -51,9 +51,36 @@ def test_text_files_are_verbatim(project, monkeypatch):
     (project / "b.md").write_text("home")
     texts = [v.console["tool"]["description"] for v in variants("description=textes/é.md,~/b.md,empty")]
     assert texts == ["Cost ${x}, ???\n second \n", "home", ""]
-    for setting in ("description={file: textes/é.md}", "description.file=textes/é.md"):
+    for setting in (
+        "description={file: textes/é.md}",
+        "description={file:textes/é.md}",
+        "description.file=textes/é.md",
+    ):
         (variant,) = variants(f"tool.parameters.sql.{setting}")
         assert variant.console["tool"]["parameters"]["sql"] == {"description": texts[0]}
+
+
+def test_a_name_means_one_text_and_never_a_backup(project):
+    (folder := project / "experiments" / "texts" / "description").mkdir(parents=True)
+    (folder / "mine.bak").write_text("old")
+    (folder / "mine.md").write_text("new")
+    assert variants("description=mine")[0].console["tool"]["description"] == "new"
+    (folder / "mine.txt").write_text("other")
+    with pytest.raises(EvalkitError, match="Rename one"):
+        variants("description=mine")
+
+
+@pytest.mark.parametrize("setting", ["overrides.send.description=buy.md", "tool.instructions=minimal"])
+def test_a_texts_name_is_not_sent_in_its_place(project, setting):
+    with pytest.raises(EvalkitError, match=setting.replace("=", r"\.file=")):
+        variants(setting)
+
+
+def test_odd_file_names_are_names(project):
+    (project / "~old.md").write_text("old")
+    (project / "conf" / "variant").mkdir(parents=True)
+    (project / "conf" / "variant" / "2024.yaml").write_text("description: ~old.md")
+    assert [v.console["tool"] for v in variants("variant=baseline,2024")] == [{}, {"description": "old"}]
 
 
 def test_the_whole_tool_mapping_sweeps(project):
@@ -82,9 +109,27 @@ def test_an_experiment_as_people_write_it(project):
     assert names == ["baseline", "languages=sql", "languages=sql hide=stdin"]
 
 
+@pytest.mark.parametrize("start", ["\ufeff# @package _global_\r\n", "# A note\n# @package _global_\n", ""])
+def test_an_experiment_needs_no_exact_first_line(project, start):
+    argument = write_experiment(project, "")
+    (project / "conf" / "experiment" / "mine.yaml").write_bytes(f"{start}hide: stdin\r\n".encode())
+    assert variants(argument)[0].hidden == ["stdin"]
+
+
+def test_a_text_left_at_its_default_can_be_excluded(project):
+    argument = write_experiment(project, "exclude: [{description: generated, hide: stdin}]")
+    assert [v.name for v in variants(argument, "hide=none,stdin")] == ["baseline"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("server: stdio", "override /server: stdio"), ("hydra: {sweeper: {params: {hide: [none, stdin]}}}", "as A,B")],
+    [
+        ("server: stdio", "override /server: stdio"),
+        ("hydra: {sweeper: {params: {hide: [none, stdin]}}}", "as A,B"),
+        ("- hide: stdin", "mine.yaml must hold settings"),
+        ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases expanded"),
+    ],
+    ids=lambda value: value[:20],
 )
 def test_an_experiment_that_would_be_misread_is_refused(project, text, message):
     with pytest.raises(EvalkitError, match=message):

@@ -14,6 +14,14 @@ from evalkit.tasks import Evidence, Expectation, Verdict
         ("{equals: north}", ["north\n", "'north'", '[1] "north"', "r\n-------\n'north'", "**north**."], ["North"]),
         ("{equals: north}", ["np.str_('north')", "0    north\ndtype: str"], ["not north", "north, south", ""]),
         ("{equals: north, ignore_case: true}", ["North."], ["northern"]),
+        ("{equals: north}", ["‘north’", "[1] north\nLevels: north south"], ["[1] south\nLevels: north south"]),
+        ("{equals: New York}", ["       city\n0  New York"], ["0  New York"]),
+        ("{equals: True}", ["np.True_"], ["np.False_"]),
+        ("{items: [7]}", ["[7]", "[1] 7"], ["[7] 1"]),
+        ("\n  lacks: >\n    secret\n", ["safe"], ["the secret is out"]),
+        ("\n  regex: |\n    ^a.c\n", ["abcd"], ["ab"]),
+        ("{json: '{\"a\": 1}'}", ['{"a": 1}'], ['{"a": 2}']),
+        ("{rows: [[k], [1]]}", ["```csv\nk\n1\n```"], ["k"]),
         ("{equals: no}", ["no"], ["False"]),
         ("{equals: true}", ["true"], ["1"]),
         ("{equals: 007}", ["007"], ["7"]),
@@ -36,6 +44,11 @@ from evalkit.tasks import Evidence, Expectation, Verdict
 def test_text_checks(judge, check, right, wrong):
     assert [answer for answer in right if not judge(check, answer).passed] == []
     assert [answer for answer in wrong if judge(check, answer).passed] == []
+
+
+def test_a_word_boundary_that_yaml_made_a_backspace_is_refused(judge):
+    with pytest.raises(EvalkitError, match="single quotes"):
+        judge(r'{regex: "\b42\b"}')
 
 
 def test_a_failure_says_what_was_expected_and_what_came(judge):
@@ -81,6 +94,7 @@ CALLS = [
         ("{called: {tool: get_time, arguments: {style: {short: 1}}}}", False),
         ("{called: {tool: get_time, arguments: {zone: Asia/Tokyo, style: {hours: 24}}}}", False),
         ("{called: {tool: get_time, matching: {zone: ^Asia/}, times: 1}}", True),
+        ("{called: {tool: get_time, matching: {style: '\"short\": true'}}}", True),
         ("{called: {tool: get_time, times: 1}}", False),
         ("{called: [get_time, convert]}", False),
         ("{called: {tool: convert, outcome: rejected_invalid}}", True),

@@ -4,7 +4,8 @@ import pytest
 
 from evalkit import files
 from evalkit.errors import EvalkitError
-from evalkit.files import read_text, read_yaml
+from evalkit.files import read_text
+from evalkit.yaml_files import read_yaml
 
 
 @pytest.fixture
@@ -52,6 +53,10 @@ def test_yaml_has_the_types_of_json(file):
     ]
 
 
+def test_comments_stay_comments(file):
+    assert read_yaml(file("a: two words # note\nb: 1 #note\nc: 'order #17'")) == dict(a="two words", b=1, c="order #17")
+
+
 def test_merged_keys_may_be_overridden(file):
     assert read_yaml(file("[&a {x: 1, y: 1}, &b {<<: *a, x: 2}, {<<: *b, y: 3}]"))[2] == {"x": 2, "y": 3}
 
@@ -66,6 +71,7 @@ def test_merged_keys_may_be_overridden(file):
         ("&a [*a]", "no finished anchor"),
         ("a: !!python/name:os.getcwd", "constructor"),
         ("a: {{name}}", "Quote a value"),
+        ("é: 1\na: the total of order #17?", "line 2: #17. would be dropped"),
         ("a: \x07", "not valid YAML"),
     ],
     ids=lambda value: value[:20],

@@ -57,6 +57,26 @@ def test_jsonl_and_parquet_give_the_same_tasks(from_table, tmp_path):
     assert from_table("\ufeff" + "\r\n\r\n".join(map(json.dumps, RECORDS)), "t.jsonl") == EXPECTED
 
 
+def test_cells_give_checks_that_the_right_answer_passes(load, tmp_path, workspace):
+    pq.write_table(pa.table({"q": ["Q"], "a": pa.array([39.21], pa.float32())}), tmp_path / "t.parquet")
+    (tmp_path / "t.jsonl").write_text('{"q": "Q", "a": 1.10}')
+    (tmp_path / "t.csv").write_text('q;a;b\nQ;1,234;"{""k"": 1}"')
+    for table, check, right, wrong in [
+        ("t.parquet", "{number: '{{a}}'}", "39.21", "39.2"),
+        ("t.jsonl", "{equals: '{{a}}'}", "1.10", "1.1"),
+        ("t.csv", "{named: {x: '{{a}}'}}", "@x[1.234]", "@x[1234]"),
+        ("t.csv", "{items: ['{{a}}', '1,000']}", "1.234, 1000", "1234, 1000"),
+        ("t.csv", "{json: '{{b}}'}", '{"k": 1}', '{"k": 2}'),
+    ]:
+        (task,) = load(f"decimal: ','\ntask: {{prompt: '{{{{q}}}}', check: {check}}}", data=tmp_path / table)
+        assert [task.judge(Evidence(answer, [], workspace)).passed for answer in (right, wrong)] == [True, False]
+
+
+def test_a_mapping_that_asks_every_row_the_same_is_refused(from_table):
+    with pytest.raises(EvalkitError, match="every row would ask the same"):
+        from_table(CLEAN, mapping="task: {prompt: '{the question}', check: {number: '{{answer}}'}}")
+
+
 def test_typed_cells_become_the_text_that_was_meant(load, tmp_path):
     pq.write_table(pa.table({"day": [datetime(2024, 1, 5)], "ok": [True], "n": [7]}), tmp_path / "t.parquet")
     (task,) = load("{table: t.parquet, task: {prompt: p, check: {items: ['{{day}}', '{{ok}}', '{{n}}']}}}")

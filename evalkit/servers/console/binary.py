@@ -10,6 +10,7 @@ from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
+from evalkit.paths import user_path
 
 NAME = "mcp-console"
 
@@ -20,7 +21,7 @@ def cache_folder() -> Path:
 
 def find_console(executable: str | Path | None = None, version: str | None = None) -> Path:
     if executable:
-        if not (found := shutil.which(Path(executable).expanduser().absolute()) or shutil.which(executable)):
+        if not (found := shutil.which(user_path(executable).absolute()) or shutil.which(executable)):
             raise EvalkitError(f"server.executable: {executable} is not an executable file.")
         return Path(found).resolve()
     own, own_version = _own()

@@ -14,12 +14,14 @@ from typing import Literal, TypedDict, Unpack
 
 from evalkit.config.servers import ConsoleSettings
 from evalkit.errors import EvalkitError, suggest
-from evalkit.files import read_text, read_yaml
+from evalkit.files import read_text
+from evalkit.paths import user_path
 from evalkit.servers.console.binary import find_console
 from evalkit.servers.console.parameters import LANGUAGES, hidden_paths
 from evalkit.variants.mappings import leaves
 from evalkit.variants.mentions import mentions
 from evalkit.variants.presentation import Json, compact
+from evalkit.yaml_files import read_yaml
 
 PROJECT_FILE = ".agents/console/config.yaml"
 
@@ -140,7 +142,7 @@ def _checked(config: Json) -> Json:
 
 
 def _in_project(path: str | Path, where: Where) -> Path:
-    project = Path(where.get("project", ".")).expanduser().absolute()
+    project = user_path(where.get("project", ".")).absolute()
     if not project.is_dir():
         raise EvalkitError(f"The project folder {project} does not exist.")
-    return project / Path(path).expanduser()
+    return project / user_path(path)

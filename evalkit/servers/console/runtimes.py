@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
+from evalkit.paths import user_path
 from evalkit.servers.workspace import scratch_folder
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
@@ -37,7 +38,7 @@ def find_python(choice: str | None) -> Runtime:
         executable = Path(sys.executable)
         version, prefix, base = platform.python_version(), sys.prefix, sys.base_prefix
     else:
-        path = Path(choice).expanduser().absolute()
+        path = user_path(choice).absolute()
         executable = path / "bin" / "python" if path.is_dir() else path
         try:
             answer = subprocess.check_output([executable, "-I", "-c", _DESCRIBE], stdin=subprocess.DEVNULL, timeout=60)
@@ -54,7 +55,7 @@ def find_python(choice: str | None) -> Runtime:
 
 
 def find_r(choice: str | None) -> Runtime:
-    if not (found := shutil.which(Path(choice).expanduser().absolute() if choice else "R")):
+    if not (found := shutil.which(user_path(choice).absolute() if choice else "R")):
         missing = f"server.r: {choice} is not an executable" if choice else "R is not on PATH"
         raise EvalkitError(
             f"languages exposes r, but {missing}. Install it, for example with `{INSTALL_R}`, "

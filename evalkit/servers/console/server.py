@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from evalkit.config.servers import ConsoleSettings
 from evalkit.errors import EvalkitError
 from evalkit.files import file_digest
+from evalkit.paths import user_path
 from evalkit.servers.console.binary import cache_folder, find_console
 from evalkit.servers.console.config import resolve
 from evalkit.servers.console.isolation import Privacy
@@ -38,7 +39,7 @@ class ConsoleServer:
         self._has_profiles = "tempdir" in resolved.get("sandbox", {})  # both came with 0.0.6
         variables(settings.env, "server.env")
         for path in settings.readable:
-            if not Path(path).expanduser().exists():
+            if not user_path(path).exists():
                 raise EvalkitError(f"server.readable: {path} does not exist.")
         self.python = self._choose_python()
         self.r = find_r(settings.r or config.get("r", {}).get("executable")) if "r" in config["languages"] else None
@@ -152,7 +153,7 @@ class ConsoleServer:
         needed += [Path(folder) for folder in environment["PATH"].split(os.pathsep)]
         needed += [] if self.python else [cache_folder() / MANAGED]
         grants = {access: self._grants(access) for access in ("read_write", "read_only")}
-        readable = [Path(path).expanduser().absolute() for path in self.settings.readable]
+        readable = [user_path(path).absolute() for path in self.settings.readable]
         secret = self.privacy.secret | {scratch_folder("trials"), *self._configured("deny")}
         privacy = Privacy(secret, self.privacy.personal)
         denied = privacy.denied(needed, [*readable, *grants["read_write"], *grants["read_only"]])

@@ -1,5 +1,6 @@
 """Checks on which tool was called, and with what."""
 
+import json
 import re
 from typing import Annotated, Any
 
@@ -44,10 +45,14 @@ class CallPattern(Strict):
             and self.outcome in (None, call.outcome)
             and _includes(given, self.arguments)
             and all(
-                given.get(name) is not None and re.search(pattern, str(given[name]))
+                given.get(name) is not None and re.search(pattern, _as_text(given[name]))
                 for name, pattern in self.matching.items()
             )
         )
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _includes(given: Any, wanted: Any) -> bool:

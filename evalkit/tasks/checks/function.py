@@ -69,5 +69,7 @@ def _module(path: Path, source: str) -> ModuleType:
     try:
         exec(compile(source, path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        raise EvalkitError(f"{path} cannot be imported: {type(error).__name__}: {error}") from None
+        is_sibling = isinstance(error, ModuleNotFoundError) and path.with_name(f"{error.name}.py").exists()
+        mend = ". A check file stands alone, so that a study can tell when it changes: move that code into it."
+        raise EvalkitError(f"{path} cannot be imported: {type(error).__name__}: {error}{mend * is_sibling}") from None
     return module

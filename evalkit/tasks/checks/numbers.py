@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 from evalkit.tasks.checks.printed import bare, values_only
 
@@ -24,14 +25,17 @@ _TOKEN = re.compile(
       (?P<digits>{_UNSIGNED})
       (?:\ ?/\ ?(?P<denominator>{_UNSIGNED}))?
       (?P<rest>(?:(?:[.,:/_-]|\ ?(?:[+^×]|\*\*?)\ ?)\d+)+|[²³¼½¾⅓⅔!](?<!!)|[A-Za-z]+\d\w*)?  # 1.2.3, 5-7, 2^8, 0x1f
-      (?:(?P<suffix>[A-Za-z]+)|\ (?P<scale>(?i:{"|".join(_SCALES)}))\b)?
+      (?:(?:\ (?=bn\b|(?(money)[MBKk]\b|(?!))))?(?P<suffix>[A-Za-z]+)|\ (?P<scale>(?i:{"|".join(_SCALES)}))s?\b)?
     """,
     re.VERBOSE,
 )
-_REWRITES = [
+_OPERAND = r"\({0,3}\$?\d[\d.,]{0,30}\){0,3}"
+_SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
+_REWRITES: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"−|(?<![\w%])–(?=[\d$])|\b(?i:minus|negative) (?=[\d$])", "-"),
+        (r"(?<=10)[⁻⁰¹²³⁴-⁹]+", lambda power: "^" + power[0].translate(_SUPERSCRIPTS)),
+        (r"(?<![\d%)] )− (?=[\d$])|[−‐‑‒－﹣]|(?<![\w%])–(?=[\d$])|\b(?i:minus|negative) (?=[\d$])", "-"),
         (r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3}\b)", ","),
         (r"\\([$%])", r"\1"),
         (r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2"),
@@ -39,8 +43,11 @@ _REWRITES = [
         (r"(?<=[a-z])(?:\^[23]|[²³])", ""),  # m², cm^3
         (r"(?<![\w*])(?:\*\*?|__?|`)(?=[-+$\d])", ""),  # emphasis
         (r"(?<![\w)<])/[A-Za-z][\w.-]*/\S*", ""),  # a path
-        (r"\b(USD|EUR|GBP)(?=\d)", r"\1 "),
-        (r"(?<![\d.,])\$?\d[\d.,]{0,30}(?: ?[-+*/×x÷] ?\$?\d[\d.,]{0,30}){1,30} ?= ?", ""),  # the working in 9 * 2 = 18
+        (r"\b(?:USD|EUR|GBP|Rs\.?) ?(?=\d)", "$"),
+        (r"(?<=[\u3040-\u9fff\uac00-\ud7af])(?=[-\d])", " "),  # scripts that put no space before a number
+        (r"(?:√|\\?\bsqrt)[({ ]?(?=\d)", "1^"),  # no plain number, as 2^8 is none
+        (r"(?<=\d) ?(?:π|\\?pi\b)", "^1"),
+        (rf"(?<![\d.,]){_OPERAND}(?: ?[-+*/×x÷] ?{_OPERAND}){{1,30}} ?= ?", ""),  # the working in 9 * 2 = 18
     )
 ]
 _NOT_A_VALUE = re.compile(

@@ -5,7 +5,10 @@ import re
 _RULE = re.compile(r"[-+]+|\|?( *:?-+:? *\|)+( *:?-+:? *)?")
 _BOX_HEADER = re.compile(r"^(?:shape: \(\d+, \d+\)\n)?┌[^├╞┌]*[├╞].*$", re.MULTILINE)
 _SERIES_FOOTER = re.compile(r"(?:(?:Freq|Name): .*, )?dtype: \S+|Series\(\[\], .*\)")
-_R_INDEX = re.compile(r"^ *(?:\[\d+,?\]|\[\[\d+\]\]$|(?:\[,\d+\] *)+$) *", re.MULTILINE)
+_R_INDEX = re.compile(r"^ *(?:\[\d+,?\](?= +\S)|\[\[\d+\]\]$|(?:\[,\d+\] *)+$) *", re.MULTILINE)
+_R_ASIDES = re.compile(
+    r"^(?:(?:named )?(?:numeric|integer|character|logical|factor)\(0\)|<0 rows> .*|(?:\d+ )?Levels: .*)$", re.MULTILINE
+)
 _TIBBLE_HEADER = re.compile(r"\A# A tibble: .*\n.*\n *<\w+>.*\n1 ")
 _WARNING = re.compile(
     r"^(?:Warning message:\n.*|Warning messages:(?:\n(?:\d+: |  ).*)+|\S+:\d+: \w*Warning: .*)(?:\n  .*)*", re.MULTILINE
@@ -23,20 +26,25 @@ _WRAPPERS = [
         r"'([^']*)'",
         r'"([^"]*)"',
         r"“([^”]*)”",
+        r"‘(.*)’",
+        r"np\.(True|False)_",
         r"\$([^$]*)\$",
         r"(.*[^.])\.",
     )
 ]
 
 
+def unfenced(text: str) -> str:
+    return re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\1", text, flags=re.DOTALL)
+
+
 def values_only(text: str) -> str:
     """The text less table headers, row indices, type footers and warnings, any of which may hold digits."""
-    text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\1", text, flags=re.DOTALL)
-    text = _DATE.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text)
-    for noise in (_WARNING, _R_INDEX, _BOX_HEADER, _TIBBLE_HEADER):
+    text = _DATE.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", unfenced(text))
+    for noise in (_WARNING, _R_INDEX, _R_ASIDES, _BOX_HEADER, _TIBBLE_HEADER):
         text = noise.sub("", text)
     lines = [line for line in re.sub(r"[│┆└┴┘─]", " ", text).splitlines() if line.strip()]
-    readings = (reader(lines) for reader in (_series, _ruled_table, _one_cell_frame))
+    readings = (reader(lines) for reader in (_series, _ruled_table, _one_row_frame))
     return "\n".join(next((values for values in readings if values is not None), lines)).strip()
 
 
@@ -72,8 +80,8 @@ def _ruled_table(lines: list[str]) -> list[str] | None:
     return None
 
 
-def _one_cell_frame(lines: list[str]) -> list[str] | None:
-    """A data frame of one row and column, or one named R value such as a quantile."""
+def _one_row_frame(lines: list[str]) -> list[str] | None:
+    """A data frame of one row, or one named R value such as a quantile."""
     if len(lines) == 3 and lines[0].startswith(" ") and re.fullmatch(r"[A-Za-z_]\w* +", lines[1]):
         lines = [lines[0], lines[2]]  # pandas gives the index's name a line
     if len(lines) != 2:
@@ -81,11 +89,11 @@ def _one_cell_frame(lines: list[str]) -> list[str] | None:
     header, row = lines
     if header.endswith(" ") and len(header.split()) == len(row.split()) == 1 and not _is_number(header):
         return [row]
-    cell = re.fullmatch(r"(\d+) +(\S+)", row)
+    cell = re.fullmatch(r"(\d+) +(\S.*)", row)
     if not cell:
         return None
-    aligned = header.startswith(" ") and len(header) == len(row) and len(header.split()) == 1
-    named = re.fullmatch(r" *[A-Za-z_][\w.()$]*", header) and (cell[1] in "01" or "  " in row)
+    aligned = header.startswith(" ") and len(header) == len(row)
+    named = re.fullmatch(r" *[A-Za-z_][\w.()$]*", header) and (cell[1] in "01" or "  " in row) and " " not in cell[2]
     return [cell[2]] if aligned or named else None
 
 

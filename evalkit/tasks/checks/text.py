@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from evalkit.strict import Strict
 from evalkit.tasks.checks import numbers
 from evalkit.tasks.checks.evidence import Verdict, compared, quoted
-from evalkit.tasks.checks.printed import bare, spellings, values_only
+from evalkit.tasks.checks.printed import bare, spellings, unfenced, values_only
 from evalkit.tasks.fields import Filled, Json, Pattern, Text, Texts
 
 MODIFIERS = {"tolerance", "relative_tolerance", "ignore_case", "any_order"}
@@ -170,7 +170,7 @@ class TextCheck(Strict):
 
     def _rows(self, text: str) -> Verdict:
         try:
-            rows = [row for row in csv.reader(io.StringIO(text.strip())) if row]
+            rows = [row for row in csv.reader(io.StringIO(unfenced(text).strip())) if row]
         except csv.Error as error:
             return Verdict(False, f"expected CSV, got {error}")
         same = self._same_rows(self.rows[:1], rows[:1]) and self._same_rows(self.rows[1:], rows[1:])
@@ -188,8 +188,7 @@ class TextCheck(Strict):
             return type(got) is type(expected) and got == expected
 
         try:
-            body = re.sub(r"\A```\w*\n|\n```\Z", "", text.strip())
-            passed = same(self.json_, json.loads(body, parse_int=Decimal, parse_float=Decimal))
+            passed = same(self.json_, json.loads(unfenced(text), parse_int=Decimal, parse_float=Decimal))
         except (ValueError, RecursionError, ArithmeticError):
             passed = False
         return compared(passed, f"the JSON {quoted(self.json_)}", text)
