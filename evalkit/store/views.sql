@@ -39,7 +39,7 @@ CREATE OR REPLACE TEMP VIEW tasks AS
 SELECT study, name AS task, any_value(parts ->> 'prompt') AS prompt FROM definitions WHERE kind = 'task' GROUP BY ALL;
 
 -- A wording that was edited away cannot be run again, so its study does not wait for it.
-CREATE OR REPLACE TEMP VIEW _planned AS
+CREATE OR REPLACE TEMP VIEW planned AS
 SELECT study, arm.variant, arm.driver, arm.model, arm.client, task, max(repeats) AS repeats
 FROM runs AS run, unnest(arms) AS a (arm), unnest(tasks) AS t (task)
 WHERE NOT EXISTS (
@@ -50,7 +50,7 @@ GROUP BY ALL;
 
 CREATE OR REPLACE TEMP VIEW unfinished AS
 WITH short AS (
-    SELECT p.* FROM _planned AS p
+    SELECT p.* FROM planned AS p
     LEFT JOIN (
         SELECT study, variant, driver, model, client, task, count(*) AS done
         FROM trials WHERE status != 'error' GROUP BY ALL

@@ -18,7 +18,7 @@ from evalkit.study.briefing import brief, command, list_arms
 from evalkit.study.execution import execute
 from evalkit.study.plan import Plan
 from evalkit.study.pool import can_afford
-from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings
+from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings, refuse_unknown_calls
 from evalkit.study.register import Registration, Sent
 from evalkit.terminal import say
 from evalkit.variants.presentation import compact as to_json
@@ -28,33 +28,52 @@ if TYPE_CHECKING:
     from evalkit.store.results import Results
 
 
-def conduct(plan: Plan, sweep: Sweep, arguments: Sequence[str], *, dry_run: bool) -> "Results | None":
+def conduct(runs: Sequence[tuple[Plan, Sweep]], typed: Sequence[str], *, dry_run: bool) -> "Results | None":
+    """There are several runs when a study that several commands built is resumed. Together they are one look."""
+    plan, sweep = runs[-1]
     if (plan.root / FORMAT_FILE).exists():
         check_format(plan.root)
     remove_abandoned()
+    resume = _resume_command(plan, sweep.arguments if len(runs) == 1 else typed)
+    ledger, extended = Ledger(plan.root, plan.study), False
+    for run in runs:
+        extended |= _carry_out(*run, ledger, resume, same_look=extended, dry_run=dry_run).extends
+    if dry_run:
+        say("Dry run: nothing was run, stored or spent.")
+        return None
+    if all(slot.trial_id in ledger.finished for slot in plan.slots()):  # what is left, other runs planned
+        resume = _resume_command(plan, [argument for argument in typed if key_of(argument) == "results"])
+    return _conclude(plan, ledger, resume)
+
+
+def _resume_command(plan: Plan, arguments: Sequence[str]) -> str:
+    return command([*(argument for argument in arguments if key_of(argument) != "study"), f"study={plan.study}"])
+
+
+def _carry_out(
+    plan: Plan, sweep: Sweep, ledger: Ledger, resume: str, *, same_look: bool, dry_run: bool
+) -> Registration:
     drivers = _model_drivers(plan)
     run_async(partial(observe, plan.subjects))
     refuse_foreign_recordings(plan)
-    registration = Registration(plan)
+    refuse_unknown_calls(plan)
+    registration = Registration(plan, same_look=same_look)
     sent: Sent = {
         (arm.subject.label, arm.model, arm.client): to_json(drivers[index].sent(arm.subject.presentation))
         for index, arm in enumerate(plan.arms)
         if arm.model and arm.client
     }
-    ledger = Ledger(plan.root, plan.study)
     remaining = sum(slot.trial_id not in ledger.finished for slot in plan.slots())
-    brief(registration, arguments, sent, remaining)
+    brief(registration, sweep.arguments, sent, remaining)
     if not dry_run:
         create_store(plan.root)  # a folder can be denied to trials only once it exists
     if remaining:
         run_async(partial(prove_isolation, plan))
     if dry_run:
         list_arms(plan)
-        say("Dry run: nothing was run, stored or spent.")
-        return None
+        return registration
 
-    registration.write(arguments, sent)
-    resume = command([*(argument for argument in arguments if key_of(argument) != "study"), f"study={plan.study}"])
+    registration.write(sweep.arguments, sent)
     try:
         if remaining:
             execute(plan, sweep, ledger, remaining)
@@ -69,7 +88,8 @@ def conduct(plan: Plan, sweep: Sweep, arguments: Sequence[str], *, dry_run: bool
         raise EvalkitError(
             f"{error}\nFinished trials are stored. Once that is mended, resume with:\n  {resume}"
         ) from error
-    return _conclude(plan, ledger, resume)
+    ledger.refresh()
+    return registration
 
 
 def _model_drivers(plan: Plan) -> dict[int, "ModelDriver"]:
@@ -99,7 +119,6 @@ def _conclude(plan: Plan, ledger: Ledger, resume: str) -> "Results":
     say()
     print_comparison(results)
     say()
-    ledger.refresh()
     if ledger.spent:
         say(f"Spent: ${ledger.spent:,.4f}, over all attempts of the study.")
     say(f"Report: {write_report(results)}")
@@ -113,7 +132,5 @@ def _conclude(plan: Plan, ledger: Ledger, resume: str) -> "Results":
             say("  … the view `unfinished` has them all.", stderr=True)
         if (budget := plan.settings.budget_usd) and not can_afford(ledger, budget, running=0):
             say(f"budget_usd={budget:g} does not cover another trial. Raise it when you resume.", stderr=True)
-        if all(slot.trial_id in ledger.finished for slot in plan.slots()):
-            resume = "the settings that planned them, which the view `runs` has"
         say(f"Resume with:\n  {resume}", stderr=True)
     return results

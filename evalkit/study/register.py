@@ -18,7 +18,7 @@ Sent = dict[tuple[str, str, str], str]  # (variant, model, client) → JSON
 class Registration:
     """Making one only reads the store. It settles the plan's labels and look, or refuses the plan."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, *, same_look: bool = False) -> None:
         self.plan = plan
         self._writer = StudyWriter(plan.root, plan.study)
         self._runs = read_table(plan.root, plan.study, "runs")
@@ -37,7 +37,8 @@ class Registration:
         taken = {row["name"] for row in self._variants.values()}
         self.edited = {s.label for s in plan.subjects if s.variant.name in taken and s.label not in self._variants}
         self.baseline = self._choose_baseline()
-        plan.look = max((run["look"] for run in self._runs), default=0) + self._extends()
+        self.extends = self._extends()
+        plan.look = max((run["look"] for run in self._runs), default=0) + (self.extends and not same_look)
 
     def write(self, arguments: Sequence[str], sent: Sent) -> None:
         plan, writer = self.plan, self._writer

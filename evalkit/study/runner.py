@@ -21,14 +21,14 @@ def run(*settings: str, dry_run: bool = False) -> "Results | None":
     """
     arguments = [setting for setting in settings if setting not in ("-m", "--multirun")]
     with stopping_on_signals():
-        sweep = compose(arguments)
-        if earlier := inherited_arguments(sweep.study, arguments):
-            arguments = [*earlier, *arguments]
-            say(f"Going on with the study's last settings: {shlex.join(earlier)}")
-            sweep = compose(arguments)
-        check_launcher(sweep)
-        plan = make_plan(sweep.jobs)
+        typed, runs = compose(arguments), []
+        for earlier in inherited_arguments(typed, arguments):
+            if earlier:
+                say(f"Going on with the study's settings: {shlex.join(earlier)}")
+            sweep = compose([*earlier, *arguments]) if earlier else typed
+            check_launcher(sweep)
+            runs.append((make_plan(sweep.jobs), sweep))
 
         from evalkit.study.conduct import conduct  # slow to import, and bad input has been refused by now
 
-        return conduct(plan, sweep, arguments, dry_run=dry_run)
+        return conduct(runs, arguments, dry_run=dry_run)

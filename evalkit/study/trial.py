@@ -18,6 +18,7 @@ from evalkit.study.plan import Slot
 from evalkit.study.records import now
 from evalkit.tasks import Evidence
 
+SILENCE_SECONDS = 30  # a shorter wait for a first reply is no sign of an outage
 _CHANGED = "the server's tool list or instructions changed during the study"
 
 
@@ -59,7 +60,10 @@ class Attempt:
             with trial.clock.deadline:
                 return await driver.drive(trial)
             await trial.session.relist()  # a server that hangs is a fault, not a slow agent
-            return Stop("limit", f"outlasted limits.seconds ({self.slot.arm.settings.limits.seconds:g} s)")
+            seconds = self.slot.arm.settings.limits.seconds
+            if trial.usage.turns == 0 and seconds >= SILENCE_SECONDS:
+                return Stop("error", f"the provider sent no reply at all within limits.seconds ({seconds:g} s)")
+            return Stop("limit", f"outlasted limits.seconds ({seconds:g} s)")
         except CallTimeout as timeout:
             return Stop("limit", str(timeout))
         finally:

@@ -94,6 +94,24 @@ def test_errors_are_tried_again_and_stay_visible(run, project, tmp_path, write_t
     assert len(results.calls) == 1
 
 
+def test_a_study_that_several_commands_built_resumes_and_grows_whole(run, project, tmp_path, write_tasks):
+    mended = tmp_path / "mended"
+    (project / "checks.py").write_text(f"def flaky(answer):\n    return bool(open({str(mended)!r}))\n")
+    run(write_tasks(task(check={"function": "checks.py:flaky"})), "study=s")
+    mended.touch()
+    assert column(run("study=s", "hide=stdin"), "variant", "unfinished") == ["baseline"]
+    assert column(run("study=s"), "status") == ["passed", "passed"]
+    added = run("study=s", "repeats=2").rows("SELECT variant, look FROM attempts WHERE repeat = 1 ORDER BY 1")
+    assert added == [{"variant": "baseline", "look": 3}, {"variant": "hide=stdin", "look": 3}]
+
+
+def test_a_new_variant_takes_over_the_studys_client(run, write_tasks):
+    with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
+        run(write_tasks(task()), *server.settings, "client=tools_only", "client.decoys=2", "study=s")
+        results = run(*server.settings, "description=minimal", "study=s")
+    assert column(results, "client") == ["tools_only decoys=2"] * 2
+
+
 def test_a_full_disk_stops_the_run_and_loses_no_stored_trial(cli, project, write_tasks, monkeypatch):
     replace = os.replace
 

@@ -116,3 +116,10 @@ def test_a_slow_model_meets_the_limit_on_seconds(task, run):
     with ModelServer("compatible", script(DONE), delay=60) as server:
         (trial,) = run(*server.settings, task, "limits.seconds=0.5").trials.itertuples()
     assert (trial.status, trial.passed) == ("limit", False)
+
+
+def test_a_provider_that_never_replies_is_an_error(task, run, monkeypatch):
+    monkeypatch.setattr("evalkit.study.trial.SILENCE_SECONDS", 0.5)
+    with ModelServer("compatible", script(DONE), delay=60) as server:
+        (trial,) = run(*server.settings, task, "limits.seconds=0.5").rows("SELECT status, passed FROM trials")
+    assert trial == {"status": "error", "passed": None}
