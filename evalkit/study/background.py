@@ -21,6 +21,7 @@ def run_async(work: Callable[[], Awaitable[T]], meanwhile: Callable[[], None] = 
     """An exception in this thread cancels the work, and waits for it to stop its servers."""
     with start_blocking_portal() as portal:
         future = portal.start_task_soon(work)
+        meanwhile()
         while not wait([future], timeout=0.5).done:
             meanwhile()
         return future.result()

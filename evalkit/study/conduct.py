@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from evalkit.config.arguments import key_of
@@ -68,7 +69,7 @@ def _carry_out(
     if not dry_run:
         create_store(plan.root)  # a folder can be denied to trials only once it exists
     if remaining:
-        run_async(partial(prove_isolation, plan))
+        run_async(partial(prove_isolation, plan), meanwhile=_import_ahead)
     if dry_run:
         list_arms(plan)
         return registration
@@ -90,6 +91,12 @@ def _carry_out(
         ) from error
     ledger.refresh()
     return registration
+
+
+def _import_ahead() -> None:
+    """While the proof waits for Console, a core is free for what the store and the report will import."""
+    for module in ("pandas", "evalkit.report.terminal", "evalkit.report.page"):
+        import_module(module)
 
 
 def _model_drivers(plan: Plan) -> dict[int, "ModelDriver"]:
