@@ -1,34 +1,21 @@
 """Running a plan's unfinished trials, several at once, and storing each as it ends."""
 
-import os
 import random
 from collections import deque
 from contextlib import AsyncExitStack
 
 import anyio
-import psutil
 
 from evalkit.drivers.base import Driver
 from evalkit.drivers.choose import driver_for
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.store.ledger import Ledger
 from evalkit.store.writer import StudyWriter
+from evalkit.study.capacity import default_concurrency, wait_for_room
 from evalkit.study.claims import HEARTBEAT_SECONDS, Claims
 from evalkit.study.measures import attempt_row
 from evalkit.study.plan import Arm, Plan, Slot
 from evalkit.study.trial import Attempt
-
-_TRIAL_BYTES = 400_000_000  # a worker with pandas and DuckDB loaded, and room for its data
-
-
-def default_concurrency(plan: Plan) -> int:
-    """A script keeps a core busy. A hosted model's trial mostly waits; a local model needs the cores itself."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
-    memory = min(psutil.virtual_memory().available, int(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20 or 2**63)
-    models = [arm.settings.model if arm.model else None for arm in plan.arms]
-    wanted = min(8 * cores, 32) if all(model and not model.is_local for model in models) else cores
-    return max(1, min(wanted, memory // _TRIAL_BYTES))
 
 
 def can_afford(ledger: Ledger, budget: float, running: int) -> bool:
@@ -48,6 +35,7 @@ class Pool:
         self._elsewhere: deque[Slot] = deque()  # under way in another run, which may yet die
         self._drivers: dict[tuple[object, ...], Driver] = {}
         self._out_of_money = False
+        self._running = 0
 
     async def run(self) -> None:
         try:
@@ -74,12 +62,14 @@ class Pool:
     async def _work(self) -> None:
         while True:
             async with self._admission:
-                slot = await self._next()
-            if slot is None:
-                return
+                await wait_for_room(self._running)
+                if (slot := await self._next()) is None:
+                    return
+            self._running += 1
             try:
                 await self._attempt(slot)
             finally:
+                self._running -= 1
                 self._claims.release(slot.trial_id)
 
     async def _next(self) -> Slot | None:
