@@ -17,6 +17,7 @@ from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.background import run_async
 from evalkit.study.briefing import brief, command, list_arms
 from evalkit.study.execution import execute
+from evalkit.study.inheritance import only_resumes
 from evalkit.study.plan import Plan
 from evalkit.study.pool import can_afford
 from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings, refuse_unknown_calls
@@ -35,25 +36,35 @@ def conduct(runs: Sequence[tuple[Plan, Sweep]], typed: Sequence[str], *, dry_run
     if (plan.root / FORMAT_FILE).exists():
         check_format(plan.root)
     remove_abandoned()
-    resume = _resume_command(plan, sweep.arguments if len(runs) == 1 else typed)
-    ledger, extended = Ledger(plan.root, plan.study), False
+    ledger = Ledger(plan.root, plan.study)
+    registrations: list[Registration] = []  # all before the first trial, so that a stop forgets none
     for run in runs:
-        extended |= _carry_out(*run, ledger, resume, same_look=extended, dry_run=dry_run).extends
+        extended = any(registration.extends for registration in registrations)
+        registrations.append(_prepare(*run, ledger, same_look=extended, dry_run=dry_run))
     if dry_run:
         say("Dry run: nothing was run, stored or spent.")
         return None
-    if all(slot.trial_id in ledger.finished for slot in plan.slots()):  # what is left, other runs planned
-        resume = _resume_command(plan, [argument for argument in typed if key_of(argument) == "results"])
-    return _conclude(plan, ledger, resume)
+
+    resume = _resume_command(plan, sweep.arguments if len(runs) == 1 else typed)
+    for registration, (_, own) in zip(registrations, runs, strict=True):
+        _carry_out(registration, own, ledger, resume)
+    if any(_remaining(each, ledger) for each, _ in runs):
+        return _conclude(plan, ledger, f"Resume with:\n  {resume}")
+    if only_resumes(typed):
+        return _conclude(plan, ledger, "The study's settings no longer give them. Restore their tasks and texts.")
+    whole = _resume_command(plan, [argument for argument in typed if key_of(argument) == "results"])
+    return _conclude(plan, ledger, f"Earlier runs planned them. Resume with:\n  {whole}")
+
+
+def _remaining(plan: Plan, ledger: Ledger) -> int:
+    return sum(slot.trial_id not in ledger.finished for slot in plan.slots())
 
 
 def _resume_command(plan: Plan, arguments: Sequence[str]) -> str:
     return command([*(argument for argument in arguments if key_of(argument) != "study"), f"study={plan.study}"])
 
 
-def _carry_out(
-    plan: Plan, sweep: Sweep, ledger: Ledger, resume: str, *, same_look: bool, dry_run: bool
-) -> Registration:
+def _prepare(plan: Plan, sweep: Sweep, ledger: Ledger, *, same_look: bool, dry_run: bool) -> Registration:
     drivers = _model_drivers(plan)
     run_async(partial(observe, plan.subjects))
     refuse_foreign_recordings(plan)
@@ -64,7 +75,7 @@ def _carry_out(
         for index, arm in enumerate(plan.arms)
         if arm.model and arm.client
     }
-    remaining = sum(slot.trial_id not in ledger.finished for slot in plan.slots())
+    remaining = _remaining(plan, ledger)
     brief(registration, sweep.arguments, sent, remaining)
     if not dry_run:
         create_store(plan.root)  # a folder can be denied to trials only once it exists
@@ -72,11 +83,15 @@ def _carry_out(
         run_async(partial(prove_isolation, plan), meanwhile=_import_ahead)
     if dry_run:
         list_arms(plan)
-        return registration
+    else:
+        registration.write(sweep.arguments, sent)
+    return registration
 
-    registration.write(sweep.arguments, sent)
+
+def _carry_out(registration: Registration, sweep: Sweep, ledger: Ledger, resume: str) -> None:
+    plan = registration.plan
     try:
-        if remaining:
+        if remaining := _remaining(plan, ledger):
             execute(plan, sweep, ledger, remaining)
         compact(StudyWriter(plan.root, plan.study))
     except KeyboardInterrupt:
@@ -90,7 +105,6 @@ def _carry_out(
             f"{error}\nFinished trials are stored. Once that is mended, resume with:\n  {resume}"
         ) from error
     ledger.refresh()
-    return registration
 
 
 def _import_ahead() -> None:
@@ -117,7 +131,7 @@ def _model_drivers(plan: Plan) -> dict[int, "ModelDriver"]:
     return {index: made[arm.model, arm.client] for index, arm in enumerate(plan.arms) if arm.model}
 
 
-def _conclude(plan: Plan, ledger: Ledger, resume: str) -> "Results":
+def _conclude(plan: Plan, ledger: Ledger, to_finish: str) -> "Results":
     from evalkit.report.page import write_report
     from evalkit.report.terminal import print_comparison
     from evalkit.store.results import load
@@ -139,5 +153,5 @@ def _conclude(plan: Plan, ledger: Ledger, resume: str) -> "Results":
             say("  … the view `unfinished` has them all.", stderr=True)
         if (budget := plan.settings.budget_usd) and not can_afford(ledger, budget, running=0):
             say(f"budget_usd={budget:g} does not cover another trial. Raise it when you resume.", stderr=True)
-        say(f"Resume with:\n  {resume}", stderr=True)
+        say(to_finish, stderr=True)
     return results

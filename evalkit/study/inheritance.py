@@ -35,18 +35,33 @@ def inherited_arguments(sweep: Sweep, arguments: Sequence[str]) -> list[list[str
     if not (runs := read_table(root, study, "runs")):
         return [[]]
     typed = {key_of(argument) for argument in arguments}
-    if not all(_is_operational(key) or key == "repeats" for key in typed):
-        return [_for_pairing(sweep, runs[-1], typed)]
+    # The budget is the study's, whether an argument or an experiment gave it.
+    budget = json.loads(runs[-1]["config"])["budget_usd"]
+    taken = [f"budget_usd={budget}"] if budget and not sweep.study.budget_usd and "budget_usd" not in typed else []
+    if defining := _defining(arguments):
+        # A command that is given again pairs as it did the first time.
+        source = next((run for run in reversed(runs) if _defining(run["arguments"]) == defining), runs[-1])
+        return [_for_pairing(sweep, source, typed) + taken]
+
+    settled = {*typed, "results", "budget_usd"}
+    replaced = ("hydra.launcher.",) if "hydra/launcher" in typed else ()
 
     def kept(run: Run, *, operational: bool) -> Iterable[str]:
-        replaced = ("hydra.launcher.",) if "hydra/launcher" in typed else ()
         for argument in run["arguments"]:
             key = key_of(argument)
-            if _is_operational(key) == operational and key not in typed and not key.startswith(replaced):
+            if _is_operational(key) == operational and key not in settled and not key.startswith(replaced):
                 yield argument
 
     resumed = _with_work_left(root, study, runs, sweep.study.repeats)
-    return [[*kept(run, operational=False), *kept(runs[-1], operational=True)] for run in resumed]
+    return [[*kept(run, operational=False), *kept(runs[-1], operational=True), *taken] for run in resumed]
+
+
+def only_resumes(arguments: Sequence[str]) -> bool:
+    return not _defining(arguments)
+
+
+def _defining(arguments: Sequence[str]) -> set[str]:
+    return {argument for argument in arguments if not _is_operational(key := key_of(argument)) and key != "repeats"}
 
 
 def _is_operational(key: str) -> bool:
@@ -71,9 +86,9 @@ def _with_work_left(root: Path, study: str, runs: Sequence[Run], repeats: int | 
     return chosen
 
 
-def _for_pairing(sweep: Sweep, last: Run, typed: set[str]) -> list[str]:
-    settings, stored = sweep.study, json.loads(last["config"])
-    keys = {"repeats", "limits", "budget_usd"}
+def _for_pairing(sweep: Sweep, run: Run, typed: set[str]) -> list[str]:
+    settings, stored = sweep.study, json.loads(run["config"])
+    keys = {"repeats", "limits"}
     keys |= set() if settings.tasks or settings.replay.model_fields_set else {"tasks", "select", "data"}
     earlier = StudySettings.model_validate({key: stored[key] for key in keys})
     wanted, given = (each.model_dump(include=keys, exclude_defaults=True) for each in (earlier, settings))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from evalkit.config.launchers import check_launcher
 from evalkit.config.sweep import compose
+from evalkit.errors import EvalkitError
 from evalkit.study.background import stopping_on_signals
 from evalkit.study.inheritance import inherited_arguments
 from evalkit.study.plan import make_plan
@@ -22,12 +23,18 @@ def run(*settings: str, dry_run: bool = False) -> "Results | None":
     arguments = [setting for setting in settings if setting not in ("-m", "--multirun")]
     with stopping_on_signals():
         typed, runs = compose(arguments), []
-        for earlier in inherited_arguments(typed, arguments):
+        inherited = inherited_arguments(typed, arguments)
+        for earlier in inherited:
             if earlier:
                 say(f"Going on with the study's settings: {shlex.join(earlier)}")
-            sweep = compose([*earlier, *arguments]) if earlier else typed
-            check_launcher(sweep)
-            runs.append((make_plan(sweep.jobs), sweep))
+            try:
+                sweep = compose([*earlier, *arguments]) if earlier else typed
+                check_launcher(sweep)
+                runs.append((make_plan(sweep.jobs), sweep))
+            except EvalkitError as error:
+                if earlier is inherited[-1]:
+                    raise
+                say(f"Those settings no longer work, so their trials are left undone. {error}", style="yellow")
 
         from evalkit.study.conduct import conduct  # slow to import, and bad input has been refused by now
 

@@ -112,6 +112,45 @@ def test_a_new_variant_takes_over_the_studys_client(run, write_tasks):
     assert column(results, "client") == ["tools_only decoys=2"] * 2
 
 
+def test_a_command_given_again_takes_over_nothing_from_later_ones(run, write_tasks):
+    with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
+        first = write_tasks(task()), *server.settings, "study=s"
+        run(*first)
+        run(*first, "hide=stdin", "client=deferred", "repeats=2")
+        run(*first)
+        assert len(server.requests) == 3
+
+
+def test_an_experiments_budget_holds_for_every_resumed_run_of_a_moved_store(run, project, write_tasks):
+    (project / "conf" / "experiment").mkdir(parents=True)
+    (project / "conf" / "experiment" / "e.yaml").write_text("budget_usd: 1.5\nhide: stdin")
+    with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
+        prices = "model.prices.input=1000", "model.prices.output=0"  # a dollar a trial
+        common = *server.settings, *prices, "study=s", "results=pilot"
+        run(write_tasks(task()), *common, "repeats=3", "budget_usd=1.5")
+        run(*common, "+experiment=e")
+        (project / "pilot").rename(project / "results")
+        assert len(run("study=s").rows("FROM unfinished")) == 5
+        assert len(server.requests) == 1
+
+
+def test_an_earlier_run_that_cannot_be_built_holds_up_no_other(run, cli, project, write_tasks):
+    (project / "a.md").write_text("Soon gone.")
+    run(write_tasks(task()), "description=a.md", "study=s")
+    run("hide=stdin", "study=s")
+    (project / "a.md").unlink()
+    assert "no longer work" in cli("study=s", "repeats=2")[1]
+    assert column(evalkit.load("results"), "variant") == ["description=a.md", "hide=stdin", "hide=stdin"]
+
+
+def test_no_resume_is_offered_for_a_task_that_is_gone(run, cli, project, write_tasks):
+    (project / "checks.py").write_text("def broken(answer):\n    raise OSError\n")
+    run(write_tasks(task("a"), task("b", check={"function": "checks.py:broken"})), "study=s")
+    write_tasks(task("a"))
+    status, printed = cli("study=s")
+    assert (status, "Restore their tasks" in printed, "Resume with" in printed) == (1, True, False)
+
+
 def test_a_full_disk_stops_the_run_and_loses_no_stored_trial(cli, project, write_tasks, monkeypatch):
     replace = os.replace
 
