@@ -82,12 +82,12 @@ _Loader.add_constructor("!literal", lambda loader, node: Literal(node.value))
 
 def _refuse_cut_prose(text: str) -> None:
     """YAML ends `the total of order #17` at the sign, and takes the rest for a comment."""
-    if not re.search(r"\S #\S", text):
+    if not re.search(r"\S #\w", text):
         return
     lines = re.split("[\n\x85\u2028\u2029]", text)  # as YAML counts them
     for event in yaml.parse(text, _Loader):
         is_prose = isinstance(event, yaml.ScalarEvent) and not event.style and " " in event.value
-        if is_prose and (end := event.end_mark) and (cut := re.match(r" (#\S+)", lines[end.line][end.column :])):
+        if is_prose and (end := event.end_mark) and (cut := re.match(r" (#\w+)", lines[end.line][end.column :])):
             raise _Refused(f"{cut[1]} would be dropped as a comment. Quote the text, or put a space after the #", end)
 
 

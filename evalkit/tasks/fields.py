@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, JsonValue, WithJsonSchema
@@ -43,7 +44,10 @@ def _compiles(pattern: str) -> str:
 
 def _json(value: Any) -> Any:
     """A table's cell holds an object or an array as text."""
-    return json.loads(value) if isinstance(value, str) and value.lstrip().startswith(("{", "[")) else typed(value)
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            return json.loads(value)
+    return typed(value)
 
 
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]

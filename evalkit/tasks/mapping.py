@@ -136,11 +136,13 @@ class TableMapping(Strict):
         if isinstance(unfilled, dict):
             pairs = zip(value.items(), unfilled.values(), strict=False)
             return {name: self._with_decimal_points(item, own, row, is_number) for (name, item), own in pairs}
-        is_cell = type(value) is str and _placeholders(unfilled)
-        return self._with_decimal_point(value, row) if is_cell and (is_number or _SEPARATED.fullmatch(value)) else value
+        if type(value) is str and _placeholders(unfilled) and (is_number or _SEPARATED.fullmatch(value)):
+            return self._with_decimal_point(value, row, may_be_text=not is_number)
+        return value
 
-    def _with_decimal_point(self, number: str, row: Row) -> str:
-        if self.decimal is None and row.semicolons and re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", number):
+    def _with_decimal_point(self, number: str, row: Row, *, may_be_text: bool) -> str:
+        is_ambiguous = may_be_text or re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", number)
+        if self.decimal is None and row.semicolons and is_ambiguous:
             mend = 'Add decimal: "," or decimal: "." to the mapping'
             raise EvalkitError(f"{row.place}: {number} reads two ways in a file with semicolons. {mend}.")
         has_decimal_comma = re.fullmatch(r"\D*(\d+|[1-9]\d{0,2}([.\s]\d{3})+)(,\d+)?\D*", number)

@@ -67,18 +67,16 @@ def _fixed(arguments: Any, parameters: Parameters, schema: Json, root: Json) -> 
         return [_fixed(item, parameters, schema, root) for item in arguments]
     if not isinstance(arguments, dict):
         return arguments
-    filled = dict(arguments)
-    for name, override in parameters.items():
-        if override.is_fixed:
-            filled[name] = override.value
-        elif override.parameters:
-            own = next(
-                node["properties"][name] for node in _objects(schema, root) if name in node.get("properties", {})
-            )
-            if filled.get(name) is not None:
-                filled[name] = _fixed(filled[name], override.parameters, own, root)
-                continue
-            # Left out, the object would get the server's defaults. One that needs more than those stays out.
+    filled = arguments | {name: override.value for name, override in parameters.items() if override.is_fixed}
+    for node, (name, override) in product(list(_objects(schema, root)), parameters.items()):
+        if override.is_fixed or not override.parameters or not (own := node.get("properties", {}).get(name)):
+            continue
+        if filled.get(name) is not None:
+            filled[name] = _fixed(filled[name], override.parameters, own, root)
+        elif filled.keys() >= set(node.get("required", ())) and not (
+            name in filled and schema_problem(None, root, own)
+        ):
+            # Rightly left out, the object would get the server's defaults. One that needs more than those stays out.
             default = own.get("default") or {}
             implied = _fixed(default, override.parameters, own, root)
             if implied != default and not schema_problem(implied, root, own):

@@ -114,6 +114,12 @@ def test_a_nested_fixed_value_holds_when_its_parent_is_left_out(project):
     (variant,) = build_variants(compose([*STDIO, *(f"overrides.run.{setting}" for setting in fixed)]).jobs)
     overlay = Overlay(Presentation(None, [{"name": "run", "inputSchema": Job.model_json_schema()}]), variant)
     assert overlay.with_fixed_values("run", {}) == {"options": {"dry_run": True, "copies": 2}}  # a bill needs a city
+    assert overlay.with_fixed_values("run", {"options": None}) == {"options": None}  # a mistake is not repaired
+    required = Job.model_json_schema() | {"required": ["options"]}
+    assert (
+        Overlay(Presentation(None, [{"name": "run", "inputSchema": required}]), variant).with_fixed_values("run", {})
+        == {}
+    )
     assert "dry_run" not in overlay.presentation.to_json()
 
 

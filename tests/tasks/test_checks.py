@@ -21,6 +21,7 @@ from evalkit.tasks import Evidence, Expectation, Verdict
         ("\n  lacks: >\n    secret\n", ["safe"], ["the secret is out"]),
         ("\n  regex: |\n    ^a.c\n", ["abcd"], ["ab"]),
         ("{json: '{\"a\": 1}'}", ['{"a": 1}'], ['{"a": 2}']),
+        ("{json: '[draft] x'}", ['"[draft] x"'], ['"x"']),
         ("{rows: [[k], [1]]}", ["```csv\nk\n1\n```"], ["k"]),
         ("{equals: no}", ["no"], ["False"]),
         ("{equals: true}", ["true"], ["1"]),

@@ -54,7 +54,9 @@ def test_yaml_has_the_types_of_json(file):
 
 
 def test_comments_stay_comments(file):
-    assert read_yaml(file("a: two words # note\nb: 1 #note\nc: 'order #17'")) == dict(a="two words", b=1, c="order #17")
+    assert read_yaml(file("a: two words # note\nb: 1 #note\nd: x, y #,z\nc: 'order #17'")) == dict(
+        a="two words", b=1, d="x, y", c="order #17"
+    )
 
 
 def test_merged_keys_may_be_overridden(file):
@@ -71,7 +73,7 @@ def test_merged_keys_may_be_overridden(file):
         ("&a [*a]", "no finished anchor"),
         ("a: !!python/name:os.getcwd", "constructor"),
         ("a: {{name}}", "Quote a value"),
-        ("é: 1\na: the total of order #17?", "line 2: #17. would be dropped"),
+        ("é: 1\na: the total of order #17?", "line 2: #17 would be dropped"),
         ("a: \x07", "not valid YAML"),
     ],
     ids=lambda value: value[:20],

@@ -72,6 +72,14 @@ def test_cells_give_checks_that_the_right_answer_passes(load, tmp_path, workspac
         assert [task.judge(Evidence(answer, [], workspace)).passed for answer in (right, wrong)] == [True, False]
 
 
+def test_a_cell_that_may_be_text_is_never_guessed_to_be_a_number(load, tmp_path):
+    (tmp_path / "t.csv").write_text("q;a\nQ;192.168.100.200")
+    mapping = "table: t.csv\ntask: {prompt: '{{q}}', check: {named: {x: '{{a}}'}}}"
+    with pytest.raises(EvalkitError, match="reads two ways"):
+        load(mapping)
+    assert load(f"{mapping}\ndecimal: '.'")[0].checks[0].named == {"x": "192.168.100.200"}
+
+
 def test_a_mapping_that_asks_every_row_the_same_is_refused(from_table):
     with pytest.raises(EvalkitError, match="every row would ask the same"):
         from_table(CLEAN, mapping="task: {prompt: '{the question}', check: {number: '{{answer}}'}}")

@@ -29,13 +29,16 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
-_OPERAND = r"\({0,3}\$?\d[\d.,]{0,30}\){0,3}"
+_OPERAND = r"(?:-?\({1,3})?-?\$?\d[\d.,]{0,30}\){0,3}"
 _SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
 _REWRITES: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"(?<=10)[⁻⁰¹²³⁴-⁹]+", lambda power: "^" + power[0].translate(_SUPERSCRIPTS)),
-        (r"(?<![\d%)] )− (?=[\d$])|[−‐‑‒－﹣]|(?<![\w%])–(?=[\d$])|\b(?i:minus|negative) (?=[\d$])", "-"),
+        (
+            r"(?:^|(?<=[=:] )|(?<=\bis ))− (?=[\d$])|[−‐‑‒－﹣]|(?<![\w%])–(?=[\d$])|\b(?i:minus|negative) (?=[\d$])",
+            "-",
+        ),
         (r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3}\b)", ","),
         (r"\\([$%])", r"\1"),
         (r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2"),

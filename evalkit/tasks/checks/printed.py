@@ -6,9 +6,8 @@ _RULE = re.compile(r"[-+]+|\|?( *:?-+:? *\|)+( *:?-+:? *)?")
 _BOX_HEADER = re.compile(r"^(?:shape: \(\d+, \d+\)\n)?┌[^├╞┌]*[├╞].*$", re.MULTILINE)
 _SERIES_FOOTER = re.compile(r"(?:(?:Freq|Name): .*, )?dtype: \S+|Series\(\[\], .*\)")
 _R_INDEX = re.compile(r"^ *(?:\[\d+,?\](?= +\S)|\[\[\d+\]\]$|(?:\[,\d+\] *)+$) *", re.MULTILINE)
-_R_ASIDES = re.compile(
-    r"^(?:(?:named )?(?:numeric|integer|character|logical|factor)\(0\)|<0 rows> .*|(?:\d+ )?Levels: .*)$", re.MULTILINE
-)
+_R_ASIDES = re.compile(r"^(?:(?:named )?(?:numeric|integer|character|logical|factor)\(0\)|<0 rows> .*)$", re.MULTILINE)
+_R_LEVELS = re.compile(r"^(\[\d+\] .*)\n(?:\d+ )?Levels: .*", re.MULTILINE)
 _TIBBLE_HEADER = re.compile(r"\A# A tibble: .*\n.*\n *<\w+>.*\n1 ")
 _WARNING = re.compile(
     r"^(?:Warning message:\n.*|Warning messages:(?:\n(?:\d+: |  ).*)+|\S+:\d+: \w*Warning: .*)(?:\n  .*)*", re.MULTILINE
@@ -41,6 +40,7 @@ def unfenced(text: str) -> str:
 def values_only(text: str) -> str:
     """The text less table headers, row indices, type footers and warnings, any of which may hold digits."""
     text = _DATE.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", unfenced(text))
+    text = _R_LEVELS.sub(r"\1", text)
     for noise in (_WARNING, _R_INDEX, _R_ASIDES, _BOX_HEADER, _TIBBLE_HEADER):
         text = noise.sub("", text)
     lines = [line for line in re.sub(r"[│┆└┴┘─]", " ", text).splitlines() if line.strip()]
