@@ -3,6 +3,7 @@ defaults:
   - _self_
   - variant@variant: null
   - server: console
+  - driver: scripted
   - model: null
   - client: plain
 
@@ -19,7 +20,6 @@ label: null
 tasks: null # core
 select: {}
 data: null
-driver: scripted
 replay: {}
 repeats: null # 1
 limits: {}
@@ -33,7 +33,10 @@ baseline: null
 budget_usd: null
 seed: 0
 concurrency: null
+requests_at_once: null
 jobs: 16
 
 hydra:
   mode: MULTIRUN
+  run: {dir: ""} # results= says where everything goes
+  sweep: {dir: ""}

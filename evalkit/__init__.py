@@ -5,21 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evalkit.analysis.frames import compare
+    from evalkit.api.results import Results, load
+    from evalkit.api.studies import Study, run, spec
     from evalkit.errors import EvalkitError
     from evalkit.report import plots
     from evalkit.servers.console import config as console_config
-    from evalkit.store.results import Results, load
-    from evalkit.study.runner import run
+    from evalkit.study.spec import StudySpec
 
-__all__ = ["EvalkitError", "Results", "compare", "console_config", "load", "plots", "run"]
+__all__ = ["EvalkitError", "Results", "Study", "StudySpec", "compare", "console_config", "load", "plots", "run", "spec"]
 
 # Imported on first use, which keeps `evalkit --help` instant.
 _OBJECTS = {
     "EvalkitError": "errors",
-    "Results": "store.results",
+    "Results": "api.results",
+    "Study": "api.studies",
+    "StudySpec": "study.spec",
     "compare": "analysis.frames",
-    "load": "store.results",
-    "run": "study.runner",
+    "load": "api.results",
+    "run": "api.studies",
+    "spec": "api.studies",
 }
 _MODULES = {"console_config": "servers.console.config", "plots": "report.plots"}
 

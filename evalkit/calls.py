@@ -14,6 +14,7 @@ class Outcome(StrEnum):
     WAITING = "waiting_for_input"
     DIED = "worker_died"
     UNANSWERED = "unanswered"  # the trial ended first
+    NOT_EXECUTED = "not_executed"  # a valid call that a `first_call` check kept from the server
 
     @property
     def rejected(self) -> bool:
@@ -40,6 +41,17 @@ class Call:
     acknowledgement: str | None = None  # under `response_target: display`, all that a model is given
     recorded_output: str | None = None  # in a replay, what the same call returned when it was recorded
     changed: bool | None = None  # whether `output` differs from that, times and paths aside
+
+
+@dataclass(frozen=True)
+class RecordedCall:
+    tool: str
+    arguments: dict[str, Any] | str
+    output: str | None  # None if the call was never answered
+    rejected: bool
+
+
+Recording = list[RecordedCall]
 
 
 def reply_text(blocks: list[str]) -> str:

@@ -21,11 +21,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {shown or '(there are none)'}."
 
 
-def explain(error: "ValidationError") -> str:
-    """Pydantic's findings as `key: problem`, without its links and type codes."""
+def explain(error: "ValidationError", *under: str) -> str:
+    """Pydantic's findings as `key: problem`, without its links and type codes. Keys start with `under`."""
     findings = []
     for finding in error.errors():
-        key = ".".join(map(str, finding["loc"]))
+        key = ".".join(map(str, [*under, *finding["loc"]]))
         problem = finding["msg"].removeprefix("Value error, ")
         findings.append(f"{key}: {problem}" if key else problem)
     return "; ".join(dict.fromkeys(findings))

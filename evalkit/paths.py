@@ -11,6 +11,11 @@ def user_path(written: str | Path) -> Path:
     return Path(os.path.expanduser(written))  # noqa: PTH111 (Path.expanduser raises for a name such as ~old.md)
 
 
-def search_folders(relative: str) -> list[Path]:
-    """The folders at `relative` (such as `experiments/texts`) that exist, the user's first."""
-    return [folder for root in dict.fromkeys([Path.cwd(), SHIPPED]) if (folder := root / relative).is_dir()]
+def search_folders(relative: str, project: Path) -> list[Path]:
+    """The folders at `relative` (such as `experiments/texts`) that exist, the project's first."""
+    return [folder for root in dict.fromkeys([project.absolute(), SHIPPED]) if (folder := root / relative).is_dir()]
+
+
+def project_path(written: str | Path, project: Path) -> Path:
+    """A path as written in a project's settings. It stays relative, for messages, while the project is the cwd."""
+    return user_path(written) if project == Path.cwd() else project / user_path(written)

@@ -5,12 +5,14 @@ import sys
 
 from rich.console import Console
 
+from evalkit.redaction import redact
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: object) -> str:
-    """Spell out control characters, which could otherwise rewrite the screen."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", str(text))
+    """Redact secrets, and spell out control characters, which could otherwise rewrite the screen."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", redact(str(text)))
 
 
 def screen(*, stderr: bool = False) -> Console:

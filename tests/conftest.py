@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import evalkit
+from evalkit.redaction import forget_secrets
 
 _PROVIDER_VARIABLE = re.compile(r"^(ANTHROPIC|OPENAI|CLAUDE|CODEX|OPENROUTER|AZURE_OPENAI)|_API_KEY$|^MCP_CONSOLE")
 
@@ -15,6 +16,12 @@ def pytest_configure():
     """No test may find a real key or endpoint."""
     for name in filter(_PROVIDER_VARIABLE.search, list(os.environ)):
         del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _own_secrets():
+    """One test's secrets are not redacted in the next."""
+    forget_secrets()
 
 
 @pytest.fixture

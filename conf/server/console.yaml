@@ -1,2 +1,2 @@
 # MCP Console, sandboxed. See docs/servers.md for version, executable, python, config and sandbox.
-kind: console
+_target_: evalkit.servers.console.server.ConsoleServer

@@ -1,3 +1,3 @@
 # Any MCP server over Streamable HTTP. It may keep state between trials.
-kind: http
+_target_: evalkit.servers.http.HttpServer
 url: ""

@@ -1,3 +1,3 @@
 # Any MCP server that a command starts. It runs outside Console's sandbox.
-kind: stdio
+_target_: evalkit.servers.stdio.StdioServer
 command: []

@@ -8,10 +8,10 @@ import numpy as np
 from evalkit.analysis.cells import Cells, tally
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.metrics import Metric, Values
-from evalkit.analysis.presentation_diff import Digests
-from evalkit.analysis.records import record
+from evalkit.analysis.rows import record
 from evalkit.analysis.verdicts import SCRIPTS, Contrast, Question, judge
 from evalkit.errors import EvalkitError, suggest
+from evalkit.variants.diff import Digests
 
 if TYPE_CHECKING:
     import pandas as pd

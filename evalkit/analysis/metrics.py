@@ -18,7 +18,7 @@ _COUNTS = re.compile(
 )
 # Any other word may turn the meaning round, as in `time_saved` or `toxicity_score`.
 _NEUTRAL = re.compile(
-    r"is|n|num|count|rate|total|mean|avg|s|wall|waited|input|output|cached|prompt|completion|tool|python|sql|r|cell"
+    r"is|n|num|count|rate|total|mean|avg|s|wall|first|judge|waited|input|output|cached|prompt|completion|tool|python|sql|r|cell"
     r"|short|hidden|invalid|rejected|decoy"
 )
 OCCASIONAL = ("recovered", "changed_outputs")  # null means that there was no occasion, not that it is unknown

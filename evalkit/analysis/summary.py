@@ -14,11 +14,11 @@ from evalkit.analysis.cells import Cells, tally
 from evalkit.analysis.factorial import axis_contrasts
 from evalkit.analysis.findings import Finding, Scope
 from evalkit.analysis.metrics import PASSED, Metric
-from evalkit.analysis.presentation_diff import Change, Digests, diff_presentations
 from evalkit.analysis.verdicts import Comparison, Contrast, Question, judge
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
 from evalkit.store.schema import ATTEMPTS
+from evalkit.variants.diff import Change, Digests, diff_presentations
 from evalkit.variants.presentation import Presentation
 
 Row = dict[str, Any]

@@ -46,8 +46,8 @@ Settings (docs/configuration.md has them all):
   results=results  study=NAME (resumes or extends it)  baseline=LABEL
 
 Options:
-  --dry-run    check everything and print the plan; run and spend nothing
-  --cfg        print each job's settings
+  --dry-run    check everything and print the plan and its cost; run and spend nothing
+  --cfg        print each combination's settings (also Hydra's --cfg hydra, --info, --config-dir)
   --version
 
 Commands (evalkit COMMAND --help):

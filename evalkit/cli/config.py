@@ -71,7 +71,7 @@ def _dumper() -> Any:
 
 
 def _overrides(assignments: list[str]) -> dict[str, Any]:
-    from evalkit.variants.mappings import layered
+    from evalkit.json_data import layered
     from evalkit.yaml_files import parse_yaml
 
     merged: dict[str, Any] = {}

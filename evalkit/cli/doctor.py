@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from evalkit.cli.presentations import settings_parser
 from evalkit.errors import EvalkitError
+from evalkit.limits import Limits
 
 _SANDBOX_MEND = (
     "On Linux the sandbox needs unprivileged user namespaces: see the sysctls kernel.unprivileged_userns_clone and "
@@ -25,12 +26,14 @@ def main(arguments: list[str]) -> int:
     parser.epilog = "Takes server.* settings. Exits with 1 when Console, the sandbox or Python does not work."
     settings = parser.parse_intermixed_args(arguments).settings
 
-    from evalkit.config.servers import ConsoleSettings
     from evalkit.config.sweep import compose
+    from evalkit.servers.choose import server_settings
     from evalkit.servers.console.binary import find_console
+    from evalkit.servers.console.settings import ConsoleSettings
     from evalkit.terminal import say
 
-    server = compose(settings).jobs[0].settings.server
+    spec = compose(settings).spec
+    server = server_settings(spec.arms[0].server, spec.folder)
     if not isinstance(server, ConsoleSettings):
         raise EvalkitError("doctor checks Console. To try another server, run evalkit lint with its settings.")
 
@@ -58,10 +61,12 @@ def main(arguments: list[str]) -> int:
     healthy = (
         report("Console", console, required=True)
         and report("sandbox", sandbox, required=True)
-        and report("Python and SQL", partial(_try_cells, settings, "[python,sql]", _PYTHON_MEND), required=True)
+        and report(
+            "Python and SQL", partial(_try_cells, settings, spec.limits, "[python,sql]", _PYTHON_MEND), required=True
+        )
     )
     if healthy:
-        report("R (optional)", partial(_try_cells, settings, "[r,python,sql]", ""), required=False)
+        report("R (optional)", partial(_try_cells, settings, spec.limits, "[r,python,sql]", ""), required=False)
     for extra, module in (("anthropic", "anthropic"), ("openai", "openai"), ("slurm", "submitit")):
         report(f"extra {extra} (optional)", partial(_installed, extra, module), required=False)
     return 0 if healthy else 1
@@ -77,18 +82,17 @@ def _output(command: list[str], mend: str) -> str:
     return done.stdout.strip()
 
 
-def _try_cells(settings: list[str], languages: str, mend: str) -> str:
+def _try_cells(settings: list[str], limits: Limits, languages: str, mend: str) -> str:
+    from evalkit.background import run_async
     from evalkit.cli.presentations import observed_variants
-    from evalkit.servers.console.probe import probe
     from evalkit.servers.console.server import ConsoleServer
-    from evalkit.study.background import run_async
 
     own = [setting for setting in settings if setting.lstrip("+").startswith(("server", "limits"))]
     try:
         subject = observed_variants([*own, f"languages={languages}", "label=doctor"])[0]
         server = subject.server
         assert isinstance(server, ConsoleServer)
-        run_async(partial(probe, server, subject.variant, subject.settings.limits))
+        run_async(partial(server.prove_isolation, limits, []))
     except EvalkitError as error:
         cause = str(error).removeprefix("Variant doctor: ").partition("\n`evalkit doctor`")[0]
         raise EvalkitError(f"{cause} {mend}".strip()) from error

@@ -56,8 +56,8 @@ def main(arguments: list[str]) -> int:
 
 
 def _changes(before: Row, after: Row) -> Iterator[str]:
-    from evalkit.analysis.presentation_diff import diff_presentations
-    from evalkit.variants.mappings import leaves
+    from evalkit.json_data import leaves
+    from evalkit.variants.diff import diff_presentations
     from evalkit.variants.presentation import Presentation
 
     for key, what in (("server_version", "server"), ("evalkit_version", "evalkit")):

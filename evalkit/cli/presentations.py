@@ -9,8 +9,8 @@ from evalkit.cli.options import command_parser
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from evalkit.analysis.presentation_diff import Change
-    from evalkit.study.plan import Subject
+    from evalkit.study.arms import Subject
+    from evalkit.variants.diff import Change
     from evalkit.variants.presentation import Presentation
 
 
@@ -23,23 +23,21 @@ def settings_parser(command: str) -> ArgumentParser:
 
 def observed_variants(settings: list[str], *, as_it_comes: bool = False) -> list["Subject"]:
     """Each server is started for its handshake only. No trial runs. `as_it_comes` keeps nothing but the server."""
-    from evalkit.config.servers import ResponseHandling
-    from evalkit.config.settings import Settings
-    from evalkit.config.sweep import Job, compose
-    from evalkit.servers.console.isolation import Privacy
-    from evalkit.study.background import run_async
-    from evalkit.study.plan import make_subjects
-    from evalkit.variants.variant import build_variants
+    from evalkit.background import run_async
+    from evalkit.config.sweep import compose
+    from evalkit.servers.privacy import Privacy
+    from evalkit.study.arms import make_subjects
 
-    jobs = compose(settings).jobs
+    spec = compose(settings).spec
     if as_it_comes:
-        server = jobs[0].settings.server.model_copy(update={"defaults": ResponseHandling()})
-        jobs = [Job(Settings(server=server, limits=jobs[0].settings.limits), None)]
-    subjects = list(make_subjects(jobs, build_variants(jobs), Privacy.of([])).values())
+        server = spec.arms[0].server
+        options = {key: value for key, value in server.options.items() if key != "defaults"}
+        spec = spec.replace(arms=[{"server": server.model_copy(update={"options": options})}])
+    subjects = list(dict.fromkeys(make_subjects(spec, Privacy.of([], spec.folder))))
 
     from evalkit.study.preflight import observe
 
-    run_async(partial(observe, subjects))
+    run_async(partial(observe, subjects, spec.limits))
     return subjects
 
 
@@ -47,9 +45,9 @@ def print_diff(labels: tuple[str, str], before: "Presentation", after: "Presenta
     from rich import box
     from rich.table import Table
 
-    from evalkit.analysis.presentation_diff import diff_presentations
     from evalkit.cli.tables import print_table
     from evalkit.terminal import plain, say, screen
+    from evalkit.variants.diff import diff_presentations
 
     changes = diff_presentations(before, after)
     kinds = {change.kind for change in changes}

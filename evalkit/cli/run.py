@@ -1,34 +1,169 @@
 """`evalkit KEY=VALUE …`: run a study."""
 
-from evalkit.errors import EvalkitError, suggest
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-_OPTIONS = ("-m", "--multirun", "--dry-run", "--cfg")
+from evalkit.background import Signalled
+from evalkit.cli.briefing import command, print_briefing, print_dry_run
+from evalkit.config.arguments import key_of
+from evalkit.config.sweep import Sweep, compose, compose_old_run
+from evalkit.errors import EvalkitError, suggest
+from evalkit.study.study import Study
+from evalkit.terminal import say, screen
+
+if TYPE_CHECKING:
+    from evalkit.store.results import Results
+    from evalkit.study.run import RunEnd, Status, Watcher
+
+_OPTIONS = ("-m", "--multirun", "--dry-run", "--cfg", "-c", "--resolve", "--info", "-i", "--config-dir", "-cd")
+_OTHER_HYDRA_OPTIONS = ("--config-name", "-cn", "--config-path", "-cp", "--package", "-p", "--run", "-r")
 
 
 def main(arguments: list[str]) -> int:
-    options = [argument for argument in arguments if argument.startswith("-")]
-    for option in options:
-        if option not in _OPTIONS:
-            raise EvalkitError(f"Unknown option {option}. {suggest(option, _OPTIONS)} Settings are written KEY=VALUE.")
-    settings = [argument for argument in arguments if argument not in options]
-    if "--cfg" in options:
-        return _print_settings([setting for setting in settings if setting != "job"])  # Hydra's own is `--cfg job`
+    options = _parse(arguments)
+    sweep = compose(options.settings, config_dirs=options.config_dir)
+    if options.cfg or options.info:
+        from evalkit.cli.inspection import print_config, print_info
 
-    from evalkit.study.background import Signalled
-    from evalkit.study.runner import run
-
+        if options.cfg:
+            print_config(sweep, options.cfg, resolve=options.resolve)
+        else:
+            print_info(sweep, options.info)
+        return 0
     try:
-        results = run(*settings, dry_run="--dry-run" in options)
+        results = run_sweep(sweep, dry_run=options.dry_run)
     except Signalled as signalled:
         return 128 + signalled.number
     return 1 if results and results.rows("FROM unfinished LIMIT 1") else 0
 
 
-def _print_settings(settings: list[str]) -> int:
-    import yaml
+def run_sweep(sweep: Sweep, *, dry_run: bool) -> "Results | None":
+    """Say what will run, run it, and print the comparison. A dry run has no results."""
+    study = Study(sweep.study, sweep.results, compose_old_run)
+    changes = sweep.resume_changes if study.exists else None
+    briefings = (
+        [study.add(sweep.spec, dry_run=dry_run)] if changes is None else study.resume(dry_run=dry_run, **changes)
+    )
+    for briefing in briefings:
+        print_briefing(briefing)
+        if dry_run:
+            print_dry_run(briefing)
+    if dry_run:
+        say("Dry run: nothing was run, stored or spent.")
+        return None
 
-    from evalkit.config.sweep import compose
+    arguments = [argument for argument in sweep.spec.command if key_of(argument) != "study"]
+    store = [argument for argument in arguments if key_of(argument) == "results"]
+    with _saying_how_to_resume(_resume_command(study, arguments)), _progress_bar() as watch:
+        end = study.run(watch=watch)
+    if end.budget_needed:
+        arguments = [each for each in arguments if key_of(each) != "budget_usd"] + [f"budget_usd={end.budget_needed:g}"]
+    if end.unfinished:
+        to_finish = f"Resume with:\n  {_resume_command(study, arguments)}"
+    elif changes is not None:
+        to_finish = "The study's settings no longer give them. Restore their tasks and texts."
+    else:
+        to_finish = f"Earlier runs planned them. Resume with:\n  {_resume_command(study, store)}"
+    return _conclude(study.results(), end, to_finish)
 
-    jobs = [job.settings.model_dump(mode="json") for job in compose(settings).jobs]
-    print(yaml.safe_dump_all(jobs, sort_keys=False, allow_unicode=True), end="")
-    return 0
+
+def _parse(arguments: list[str]) -> Namespace:
+    for option in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):
+        if option in _OTHER_HYDRA_OPTIONS:
+            raise EvalkitError(
+                f"Hydra's {option} has no use in evalkit, which has one primary config. "
+                "Put your settings in conf/experiment/NAME.yaml, and run +experiment=NAME."
+            )
+        if option not in _OPTIONS:
+            raise EvalkitError(f"Unknown option {option}. {suggest(option, _OPTIONS)} Settings are written KEY=VALUE.")
+    parser = ArgumentParser(prog="evalkit", add_help=False)
+    parser.add_argument("settings", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("--dry-run", action="store_true")
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("--config-dir", "-cd", action="append", default=[])
+    parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
+    parser.add_argument("--info", "-i", choices=["all", "searchpath", "defaults"])
+    options = parser.parse_intermixed_args(list(_with_default_values(arguments)))
+    if options.resolve and not options.cfg:
+        raise EvalkitError("--resolve goes with --cfg.")
+    if sum(map(bool, (options.cfg, options.info, options.dry_run))) > 1:
+        raise EvalkitError("Give one of --cfg, --info and --dry-run.")
+    return options
+
+
+def _with_default_values(arguments: Sequence[str]) -> Iterator[str]:
+    """`--cfg` and `--info` may stand alone, and must not take a setting that follows for their value."""
+    defaults = {"--cfg": "job", "-c": "job", "--info": "all", "-i": "all"}
+    for argument, following in zip(arguments, [*arguments[1:], "-"], strict=False):
+        yield argument
+        if argument in defaults and (following.startswith(("-", "~")) or "=" in following):
+            yield defaults[argument]
+
+
+def _resume_command(study: Study, arguments: Sequence[str]) -> str:
+    return command([*arguments, f"study={study.name}"])
+
+
+@contextmanager
+def _saying_how_to_resume(resume: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        with suppress(OSError):  # after SIGHUP there is no terminal
+            say(f"\nStopped. Finished trials are stored. Resume with:\n  {resume}", stderr=True)
+        raise
+    except EvalkitError as error:
+        raise EvalkitError(f"{error}\nOnce that is mended, resume with:\n  {resume}") from error
+
+
+@contextmanager
+def _progress_bar() -> Iterator["Watcher | None"]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=screen(stderr=True), transient=True, auto_refresh=False) as progress:
+        bar = progress.add_task("", visible=False)
+
+        def watch(status: "Status") -> None:
+            remarks = []
+            if status.errors:
+                remarks.append(f"{status.errors} in error")
+            if status.spent_usd:
+                remarks.append(f"${status.spent_usd:,.4f} spent or reserved")
+            progress.update(bar, completed=status.attempted, total=status.total, description=", ".join(remarks))
+            progress.update(bar, visible=True, refresh=True)
+
+        yield watch
+
+
+def _conclude(results: "Results", end: "RunEnd", to_finish: str) -> "Results":
+    from evalkit.report.page import write_report
+    from evalkit.report.terminal import print_comparison
+
+    for failure in end.failed_jobs:
+        say(failure, style="red", stderr=True)
+    say()
+    print_comparison(results)
+    say()
+    if end.spent_usd:
+        say(f"Spent: ${end.spent_usd:,.4f}, over all attempts of the study.")
+    say(f"Report: {write_report(results)}")
+    if unfinished := results.rows("FROM unfinished ORDER BY status, task, variant, repeat"):
+        say(f"\nThe study is incomplete: {len(unfinished):,} of its trials are missing or ended in error.", stderr=True)
+        for trial in unfinished[:20]:
+            arm = ", ".join(filter(None, [trial["variant"], trial["model"], trial["client"]]))
+            reason = f": {trial['reason']}" if trial["reason"] else ""
+            say(f"  {trial['status']}: {trial['task']}, {arm}, repeat {trial['repeat']}{reason}", stderr=True)
+        if unfinished[20:]:
+            say("  … the view `unfinished` has them all.", stderr=True)
+        if end.budget_needed:
+            say(f"budget_usd={end.budget_usd:g} may not cover them; {end.budget_needed:g} should.", stderr=True)
+        say(to_finish, stderr=True)
+    return results

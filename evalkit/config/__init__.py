@@ -1,1 +1,1 @@
-"""Hydra stops here: the command line and `conf/` become typed settings."""
+"""Hydra stops here: the command line and `conf/` become a typed spec."""

@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra.plugins.config_source import ConfigResult
@@ -25,4 +26,8 @@ class ConfFolder(FileConfigSource):
         header = self._get_header_dict(text)
         if config_path.startswith("experiment/"):  # anywhere else, its settings would be unknown keys
             header["package"] = header["package"] or "_global_"
-        return ConfigResult(self.provider, self.full_path(), OmegaConf.load(io.StringIO(text)), header)
+        config: Any = OmegaConf.load(io.StringIO(text))
+        if header["package"] == "_global_" and isinstance(config.get("driver"), str):
+            # `driver: model` is short for choosing that file of conf/driver/.
+            config["defaults"] = [*config.get("defaults", []), {"override /driver": config.pop("driver")}]
+        return ConfigResult(self.provider, self.full_path(), config, header)

@@ -1,167 +1,183 @@
-"""Hydra composes the config and expands the sweep. Its jobs come back as typed settings."""
+"""Hydra composes the config and expands the sweep. It comes back as a typed spec."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
+from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra import version as hydra_version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.sources_registry import SourcesRegistry
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_store import ConfigStore
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
+from evalkit.components import Component, shipped_preset
 from evalkit.config.arguments import key_of, to_override
-from evalkit.config.settings import Settings, StudySettings
-from evalkit.config.source import ConfFolder
+from evalkit.config.exclude import is_excluded
+from evalkit.config.hydra_settings import launcher_of
+from evalkit.config.loader import PRIMARY, make_loader
+from evalkit.config.secrets import without_secrets
 from evalkit.errors import EvalkitError, explain, suggest
-from evalkit.paths import SHIPPED, search_folders
-from evalkit.servers.console.parameters import DEFAULT_LANGUAGES
-from evalkit.variants.texts import GENERATED
+from evalkit.json_data import Json
+from evalkit.servers.choose import server_settings
+from evalkit.study.earlier import EarlierRun
+from evalkit.study.spec import OPERATIONAL, ArmSpec, StudySettings, StudySpec
+from evalkit.study.study import MAX_NAME
 
-MAX_JOBS = 500
-_PRIMARY = "evalkit"
-_DEFAULT_LISTS = {"languages": DEFAULT_LANGUAGES, "hide": ["none"]}
+MAX_COMBINATIONS = 500
+_GROUPS = ("variant", "server", "driver", "model", "client")
 
 
-@dataclass(frozen=True)
-class Job:
-    settings: Settings
-    variant_name: str | None  # the chosen file of conf/variant/
+class _Shared(StudySettings):
+    """What every combination of a sweep must agree on."""
+
+    results: str = Field("results", min_length=1)
+    study: str | None = Field(None, min_length=1, max_length=MAX_NAME)
+    exclude: list[Json] = Field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Sweep:
-    arguments: list[str]
-    jobs: list[Job]
-    launcher: str
-    # Only config/launchers.py looks at these two, to hand them back to Hydra.
-    config: DictConfig
-    loader: ConfigLoaderImpl
+    """A command line, composed."""
+
+    spec: StudySpec
+    study: str | None
+    results: str
+    typed_keys: list[str]
+    config: DictConfig  # Hydra's, for `--cfg` and `--info`
+    loader: ConfigLoader
 
     @property
-    def study(self) -> StudySettings:
-        return self.jobs[0].settings
+    def resume_changes(self) -> Json | None:
+        """What to resume with, if the command says nothing but which study to go on with and how."""
+        keys = {"launcher" if key.startswith("hydra") else key for key in self.typed_keys} - {"study", "results"}
+        if not self.study or keys - {*OPERATIONAL, "repeats"}:
+            return None
+        return {key: getattr(self.spec, key) for key in keys} | {"command": self.spec.command}
 
 
-def compose(arguments: Sequence[str]) -> Sweep:
+def compose(arguments: Sequence[str], folder: Path | None = None, config_dirs: Sequence[str] = ()) -> Sweep:
+    """`folder` is the project's, by default the working directory. `config_dirs` are searched before its conf/."""
+    settings = [argument for argument in arguments if argument not in ("-m", "--multirun")]
     try:
-        return _compose([argument for argument in arguments if argument not in ("-m", "--multirun")])
+        return _compose(settings, folder or Path.cwd(), config_dirs)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
         cause = f" {error.__cause__}" if error.__cause__ else ""
         message = f"{error}{cause}".partition("Config search path:")[0].strip()
         raise EvalkitError(f"Cannot compose the config: {message}") from error
 
 
-def _compose(arguments: list[str]) -> Sweep:
-    loader = _loader()
-    typed = {key_of(argument): to_override(argument, loader.get_group_options) for argument in arguments}
-    for key in typed:
+def compose_old_run(run: EarlierRun) -> StudySpec:
+    """Store format 1 kept a run's command line, and no spec. Hydra's settings that it ignored are left out."""
+    launcher = ("hydra/launcher", "hydra.launcher.", "hydra.sweeper.params")
+    arguments = [
+        each
+        for each in run.row["arguments"]
+        if not (key := key_of(each)).startswith("hydra") or key.startswith(launcher)
+    ]
+    return compose(arguments, run.folder).spec
+
+
+def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str]) -> Sweep:
+    for key in map(key_of, arguments):
         if len({argument.lstrip("+") for argument in arguments if key_of(argument) == key}) > 1:
             raise EvalkitError(f"{key} is given twice. To compare values, sweep them: {key}=A,B.")
-    parser = OverridesParser.create(config_loader=loader)
+    given = {key_of(argument): argument for argument in arguments}
+    loader = make_loader(folder, [*config_dirs, *_search_path(given.pop("hydra.searchpath", None))])
+    typed = {key: to_override(argument, loader.get_group_options) for key, argument in given.items()}
     if "," in typed.get("experiment", ""):
         raise EvalkitError("Run one experiment at a time.")
-    config = loader.load_configuration(_PRIMARY, list(typed.values()), RunMode.MULTIRUN)
-    if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
-        raise EvalkitError("A study compares every variant on the same tasks, so it needs hydra/sweeper=basic.")
+    config = loader.load_configuration(PRIMARY, list(typed.values()), RunMode.MULTIRUN)
+    launcher = launcher_of(config, typed, folder)
 
-    # The command line overrides the experiment's own axes.
+    typed_names = {key.partition(".")[0] for key in typed}
+    combinations = [_validated(each, typed_names, folder) for each in _expand(config, typed, loader)]
+    if not (kept := [combination for combination in combinations if combination]):
+        raise EvalkitError("`exclude` leaves no combination to run.")
+    shared = kept[0][0]
+    for key in _Shared.model_fields:
+        if any(getattr(other, key) != getattr(shared, key) for other, _ in kept):
+            raise EvalkitError(f"{key} holds for the whole study, so it cannot be swept.")
+    settings = {key: getattr(shared, key) for key in shared.model_fields_set if key in StudySettings.model_fields}
+    command = [*(f"--config-dir={path}" for path in config_dirs), *arguments]
+    spec = StudySpec(arms=[arm for _, arm in kept], folder=folder, launcher=launcher, command=command, **settings)
+    spec.refuse_unused_settings()
+    return Sweep(spec, shared.study, shared.results, list(typed), config, loader)
+
+
+def _search_path(argument: str | None) -> list[str]:
+    """Hydra would apply it only after the choices on the command line have been checked."""
+    if argument is None:
+        return []
+    entries = OverridesParser.create().parse_overrides([argument])[0].value()
+    if not isinstance(entries, list):
+        raise EvalkitError("hydra.searchpath is a list, such as 'hydra.searchpath=[file://configs,pkg://my.configs]'.")
+    return list(map(str, entries))
+
+
+def _expand(config: DictConfig, typed: Mapping[str, str], loader: ConfigLoader) -> list[DictConfig]:
+    """A config for each combination. The command line overrides the experiment's own axes."""
     swept = (config.hydra.sweeper.params or {}).items()
     for key, value in swept:
         if not isinstance(value, str) and OmegaConf.is_config(value):
             raise EvalkitError(f"hydra.sweeper.params.{key}: write the values as A,B. For one list, write '[A,B]'.")
     axes = {key_of(key): to_override(f"{key}={value}", loader.get_group_options) for key, value in swept}
     axes |= {key: override for key, override in typed.items() if not key.startswith(("hydra.", "hydra/"))}
+    parser = OverridesParser.create(config_loader=loader)
     levels = [_levels(parser, override) for override in axes.values()]
-    if math.prod(map(len, levels)) > MAX_JOBS:
-        raise EvalkitError(f"The sweep has more than {MAX_JOBS} combinations. Split it, or sweep fewer values.")
-
-    unswept = all(len(level) == 1 for level in levels) and not swept
-    configs = [config] if unswept else (loader.load_sweep_config(config, list(job)) for job in product(*levels))
-    jobs = [job for job in map(_job, configs) if job]
-    if not jobs:
-        raise EvalkitError("`exclude` leaves no combination to run.")
-    _check_agreement(jobs)
-    return Sweep(arguments, jobs, config.hydra.runtime.choices["hydra/launcher"], config, loader)
-
-
-def _loader() -> ConfigLoaderImpl:
-    hydra_version.setbase("1.3")
-    setup_globals()
-    # Under a name of its own, so that the conf/config.yaml of an unrelated Hydra project cannot shadow it.
-    ConfigStore.instance().store(name=_PRIMARY, node=OmegaConf.load(SHIPPED / "conf" / "config.yaml"))
-    SourcesRegistry.instance().register(ConfFolder)
-    search_path = create_config_search_path(None)
-    for folder in reversed(search_folders("conf")):
-        search_path.prepend("evalkit", f"{ConfFolder.scheme()}://{folder}")
-    return ConfigLoaderImpl(search_path)
+    if math.prod(map(len, levels)) > MAX_COMBINATIONS:
+        raise EvalkitError(f"The sweep has more than {MAX_COMBINATIONS} combinations. Split it, or sweep fewer values.")
+    if all(len(level) == 1 for level in levels) and not swept:
+        return [config]
+    return [loader.load_sweep_config(config, list(overrides)) for overrides in product(*levels)]
 
 
 def _levels(parser: OverridesParser, text: str) -> list[str]:
     override = parser.parse_overrides([text])[0]
     if not override.is_sweep_override():
         return [text]
-    return [f"{override.get_key_element()}={value}" for value in islice(override.sweep_string_iterator(), MAX_JOBS + 1)]
+    values = islice(override.sweep_string_iterator(), MAX_COMBINATIONS + 1)
+    return [f"{override.get_key_element()}={value}" for value in values]
 
 
-def _job(config: DictConfig) -> Job | None:
-    keys = [str(key) for key in config if key != "hydra"]
-    values: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True)
+def _validated(config: DictConfig, typed: set[str], folder: Path) -> tuple[_Shared, ArmSpec] | None:
+    """None for a combination that is excluded. A setting counts as given if it is typed, or is not the default."""
+    values: Json = without_secrets(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
     choices = config.hydra.runtime.choices
-    for group in ("variant", "server", "model", "client"):
+    for group in _GROUPS:
         if isinstance(name := values.get(group), str):
-            raise EvalkitError(
-                f"In a config file, `{group}: {name}` is written `defaults: [override /{group}: {name}]`."
-            )
+            mend = f"`defaults: [override /{group}: {name}]`"
+            raise EvalkitError(f"In a config file, `{group}: {name}` is written {mend}.")
+    known = {*_Shared.model_fields, *ArmSpec.model_fields} - {"variant_name"}
+    for key in values.keys() - known:
+        raise EvalkitError(f"Bad setting: unknown key {key!r}. {suggest(key, known)}")
+    values["variant_name"] = choices.get("variant")
+    values["driver"] = Component.written("driver", values.get("driver"), choices.get("driver"))
+    values["server"] = _server(values.get("server"), choices.get("server"))
     try:
-        settings = Settings.model_validate(values)
+        shared = _Shared.model_validate({key: values[key] for key in values if key in _Shared.model_fields})
+        arm = ArmSpec.model_validate({key: values[key] for key in values if key in ArmSpec.model_fields})
     except ValidationError as error:
-        message = explain(error).replace(f"server.{(values.get('server') or {}).get('kind')}", "server", 1)
-        raise EvalkitError(f"Bad setting: {message}") from error
-    for rule in settings.exclude:
-        if all(_matches(key, wanted, config) for key, wanted in rule.items()):
-            return None
-    return Job(settings, choices.get("variant"))
+        raise EvalkitError(f"Bad setting: {explain(error)}") from error
+    server_settings(arm.server, folder)
+    if is_excluded(shared.exclude, config):
+        return None
+    for model in (shared, arm):
+        model.model_fields_set.intersection_update(typed | _not_default(model))
+    return shared, arm
 
 
-def _matches(key: str, wanted: object, config: Any) -> bool:
-    """Whether the job's value of `key` is the wanted one. A list means any of its items, unless the key holds lists."""
-    if key.partition(".")[0] not in Settings.model_fields:
-        raise EvalkitError(f"exclude: unknown key {key!r}. {suggest(key, Settings.model_fields)}")
-    choices = config.hydra.runtime.choices
-    value = choices[key] if key in choices else OmegaConf.select(config, key)
-    if value is None and key in ("description", "instructions"):
-        value = GENERATED
-    choices_wanted = wanted if isinstance(wanted, list) else [wanted]
-    if key not in _DEFAULT_LISTS:
-        return value in choices_wanted
-    lists = choices_wanted if any(isinstance(item, list) for item in choices_wanted) else [choices_wanted]
-    return _as_set(value or _DEFAULT_LISTS[key]) in map(_as_set, lists)
+def _not_default(model: _Shared | ArmSpec) -> set[str]:
+    default = type(model)()
+    return {key for key in model.model_fields_set if getattr(model, key) != getattr(default, key)}
 
 
-def _as_set(value: Any) -> set[str]:
-    return {value} if isinstance(value, str) else set(value)
-
-
-def _check_agreement(jobs: list[Job]) -> None:
-    first = jobs[0].settings
-    for key in StudySettings.model_fields:
-        if any(getattr(job.settings, key) != getattr(first, key) for job in jobs):
-            raise EvalkitError(f"{key} holds for the whole study, so it cannot be swept.")
-    drivers = {job.settings.driver for job in jobs}
-    if "model" not in drivers and any(job.settings.model for job in jobs):
-        raise EvalkitError(f"A model is set, but driver={first.driver} would not use it. Add driver=model.")
-    if "replay" not in drivers and first.replay.model_fields_set:
-        raise EvalkitError(f"replay.* is set, but driver={first.driver} would not use it. Add driver=replay.")
-    if first.replay.model_fields_set and drivers != {"replay"}:
-        raise EvalkitError("Recorded calls can only be replayed. Run the other drivers as a study of their own.")
+def _server(written: Any, name: str | None) -> Component:
+    if isinstance(written, dict) and "kind" in written:  # `kind: stdio` is short for that preset's `_target_`
+        written["_target_"] = shipped_preset("server", str(written.pop("kind")))["_target_"]
+    return Component.written("server", written, name)

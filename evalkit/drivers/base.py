@@ -1,12 +1,16 @@
 """What every driver is given, and how it ends a trial."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from math import inf
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
+
+from evalkit.blame import Stop
+from evalkit.json_data import Json
+from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
     from evalkit.servers.session import Session
@@ -15,17 +19,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Answer:
-    """The driver finished; the task's check decides."""
+    """The driver finished; the task's checks decide."""
 
-    text: str
-
-
-@dataclass(frozen=True)
-class Stop:
-    """The trial ends without its check."""
-
-    status: Literal["passed", "failed", "limit", "unsupported", "error"]
-    reason: str
+    text: str  # a model's whole final message, in which the checks look for the answer
+    printed: bool = False  # the text is a program's output instead, and all of it is the answer
 
 
 @dataclass
@@ -39,6 +36,7 @@ class Usage:
     cost_usd: float | None = None
     decoy_calls: int | None = None
     searches: int | None = None
+    first_input_tokens: int | None = None  # of the first request: the presentation and the prompt
 
 
 class Clock:
@@ -70,6 +68,29 @@ class Clock:
 
 
 @dataclass
+class Bill:
+    """For one request. Left unknown, it counts against the budget at the most that it could have cost."""
+
+    usd: float | None = None
+
+
+class Meter(Protocol):
+    """The study's budget. Every request that may cost money is sent inside `request`."""
+
+    def request(self, most_usd: float) -> AbstractAsyncContextManager[Bill]:
+        """Reserve the most that a request can cost; set the bill's `usd` once it is known.
+
+        It may wait for other requests to end, off the trial's clock. It raises an Incident when the money has run out.
+        """
+
+
+class Unmetered:
+    @asynccontextmanager
+    async def request(self, most_usd: float) -> AsyncIterator[Bill]:
+        yield Bill()
+
+
+@dataclass
 class Trial:
     """A trial in progress. It is stored as it stands when a deadline or a signal cancels the driver."""
 
@@ -80,8 +101,41 @@ class Trial:
     repeat: int = 0
     usage: Usage = field(default_factory=Usage)
     transcript: list[dict[str, Any]] = field(default_factory=list)  # messages, as in docs/store.md
-    charge: Callable[[float], None] = lambda usd: None  # tells the study's budget of each paid request
+    meter: Meter = field(default_factory=Unmetered)
+    # Asked when the deadline has passed: how the provider, and not the agent, was holding the trial up, if it was.
+    stalled: Callable[[], str | None] = lambda: None
 
 
 class Driver(Protocol):
+    """Makes the calls of a trial. One instance serves all the trials that run at once, so it keeps none's state.
+
+    A subclass needs only `drive`. Its constructor is given the options under `driver`, and whichever of these it
+    names: `model`, `client`, `recordings`, and `folder`, where the project's relative paths start. Building one
+    sends nothing and needs no key.
+    """
+
+    spends: bool = False  # its requests may cost money, and go through the trial's meter
+    reads_prose: bool = True
+    is_remote: bool = False  # its trials mostly wait, so many can run at once
+    output_limit: int | None = None  # tokens in one reply, where that is limited
+
     async def drive(self, trial: Trial) -> Answer | Stop: ...
+
+    def check_ready(self) -> None:
+        """Raise EvalkitError if a key or a program is missing. A dry run does not ask."""
+        return None
+
+    def sent(self, presentation: Presentation) -> Json | None:
+        """What of a presentation reaches the model; None where there is no model."""
+        return None
+
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        """US dollars for one request without caching; None when that is unknown."""
+        return None
+
+    def parts(self) -> dict[str, str]:
+        """What a resumed study must still match, besides the driver's options, model and client."""
+        return {}
+
+    async def aclose(self) -> None:
+        return None

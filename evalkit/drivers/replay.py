@@ -1,10 +1,11 @@
 """Sending calls exactly as they were written or recorded, to show what a variant breaks."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from evalkit.drivers.base import Answer, Stop, Trial
-from evalkit.drivers.recordings import Recording
+from evalkit.blame import Event, Stop, blame
+from evalkit.calls import Recording
+from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.drivers.scripted import NO_SCRIPT, run_script
 
 # What differs between any two runs of the same calls: clocks, session folders, cell numbers and addresses.
@@ -13,19 +14,21 @@ _VOLATILE = re.compile(
 )
 
 
-class ScriptReplayDriver:
+@dataclass
+class ReplayDriver(Driver):
+    """Replays recorded calls or, without any, each task's first script."""
+
+    recordings: dict[str, list[Recording]] | None = None  # by task, one for each repeat
+    reads_prose: bool = field(default=False, init=False)
+
     async def drive(self, trial: Trial) -> Answer | Stop:
+        if self.recordings:
+            return await self._replay(trial, self.recordings[trial.task.id])
         return await run_script(trial, trial.task.scripts[0], verbatim=True) if trial.task.scripts else NO_SCRIPT
 
-
-@dataclass(frozen=True)
-class RecordingReplayDriver:
-    """Passes when no call is newly rejected. There is no answer to check: a model gave that in its own words."""
-
-    recordings: dict[str, list[Recording]]  # by task, one for each repeat
-
-    async def drive(self, trial: Trial) -> Answer | Stop:
-        repeats, broken = self.recordings[trial.task.id], []
+    async def _replay(self, trial: Trial, repeats: list[Recording]) -> Stop:
+        """Passes when no call is newly rejected. There is no answer to check: a model gave that in its own words."""
+        broken = []
         for number, recorded in enumerate(repeats[trial.repeat % len(repeats)], 1):
             if isinstance(recorded.arguments, dict):
                 call = await trial.session.call(recorded.tool, recorded.arguments)
@@ -37,5 +40,5 @@ class RecordingReplayDriver:
             if call.outcome.rejected and not recorded.rejected:
                 broken.append(f"call {number}: {call.outcome}: {call.output.strip()[:200]}")
         if broken:
-            return Stop("failed", broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
+            return blame(Event.BROKEN_SCRIPT, broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
         return Stop("passed", "no call was newly rejected")

@@ -4,19 +4,21 @@ from collections.abc import Sequence
 
 import anyio
 
+from evalkit.blame import Event, Stop, blame
 from evalkit.calls import Outcome
-from evalkit.drivers.base import Answer, Stop, Trial
-from evalkit.servers.console.parameters import is_poll
-from evalkit.servers.console.replies import awaits_same_input
+from evalkit.drivers.base import Answer, Driver, Trial
+from evalkit.redaction import redact
 from evalkit.tasks import Step
 
-NO_SCRIPT = Stop("unsupported", "the task has no script; only driver=model can run it")
+NO_SCRIPT = blame(Event.NO_SCRIPT, "the task has no script; only driver=model can run it")
 # On a busy host, Console can answer that it waits for input before the worker has woken to read what was just sent.
 _INPUT_PAUSES = (0.1, 0.2, 0.5, 1, 2)
 
 
-class ScriptedDriver:
+class ScriptedDriver(Driver):
     """Runs the first script that fits the advertised schema."""
+
+    reads_prose = False
 
     async def drive(self, trial: Trial) -> Answer | Stop:
         session, misfits = trial.session, []
@@ -27,7 +29,7 @@ class ScriptedDriver:
             if (misfit := next(filter(None, problems), None)) is None:
                 return await run_script(trial, script, verbatim=False)
             misfits.append(misfit)
-        return Stop("unsupported", f"no script fits: {misfits[0]}") if misfits else NO_SCRIPT
+        return blame(Event.NO_SCRIPT, f"no script fits: {misfits[0]}") if misfits else NO_SCRIPT
 
 
 async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) -> Answer | Stop:
@@ -37,9 +39,10 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
         tool = step.tool if verbatim else session.shown_name(step.tool)
         calls = [await session.call(tool, step.arguments)]
         expected = step.expect.outcome if step.expect else None
-        leave_running = expected is Outcome.RUNNING or any(map(_deals_with_running_work, script[number : number + 1]))
+        next_takes_over = number < len(script) and session.reader.deals_with_running_work(script[number].arguments)
+        leave_running = expected is Outcome.RUNNING or next_takes_over
         for pause in _INPUT_PAUSES if step.arguments.get("stdin") else ():
-            if not awaits_same_input(calls[-1]):
+            if not session.reader.awaits_same_input(calls[-1]):
                 break
             await anyio.sleep(pause)
             calls.append(await session.call(tool, {}))
@@ -48,19 +51,14 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
         text, last = "".join(call.printed for call in calls), calls[-1]
         if last.outcome is not expected and (last.is_error or last.outcome is Outcome.EXCEPTION):
             failures.append(f"step {number}: {last.outcome}: {_last_line(last.output)}")
-        elif step.expect and not (verdict := step.expect.judge(text, calls)).passed:
-            failures.append(f"step {number}: {verdict.reason}")
+        elif step.expect and not (grade := step.expect.judge(text, calls)).passed:
+            failures.append(f"step {number}: {grade.reason}")
         if failures and not verbatim:
             break
-    return Stop("failed", failures[0]) if failures else Answer(text)
-
-
-def _deals_with_running_work(step: Step) -> bool:
-    return bool(step.arguments.get("control") or step.arguments.get("stdin")) or is_poll(step.arguments)
+    return blame(Event.BROKEN_SCRIPT, failures[0]) if failures else Answer(text, printed=True)
 
 
 def _last_line(text: str) -> str:
     lines = text.strip().splitlines() or [""]
-    return next((line for line in lines if line.startswith(("Error", "[worker exited", "[worker term"))), lines[-1])[
-        :300
-    ]
+    errors = (line for line in lines if line.startswith(("Error", "[worker exited", "[worker term")))
+    return redact(next(errors, lines[-1]))[:300]

@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from evalkit.analysis.findings import STATUSES
-from evalkit.analysis.records import record
+from evalkit.analysis.rows import record
 from evalkit.analysis.summary import Group, Summary
 from evalkit.analysis.verdicts import Comparison
 from evalkit.report import layout

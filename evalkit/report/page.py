@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit.analysis.presentation_diff import Change
 from evalkit.analysis.summary import Group, Summary, changes, summarize
 from evalkit.report import transcripts
 from evalkit.report.files import write_text
 from evalkit.report.grid import Square, ranked_tasks, square
 from evalkit.report.html import TEMPLATES, render
 from evalkit.report.layout import BEHAVIOUR
-from evalkit.store.layout import study_folder
+from evalkit.store.folders import study_folder
 from evalkit.store.results import Results
+from evalkit.variants.diff import Change
 
 _MOST_TASKS = 2_000
 

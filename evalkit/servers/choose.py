@@ -1,20 +1,36 @@
-"""The server that a variant runs on."""
+"""The server that `server=` names, and its settings."""
 
-from evalkit.config.servers import ConsoleSettings, StdioSettings
-from evalkit.errors import EvalkitError
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from evalkit.components import Component, build, load_target
+from evalkit.errors import EvalkitError, explain
 from evalkit.servers.base import Server
-from evalkit.servers.console.isolation import Privacy
-from evalkit.servers.console.server import ConsoleServer
-from evalkit.servers.generic import HttpServer, StdioServer
+from evalkit.servers.privacy import Privacy
+from evalkit.servers.settings import ServerSettings
 from evalkit.variants.variant import Variant
 
 
-def server_for(variant: Variant, privacy: Privacy) -> Server:
-    """Validates the variant as far as that goes without starting anything."""
-    settings = variant.server
+def server_settings(server: Component, folder: Path) -> ServerSettings:
+    cls = load_target(server.target, folder)
+    if not hasattr(cls, "Settings"):
+        raise EvalkitError(f"server={server.name}: {server.target} is no server. Subclass evalkit.servers.base.Server.")
     try:
-        if isinstance(settings, ConsoleSettings):
-            return ConsoleServer(settings, variant.console, privacy)
-        return StdioServer(settings) if isinstance(settings, StdioSettings) else HttpServer(settings)
+        # A subclass does not inherit its parent's kind, so that two classes never share a label.
+        settings: ServerSettings = cls.Settings.model_validate(
+            server.options | {"kind": vars(cls).get("kind", cls.__name__)}
+        )
+    except ValidationError as error:
+        raise EvalkitError(f"Bad setting: {explain(error, 'server')}") from error
+    return settings
+
+
+def server_for(server: Component, variant: Variant, privacy: Privacy, folder: Path) -> Server:
+    """Validates the variant as far as that goes without starting anything."""
+    offered = {"settings": server_settings(server, folder), "variant": variant, "privacy": privacy, "folder": folder}
+    try:
+        built: Server = build(server.model_copy(update={"options": {}}), "server", folder, **offered)
     except EvalkitError as error:
         raise EvalkitError(f"Variant {variant.name}: {str(error).removeprefix('config: ')}") from error
+    return built

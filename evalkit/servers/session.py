@@ -12,13 +12,15 @@ import anyio
 from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
+from evalkit.blame import Event, Incident
 from evalkit.calls import Call, Image, Outcome, reply_text
-from evalkit.config.settings import Limits
 from evalkit.errors import EvalkitError, first_cause
+from evalkit.json_data import to_json
+from evalkit.limits import Limits
 from evalkit.servers.base import Reader, Server, ServerFault
 from evalkit.servers.workspace import LOG
 from evalkit.variants.overlay import Overlay, hidden_arguments
-from evalkit.variants.presentation import Presentation, compact
+from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import schema_problem
 from evalkit.variants.variant import Variant
 
@@ -26,8 +28,11 @@ ACKNOWLEDGEMENT = "The result was displayed to the user."
 _ALIVE_SECONDS = 10
 
 
-class CallTimeout(Exception):
+class CallTimeout(Incident):
     """A call passed its deadline on a server that still answers."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Event.LIMIT, reason)
 
 
 class Session:
@@ -36,7 +41,7 @@ class Session:
         self.presentation = overlay.presentation
         self.version = f"{info.name} {info.version}".strip() if (info := client.server_info) else "unknown"
         self.calls: list[Call] = []
-        self._client, self._reader, self._call_seconds = client, reader, call_seconds
+        self._client, self.reader, self._call_seconds = client, reader, call_seconds
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Call:
         name = self.overlay.server_names.get(tool)
@@ -47,7 +52,7 @@ class Session:
         if hidden := next(hidden_arguments(arguments, override.parameters), None):
             return self.refuse(tool, arguments, f"`{hidden}` is not a parameter of {tool}", Outcome.HIDDEN)
         try:
-            compact(arguments).encode()
+            to_json(arguments).encode()
         except UnicodeError:
             return self.refuse(tool, arguments, "The arguments are not valid Unicode text.")
 
@@ -62,7 +67,7 @@ class Session:
         if deadline.cancelled_caught:
             await self.relist()
             raise CallTimeout(f"a call to {tool} outlasted limits.call_seconds ({self._call_seconds:g} s)")
-        self._reader.read(call, (self.presentation.tool(tool) or {})["inputSchema"])
+        self.reader.read(call, (self.presentation.tool(tool) or {})["inputSchema"])
         if override.response_target == "display" and not call.is_error:  # the model must learn of its mistakes
             call.acknowledgement = ACKNOWLEDGEMENT
         return call
@@ -97,11 +102,11 @@ class Session:
     async def _send(self, call: Call, name: str, arguments: dict[str, Any]) -> None:
         try:
             result = await self._client.call_tool(name, arguments)
-        except ConnectionClosedError:
-            raise
+        except ConnectionClosedError as error:
+            raise ServerFault(f"{type(error).__name__}: {error}") from error
         except MCPError as error:
             if error.code not in (types.INVALID_PARAMS, types.INVALID_REQUEST):
-                raise
+                raise ServerFault(f"{type(error).__name__}: {error}") from error
             call.output, call.is_error = error.message, True
             return
         texts = []
@@ -115,7 +120,7 @@ class Session:
             else:
                 texts.append(block.model_dump_json(by_alias=True, exclude_none=True))
         if not result.content and result.structured_content is not None:
-            texts.append(compact(result.structured_content))
+            texts.append(to_json(result.structured_content))
         call.output = reply_text(texts)
         call.is_error = result.is_error
 
@@ -133,7 +138,7 @@ async def open_session(server: Server, variant: Variant, workspace: Path, limits
             raise ServerFault(f"the server did not start within limits.startup_seconds ({limits.startup_seconds:g} s)")
     except Exception as error:
         cause = first_cause(error)
-        if isinstance(cause, EvalkitError):
+        if isinstance(cause, EvalkitError | Incident) and not isinstance(cause, ServerFault):
             raise cause from None
         message = str(cause) if isinstance(cause, ServerFault) else f"{type(cause).__name__}: {cause}"
         log = workspace.parent / LOG

@@ -14,8 +14,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evalkit.store.folders import table_files
 from evalkit.store.integrity import refuse_damaged
-from evalkit.store.layout import table_files
 from evalkit.store.schema import ATTEMPTS
 from evalkit.store.writer import PARQUET_OPTIONS, StudyWriter
 

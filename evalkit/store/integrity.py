@@ -43,7 +43,7 @@ def _is_sound(path: Path) -> bool:
                     checksum = zlib.crc32(block, checksum)
             return checksum == int(sealed[1], 16)
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return bool(file.read(use_threads=False).schema.names == TABLES[path.parent.name].names)
+            return set(file.read(use_threads=False).schema.names) <= set(TABLES[path.parent.name].names)
     except FileNotFoundError:
         return True  # compacted meanwhile
     except (pa.ArrowException, OSError, ValueError):

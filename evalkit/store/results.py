@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.paths import user_path
+from evalkit.store.folders import check_format, study_folder, study_names, table_files
 from evalkit.store.integrity import refuse_damaged
-from evalkit.store.layout import check_format, study_folder, study_names, table_files
 from evalkit.store.schema import TABLES
 
 if TYPE_CHECKING:
@@ -76,11 +76,6 @@ class Results:
 
         return self._read(fetch)
 
-    def _repr_html_(self) -> str:
-        from evalkit.report.notebook import results_html
-
-        return results_html(self)
-
     def __repr__(self) -> str:
         return f"<Results of {', '.join(self.studies) or 'no study'} in {self.root}>"
 
@@ -105,13 +100,12 @@ class Results:
             self._files[table] = [path for study in self.studies for path in self._list(study, table)]
         for table, files in self._files.items():
             refuse_damaged(files)
+            self._database.register(f"_no_{table}", pa.Table.from_batches([], TABLES[table]))
+            source = f"SELECT *, 0 AS _file, 0 AS _row FROM _no_{table} WHERE false"
             if files:
                 names = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in files)
-                source = f"""SELECT *, file_index AS _file, file_row_number AS _row
-                             FROM read_parquet([{names}], hive_partitioning = false)"""
-            else:
-                self._database.register(f"_no_{table}", pa.Table.from_batches([], TABLES[table]))
-                source = f"SELECT *, 0 AS _file, 0 AS _row FROM _no_{table}"
+                source += f""" UNION ALL BY NAME SELECT *, file_index AS _file, file_row_number AS _row
+                              FROM read_parquet([{names}], hive_partitioning = false, union_by_name = true)"""
             self._database.execute(f"CREATE OR REPLACE TEMP VIEW _{table} AS {source}")
         self._database.execute(_VIEWS.read_text())
 
@@ -123,15 +117,19 @@ class Results:
         return again
 
 
-def load(results: str | Path = "results", study: str | None = None) -> Results:
-    """Open every study in a store, or the one named."""
+def find_studies(results: str | Path, study: str | None) -> tuple[Path, list[str]]:
+    """The store's folder, and every study in it or the one named."""
     root = user_path(results).absolute()
     check_format(root)
     if study is None:
-        return Results(root, study_names(root))
+        return root, study_names(root)
     if not study or not study_folder(root, study).is_dir():
         raise EvalkitError(f"No study {study!r} in {root}. {suggest(study, study_names(root))}")
-    return Results(root, [study])
+    return root, [study]
+
+
+def load(results: str | Path = "results", study: str | None = None) -> Results:
+    return Results(*find_studies(results, study))
 
 
 def load_one(results: str | Path = "results", study: str | None = None) -> Results:

@@ -19,6 +19,25 @@ _STEP = pa.struct(
         "display_only": _FLAG,
         "recorded_output": _TEXT,
         "changed": _FLAG,
+        "server_tool": _TEXT,
+        "printed": _TEXT,  # null where it equals `output`
+        "is_error": _FLAG,
+        "structured": _TEXT,
+        "content": _TEXT,
+    }
+)
+
+_GRADE = pa.struct(
+    {
+        "number": _COUNT,
+        "check": _TEXT,
+        "passed": _FLAG,
+        "failure": _TEXT,
+        "reason": _TEXT,
+        "judge": _TEXT,
+        "expected_tool": _TEXT,
+        "called_tool": _TEXT,
+        "wrong_arguments": _TEXTS,
     }
 )
 
@@ -80,6 +99,15 @@ ATTEMPTS = pa.schema(
         "finished_at": _TIME,
         "steps": pa.list_(_STEP),
         "transcript": _TEXT,
+        "failure": _TEXT,
+        "first_input_tokens": _COUNT,
+        "grader": _TEXT,
+        "judge": _TEXT,
+        "judge_cost_usd": _REAL,
+        "grades": pa.list_(_GRADE),
+        "reply": _TEXT,
+        "kept_files": pa.list_(pa.struct({"name": _TEXT, "data": pa.binary()})),
+        "not_kept": _TEXT,  # what a later grading would lack
     }
 )
 
@@ -118,11 +146,12 @@ RUNS = pa.schema(
         "repeats": _COUNT,
         "replaces": _TEXTS,
         **_PROVENANCE,
+        "spec": _TEXT,
     }
 )
 
 DEFINITIONS = pa.schema({"study": _TEXT, "kind": _TEXT, "name": _TEXT, "parts": _TEXT})
 
-SENT = pa.schema({"study": _TEXT, "variant": _TEXT, "model": _TEXT, "client": _TEXT, "sent": _TEXT})
+SENT = pa.schema({"study": _TEXT, "variant": _TEXT, "model": _TEXT, "client": _TEXT, "sent": _TEXT, "driver": _TEXT})
 
 TABLES = {"attempts": ATTEMPTS, "variants": VARIANTS, "runs": RUNS, "definitions": DEFINITIONS, "sent": SENT}

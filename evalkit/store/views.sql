@@ -15,10 +15,10 @@ CREATE OR REPLACE TEMP VIEW _latest AS
 SELECT * EXCLUDE (_file, _row) FROM _attempts ANTI JOIN _outranked USING (_file, _row);
 
 CREATE OR REPLACE TEMP VIEW attempts AS
-SELECT * EXCLUDE (_file, _row, steps, transcript)
+SELECT * EXCLUDE (_file, _row, steps, transcript, grades, reply, kept_files)
 FROM _attempts ANTI JOIN (FROM _outranked WHERE is_copy) USING (_file, _row);
 
-CREATE OR REPLACE TEMP VIEW trials AS SELECT * EXCLUDE (steps, transcript) FROM _latest;
+CREATE OR REPLACE TEMP VIEW trials AS SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files) FROM _latest;
 
 CREATE OR REPLACE TEMP VIEW calls AS
 SELECT * EXCLUDE (call), call.*

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalkit.errors import EvalkitError
+from evalkit.store.folders import FORMAT_FILE, check_format, study_folder
 from evalkit.store.integrity import seal
-from evalkit.store.layout import FORMAT_FILE, check_format, study_folder
 from evalkit.store.schema import FORMAT_VERSION, TABLES
 
 Row = Mapping[str, Any]

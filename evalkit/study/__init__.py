@@ -1,1 +1,1 @@
-"""From settings to stored trials: plan, check, run, resume."""
+"""From a spec to stored trials: plan, check, run, resume. Start at `study.py`."""

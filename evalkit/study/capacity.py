@@ -1,16 +1,19 @@
 """How many trials this host can run at once, and whether it has room for one more just now."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 import anyio
 import psutil
 
-from evalkit.study.plan import Plan
+from evalkit.drivers.base import Driver
+from evalkit.study.spec import StudySpec
 
 _TRIAL_BYTES = 400_000_000  # a worker with pandas and DuckDB loaded, and room for its data
 _GLANCE_SECONDS = 0.02
+_USUAL_REQUESTS = 32
 
 
 def usable_cores() -> int:
@@ -18,13 +21,29 @@ def usable_cores() -> int:
     return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
 
 
-def default_concurrency(plan: Plan) -> int:
-    """A script keeps a core busy. A hosted model's trial mostly waits; a local model needs the cores itself."""
-    cores = usable_cores()
-    memory = min(psutil.virtual_memory().available, int(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20 or 2**63)
-    models = [arm.settings.model if arm.model else None for arm in plan.arms]
-    wanted = min(8 * cores, 32) if all(model and not model.is_local for model in models) else cores
-    return max(1, min(wanted, memory // _TRIAL_BYTES))
+def usable_memory() -> int:
+    """In bytes: what is free, or less where Slurm has granted less."""
+    cpus = int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or 1)
+    granted = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * cpus
+    free: int = psutil.virtual_memory().available
+    return min(free, granted * 2**20) if granted else free
+
+
+def request_limit(spec: StudySpec, drivers: Collection[Driver]) -> int | None:
+    """The most model requests that a run may have under way, over all its jobs. None when it sends none."""
+    if not any(driver.spends for driver in drivers):
+        return spec.requests_at_once
+    return spec.requests_at_once or max(_USUAL_REQUESTS, spec.concurrency or 0)
+
+
+def trials_at_once(spec: StudySpec, drivers: Collection[Driver], jobs: int) -> int:
+    """In one of so many jobs. A trial has one request under way at most, so the jobs share the limit on requests."""
+    # A script keeps a core busy. A hosted model's trial mostly waits; a local model needs the cores itself.
+    wanted = usable_cores() * (8 if all(driver.is_remote for driver in drivers) else 1)
+    count = spec.concurrency or min(wanted, usable_memory() // _TRIAL_BYTES)
+    if limit := request_limit(spec, drivers):
+        count = min(count, limit // jobs)
+    return max(1, count)
 
 
 async def wait_for_room(running: int) -> None:

@@ -7,6 +7,7 @@ readers then count the first to finish.
 import os
 import socket
 import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +22,8 @@ _STALE_SECONDS = 45
 class Claims:
     def __init__(self, study_folder: Path) -> None:
         self._folder = study_folder / "running"
-        self._owner = f"{socket.gethostname()} {os.getpid()}"
+        self.holder = uuid.uuid4().hex[:12]  # a process id alone can recur, as it does in containers
+        self._owner = f"{self.holder}@{socket.gethostname()} {os.getpid()}"
         self._held: set[str] = set()
         self._watched: dict[str, tuple[float, float]] = {}  # claim → its last heartbeat, and when we first saw that
 
@@ -48,9 +50,14 @@ class Claims:
             with suppress(OSError):
                 os.utime(self._folder / trial_id, follow_symlinks=False)
 
-    def live(self) -> int:
-        """Trials under way in all runs and jobs."""
-        return sum(path.name in self._held or self._is_live(path) for path in self._folder.iterdir())
+    def live(self) -> list[str]:
+        """The holder of each trial that is under way, in all runs and jobs."""
+        holders = []
+        for path in self._folder.iterdir():
+            with suppress(OSError):  # released meanwhile
+                if path.name in self._held or self._is_live(path):
+                    holders.append(str(path.readlink()).partition("@")[0])
+        return holders
 
     def _is_live(self, path: Path) -> bool:
         try:
@@ -58,7 +65,7 @@ class Claims:
             heartbeat = path.lstat().st_mtime
         except OSError:
             return False
-        if host == socket.gethostname() and not _is_running(int(pid)):
+        if host.rpartition("@")[2] == socket.gethostname() and not _is_running(int(pid)):
             return False
         # Silence is timed on this host's clock, since another's may differ. An hour's age is beyond any such skew.
         if self._watched.get(path.name, (None, 0))[0] != heartbeat:

@@ -1,99 +1,58 @@
-"""What a command that names an existing study takes over from that study's earlier runs."""
+"""What a run takes over from its study's earlier runs."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
-from evalkit.config.arguments import key_of
-from evalkit.config.model import ClientSettings
-from evalkit.config.settings import StudySettings
-from evalkit.config.sweep import Sweep
-from evalkit.paths import user_path
-from evalkit.variants.mappings import leaves
-from evalkit.variants.presentation import compact
-
-Run = Mapping[str, Any]
-
-# These say how to go on with a study, not what it is.
-_OPERATIONAL = ("study", "results", "concurrency", "jobs", "budget_usd", "seed", "baseline", "hydra")
+from evalkit.errors import EvalkitError
+from evalkit.json_data import Json
+from evalkit.study.earlier import EarlierRun
+from evalkit.study.spec import OPERATIONAL, StudySpec
 
 
-def inherited_arguments(sweep: Sweep, arguments: Sequence[str]) -> list[list[str]]:
-    """The settings to put before `arguments`, for each of the runs that the command stands for.
+def is_same_request(one: StudySpec, other: StudySpec) -> bool:
+    ignored = {*OPERATIONAL, "repeats", "command", "folder"}
+    return one.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
 
-    `study=NAME` alone goes on with the last run, and any earlier one that has work left. A new variant gets the study's
-    tasks and client, to pair on.
+
+def paired_with(spec: StudySpec, source: EarlierRun, last: EarlierRun) -> tuple[StudySpec, Json]:
+    """The spec with the source's tasks, repeats, limits and client where it gives none; and what it took.
+
+    So a new variant pairs with the old ones. The budget is the study's, so it comes from the last run.
     """
-    study, root = sweep.study.study, user_path(sweep.study.results)
-    if not study or not (root / "studies").is_dir():
-        return [[]]
-    from evalkit.store.layout import check_format
-    from evalkit.store.ledger import read_table
+    keys = {"repeats", "limits"}
+    if not spec.tasks and not spec.replay.model_fields_set:
+        keys |= {"tasks", "select", "data"}
+    earlier = source.settings_seen_from(spec.folder)
+    taken = earlier.model_dump(include=keys - spec.model_fields_set, exclude_defaults=True)
+    if last.settings.budget_usd and "budget_usd" not in spec.model_fields_set:
+        taken["budget_usd"] = last.settings.budget_usd
+    paired = spec.replace(**taken)
 
-    check_format(root)
-    if not (runs := read_table(root, study, "runs")):
-        return [[]]
-    typed = {key_of(argument) for argument in arguments}
-    # The budget is the study's, whether an argument or an experiment gave it.
-    budget = json.loads(runs[-1]["config"])["budget_usd"]
-    taken = [f"budget_usd={budget}"] if budget and not sweep.study.budget_usd and "budget_usd" not in typed else []
-    if defining := _defining(arguments):
-        # A command that is given again pairs as it did the first time.
-        source = next((run for run in reversed(runs) if _defining(run["arguments"]) == defining), runs[-1])
-        return [_for_pairing(sweep, source, typed) + taken]
-
-    settled = {*typed, "results", "budget_usd"}
-    replaced = ("hydra.launcher.",) if "hydra/launcher" in typed else ()
-
-    def kept(run: Run, *, operational: bool) -> Iterable[str]:
-        for argument in run["arguments"]:
-            key = key_of(argument)
-            if _is_operational(key) == operational and key not in settled and not key.startswith(replaced):
-                yield argument
-
-    resumed = _with_work_left(root, study, runs, sweep.study.repeats)
-    return [[*kept(run, operational=False), *kept(runs[-1], operational=True), *taken] for run in resumed]
+    client = source.client_seen_from(spec.folder)
+    is_open = all(arm.driver_takes("client", spec.folder) and "client" not in arm.model_fields_set for arm in spec.arms)
+    if is_open and (chosen := client.model_dump(exclude_defaults=True)):
+        paired = paired.replace(arms=[arm.model_copy(update={"client": client}) for arm in spec.arms])
+        taken["client"] = chosen
+    return paired, taken
 
 
-def only_resumes(arguments: Sequence[str]) -> bool:
-    return not _defining(arguments)
+def refuse_other_changes(changes: Json) -> None:
+    for key in changes.keys() - {*OPERATIONAL, "repeats", "command"}:
+        raise EvalkitError(f"A resume cannot change {key}. Add a spec to the study instead.")
 
 
-def _defining(arguments: Sequence[str]) -> set[str]:
-    return {argument for argument in arguments if not _is_operational(key := key_of(argument)) and key != "repeats"}
-
-
-def _is_operational(key: str) -> bool:
-    return key.replace("/", ".").partition(".")[0] in _OPERATIONAL
-
-
-def _with_work_left(root: Path, study: str, runs: Sequence[Run], repeats: int | None) -> list[Run]:
-    """The last run, after those earlier ones that planned a trial still to do which no later one did."""
+def with_work_left(runs: Sequence[EarlierRun], repeats: int | None) -> list[EarlierRun]:
+    """The last run, after those earlier ones that planned an unfinished trial which no later one planned too."""
     from evalkit.store.results import load
 
-    left = load(root, study).rows(f"""
+    left = load(runs[-1].root, runs[-1].row["study"]).rows(f"""
         SELECT {{'variant': variant, 'driver': driver, 'model': model, 'client': client}} AS arm, task, repeat
         FROM (FROM unfinished UNION ALL BY NAME SELECT *, repeats AS repeat FROM planned WHERE repeats < {repeats or 0})
     """)
-    chosen: list[Run] = []
+    chosen: list[EarlierRun] = []
     for run in reversed(runs):
-        arms, tasks, most = run["arms"], set(run["tasks"]), repeats or run["repeats"]
+        arms, tasks, most = run.row["arms"], set(run.row["tasks"]), repeats or run.row["repeats"]
         others = [row for row in left if not (row["arm"] in arms and row["task"] in tasks and row["repeat"] < most)]
         if not chosen or len(others) < len(left):
             chosen.insert(0, run)
         left = others
     return chosen
-
-
-def _for_pairing(sweep: Sweep, run: Run, typed: set[str]) -> list[str]:
-    settings, stored = sweep.study, json.loads(run["config"])
-    keys = {"repeats", "limits"}
-    keys |= set() if settings.tasks or settings.replay.model_fields_set else {"tasks", "select", "data"}
-    earlier = StudySettings.model_validate({key: stored[key] for key in keys})
-    wanted, given = (each.model_dump(include=keys, exclude_defaults=True) for each in (earlier, settings))
-    if all(job.settings.driver == "model" and job.settings.client == ClientSettings() for job in sweep.jobs):
-        wanted["client"] = ClientSettings.model_validate(stored["client"]).model_dump(exclude_defaults=True)
-    own = {*given, *(key.partition(".")[0] for key in typed)}
-    taken = leaves({key: value for key, value in wanted.items() if key not in own})
-    return [f"{key}={value if isinstance(value, str) else compact(value)}" for key, value in taken.items()]

@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from evalkit.blame import Event, blame
 from evalkit.calls import Call, Outcome
-from evalkit.drivers.base import Stop, Usage
-from evalkit.servers.console.behaviour import console_behaviour
+from evalkit.drivers.base import Usage
+from evalkit.json_data import to_json
+from evalkit.redaction import redacted
 from evalkit.study.plan import Plan
-from evalkit.study.records import now
+from evalkit.study.provenance import now
 from evalkit.study.trial import Attempt
-from evalkit.variants.presentation import compact
 
 _PASSED = {"passed": True, "failed": False, "limit": False}
 
 
 def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
     slot, trial = attempt.slot, attempt.trial
-    variant, result = slot.arm.subject.variant, attempt.result or Stop("error", "interrupted")
+    variant, result = slot.arm.subject.variant, attempt.result or blame(Event.INTERRUPTION, "interrupted")
     calls, usage = (trial.session.calls, trial.usage) if trial else ([], Usage())
     counted = usage.input_tokens is not None and usage.output_tokens is not None
     row = {
@@ -35,12 +36,13 @@ def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
         "repeat": slot.repeat,
         "status": result.status,
         "passed": _PASSED.get(result.status),
-        "reason": result.reason,
-        "answer": attempt.answer,
+        "failure": result.failure,
+        "reason": redacted(result.reason),
+        **(redacted(attempt.graded.columns()) if attempt.graded else {}),
         "seconds": attempt.seconds,
         "waited_seconds": trial.clock.waited if trial else None,
         **_behaviour(calls),
-        **(console_behaviour(calls) if variant.console else {}),
+        **slot.arm.subject.server.behaviour(calls),
         **asdict(usage),
         "total_tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0) if counted else None,
         "look": plan.look,
@@ -50,8 +52,8 @@ def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
         "host": socket.gethostname(),
         "started_at": attempt.started_at,
         "finished_at": now(),
-        "steps": [_step(step, call) for step, call in enumerate(calls, 1)],
-        "transcript": compact(trial.transcript) if trial and trial.transcript else None,
+        "steps": [redacted(_step(step, call)) for step, call in enumerate(calls, 1)],
+        "transcript": to_json(redacted(trial.transcript)) if trial and trial.transcript else None,
     }
     return {column: _storable(value) for column, value in row.items()}
 
@@ -77,7 +79,7 @@ def _step(step: int, call: Call) -> dict[str, Any]:
     return {
         "step": step,
         "tool": call.tool,
-        "arguments": compact(call.arguments),  # malformed ones become a JSON string
+        "arguments": to_json(redacted(call.arguments)),  # malformed ones become a JSON string
         "output": call.output,
         "images": [asdict(image) for image in call.images],
         "outcome": call.outcome.value,

@@ -10,20 +10,18 @@ from pathlib import Path
 import anyio
 
 from evalkit.errors import EvalkitError, first_cause, suggest
+from evalkit.limits import Limits
 from evalkit.servers.base import ServerFault
-from evalkit.servers.console.parameters import LANGUAGES, TOOL
-from evalkit.servers.console.probe import probe
-from evalkit.servers.console.server import ConsoleServer
 from evalkit.servers.session import open_session
 from evalkit.servers.workspace import new_workspace
-from evalkit.study.plan import Plan, Subject
-from evalkit.variants.presentation import compact
+from evalkit.study.arms import Subject
+from evalkit.study.plan import Plan
 from evalkit.variants.schemas import parameters
 
 
-async def observe(subjects: Sequence[Subject]) -> None:
+async def observe(subjects: Sequence[Subject], limits: Limits) -> None:
     """Fill in each subject's presentation. This takes a handshake, and runs no cell."""
-    await _together(partial(_observe, subject) for subject in subjects)
+    await _together(partial(_observe, subject, limits) for subject in subjects)
 
 
 def refuse_foreign_recordings(plan: Plan) -> None:
@@ -44,8 +42,8 @@ def refuse_unknown_calls(plan: Plan) -> None:
         for tool in subject.advertised.tools:
             names = known.setdefault(tool["name"], set())
             names |= {path for path, _ in parameters(tool["inputSchema"], tool["inputSchema"])}
-        if subject.variant.console:  # it does not advertise what it hides
-            known[TOOL] |= {*LANGUAGES, *subject.variant.hidden}
+        for name, unlisted in subject.server.unadvertised_parameters().items():
+            known[name] |= unlisted
     for task in plan.tasks:
         for pattern in (pattern for check in task.checks for pattern in check.called + check.not_called):
             if pattern.outcome and pattern.outcome.rejected:
@@ -62,32 +60,23 @@ def refuse_unknown_calls(plan: Plan) -> None:
 
 async def prove_isolation(plan: Plan) -> None:
     # Variants that differ in `tool` alone run under the same rules.
-    distinct = {
-        compact([subject.variant.server_name, subject.variant.languages]): subject
-        for subject in plan.subjects
-        if isinstance(subject.server, ConsoleServer)
-    }
+    distinct = {(subject.variant.server_name, *subject.variant.languages): subject.server for subject in plan.subjects}
     answers = [path.resolve() for path in plan.tasks[0].private_paths() if path.is_file()][:1]
     with ExitStack() as stack:
-        if distinct and os.access(plan.root, os.W_OK):
+        if os.access(plan.root, os.W_OK):
             planted = stack.enter_context(tempfile.NamedTemporaryFile(dir=plan.root, prefix=".planted-"))
             answers.append(Path(planted.name))
-        await _together(partial(_probe, subject, answers) for subject in distinct.values())
+        await _together(partial(server.prove_isolation, plan.spec.limits, answers) for server in distinct.values())
 
 
-async def _observe(subject: Subject) -> None:
+async def _observe(subject: Subject, limits: Limits) -> None:
     try:
         with new_workspace() as workspace:
-            async with open_session(subject.server, subject.variant, workspace, subject.settings.limits) as session:
+            async with open_session(subject.server, subject.variant, workspace, limits) as session:
                 subject.advertised, subject.presentation = session.overlay.advertised, session.presentation
                 subject.version = session.version
     except ServerFault as fault:
         raise EvalkitError(f"Variant {subject.label}: the server does not start. {fault}") from fault
-
-
-async def _probe(subject: Subject, answers: list[Path]) -> None:
-    assert isinstance(subject.server, ConsoleServer)
-    await probe(subject.server, subject.variant, subject.settings.limits, answers)
 
 
 async def _together(checks: Iterable[Callable[[], Awaitable[None]]]) -> None:

@@ -1,32 +1,35 @@
 """Fitting a run into its study: one label never stands for two variants, and unlike trials are never mixed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError, suggest
-from evalkit.store.ledger import Ledger, read_table
+from evalkit.json_data import to_json
+from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
-from evalkit.study.plan import Arm, Plan
-from evalkit.study.records import Definition, definitions, now, provenance, variant_row
-from evalkit.variants.presentation import compact
+from evalkit.study.arms import Arm
+from evalkit.study.definitions import Definition, definitions
+from evalkit.study.plan import Plan
+from evalkit.study.provenance import now, provenance, variant_row
 
-Sent = dict[tuple[str, str, str], str]  # (variant, model, client) → JSON
+Sent = dict[Arm, str]  # what the model gets of the presentation, as JSON
 
 
 class Registration:
     """Making one only reads the store. It settles the plan's labels and look, or refuses the plan."""
 
-    def __init__(self, plan: Plan, *, same_look: bool = False) -> None:
+    def __init__(self, plan: Plan, drivers: Mapping[Arm, Driver], *, same_look: bool = False) -> None:
         self.plan = plan
         self._writer = StudyWriter(plan.root, plan.study)
-        self._runs = read_table(plan.root, plan.study, "runs")
-        self._variants = {row["variant"]: row for row in read_table(plan.root, plan.study, "variants")}
+        self._runs = stored_rows(plan.root, plan.study, "runs")
+        self._variants = {row["variant"]: row for row in stored_rows(plan.root, plan.study, "variants")}
         self.resumes = bool(self._runs)
         stored = self._stored_definitions()
         self._settle_labels(stored)
-        self._definitions = dict(definitions(plan))
+        self._definitions = dict(definitions(plan, drivers))
         self._refuse_changes(stored)
         known = dict(stored)
         self._new = {key: parts for key, parts in self._definitions.items() if key not in known}
@@ -40,43 +43,44 @@ class Registration:
         self.extends = self._extends()
         plan.look = max((run["look"] for run in self._runs), default=0) + (self.extends and not same_look)
 
-    def write(self, arguments: Sequence[str], sent: Sent) -> None:
+    def write(self, sent: Sent) -> None:
         plan, writer = self.plan, self._writer
         self._write_definitions()
         for subject in plan.subjects:
-            holder = writer.add_once("variants", subject.label, variant_row(subject))
+            holder = writer.add_once("variants", subject.label, variant_row(plan, subject))
             if holder["fingerprint"] != subject.variant.fingerprint:
                 raise EvalkitError(f"Another run has just taken the label {subject.label}. Run this command again.")
-        for (variant, model, client), text in sent.items():
-            key = compact([variant, model, client])
-            row = {"variant": variant, "model": model, "client": client, "sent": text}
-            if writer.add_once("sent", key, row)["sent"] != text:
-                raise self._refusal([f"what model {model} is sent under variant {variant} and client {client}"])
-            if model in self._files_of_new_models:
-                self._files_of_new_models[model].append(writer.keyed_path("sent", key))
+        for arm, text in sent.items():
+            # Store format 1 knew one driver with a model, and left it out of the key.
+            key = to_json([arm.subject.label, arm.model, arm.client, *([] if arm.driver == "model" else [arm.driver])])
+            if writer.add_once("sent", key, {**arm.key, "sent": text})["sent"] != text:
+                raise self._refusal([f"what variant {arm.subject.label} sends under {arm.driven_by}"])
+            if arm.model in self._files_of_new_models:
+                self._files_of_new_models[arm.model].append(writer.keyed_path("sent", key))
         self._run = {
             "run_id": plan.run_id,
             "look": plan.look,
             "started_at": now(),
-            "arguments": list(arguments),
-            "question": plan.settings.question,
+            "arguments": plan.spec.command,
+            "spec": plan.spec.to_json(),
+            "question": plan.spec.question,
             "baseline": self.baseline,
             "arms": [arm.key for arm in plan.arms],
             "tasks": [task.id for task in plan.tasks],
             "repeats": plan.repeats,
             "replaces": self.replaces,
-            **provenance(plan.arms[0].settings),
+            **provenance(plan, plan.arms[0].spec),
         }
         self._run_file = writer.add("runs", [self._run])
 
-    def withdraw_unused_models(self, ledger: Ledger) -> None:
+    def withdraw_unused_models(self, progress: StoredProgress) -> None:
         """After a stop for a wrong model name or setting, so that the mended command can take the model's place."""
-        ledger.refresh()
+        progress.refresh()
         tried = (
-            slot for slot in self.plan.slots() if slot.trial_id in ledger.finished or slot.trial_id in ledger.errors
+            slot for slot in self.plan.slots() if slot.trial_id in progress.finished or slot.trial_id in progress.errors
         )
         unused = set(self._files_of_new_models) - {slot.arm.model for slot in tried}
-        if unused and read_table(self.plan.root, self.plan.study, "runs")[-1]["run_id"] == self.plan.run_id:
+        if unused and stored_rows(self.plan.root, self.plan.study, "runs")[-1]["run_id"] == self.plan.run_id:
             arms = [arm.key for arm in self.plan.arms if arm.model not in unused]
             self._writer.add("runs", [{**self._run, "arms": arms}])
             self._run_file.unlink()
@@ -99,7 +103,7 @@ class Registration:
             raise
 
     def _stored_definitions(self) -> list[Definition]:
-        rows = read_table(self.plan.root, self.plan.study, "definitions")
+        rows = stored_rows(self.plan.root, self.plan.study, "definitions")
         return [((row["kind"], row["name"]), json.loads(row["parts"])) for row in rows]
 
     def _settle_labels(self, stored: list[Definition]) -> None:
@@ -115,6 +119,8 @@ class Registration:
         for arm in self.plan.arms:
             same = (name for (kind, name), parts in stored if kind == "model" and parts == arm.model_parts)
             arm.model = next(same, arm.model)
+            same = (name for (kind, name), parts in stored if kind == "driver" and _is_same_driver(arm, name, parts))
+            arm.driver = next(same, arm.driver)
 
     def _refuse_changes(self, stored: list[Definition]) -> None:
         changes = [
@@ -140,7 +146,7 @@ class Registration:
         )
 
     def _choose_baseline(self) -> str:
-        if (wanted := self.plan.settings.baseline) is not None:
+        if (wanted := self.plan.spec.baseline) is not None:
             if wanted not in self.labels:
                 raise EvalkitError(f"baseline: no variant is labelled {wanted!r}. {suggest(wanted, self.labels)}")
             return wanted
@@ -162,6 +168,15 @@ class Registration:
             if not {task for run in runs for task in run["tasks"]} >= {task.id for task in self.plan.tasks}:
                 return True
         return False
+
+
+def _is_same_driver(arm: Arm, label: str, parts: dict[str, str]) -> bool:
+    """In another sweep, other options may have been part of its label."""
+    return (
+        label.partition(" ")[0] == arm.spec.driver.name
+        and bool(arm.driver_parts)
+        and arm.driver_parts.items() <= parts.items()
+    )
 
 
 def _change(part: str, before: str | None, after: str | None) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain, suggest
-from evalkit.paths import search_folders, user_path
+from evalkit.paths import project_path, search_folders
 from evalkit.strict import Strict
 from evalkit.tasks.fields import Texts
 from evalkit.tasks.inputs import visible_files
@@ -25,11 +25,13 @@ class Include(Strict):
     include: Texts = Field(description="Paths relative to this file.")
 
 
-def load_tasks(sources: list[str], selection: Selection | None = None, data: Path | None = None) -> list[Task]:
+def load_tasks(
+    sources: list[str], selection: Selection | None = None, data: Path | None = None, project: Path = Path()
+) -> list[Task]:
     """Each source is a suite's name, a file or a folder. `data` is where a table mapping finds its table."""
-    loader = _Loader(data and user_path(data).absolute())
+    loader = _Loader(data and project_path(data, project).absolute())
     try:
-        tasks = [task for source in sources for task in loader.load(_locate(source))]
+        tasks = [task for source in sources for task in loader.load(locate(source, project))]
     except OSError as error:
         raise EvalkitError(f"{error.filename}: cannot be read ({error.strerror}).") from None
     if not tasks:
@@ -41,10 +43,10 @@ def load_tasks(sources: list[str], selection: Selection | None = None, data: Pat
     return (selection or Selection()).apply(tasks)
 
 
-def suites() -> dict[str, Path]:
+def suites(project: Path = Path()) -> dict[str, Path]:
     """The suites that can be named: the user's own, then the shipped ones."""
     found: dict[str, Path] = {}
-    for folder in search_folders("experiments/suites"):
+    for folder in search_folders("experiments/suites", project):
         for path in sorted(folder.iterdir()):
             if path.is_dir() and _yaml_files(path):
                 found.setdefault(path.name, path)
@@ -53,9 +55,10 @@ def suites() -> dict[str, Path]:
     return found
 
 
-def _locate(source: str) -> Path:
-    path = user_path(source)
-    named = {} if "/" in source else suites()
+def locate(source: str, project: Path) -> Path:
+    """The file or folder that a value of `tasks` stands for."""
+    path = project_path(source, project)
+    named = {} if "/" in source else suites(project)
     if source in named:
         if path.is_dir() and _yaml_files(path) and not path.samefile(named[source]):
             mend = f"Write tasks=./{source} for the folder, or tasks={named[source]} for the suite"
@@ -63,7 +66,9 @@ def _locate(source: str) -> Path:
         return named[source]
     if not source or not path.exists():
         nearby = [str(other) for other in path.parent.iterdir()] if path.suffix and path.parent.is_dir() else []
-        raise EvalkitError(f"tasks={source}: no such suite, file or folder. {suggest(source, nearby or suites())}")
+        raise EvalkitError(
+            f"tasks={source}: no such suite, file or folder. {suggest(source, nearby or suites(project))}"
+        )
     return path
 
 

@@ -7,14 +7,14 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain
+from evalkit.json_data import digest
 from evalkit.strict import Strict
 from evalkit.tasks.checks.check import Check
-from evalkit.tasks.checks.evidence import Evidence, Verdict, all_of
+from evalkit.tasks.checks.evidence import Evidence, Grade, all_of
 from evalkit.tasks.checks.function import Function
 from evalkit.tasks.fields import Filled, Texts, listed
 from evalkit.tasks.inputs import Input, find_inputs
 from evalkit.tasks.steps import Script, Step
-from evalkit.variants.mappings import digest
 
 
 def _one_line(name: str) -> str:
@@ -44,6 +44,10 @@ class WrittenTask(Strict, title="Task"):
     tags: Texts = Field([])
     cluster: Name | None = Field(None, description="Tasks that share data or a template are not independent.")
     check: Annotated[list[Check], BeforeValidator(_checks, json_schema_input_type=Check | list[Check])]
+    system: Filled | None = Field(None, description="The task's own system prompt.")
+    followups: Texts = Field([], description="Further user messages, each sent after a reply.")
+    setup: Texts = Field([], description="Shell commands, run in the workspace before the server starts.")
+    teardown: Texts = Field([], description="Shell commands, run in the workspace after the check.")
     scripts: list[Script] = Field([], description="Alternatives, best first. A model never sees them.")
 
 
@@ -57,6 +61,11 @@ class Task:
     checks: list[Check] = field(default_factory=list)
     functions: dict[str, Function] = field(default_factory=dict)
     inputs: list[Input] = field(default_factory=list)
+    system: str | None = None
+    followups: list[str] = field(default_factory=list)
+    setup: list[str] = field(default_factory=list)
+    teardown: list[str] = field(default_factory=list)
+    ends_at_first_call: bool = False  # which is then not executed
     origin: str = ""  # where it is written, for messages
     sources: tuple[Path, ...] = ()  # the files and folders it was loaded from
 
@@ -88,6 +97,10 @@ class Task:
             checks=written.check,
             functions=functions,
             inputs=inputs,
+            system=written.system,
+            followups=written.followups,
+            setup=written.setup,
+            teardown=written.teardown,
             origin=origin,
             sources=sources,
         )
@@ -96,8 +109,8 @@ class Task:
         for file in self.inputs:
             file.copy_into(workspace)
 
-    def judge(self, evidence: Evidence) -> Verdict:
-        return all_of(verdict for check in self.checks for verdict in check.judge(evidence, self.functions))
+    def judge(self, evidence: Evidence) -> Grade:
+        return all_of(grade for check in self.checks for grade in check.judge(evidence, self.functions))
 
     def parts(self) -> dict[str, str]:
         """What identifies the task, by part, wherever its files are kept."""
@@ -109,6 +122,11 @@ class Task:
             "check": digest([checks, functions]),
             "scripts": digest(scripts),
             "cluster": self.cluster or "",
+            **{
+                key: digest(value)
+                for key in ("system", "followups", "setup", "teardown")
+                if (value := getattr(self, key))
+            },
             **{f"file {file.name}": file.digest for file in self.inputs},
         }
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Protocol
 
-from evalkit.servers.console.parameters import LANGUAGES
 from evalkit.variants.mentions import mentions
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
+from evalkit.variants.settings import LANGUAGES
 from evalkit.variants.variant import Variant
 
 # From Console's documentation of clients (October 2026).
@@ -37,7 +37,7 @@ def _findings(observed: Observed) -> Iterator[str]:
     hidden = [
         path.partition(".")[2] if path.partition(".")[0] in variant.overrides else path for path in variant.hidden
     ]
-    absent = [name for name in LANGUAGES if variant.console and (name not in variant.languages or name in hidden)]
+    absent = [name for name in LANGUAGES if variant.config and (name not in variant.languages or name in hidden)]
 
     texts = {"the instructions": presentation.instructions or ""}
     for tool in presentation.tools:

@@ -3,9 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
-from evalkit.servers.console.parameters import DEFAULT_LANGUAGES
-from evalkit.variants.mappings import digest
-from evalkit.variants.presentation import Json, compact
+from evalkit.json_data import Json, digest, to_json
+from evalkit.variants.settings import DEFAULT_LANGUAGES
 from evalkit.variants.texts import GENERATED
 
 Axes = dict[str, str]  # setting → level
@@ -47,7 +46,7 @@ def server_name(axes: Axes, sweep: Sequence[Axes]) -> str:
 def level(value: object) -> str:
     if isinstance(value, list):
         return "+".join(map(str, value)) or "none"
-    return value if isinstance(value, str) and value else compact(value)
+    return value if isinstance(value, str) and value else to_json(value)
 
 
 def _shortened(parts: list[str]) -> list[str]:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from evalkit.config.servers import ParameterOverride, ToolOverride
 from evalkit.errors import EvalkitError, suggest
-from evalkit.variants.presentation import Json, Presentation, compact
+from evalkit.json_data import Json, to_json
+from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import branches, schema_problem, target
+from evalkit.variants.settings import ParameterOverride, ToolOverride
 
 if TYPE_CHECKING:
     from evalkit.variants.variant import Variant
@@ -23,7 +24,7 @@ class Overlay:
         for name in variant.overrides:
             if name not in names:
                 raise EvalkitError(f"overrides.{name}: the server has no such tool. {suggest(name, names)}")
-        defaults = variant.server.defaults.model_dump(exclude_none=True)
+        defaults = variant.defaults.model_dump(exclude_none=True)
         self.overrides = {name: variant.overrides.get(name, ToolOverride()) for name in names}
         for name, override in self.overrides.items():
             inherited = {key: value for key, value in defaults.items() if getattr(override, key) is None}
@@ -169,8 +170,8 @@ def _drop_orphans(schema: Json, original: Json) -> None:
 
 def _reachable(schema: Json, section: str) -> set[str]:
     definitions, found = schema.get(section, {}), set[str]()
-    text = compact({key: value for key, value in schema.items() if key != section})
+    text = to_json({key: value for key, value in schema.items() if key != section})
     while new := {name for name in definitions if any(f'"#/{section}/{name}{end}' in text for end in '"/')} - found:
         found |= new
-        text = compact([definitions[name] for name in new])
+        text = to_json([definitions[name] for name in new])
     return found

@@ -2,13 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
-Json = dict[str, Any]
+from evalkit.json_data import Json, to_json
 
-
-def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+BYTES_PER_TOKEN = 4  # for estimates; a rule of thumb for English prose and JSON
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,7 @@ class Presentation:
         return cls(**json.loads(text))
 
     def to_json(self) -> str:
-        return compact({"instructions": self.instructions, "tools": self.tools})
+        return to_json({"instructions": self.instructions, "tools": self.tools})
 
     def tool(self, name: str) -> Json | None:
         return next((tool for tool in self.tools if tool["name"] == name), None)
@@ -32,6 +30,6 @@ class Presentation:
             "presentation": self.to_json(),
             "instructions": self.instructions or "",
             "description": "".join(tool.get("description") or "" for tool in self.tools),
-            "parameters": "".join(compact(tool["inputSchema"]) for tool in self.tools),
+            "parameters": "".join(to_json(tool["inputSchema"]) for tool in self.tools),
         }
         return {f"{part}_bytes": len(text.encode()) for part, text in parts.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalkit.variants.presentation import Json
+from evalkit.json_data import Json
 
 
 def branches(schema: Json) -> list[Any]:

@@ -6,49 +6,52 @@ from typing import Any
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.files import read_text
-from evalkit.paths import search_folders, user_path
+from evalkit.paths import project_path, search_folders
 
 GENERATED = "generated"
 _SUFFIXES = (".md", ".txt")
 
 
-def load_text(key: str, reference: str) -> str:
+def load_text(key: str, reference: str, project: Path) -> str:
     """`key` is the setting that asks for it, such as `instructions` or `tool.parameters.sql.description`."""
-    named = _named_texts(key)
+    named = _named_texts(key, project)
     if paths := named.get(reference):
         if paths[1:]:
             raise EvalkitError(f"{key}: {reference!r} is both {paths[0]} and {paths[1]}. Rename one.")
         return read_text(paths[0])
-    path = user_path(reference)
+    path = project_path(reference, project)
     if not path.is_file():
         mend = suggest(reference, [GENERATED, *named])
         raise EvalkitError(f"{key}: {reference!r} is neither a file nor the name of a text. {mend}")
     return read_text(path)
 
 
-def _named_texts(key: str) -> dict[str, list[Path]]:
+def _named_texts(key: str, project: Path) -> dict[str, list[Path]]:
     """Each name's files, in the first folder that has any. An editor's backup is not among them."""
     kind = "instructions" if key.endswith("instructions") else "description"
     named: dict[str, list[Path]] = {}
-    for folder in (each for root in search_folders("experiments/texts") for each in (root / kind, root)):
+    for folder in (each for root in search_folders("experiments/texts", project) for each in (root / kind, root)):
         paths = sorted(path for path in folder.glob("*") if path.suffix.lower() in _SUFFIXES)
         named = {path.stem: [other for other in paths if other.stem == path.stem] for path in paths} | named
     return named
 
 
-def with_files_read(key: str, value: Any) -> Any:
+def with_files_read(key: str, value: Any, project: Path) -> Any:
     """`value` with each text that is written `{file: PATH}` replaced by the file's content."""
     is_text = key.endswith((".description", ".instructions"))
-    if is_text and isinstance(value, str) and _is_reference(key, value):
+    if is_text and isinstance(value, str) and _is_reference(key, value, project):
         raise EvalkitError(f"{key} takes the text itself, and would send just {value!r}. Write {key}.file={value}.")
     if not isinstance(value, dict):
         return value
     if is_text and isinstance(value.get("file"), str) and len(value) == 1:
-        return load_text(key, value["file"])
+        return load_text(key, value["file"], project)
     fixed = None if key.endswith(".parameters") else "value"  # a parameter's fixed value is data
-    return {name: item if name == fixed else with_files_read(f"{key}.{name}", item) for name, item in value.items()}
+    return {
+        name: item if name == fixed else with_files_read(f"{key}.{name}", item, project) for name, item in value.items()
+    }
 
 
-def _is_reference(key: str, text: str) -> bool:
+def _is_reference(key: str, text: str, project: Path) -> bool:
     looks_like_a_file = len(text.split()) == 1 and text.lower().endswith(_SUFFIXES)
-    return looks_like_a_file or os.path.isfile(user_path(text)) or text in _named_texts(key)  # noqa: PTH113 (takes any text)
+    is_a_file = os.path.isfile(project_path(text, project))  # noqa: PTH113 (takes any text)
+    return looks_like_a_file or is_a_file or text in _named_texts(key, project)

@@ -152,10 +152,10 @@ def test_managed_python_is_left_to_console(project):
     from evalkit.config.sweep import compose
     from evalkit.study.plan import make_plan
 
-    server = make_plan(compose(["server.python=managed"]).jobs).subjects[0].server
+    server = make_plan(compose(["server.python=managed"]).spec, project / "results", "s").subjects[0].server
     assert console_config.materialize(server.launch_config({"HOME": "/nowhere", "PATH": "/bin"}))["python"] is None
     (project / "mine.yaml").write_text("python: {packages: [polars]}")
-    server = make_plan(compose(["server.config=mine.yaml"]).jobs).subjects[0].server
+    server = make_plan(compose(["server.config=mine.yaml"]).spec, project / "results", "s").subjects[0].server
     assert server.launch_config({"HOME": "/nowhere", "PATH": "/bin"})["python"]["managed"]["packages"] == ["polars"]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from evalkit.errors import EvalkitError
 from evalkit.paths import SHIPPED
-from evalkit.servers.console.isolation import Privacy
+from evalkit.servers.privacy import Privacy
 from evalkit.servers.workspace import new_workspace
 from tests.support.trials import column, presentations, reading, task
 

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from evalkit.cli.presentations import observed_variants
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
+from evalkit.study.arms import variants_of
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.variant import build_variants
 from tests.support.mcp_server import Address
 from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call, script
 from tests.support.trials import column, presentations, running, wait_until
@@ -111,7 +111,7 @@ def test_a_nested_fixed_value_holds_when_its_parent_is_left_out(project):
         bill: Address | None = None
 
     fixed = "parameters.options.parameters.dry_run.value=true", "parameters.bill.parameters.note.value=x"
-    (variant,) = build_variants(compose([*STDIO, *(f"overrides.run.{setting}" for setting in fixed)]).jobs)
+    (variant,) = variants_of(compose([*STDIO, *(f"overrides.run.{setting}" for setting in fixed)]).spec)
     overlay = Overlay(Presentation(None, [{"name": "run", "inputSchema": Job.model_json_schema()}]), variant)
     assert overlay.with_fixed_values("run", {}) == {"options": {"dry_run": True, "copies": 2}}  # a bill needs a city
     assert overlay.with_fixed_values("run", {"options": None}) == {"options": None}  # a mistake is not repaired

@@ -125,7 +125,7 @@ def test_an_experiments_budget_holds_for_every_resumed_run_of_a_moved_store(run,
     (project / "conf" / "experiment").mkdir(parents=True)
     (project / "conf" / "experiment" / "e.yaml").write_text("budget_usd: 1.5\nhide: stdin")
     with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
-        prices = "model.prices.input=1000", "model.prices.output=0"  # a dollar a trial
+        prices = "model.prices.input=0", "model.prices.output=20000"  # a dollar a trial
         common = *server.settings, *prices, "study=s", "results=pilot"
         run(write_tasks(task()), *common, "repeats=3", "budget_usd=1.5")
         run(*common, "+experiment=e")
@@ -172,7 +172,7 @@ def test_a_full_disk_stops_the_run_and_loses_no_stored_trial(cli, project, write
 
 def test_a_budget_holds_across_two_runs_at_once(start, write_tasks):
     with ModelServer("compatible", script(Say("ANSWER: 42")), delay=0.3) as server:
-        prices = "model.prices.input=1000", "model.prices.output=0"  # a dollar a trial
+        prices = "model.prices.input=0", "model.prices.output=20000"  # a dollar a trial
         arguments = write_tasks(task()), *server.settings, *prices, "study=s", "repeats=12", "concurrency=4"
         runs = [start(*arguments, "budget_usd=5.5") for _ in range(2)]
         printed = [process.communicate(timeout=120)[0] for process in runs]

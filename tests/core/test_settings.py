@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
 from evalkit.paths import SHIPPED
+from evalkit.study.arms import variants_of
 from evalkit.study.plan import make_plan
-from evalkit.variants.variant import build_variants
 from tests.support.trials import task
 
 
 def variants(*arguments):
-    return build_variants(compose(arguments).jobs)
+    return variants_of(compose(arguments).spec)
 
 
 def test_the_design_sweep_has_eight_readable_variants(project):
@@ -34,14 +34,14 @@ def test_lists_sweep_beside_names(project):
 
 @pytest.mark.parametrize("name", ["2026.10", "007", "true", "a,b", "é ü", "${x}", "???", "it's", "a=b", "[x]"])
 def test_names_are_taken_as_typed(project, name):
-    assert compose([f"study={name}"]).study.study == name
+    assert compose([f"study={name}"]).study == name
 
 
 @given(st.text(st.sampled_from("a é${}?\\'\"[]:,=~#\n"), max_size=12))
 @settings(max_examples=25, derandomize=True, deadline=None)
 def test_inline_prose_stays_text(text):
     prose = "Run " + text.replace(",", ", ")
-    assert [v.console["tool"]["description"] for v in variants(f"tool.description={prose}")] == [prose]
+    assert [v.config["tool"]["description"] for v in variants(f"tool.description={prose}")] == [prose]
 
 
 def test_text_files_are_verbatim(project, monkeypatch):
@@ -49,7 +49,7 @@ def test_text_files_are_verbatim(project, monkeypatch):
     (project / "textes").mkdir()
     (project / "textes" / "é.md").write_bytes("\ufeffCost ${x}, ???\r\n second \r\n\r\n".encode())
     (project / "b.md").write_text("home")
-    texts = [v.console["tool"]["description"] for v in variants("description=textes/é.md,~/b.md,empty")]
+    texts = [v.config["tool"]["description"] for v in variants("description=textes/é.md,~/b.md,empty")]
     assert texts == ["Cost ${x}, ???\n second \n", "home", ""]
     for setting in (
         "description={file: textes/é.md}",
@@ -57,14 +57,14 @@ def test_text_files_are_verbatim(project, monkeypatch):
         "description.file=textes/é.md",
     ):
         (variant,) = variants(f"tool.parameters.sql.{setting}")
-        assert variant.console["tool"]["parameters"]["sql"] == {"description": texts[0]}
+        assert variant.config["tool"]["parameters"]["sql"] == {"description": texts[0]}
 
 
 def test_a_name_means_one_text_and_never_a_backup(project):
     (folder := project / "experiments" / "texts" / "description").mkdir(parents=True)
     (folder / "mine.bak").write_text("old")
     (folder / "mine.md").write_text("new")
-    assert variants("description=mine")[0].console["tool"]["description"] == "new"
+    assert variants("description=mine")[0].config["tool"]["description"] == "new"
     (folder / "mine.txt").write_text("other")
     with pytest.raises(EvalkitError, match="Rename one"):
         variants("description=mine")
@@ -80,12 +80,12 @@ def test_odd_file_names_are_names(project):
     (project / "~old.md").write_text("old")
     (project / "conf" / "variant").mkdir(parents=True)
     (project / "conf" / "variant" / "2024.yaml").write_text("description: ~old.md")
-    assert [v.console["tool"] for v in variants("variant=baseline,2024")] == [{}, {"description": "old"}]
+    assert [v.config["tool"] for v in variants("variant=baseline,2024")] == [{}, {"description": "old"}]
 
 
 def test_the_whole_tool_mapping_sweeps(project):
     swept = variants("tool={description:''},{parameters:{sql:{description:Query}}}")
-    assert [v.console["tool"] for v in swept] == [
+    assert [v.config["tool"] for v in swept] == [
         {"description": ""},
         {"parameters": {"sql": {"description": "Query"}}},
     ]
@@ -93,7 +93,7 @@ def test_the_whole_tool_mapping_sweeps(project):
 
 @pytest.mark.parametrize("prose", ["At most 1,000 rows.", "Pass [a,b] or f(x,y).", "Use one, [two] or {three}."])
 def test_commas_in_prose_do_not_sweep(project, prose):
-    assert [v.console["tool"]["description"] for v in variants(f"tool.description={prose}")] == [prose]
+    assert [v.config["tool"]["description"] for v in variants(f"tool.description={prose}")] == [prose]
 
 
 def write_experiment(project, text):
@@ -141,7 +141,7 @@ def test_a_base_config_keeps_its_languages_and_fits_others(project):
     (project / "mine.yaml").write_text(f"languages: [r, python, sql]\ntool: {tool}")
     base, narrow = variants("server.config=mine.yaml", "languages=null,sql")
     assert (base.name, base.languages, base.description) == ("baseline", ["r", "python", "sql"], "config")
-    assert list(narrow.console["tool"]["parameters"]) == ["stdin"]
+    assert list(narrow.config["tool"]["parameters"]) == ["stdin"]
     assert variants("server.config=mine.yaml", "description=generated")[0].name == "description=generated"
     with pytest.raises(EvalkitError, match="hides stdin already"):
         variants("server.config=mine.yaml", "hide=none,stdin")
@@ -189,14 +189,16 @@ def test_an_experiment_excludes_combinations(project):
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted((SHIPPED / "conf" / "experiment").glob("*.yaml"))])
 def test_every_experiment_plans(project, name):
-    plan = make_plan(compose([f"+experiment={name}"]).jobs)
+    plan = make_plan(compose([f"+experiment={name}"]).spec, project / "results", "s")
     assert len(plan.subjects) > 1
-    assert plan.settings.question.endswith("?")
+    assert plan.spec.question.endswith("?")
 
 
 def test_order_is_seeded_and_keeps_a_tasks_variants_together(project):
     def order(seed):
-        plan = make_plan(compose(["+experiment=hide_timeout", "repeats=2", f"seed={seed}"]).jobs)
+        plan = make_plan(
+            compose(["+experiment=hide_timeout", "repeats=2", f"seed={seed}"]).spec, project / "results", "s"
+        )
         return [(slot.task.id, slot.repeat, slot.arm.subject.label) for slot in plan.slots()]
 
     first = order(0)
@@ -208,9 +210,11 @@ def test_order_is_seeded_and_keeps_a_tasks_variants_together(project):
 
 def test_swept_model_settings_get_labels_of_their_own(project):
     model = ["driver=model", "model=compatible", "model.name=m", "model.base_url=http://127.0.0.1:1/v1"]
-    plan = make_plan(compose([*model, "model.settings.temperature=0,0.7"]).jobs)
+    plan = make_plan(compose([*model, "model.settings.temperature=0,0.7"]).spec, project / "results", "s")
     assert [arm.model for arm in plan.arms] == ["m temperature=0", "m temperature=0.7"]
-    plan = make_plan(compose([*model[:-1], "model.base_url=http://127.0.0.1:1,http://127.0.0.1:2"]).jobs)
+    plan = make_plan(
+        compose([*model[:-1], "model.base_url=http://127.0.0.1:1,http://127.0.0.1:2"]).spec, project / "results", "s"
+    )
     assert [arm.model for arm in plan.arms] == ["m base_url=http://127.0.0.1:1", "m base_url=http://127.0.0.1:2"]
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import evalkit
-from evalkit.store.ledger import Ledger
+from evalkit.store.progress import StoredProgress
 from tests.support.trials import alive, column, running, task, wait_until
 
 
@@ -33,7 +33,7 @@ def test_a_stopped_run_keeps_its_trials_and_resumes(start, cli, project, tmp_pat
     gate = tmp_path / "gate"
     busy = task("busy", cell, f"import os\nwhile not os.path.exists({str(gate)!r}): pass\n42")
     process = start(write_tasks(task("quick"), busy), "study=my study", "concurrency=2")
-    wait_until(lambda: running(marker) and Ledger(project / "results", "my study").finished)
+    wait_until(lambda: running(marker) and StoredProgress(project / "results", "my study").finished)
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(number)
     printed = process.communicate(timeout=30)[0]
@@ -58,7 +58,7 @@ def test_a_stopped_run_keeps_its_trials_and_resumes(start, cli, project, tmp_pat
 def test_two_runs_at_once_share_the_work_while_a_reader_sees_whole_trials(start, project, write_tasks):
     arguments = write_tasks(task("sum", "x = 6", "x * 7")), "study=s", "repeats=10", "concurrency=1"
     runs = [start(*arguments), start(*arguments)]
-    wait_until(lambda: Ledger(project / "results", "s").finished)
+    wait_until(lambda: StoredProgress(project / "results", "s").finished)
     torn = "FROM trials WHERE calls != (SELECT count(*) FROM calls WHERE calls.trial_id = trials.trial_id)"
     while any(process.poll() is None for process in runs):
         assert evalkit.load("results").rows(torn) == []

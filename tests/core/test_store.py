@@ -13,8 +13,8 @@ import pytest
 import evalkit
 from evalkit.errors import EvalkitError
 from evalkit.store.compaction import compact
-from evalkit.store.layout import table_files
-from evalkit.store.ledger import Ledger
+from evalkit.store.folders import table_files
+from evalkit.store.progress import StoredProgress
 from evalkit.store.writer import StudyWriter, create_store
 from tests.support.trials import column
 
@@ -39,7 +39,7 @@ def writer(tmp_path):
 def is_whole(writer, count=6):
     results = evalkit.load(writer.root, writer.study)
     views = [column(results, "repeat", view) for view in ("trials", "attempts", "calls")]
-    return views == [list(range(count))] * 3 and Ledger(writer.root, writer.study).spent == count
+    return views == [list(range(count))] * 3 and StoredProgress(writer.root, writer.study).priced_usd == count
 
 
 def test_any_study_name_stays_inside_the_store(writer):
@@ -98,7 +98,7 @@ def test_a_damaged_file_is_named(writer, damage):
     path.write_bytes(damage(path.read_bytes()))
     for read in (
         lambda: evalkit.load(writer.root).trials,
-        lambda: Ledger(writer.root, writer.study),
+        lambda: StoredProgress(writer.root, writer.study),
         lambda: compact(writer),
     ):
         with pytest.raises(EvalkitError, match=f"Damaged.*{path.name}"):

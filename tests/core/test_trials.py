@@ -138,16 +138,16 @@ def test_a_server_that_never_answers_stops_the_run(cli, write_tasks):
 
 
 def test_a_worker_that_cannot_start_is_an_error_not_a_failure(run, write_tasks, monkeypatch):
-    from evalkit.servers.console.isolation import Privacy
-    from evalkit.study import conduct
+    from evalkit.servers.privacy import Privacy
+    from evalkit.study.run import Run
 
-    execute = conduct.execute
+    launch = Run.launch
 
-    def break_the_sandbox(plan, *rest):
-        monkeypatch.setattr(Privacy, "denied", lambda *_: [str(plan.subjects[0].server.executable.parents[1])])
-        execute(plan, *rest)
+    def break_the_sandbox(run, *rest):
+        monkeypatch.setattr(Privacy, "denied", lambda *_: [str(run.plan.subjects[0].server.executable.parents[1])])
+        return launch(run, *rest)
 
-    monkeypatch.setattr(conduct, "execute", break_the_sandbox)
+    monkeypatch.setattr(Run, "launch", break_the_sandbox)
     (trial,) = run(write_tasks(task())).rows("FROM trials")
     assert (trial["status"], trial["passed"]) == ("error", None)
     assert "worker does not start" in trial["reason"]

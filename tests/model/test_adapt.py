@@ -1,9 +1,9 @@
 from copy import deepcopy
 
 from evalkit.calls import Image
-from evalkit.config.model import Adaptations
 from evalkit.drivers.model.adapt import adapt_result, adapt_tool
 from evalkit.drivers.model.messages import ToolCall, ToolResult
+from evalkit.drivers.model.settings import Adaptations
 
 PROPERTIES = {
     "text": {"type": ["string", "null"], "format": "uri", "default": None},

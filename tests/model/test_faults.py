@@ -8,7 +8,7 @@ import pytest
 
 from evalkit.drivers.base import Answer
 from evalkit.drivers.model import retries
-from evalkit.drivers.model.faults import Fault, Kind
+from evalkit.drivers.model.faults import Fault, FaultKind
 from evalkit.errors import EvalkitError
 from tests.model.trials import drive
 from tests.support.model_servers import DROP, KEY, KEY_VARIABLE, Fail, ModelServer, Raw, Say, call, script
@@ -58,12 +58,16 @@ def test_retry_after_in_its_other_forms():
 @pytest.mark.parametrize(
     ("status", "message", "kind"),
     [
-        (400, "Unknown parameter: 'context_length'", Kind.REJECTED),
-        (400, "Unknown parameter: 'retention_policy'", Kind.REJECTED),
-        (400, "Failed to parse input JSON", Kind.REJECTED),
-        (500, "Context size has been exceeded", Kind.PASSING),  # llama.cpp, when other trials fill its shared cache
-        (429, "Request too large for tokens per min; see your usage limits and billing details", Kind.PASSING),
-        (500, "Failed to parse input at pos 0: \ud83d", Kind.MALFORMED_CALL),
+        (400, "Unknown parameter: 'context_length'", FaultKind.REJECTED),
+        (400, "Unknown parameter: 'retention_policy'", FaultKind.REJECTED),
+        (400, "Failed to parse input JSON", FaultKind.REJECTED),
+        (
+            500,
+            "Context size has been exceeded",
+            FaultKind.TRANSIENT,
+        ),  # llama.cpp, when other trials fill its shared cache
+        (429, "Request too large for tokens per min; see your usage limits and billing details", FaultKind.TRANSIENT),
+        (500, "Failed to parse input at pos 0: \ud83d", FaultKind.MALFORMED_CALL),
     ],
 )
 def test_similar_words_are_not_confused(status, message, kind):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from evalkit.drivers.base import Answer, Stop, Usage
+from evalkit.blame import Stop
+from evalkit.drivers.base import Answer, Usage
 from tests.model.trials import drive
 from tests.support.model_servers import ModelServer, Raw, Say, answer_with_last_result, call, script
 

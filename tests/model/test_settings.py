@@ -5,11 +5,11 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from evalkit.config.model import ClientSettings, ModelSettings
-from evalkit.drivers.model import ModelDriver
+from evalkit.drivers.model.driver import ModelDriver
 from evalkit.drivers.model.keys import find_key
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.prices import find_price
+from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.errors import EvalkitError, explain
 
 LOCAL = "http://127.0.0.1:8080/v1"
@@ -118,7 +118,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_settings_load_no_sdk():
-    code = "import sys, evalkit.config.model as m; m.ClientSettings().parts(); print(*sys.modules)"
+    code = "import sys, evalkit.drivers.model.settings as m; m.ClientSettings().parts(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"anthropic", "openai", "genai_prices"} & set(loaded)
 

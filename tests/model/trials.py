@@ -1,28 +1,41 @@
 """One model trial on the real Console, without the study around it."""
 
+from contextlib import asynccontextmanager
 from functools import cache
 
 import anyio
 
-from evalkit.config.model import ClientSettings, ModelSettings
-from evalkit.config.settings import Limits
 from evalkit.config.sweep import compose
-from evalkit.drivers.base import Clock, Trial
-from evalkit.drivers.model import ModelDriver
-from evalkit.servers.choose import server_for
-from evalkit.servers.console.isolation import Privacy
+from evalkit.drivers.base import Answer, Bill, Clock, Trial
+from evalkit.drivers.model.driver import ModelDriver
+from evalkit.drivers.model.settings import ClientSettings, ModelSettings
+from evalkit.limits import Limits
+from evalkit.paths import SHIPPED
+from evalkit.servers.privacy import Privacy
 from evalkit.servers.session import open_session
 from evalkit.servers.workspace import new_workspace
+from evalkit.study.arms import make_subjects
 from evalkit.tasks import Task
-from evalkit.variants.variant import build_variants
 
 PROMPT = "What is 6 × 7?"
 
 
 @cache
 def _console():
-    (variant,) = build_variants(compose([]).jobs)
-    return server_for(variant, Privacy.of(())), variant
+    spec = compose([], SHIPPED).spec
+    (subject,) = make_subjects(spec, Privacy.of((), spec.folder))
+    return subject.server, subject.variant
+
+
+class _Meter:
+    def __init__(self, charged):
+        self.charged = charged
+
+    @asynccontextmanager
+    async def request(self, most_usd):
+        yield (bill := Bill())
+        if bill.usd is not None:
+            self.charged.append(bill.usd)
 
 
 def build_driver(server, client=None, **model):
@@ -40,9 +53,11 @@ def drive(server, *, client=None, presentation=None, turns=10, seconds=60, **mod
                 async with open_session(*console, workspace, Limits()) as session:
                     session.presentation = presentation or session.presentation
                     task = Task(id="product", prompt=PROMPT)
-                    trial = Trial(task, session, Clock(seconds), turns, charge=charged.append)
+                    trial = Trial(task, session, Clock(seconds), turns, meter=_Meter(charged))
                     with trial.clock.deadline:
                         end = await driver.drive(trial)
+                    if isinstance(end, Answer):
+                        end = Answer(end.text.rpartition("ANSWER:")[2].strip())
         finally:
             await driver.aclose()
         return end, trial, charged

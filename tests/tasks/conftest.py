@@ -23,7 +23,7 @@ def workspace(tmp_path):
 
 @pytest.fixture
 def judge(load, workspace):
-    """The verdict of a check, given as YAML or as data."""
+    """The grade of a check, given as YAML or as data."""
 
     def judge(check, answer="", calls=()):
         written = check if isinstance(check, str) else yaml.safe_dump(check, default_flow_style=True)

@@ -5,7 +5,7 @@ import pytest
 
 from evalkit.calls import Call, Image, Outcome
 from evalkit.errors import EvalkitError
-from evalkit.tasks import Evidence, Expectation, Verdict
+from evalkit.tasks import Evidence, Expectation, Grade
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_failure_says_what_was_expected_and_what_came(judge):
 
 def test_checks_beside_file_read_the_file(judge, workspace):
     check = {"file": "out.txt", "number": 5}
-    assert judge(check, "5") == Verdict(False, "out.txt was not written")
+    assert judge(check, "5") == Grade(False, "out.txt was not written")
     (workspace / "out.txt").write_text("6")
     assert not judge(check, "5").passed
     (workspace / "out.txt").write_bytes(b"\xff")
@@ -75,9 +75,9 @@ def test_file_check_follows_no_link_out_and_opens_no_pipe(judge, workspace, tmp_
     (workspace / "loop").symlink_to("loop")
     os.mkfifo(workspace / "pipe")
     for name in ("link", "up/outside.txt", "loop", "pipe"):
-        verdict = judge({"file": name, "contains": "priv"})
-        assert not verdict.passed
-        assert "private" not in verdict.reason
+        grade = judge({"file": name, "contains": "priv"})
+        assert not grade.passed
+        assert "private" not in grade.reason
 
 
 CALLS = [
@@ -132,7 +132,7 @@ def misnamed(output): return True
 
 def test_own_function(judge, tmp_path):
     (tmp_path / "own.py").write_text(FUNCTIONS)
-    assert judge("{function: 'own.py:longer', arguments: {than: 2}}", "ab") == Verdict(False, "2 long")
+    assert judge("{function: 'own.py:longer', arguments: {than: 2}}", "ab") == Grade(False, "2 long")
     assert judge("{function: 'own.py:whole'}").passed is True
     for name in ("forgetful", "wordy", "leaves"):
         with pytest.raises((TypeError, RuntimeError), match=name):

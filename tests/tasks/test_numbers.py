@@ -12,8 +12,8 @@ from evalkit.tasks import Expectation
 FRAME = pd.DataFrame({"q3": [60.5], "year": [2024]})
 
 
-def verdict(expected, answer, **options):
-    return next(Expectation(number=expected, **options).verdicts(answer))
+def grade(expected, answer, **options):
+    return next(Expectation(number=expected, **options).grades(answer))
 
 
 @pytest.mark.parametrize(
@@ -75,9 +75,9 @@ def verdict(expected, answer, **options):
     ],
 )
 def test_reads_what_tools_and_people_print(answer):
-    assert verdict(60.5, answer).passed
+    assert grade(60.5, answer).passed
     for other in (0, 1, 2, 50, 64, 2024, -60.5, 60.6):
-        assert not verdict(other, answer).passed
+        assert not grade(other, answer).passed
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_reads_what_tools_and_people_print(answer):
     ],
 )
 def test_right(expected, answer):
-    assert verdict(expected, answer).passed
+    assert grade(expected, answer).passed
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_right(expected, answer):
     ],
 )
 def test_wrong(expected, answer):
-    assert not verdict(expected, answer).passed
+    assert not grade(expected, answer).passed
 
 
 @pytest.mark.parametrize(
@@ -182,16 +182,16 @@ def test_wrong(expected, answer):
     ],
 )
 def test_several_candidates_are_ambiguous(answer):
-    result = verdict(42, answer)
+    result = grade(42, answer)
     assert not result.passed
     assert result.reason.startswith("ambiguous")
 
 
 def test_tolerances_include_their_bounds():
-    assert verdict(0.3, "0.31", tolerance=0.01).passed
-    assert not verdict(0.3, "0.311", tolerance=0.01).passed
-    assert verdict(-200, "-202", relative_tolerance=0.01).passed
-    assert not verdict(-200, "-203", relative_tolerance=0.01).passed
+    assert grade(0.3, "0.31", tolerance=0.01).passed
+    assert not grade(0.3, "0.311", tolerance=0.01).passed
+    assert grade(-200, "-202", relative_tolerance=0.01).passed
+    assert not grade(-200, "-203", relative_tolerance=0.01).passed
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
@@ -200,11 +200,11 @@ def test_tolerances_include_their_bounds():
     st.sampled_from(["{}", "{:,}", "np.float64({})", "[1] {}", "It is {:,}.", "sum(x2)\n-------\n{}", "**{}** euros"]),
 )
 def test_any_amount_is_read_to_the_cent(value, form):
-    assert verdict(value, form.format(value)).passed
-    assert not verdict(value + Decimal("0.01"), form.format(value)).passed
+    assert grade(value, form.format(value)).passed
+    assert not grade(value + Decimal("0.01"), form.format(value)).passed
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.text("012,.-e/^*=$% \n[]|:k", max_size=24))
 def test_no_answer_breaks_the_check(answer):
-    assert not verdict("7.777", answer).passed
+    assert not grade("7.777", answer).passed

@@ -1,4 +1,5 @@
 # A Slurm job array, through submitit. Each job takes some of the tasks, under every variant.
+_target_: evalkit.launchers.slurm.SlurmLauncher
 partition: null
 timeout_min: 60
 cpus_per_task: 2

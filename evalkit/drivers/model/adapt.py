@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from evalkit.config.model import Adaptations
 from evalkit.drivers.model.messages import ToolResult
-from evalkit.variants.presentation import Json
+from evalkit.drivers.model.settings import Adaptations
+from evalkit.json_data import Json
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # all that the providers take
 _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")

@@ -3,14 +3,15 @@
 from collections import Counter
 
 from evalkit.calls import Call
-from evalkit.config.model import ClientSettings
 from evalkit.drivers.base import Trial
 from evalkit.drivers.model import answer, decoys
 from evalkit.drivers.model.adapt import cut_description
 from evalkit.drivers.model.messages import ToolCall, ToolResult
 from evalkit.drivers.model.search import SEARCH, search, searchable
+from evalkit.drivers.model.settings import ClientSettings
 from evalkit.errors import EvalkitError
-from evalkit.variants.presentation import Json, Presentation
+from evalkit.json_data import Json
+from evalkit.variants.presentation import Presentation
 
 
 class Client:

@@ -5,8 +5,8 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from evalkit.errors import EvalkitError, explain
-from evalkit.paths import user_path
-from evalkit.variants.presentation import Json
+from evalkit.json_data import Json
+from evalkit.paths import project_path
 from evalkit.yaml_files import read_yaml
 
 REPLY = "This tool is not available for this task."
@@ -30,10 +30,10 @@ class _Decoy(BaseModel):
     inputSchema: Json
 
 
-def load_decoys(choice: int | str) -> list[Json]:
+def load_decoys(choice: int | str, folder: Path) -> list[Json]:
     """The first `choice` shipped decoys, or those in the JSON or YAML file at `choice`."""
     if isinstance(choice, str):
-        return _read(user_path(choice))
+        return _read(project_path(choice, folder))
     if choice > len(_SHIPPED):
         raise EvalkitError(f"client.decoys: only {len(_SHIPPED)} are shipped. For more, name a file of your own.")
     return [text_tool(name, *texts) for name, texts in _SHIPPED.items()][:choice]

@@ -5,11 +5,11 @@ import os
 from importlib import import_module
 from typing import Any
 
-from evalkit.config.model import ModelSettings
-from evalkit.drivers.model.faults import Fault, Kind
+from evalkit.drivers.model.faults import Fault, FaultKind
 from evalkit.drivers.model.keys import find_key, is_home
+from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
-from evalkit.variants.presentation import Json, compact
+from evalkit.json_data import Json, to_json
 
 CONNECT_SECONDS = 10.0
 
@@ -53,15 +53,15 @@ class Endpoint:
             cause = error.__cause__ or error
             absent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and not self._reached
             reason = f"{type(cause).__name__}: {str(cause) or error.message}"
-            raise Fault(Kind.UNREACHABLE if absent else Kind.PASSING, reason) from None
+            raise Fault(FaultKind.UNREACHABLE if absent else FaultKind.TRANSIENT, reason) from None
         self._reached = True
         try:
             # Written out again, so that neither an escaped key nor half a surrogate pair gets any further.
-            reply = json.loads(self.key.scrub(compact(json.loads(response.text))).encode(errors="replace"))
+            reply = json.loads(self.key.scrub(to_json(json.loads(response.text))).encode(errors="replace"))
         except (ValueError, RecursionError):
             reply = None
         if not isinstance(reply, dict):
-            raise Fault(Kind.PASSING, f"the reply is not a JSON object: {' '.join(response.text.split())}")
+            raise Fault(FaultKind.TRANSIENT, f"the reply is not a JSON object: {' '.join(response.text.split())}")
         return reply
 
     async def aclose(self) -> None:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from evalkit.config.model import HOSTED, ModelSettings
+from evalkit.drivers.model.settings import HOSTED, ModelSettings
 from evalkit.errors import EvalkitError
 
 _SHORTEST_SECRET = 12  # local servers take words such as "EMPTY" for a key, and a model may well write those

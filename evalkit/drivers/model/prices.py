@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from evalkit.config.model import HOSTED, ModelSettings, Prices
 from evalkit.drivers.model.endpoint import import_extra
 from evalkit.drivers.model.messages import Tokens
+from evalkit.drivers.model.settings import HOSTED, ModelSettings, Prices
 
 Price = Callable[[Tokens], float]
 

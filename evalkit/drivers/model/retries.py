@@ -8,7 +8,7 @@ from typing import TypeVar
 import anyio
 
 from evalkit.drivers.base import Clock
-from evalkit.drivers.model.faults import Fault, Kind
+from evalkit.drivers.model.faults import Fault, FaultKind
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 LONGEST_RETRY_AFTER = 600.0  # past this, a resumed study serves better than a silent one
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 async def with_retries(request: Callable[[], Awaitable[T]], retries: int, clock: Clock) -> T:
-    allowed = {Kind.PASSING: retries, Kind.UNREACHABLE: min(retries, UNREACHABLE_RETRIES)}
+    allowed = {FaultKind.TRANSIENT: retries, FaultKind.UNREACHABLE: min(retries, UNREACHABLE_RETRIES)}
     for failures in count():
         began = anyio.current_time()
         try:

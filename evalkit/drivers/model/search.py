@@ -3,7 +3,7 @@
 import re
 
 from evalkit.drivers.model.decoys import text_tool
-from evalkit.variants.presentation import Json
+from evalkit.json_data import Json
 
 SEARCH = text_tool(
     "search_tools",

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from evalkit.calls import Call, Outcome
-from evalkit.servers.console.parameters import LANGUAGES, TOOL, is_poll, language_of
+from evalkit.servers.console.parameters import TOOL, is_poll, language_of
+from evalkit.variants.settings import LANGUAGES
 
 SHORT_POLL_MS = 5000
 

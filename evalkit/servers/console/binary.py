@@ -19,9 +19,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evalkit"
 
 
-def find_console(executable: str | Path | None = None, version: str | None = None) -> Path:
+def find_console(executable: str | Path | None = None, version: str | None = None, folder: Path = Path()) -> Path:
     if executable:
-        if not (found := shutil.which(user_path(executable).absolute()) or shutil.which(executable)):
+        if not (found := shutil.which((folder / user_path(executable)).absolute()) or shutil.which(executable)):
             raise EvalkitError(f"server.executable: {executable} is not an executable file.")
         return Path(found).resolve()
     own, own_version = _own()

@@ -12,15 +12,13 @@ import warnings
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from evalkit.config.servers import ConsoleSettings
 from evalkit.errors import EvalkitError, suggest
 from evalkit.files import read_text
+from evalkit.json_data import Json, leaves, to_json
 from evalkit.paths import user_path
 from evalkit.servers.console.binary import find_console
-from evalkit.servers.console.parameters import LANGUAGES, hidden_paths
-from evalkit.variants.mappings import leaves
 from evalkit.variants.mentions import mentions
-from evalkit.variants.presentation import Json, compact
+from evalkit.variants.settings import LANGUAGES, hidden_paths
 from evalkit.yaml_files import read_yaml
 
 PROJECT_FILE = ".agents/console/config.yaml"
@@ -62,12 +60,9 @@ def prune(config: Json | None = None, **where: Unpack[Where]) -> Json:
     return _checked(resolve([config or {}], "prune", **where))
 
 
-def base_config(server: ConsoleSettings) -> Json:
+def base_config(source: str, **where: Unpack[Where]) -> Json:
     """The user's config that a study starts from. Pruned, so that unedited texts are generated for each variant."""
-    if server.config is None:
-        return {}
-    where = Where(executable=server.executable, version=server.version)
-    files = _discovered(True, True, where) if server.config == "discover" else [_in_project(server.config, where)]
+    files = _discovered(True, True, where) if source == "discover" else [_in_project(source, where)]
     base = resolve([*files, {}], "prune", **where)
     # All three languages are Console's default, and so are pruned; they are not evalkit's.
     names_languages = any(_as_mapping(file).get("languages") for file in files)
@@ -85,10 +80,10 @@ def resolve(layers: list[Path | Json], form: Literal["full", "prune"], **where: 
         # by the same rules as files.
         copy = Path(scratch, "config.yaml")
         overrides = [_as_mapping(file) for file in files[1:]] + ([mapping] if files else [])
-        copy.write_text(read_text(files[0]) if files else compact(mapping), encoding="utf-8")
+        copy.write_text(read_text(files[0]) if files else to_json(mapping), encoding="utf-8")
         command += ["--config-file", str(copy)]
         for override in overrides:
-            command += [word for key, value in override.items() for word in ("-c", f"{key}={compact(value)}")]
+            command += [word for key, value in override.items() for word in ("-c", f"{key}={to_json(value)}")]
         done = subprocess.run(command, cwd=_in_project(".", where), capture_output=True, encoding="utf-8", timeout=60)
     if done.returncode:
         source = " + ".join(map(str, files)) or "config"

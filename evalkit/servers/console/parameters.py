@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from evalkit.variants.presentation import Json
+from evalkit.json_data import Json
+from evalkit.variants.settings import LANGUAGES
 
 TOOL = "send"
-LANGUAGES = ("r", "python", "sql")
-DEFAULT_LANGUAGES = ["python", "sql"]
 
 
 def hiding(path: str) -> Json:
@@ -15,16 +14,6 @@ def hiding(path: str) -> Json:
     for name in reversed(path.split(".")):
         mapping = {"parameters": {name: mapping}}
     return mapping
-
-
-def hidden_paths(mapping: Json) -> list[str]:
-    paths = []
-    parameters = mapping.get("parameters")
-    for name, settings in parameters.items() if isinstance(parameters, dict) else ():
-        if isinstance(settings, dict):
-            hidden = settings.get("enabled") is False or "value" in settings
-            paths += [name] if hidden else [f"{name}.{path}" for path in hidden_paths(settings)]
-    return paths
 
 
 def language_of(arguments: dict[str, Any] | str) -> str | None:

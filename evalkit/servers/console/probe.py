@@ -6,16 +6,19 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalkit.calls import Call, Outcome
-from evalkit.config.settings import Limits
 from evalkit.errors import EvalkitError
+from evalkit.limits import Limits
 from evalkit.servers.base import ServerFault
 from evalkit.servers.console.parameters import TOOL, language_of
-from evalkit.servers.console.server import ConsoleServer
 from evalkit.servers.session import CallTimeout, Session, open_session
 from evalkit.servers.workspace import new_workspace
 from evalkit.variants.variant import Variant
+
+if TYPE_CHECKING:
+    from evalkit.servers.console.server import ConsoleServer
 
 _MEND = (
     "`evalkit doctor` tells more. If the interpreter needs a folder that trials are denied, add server.readable=PATH. "
@@ -23,7 +26,7 @@ _MEND = (
 )
 
 
-async def probe(server: ConsoleServer, variant: Variant, limits: Limits, answers: Sequence[Path] = ()) -> None:
+async def probe(server: "ConsoleServer", variant: Variant, limits: Limits, answers: Sequence[Path] = ()) -> None:
     """`answers` are files that must prove unreadable, besides one planted in another trial's workspace."""
     # Without the variant's tool settings, which may hide the very parameters that carry a cell.
     server = copy.copy(server)

@@ -3,8 +3,9 @@
 import re
 
 from evalkit.calls import Call, Outcome
-from evalkit.servers.console.parameters import language_of
-from evalkit.variants.presentation import Json
+from evalkit.json_data import Json
+from evalkit.servers.base import Reader
+from evalkit.servers.console.parameters import is_poll, language_of
 
 # A notice of state ends the reply on a line of its own, with no newline after it. A cell that prints the same words
 # ends its line, and lacks the notice of elapsed time.
@@ -26,12 +27,7 @@ _RAISED = {
 _INTERRUPTED = re.compile(r"^KeyboardInterrupt$|^Error: .*([Qq]uery interrupted|INTERRUPT).*$", re.M)
 
 
-def awaits_same_input(call: Call) -> bool:
-    """Whether the cell waits for input without having asked anew."""
-    return call.outcome is Outcome.WAITING and "[input requested: " not in call.output
-
-
-class ConsoleReader:
+class ConsoleReader(Reader):
     def __init__(self) -> None:
         self._language: str | None = None  # of the latest cell, whose output a poll returns
         self._interrupted = False
@@ -53,6 +49,12 @@ class ConsoleReader:
             call.outcome = Outcome.WAITING
         else:
             call.outcome = Outcome.EXCEPTION if self._raised(call.printed) else Outcome.OK
+
+    def deals_with_running_work(self, arguments: Json) -> bool:
+        return bool(arguments.get("control") or arguments.get("stdin")) or is_poll(arguments)
+
+    def awaits_same_input(self, call: Call) -> bool:
+        return call.outcome is Outcome.WAITING and "[input requested: " not in call.output
 
     def _raised(self, text: str) -> bool:
         if self._interrupted:  # that traceback is what the caller asked for

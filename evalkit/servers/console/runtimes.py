@@ -32,13 +32,13 @@ class Runtime:
 
 
 @cache
-def find_python(choice: str | None) -> Runtime:
+def find_python(choice: str | None, folder: Path) -> Runtime:
     """A venv or an interpreter; by default the one that runs evalkit."""
     if choice is None:
         executable = Path(sys.executable)
         version, prefix, base = platform.python_version(), sys.prefix, sys.base_prefix
     else:
-        path = user_path(choice).absolute()
+        path = folder / user_path(choice)
         executable = path / "bin" / "python" if path.is_dir() else path
         try:
             answer = subprocess.check_output([executable, "-I", "-c", _DESCRIBE], stdin=subprocess.DEVNULL, timeout=60)
@@ -46,7 +46,7 @@ def find_python(choice: str | None) -> Runtime:
         except (OSError, ValueError, subprocess.SubprocessError):
             raise EvalkitError(f"server.python: {choice} is not a venv or a Python that runs.") from None
     # pyenv's folder holds interpreters only, and is not worth denying entry by entry.
-    home = next((folder for folder in Path(base).parents if folder.name == ".pyenv"), Path(base))
+    home = next((parent for parent in Path(base).parents if parent.name == ".pyenv"), Path(base))
     if prefix == base:
         return Runtime(executable, version, (executable, home))
     # Not the whole venv, which may be the project's own folder.
@@ -54,8 +54,8 @@ def find_python(choice: str | None) -> Runtime:
     return Runtime(Path(prefix), version, (executable, *own, home))
 
 
-def find_r(choice: str | None) -> Runtime:
-    if not (found := shutil.which(user_path(choice).absolute() if choice else "R")):
+def find_r(choice: str | None, folder: Path) -> Runtime:
+    if not (found := shutil.which(folder / user_path(choice) if choice else "R")):
         missing = f"server.r: {choice} is not an executable" if choice else "R is not on PATH"
         raise EvalkitError(
             f"languages exposes r, but {missing}. Install it, for example with `{INSTALL_R}`, "

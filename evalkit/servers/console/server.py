@@ -1,27 +1,37 @@
 """Launching Console for one trial: the variant's config, plus what isolates the trial."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalkit.config.servers import ConsoleSettings
+from evalkit.blame import Stop
+from evalkit.calls import Call
 from evalkit.errors import EvalkitError
 from evalkit.files import file_digest
+from evalkit.json_data import Json, digest, layered, leaves, to_json
+from evalkit.limits import Limits
 from evalkit.paths import user_path
+from evalkit.servers.base import Server
+from evalkit.servers.console.behaviour import console_behaviour
 from evalkit.servers.console.binary import cache_folder, find_console
 from evalkit.servers.console.config import resolve
-from evalkit.servers.console.isolation import Privacy
+from evalkit.servers.console.parameters import TOOL
 from evalkit.servers.console.replies import ConsoleReader
 from evalkit.servers.console.runtimes import SYSTEM_PATH, Runtime, find_python, find_r, path_without_r
+from evalkit.servers.console.settings import ConsoleSettings
+from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import MARK, child_server, variables
 from evalkit.servers.workspace import scratch_folder
-from evalkit.variants.mappings import digest, layered, leaves
-from evalkit.variants.presentation import Json, Presentation, compact
+from evalkit.variants.presentation import Presentation
+from evalkit.variants.settings import LANGUAGES
+from evalkit.variants.variant import Variant
 
 if TYPE_CHECKING:
     from mcp import Client
+
+    from evalkit.servers.session import Session
 
 MANAGED = "managed"
 # Trials run one to a core. A thread pool in each would make their times depend on their neighbours.
@@ -30,19 +40,25 @@ _DEFAULT_ENVIRONMENT = {"LANG": "C.UTF-8", "OPENBLAS_NUM_THREADS": "1"}
 _PYTHON_OWNS_SQL = {"language": "python", "code": "import duckdb\n_console.sql_connection(duckdb.connect())"}
 
 
-class ConsoleServer:
-    def __init__(self, settings: ConsoleSettings, config: Json, privacy: Privacy) -> None:
-        self.settings, self.config, self.privacy = settings, config, privacy
-        self._project = Path.cwd()
-        self.executable = find_console(settings.executable, settings.version)
-        resolved = resolve([config], "full", executable=self.executable)
+class ConsoleServer(Server):
+    kind = "console"
+    Settings = ConsoleSettings
+
+    def __init__(self, settings: ConsoleSettings, variant: Variant, privacy: Privacy, folder: Path) -> None:
+        self.settings, self.variant, self.privacy = settings, variant, privacy
+        self.config = config = variant.config
+        self._project = folder
+        self.executable = find_console(settings.executable, settings.version, folder)
+        resolved = resolve([config], "full", executable=self.executable, project=folder)
         self._has_profiles = "tempdir" in resolved.get("sandbox", {})  # both came with 0.0.6
         variables(settings.env, "server.env")
         for path in settings.readable:
-            if not user_path(path).exists():
+            if not (folder / user_path(path)).exists():
                 raise EvalkitError(f"server.readable: {path} does not exist.")
         self.python = self._choose_python()
-        self.r = find_r(settings.r or config.get("r", {}).get("executable")) if "r" in config["languages"] else None
+        self.r = (
+            find_r(settings.r or config.get("r", {}).get("executable"), folder) if "r" in config["languages"] else None
+        )
 
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
         folder = workspace.parent
@@ -51,7 +67,7 @@ class ConsoleServer:
         (worker_home := workspace / ".agents" / "home").mkdir(parents=True, exist_ok=True)
         (temporary := folder / "tmp").mkdir()
         environment = self._environment(worker_home) | ({} if self.settings.sandbox else {MARK: str(workspace)})
-        (file := folder / "console.json").write_text(compact(self.launch_config(environment)), encoding="utf-8")
+        (file := folder / "console.json").write_text(to_json(self.launch_config(environment)), encoding="utf-8")
         # --config-file turns off discovery of the user's own configuration.
         command = [str(self.executable), "serve", "--config-file", str(file)]
         launcher = {
@@ -72,7 +88,7 @@ class ConsoleServer:
         """Before 0.0.6 the description names the workspace by its path, which differs in every trial."""
         if self._has_profiles:
             return advertised
-        path = f"`{compact(str(workspace))}`"
+        path = f"`{to_json(str(workspace))}`"
         tools = [{**tool, "description": tool["description"].replace(path, "workspace")} for tool in advertised.tools]
         return Presentation(advertised.instructions, tools)
 
@@ -86,7 +102,27 @@ class ConsoleServer:
             **{f"config {key}": digest(value) for key, value in leaves(base).items()},
         }
 
-    def widenings(self) -> Iterator[str]:
+    def runtimes(self) -> dict[str, str]:
+        return {"R": self.r.version} if self.r else {}
+
+    def unadvertised_parameters(self) -> dict[str, set[str]]:
+        return {TOOL: {*LANGUAGES, *self.variant.hidden}}
+
+    async def prove_isolation(self, limits: Limits, answers: Sequence[Path]) -> None:
+        from evalkit.servers.console.probe import probe  # it imports the mcp SDK, which is slow
+
+        await probe(self, self.variant, limits, answers)
+
+    async def verify(self, session: "Session", result: Stop) -> None:
+        from evalkit.servers.console.probe import check_worker
+
+        if result.status in ("failed", "limit"):
+            await check_worker(session, self.variant.languages)
+
+    def behaviour(self, calls: Sequence[Call]) -> dict[str, int]:
+        return console_behaviour(calls)
+
+    def notes(self) -> Iterator[str]:
         """How trials are less confined than by default."""
         if not self.settings.sandbox:
             yield "server.sandbox=false: trials run with your permissions, and can read the answers and your files."
@@ -106,11 +142,11 @@ class ConsoleServer:
     def _choose_python(self) -> Runtime | None:
         """None leaves it to Console, which downloads an interpreter and packages."""
         if self.settings.python:
-            return None if self.settings.python == MANAGED else find_python(self.settings.python)
+            return None if self.settings.python == MANAGED else find_python(self.settings.python, self._project)
         configured = self.config.get("python")
         if isinstance(configured, dict):
-            return find_python(configured["existing"]) if "existing" in configured else None
-        return find_python(configured)
+            return find_python(configured["existing"], self._project) if "existing" in configured else None
+        return find_python(configured, self._project)
 
     def _environment(self, home: Path) -> dict[str, str]:
         own = {**self.config.get("environment", {}), **variables(self.settings.env, "server.env")}
@@ -153,7 +189,7 @@ class ConsoleServer:
         needed += [Path(folder) for folder in environment["PATH"].split(os.pathsep)]
         needed += [] if self.python else [cache_folder() / MANAGED]
         grants = {access: self._grants(access) for access in ("read_write", "read_only")}
-        readable = [user_path(path).absolute() for path in self.settings.readable]
+        readable = [self._project / user_path(path) for path in self.settings.readable]
         secret = self.privacy.secret | {scratch_folder("trials"), *self._configured("deny")}
         privacy = Privacy(secret, self.privacy.personal)
         denied = privacy.denied(needed, [*readable, *grants["read_write"], *grants["read_only"]])

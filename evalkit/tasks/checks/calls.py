@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from evalkit.calls import Call, Outcome
 from evalkit.strict import Strict
-from evalkit.tasks.checks.evidence import Verdict, quoted
+from evalkit.tasks.checks.evidence import Grade, quoted
 from evalkit.tasks.fields import Arguments, Filled, Pattern, listed
 
 
@@ -19,20 +19,20 @@ class CallPattern(Strict):
     outcome: Outcome | None = None
     times: int | None = Field(None, ge=1, description="Exactly so many calls. Default: at least one.")
 
-    def called(self, calls: list[Call]) -> Verdict:
+    def called(self, calls: list[Call]) -> Grade:
         """A rejected call did nothing, so it counts only where that outcome is asked for."""
         count = sum(self._fits(call) and (self.outcome is not None or not call.outcome.rejected) for call in calls)
         if count == self.times or (count and self.times is None):
-            return Verdict(True, f"called {self}")
+            return Grade(True, f"called {self}")
         if count:
-            return Verdict(False, f"called {self} {count} times, not {self.times}")
+            return Grade(False, f"called {self} {count} times, not {self.times}")
         made = [f"{call.server_tool or call.tool} {call.arguments} {call.outcome}" for call in calls]
-        return Verdict(False, f"never called {self}; the calls were {quoted(made)}")
+        return Grade(False, f"never called {self}; the calls were {quoted(made)}")
 
-    def not_called(self, calls: list[Call]) -> Verdict:
+    def not_called(self, calls: list[Call]) -> Grade:
         """Here an attempt counts, even if it was rejected."""
         attempted = any(map(self._fits, calls))
-        return Verdict(not attempted, f"called {self}, which the task forbids" if attempted else f"never called {self}")
+        return Grade(not attempted, f"called {self}, which the task forbids" if attempted else f"never called {self}")
 
     def __str__(self) -> str:
         details = self.model_dump(mode="json", exclude_defaults=True, exclude={"tool", "times"})
@@ -72,6 +72,6 @@ CallPatterns = Annotated[
 ]
 
 
-def enough_images(calls: list[Call], wanted: int) -> Verdict:
+def enough_images(calls: list[Call], wanted: int) -> Grade:
     count = sum(len(call.images) for call in calls)
-    return Verdict(count >= wanted, f"{count} image(s) returned" + ("" if count >= wanted else f", not {wanted}"))
+    return Grade(count >= wanted, f"{count} image(s) returned" + ("" if count >= wanted else f", not {wanted}"))

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from evalkit.errors import EvalkitError
 from evalkit.files import read_text
 from evalkit.tasks.checks.calls import CallPatterns, enough_images
-from evalkit.tasks.checks.evidence import Evidence, Verdict, all_of
+from evalkit.tasks.checks.evidence import Evidence, Grade, all_of
 from evalkit.tasks.checks.function import Function
 from evalkit.tasks.checks.text import MODIFIERS, TextCheck
 from evalkit.tasks.fields import Arguments, Filled
@@ -42,32 +42,32 @@ class Check(TextCheck):
     def reads_text(self) -> bool:
         return bool(self.model_fields_set & (TextCheck.model_fields.keys() - MODIFIERS))
 
-    def judge(self, evidence: Evidence, functions: dict[str, Function]) -> Iterator[Verdict]:
+    def judge(self, evidence: Evidence, functions: dict[str, Function]) -> Iterator[Grade]:
         if self.file:
             yield self._written(self.file, evidence.workspace)
         else:
-            yield from self.verdicts(evidence.answer)
+            yield from self.grades(evidence.answer)
         yield from (pattern.called(evidence.calls) for pattern in self.called)
         yield from (pattern.not_called(evidence.calls) for pattern in self.not_called)
         if self.max_calls is not None:
             count = len(evidence.calls)
-            yield Verdict(count <= self.max_calls, f"made {count} call(s) of at most {self.max_calls}")
+            yield Grade(count <= self.max_calls, f"made {count} call(s) of at most {self.max_calls}")
         if self.images:
             yield enough_images(evidence.calls, self.images)
         if self.function:
             yield functions[self.function].judge(evidence, self.arguments)
 
-    def _written(self, name: str, workspace: Path) -> Verdict:
+    def _written(self, name: str, workspace: Path) -> Grade:
         """This runs outside the sandbox, so a link must not lead it to what the trial could not read."""
         if not (workspace / name).is_file():
-            return Verdict(False, f"{name} was not written")
+            return Grade(False, f"{name} was not written")
         path = (workspace / name).resolve()
         if not path.is_relative_to(workspace.resolve()):
-            return Verdict(False, f"{name} is a link out of the workspace")
+            return Grade(False, f"{name} is a link out of the workspace")
         if not self.reads_text:
-            return Verdict(True, f"{name} was written")
+            return Grade(True, f"{name} was written")
         try:
-            verdict = all_of(self.verdicts(read_text(path), printed=False))
+            grade = all_of(self.grades(read_text(path), printed=False))
         except EvalkitError as error:  # the agent's file, so the agent's failure
-            return Verdict(False, str(error).replace(str(path), name).partition(". ")[0])
-        return Verdict(verdict.passed, f"{name}: {verdict.reason}")
+            return Grade(False, str(error).replace(str(path), name).partition(". ")[0])
+        return Grade(grade.passed, f"{name}: {grade.reason}")

@@ -15,23 +15,23 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Grade:
     passed: bool
     reason: str
 
 
-def all_of(verdicts: Iterable[Verdict]) -> Verdict:
+def all_of(grades: Iterable[Grade]) -> Grade:
     """The first failure, or a pass with every reason."""
     reasons = []
-    for verdict in verdicts:
-        if not verdict.passed:
-            return verdict
-        reasons.append(verdict.reason)
-    return Verdict(True, "; ".join(filter(None, reasons)))
+    for grade in grades:
+        if not grade.passed:
+            return grade
+        reasons.append(grade.reason)
+    return Grade(True, "; ".join(filter(None, reasons)))
 
 
-def compared(passed: bool, expected: str, got: object) -> Verdict:
-    return Verdict(passed, f"got {expected}" if passed else f"expected {expected}, got {quoted(got)}")
+def compared(passed: bool, expected: str, got: object) -> Grade:
+    return Grade(passed, f"got {expected}" if passed else f"expected {expected}, got {quoted(got)}")
 
 
 def quoted(value: object) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.files import read_text
-from evalkit.tasks.checks.evidence import Evidence, Verdict, quoted
+from evalkit.tasks.checks.evidence import Evidence, Grade, quoted
 
 OFFERED = ("answer", "calls", "workspace", "evidence")
 
@@ -20,7 +20,7 @@ OFFERED = ("answer", "calls", "workspace", "evidence")
 class Function:
     path: Path
     name: str
-    source: str  # as it was at loading, so that an edit during a study changes no verdict
+    source: str  # as it was at loading, so that an edit during a study changes no grade
 
     @classmethod
     def load(cls, reference: str, folder: Path, arguments: dict[str, Any]) -> "Function":
@@ -35,18 +35,18 @@ class Function:
             raise EvalkitError(f"{path}: {name}() cannot be called: {error}. {mend}.") from None
         return function
 
-    def judge(self, evidence: Evidence, arguments: dict[str, Any]) -> Verdict:
+    def judge(self, evidence: Evidence, arguments: dict[str, Any]) -> Grade:
         offered = {**vars(evidence), "evidence": evidence}
         try:
             result = self._callable()(**{name: offered[name] for name in self._wanted()}, **arguments)
         except (SystemExit, EvalkitError) as error:  # either would stop the whole study
             raise RuntimeError(f"{self.name}() raised {error!r}") from error
-        if isinstance(result, Verdict):
+        if isinstance(result, Grade):
             result = result.passed, result.reason
         passed, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if type(passed).__name__ not in ("bool", "bool_"):  # NumPy's too
             raise TypeError(f"{self.name}() returned {quoted(result)}, not True, False or (passed, reason)")
-        return Verdict(bool(passed), f"{self.name}() returned {bool(passed)}" if reason is None else str(reason))
+        return Grade(bool(passed), f"{self.name}() returned {bool(passed)}" if reason is None else str(reason))
 
     def _wanted(self) -> list[str]:
         return [name for name in inspect.signature(self._callable()).parameters if name in OFFERED]

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from evalkit.strict import Strict
 from evalkit.tasks.checks import numbers
-from evalkit.tasks.checks.evidence import Verdict, compared, quoted
+from evalkit.tasks.checks.evidence import Grade, compared, quoted
 from evalkit.tasks.checks.printed import bare, spellings, unfenced, values_only
 from evalkit.tasks.fields import Filled, Json, Pattern, Text, Texts
 
@@ -85,7 +85,7 @@ class TextCheck(Strict):
             raise ValueError("a tolerance needs number, items, named, rows or json beside it")
         return self
 
-    def verdicts(self, text: str, *, printed: bool = True) -> Iterator[Verdict]:
+    def grades(self, text: str, *, printed: bool = True) -> Iterator[Grade]:
         """`printed` is false for a file, whose text has no printing to see through."""
         text = text.replace("\r\n", "\n")
         if self.equals is not None:
@@ -117,17 +117,17 @@ class TextCheck(Strict):
         tolerance = max(self.tolerance, self.relative_tolerance * abs(expected))
         return value is not None and numbers.close(value, expected, tolerance)
 
-    def _number(self, expected: Decimal, text: str) -> Verdict:
+    def _number(self, expected: Decimal, text: str) -> Grade:
         if "Traceback (most recent call last)" in text:  # its line numbers are no answer
-            return Verdict(False, f"expected {expected}, got a traceback")
+            return Grade(False, f"expected {expected}, got a traceback")
         found = numbers.candidates(text)
         if found and all(self._close(candidate.value, expected) for candidate in found):
-            return Verdict(True, f"got {found[0].text}")
+            return Grade(True, f"got {found[0].text}")
         if len({candidate.value for candidate in found}) > 1:
             offered = list(dict.fromkeys(candidate.text for candidate in found))
-            return Verdict(False, f"ambiguous: expected {expected}, got several numbers: {quoted(offered)}")
+            return Grade(False, f"ambiguous: expected {expected}, got several numbers: {quoted(offered)}")
         got = quoted(found[0].text) if found else f"no number in {quoted(text)}"
-        return Verdict(False, f"expected {expected}, got {got}")
+        return Grade(False, f"expected {expected}, got {got}")
 
     def _same(self, expected: str, got: str) -> bool:
         """As numbers if a number is expected, else as text. A code with leading zeros is text."""
@@ -160,23 +160,23 @@ class TextCheck(Strict):
                 return True
         return False
 
-    def _named(self, name: str, expected: str, text: str) -> Verdict:
+    def _named(self, name: str, expected: str, text: str) -> Grade:
         found = re.findall(rf"@{re.escape(name)}\[((?:[^\[\]]|\[[^\[\]]*\])*)\]", text.replace("\\_", "_"), re.I)
         if not found:
-            return Verdict(False, f"expected @{name}[{expected}], got no @{name}[…]")
+            return Grade(False, f"expected @{name}[{expected}], got no @{name}[…]")
         parts = re.split(r",\s+", expected.strip("[]"))
         same = all(self._same(expected, value) or self._same_list(parts, value) for value in found)
         return compared(same, f"@{name}[{expected}]", found[0] if len(found) == 1 else found)
 
-    def _rows(self, text: str) -> Verdict:
+    def _rows(self, text: str) -> Grade:
         try:
             rows = [row for row in csv.reader(io.StringIO(unfenced(text).strip())) if row]
         except csv.Error as error:
-            return Verdict(False, f"expected CSV, got {error}")
+            return Grade(False, f"expected CSV, got {error}")
         same = self._same_rows(self.rows[:1], rows[:1]) and self._same_rows(self.rows[1:], rows[1:])
         return compared(same, f"the rows {quoted(self.rows)}", rows)
 
-    def _json(self, text: str) -> Verdict:
+    def _json(self, text: str) -> Grade:
         def same(expected: Any, got: Any) -> bool:
             if isinstance(expected, dict):
                 keys_agree = isinstance(got, dict) and expected.keys() == got.keys()

@@ -2,7 +2,7 @@
 
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.wire.base import Wire, base64, definition
-from evalkit.variants.presentation import Json, compact
+from evalkit.json_data import Json, to_json
 
 MAX_TOKENS = 16_000  # the API requires a limit, and thinking counts towards it
 _ENDINGS: dict[str, Ending] = {
@@ -58,7 +58,7 @@ class Messages(Wire):
 
 
 def _call(block: Json) -> ToolCall:
-    return ToolCall(block["id"], block["name"], compact(block["input"]))
+    return ToolCall(block["id"], block["name"], to_json(block["input"]))
 
 
 def _echo(block: Json) -> Json:

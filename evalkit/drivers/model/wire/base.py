@@ -6,9 +6,9 @@ from base64 import b64encode
 from typing import ClassVar
 
 from evalkit.calls import Image
-from evalkit.config.model import ModelSettings
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
-from evalkit.variants.presentation import Json
+from evalkit.drivers.model.settings import ModelSettings
+from evalkit.json_data import Json
 
 
 class Wire(ABC):

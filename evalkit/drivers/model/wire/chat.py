@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from evalkit.drivers.model.faults import Fault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.wire.base import Wire, data_url, definition, echo_call, openai_tokens
-from evalkit.variants.presentation import Json, compact
+from evalkit.json_data import Json, to_json
 
 _ENDINGS: dict[str, Ending] = {"content_filter": "refused", "length": "cut_off", "model_length": "context_full"}
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")  # a server that writes one may require it back
@@ -64,7 +64,7 @@ def _call(entry: Json, keep_id: bool) -> ToolCall:
     """Some servers give no ids, or the same to every call, or arguments that are already parsed."""
     function = entry["function"]
     arguments = function.get("arguments")
-    written = arguments if isinstance(arguments, str) else "" if arguments is None else compact(arguments)
+    written = arguments if isinstance(arguments, str) else "" if arguments is None else to_json(arguments)
     made_up = secrets.token_hex(5)[:9]  # the only length that Mistral's templates take
     return ToolCall(entry["id"] if keep_id and entry.get("id") else made_up, function.get("name") or "", written)
 

@@ -1,9 +1,9 @@
 """OpenAI's Responses API, without state on the server."""
 
-from evalkit.drivers.model.faults import Fault, Kind
+from evalkit.drivers.model.faults import Fault, FaultKind
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.wire.base import Wire, data_url, definition, echo_call, openai_tokens
-from evalkit.variants.presentation import Json
+from evalkit.json_data import Json
 
 
 class Responses(Wire):
@@ -21,7 +21,7 @@ class Responses(Wire):
 
     def read(self, body: Json) -> Reply:
         if (status := body.get("status") or "completed") not in ("completed", "incomplete"):
-            raise Fault(Kind.PASSING, f"the response is {status}")
+            raise Fault(FaultKind.TRANSIENT, f"the response is {status}")
         items = body["output"]
         messages = [item for item in items if item["type"] == "message"]
         final = [message for message in messages if message.get("phase") == "final_answer"]

@@ -8,7 +8,7 @@ from evalkit.drivers.model.messages import Reply, Tokens, ToolResult
 from evalkit.drivers.model.prices import Price
 
 
-class Ledger:
+class Recorder:
     def __init__(self, trial: Trial, price: Price | None, key: Key) -> None:
         self._trial, self._usage, self._price, self._key = trial, trial.usage, price, key
         self._usage.turns = self._usage.decoy_calls = self._usage.searches = 0
@@ -20,7 +20,6 @@ class Ledger:
             return
         usd = self._price(tokens)
         self._usage.cost_usd = _add(self._usage.cost_usd, usd)
-        self._trial.charge(usd)
 
     def turn(self, tokens: Tokens | None) -> None:
         """Count a turn. One whose tokens are not reported makes the totals unknown, not smaller."""

@@ -31,15 +31,16 @@ class Privacy:
     personal: frozenset[Path]  # the home folder and the project: hidden, except for what is needed or granted
 
     @classmethod
-    def of(cls, secrets: Collection[Path]) -> "Privacy":
+    def of(cls, secrets: Collection[Path], project: Path) -> "Privacy":
         homes = {Path.home()}
         with suppress(KeyError):
             homes.add(Path(pwd.getpwuid(os.getuid()).pw_dir))
         secret = {*secrets, *_own_answers(), *(home / name for home in homes for name in _CREDENTIALS)}
-        secret |= {folder / ".env" for folder in (Path.cwd(), *Path.cwd().parents)}
+        projects = {project.absolute(), Path.cwd()}
+        secret |= {folder / ".env" for each in projects for folder in (each, *each.parents)}
         secret = {path.resolve() for path in secret}
-        personal = {*homes, Path.cwd()}
-        for repository in _with_git({Path.cwd(), *(path.resolve() for path in secrets if SHIPPED not in path.parents)}):
+        personal = homes | projects
+        for repository in _with_git(projects | {path.resolve() for path in secrets if SHIPPED not in path.parents}):
             personal.add(repository)
             secret.add(_history(repository))
         # An editor's backup lies beside a task file, and a denied file shows again once it is replaced.

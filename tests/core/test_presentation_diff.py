@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.analysis.presentation_diff import Change, Digests, diff_presentations
+from evalkit.variants.diff import Change, Digests, diff_presentations
 from evalkit.variants.presentation import Presentation
 from tests.support.stores import presentation
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
-from evalkit.variants.mappings import digest
-from evalkit.variants.presentation import Json, Presentation
+from evalkit.json_data import Json, digest
+from evalkit.variants.presentation import Presentation
 
-Kind = Literal["prose", "schema"]
-_Part = tuple[tuple[str, Kind], str]
+ChangeKind = Literal["prose", "schema"]
+_Part = tuple[tuple[str, ChangeKind], str]
 
 _PROSE = ("title", "description")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
@@ -26,7 +26,7 @@ class Span(NamedTuple):
 @dataclass(frozen=True)
 class Change:
     part: str  # such as `instructions`, `send description` or `send.timeout_ms`
-    kind: Kind
+    kind: ChangeKind
     before: str | None  # None where the part is absent, which is not the same as empty
     after: str | None
 

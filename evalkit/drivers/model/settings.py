@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -153,8 +154,8 @@ class ClientSettings(Strict):
         chosen = self.model_dump(exclude_defaults=True, exclude={"name"})
         return " ".join([self.name, *(f"{key}={value}" for key, value in chosen.items())])
 
-    def parts(self) -> dict[str, str]:
+    def parts(self, folder: Path) -> dict[str, str]:
         from evalkit.drivers.model.decoys import load_decoys
 
-        decoys = json.dumps(load_decoys(self.decoys), ensure_ascii=False)  # a file may change under its name
+        decoys = json.dumps(load_decoys(self.decoys, folder), ensure_ascii=False)  # a file may change under its name
         return {key: str(value) for key, value in self.model_dump().items()} | {"decoys": decoys}

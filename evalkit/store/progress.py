@@ -2,18 +2,18 @@
 
 import os
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
 
+from evalkit.store.folders import study_folder, table_files
 from evalkit.store.integrity import refuse_damaged
-from evalkit.store.layout import study_folder, table_files
 from evalkit.store.writer import Row
 
-_COLUMNS = ["attempt_id", "trial_id", "status", "cost_usd"]
+_COLUMNS = ["attempt_id", "trial_id", "status", "cost_usd", "run_id"]
 
 
 def read_rows(path: Path, columns: Sequence[str] | None = None) -> list[dict[str, Any]]:
@@ -23,12 +23,12 @@ def read_rows(path: Path, columns: Sequence[str] | None = None) -> list[dict[str
     return rows
 
 
-def read_table(root: Path, study: str, table: str) -> list[dict[str, Any]]:
+def stored_rows(root: Path, study: str, table: str) -> list[dict[str, Any]]:
     """One of the small tables that are never compacted, oldest file first."""
     return [row for path in table_files(root, study, table) for row in read_rows(path)]
 
 
-class Ledger:
+class StoredProgress:
     def __init__(self, root: Path, study: str) -> None:
         self._folder = study_folder(root, study) / "attempts"
         self._lock = threading.RLock()  # the progress bar refreshes it from another thread
@@ -36,9 +36,10 @@ class Ledger:
         self._attempts: set[str] = set()
         self.finished: set[str] = set()
         self.errors: Counter[str] = Counter()
-        self.spent = 0.0
+        self.cost_by_run: defaultdict[str, float] = defaultdict(float)
         self.costliest = 0.0
-        self.paid_attempts = 0
+        self.priced_trials = 0  # finished ones whose cost is known; a script's is not
+        self.priced_usd = 0.0
         self.refresh()
 
     def __len__(self) -> int:
@@ -75,7 +76,9 @@ class Ledger:
             self.errors[row["trial_id"]] += 1
         else:
             self.finished.add(row["trial_id"])
-        if cost := row["cost_usd"]:
-            self.spent += cost
+        if (cost := row["cost_usd"]) is not None:
+            self.cost_by_run[row["run_id"]] += cost
             self.costliest = max(self.costliest, cost)
-            self.paid_attempts += 1
+            if row["status"] != "error":
+                self.priced_trials += 1
+                self.priced_usd += cost

@@ -1,11 +1,16 @@
-"""Nested settings: flattened, merged and fingerprinted."""
+"""JSON data and nested settings: written out, flattened, merged and fingerprinted."""
 
 import hashlib
 import json
 from typing import Any
 
 from evalkit.errors import EvalkitError
-from evalkit.variants.presentation import Json
+
+Json = dict[str, Any]
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def leaves(mapping: Json, prefix: str = "") -> Json:

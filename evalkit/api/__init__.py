@@ -1,0 +1,1 @@
+"""The Python interface, which joins what the layers below keep apart."""

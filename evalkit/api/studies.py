@@ -1,0 +1,37 @@
+"""Running studies from Python."""
+
+from pathlib import Path
+
+from evalkit.api.results import Results, load
+from evalkit.cli.run import run_sweep
+from evalkit.config.sweep import compose, compose_old_run
+from evalkit.errors import EvalkitError
+from evalkit.study import study
+from evalkit.study.spec import StudySpec
+
+
+class Study(study.Study):
+    """Add specs, run what is missing, and read the results. An existing name opens that study. It prints nothing."""
+
+    def __init__(self, name: str | None = None, results: str | Path = "results") -> None:
+        super().__init__(name, results, compose_old_run)
+
+    def results(self) -> Results:
+        return load(self.root, self.name)
+
+
+def spec(*settings: str) -> StudySpec:
+    """A spec from settings as the command line takes them: `evalkit.spec("hide=none,timeout_ms", "repeats=3")`."""
+    sweep = compose(settings)
+    if sweep.study or sweep.results != "results":
+        raise EvalkitError("A spec names no study or store. Give them to evalkit.Study(NAME, results=DIR).")
+    return sweep.spec
+
+
+def run(*settings: str, dry_run: bool = False) -> Results | None:
+    """Run a study as the command line does: `evalkit.run("+experiment=hide_timeout", "repeats=3")`.
+
+    Returns its results, complete or not; a dry run returns None.
+    """
+    results = run_sweep(compose(settings), dry_run=dry_run)
+    return None if results is None else Results(results.root, results.studies)

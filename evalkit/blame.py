@@ -1,0 +1,101 @@
+"""Whose fault an event is, and what it does to a trial. Nothing else decides that; docs/running.md has the table.
+
+What the agent caused is scored, once. What anything else caused is an `error`, which a resume tries again.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum
+from typing import Literal
+
+from evalkit.errors import EvalkitError
+
+Status = Literal["passed", "failed", "limit", "unsupported", "error"]
+
+
+class Failure(StrEnum):
+    """Why a trial did not pass: the column `trials.failure`."""
+
+    WRONG_ANSWER = "wrong_answer"
+    UNREAD_ANSWER = "unread_answer"
+    WRONG_TOOL = "wrong_tool"
+    WRONG_ARGUMENTS = "wrong_arguments"
+    NO_CALL = "no_call"
+    WRONG_RESULT = "wrong_result"  # a file, a count of calls or images, a function's check, a script's step
+    REFUSED = "refused"
+    LIMIT = "limit"
+    UNSUPPORTED = "unsupported"
+    PROVIDER_ERROR = "provider_error"
+    SERVER_ERROR = "server_error"
+    HOST_ERROR = "host_error"
+    CHECK_ERROR = "check_error"
+    OUT_OF_BUDGET = "out_of_budget"
+    INTERRUPTED = "interrupted"
+    HARNESS_ERROR = "harness_error"
+
+
+class Event(Enum):
+    """What can end a trial before its checks have graded it. A bad call does not: the agent is told, and goes on."""
+
+    REFUSAL = "The model, or the provider's filter, refuses"
+    BROKEN_SCRIPT = "A script's step or a replayed call fails"
+    LIMIT = "The agent runs out of turns, time, output tokens or context, or one of its calls runs out of time"
+    NO_SCRIPT = "No script fits the variant"
+    PROVIDER_FAULT = "The provider still fails after its retries, stalls, or ends a reply for an unknown reason"
+    SERVER_FAULT = "The server does not start, dies, hangs, loses its session or sends what cannot be read"
+    HOST_FAULT = "The disk is full, or a process is killed from outside"
+    SETUP_FAULT = "The task's `setup` or `teardown` fails"
+    CHECK_FAULT = "A check raises an exception or runs out of time, or its judge fails"
+    OUT_OF_BUDGET = "The budget does not cover the next request"
+    INTERRUPTION = "The run is stopped"
+    UNKNOWN = "Anything else goes wrong"
+    BAD_SETTINGS = "Every trial would fail alike: a wrong key, model or setting, no credit, a prompt that is cut"
+
+
+@dataclass(frozen=True)
+class Rule:
+    party: str
+    status: Status
+    failure: Failure
+    stops_study: bool = False
+
+
+RULES = {
+    Event.REFUSAL: Rule("agent", "failed", Failure.REFUSED),
+    Event.BROKEN_SCRIPT: Rule("variant", "failed", Failure.WRONG_RESULT),
+    Event.LIMIT: Rule("agent", "limit", Failure.LIMIT),
+    Event.NO_SCRIPT: Rule("variant", "unsupported", Failure.UNSUPPORTED),
+    Event.PROVIDER_FAULT: Rule("provider", "error", Failure.PROVIDER_ERROR),
+    Event.SERVER_FAULT: Rule("server", "error", Failure.SERVER_ERROR),
+    Event.HOST_FAULT: Rule("host", "error", Failure.HOST_ERROR),
+    Event.SETUP_FAULT: Rule("task", "error", Failure.HOST_ERROR),
+    Event.CHECK_FAULT: Rule("check", "error", Failure.CHECK_ERROR),
+    Event.OUT_OF_BUDGET: Rule("harness", "error", Failure.OUT_OF_BUDGET),
+    Event.INTERRUPTION: Rule("harness", "error", Failure.INTERRUPTED),
+    Event.UNKNOWN: Rule("unknown", "error", Failure.HARNESS_ERROR),
+    Event.BAD_SETTINGS: Rule("settings", "error", Failure.HARNESS_ERROR, stops_study=True),
+}
+
+
+@dataclass(frozen=True)
+class Stop:
+    """How a trial ended."""
+
+    status: Status
+    reason: str
+    failure: Failure | None = None
+
+
+class Incident(Exception):
+    """Raised anywhere in a trial, it ends that trial as the event's rule says."""
+
+    def __init__(self, event: Event, reason: str) -> None:
+        super().__init__(reason)
+        self.event = event
+
+
+def blame(event: Event, reason: str) -> Stop:
+    """The end of a trial in which this happened. Raises when the whole study must stop."""
+    rule = RULES[event]
+    if rule.stops_study:
+        raise EvalkitError(reason) from None
+    return Stop(rule.status, reason, rule.failure)

@@ -1,0 +1,82 @@
+"""What is printed before a run's first trial."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalkit.config.arguments import key_of
+from evalkit.json_data import leaves, to_json
+from evalkit.terminal import say
+from evalkit.variants.presentation import BYTES_PER_TOKEN
+
+if TYPE_CHECKING:
+    from evalkit.study.briefing import Briefing
+    from evalkit.study.estimate import CostEstimate
+
+
+def command(arguments: Sequence[str]) -> str:
+    return shlex.join(["evalkit", *arguments])
+
+
+def print_briefing(briefing: "Briefing") -> None:
+    plan, spec = briefing.plan, briefing.plan.spec
+    if taken := leaves(briefing.taken_over):
+        settings = [f"{key}={value if isinstance(value, str) else to_json(value)}" for key, value in taken.items()]
+        say(f"Going on with the study's settings: {shlex.join(settings)}")
+    if spec.folder != Path.cwd():
+        say(f"Its tasks and texts are read from {spec.folder}.")
+    if spec.question:
+        say(spec.question, style="bold")
+    arms = _counted(len(plan.subjects), "variant")
+    if len(plan.arms) > len(plan.subjects):
+        arms = f"{len(plan.arms)} combinations of variant, driver, model and client"
+    factors = " × ".join([arms, _counted(len(plan.tasks), "task"), _counted(plan.repeats, "repeat")])
+    left = f", {briefing.remaining:,} of them still to run" if briefing.resumes else ""
+    say(f"Study {plan.study}: {factors} = {_counted(plan.size, 'trial')}{left}.")
+    if spec.budget_usd:
+        say(f"Budget: ${spec.budget_usd:g} for the whole study.")
+    for note in briefing.notes:
+        say(f"Note: {note}", style="yellow")
+    if briefing.needs_a_model:
+        kept = [each for each in spec.command if key_of(each).partition(".")[0] not in ("driver", "study", "replay")]
+        with_model = command([*kept, "driver=model", "model=anthropic", "model.name=NAME"])
+        say(
+            "Note: some variants differ in wording alone, and a script reads no prose, so this run cannot rank them. "
+            + (f"A model can:\n  {with_model}" if kept else "A model can, with driver=model."),
+            style="yellow",
+        )
+    for finding in briefing.lint:
+        say(f"Lint: {finding}", style="yellow")
+
+
+def print_dry_run(briefing: "Briefing") -> None:
+    for arm in briefing.plan.arms:
+        size = arm.subject.presentation.sizes()["presentation_bytes"]
+        tokens = _rounded(size / BYTES_PER_TOKEN)
+        say(f"  {arm.subject.label}  ({arm.driven_by}; {size:,} bytes, an estimated {tokens} tokens)")
+    names = [task.id for task in briefing.plan.tasks]
+    say(f"  Tasks: {', '.join(names[:30])}{', …' if names[30:] else ''}")
+    if briefing.estimate:
+        say(_cost(briefing.estimate))
+
+
+def _cost(estimate: "CostEstimate") -> str:
+    tokens = " to ".join(map(_rounded, estimate.tokens))
+    usd = " to ".join(f"${_rounded(end)}" for end in estimate.usd) if estimate.usd else "at a price that is unknown"
+    basis = "the presentation and 2 to 8 turns a trial, without prompt caching"
+    if estimate.earlier_trials:
+        basis = f"the presentation and {_counted(estimate.earlier_trials, 'earlier trial')} in the store"
+    return f"Estimate for {_counted(estimate.trials, 'trial')}: {tokens} tokens, {usd}. It rests on {basis}."
+
+
+def _rounded(value: float) -> str:
+    """To two significant digits, and never with an exponent."""
+    value = float(f"{value:.2g}")
+    return (
+        f"{value:,.0f}" if value >= 10 else f"{value:.2f}" if value >= 0.1 or not value else f"{value:.10f}".rstrip("0")
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,51 @@
+"""Console's settings, and how a variant's presentation settings become Console's own configuration."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from evalkit.errors import EvalkitError
+from evalkit.json_data import Json, agreed, layered, leaves
+from evalkit.servers.console.binary import find_console
+from evalkit.servers.console.config import base_config
+from evalkit.servers.console.parameters import TOOL, hiding
+from evalkit.servers.settings import ProcessSettings
+from evalkit.strict import Names
+from evalkit.variants.settings import DEFAULT_LANGUAGES, hidden_paths
+from evalkit.variants.texts import with_files_read
+
+
+class ConsoleSettings(ProcessSettings):
+    version: str | None = Field(None, pattern=r"^\d[\w.]*$")
+    executable: str | None = None
+    python: str | None = None  # a venv, `managed`, or by default evalkit's own
+    r: str | None = None  # by default the R on PATH
+    config: str | None = None  # the user's Console config, or `discover`
+    sandbox: bool = True
+    readable: Names = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _names_one_binary(self) -> Self:
+        if self.version and self.executable:
+            raise ValueError("give server.version or server.executable, not both")
+        return self
+
+    def base_config(self, folder: Path) -> Json:
+        if self.config is None:
+            return {}
+        return base_config(self.config, project=folder, executable=find_console(self.executable, self.version, folder))
+
+    def configure(self, base: Json, chosen: Json, texts: Json, folder: Path) -> Json:
+        tool = with_files_read("tool", chosen.get("tool", {}), folder)
+        tool = agreed(tool, texts, "The description and instructions settings and `tool`", "tool.")
+        for path in chosen.get("hide", []):
+            if path in hidden_paths(base.get("tool", {})):
+                switch = next(iter(leaves(hiding(path), "tool.")))
+                raise EvalkitError(f"server.config hides {path} already. To compare, sweep {switch}=true,false.")
+            tool = agreed(tool, hiding(path), "`hide` and `tool`", "tool.")
+        if "description" in tool and "description" in chosen.get("overrides", {}).get(TOOL, {}):
+            raise EvalkitError(f"The description is set twice: overrides.{TOOL}.description would replace the other.")
+        tool = {key: value for key, value in layered(base.get("tool", {}), tool).items() if value is not None}
+        languages = ({"languages": DEFAULT_LANGUAGES} | base | chosen)["languages"]
+        return {**base, "languages": languages, "tool": tool}

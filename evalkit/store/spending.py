@@ -1,0 +1,91 @@
+"""The record of what a study has spent, kept apart from its trials so that no kill or damaged file loses it.
+
+Each process that pays for requests has an account: an empty file whose name holds its totals. One rename updates it.
+That is atomic on NFS too, needs no free space, and leaves no content that could be damaged.
+"""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from math import ceil
+from pathlib import Path
+
+from evalkit.errors import EvalkitError
+from evalkit.store.folders import study_folder
+
+_NANO = 10**9
+_NAME = re.compile(r"([^_]+)_([^_]+)_(\d+)_spent(\d+)_reserved(\d+)")
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Amounts are billionths of a US dollar. What a killed process had reserved stays so, and counts as spent."""
+
+    run_id: str
+    holder: str
+    serial: int = 0
+    spent: int = 0
+    reserved: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.run_id}_{self.holder}_{self.serial}_spent{self.spent}_reserved{self.reserved}"
+
+    @property
+    def usd(self) -> float:
+        return (self.spent + self.reserved) / _NANO
+
+
+def spending_folder(root: Path, study: str) -> Path:
+    return study_folder(root, study) / "spending"
+
+
+def balances(root: Path, study: str) -> list[Balance]:
+    """A listing that overlaps a rename can miss that account, so list until a listing shows none that is new."""
+    folder, known = spending_folder(root, study), dict[str, Balance]()
+    for listing in range(100):
+        before = len(known)
+        for match in filter(None, map(_NAME.fullmatch, os.listdir(folder) if folder.is_dir() else ())):  # noqa: PTH208
+            balance = Balance(match[1], match[2], int(match[3]), int(match[4]), int(match[5]))
+            if balance.serial >= known.get(balance.holder, balance).serial:
+                known[balance.holder] = balance
+        if listing and len(known) == before:
+            break
+    return list(known.values())
+
+
+class Account:
+    """One process's. It is not safe for two threads at once."""
+
+    def __init__(self, root: Path, study: str, run_id: str, holder: str) -> None:
+        self._folder = spending_folder(root, study)
+        self.balance = Balance(run_id, holder)
+
+    def reserve(self, usd: float) -> None:
+        self._change(spent=0, reserved=_units(usd))
+
+    def settle(self, reserved_usd: float, billed_usd: float) -> None:
+        self._change(spent=_units(billed_usd), reserved=-_units(reserved_usd))
+
+    def _change(self, *, spent: int, reserved: int) -> None:
+        old = self.balance
+        new = replace(old, serial=old.serial + 1, spent=old.spent + spent, reserved=old.reserved + reserved)
+        try:
+            if old.serial:
+                (self._folder / old.name).rename(self._folder / new.name)
+            else:
+                self._folder.mkdir(exist_ok=True)
+                (self._folder / new.name).touch()
+            self.balance = new
+            folder = os.open(self._folder, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+        except OSError as error:
+            raise EvalkitError(f"Cannot record spending in {self._folder}: {error.strerror}.") from error
+
+
+def _units(usd: float) -> int:
+    """Rounded up, floating-point noise aside, so that a total is never less than the bill."""
+    return ceil(round(usd * _NANO, 3))

@@ -1,0 +1,66 @@
+"""An earlier run of a study, as the store has it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evalkit.drivers.model.settings import ClientSettings
+from evalkit.json_data import Json
+from evalkit.paths import SHIPPED, user_path
+from evalkit.study.spec import StudySettings, StudySpec
+from evalkit.tasks.loading import suites
+
+
+@dataclass
+class EarlierRun:
+    row: Mapping[str, Any]  # of the table `runs`
+    root: Path
+
+    @cached_property
+    def spec(self) -> StudySpec | None:
+        """None for a run of store format 1, which kept its command line instead."""
+        text = self.row.get("spec")
+        return StudySpec.model_validate_json(text).replace(folder=self.folder) if text else None
+
+    @cached_property
+    def folder(self) -> Path:
+        """The project's. Where that is gone or was never stored, the store's place in it shows where it is now."""
+        if (text := self.row.get("spec")) and (folder := Path(json.loads(text)["folder"])).is_dir():
+            return folder
+        steps = user_path(self._config["results"]).parts
+        is_in_place = len(self.root.parts) > len(steps) > 0 and self.root.parts[-len(steps) :] == steps
+        return self.root.parents[len(steps) - 1] if is_in_place else Path.cwd()
+
+    @property
+    def settings(self) -> StudySettings:
+        given = {
+            key: value
+            for key, value in self._config.items()
+            if key in ("tasks", "select", "data", "repeats", "limits", "budget_usd")
+        }
+        return StudySettings.model_validate(given)
+
+    def settings_seen_from(self, folder: Path) -> StudySettings:
+        """With `tasks` and `data` written so that they name the same files from another project's folder."""
+        settings = self.settings
+        if folder == self.folder:
+            return settings
+        named = suites(self.folder)
+        tasks = [str(named.get(source) or self.folder / user_path(source)) for source in settings.tasks or ["core"]]
+        shipped = {str(path): name for name, path in suites(folder).items() if path.is_relative_to(SHIPPED)}
+        data = settings.data and str(self.folder / user_path(settings.data))
+        return settings.model_copy(update={"tasks": [shipped.get(path, path) for path in tasks], "data": data})
+
+    def client_seen_from(self, folder: Path) -> ClientSettings:
+        client = ClientSettings.model_validate(self._config["client"])
+        if folder != self.folder and isinstance(client.decoys, str):
+            return client.model_copy(update={"decoys": str(self.folder / user_path(client.decoys))})
+        return client
+
+    @cached_property
+    def _config(self) -> Json:
+        config: Json = json.loads(self.row["config"])
+        return config

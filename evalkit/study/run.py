@@ -1,0 +1,138 @@
+"""One run of a study: its plan checked on real servers, recorded, and handed to a launcher."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+
+from evalkit.background import run_async
+from evalkit.errors import EvalkitError
+from evalkit.json_data import to_json
+from evalkit.launchers.base import Launcher, Work, launcher_for
+from evalkit.servers.workspace import remove_abandoned
+from evalkit.store.compaction import compact, compact_batch
+from evalkit.store.folders import FORMAT_FILE, check_format
+from evalkit.store.progress import StoredProgress
+from evalkit.store.writer import StudyWriter, create_store
+from evalkit.study.briefing import Briefing, make_briefing
+from evalkit.study.budget import refuse_unpriced, spent_usd
+from evalkit.study.estimate import budget_to_finish
+from evalkit.study.jobs import jobs_folder, split_into_jobs
+from evalkit.study.plan import Plan, Slot
+from evalkit.study.pool import Pool
+from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings, refuse_unknown_calls
+from evalkit.study.register import Registration, Sent
+
+
+@dataclass(frozen=True)
+class Status:
+    """How far a run has come."""
+
+    attempted: int
+    total: int
+    errors: int
+    spent_usd: float  # by the whole study
+
+
+Watcher = Callable[[Status], None]
+
+
+@dataclass
+class RunEnd:
+    unfinished: int = 0  # trials of the added specs that are still missing or in error
+    spent_usd: float = 0.0  # by the whole study
+    budget_usd: float | None = None
+    budget_needed: float | None = None  # one that should finish them, when the present one will not
+    failed_jobs: list[str] = field(default_factory=list)
+
+
+class Run:
+    """Making one starts each server for its handshake, and only reads the store."""
+
+    def __init__(self, plan: Plan, *, same_look: bool) -> None:
+        if (plan.root / FORMAT_FILE).exists():
+            check_format(plan.root)
+        remove_abandoned()
+        self.plan = plan
+        self.drivers = plan.build_drivers()
+        refuse_unpriced(plan, self.drivers)
+        run_async(partial(observe, plan.subjects, plan.spec.limits))
+        refuse_foreign_recordings(plan)
+        refuse_unknown_calls(plan)
+        self.progress = StoredProgress(plan.root, plan.study)
+        self.registration = Registration(plan, self.drivers, same_look=same_look)
+
+    def remaining(self) -> list[Slot]:
+        return [slot for slot in self.plan.slots() if slot.trial_id not in self.progress.finished]
+
+    def prepare(self, *, dry_run: bool) -> Briefing:
+        remaining = self.remaining()
+        sent: Sent = {}
+        for arm, driver in self.drivers.items():
+            if not dry_run:
+                driver.check_ready()
+            if (shown := driver.sent(arm.subject.presentation)) is not None:
+                sent[arm] = to_json(shown)
+        if not dry_run:
+            create_store(self.plan.root)  # a folder can be denied to trials only once it exists
+        if remaining:
+            run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
+        briefing = make_briefing(self.registration, self.drivers, sent, remaining, with_estimate=dry_run)
+        if not dry_run:
+            self.registration.write(sent)
+        return briefing
+
+    def launch(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
+        """Returns a line for each job that failed."""
+        plan, progress, writer = self.plan, self.progress, StudyWriter(self.plan.root, self.plan.study)
+        progress.refresh()
+        total, attempts_before, errors_before = len(self.remaining()), len(progress), progress.errors.total()
+
+        def meanwhile() -> None:
+            progress.refresh()
+            compact_batch(writer)
+            if watch:
+                errors = progress.errors.total() - errors_before
+                watch(Status(len(progress) - attempts_before, total, errors, spent_usd(plan, progress)))
+
+        work = Work(
+            run_here=lambda: run_async(Pool(plan, self.drivers, progress).run, meanwhile),
+            split=partial(split_into_jobs, plan, self.drivers, progress),
+            folder=jobs_folder(plan),
+            meanwhile=meanwhile,
+        )
+        try:
+            failed = (launcher or launcher_for(plan.spec.launcher, plan.spec.folder)).launch(work) if total else []
+            if work.stop_reason:
+                raise EvalkitError(work.stop_reason)
+            compact(writer)
+        except EvalkitError:
+            with suppress(EvalkitError):  # the cause may be a full disk
+                self.registration.withdraw_unused_models(progress)
+            raise
+        progress.refresh()
+        return failed
+
+
+def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | None) -> RunEnd:
+    end = RunEnd()
+    for run in runs:
+        end.failed_jobs += run.launch(launcher, watch)
+    if not runs:
+        return end
+    last = runs[-1]
+    left = {slot.trial_id: (slot, run.drivers[slot.arm]) for run in runs for slot in run.remaining()}
+    left = {trial_id: pair for trial_id, pair in left.items() if trial_id not in last.progress.finished}
+    end.unfinished, end.spent_usd = len(left), spent_usd(last.plan, last.progress)
+    end.budget_usd = last.plan.spec.budget_usd
+    if end.budget_usd and (paid := [(slot, driver) for slot, driver in left.values() if driver.spends]):
+        needed = budget_to_finish(last.plan, paid, end.spent_usd, last.progress.costliest)
+        end.budget_needed = needed if needed > end.budget_usd else None
+    return end
+
+
+def _import_ahead() -> None:
+    """While the proof waits for Console, a core is free for what the store and the analysis will import."""
+    for module in ("pandas", "evalkit.analysis.summary"):
+        import_module(module)

@@ -1,0 +1,146 @@
+"""What a run is asked to do, typed. It is stored with the run, so that the study can go on from any folder."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from evalkit.components import Component, load_target, parameter_names
+from evalkit.drivers.model.settings import ClientSettings, ModelSettings
+from evalkit.errors import EvalkitError, explain, suggest
+from evalkit.json_data import Json, layered
+from evalkit.limits import Limits
+from evalkit.strict import Names, Strict
+from evalkit.tasks import Selection
+from evalkit.variants.settings import VariantSettings
+
+
+def _component(group: str) -> BeforeValidator:
+    def read(value: Any) -> Any:
+        is_stored = isinstance(value, dict) and "target" in value and "_target_" not in value
+        return value if is_stored or value is None else Component.written(group, value)
+
+    return BeforeValidator(read)
+
+
+class ReplaySettings(Strict):
+    """Where recorded calls come from. With neither a study nor a recording, the tasks' first scripts are replayed."""
+
+    study: str | None = None
+    variant: str | None = None
+    results: str | None = None
+    recording: Names = Field(default_factory=list)
+    files: Names = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.study and self.recording:
+            raise ValueError("give replay.study or replay.recording, not both")
+        if (self.variant or self.results) and not self.study:
+            raise ValueError("replay.variant and replay.results need replay.study=NAME")
+        if self.files and not self.recording:
+            raise ValueError("replay.files needs replay.recording=PATH")
+        return self
+
+
+class ArmSpec(VariantSettings):
+    """One combination of a sweep: a presentation on a server, under a driver."""
+
+    server: Annotated[Component, _component("server")] = Field("console", validate_default=True)
+    driver: Annotated[Component, _component("driver")] = Field("scripted", validate_default=True)
+    model: ModelSettings | None = None
+    client: ClientSettings = Field(default_factory=ClientSettings)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _names_a_provider(cls, model: Any) -> Any:
+        if isinstance(model, dict) and "provider" not in model:
+            raise ValueError("choose a provider too: model=anthropic, model=openai or model=compatible")
+        return model
+
+    def driver_takes(self, setting: str, folder: Path) -> bool:
+        """Whether the driver's constructor names `model`, `client` or `recordings`."""
+        return setting in parameter_names(load_target(self.driver.target, folder))
+
+
+class StudySettings(Strict):
+    """What holds for every arm of a run."""
+
+    tasks: Names | None = None
+    select: Selection = Field(default_factory=Selection)
+    data: str | None = None
+    replay: ReplaySettings = Field(default_factory=ReplaySettings)
+    repeats: PositiveInt | None = None
+    limits: Limits = Field(default_factory=Limits)
+    question: str | None = None
+    baseline: str | None = None
+    budget_usd: PositiveFloat | None = None
+    seed: int = 0
+    concurrency: PositiveInt | None = Field(None, le=1024)
+    requests_at_once: PositiveInt | None = None
+    jobs: PositiveInt = 16
+
+
+# These say how to go on with a study, not what it is.
+OPERATIONAL = ("concurrency", "requests_at_once", "jobs", "budget_usd", "seed", "baseline", "launcher")
+
+
+class StudySpec(StudySettings):
+    """Every arm on every task. A setting that is not given is taken over from the study's earlier runs."""
+
+    arms: list[ArmSpec] = Field(min_length=1)
+    folder: Path = Field(default_factory=Path.cwd)  # where relative paths, conf/ and experiments/ are found
+    launcher: Annotated[Component | None, _component("hydra/launcher")] = None  # None is this process
+    command: list[str] = Field(default_factory=list)  # only for the record
+
+    @field_validator("folder")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+    def replace(self, **settings: Any) -> Self:
+        """A copy with other values for settings of the whole run: `spec.replace(repeats=5)`."""
+        return self._validated(self._given() | settings)
+
+    def vary(self, *changes: Json) -> Self:
+        """A copy whose arms are the first one under each change: `spec.vary({}, {"hide": "timeout_ms"})`."""
+        for key in (key for change in changes for key in change if key not in ArmSpec.model_fields):
+            raise EvalkitError(f"{key!r} is no setting of an arm. {suggest(key, ArmSpec.model_fields)}")
+        first = self.arms[0].model_dump(exclude_unset=True)
+        return self.replace(arms=[layered(first, change) for change in changes], command=[])
+
+    def to_json(self) -> str:
+        return self.replace().model_dump_json(exclude_unset=True)
+
+    def refuse_unused_settings(self) -> None:
+        """A setting that no driver would read is a mistake."""
+        name = self.arms[0].driver.name
+        replays = [arm.driver_takes("recordings", self.folder) for arm in self.arms]
+        with_model = [arm for arm in self.arms if arm.driver_takes("model", self.folder)]
+        for arm in with_model:
+            if arm.model is None:
+                raise EvalkitError(f"driver={arm.driver.name} needs a model, such as model=anthropic model.name=NAME.")
+        if not with_model and any(arm.model for arm in self.arms):
+            raise EvalkitError(f"A model is set, but driver={name} would not use it. Add driver=model.")
+        if self.replay.model_fields_set and not any(replays):
+            raise EvalkitError(f"replay.* is set, but driver={name} would not use it. Add driver=replay.")
+        if self.replay.model_fields_set and not all(replays):
+            raise EvalkitError("Recorded calls can only be replayed. Run the other drivers as a study of their own.")
+
+    def _given(self) -> Json:
+        return {name: getattr(self, name) for name in self.model_fields_set | {"folder"}}
+
+    @classmethod
+    def _validated(cls, values: Json) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise EvalkitError(f"Bad setting: {explain(error)}") from error

@@ -1,0 +1,134 @@
+"""A study: add specs to it, run what is missing, and read its results. It prints nothing."""
+
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evalkit.background import stopping_on_signals
+from evalkit.errors import EvalkitError
+from evalkit.launchers.base import Launcher, launcher_for
+from evalkit.paths import user_path
+from evalkit.study.earlier import EarlierRun
+from evalkit.study.inheritance import is_same_request, paired_with, refuse_other_changes, with_work_left
+from evalkit.study.plan import Plan, make_plan
+from evalkit.study.spec import OPERATIONAL, StudySpec
+
+if TYPE_CHECKING:
+    from evalkit.store.results import Results
+    from evalkit.study.briefing import Briefing
+    from evalkit.study.run import Run, RunEnd, Watcher
+
+MAX_NAME = 80
+
+
+class Study:
+    """An existing name opens that study. Nothing is written before the first spec is added.
+
+    `compose_old_run` makes the spec of a run that store format 1 recorded as a command line.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        results: str | Path = "results",
+        compose_old_run: Callable[[EarlierRun], StudySpec] | None = None,
+    ) -> None:
+        if name is not None and not 0 < len(name) <= MAX_NAME:
+            raise EvalkitError(f"A study's name has 1 to {MAX_NAME} characters.")
+        self.name = name or f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+        self.root = user_path(results).absolute()
+        self._compose_old_run = compose_old_run
+        self._pending: list[Run] = []  # added, and not yet run
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._earlier_runs())
+
+    def add(self, spec: StudySpec, *, dry_run: bool = False) -> "Briefing":
+        """Check the spec on its real servers, and record it. Specs that are added before one `run` are one look.
+
+        A dry run stores nothing, and needs no key.
+        """
+        taken: dict[str, Any] = {}
+        if runs := self._earlier_runs():
+            # A spec that is given again pairs as it did the first time.
+            source = next((run for run in reversed(runs) if self._asked_the_same(run, spec)), runs[-1])
+            spec, taken = paired_with(spec, source, runs[-1])
+        briefing = self._admit(self._plan(spec), dry_run)
+        briefing.taken_over = taken
+        return briefing
+
+    def resume(self, *, dry_run: bool = False, **changes: Any) -> list["Briefing"]:
+        """Add the study's last spec again, after any earlier one that has work left.
+
+        `changes` may set `repeats` and the settings that say how to run, such as `budget_usd` and `concurrency`.
+        """
+        refuse_other_changes(changes)
+        if not (runs := self._earlier_runs()):
+            raise EvalkitError(f"No study {self.name!r} in {self.root} to resume.")
+        *earlier, last = with_work_left(runs, changes.get("repeats"))
+        last_spec = self._spec_of(last)
+        settings: dict[str, Any] = {key: getattr(last_spec, key) for key in OPERATIONAL} | {"command": []}
+        settings |= {"budget_usd": last.settings.budget_usd} | changes
+        plans, notes = [], []
+        for run in earlier:
+            try:
+                plans.append(self._plan(self._spec_of(run).replace(**settings)))
+            except EvalkitError as error:
+                notes.append(f"An earlier run's settings no longer work, so its trials are left undone. {error}")
+        plans.append(self._plan(last_spec.replace(**settings)))
+        briefings = [self._admit(plan, dry_run) for plan in plans]  # all before any trial, so that a stop forgets none
+        briefings[0].notes += notes
+        return briefings
+
+    def run(self, launcher: Launcher | None = None, watch: "Watcher | None" = None) -> "RunEnd":
+        """Run the unfinished trials of the specs that were added, by default under each spec's own launcher."""
+        from evalkit.study.run import run_all
+
+        with stopping_on_signals():
+            end = run_all(self._pending, launcher, watch)
+        self._pending = []
+        return end
+
+    def results(self) -> "Results":
+        from evalkit.store.results import load
+
+        return load(self.root, self.name)
+
+    def _plan(self, spec: StudySpec) -> Plan:
+        launcher_for(spec.launcher, spec.folder)  # refuses a missing Slurm before anything is stored
+        return make_plan(spec, self.root, self.name)
+
+    def _admit(self, plan: Plan, dry_run: bool) -> "Briefing":
+        from evalkit.study.run import Run  # slow to import, and bad input has been refused by now
+
+        with stopping_on_signals():
+            run = Run(plan, same_look=any(earlier.registration.extends for earlier in self._pending))
+            briefing = run.prepare(dry_run=dry_run)
+        if not dry_run:
+            self._pending.append(run)
+        return briefing
+
+    def _earlier_runs(self) -> list[EarlierRun]:
+        if not (self.root / "studies").is_dir():
+            return []
+        from evalkit.store.folders import check_format
+        from evalkit.store.progress import stored_rows
+
+        check_format(self.root)
+        return [EarlierRun(row, self.root) for row in stored_rows(self.root, self.name, "runs")]
+
+    def _spec_of(self, run: EarlierRun) -> StudySpec:
+        if run.spec:
+            return run.spec
+        if self._compose_old_run is None:
+            raise EvalkitError(f"Study {self.name} is from evalkit 0.1.0. Open it with evalkit.Study.")
+        return self._compose_old_run(run)
+
+    def _asked_the_same(self, run: EarlierRun, spec: StudySpec) -> bool:
+        with suppress(EvalkitError):  # an old command line may name files that are gone
+            return is_same_request(self._spec_of(run), spec)
+        return False

@@ -1,0 +1,81 @@
+"""The settings that make a presentation."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from evalkit.json_data import Json
+from evalkit.strict import Names, Strict
+
+LANGUAGES = ("r", "python", "sql")
+DEFAULT_LANGUAGES = ["python", "sql"]
+
+
+class TextFile(Strict):
+    file: str
+
+
+class ParameterOverride(Strict):
+    enabled: bool = True
+    description: str | TextFile | None = None
+    value: Any = None  # sent in place of a hidden parameter; null counts when it is written out
+    parameters: dict[str, "ParameterOverride"] = Field(default_factory=dict)
+
+    @property
+    def is_fixed(self) -> bool:
+        return "value" in self.model_fields_set
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.is_fixed or not self.enabled
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.is_fixed and self.enabled and "enabled" in self.model_fields_set:
+            raise ValueError("a fixed value hides the parameter, so enabled cannot be true")
+        return self
+
+
+class ResponseHandling(Strict):
+    response_target: Literal["context", "display"] | None = None
+    display_hint: str | None = None
+    response_scheduling: str | None = None
+
+
+class ToolOverride(ResponseHandling):
+    visible: bool = True
+    name: str | None = Field(None, pattern=r"^[A-Za-z0-9_.-]{1,128}$")
+    title: str | None = None
+    description: str | TextFile | None = None
+    instructions: str | TextFile | None = None
+    parameters: dict[str, ParameterOverride] = Field(default_factory=dict)
+
+
+class Bundle(Strict):
+    """The presentation settings, which a named `variant` can hold too. None is unset."""
+
+    languages: Names | None = None
+    hide: Names | None = None
+    description: str | None = None
+    instructions: str | None = None
+    tool: dict[str, Any] = Field(default_factory=dict)
+    overrides: dict[str, ToolOverride] = Field(default_factory=dict)
+
+
+class VariantSettings(Bundle):
+    """The presentation settings of one variant, and the named bundle that they add to."""
+
+    label: str | None = Field(None, min_length=1)
+    variant: Bundle | None = None
+    variant_name: str | None = None  # the bundle's file in conf/variant/
+
+
+def hidden_paths(mapping: Json) -> list[str]:
+    """The parameters that a `tool` mapping or an override hides, such as `requirements.python`."""
+    paths = []
+    parameters = mapping.get("parameters")
+    for name, settings in parameters.items() if isinstance(parameters, dict) else ():
+        if isinstance(settings, dict):
+            hidden = settings.get("enabled") is False or "value" in settings
+            paths += [name] if hidden else [f"{name}.{path}" for path in hidden_paths(settings)]
+    return paths
