@@ -12,7 +12,9 @@ def print_config(sweep: Sweep, part: str, *, resolve: bool) -> None:
     """A YAML document for each combination's settings, which are always resolved, and one for Hydra's own."""
     documents = []
     if part in ("hydra", "all"):
-        documents.append({"hydra": OmegaConf.to_container(sweep.config.hydra, resolve=resolve, enum_to_str=True)})
+        hydra = sweep.config.copy().hydra
+        hydra.job.num, hydra.runtime.output_dir = 0, ""  # known only within a job, and others refer to them
+        documents.append({"hydra": OmegaConf.to_container(hydra, resolve=resolve, enum_to_str=True)})
     if part in ("job", "all"):
         store = {"results": sweep.results, "study": sweep.study}
         documents += [flat_settings(sweep.spec, arm) | store for arm in sweep.spec.arms]

@@ -19,6 +19,7 @@ _OF_JOBS = ("sweep", "job.name", "job.env_set", "job.env_copy", "job.chdir", "jo
 _DEFAULTS: dict[str, Any] = {
     "run.dir": "",
     "sweep.dir": "",
+    "sweep.subdir": "${hydra.job.num}",
     "callbacks": {},
     "job.chdir": None,
     "job.env_set": {},
@@ -46,7 +47,7 @@ def launcher_of(config: DictConfig, typed_keys: Iterable[str], folder: Path) -> 
     is_local = str(target).endswith(".basic_launcher.BasicLauncher")
     is_hydras = not is_local and target and _is_hydra_plugin(load_target(target, folder))
 
-    given = [f"hydra.{key}" for key, default in _DEFAULTS.items() if OmegaConf.select(hydra, key) != default]
+    given = [f"hydra.{key}" for key, default in _DEFAULTS.items() if _written(hydra, key) != default]
     given += [key.replace("/", ".") for key in typed_keys if key.startswith(("hydra.", "hydra/"))]
     allowed = (*_ALWAYS, *(f"hydra.{key}" for key in _OF_JOBS if is_hydras))
     for key in given:
@@ -60,14 +61,17 @@ def launcher_of(config: DictConfig, typed_keys: Iterable[str], folder: Path) -> 
 
     hydra = config.copy().hydra
     hydra.sweep.dir = hydra.sweep.dir or JOBS_FOLDER
-    settings = {"launcher": without_secrets(hydra.launcher, "hydra.launcher"), "sweep.dir": hydra.sweep.dir}
-    unresolved: Any = OmegaConf.to_container(hydra)
-    for key in _OF_JOBS:
-        value = unresolved
-        for step in key.split("."):
-            value = value[step]
-        settings = {key: value} | settings
+    settings = {key: _written(hydra, key) for key in _OF_JOBS}  # their interpolations are resolved in each job
+    settings |= {"launcher": without_secrets(hydra.launcher, "hydra.launcher"), "sweep.dir": hydra.sweep.dir}
     return Component(name=name, target="evalkit.config.hydra_launcher.HydraLauncher", options={"settings": settings})
+
+
+def _written(hydra: DictConfig, key: str) -> Any:
+    """With its interpolations left as they are."""
+    value: Any = OmegaConf.to_container(hydra)
+    for step in key.split("."):
+        value = value[step]
+    return value
 
 
 def _is_hydra_plugin(target: Any) -> bool:

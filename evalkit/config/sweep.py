@@ -157,7 +157,7 @@ def _validated(config: DictConfig, typed: set[str], folder: Path) -> tuple[_Shar
     for key in values.keys() - known:
         raise EvalkitError(f"Bad setting: unknown key {key!r}. {suggest(key, known)}")
     values["variant_name"] = choices.get("variant")
-    values["driver"] = Component.written("driver", values.get("driver"), choices.get("driver"))
+    values["driver"] = _driver(values.get("driver"), choices.get("driver"))
     values["server"] = _server(values.get("server"), choices.get("server"))
     try:
         shared = _Shared.model_validate({key: values[key] for key in values if key in _Shared.model_fields})
@@ -175,6 +175,13 @@ def _validated(config: DictConfig, typed: set[str], folder: Path) -> tuple[_Shar
 def _not_default(model: _Shared | ArmSpec) -> set[str]:
     default = type(model)()
     return {key for key in model.model_fields_set if getattr(model, key) != getattr(default, key)}
+
+
+def _driver(written: Any, name: str | None) -> Component:
+    driver = Component.written("driver", written, name)
+    if name in ("scripted", "replay") and driver.target != shipped_preset("driver", name)["_target_"]:
+        return Component.written("driver", written)  # these two names promise a script, so it goes by its class's
+    return driver
 
 
 def _server(written: Any, name: str | None) -> Component:

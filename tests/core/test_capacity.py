@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import anyio
 import pytest
 
 from evalkit.study import capacity
+from evalkit.study.spec import StudySpec
 
 
 @pytest.fixture
@@ -30,3 +33,23 @@ def test_a_trial_beyond_one_a_core_waits_until_the_queue_is_short(glances):
 
 def test_other_peoples_work_holds_no_trial_back_for_ever(glances):
     assert glances(16, 9999, cores=16) < 10
+
+
+HOSTED = SimpleNamespace(spends=True, is_remote=True)
+
+
+def test_slurms_memory_for_each_cpu_limits_the_trials_at_once(monkeypatch):
+    monkeypatch.setattr(capacity, "usable_cores", lambda: 4)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "300")
+    assert capacity.trials_at_once(StudySpec(arms=[{}]), [HOSTED], jobs=1) == 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "jobs", "in_all"),
+    [({}, 1, 16), ({}, 16, 32), ({"concurrency": 64}, 1, 64), ({"requests_at_once": 100}, 16, 96)],
+)
+def test_the_jobs_of_a_run_share_the_limit_on_requests(monkeypatch, settings, jobs, in_all):
+    monkeypatch.setattr(capacity, "usable_cores", lambda: 2)
+    monkeypatch.setattr(capacity, "usable_memory", lambda: 2**40)
+    assert jobs * capacity.trials_at_once(StudySpec(arms=[{}], **settings), [HOSTED], jobs) == in_all

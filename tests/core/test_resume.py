@@ -125,7 +125,7 @@ def test_an_experiments_budget_holds_for_every_resumed_run_of_a_moved_store(run,
     (project / "conf" / "experiment").mkdir(parents=True)
     (project / "conf" / "experiment" / "e.yaml").write_text("budget_usd: 1.5\nhide: stdin")
     with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
-        prices = "model.prices.input=0", "model.prices.output=20000"  # a dollar a trial
+        prices = "model.prices.input=0", "model.prices.output=20000", "model.settings.max_tokens=50"  # a dollar a trial
         common = *server.settings, *prices, "study=s", "results=pilot"
         run(write_tasks(task()), *common, "repeats=3", "budget_usd=1.5")
         run(*common, "+experiment=e")
@@ -172,11 +172,11 @@ def test_a_full_disk_stops_the_run_and_loses_no_stored_trial(cli, project, write
 
 def test_a_budget_holds_across_two_runs_at_once(start, write_tasks):
     with ModelServer("compatible", script(Say("ANSWER: 42")), delay=0.3) as server:
-        prices = "model.prices.input=0", "model.prices.output=20000"  # a dollar a trial
+        prices = "model.prices.input=0", "model.prices.output=20000", "model.settings.max_tokens=50"  # a dollar a trial
         arguments = write_tasks(task()), *server.settings, *prices, "study=s", "repeats=12", "concurrency=4"
         runs = [start(*arguments, "budget_usd=5.5") for _ in range(2)]
         printed = [process.communicate(timeout=120)[0] for process in runs]
         assert [process.returncode for process in runs] == [1, 1], printed
         assert len(server.requests) == 5
-    assert all("budget_usd=5.5 does not cover another trial" in text for text in printed)
+    assert all("budget_usd=5.5 may not cover them" in text for text in printed)
     assert column(evalkit.load("results"), "cost_usd", "attempts") == pytest.approx([1] * 5)

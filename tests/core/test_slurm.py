@@ -22,8 +22,10 @@ def gated(name, gate):
     return task(name, f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.1)\n42")
 
 
-@pytest.mark.parametrize("launcher", ["slurm", "submitit_slurm", "submitit_local"])
+@pytest.mark.parametrize("launcher", ["ours", "submitit_slurm", "submitit_local"])
 def test_a_sweep_ends_with_the_same_comparison_as_a_local_run(cli, project, write_tasks, launcher):
+    (presets := project / "conf" / "hydra" / "launcher").mkdir(parents=True)
+    (presets / "ours.yaml").write_text("defaults: [slurm]\npartition: main")
     tasks = write_tasks(task("a"), task("b"), task("c", {"python": "42", "timeout_ms": 9000}))
     status, printed = cli("+experiment=hide_timeout", tasks, f"hydra/launcher={launcher}", "jobs=2", "study=s")
     assert status == 0, printed
@@ -32,7 +34,7 @@ def test_a_sweep_ends_with_the_same_comparison_as_a_local_run(cli, project, writ
     assert results.studies == ["s"]
     assert column(results, "status") == ["passed"] * 5 + ["unsupported"]
     assert len(list(project.glob("results/studies/s/jobs/**/*_result.pkl"))) == 2
-    assert sorted(path.name for path in project.iterdir()) == ["results", "tasks.yaml"]
+    assert sorted(path.name for path in project.iterdir()) == ["conf", "results", "tasks.yaml"]
 
 
 def test_a_cancelled_job_shows_as_missing_trials_and_resumes(start, cli, project, tmp_path, write_tasks):
@@ -54,6 +56,21 @@ def test_a_cancelled_job_shows_as_missing_trials_and_resumes(start, cli, project
     assert column(evalkit.load("results"), "status", "attempts") == ["passed"] * 4
 
 
+def test_a_pre_empted_job_is_left_to_run_again(start, project, tmp_path, write_tasks):
+    gate, claims = tmp_path / "gate", project / "results" / "studies" / "s" / "running"
+    process = start(write_tasks(gated("stuck", gate)), *SLURM, "study=s")
+    wait_until(lambda: claims.is_dir() and list(claims.iterdir()), 180)
+    (job,) = queue()
+    subprocess.run(["scontrol", "requeue", job], check=True)  # as pre-emption does: SIGTERM, then back to the queue
+    wait_until(lambda: queue("--states=PENDING") and list(project.glob("results/studies/s/jobs/*/*_result.pkl")))
+    with pytest.raises(subprocess.TimeoutExpired):  # it has seen the failure by now, and still waits
+        process.wait(timeout=7)
+    gate.touch()
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
+    printed = process.communicate(timeout=300)[0]
+    assert (process.returncode, "Slurm job" in printed) == (0, False), printed
+
+
 def test_ctrl_c_cancels_the_jobs(start, tmp_path, write_tasks):
     process = start(write_tasks(gated("stuck", tmp_path / "gate")), *SLURM, "study=s")
     wait_until(lambda: queue("--states=RUNNING"), 120)
@@ -64,7 +81,7 @@ def test_ctrl_c_cancels_the_jobs(start, tmp_path, write_tasks):
 
 def test_the_budget_holds_for_the_study(cli, write_tasks):
     with ModelServer("compatible", script(Say("ANSWER: 42")), delay=1) as server:
-        prices = "model.prices.input=1000", "model.prices.output=0"  # a dollar a trial
+        prices = "model.prices.input=0", "model.prices.output=20000", "model.settings.max_tokens=50"  # a dollar a trial
         tasks = write_tasks(task("a"), task("b"), task("c"))
         status, printed = cli(tasks, *SLURM, *server.settings, *prices, "repeats=4", "budget_usd=5")
         assert (status, len(server.requests)) == (1, 5), printed
