@@ -15,6 +15,7 @@ COMMANDS = {
     "sql": "query the results",
     "studies": "list the studies in a store",
     "history": "who ran each variant, and what changed in it",
+    "regrade": "grade stored trials again, with mended checks or another judge",
     "diff": "two presentations, word by word",
     "lint": "faults in presentations",
     "export": "a variant as a Console config",

@@ -12,7 +12,7 @@ LEFT JOIN (
     SELECT study, count(*) AS trials, string_agg(DISTINCT coalesce(model, driver), ', ') AS driver
     FROM trials GROUP BY ALL
 ) USING (study)
-LEFT JOIN (SELECT study, sum(cost_usd) AS cost FROM attempts GROUP BY ALL) USING (study)
+LEFT JOIN (SELECT study, sum(spent_usd) AS cost FROM spending GROUP BY ALL) USING (study)
 LEFT JOIN (SELECT study, count(*) AS unfinished FROM unfinished GROUP BY ALL) USING (study)
 ORDER BY 2
 """

@@ -1,6 +1,5 @@
 """Reading a store: DuckDB views, in memory, over its Parquet files."""
 
-import glob
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -15,13 +14,14 @@ from evalkit.paths import user_path
 from evalkit.store.folders import check_format, study_folder, study_names, table_files
 from evalkit.store.integrity import refuse_damaged
 from evalkit.store.schema import TABLES
+from evalkit.store.spending import balances
+from evalkit.store.views import attach_files, declare_views
 
 if TYPE_CHECKING:
     import pandas as pd
 
 T = TypeVar("T")
 
-_VIEWS = Path(__file__).with_name("views.sql")
 _REOPENINGS = 10
 
 
@@ -35,6 +35,7 @@ class Results:
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
         with suppress(duckdb.InvalidInputException):  # a notebook without widgets has no bar, and refuses the setting
             self._database.execute("SET enable_progress_bar = false")
+        declare_views(self._database)
         self._files: dict[str, list[Path]] = {}
         self.rows("SELECT 1")
 
@@ -95,19 +96,10 @@ class Results:
         raise EvalkitError(f"The files in {self.root} keep vanishing while they are read. Try again.")
 
     def _open(self) -> None:
-        # Attempts come first: what they refer to was written before them.
         for table in TABLES:
             self._files[table] = [path for study in self.studies for path in self._list(study, table)]
-        for table, files in self._files.items():
-            refuse_damaged(files)
-            self._database.register(f"_no_{table}", pa.Table.from_batches([], TABLES[table]))
-            source = f"SELECT *, 0 AS _file, 0 AS _row FROM _no_{table} WHERE false"
-            if files:
-                names = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in files)
-                source += f""" UNION ALL BY NAME SELECT *, file_index AS _file, file_row_number AS _row
-                              FROM read_parquet([{names}], hive_partitioning = false, union_by_name = true)"""
-            self._database.execute(f"CREATE OR REPLACE TEMP VIEW _{table} AS {source}")
-        self._database.execute(_VIEWS.read_text())
+            refuse_damaged(self._files[table])
+        attach_files(self._database, self._files, {study: balances(self.root, study) for study in self.studies})
 
     def _list(self, study: str, table: str) -> list[Path]:
         """A listing that overlaps a compaction can miss both the old files and the new, so take two that agree."""

@@ -1,6 +1,14 @@
-"""The store's format. Every file is written with these schemas, so an all-null column keeps its type."""
+"""The store's format. Every file is written with these schemas, so an all-null column keeps its type.
+
+To add a column or a nested field, add its line here. Older files read as null there, and are rewritten by `upgrade`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
+
+Row = Mapping[str, Any]
 
 FORMAT_VERSION = 1
 
@@ -154,4 +162,32 @@ DEFINITIONS = pa.schema({"study": _TEXT, "kind": _TEXT, "name": _TEXT, "parts": 
 
 SENT = pa.schema({"study": _TEXT, "variant": _TEXT, "model": _TEXT, "client": _TEXT, "sent": _TEXT, "driver": _TEXT})
 
-TABLES = {"attempts": ATTEMPTS, "variants": VARIANTS, "runs": RUNS, "definitions": DEFINITIONS, "sent": SENT}
+# The columns of an attempt that a regrade replaces.
+GRADING = ("status", "passed", "failure", "reason", "answer", "grader", "judge", "judge_cost_usd", "grades")
+
+REGRADES = pa.schema(
+    {
+        "study": _TEXT,
+        "attempt_id": _TEXT,
+        "trial_id": _TEXT,
+        "run_id": _TEXT,  # of the command that graded again, whose account paid the judge
+        "graded_at": _TIME,
+        **{name: ATTEMPTS.field(name).type for name in GRADING},
+    }
+)
+
+# In the order in which they are listed for reading: what a row refers to was written before it.
+TABLES = {
+    "regrades": REGRADES,
+    "attempts": ATTEMPTS,
+    "variants": VARIANTS,
+    "runs": RUNS,
+    "definitions": DEFINITIONS,
+    "sent": SENT,
+}
+
+# Columns whose value is evident for rows that were written without them, as SQL.
+EVIDENT = {
+    "attempts": {"failure": "coalesce(failure, CASE WHEN status IN ('limit', 'unsupported') THEN status END)"},
+    "sent": {"driver": "coalesce(driver, 'model')"},
+}

@@ -6,6 +6,8 @@ That is atomic on NFS too, needs no free space, and leaves no content that could
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
@@ -34,6 +36,19 @@ class Balance:
     @property
     def usd(self) -> float:
         return (self.spent + self.reserved) / _NANO
+
+    @property
+    def reserved_usd(self) -> float:
+        return self.reserved / _NANO
+
+
+def total_usd(accounts: Iterable[Balance], stored_by_run: Mapping[str, float]) -> float:
+    """What a study has spent: each run's accounts, or its stored costs where those are more, as in store format 1."""
+    by_run: defaultdict[str, float] = defaultdict(float)
+    for account in accounts:
+        by_run[account.run_id] += account.usd
+    stored = dict(stored_by_run)  # another thread may add to it
+    return sum(max(by_run[run], stored.get(run, 0)) for run in by_run.keys() | stored.keys())
 
 
 def spending_folder(root: Path, study: str) -> Path:

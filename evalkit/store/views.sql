@@ -1,45 +1,68 @@
--- The public views, over one `_TABLE` view for each folder of Parquet files.
+-- The public views, over one `_TABLE` view for each folder of Parquet files. `results.py` supplies those, `_accounts`,
+-- `_outranked` (see outranked.sql) and `_latest`: the attempt that counts for each trial, with its latest grading.
 
--- Rows that `trials` leaves out: errors that were tried again, the second result of two runs that raced, and the
--- copies that exist between a compaction's write and its deletes. They are few, so views can afford an anti join.
-CREATE OR REPLACE TEMP TABLE _outranked AS
-SELECT _file, _row, row_number() OVER (PARTITION BY attempt_id ORDER BY _file, _row) > 1 AS is_copy
-FROM _attempts
-WHERE hash(trial_id) IN (SELECT hash(trial_id) AS id FROM _attempts GROUP BY id HAVING count(*) > 1)
-QUALIFY row_number() OVER (
-    PARTITION BY trial_id
-    ORDER BY status = 'error', CASE WHEN status = 'error' THEN -attempt END, finished_at, attempt_id, _file, _row
-) > 1;
+CREATE TEMP VIEW _distinct AS
+SELECT * EXCLUDE (_file, _row) FROM _attempts ANTI JOIN (FROM _outranked WHERE is_copy) USING (_file, _row);
 
-CREATE OR REPLACE TEMP VIEW _latest AS
-SELECT * EXCLUDE (_file, _row) FROM _attempts ANTI JOIN _outranked USING (_file, _row);
+CREATE TEMP VIEW attempts AS SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files) FROM _distinct;
 
-CREATE OR REPLACE TEMP VIEW attempts AS
-SELECT * EXCLUDE (_file, _row, steps, transcript, grades, reply, kept_files)
-FROM _attempts ANTI JOIN (FROM _outranked WHERE is_copy) USING (_file, _row);
+CREATE TEMP VIEW trials AS SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files) FROM _latest;
 
-CREATE OR REPLACE TEMP VIEW trials AS SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files) FROM _latest;
-
-CREATE OR REPLACE TEMP VIEW calls AS
+CREATE TEMP VIEW calls AS
 SELECT * EXCLUDE (call), call.*
 FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, unnest(steps) AS call FROM _latest);
 
-CREATE OR REPLACE TEMP VIEW transcripts AS
+CREATE TEMP VIEW transcripts AS
 SELECT trial_id, study, variant, driver, model, client, task, repeat, transcript FROM _latest;
 
-CREATE OR REPLACE TEMP VIEW variants AS SELECT * EXCLUDE (_file, _row) FROM _variants ORDER BY created_at;
+CREATE TEMP VIEW evidence AS
+SELECT trial_id, attempt_id, study, variant, driver, model, client, task, repeat, reply, kept_files, not_kept
+FROM _latest;
 
-CREATE OR REPLACE TEMP VIEW runs AS SELECT * EXCLUDE (_file, _row) FROM _runs ORDER BY started_at;
+CREATE TEMP VIEW grades AS
+SELECT * EXCLUDE (grade), grade.*
+FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, unnest(grades) AS grade FROM _latest);
 
-CREATE OR REPLACE TEMP VIEW sent AS SELECT * EXCLUDE (_file, _row) FROM _sent;
+CREATE TEMP VIEW tool_choices AS
+SELECT trial_id, study, variant, driver, model, client, task, repeat, number, "check", passed, failure,
+    expected_tool, called_tool, wrong_arguments
+FROM grades WHERE "check" IN ('first_call', 'called');
 
-CREATE OR REPLACE TEMP VIEW definitions AS SELECT DISTINCT * EXCLUDE (_file, _row) FROM _definitions;
+CREATE TEMP VIEW gradings AS
+SELECT *, row_number() OVER (PARTITION BY attempt_id ORDER BY is_regrade, graded_at) AS grading
+FROM (
+    SELECT study, attempt_id, trial_id, run_id, finished_at AS graded_at,
+        status, passed, failure, reason, answer, grader, judge, judge_cost_usd, grades, false AS is_regrade
+    FROM _distinct WHERE status IN ('passed', 'failed') OR grader NOT NULL
+    UNION ALL BY NAME
+    SELECT * EXCLUDE (_file, _row), true AS is_regrade FROM _regrades
+);
 
-CREATE OR REPLACE TEMP VIEW tasks AS
+-- `spent_usd` is counted as in spending.py: a run's accounts, or its stored costs where those are more.
+CREATE TEMP VIEW spending AS
+SELECT study, run_id, greatest(sum(account_usd), sum(cost)) AS spent_usd,
+    coalesce(sum(reserved_usd), 0) AS reserved_usd, coalesce(sum(cost), 0) AS stored_usd
+FROM (
+    FROM _accounts
+    UNION ALL BY NAME SELECT study, run_id, coalesce(cost_usd + judge_cost_usd, cost_usd, judge_cost_usd) AS cost
+    FROM _distinct
+    UNION ALL BY NAME SELECT study, run_id, judge_cost_usd AS cost FROM _regrades
+)
+GROUP BY study, run_id HAVING spent_usd NOT NULL;
+
+CREATE TEMP VIEW variants AS SELECT * EXCLUDE (_file, _row) FROM _variants ORDER BY created_at;
+
+CREATE TEMP VIEW runs AS SELECT * EXCLUDE (_file, _row) FROM _runs ORDER BY started_at;
+
+CREATE TEMP VIEW sent AS SELECT * EXCLUDE (_file, _row) FROM _sent;
+
+CREATE TEMP VIEW definitions AS SELECT DISTINCT * EXCLUDE (_file, _row) FROM _definitions;
+
+CREATE TEMP VIEW tasks AS
 SELECT study, name AS task, any_value(parts ->> 'prompt') AS prompt FROM definitions WHERE kind = 'task' GROUP BY ALL;
 
 -- A wording that was edited away cannot be run again, so its study does not wait for it.
-CREATE OR REPLACE TEMP VIEW planned AS
+CREATE TEMP VIEW planned AS
 SELECT study, arm.variant, arm.driver, arm.model, arm.client, task, max(repeats) AS repeats
 FROM runs AS run, unnest(arms) AS a (arm), unnest(tasks) AS t (task)
 WHERE NOT EXISTS (
@@ -48,7 +71,7 @@ WHERE NOT EXISTS (
 )
 GROUP BY ALL;
 
-CREATE OR REPLACE TEMP VIEW unfinished AS
+CREATE TEMP VIEW unfinished AS
 WITH short AS (
     SELECT p.* FROM planned AS p
     LEFT JOIN (

@@ -88,6 +88,14 @@ class StudyWriter:
             stored: Row = holder.read().to_pylist()[0]
         return stored
 
+    def remove(self, path: Path) -> None:
+        """Take back a file that was added."""
+        path.unlink(missing_ok=True)
+
+    @contextmanager
+    def reserving_space(self) -> Iterator[None]:
+        yield
+
     def _parquet(self, table: str, rows: Sequence[Row]) -> bytes:
         content = pa.Table.from_pylist([{**row, "study": self.study} for row in rows], TABLES[table])
         pq.write_table(content, buffer := io.BytesIO(), **PARQUET_OPTIONS)
