@@ -9,11 +9,11 @@ from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.paths import project_path, search_folders
 from evalkit.strict import Strict
 from evalkit.tasks.fields import Texts
-from evalkit.tasks.inputs import visible_files
 from evalkit.tasks.mapping import TableMapping
 from evalkit.tasks.selection import Selection
 from evalkit.tasks.tables import TABLE_SUFFIXES
 from evalkit.tasks.task import Task
+from evalkit.tasks.trees import visible_files
 from evalkit.yaml_files import read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -39,7 +39,7 @@ def load_tasks(
     if data and not loader.found_mapping:
         raise EvalkitError(f"data={data} is only read by a table mapping, and {', '.join(sources)} has none.")
     _refuse_duplicate_ids(tasks)
-    _refuse_answers_as_files(tasks)
+    _refuse_private_files(tasks, project)
     return (selection or Selection()).apply(tasks)
 
 
@@ -135,12 +135,14 @@ def _refuse_duplicate_ids(tasks: list[Task]) -> None:
             raise EvalkitError(f"Duplicate task id {task.id!r}: {first[task.id].origin} and {task.origin}. Rename one.")
 
 
-def _refuse_answers_as_files(tasks: list[Task]) -> None:
-    private = {path for task in tasks for path in task.private_paths()}
+def _refuse_private_files(tasks: list[Task], project: Path) -> None:
+    keys = {(folder / ".env").resolve() for folder in (project, *project.resolve().parents)}
+    answers = {path for task in tasks for path in task.private_paths()}
     for task in tasks:
         for file in task.inputs:
-            if file.source in private:
+            if file.source in answers or file.source in keys:
+                held = "answers" if file.source in answers else "your keys"
                 raise EvalkitError(
-                    f"{task.origin}: files would give the agent {file.source}, which holds answers. "
+                    f"{task.origin}: files would give the agent {file.source}, which holds {held}. "
                     "Name only the data, or move it to a folder of its own."
                 )
