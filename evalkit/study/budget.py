@@ -4,8 +4,7 @@ A process first writes its reservation and then reads everyone's. So of two that
 """
 
 import random
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -15,7 +14,8 @@ from evalkit.blame import Event, Incident
 from evalkit.drivers.base import Bill, Clock, Driver
 from evalkit.errors import EvalkitError
 from evalkit.store.progress import StoredProgress
-from evalkit.store.spending import Account, Balance, balances
+from evalkit.store.spending import Account, balances, total_usd
+from evalkit.store.writer import StudyWriter
 from evalkit.study.arms import Arm
 from evalkit.study.claims import Claims
 from evalkit.study.plan import Plan
@@ -32,27 +32,19 @@ def refuse_unpriced(plan: Plan, drivers: Mapping[Arm, Driver]) -> None:
             )
 
 
-def spent_usd(plan: Plan, progress: StoredProgress) -> float:
+def spent_usd(writer: StudyWriter, progress: StoredProgress) -> float:
     """By the whole study. Requests that are under way, or were when a run was killed, count at their most."""
-    return _total(balances(plan.root, plan.study), progress)
-
-
-def _total(accounts: Iterable[Balance], progress: StoredProgress) -> float:
-    by_run: defaultdict[str, float] = defaultdict(float)
-    for account in accounts:
-        by_run[account.run_id] += account.usd
-    # Runs of store format 1 kept no account, so their trials' costs stand in.
-    stored = progress.cost_by_run.copy()
-    return sum(max(by_run[run], stored[run]) for run in by_run.keys() | stored.keys())
+    return total_usd(balances(writer.root, writer.study), progress.cost_by_run)
 
 
 class Budget:
-    """One process's hold on the study's budget. Without a budget it only keeps the record."""
+    """One process's hold on the study's budget. Without a cap it only keeps the record."""
 
-    def __init__(self, plan: Plan, progress: StoredProgress, claims: Claims) -> None:
-        self._plan, self._progress, self._claims = plan, progress, claims
-        self._cap = plan.spec.budget_usd
-        self._account = Account(plan.root, plan.study, plan.run_id, claims.holder)
+    def __init__(
+        self, cap: float | None, writer: StudyWriter, run_id: str, progress: StoredProgress, claims: Claims
+    ) -> None:
+        self._cap, self._writer, self._progress, self._claims = cap, writer, progress, claims
+        self._account = Account(writer.root, writer.study, run_id, claims.holder)
         self._writing, self._queue = anyio.Lock(), anyio.Lock()
         self._dearest_request = 0.0
         self._dearest_overrun = 0.0  # of the requests that cost more than their driver thought possible
@@ -62,7 +54,7 @@ class Budget:
         if self._cap is None:
             return True
         progress = self._progress
-        left = self._cap + _ROUNDING - spent_usd(self._plan, progress)
+        left = self._cap + _ROUNDING - spent_usd(self._writer, progress)
         if not running:
             return progress.priced_usd / (progress.priced_trials or 1) <= left
         return progress.priced_trials > 0 and (running + 1) * progress.costliest <= left
@@ -99,17 +91,17 @@ class Budget:
         if self._cap is None:
             self._account.reserve(usd)
             return True
-        accounts = balances(self._plan.root, self._plan.study)
-        if _total(accounts, self._progress) + usd <= self._cap + _ROUNDING:
+        accounts = balances(self._writer.root, self._writer.study)
+        if total_usd(accounts, self._progress.cost_by_run) + usd <= self._cap + _ROUNDING:
             self._account.reserve(usd)
-            if spent_usd(self._plan, self._progress) <= self._cap + _ROUNDING:
+            if spent_usd(self._writer, self._progress) <= self._cap + _ROUNDING:
                 return True
             self._account.settle(usd, 0)
             return False
         live = set(self._claims.live())
         if any(account.reserved and account.holder in live for account in accounts):
             return False
-        if spent_usd(self._plan, self._progress) + usd <= self._cap + _ROUNDING:  # another job has just settled
+        if spent_usd(self._writer, self._progress) + usd <= self._cap + _ROUNDING:  # another job has just settled
             return False
         reason = f"budget_usd={self._cap:g} does not cover its next request, which can cost ${usd:.4f}"
         raise Incident(Event.OUT_OF_BUDGET, reason)

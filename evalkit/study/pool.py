@@ -38,7 +38,7 @@ class Pool:
 
     async def run(self) -> None:
         self._admission = anyio.Lock()
-        self._budget = Budget(self._plan, self._progress, self._claims)
+        self._budget = Budget(self._plan.spec.budget_usd, self._writer, self._plan.run_id, self._progress, self._claims)
         try:
             async with AsyncExitStack() as cleanup, anyio.create_task_group() as background:
                 for driver in {id(driver): driver for driver in self._drivers.values()}.values():

@@ -83,10 +83,10 @@ class Registration:
         if unused and stored_rows(self.plan.root, self.plan.study, "runs")[-1]["run_id"] == self.plan.run_id:
             arms = [arm.key for arm in self.plan.arms if arm.model not in unused]
             self._writer.add("runs", [{**self._run, "arms": arms}])
-            self._run_file.unlink()
+            self._writer.remove(self._run_file)
             for model in unused:
                 for path in self._files_of_new_models[model]:
-                    path.unlink(missing_ok=True)
+                    self._writer.remove(path)
 
     def _write_definitions(self) -> None:
         rows: dict[str | None, list[Row]] = {}  # a file for each new model, and one for the rest
@@ -99,7 +99,7 @@ class Registration:
             self._refuse_changes(self._stored_definitions())
         except EvalkitError:
             for path in files.values():
-                path.unlink()
+                self._writer.remove(path)
             raise
 
     def _stored_definitions(self) -> list[Definition]:

@@ -54,7 +54,7 @@ class Run:
         if (plan.root / FORMAT_FILE).exists():
             check_format(plan.root)
         remove_abandoned()
-        self.plan = plan
+        self.plan, self.writer = plan, StudyWriter(plan.root, plan.study)
         self.drivers = plan.build_drivers()
         refuse_unpriced(plan, self.drivers)
         run_async(partial(observe, plan.subjects, plan.spec.limits))
@@ -85,7 +85,7 @@ class Run:
 
     def launch(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
         """Returns a line for each job that failed."""
-        plan, progress, writer = self.plan, self.progress, StudyWriter(self.plan.root, self.plan.study)
+        plan, progress, writer = self.plan, self.progress, self.writer
         progress.refresh()
         total, attempts_before, errors_before = len(self.remaining()), len(progress), progress.errors.total()
 
@@ -94,7 +94,7 @@ class Run:
             compact_batch(writer)
             if watch:
                 errors = progress.errors.total() - errors_before
-                watch(Status(len(progress) - attempts_before, total, errors, spent_usd(plan, progress)))
+                watch(Status(len(progress) - attempts_before, total, errors, spent_usd(writer, progress)))
 
         work = Work(
             run_here=lambda: run_async(Pool(plan, self.drivers, progress).run, meanwhile),
@@ -103,7 +103,8 @@ class Run:
             meanwhile=meanwhile,
         )
         try:
-            failed = (launcher or launcher_for(plan.spec.launcher, plan.spec.folder)).launch(work) if total else []
+            with writer.reserving_space():
+                failed = (launcher or launcher_for(plan.spec.launcher, plan.spec.folder)).launch(work) if total else []
             if work.stop_reason:
                 raise EvalkitError(work.stop_reason)
             compact(writer)
@@ -124,7 +125,7 @@ def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | Non
     last = runs[-1]
     left = {slot.trial_id: (slot, run.drivers[slot.arm]) for run in runs for slot in run.remaining()}
     left = {trial_id: pair for trial_id, pair in left.items() if trial_id not in last.progress.finished}
-    end.unfinished, end.spent_usd = len(left), spent_usd(last.plan, last.progress)
+    end.unfinished, end.spent_usd = len(left), spent_usd(last.writer, last.progress)
     end.budget_usd = last.plan.spec.budget_usd
     if end.budget_usd and (paid := [(slot, driver) for slot, driver in left.values() if driver.spends]):
         needed = budget_to_finish(last.plan, paid, end.spent_usd, last.progress.costliest)
