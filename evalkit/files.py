@@ -1,6 +1,7 @@
 """Reading the files that people write by hand, within stated limits. Every failure names the file."""
 
 import hashlib
+import io
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
@@ -36,12 +37,17 @@ def read_text(path: Path, *, limit: int = MAX_TEXT_BYTES) -> str:
 def decode(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     require_file(path, limit)
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return text_of(path.read_bytes(), path)
+    except OSError as error:
+        raise EvalkitError(f"{path}: cannot be read ({error.strerror}).") from None
+
+
+def text_of(content: bytes, path: Path) -> str:
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise EvalkitError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    except OSError as error:
-        raise EvalkitError(f"{path}: cannot be read ({error.strerror}).") from None
     if "\0" in text:
         raise EvalkitError(f"{path} is not UTF-8 text (it holds NUL bytes). Save the file as UTF-8.")
     return text

@@ -1,17 +1,19 @@
 """From the config keys `tasks` and `data` to validated tasks."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain, suggest
+from evalkit.files import read_text
 from evalkit.paths import project_path, search_folders
 from evalkit.strict import Strict
 from evalkit.tasks.fields import Texts
 from evalkit.tasks.mapping import TableMapping
 from evalkit.tasks.selection import Selection
-from evalkit.tasks.tables import TABLE_SUFFIXES
+from evalkit.tasks.tables import table_format
 from evalkit.tasks.task import Task
 from evalkit.tasks.trees import visible_files
 from evalkit.yaml_files import read_yaml
@@ -76,6 +78,12 @@ def _yaml_files(folder: Path) -> list[Path]:
     return [path for path in visible_files(folder) if path.suffix.lower() in YAML_SUFFIXES]
 
 
+def _is_table(path: Path) -> bool:
+    if path.suffix.lower() != ".json":
+        return table_format(path) is not None
+    return not re.search(r"""\b(check|include)["']?\s*:""", read_text(path))  # a task file may be JSON too
+
+
 class _Loader:
     def __init__(self, data: Path | None) -> None:
         self.data = data
@@ -102,7 +110,7 @@ class _Loader:
         return [replace(task, sources=(*task.sources, folder.resolve())) for task in tasks]
 
     def _file(self, path: Path) -> list[Task]:
-        if path.suffix.lower() in TABLE_SUFFIXES:
+        if _is_table(path):
             raise EvalkitError(
                 f"{path} is a table, so it needs a mapping of its columns. Save this as mapping.yaml, with your "
                 'columns\' names: {task: {prompt: "{{question}}", check: {equals: "{{answer}}"}}}, '

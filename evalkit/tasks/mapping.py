@@ -1,26 +1,24 @@
 """A suite made from a table: one task's template, filled from each row."""
 
-import json
 import re
 from dataclasses import replace
-from datetime import datetime, time
-from math import isfinite
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.strict import Strict
+from evalkit.tasks.cells import as_text, decoded, field_names, fill, placeholders, with_fields
+from evalkit.tasks.chat import with_messages_mapped
 from evalkit.tasks.checks.evidence import quoted
+from evalkit.tasks.expected import CheckFiller
 from evalkit.tasks.fields import Filled, Pattern, listed
-from evalkit.tasks.tables import Row, column_key, is_blank, read_table
+from evalkit.tasks.rows import Row, column_key, is_blank
+from evalkit.tasks.tables import read_table
 from evalkit.tasks.task import Task
-from evalkit.yaml_files import Literal as Spelled
 
-_PLACEHOLDER = re.compile(r"\{\{\s*(\w[^{}]*?)\s*\}\}")
-_NUMERIC_CHECKS = ("number", "named", "items", "rows")
-_SEPARATED = re.compile(r"[-+]?(\d+,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)")
+_ASKING = ("prompt", "system", "followups", "files", "setup", "scripts")  # the keys that can set a row's task apart
 
 
 class Join(Strict):
@@ -28,6 +26,7 @@ class Join(Strict):
 
     table: Filled = Field(description="Relative to the first table.")
     on: Filled = Field(description="The column that both tables have.")
+    sheet: Filled | None = Field(None, description="Its sheet, if it is a workbook.")
 
 
 class Extraction(Strict):
@@ -35,7 +34,7 @@ class Extraction(Strict):
     pattern: Pattern = Field(description="A regular expression. Its first group, or else its match, is the value.")
 
     def value(self, row: Row) -> str:
-        text = _as_text(row.cells.get(column_key(self.column)))
+        text = as_text(row.cells.get(column_key(self.column)))
         found = {match[1 if match.re.groups else 0] or "" for match in re.finditer(self.pattern, text)}
         if len(found) != 1:
             problem = f"finds several values, {quoted(sorted(found))}," if found else "finds nothing"
@@ -44,11 +43,15 @@ class Extraction(Strict):
 
 
 class TableMapping(Strict):
-    """One task for each row of a JSONL, CSV or Parquet table."""
+    """One task for each row of a JSON, JSONL, CSV, Parquet or Excel table."""
 
     table: Filled | None = Field(None, description="Relative to this file, or to the folder given as data=.")
+    sheet: Filled | None = Field(None, description="Of a workbook. Default: the one with the mapping's columns.")
     join: Join | None = None
     extract: dict[str, Extraction] = Field({}, description="New columns, each cut from another by a pattern.")
+    split: dict[str, Annotated[str, Field(min_length=1)]] = Field(
+        {}, description="Columns that hold lists, each with its separator."
+    )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of expected numbers.")
     task: dict[str, Any] = Field(description="A task in which {{column}} is that cell, and {{row}} the row's number.")
 
@@ -56,18 +59,20 @@ class TableMapping(Strict):
         table = self._locate(path, data)
         template = {"id": path.stem + "-{{row}}", **self.task}
         extracted = {column_key(name): extraction for name, extraction in self.extract.items()}
-        used = _placeholders(template) - extracted.keys() | {column_key(e.column) for e in extracted.values()}
+        used = (placeholders(template) | set(map(column_key, self.split))) - extracted.keys()
+        used |= {column_key(extraction.column) for extraction in extracted.values()}
         rows, sources = self._rows(table, used)
-        if rows[1:] and not _placeholders([template.get(part) for part in ("prompt", "files", "scripts")]):
+        if rows[1:] and not placeholders([template.get(part) for part in _ASKING]):
             raise EvalkitError(f"{path}: every row would ask the same. Put a column in the prompt: {{{{question}}}}.")
         known = {key for row in rows for key in row.cells}
         for key in sorted(used - known - {"row"}):
+            known |= field_names(rows[0].cells)
             raise EvalkitError(f"{path}: {table} has no column {key!r}. {suggest(key, known)}")
         tasks = []
         for number, row in enumerate(rows, start=1):
             cells = {"row": number, **row.cells, **{key: rule.value(row) for key, rule in extracted.items()}}
             origin = f"{row.place} (mapped by {path.name})"
-            written = self._written(template, replace(row, cells=cells, place=origin))
+            written = self._written(template, replace(row, cells=self._split(cells), place=origin))
             tasks.append(Task.build(written, origin, (path.resolve(), *sources), path.parent, table.parent))
         return tasks
 
@@ -84,7 +89,7 @@ class TableMapping(Strict):
 
     def _rows(self, table: Path, wanted: set[str]) -> tuple[list[Row], list[Path]]:
         if not self.join:
-            return read_table(table, wanted), [table.resolve()]
+            return _read(table, wanted, self.sheet), [table.resolve()]
         other, on = table.parent / self.join.table, column_key(self.join.on)
 
         def key(row: Row) -> str:
@@ -92,98 +97,50 @@ class TableMapping(Strict):
                 raise EvalkitError(
                     f"{row.place}: no value to join on in {on!r}. {suggest(on, row.cells.keys() - {on})}"
                 )
-            return _as_text(row.cells[on])
+            return as_text(row.cells[on])
 
         partners: dict[str, Row] = {}
-        for row in read_table(other, wanted | {on}):
+        for row in _read(other, wanted | {on}, self.join.sheet):
             if partners.setdefault(key(row), row).cells != row.cells:
                 raise EvalkitError(f"{row.place}: a second row for {on} {key(row)}. Keep one.")
         rows = []
-        for row in read_table(table, wanted | {on}):
+        for row in _read(table, wanted | {on}, self.sheet):
             if not (partner := partners.get(key(row))):
                 raise EvalkitError(f"{row.place}: {other} has no row for {on} {key(row)}. Add it, or drop this row.")
             for name in sorted(wanted & row.cells.keys() & partner.cells.keys()):
-                if _as_text(row.cells[name]) != _as_text(partner.cells[name]):
+                if as_text(row.cells[name]) != as_text(partner.cells[name]):
                     raise EvalkitError(f"{row.place} and {partner.place} disagree on {name!r}. Rename one column.")
             rows.append(Row(row.place, partner.cells | row.cells, row.semicolons or partner.semicolons))
         return rows, [table.resolve(), other.resolve()]
 
     def _written(self, template: dict[str, Any], row: Row) -> dict[str, Any]:
         """The row's task as if it had been written out."""
-        for part in ("id", "prompt", "check"):
-            keys = sorted(_placeholders(template.get(part)))
+        for part in ("id", "prompt"):
+            keys = sorted(placeholders(template.get(part)))
             blank = [key for key in keys if is_blank(row.cells.get(key))]
-            if blank and (part != "prompt" or blank == keys):  # a prompt may have optional parts
+            if blank and (part == "id" or blank == keys):  # a prompt may have optional parts
                 raise EvalkitError(f"{row.place}: {blank[0]!r} is empty, and {part} needs it. Fill or drop the row.")
-        task = {key: _fill(value, row.cells) for key, value in template.items()}
-        for key in task.keys() & {"tags", "files"}:
-            entries = [entry for item in listed(task[key]) for entry in listed(item)]
+        task = {key: fill(value, row.cells) for key, value in template.items()}
+        for key in task.keys() & {"tags", "files", "followups", "setup", "teardown"}:
+            entries = [entry for item in listed(task[key]) for entry in listed(decoded(item, list))]
             if key == "tags":
-                entries = [tag.strip() for entry in entries for tag in re.split("[,;]", _as_text(entry))]
+                entries = [tag.strip() for entry in entries for tag in re.split("[,;]", as_text(entry))]
             task[key] = [entry for entry in entries if not is_blank(entry)]
-        if is_blank(task.get("cluster")):
-            task.pop("cluster", None)
-        for check, unfilled in zip(listed(task.get("check")), listed(template.get("check")), strict=False):
-            for key in _NUMERIC_CHECKS if isinstance(unfilled, dict) else ():
-                if _placeholders(unfilled.get(key)):
-                    check[key] = self._with_decimal_points(check[key], unfilled[key], row, key == "number")
-        return task
+        for key in ("cluster", "system"):
+            if is_blank(task.get(key)):
+                task.pop(key, None)
+        if "check" in template:
+            task["check"] = CheckFiller(row, self.decimal).fill(template["check"])
+        return with_messages_mapped(task, row.place)
 
-    def _with_decimal_points(self, value: Any, unfilled: Any, row: Row, is_number: bool) -> Any:
-        """In the numbers that came from cells. Outside `number`, a cell may as well be text."""
-        if isinstance(unfilled, list):
-            return [self._with_decimal_points(*pair, row, is_number) for pair in zip(value, unfilled, strict=True)]
-        if isinstance(unfilled, dict):
-            pairs = zip(value.items(), unfilled.values(), strict=False)
-            return {name: self._with_decimal_points(item, own, row, is_number) for (name, item), own in pairs}
-        if type(value) is str and _placeholders(unfilled) and (is_number or _SEPARATED.fullmatch(value)):
-            return self._with_decimal_point(value, row, may_be_text=not is_number)
-        return value
-
-    def _with_decimal_point(self, number: str, row: Row, *, may_be_text: bool) -> str:
-        is_ambiguous = may_be_text or re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", number)
-        if self.decimal is None and row.semicolons and is_ambiguous:
-            mend = 'Add decimal: "," or decimal: "." to the mapping'
-            raise EvalkitError(f"{row.place}: {number} reads two ways in a file with semicolons. {mend}.")
-        has_decimal_comma = re.fullmatch(r"\D*(\d+|[1-9]\d{0,2}([.\s]\d{3})+)(,\d+)?\D*", number)
-        if self.decimal == "," and not has_decimal_comma:
-            raise EvalkitError(f'{row.place}: {number} is not a number under decimal: ",". Correct one of them.')
-        if self.decimal == "," or (self.decimal is None and row.semicolons and has_decimal_comma):
-            return number.replace(".", "").replace(",", ".")
-        return number
+    def _split(self, cells: dict[str, Any]) -> dict[str, Any]:
+        lists = {}
+        for name, separator in self.split.items():
+            if isinstance(cell := cells.get(column_key(name)), str):
+                lists[column_key(name)] = [part.strip() for part in cell.split(separator) if part.strip()] or None
+        return cells | lists
 
 
-def _placeholders(template: Any) -> set[str]:
-    if isinstance(template, dict):
-        return _placeholders([*template, *template.values()])
-    if isinstance(template, list):
-        return {key for item in template for key in _placeholders(item)}
-    return set(map(column_key, _PLACEHOLDER.findall(template))) if isinstance(template, str) else set()
-
-
-def _fill(template: Any, cells: dict[str, Any]) -> Any:
-    """A value that is one placeholder keeps the cell's type. What a cell holds is never filled in turn."""
-    if isinstance(template, dict):
-        return {_as_text(_fill(key, cells)): _fill(value, cells) for key, value in template.items()}
-    if isinstance(template, list):
-        return [_fill(item, cells) for item in template]
-    if not isinstance(template, str) or not _PLACEHOLDER.search(template):
-        return template
-    if whole := _PLACEHOLDER.fullmatch(template):
-        cell = cells.get(column_key(whole[1]))
-        return cell if isinstance(cell, list | dict) else _spelled(cell)
-    return _PLACEHOLDER.sub(lambda match: _as_text(cells.get(column_key(match[1]))), template)
-
-
-def _spelled(cell: Any) -> str:
-    """Text where a task wants text, and still a number among a step's arguments."""
-    is_number = isinstance(cell, Spelled) or (isinstance(cell, int | float) and isfinite(cell))
-    return Spelled(_as_text(cell)) if is_number else _as_text(cell)
-
-
-def _as_text(cell: Any) -> str:
-    if isinstance(cell, list | dict | bool):
-        return json.dumps(cell, ensure_ascii=False, default=str)
-    if isinstance(cell, datetime) and cell.time() == time():  # pandas stores dates as timestamps
-        return cell.date().isoformat()
-    return "" if is_blank(cell) else str(cell)
+def _read(table: Path, wanted: set[str], sheet: str | None) -> list[Row]:
+    columns = wanted | {key.partition(".")[0] for key in wanted}
+    return [with_fields(row, wanted) for row in read_table(table, columns, sheet)]

@@ -1,45 +1,37 @@
-"""Rows of a JSONL, CSV or Parquet table, with the columns that a mapping asks for."""
+"""Rows of a table in any format, with the columns that a mapping asks for."""
 
 import csv
+import gzip
 import io
 import json
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError
-from evalkit.files import MB, read_text, require_file
-from evalkit.yaml_files import Literal, typed
+from evalkit.files import read_text, require_file, text_of
+from evalkit.tasks.rows import HEADER_WITHIN, MAX_ROWS, MAX_TABLE_BYTES, Row, column_key, is_blank, limit_expansion
+from evalkit.yaml_files import Literal
 
-TABLE_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
-MAX_TABLE_BYTES = 256 * MB
-MAX_ROWS = 100_000
-_HEADER_WITHIN = 20  # lines, which leaves room for a title and notes above it
-
-
-@dataclass(frozen=True)
-class Row:
-    place: str  # such as "a.csv, line 3"
-    cells: dict[str, Any]  # by `column_key`
-    semicolons: bool = False  # such a file usually has decimal commas
+_TEXT_FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+_BINARY_FORMATS = (".parquet", ".xlsx")
 
 
-def column_key(name: str) -> str:
-    """Case, and spaces against underscores or hyphens, do not tell columns apart."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
+def table_format(path: Path) -> str | None:
+    """The suffix that says how to read the table, such as `.jsonl` for `a.jsonl.gz`."""
+    name = path.name.lower()
+    for suffix in _TEXT_FORMATS + _BINARY_FORMATS:
+        if name.endswith(suffix) or (suffix in _TEXT_FORMATS and name.endswith(f"{suffix}.gz")):
+            return suffix
+    return None
 
 
-def read_table(path: Path, wanted: set[str]) -> list[Row]:
+def read_table(path: Path, wanted: set[str], sheet: str | None = None) -> list[Row]:
     """The rows that are not blank. `wanted` are keys of columns; the table need not have them all."""
-    suffix = path.suffix.lower()
-    if suffix not in TABLE_SUFFIXES:
-        raise EvalkitError(f"{path}: a table's name must end in one of {', '.join(TABLE_SUFFIXES)}. Export it as one.")
-    rows = _parquet(path) if suffix == ".parquet" else _csv(path, wanted) if "sv" in suffix else _json_lines(path)
-    found = list(islice((row for row in rows if not all(map(is_blank, row.cells.values()))), MAX_ROWS + 1))
+    filled = (row for row in _rows(path, wanted, sheet) if not all(map(is_blank, row.cells.values())))
+    found = list(islice(filled, MAX_ROWS + 1))
     if len(found) > MAX_ROWS:
         raise EvalkitError(f"{path} is past the limit of {MAX_ROWS:,} rows. Take a sample of it.")
     if not found:
@@ -47,22 +39,82 @@ def read_table(path: Path, wanted: set[str]) -> list[Row]:
     return found
 
 
-def is_blank(cell: Any) -> bool:
-    return cell is None or cell != cell or (isinstance(cell, str) and not cell.strip())  # NaN differs from itself
+def _rows(path: Path, wanted: set[str], sheet: str | None) -> Iterator[Row]:
+    suffix = table_format(path)
+    if sheet is not None and suffix != ".xlsx":
+        raise EvalkitError(f"{path} is not a workbook. Remove sheet from the mapping.")
+    match suffix:
+        case ".jsonl" | ".ndjson":
+            return _json_lines(path, _text(path))
+        case ".json":
+            return _json(path, wanted)
+        case ".csv" | ".tsv":
+            return _csv(path, wanted)
+        case ".parquet":
+            from evalkit.tasks.parquet import parquet_rows
+
+            return parquet_rows(path)
+        case ".xlsx":
+            from evalkit.tasks.workbooks import workbook_rows
+
+            return workbook_rows(path, wanted, sheet)
+    endings = f"{', '.join(_TEXT_FORMATS)} (each also with .gz), {' or '.join(_BINARY_FORMATS)}"
+    raise EvalkitError(f"{path}: a table's name must end in {endings}. Export it as one.")
 
 
-def _row(place: str, pairs: Iterable[tuple[str, Any]], *, semicolons: bool = False) -> Row:
-    cells: dict[str, Any] = {}
-    for name, cell in pairs:
-        if (key := column_key(name)) in cells:
-            raise EvalkitError(f"{place}: two columns are named {name!r}. Rename one.")
-        if key:
-            cells[key] = cell
-    return Row(place, cells, semicolons)
+def _text(path: Path) -> str:
+    if path.suffix.lower() != ".gz":
+        return read_text(path, limit=MAX_TABLE_BYTES)
+    require_file(path, MAX_TABLE_BYTES)
+    try:
+        with gzip.open(path) as file:
+            content = file.read(MAX_TABLE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise EvalkitError(f"{path} cannot be read as gzip ({error}). Download or compress it again.") from None
+    limit_expansion(path, size=len(content))
+    limit_expansion(path, values=sum(map(content.count, b",;|[{\t\r\n")))  # each may start a value
+    return text_of(content, path).removesuffix("\n")
 
 
-def _json_lines(path: Path) -> Iterator[Row]:
-    for number, line in enumerate(read_text(path, limit=MAX_TABLE_BYTES).split("\n"), start=1):
+def _json(path: Path, wanted: set[str]) -> Iterator[Row]:
+    if not (text := _text(path)).strip():
+        return
+    try:
+        document = json.loads(text, parse_float=Literal)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise EvalkitError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+        yield from _json_lines(path, text)  # often published as .json
+        return
+    except (ValueError, RecursionError):
+        raise EvalkitError(f"{path}: not valid JSON (too large).") from None
+    for number, record in enumerate(_records(path, document, wanted), start=1):
+        if not isinstance(record, dict):
+            raise EvalkitError(f"{path}, row {number}: not a JSON object. A table is an array of objects.")
+        yield Row.of(f"{path}, row {number}", record.items())
+
+
+def _records(path: Path, document: Any, wanted: set[str]) -> list[Any]:
+    """The document's array: itself, or the one under a key such as `data` that has the wanted columns."""
+
+    def has_columns(record: Any) -> bool:
+        return isinstance(record, dict) and not wanted.isdisjoint(map(column_key, record))
+
+    if isinstance(document, list):
+        return document
+    members = document.items() if isinstance(document, dict) else ()
+    arrays = {key: value for key, value in members if isinstance(value, list) and any(map(has_columns, value))}
+    if len(arrays) > 1:
+        raise EvalkitError(f"{path} holds several tables: {', '.join(arrays)}. Save one in a file of its own.")
+    if arrays:
+        return arrays.popitem()[1]
+    if has_columns(document) and any(isinstance(value, str) for _, value in members):
+        return [document]
+    raise EvalkitError(f"{path} has no array of objects with the mapping's columns. Save it with one for each row.")
+
+
+def _json_lines(path: Path, text: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n"), start=1):
         if not line.strip():
             continue
         place, mend = f"{path}, line {number}", "JSONL has one whole object on each line"
@@ -72,31 +124,11 @@ def _json_lines(path: Path) -> Iterator[Row]:
             raise EvalkitError(f"{place}: not valid JSON ({getattr(error, 'msg', 'too large')}). {mend}.") from None
         if not isinstance(record, dict):
             raise EvalkitError(f"{place}: not a JSON object. {mend}.")
-        yield _row(place, ((name, cell if isinstance(cell, str) else typed(cell)) for name, cell in record.items()))
-
-
-def _parquet(path: Path) -> Iterator[Row]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    require_file(path, MAX_TABLE_BYTES)
-    try:
-        with pq.ParquetFile(path) as file:
-            # By way of text, or a float32 of 39.21 would read as 39.209999084472656.
-            as_text, as_double = (
-                pa.schema(field.with_type(kind) if field.type == pa.float32() else field for field in file.schema_arrow)
-                for kind in (pa.string(), pa.float64())
-            )
-            batches = (batch.cast(as_text).cast(as_double) for batch in file.iter_batches(1024))
-            records = (record for batch in batches for record in batch.to_pylist())
-            for number, record in enumerate(records, start=1):
-                yield _row(f"{path}, row {number}", record.items())
-    except (pa.ArrowException, OSError) as error:
-        raise EvalkitError(f"{path} cannot be read as Parquet: {error}") from None
+        yield Row.of(place, record.items())
 
 
 def _csv(path: Path, wanted: set[str]) -> Iterator[Row]:
-    lines = io.StringIO(read_text(path, limit=MAX_TABLE_BYTES)).readlines()
+    lines = io.StringIO(_text(path)).readlines()
     if not lines:
         return
     csv.field_size_limit(MAX_TABLE_BYTES)
@@ -117,7 +149,7 @@ def _csv(path: Path, wanted: set[str]) -> Iterator[Row]:
                 raise EvalkitError(f"{widest}: more cells than the header has. Quote a cell that holds {delimiter!r}.")
             if cells != header:  # repeated where files were joined
                 padded = [cell.strip() for cell in cells] + [""] * len(header)
-                yield _row(place, zip(header, padded, strict=False), semicolons=delimiter == ";")
+                yield Row.of(place, zip(header, padded, strict=False), semicolons=delimiter == ";")
             place = f"{path}, line {start + reader.line_num + 1}"
     except csv.Error as error:
         raise EvalkitError(f"{place}: not valid CSV ({error}). Check its quotation marks.") from None
@@ -131,4 +163,4 @@ def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str]:
         found = len(wanted & set(map(column_key, names)))
         return found, 0 if found else len(names)
 
-    return max(((at, delimiter) for at in range(min(len(lines), _HEADER_WITHIN)) for delimiter in ",;\t|"), key=score)
+    return max(((at, delimiter) for at in range(min(len(lines), HEADER_WITHIN)) for delimiter in ",;\t|"), key=score)

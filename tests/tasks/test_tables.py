@@ -113,7 +113,13 @@ def test_a_number_that_reads_two_ways_needs_the_decimal_mark(from_table):
         ("t.csv", "", "no rows"),
         ("t.jsonl", '{"id": 1}\n{"id"', "line 2: not valid JSON"),
         ("t.parquet", "text", "cannot be read as Parquet"),
-        ("t.xlsx", "", "must end in"),
+        ("t.xls", "", "must end in"),
+        ("t.xlsx", "text", "cannot be read as a workbook"),
+        ("t.jsonl.gz", "text", "cannot be read as gzip"),
+        ("t.json", "[\n{", "line 2: not valid JSON"),
+        ("t.json", "[1]", "row 1: not a JSON object"),
+        ("t.json", json.dumps({"answer": {"0": 1}}), "no array of objects"),
+        ("t.json", json.dumps({"dev": RECORDS, "test": RECORDS}), "several tables: dev, test"),
     ],
 )
 def test_a_bad_table_names_the_line_and_the_cause(from_table, name, text, message):

@@ -1,0 +1,86 @@
+"""Rows of one sheet of an Excel workbook."""
+
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from evalkit.errors import EvalkitError, suggest
+from evalkit.files import require_file
+from evalkit.tasks.rows import HEADER_WITHIN, MAX_TABLE_BYTES, Row, column_key, is_blank, limit_expansion
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, ValueError, TypeError, SyntaxError)
+
+
+def workbook_rows(path: Path, wanted: set[str], sheet: str | None) -> Iterator[Row]:
+    require_file(path, MAX_TABLE_BYTES)
+    try:
+        _limit_unpacked_size(path)
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            book = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
+            with closing(book):
+                yield from _rows(path, _choose_sheet(path, book.worksheets, wanted, sheet), wanted)
+    except _DAMAGE as error:
+        raise EvalkitError(f"{path} cannot be read as a workbook ({error}). Save it as .xlsx, unlocked.") from None
+
+
+def _limit_unpacked_size(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        limit_expansion(path, size=sum(member.file_size for member in members))  # zipfile reads no more than that
+        contents = map(archive.read, members)
+        limit_expansion(path, values=sum(xml.count(b"<") - xml.count(b"</") for xml in contents))
+
+
+def _choose_sheet(path: Path, sheets: list[Any], wanted: set[str], name: str | None) -> Any:
+    for sheet in sheets:
+        sheet.reset_dimensions()  # many programs state them wrongly
+    named = {sheet.title: sheet for sheet in sheets}
+    if name is not None:
+        if name not in named:
+            raise EvalkitError(f"{path} has no sheet {name!r}. {suggest(name, named)}")
+        return named[name]
+    found = {sheet.title: _find_header(sheet, wanted)[1] for sheet in sheets if sheet.sheet_state == "visible"}
+    best = [title for title, count in found.items() if count == max(found.values())]
+    if len(best) > 1 and found[best[0]]:
+        raise EvalkitError(f"{path}: the sheets {', '.join(best)} have the same columns. Name one with sheet: NAME.")
+    return named[best[0]]
+
+
+def _find_header(sheet: Any, wanted: set[str]) -> tuple[int, int]:
+    """The number of the row that names most of the wanted columns, and how many; failing that, the fullest row."""
+    rows = islice(sheet.iter_rows(values_only=True), HEADER_WITHIN)
+    keys = [{column_key(str(cell)) for cell in row if not is_blank(cell)} for row in rows] or [set()]
+    header = max(keys, key=lambda names: (len(names & wanted), 0 if names & wanted else len(names)))
+    return keys.index(header) + 1, len(header & wanted)
+
+
+def _rows(path: Path, sheet: Any, wanted: set[str]) -> Iterator[Row]:
+    start = _find_header(sheet, wanted)[0]
+    rows = sheet.iter_rows(min_row=start)
+    header = ["" if cell.value is None else str(cell.value) for cell in next(rows, ())]
+    size = count = 0
+    for number, cells in enumerate(rows, start=start + 1):
+        place = f"{path}, sheet {sheet.title}, row {number}"
+        values = [_value(cell.value) for cell in cells[: len(header)]]
+        size += sum(len(value) for value in values if isinstance(value, str))  # a workbook stores equal texts once
+        count += 1 + max(len(cells), len(header))
+        limit_expansion(path, size=size, values=count)
+        for name, cell in zip(header, cells, strict=False):
+            if cell.data_type == "e" and column_key(name) in wanted:
+                raise EvalkitError(f"{place}: {name} holds the error {cell.value}. Mend the formula, or drop the row.")
+        if cells and values != header:  # repeated where sheets were joined
+            yield Row.of(place, zip(header, values + [None] * len(header), strict=False))
+
+
+def _value(stored: Any) -> Any:
+    if isinstance(stored, float):
+        shown = float(f"{stored:.15g}")  # Excel's precision, at which 0.1 + 0.2 is 0.3
+        return int(shown) if shown.is_integer() else shown
+    return stored.strip() if isinstance(stored, str) else stored
