@@ -7,7 +7,7 @@ def main(arguments: list[str]) -> int:
     settings = settings_parser("diff").parse_intermixed_args(arguments).settings
     first, *others = observed_variants(settings)
     if not others:
-        plain = observed_variants(settings, as_it_comes=True)
+        plain = observed_variants(settings, server_of=first)
         print_diff(("as it comes", first.label), plain[0].presentation, first.presentation)
     for index, other in enumerate(others):
         print("\n" * bool(index), end="")

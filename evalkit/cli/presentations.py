@@ -21,16 +21,16 @@ def settings_parser(command: str) -> ArgumentParser:
     return parser
 
 
-def observed_variants(settings: list[str], *, as_it_comes: bool = False) -> list["Subject"]:
-    """Each server is started for its handshake only. No trial runs. `as_it_comes` keeps nothing but the server."""
+def observed_variants(settings: list[str], *, server_of: "Subject | None" = None) -> list["Subject"]:
+    """Each server is started for its handshake only. `server_of` gives just that variant's server, as it comes."""
     from evalkit.background import run_async
     from evalkit.config.sweep import compose
     from evalkit.servers.privacy import Privacy
     from evalkit.study.arms import make_subjects
 
     spec = compose(settings).spec
-    if as_it_comes:
-        server = spec.arms[0].server
+    if server_of:
+        server = server_of.spec.server
         options = {key: value for key, value in server.options.items() if key != "defaults"}
         spec = spec.replace(arms=[{"server": server.model_copy(update={"options": options})}])
     subjects = list(dict.fromkeys(make_subjects(spec, Privacy.of([], spec.folder))))

@@ -23,12 +23,20 @@ class CheckFiller:
             return [self.fill(check) for check in template]
         if not isinstance(template, dict):
             return self._required(template)
-        return {key: self._value(key, value) if placeholders(value) else value for key, value in template.items()}
+        check = {key: self._value(key, value) if placeholders(value) else value for key, value in template.items()}
+        for key in ("equals", "number"):
+            if isinstance(check.get(key), list):
+                if "any_of" in check:
+                    raise EvalkitError(f"{self.row.place}: {key} has several answers. Give it a check of its own.")
+                check["any_of"] = [{key: answer} for answer in check.pop(key)]
+        return check
 
     def _value(self, key: str, template: Any) -> Any:
         if key in ("equals", "number"):
             answers = self._accepted(template, is_number=key == "number")
             return answers[0] if len(answers) == 1 else answers
+        if key == "any_of":
+            return self.fill(template)
         value = self._required(template)
         if key == "items" and self._may_have_decimal_commas(value):
             value = re.split(r"\s*[;\n]\s*|,(?!\d)\s*", value)
