@@ -7,10 +7,12 @@ from evalkit.blame import Event, Stop, blame
 from evalkit.calls import Recording
 from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.drivers.scripted import NO_SCRIPT, run_script
+from evalkit.redaction import redact
 
 # What differs between any two runs of the same calls: clocks, session folders, cell numbers and addresses.
 _VOLATILE = re.compile(
-    r"\[elapsed: [^\]\n]*\]|(?<=raw log: )[^\]\n]+|(?<=/trials/)\d+-\w+|(?<=mcp-console:python:e)\d+|\b0x[0-9a-f]{8,}\b"
+    r"\[elapsed: [^\]\n]{0,80}\]|(?<=raw log: )[^\]\n]+|(?<=/trials/)\d+-\w+"
+    r"|(?<=mcp-console:python:e)\d+|\b0x[0-9a-f]{8,}\b"
 )
 
 
@@ -36,9 +38,11 @@ class ReplayDriver(Driver):
                 call = trial.session.refuse(recorded.tool, recorded.arguments, recorded.output or "")
             if recorded.output is not None:
                 call.recorded_output = recorded.output
-                call.changed = _VOLATILE.sub("", call.output) != _VOLATILE.sub("", recorded.output)
+                call.changed = _VOLATILE.sub("", redact(call.output)) != _VOLATILE.sub("", recorded.output)
             if call.outcome.rejected and not recorded.rejected:
-                broken.append(f"call {number}: {call.outcome}: {call.output.strip()[:200]}")
+                broken.append(f"call {number}: {call.outcome}: {redact(call.output).strip()[:200]}")
+            if trial.task.ends_at_first_call:
+                break
         if broken:
             return blame(Event.BROKEN_SCRIPT, broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
         return Stop("passed", "no call was newly rejected")

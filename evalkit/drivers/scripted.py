@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import anyio
 
-from evalkit.blame import Event, Stop, blame
-from evalkit.calls import Outcome
+from evalkit.blame import Event, Incident, Stop, blame
+from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.redaction import redact
-from evalkit.tasks import Step
+from evalkit.tasks import Expectation, Grade, Step
+from evalkit.tasks.checks.isolation import CheckFault, in_thread
 
 NO_SCRIPT = blame(Event.NO_SCRIPT, "the task has no script; only driver=model can run it")
 # On a busy host, Console can answer that it waits for input before the worker has woken to read what was just sent.
@@ -38,6 +39,8 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
     for number, step in enumerate(script, 1):
         tool = step.tool if verbatim else session.shown_name(step.tool)
         calls = [await session.call(tool, step.arguments)]
+        if trial.task.ends_at_first_call:
+            return Answer("", printed=True)
         expected = step.expect.outcome if step.expect else None
         next_takes_over = number < len(script) and session.reader.deals_with_running_work(script[number].arguments)
         leave_running = expected is Outcome.RUNNING or next_takes_over
@@ -51,11 +54,20 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
         text, last = "".join(call.printed for call in calls), calls[-1]
         if last.outcome is not expected and (last.is_error or last.outcome is Outcome.EXCEPTION):
             failures.append(f"step {number}: {last.outcome}: {_last_line(last.output)}")
-        elif step.expect and not (grade := step.expect.judge(text, calls)).passed:
+        elif step.expect and not (grade := await _expected(trial, step.expect, text, calls)).passed:
             failures.append(f"step {number}: {grade.reason}")
         if failures and not verbatim:
             break
     return blame(Event.BROKEN_SCRIPT, failures[0]) if failures else Answer(text, printed=True)
+
+
+async def _expected(trial: Trial, expect: Expectation, text: str, calls: list[Call]) -> Grade:
+    """Off the trial's clock, so that a runaway check is an error and not the script's limit."""
+    try:
+        with trial.clock.paused():
+            return await in_thread(expect.grade, text, calls)
+    except CheckFault as fault:
+        raise Incident(Event.CHECK_FAULT, str(fault)) from None
 
 
 def _last_line(text: str) -> str:

@@ -16,7 +16,10 @@ from evalkit.servers.session import open_session
 from evalkit.servers.workspace import new_workspace
 from evalkit.study.arms import Subject
 from evalkit.study.plan import Plan
+from evalkit.tasks.task import NamedCall, NamedCalls
 from evalkit.variants.schemas import parameters
+
+Offer = dict[str, set[str]]  # the parameters of each tool that a server has
 
 
 async def observe(subjects: Sequence[Subject], limits: Limits) -> None:
@@ -36,26 +39,69 @@ def refuse_foreign_recordings(plan: Plan) -> None:
 
 
 def refuse_unknown_calls(plan: Plan) -> None:
-    """A check on a misspelt tool or argument could never pass or, as `not_called`, never fail."""
-    known: dict[str, set[str]] = {}
-    for subject in plan.subjects:
-        for tool in subject.advertised.tools:
-            names = known.setdefault(tool["name"], set())
-            names |= {path for path, _ in parameters(tool["inputSchema"], tool["inputSchema"])}
-        for name, unlisted in subject.server.unadvertised_parameters().items():
-            known[name] |= unlisted
+    """A check on a tool or argument that a server lacks could never pass or, as `not_called`, never fail."""
+    offers = {subject.label: _offer(subject) for subject in plan.subjects}
     for task in plan.tasks:
-        for pattern in (pattern for check in task.checks for pattern in check.called + check.not_called):
-            if pattern.outcome and pattern.outcome.rejected:
-                continue
-            where = f"{task.origin}: the check names"
-            if pattern.tool not in known:
-                mend = f"Use the server's own name for it. {suggest(pattern.tool, known)}"
-                raise EvalkitError(f"{where} the tool {pattern.tool!r}, which the server does not have. {mend}")
-            for name in (*pattern.arguments, *pattern.matching):
-                if known[pattern.tool] and name not in known[pattern.tool]:
-                    mend = suggest(name, known[pattern.tool])
-                    raise EvalkitError(f"{where} {name!r}, which is no parameter of {pattern.tool}. {mend}")
+        for named in task.named_calls():
+            if problem := _unknown_name(named, offers) or _unequal_meaning(named, offers):
+                raise EvalkitError(f"{task.origin}: the check names {problem}")
+
+
+def _offer(subject: Subject) -> Offer:
+    offer = {
+        tool["name"]: {path for path, _ in parameters(tool["inputSchema"], tool["inputSchema"])}
+        for tool in subject.advertised.tools
+    }
+    for name, unlisted in subject.server.unadvertised_parameters().items():
+        offer[name] |= unlisted
+    return offer
+
+
+def _known_parameters(tool: str, offers: dict[str, Offer]) -> set[str]:
+    return {path for offer in offers.values() for path in offer.get(tool, ())}
+
+
+def _unknown_name(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
+    """A name that no variant's server has."""
+    tools = {tool for offer in offers.values() for tool in offer}
+    for call in named.calls:
+        if call.rejected:
+            continue
+        if call.tool not in tools:
+            mend = f"Use the server's own name for it. {suggest(call.tool, tools)}"
+            return f"the tool {call.tool!r}, which the server does not have. {mend}"
+        known = _known_parameters(call.tool, offers)
+        for name in call.arguments:
+            if known and name not in known and name.partition(".")[0] not in known:
+                return f"{name!r}, which is no parameter of {call.tool}. {suggest(name, known)}"
+    return None
+
+
+def _unequal_meaning(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
+    """A call that only some variants' servers could be sent. A server still has what `overrides` hides."""
+
+    def lacked(call: NamedCall, offer: Offer) -> str | None:
+        if call.rejected:
+            return None
+        if call.tool not in offer:
+            return f"the tool {call.tool!r}"
+        elsewhere = _known_parameters(call.tool, offers) - offer[call.tool]
+        return next((f"{name!r} of {call.tool}" for name in call.arguments if name in elsewhere), None)
+
+    lacks = {label: {lacked(call, offer) for call in named.calls} for label, offer in offers.items()}
+    for label, own in lacks.items():
+        # A forbidden tool may live on under a name that this variant alone has, and that the check leaves out.
+        listed = {call.tool for call in named.calls}
+        may_be_renamed = named.key == "not_called" and any(
+            own > lacks[other] and offers[label].keys() - offers[other].keys() - listed for other in offers
+        )
+        if None not in own or may_be_renamed:
+            return (
+                f"{min(filter(None, own))}, which the server of variant {label} does not have, so the check would not "
+                f"mean the same under every variant. Name each variant's own, as {named.key}: {{any_of: [old, new]}}, "
+                "or leave the task out."
+            )
+    return None
 
 
 async def prove_isolation(plan: Plan) -> None:

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, JsonValue, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, JsonValue, TypeAdapter, WithJsonSchema, WrapValidator
 
 from evalkit.yaml_files import typed
 
@@ -42,12 +42,26 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
-def _json(value: Any) -> Any:
+def decoded(value: Any) -> Any:
     """A table's cell holds an object or an array as text."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
             return json.loads(value)
-    return typed(value)
+    return value
+
+
+def _json(value: Any) -> Any:
+    return typed(decoded(value))
+
+
+def one_or_several(kind: Any) -> WrapValidator:
+    """For `kind | list[kind]`: a mistake is reported once, and not for each side of the union."""
+    one, several = (TypeAdapter(each, config=ConfigDict(defer_build=True)) for each in (kind, list[kind]))
+
+    def validate(value: Any, handler: object) -> Any:
+        return (several if isinstance(value, list) else one).validate_python(value)
+
+    return WrapValidator(validate)
 
 
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
@@ -56,4 +70,4 @@ Phrase = Annotated[Filled, AfterValidator(_phrase)]
 Texts = Annotated[list[Phrase], BeforeValidator(listed, json_schema_input_type=Filled | list[Filled])]
 Pattern = Annotated[Phrase, AfterValidator(_compiles)]
 Json = Annotated[JsonValue, BeforeValidator(_json), WithJsonSchema({})]
-Arguments = Annotated[dict[str, JsonValue], BeforeValidator(typed), WithJsonSchema({"type": "object"})]
+Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_json), WithJsonSchema({"type": "object"})]

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from evalkit.calls import Call, Outcome
 from evalkit.strict import Strict
 from evalkit.tasks.checks.calls import enough_images
-from evalkit.tasks.checks.evidence import Grade, all_of
+from evalkit.tasks.checks.evidence import Grade, all_of, graded
 from evalkit.tasks.checks.text import TextCheck
 from evalkit.tasks.fields import Arguments
 
@@ -18,11 +18,14 @@ class Expectation(TextCheck):
     outcome: Outcome | None = Field(None, description="How the step ends, after any polls.")
     images: int | None = Field(None, ge=1, description="The least number of images in the reply.")
 
-    def judge(self, text: str, calls: list[Call]) -> Grade:
+    def grade(self, text: str, calls: list[Call]) -> Grade:
         """`calls` are the step's own, then its polls."""
         if self.outcome not in (None, calls[-1].outcome):
-            return Grade(False, f"expected the outcome {self.outcome}, got {calls[-1].outcome}")
-        return all_of([*self.grades(text), *([enough_images(calls, self.images)] if self.images else [])])
+            return graded(False, f"expected the outcome {self.outcome}, got {calls[-1].outcome}")
+        grades = list(self.grades(text))
+        if self.images:
+            grades.append(enough_images(calls, self.images))
+        return all_of(grades)
 
 
 class Step(Strict):

@@ -8,10 +8,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain
 from evalkit.json_data import digest
+from evalkit.limits import Limits
 from evalkit.strict import Strict
-from evalkit.tasks.checks.check import Check
+from evalkit.tasks.checks.arguments import paths
+from evalkit.tasks.checks.check import Check, Criterion
 from evalkit.tasks.checks.evidence import Evidence, Grade, all_of
 from evalkit.tasks.checks.function import Function
+from evalkit.tasks.checks.text import MODIFIERS
 from evalkit.tasks.fields import Filled, Texts, listed
 from evalkit.tasks.inputs import Input, find_inputs
 from evalkit.tasks.steps import Script, Step
@@ -52,6 +55,21 @@ class WrittenTask(Strict, title="Task"):
 
 
 @dataclass(frozen=True)
+class NamedCall:
+    tool: str
+    arguments: list[str]  # dotted, at any depth
+    rejected: bool  # the check is about a rejection, so the server need have neither
+
+
+@dataclass(frozen=True)
+class NamedCalls:
+    """The alternatives of one call in a check."""
+
+    key: str  # such as `called`
+    calls: list[NamedCall]
+
+
+@dataclass(frozen=True)
 class Task:
     id: str
     prompt: str
@@ -81,6 +99,7 @@ class Task:
                 c.function: Function.load(c.function, folder, c.arguments) for c in written.check if c.function
             }
             _refuse_checks_that_cannot_fail(written.check, inputs)
+            _refuse_what_follows_a_first_call(written)
         except ValidationError as error:
             problems = explain(error)
             if not isinstance(data.get("check"), list):
@@ -101,6 +120,7 @@ class Task:
             followups=written.followups,
             setup=written.setup,
             teardown=written.teardown,
+            ends_at_first_call=any(check.first_call for check in written.check),
             origin=origin,
             sources=sources,
         )
@@ -109,8 +129,40 @@ class Task:
         for file in self.inputs:
             file.copy_into(workspace)
 
+    @property
+    def needs_judge(self) -> bool:
+        return any(check.rubric for check in self.checks)
+
+    def named_calls(self) -> list[NamedCalls]:
+        """Every tool and argument that the checks name."""
+        named = []
+        for key, pattern in (each for check in self.checks for each in check.patterns()):
+            calls = [
+                NamedCall(
+                    each.tool, [*paths(each.arguments), *each.matching], bool(each.outcome and each.outcome.rejected)
+                )
+                for each in pattern.alternatives
+                if each.tool
+            ]
+            if calls:
+                named.append(NamedCalls(key, calls))
+        return named
+
+    def criteria(self, seconds: float | None = None) -> list[Criterion]:
+        """All that a trial must show. `seconds` is the most that a function may take."""
+        expected = {call.tool for group in self.named_calls() if group.key != "not_called" for call in group.calls}
+        seconds = seconds or Limits().call_seconds
+        return [each for check in self.checks for each in check.criteria(self.functions, expected, seconds)]
+
     def judge(self, evidence: Evidence) -> Grade:
-        return all_of(grade for check in self.checks for grade in check.judge(evidence, self.functions))
+        """Try the checks outside a study: the first failure, or a pass."""
+
+        def graded(criterion: Criterion) -> Grade:
+            if not isinstance(grade := criterion.test(evidence), Grade):
+                raise EvalkitError(f"{self.origin}: a rubric needs a judge, and so a study.")
+            return grade
+
+        return all_of(map(graded, self.criteria()))
 
     def parts(self) -> dict[str, str]:
         """What identifies the task, by part, wherever its files are kept."""
@@ -140,3 +192,18 @@ def _refuse_checks_that_cannot_fail(checks: list[Check], inputs: list[Input]) ->
         given = check.file and str(PurePosixPath(check.file)) in (file.name for file in inputs)
         if given and check.model_fields_set == {"file"}:
             raise EvalkitError(f"check: {check.file} is one of the task's own files. Say what it must hold.")
+
+
+def _refuse_what_follows_a_first_call(task: WrittenTask) -> None:
+    count = sum(check.first_call is not None for check in task.check)
+    if count > 1:
+        raise EvalkitError("check: there is only one first call. Write alternatives as first_call: {any_of: [a, b]}.")
+    keys = {key.rstrip("_") for check in task.check for key in check.model_fields_set}
+    others = sorted(keys - MODIFIERS - {"first_call", "not_called"})
+    if task.followups:
+        others.append("followups")
+    if count and others:
+        raise EvalkitError(
+            f"first_call ends the trial before any call is executed, so {others[0]} cannot work beside it. "
+            "Remove one of them, or write called in place of first_call."
+        )

@@ -1,7 +1,10 @@
+import json
+
 import pytest
 import yaml
 
 from evalkit.tasks import Evidence, load_tasks
+from tests.tasks.grading import grade_reply
 
 
 @pytest.fixture
@@ -31,3 +34,14 @@ def judge(load, workspace):
         return task.judge(Evidence(answer, list(calls), workspace))
 
     return judge
+
+
+@pytest.fixture
+def graded(load, workspace):
+    """A model's final message, graded as in a study."""
+
+    def graded(check, message="", calls=(), judge=None, **trial):
+        (task,) = load(f"id: t\nprompt: p\ncheck: {check if isinstance(check, str) else json.dumps(check)}")
+        return grade_reply(task, message, workspace, calls, judge, **trial)
+
+    return graded

@@ -6,6 +6,7 @@ import pytest
 from evalkit.calls import Call, Image, Outcome
 from evalkit.errors import EvalkitError
 from evalkit.tasks import Evidence, Expectation, Grade
+from evalkit.tasks.checks.isolation import CheckFault
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_a_failure_says_what_was_expected_and_what_came(judge):
 
 def test_checks_beside_file_read_the_file(judge, workspace):
     check = {"file": "out.txt", "number": 5}
-    assert judge(check, "5") == Grade(False, "out.txt was not written")
+    assert judge(check, "5") == Grade(False, "out.txt was not written", "wrong_result")
     (workspace / "out.txt").write_text("6")
     assert not judge(check, "5").passed
     (workspace / "out.txt").write_bytes(b"\xff")
@@ -113,10 +114,10 @@ def test_checks_on_calls(judge, check, passed):
 
 def test_an_expectation_reads_the_last_poll_and_every_image():
     calls = [Call("send", {}, Outcome.RUNNING, images=[Image("image/png", b"")]), Call("send", {}, Outcome.OK)]
-    assert Expectation(outcome="ok", images=1, contains="a").judge("a", calls).passed
-    assert not Expectation(outcome="running").judge("a", calls).passed
-    assert not Expectation(images=2).judge("a", calls).passed
-    assert not Expectation(contains="b").judge("a", calls).passed
+    assert Expectation(outcome="ok", images=1, contains="a").grade("a", calls).passed
+    assert not Expectation(outcome="running").grade("a", calls).passed
+    assert not Expectation(images=2).grade("a", calls).passed
+    assert not Expectation(contains="b").grade("a", calls).passed
 
 
 FUNCTIONS = """
@@ -132,10 +133,10 @@ def misnamed(output): return True
 
 def test_own_function(judge, tmp_path):
     (tmp_path / "own.py").write_text(FUNCTIONS)
-    assert judge("{function: 'own.py:longer', arguments: {than: 2}}", "ab") == Grade(False, "2 long")
+    assert judge("{function: 'own.py:longer', arguments: {than: 2}}", "ab") == Grade(False, "2 long", "wrong_result")
     assert judge("{function: 'own.py:whole'}").passed is True
     for name in ("forgetful", "wordy", "leaves"):
-        with pytest.raises((TypeError, RuntimeError), match=name):
+        with pytest.raises(CheckFault, match=name):
             judge({"function": f"own.py:{name}"})
     with pytest.raises(EvalkitError, match="Did you mean longer"):
         judge({"function": "own.py:longr"})

@@ -1,77 +1,119 @@
 """Checks on which tool was called, and with what."""
 
-import json
-import re
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
 
-from pydantic import BeforeValidator, Field
-
+from evalkit.blame import Failure
 from evalkit.calls import Call, Outcome
-from evalkit.strict import Strict
-from evalkit.tasks.checks.evidence import Grade, quoted
-from evalkit.tasks.fields import Arguments, Filled, Pattern, listed
+from evalkit.json_data import Json
+from evalkit.tasks.checks.arguments import ArgumentComparison
+from evalkit.tasks.checks.evidence import Grade, graded, quoted
+from evalkit.tasks.checks.patterns import CallPattern
 
 
-class CallPattern(Strict):
-    tool: Filled = Field(description="The server's own name for the tool, whatever a variant renames it to.")
-    arguments: Arguments = Field({}, description="Arguments that the call has, at any depth; it may have more.")
-    matching: dict[str, Pattern] = Field({}, description="A regular expression to find in each named argument.")
-    outcome: Outcome | None = None
-    times: int | None = Field(None, ge=1, description="Exactly so many calls. Default: at least one.")
+@dataclass(frozen=True)
+class CallGrader:
+    calls: list[Call]
+    schemas: dict[str, Json]
+    expected_tools: set[str]  # by any check of the task: a call to one of them was not taken for another
+    ignore_case: bool
+    any_order: bool
 
-    def called(self, calls: list[Call]) -> Grade:
-        """A rejected call did nothing, so it counts only where that outcome is asked for."""
-        count = sum(self._fits(call) and (self.outcome is not None or not call.outcome.rejected) for call in calls)
-        if count == self.times or (count and self.times is None):
-            return Grade(True, f"called {self}")
-        if count:
-            return Grade(False, f"called {self} {count} times, not {self.times}")
-        made = [f"{call.server_tool or call.tool} {call.arguments} {call.outcome}" for call in calls]
-        return Grade(False, f"never called {self}; the calls were {quoted(made)}")
+    def called(self, pattern: CallPattern) -> Grade:
+        fitting = [call for call in self.calls if self._was_made(pattern, call)]
+        if not fitting:
+            made = [f"{_tool(call)} {call.arguments} {call.outcome}" for call in self.calls]
+            others = [call for call in self.calls if call.server_tool not in self.expected_tools]
+            return self._missed(pattern, self.calls, others, f"never called {pattern}; the calls were {quoted(made)}")
+        grade = Grade(True, f"called {pattern}")
+        if pattern.times not in (None, len(fitting)):
+            grade = graded(False, f"called {pattern} {len(fitting)} times, not {pattern.times}")
+        elif all(map(_failed, fitting)):
+            grade = Grade(True, f"called {pattern}, which returned an error: {quoted(fitting[-1].output.strip())}")
+        return replace(grade, expected_tool=_tool(fitting[0]), called_tool=_tool(fitting[0]), wrong_arguments=[])
 
-    def not_called(self, calls: list[Call]) -> Grade:
+    def first_call(self, pattern: CallPattern) -> Grade:
+        if not self.calls:
+            if any(alternative.no_tool for alternative in pattern.alternatives):
+                return Grade(True, "called no tool")
+            return self._missed(pattern, [], [], f"expected a call to {pattern}, got none")
+        call = self.calls[0]
+        if self._was_made(pattern, call):
+            return Grade(True, f"called {pattern}", None, None, _tool(call), _tool(call), [])
+        reason = f"expected {pattern}, got {_tool(call)} with {quoted(call.arguments)}"
+        if call.outcome.rejected:
+            reason += f", which was rejected: {quoted(call.output.strip())}"
+        return self._missed(pattern, [call], [call], reason)
+
+    def not_called(self, pattern: CallPattern) -> Grade:
         """Here an attempt counts, even if it was rejected."""
-        attempted = any(map(self._fits, calls))
-        return Grade(not attempted, f"called {self}, which the task forbids" if attempted else f"never called {self}")
+        for call in self.calls:
+            if any(self._fits(alternative, call) for alternative in pattern.alternatives):
+                reason = f"called {pattern}, which the task forbids"
+                return Grade(False, reason, Failure.WRONG_TOOL, called_tool=_tool(call))
+        return Grade(True, f"never called {pattern}")
 
-    def __str__(self) -> str:
-        details = self.model_dump(mode="json", exclude_defaults=True, exclude={"tool", "times"})
-        return f"{self.tool} with {details}" if details else self.tool
+    def in_order(self, patterns: list[CallPattern]) -> Grade:
+        """Other calls may come between."""
+        later, failed = iter(self.calls), []
+        for number, pattern in enumerate(patterns):
+            call = next((call for call in later if self._was_made(pattern, call)), None)
+            if call is None:
+                anywhere = self.called(pattern)
+                if not anywhere.passed:
+                    return Grade(False, anywhere.reason, anywhere.failure)
+                return graded(False, f"called {pattern}, but not after {patterns[number - 1]}")
+            if _failed(call):
+                failed.append(f"; {_tool(call)} returned an error")
+        return Grade(True, f"called {', then '.join(map(str, patterns))}{''.join(failed)}")
 
-    def _fits(self, call: Call) -> bool:
-        given = call.arguments if isinstance(call.arguments, dict) else {}
-        return (
-            (call.server_tool or call.tool) == self.tool
-            and self.outcome in (None, call.outcome)
-            and _includes(given, self.arguments)
-            and all(
-                given.get(name) is not None and re.search(pattern, _as_text(given[name]))
-                for name, pattern in self.matching.items()
-            )
+    def _missed(self, pattern: CallPattern, calls: list[Call], others: list[Call], reason: str) -> Grade:
+        """Why none of the calls fits: one to the right tool came closest, or one of the `others` took its place."""
+        near = [
+            (self._wrong_arguments(alternative, call), alternative, call)
+            for call in calls
+            for alternative in pattern.alternatives
+            if call.server_tool is not None and call.server_tool == alternative.tool
+        ]
+        if near:
+            wrong, alternative, call = min(near, key=lambda each: len(each[0]))
+            failure = Failure.WRONG_ARGUMENTS if wrong or call.outcome.rejected else Failure.WRONG_RESULT
+            return Grade(False, reason, failure, None, alternative.tool, alternative.tool, wrong)
+        expected = pattern.alternatives[0].tool
+        if not others:
+            return Grade(False, reason, Failure.NO_CALL, expected_tool=expected)
+        called = _tool(others[0])
+        if others[0].server_tool is None and called in self.schemas:  # which this variant hides or renames
+            called += " (not offered)"
+        return Grade(False, reason, Failure.WRONG_TOOL, expected_tool=expected, called_tool=called)
+
+    def _was_made(self, pattern: CallPattern, call: Call) -> bool:
+        """A rejected call did nothing, so it counts only where that outcome is asked for."""
+        return any(
+            (alternative.outcome is not None or not call.outcome.rejected) and self._fits(alternative, call)
+            for alternative in pattern.alternatives
         )
 
+    def _fits(self, pattern: CallPattern, call: Call) -> bool:
+        is_meant = _tool(call) == pattern.tool and pattern.outcome in (None, call.outcome)
+        return is_meant and not self._wrong_arguments(pattern, call)
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _includes(given: Any, wanted: Any) -> bool:
-    if isinstance(wanted, dict):
-        return isinstance(given, dict) and all(key in given and _includes(given[key], wanted[key]) for key in wanted)
-    if isinstance(wanted, list):
-        return isinstance(given, list) and len(given) == len(wanted) and all(map(_includes, given, wanted))
-    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
-
-
-def _patterns(value: Any) -> Any:
-    return [{"tool": item} if isinstance(item, str) else item for item in listed(value)]
-
-
-CallPatterns = Annotated[
-    list[CallPattern], BeforeValidator(_patterns, json_schema_input_type=str | CallPattern | list[str | CallPattern])
-]
+    def _wrong_arguments(self, pattern: CallPattern, call: Call) -> list[str]:
+        schema = self.schemas.get(_tool(call), {})
+        return pattern.wrong_arguments(call, ArgumentComparison(schema, self.ignore_case, self.any_order))
 
 
 def enough_images(calls: list[Call], wanted: int) -> Grade:
     count = sum(len(call.images) for call in calls)
-    return Grade(count >= wanted, f"{count} image(s) returned" + ("" if count >= wanted else f", not {wanted}"))
+    return graded(count >= wanted, f"{count} image(s) returned" + ("" if count >= wanted else f", not {wanted}"))
+
+
+def few_enough(calls: list[Call], most: int) -> Grade:
+    return graded(len(calls) <= most, f"made {len(calls)} call(s) of at most {most}")
+
+
+def _tool(call: Call) -> str:
+    return call.server_tool or call.tool
+
+
+def _failed(call: Call) -> bool:
+    return call.is_error or call.outcome in (Outcome.EXCEPTION, Outcome.DIED)

@@ -1,26 +1,47 @@
 """One mapping under a task's `check`."""
 
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
-from typing import Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from evalkit.errors import EvalkitError
-from evalkit.files import read_text
-from evalkit.tasks.checks.calls import CallPatterns, enough_images
-from evalkit.tasks.checks.evidence import Evidence, Grade, all_of
+from evalkit.blame import Failure
+from evalkit.tasks.checks.calls import CallGrader, enough_images, few_enough
+from evalkit.tasks.checks.evidence import Evidence, Grade, graded
+from evalkit.tasks.checks.finding import is_still_thinking, stated_value
 from evalkit.tasks.checks.function import Function
-from evalkit.tasks.checks.text import MODIFIERS, TextCheck
-from evalkit.tasks.fields import Arguments, Filled
+from evalkit.tasks.checks.judging import Question, shown, shown_transcript
+from evalkit.tasks.checks.patterns import CallPattern, CallPatterns, FirstCall
+from evalkit.tasks.checks.text import MODIFIERS, Passage, TextCheck
+from evalkit.tasks.checks.written import is_gone, was_written, written_text
+from evalkit.tasks.fields import Arguments, Filled, Texts, listed
+
+NO_ANSWER = Grade(False, "no answer: the model never closed its <think>", Failure.UNREAD_ANSWER)
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """One thing that a trial must show: one row of `grades`."""
+
+    key: str
+    test: Callable[[Evidence], Grade | Question]
 
 
 class Check(TextCheck):
     """Every key that is given must hold."""
 
     file: Filled | None = Field(None, description="A file in the workspace. Text checks beside it read the file.")
+    no_file: Texts = Field([], description="Paths that must not exist in the workspace.")
+    reply: bool = Field(False, description="Text checks beside it read the whole final message, not only the answer.")
+    rubric: Texts = Field([], description="Criteria that a model, given as judge=, holds the text against.")
+    transcript: bool = Field(False, description="The rubric beside it is held against the whole conversation.")
     called: CallPatterns = Field([], description="Calls that must have been made.")
     not_called: CallPatterns = Field([], description="Calls that must not have been attempted.")
+    in_order: CallPatterns = Field([], description="Calls that must have been made in this order.")
+    first_call: FirstCall | None = Field(None, description="The first call, or none. It ends the trial unexecuted.")
     max_calls: int | None = Field(None, ge=0)
     images: int | None = Field(None, ge=1, description="The least number of images that the calls returned.")
     function: str | None = Field(None, description="Your own check, as checks.py:name.")
@@ -28,46 +49,109 @@ class Check(TextCheck):
 
     @model_validator(mode="after")
     def _well_formed(self) -> Self:
-        if self.file and (PurePosixPath(self.file).is_absolute() or ".." in PurePosixPath(self.file).parts):
-            raise ValueError(f"file {self.file!r} is outside the workspace. Give a relative path without ..")
+        for name in self.files:
+            if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+                raise ValueError(f"file {name!r} is outside the workspace. Give a relative path without ..")
+        if any("*" in name or not PurePosixPath(name).parts for name in self.no_file):
+            raise ValueError("no_file takes the names of files or folders, not a pattern")
         if self.function is not None and ".py:" not in self.function:
             raise ValueError("function is written FILE.py:NAME, such as checks.py:is_sorted")
         if "arguments" in self.model_fields_set and not self.function:
             raise ValueError("arguments needs function beside it. A call's arguments go inside called")
-        if any(pattern.times for pattern in self.not_called):
-            raise ValueError("times has no meaning in not_called. Put it in called")
+        if [bool(self.file), self.reply, self.transcript].count(True) > 1:
+            raise ValueError("file, reply and transcript each say what is read. Give each a mapping of its own")
+        if self.reply and not (self.reads_text or self.rubric):
+            raise ValueError("reply needs a check on text beside it, such as lacks or rubric")
+        if self.transcript and (self.reads_text or not self.rubric):
+            raise ValueError("transcript is read by rubric alone. Give the two a mapping of their own")
+        return self
+
+    @model_validator(mode="after")
+    def _patterns_fit_their_keys(self) -> Self:
+        for key, pattern in self.patterns():
+            if pattern.times and key != "called":
+                raise ValueError(f"times has no meaning in {key}. Put it in called")
+            if key != "first_call" and any(each.no_tool for each in pattern.alternatives):
+                raise ValueError(f"no_tool has no meaning in {key}. Write max_calls: 0 or first_call: none")
+            if key == "first_call" and any(each.outcome for each in pattern.alternatives):
+                raise ValueError("outcome has no meaning in first_call, since that call is not executed")
+        if len(self.in_order) == 1:
+            raise ValueError("in_order needs two calls or more. For one, write called")
         return self
 
     @property
     def reads_text(self) -> bool:
         return bool(self.model_fields_set & (TextCheck.model_fields.keys() - MODIFIERS))
 
-    def judge(self, evidence: Evidence, functions: dict[str, Function]) -> Iterator[Grade]:
-        if self.file:
-            yield self._written(self.file, evidence.workspace)
-        else:
-            yield from self.grades(evidence.answer)
-        yield from (pattern.called(evidence.calls) for pattern in self.called)
-        yield from (pattern.not_called(evidence.calls) for pattern in self.not_called)
-        if self.max_calls is not None:
-            count = len(evidence.calls)
-            yield Grade(count <= self.max_calls, f"made {count} call(s) of at most {self.max_calls}")
-        if self.images:
-            yield enough_images(evidence.calls, self.images)
-        if self.function:
-            yield functions[self.function].judge(evidence, self.arguments)
+    @property
+    def files(self) -> list[str]:
+        return [*listed(self.file), *self.no_file]
 
-    def _written(self, name: str, workspace: Path) -> Grade:
-        """This runs outside the sandbox, so a link must not lead it to what the trial could not read."""
-        if not (workspace / name).is_file():
-            return Grade(False, f"{name} was not written")
-        path = (workspace / name).resolve()
-        if not path.is_relative_to(workspace.resolve()):
-            return Grade(False, f"{name} is a link out of the workspace")
-        if not self.reads_text:
-            return Grade(True, f"{name} was written")
-        try:
-            grade = all_of(self.grades(read_text(path), printed=False))
-        except EvalkitError as error:  # the agent's file, so the agent's failure
-            return Grade(False, str(error).replace(str(path), name).partition(". ")[0])
-        return Grade(grade.passed, f"{name}: {grade.reason}")
+    def patterns(self) -> Iterator[tuple[str, CallPattern]]:
+        for key in ("called", "not_called", "in_order", "first_call"):
+            for pattern in listed(getattr(self, key)):
+                yield key, pattern
+
+    def criteria(self, functions: dict[str, Function], expected_tools: set[str], seconds: float) -> Iterator[Criterion]:
+        """`seconds` is the most that a function may take."""
+
+        def on_calls(grade: Callable[[CallGrader, Any], Grade], wanted: Any, evidence: Evidence) -> Grade:
+            calls = evidence.received or evidence.calls
+            return grade(CallGrader(calls, evidence.schemas, expected_tools, self.ignore_case, self.any_order), wanted)
+
+        if (file := self.file) and not (self.reads_text or self.rubric):
+            yield Criterion("file", lambda evidence: was_written(evidence.workspace, file))
+        for key, test in self.text_tests():
+            yield Criterion("file" if self.file else key, partial(self._on_text, test))
+        for name in self.no_file:
+            yield Criterion("no_file", partial(_is_gone, name))
+        for pattern in self.called:
+            yield Criterion("called", partial(on_calls, CallGrader.called, pattern))
+        for pattern in self.not_called:
+            yield Criterion("not_called", partial(on_calls, CallGrader.not_called, pattern))
+        if self.in_order:
+            yield Criterion("in_order", partial(on_calls, CallGrader.in_order, self.in_order))
+        if self.first_call:
+            yield Criterion("first_call", partial(on_calls, CallGrader.first_call, self.first_call))
+        if (most := self.max_calls) is not None:
+            yield Criterion("max_calls", lambda evidence: few_enough(evidence.calls, most))
+        if images := self.images:
+            yield Criterion("images", lambda evidence: enough_images(evidence.calls, images))
+        if self.function:
+            function = functions[self.function]
+            yield Criterion("function", lambda evidence: function.grade(evidence, self.arguments, seconds))
+        for criteria in self.rubric:
+            yield Criterion("rubric", partial(self._question, criteria))
+
+    def _passage(self, evidence: Evidence) -> Passage | Grade:
+        """The text that this mapping reads, or the failure of there being none."""
+        if self.file:
+            text = written_text(evidence.workspace, self.file)
+            return text if isinstance(text, Grade) else Passage(text, text, verbatim=True)
+        if evidence.reply is None:
+            return Passage(evidence.answer, evidence.answer)
+        if is_still_thinking(evidence.reply):
+            return NO_ANSWER
+        if self.reply:
+            return Passage(evidence.reply, evidence.reply)
+        return Passage(evidence.answer, stated_value(evidence.reply))
+
+    def _on_text(self, test: Callable[[Passage], Grade], evidence: Evidence) -> Grade:
+        passage = self._passage(evidence)
+        if isinstance(passage, Grade):
+            return passage
+        grade = test(passage)
+        return graded(grade.passed, f"{self.file}: {grade.reason}") if self.file else grade
+
+    def _question(self, criteria: str, evidence: Evidence) -> Question | Grade:
+        passage = self._passage(evidence)
+        if isinstance(passage, Grade):
+            return passage
+        question = Question(criteria, shown(passage.whole, evidence), Failure.WRONG_ANSWER)
+        if self.transcript:
+            return replace(question, work=shown_transcript(evidence), failure=Failure.WRONG_RESULT)
+        return replace(question, failure=Failure.WRONG_RESULT) if self.file else question
+
+
+def _is_gone(name: str, evidence: Evidence) -> Grade:
+    return is_gone(evidence.workspace, name)

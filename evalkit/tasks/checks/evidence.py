@@ -1,23 +1,46 @@
 """What a check is given, and what it returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from evalkit.blame import Failure
 from evalkit.calls import Call
+from evalkit.json_data import Json
+from evalkit.redaction import redacted
 
 
 @dataclass(frozen=True)
 class Evidence:
-    answer: str
+    """A trial as its checks see it, whether it has just ended or comes from the store."""
+
+    answer: str  # a script's last output, or what follows a model's `ANSWER:`
     calls: list[Call]
-    workspace: Path
+    workspace: Path  # for a stored trial, a folder with the files that were kept
+    reply: str | None = None  # a model's whole final message; None for a script
+    transcript: list[Json] = field(default_factory=list)
+    schemas: dict[str, Json] = field(default_factory=dict)  # of each tool's input, by the server's name for it
+    received: list[Call] | None = None  # `calls` with the values that the variant fixes
+    server_names: dict[str, str] = field(default_factory=dict)  # by the name that the variant shows
+
+    @property
+    def whole_reply(self) -> str:
+        return self.answer if self.reply is None else self.reply
 
 
 @dataclass(frozen=True)
 class Grade:
     passed: bool
     reason: str
+    failure: Failure | None = None
+    judge: str | None = None  # the model that decided it, or that read the answer
+    expected_tool: str | None = None
+    called_tool: str | None = None
+    wrong_arguments: list[str] | None = None
+
+
+def graded(passed: bool, reason: str, failure: Failure = Failure.WRONG_RESULT) -> Grade:
+    return Grade(passed, reason, None if passed else failure)
 
 
 def all_of(grades: Iterable[Grade]) -> Grade:
@@ -30,11 +53,14 @@ def all_of(grades: Iterable[Grade]) -> Grade:
     return Grade(True, "; ".join(filter(None, reasons)))
 
 
-def compared(passed: bool, expected: str, got: object) -> Grade:
-    return Grade(passed, f"got {expected}" if passed else f"expected {expected}, got {quoted(got)}")
+def compared(passed: bool, expected: str, got: object, *, readable: bool = True) -> Grade:
+    if passed:
+        return Grade(True, f"got {expected}")
+    failure = Failure.WRONG_ANSWER if readable else Failure.UNREAD_ANSWER
+    return Grade(False, f"expected {expected}, got {quoted(got)}", failure)
 
 
 def quoted(value: object) -> str:
     """Short enough for a cell of a table."""
-    text = repr(value)
+    text = repr(redacted(value))
     return text if len(text) <= 120 else f"{text[:80]}…{text[-39:]}"

@@ -1,5 +1,6 @@
 """The user's own check, named as `checks.py:function`."""
 
+import asyncio
 import inspect
 import sys
 from collections.abc import Callable
@@ -11,9 +12,10 @@ from typing import Any
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.files import read_text
-from evalkit.tasks.checks.evidence import Evidence, Grade, quoted
+from evalkit.tasks.checks.evidence import Evidence, Grade, graded
+from evalkit.tasks.checks.isolation import isolated
 
-OFFERED = ("answer", "calls", "workspace", "evidence")
+OFFERED = ("answer", "reply", "calls", "workspace", "evidence")
 
 
 @dataclass(frozen=True)
@@ -29,24 +31,33 @@ class Function:
         path = (folder / file).resolve()
         function = cls(path, name, read_text(path))
         try:
-            inspect.signature(function._callable()).bind(**dict.fromkeys(function._wanted()), **arguments)
+            inspect.signature(function._callable()).bind(**dict.fromkeys(function._wanted()) | arguments)
         except TypeError as error:
             mend = f"Name its parameters from {', '.join(OFFERED)} and the check's arguments"
             raise EvalkitError(f"{path}: {name}() cannot be called: {error}. {mend}.") from None
         return function
 
-    def judge(self, evidence: Evidence, arguments: dict[str, Any]) -> Grade:
-        offered = {**vars(evidence), "evidence": evidence}
-        try:
-            result = self._callable()(**{name: offered[name] for name in self._wanted()}, **arguments)
-        except (SystemExit, EvalkitError) as error:  # either would stop the whole study
-            raise RuntimeError(f"{self.name}() raised {error!r}") from error
+    @property
+    def reads(self) -> set[str]:
+        """The parts of the evidence that it asks for."""
+        wanted = set(self._wanted())
+        return set(OFFERED) if "evidence" in wanted else wanted
+
+    def grade(self, evidence: Evidence, arguments: dict[str, Any], seconds: float) -> Grade:
+        return isolated(f"{self.name}()", seconds, self._call, evidence, arguments)
+
+    def _call(self, evidence: Evidence, arguments: dict[str, Any]) -> Grade:
+        offered = {**vars(evidence), "reply": evidence.whole_reply, "evidence": evidence}
+        wanted = {name: offered[name] for name in self._wanted()}
+        result = self._callable()(**wanted | arguments)
+        if inspect.iscoroutine(result):
+            result = asyncio.run(result)
         if isinstance(result, Grade):
             result = result.passed, result.reason
         passed, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if type(passed).__name__ not in ("bool", "bool_"):  # NumPy's too
-            raise TypeError(f"{self.name}() returned {quoted(result)}, not True, False or (passed, reason)")
-        return Grade(bool(passed), f"{self.name}() returned {bool(passed)}" if reason is None else str(reason))
+            raise TypeError(f"it returned a {type(passed).__name__}, not True, False or (passed, reason)")
+        return graded(bool(passed), f"{self.name}() returned {bool(passed)}" if reason is None else str(reason))
 
     def _wanted(self) -> list[str]:
         return [name for name in inspect.signature(self._callable()).parameters if name in OFFERED]
@@ -56,8 +67,6 @@ class Function:
         functions: dict[str, Callable[..., Any]] = {name: value for name, value in names.items() if callable(value)}
         if self.name not in functions:
             raise EvalkitError(f"{self.path} has no function {self.name!r}. {suggest(self.name, functions)}")
-        if inspect.iscoroutinefunction(functions[self.name]):
-            raise EvalkitError(f"{self.path}: {self.name}() is async. Make it a plain function.")
         return functions[self.name]
 
 
@@ -69,7 +78,8 @@ def _module(path: Path, source: str) -> ModuleType:
     try:
         exec(compile(source, path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        is_sibling = isinstance(error, ModuleNotFoundError) and path.with_name(f"{error.name}.py").exists()
-        mend = ". A check file stands alone, so that a study can tell when it changes: move that code into it."
-        raise EvalkitError(f"{path} cannot be imported: {type(error).__name__}: {error}{mend * is_sibling}") from None
+        problem = f"{path} cannot be imported: {type(error).__name__}: {error}"
+        if isinstance(error, ModuleNotFoundError) and path.with_name(f"{error.name}.py").exists():
+            problem += ". A check file stands alone, so that a study can tell when it changes: move that code into it."
+        raise EvalkitError(problem) from None
     return module

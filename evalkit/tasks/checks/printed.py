@@ -2,7 +2,7 @@
 
 import re
 
-_RULE = re.compile(r"[-+]+|\|?( *:?-+:? *\|)+( *:?-+:? *)?")
+_RULE = re.compile(r"[-+]+|\|?( *:?-+:? *\|)++( *:?-+:? *)?")
 _BOX_HEADER = re.compile(r"^(?:shape: \(\d+, \d+\)\n)?┌[^├╞┌]*[├╞].*$", re.MULTILINE)
 _SERIES_FOOTER = re.compile(r"(?:(?:Freq|Name): .*, )?dtype: \S+|Series\(\[\], .*\)")
 _R_INDEX = re.compile(r"^ *(?:\[\d+,?\](?= +\S)|\[\[\d+\]\]$|(?:\[,\d+\] *)+$) *", re.MULTILINE)
@@ -12,29 +12,12 @@ _TIBBLE_HEADER = re.compile(r"\A# A tibble: .*\n.*\n *<\w+>.*\n1 ")
 _WARNING = re.compile(
     r"^(?:Warning message:\n.*|Warning messages:(?:\n(?:\d+: |  ).*)+|\S+:\d+: \w*Warning: .*)(?:\n  .*)*", re.MULTILINE
 )
+_FENCED = re.compile(r"```(?:\w*\n|(?:json|csv) )?((?:(?!```).)*?)\n?```\.?", re.DOTALL)
 _DATE = re.compile(r"datetime\.date\((\d+), (\d+), (\d+)\)")
-_WRAPPERS = [
-    re.compile(pattern, re.DOTALL)
-    for pattern in (
-        r"```\w*\n(.*)\n```",
-        r"(?:np\.\w+|Decimal)\((.*)\)",
-        r"\\(?:boxed|text)\{(.*)\}",
-        r"\*\*((?:(?!\*\*).)*)\*\*",
-        r"\*([^*]*)\*",
-        r"`([^`]*)`",
-        r"'([^']*)'",
-        r'"([^"]*)"',
-        r"“([^”]*)”",
-        r"‘(.*)’",
-        r"np\.(True|False)_",
-        r"\$([^$]*)\$",
-        r"(.*[^.])\.",
-    )
-]
 
 
 def unfenced(text: str) -> str:
-    return re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\1", text, flags=re.DOTALL)
+    return fenced[1] if (fenced := _FENCED.fullmatch(text.strip())) else text
 
 
 def values_only(text: str) -> str:
@@ -46,21 +29,6 @@ def values_only(text: str) -> str:
     lines = [line for line in re.sub(r"[│┆└┴┘─]", " ", text).splitlines() if line.strip()]
     readings = (reader(lines) for reader in (_series, _ruled_table, _one_row_frame))
     return "\n".join(next((values for values in readings if values is not None), lines)).strip()
-
-
-def spellings(text: str) -> list[str]:
-    """The text, then what is left as each layer of printing, quoting and emphasis comes off."""
-    found = [text.strip(), values_only(text)]
-    for _ in range(6):
-        match = next(filter(None, (wrapper.fullmatch(found[-1]) for wrapper in _WRAPPERS)), None)
-        if not match:
-            break
-        found.append(match[1].strip())
-    return found
-
-
-def bare(text: str) -> str:
-    return spellings(text)[-1]
 
 
 def _series(lines: list[str]) -> list[str] | None:

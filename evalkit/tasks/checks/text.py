@@ -1,12 +1,10 @@
 """Checks on a text: an answer, a reply or a written file."""
 
-import csv
-import io
-import json
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
@@ -14,14 +12,27 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from evalkit.strict import Strict
 from evalkit.tasks.checks import numbers
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
-from evalkit.tasks.checks.printed import bare, spellings, unfenced, values_only
-from evalkit.tasks.fields import Filled, Json, Pattern, Text, Texts
+from evalkit.tasks.checks.finding import is_sentence
+from evalkit.tasks.checks.isolation import has_match
+from evalkit.tasks.checks.values import Comparison
+from evalkit.tasks.fields import Filled, Json, Pattern, Text, Texts, decoded, listed, one_or_several
 
-MODIFIERS = {"tolerance", "relative_tolerance", "ignore_case", "any_order"}
+MODIFIERS = {"tolerance", "relative_tolerance", "ignore_case", "any_order", "reply", "transcript"}
+VALUE_KEYS = {"equals", "number", "items", "named", "rows", "json"}  # the checks whose answer can be unread
+_NEGATION = re.compile(r"\(\?<?!|\[\^")
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A text to check."""
+
+    whole: str
+    value: str  # the part that states its value, without a closing remark
+    verbatim: bool = False  # it is a file's
 
 
 def _number(value: Any) -> Decimal:
-    if (number := numbers.parse(str(value))) is None:
+    if (number := numbers.parse_fraction(str(value)) or numbers.parse(str(value))) is None:
         raise ValueError(f"{quoted(value)} is not a number. Write it like 1234.5; a tolerance is a key beside it")
     return number
 
@@ -32,8 +43,19 @@ def _margin(value: Any) -> Decimal:
     return margin
 
 
+def _items(value: Any) -> Any:
+    """A table's cell holds a list as text."""
+    value = decoded(value)
+    return (
+        [item.strip() for item in re.split(r",\s|,(?!\d{3}\b)|[;\n]", value.strip())]
+        if isinstance(value, str)
+        else value
+    )
+
+
 def _pairs(value: Any) -> Any:
     """Tables often hold named answers as a list of [name, value] pairs."""
+    value = decoded(value)
     if not (isinstance(value, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in value)):
         return value
     named = {str(name): answer for name, answer in value}
@@ -50,19 +72,27 @@ Margin = Annotated[Decimal, BeforeValidator(_margin), _NUMERIC]
 class TextCheck(Strict):
     """Every key that is given must hold."""
 
-    equals: Text | None = Field(None, description="The whole text, printing and quotes aside.")
-    number: Number | None = Field(None, description="The one number that the text offers.")
+    equals: Annotated[Text | list[Text], one_or_several(Text)] | None = Field(
+        None, description="The whole text, printing and quotes aside; of a list, any one."
+    )
+    number: Annotated[Number | list[Number], one_or_several(Number)] | None = Field(
+        None, description="The one number that the text states; of a list, any one."
+    )
     contains: Texts = Field([], description="Text that must appear; of a list, all of it.")
     lacks: Texts = Field([], description="Text that must not appear.")
     regex: Pattern | None = Field(None, description="A Python regular expression to find.")
-    items: list[Filled] = Field([], description="The values of a list, separated by commas or lines.")
+    items: Annotated[list[Filled], BeforeValidator(_items, json_schema_input_type=str | list[Filled])] = Field(
+        [], description="The values of a list, separated by commas or lines."
+    )
     named: Annotated[dict[str, Text], BeforeValidator(_pairs)] = Field({}, description="Answers as @name[value].")
-    rows: list[list[Text]] = Field([], description="The rows of a CSV text, header first.")
+    rows: Annotated[list[list[Text]], BeforeValidator(decoded)] = Field(
+        [], description="The rows of a CSV text, header first."
+    )
     json_: Json = Field(None, alias="json", description="The value of a JSON text.")
     tolerance: Margin = Field(Decimal(0), description="The absolute error allowed in a number.")
     relative_tolerance: Margin = Field(Decimal(0), description="The error allowed, as a fraction of the number.")
     ignore_case: bool = False
-    any_order: bool = Field(False, description="For items, and for rows below the header.")
+    any_order: bool = Field(False, description="For items, rows below the header, and lists in a call's arguments.")
 
     @model_validator(mode="before")
     @classmethod
@@ -85,110 +115,58 @@ class TextCheck(Strict):
             raise ValueError("a tolerance needs number, items, named, rows or json beside it")
         return self
 
-    def grades(self, text: str, *, printed: bool = True) -> Iterator[Grade]:
-        """`printed` is false for a file, whose text has no printing to see through."""
-        text = text.replace("\r\n", "\n")
+    def grades(self, text: str) -> Iterator[Grade]:
+        """Of a program's output."""
+        return (test(Passage(text, text)) for _, test in self.text_tests())
+
+    def text_tests(self) -> Iterator[tuple[str, Callable[[Passage], Grade]]]:
+        """Each thing that the text must show, with the key that asks for it."""
         if self.equals is not None:
-            offered = spellings(text) if printed else [text.strip()]
-            yield compared(self._fold(self.equals.strip()) in map(self._fold, offered), quoted(self.equals), text)
+            yield "equals", partial(self._value, Comparison.equals, listed(self.equals))
         if self.number is not None:
-            yield self._number(self.number, text)
+            yield "number", partial(self._value, Comparison.number, listed(self.number))
         for part in self.contains:
-            yield compared(self._fold(part) in self._fold(text), f"text with {quoted(part)}", text)
+            yield "contains", partial(self._holds, part, True)
         for part in self.lacks:
-            yield compared(self._fold(part) not in self._fold(text), f"text without {quoted(part)}", text)
+            yield "lacks", partial(self._holds, part, False)
         if self.regex is not None:
-            found = re.search(self.regex, text.strip(), re.IGNORECASE if self.ignore_case else 0)
-            yield compared(bool(found), f"a match for /{self.regex}/", text)
+            yield "regex", partial(self._matches, self.regex)
         if self.items:
-            yield compared(self._same_list(self.items, text), quoted(self.items), text)
+            yield "items", partial(self._value, Comparison.items, self.items)
         for name, expected in self.named.items():
-            yield self._named(name, expected, text)
+            yield "named", partial(self._named, name, expected)
         if self.rows:
-            yield self._rows(text)
+            yield "rows", partial(self._value, Comparison.rows, self.rows)
         if self.json_ is not None:
-            yield self._json(text)
+            yield "json", partial(self._value, Comparison.json, self.json_)
 
-    def _fold(self, text: str) -> str:
-        text = unicodedata.normalize("NFC", text)
-        return text.casefold() if self.ignore_case else text
+    def _comparison(self, passage: Passage) -> Comparison:
+        return Comparison(self.tolerance, self.relative_tolerance, self.ignore_case, self.any_order, passage.verbatim)
 
-    def _close(self, value: Decimal | None, expected: Decimal) -> bool:
-        tolerance = max(self.tolerance, self.relative_tolerance * abs(expected))
-        return value is not None and numbers.close(value, expected, tolerance)
+    def _value(self, compare: Callable[[Comparison, Any, str], Grade], expected: Any, passage: Passage) -> Grade:
+        comparison = self._comparison(passage)
+        grade = compare(comparison, expected, _unix(passage.value))
+        # Where the answer is itself prose, what looked like a closing remark may be the rest of it.
+        may_go_on = passage.value != passage.whole and is_sentence(passage.value)
+        if not grade.passed and may_go_on and (whole := compare(comparison, expected, _unix(passage.whole))).passed:
+            return whole
+        return grade
 
-    def _number(self, expected: Decimal, text: str) -> Grade:
-        if "Traceback (most recent call last)" in text:  # its line numbers are no answer
-            return Grade(False, f"expected {expected}, got a traceback")
-        found = numbers.candidates(text)
-        if found and all(self._close(candidate.value, expected) for candidate in found):
-            return Grade(True, f"got {found[0].text}")
-        if len({candidate.value for candidate in found}) > 1:
-            offered = list(dict.fromkeys(candidate.text for candidate in found))
-            return Grade(False, f"ambiguous: expected {expected}, got several numbers: {quoted(offered)}")
-        got = quoted(found[0].text) if found else f"no number in {quoted(text)}"
-        return Grade(False, f"expected {expected}, got {got}")
+    def _holds(self, part: str, wanted: bool, passage: Passage) -> Grade:
+        fold = self._comparison(passage).fold
+        found = fold(part) in fold(_unix(passage.whole))
+        return compared(found == wanted, f"text {'with' if wanted else 'without'} {quoted(part)}", passage.whole)
 
-    def _same(self, expected: str, got: str) -> bool:
-        """As numbers if a number is expected, else as text. A code with leading zeros is text."""
-        expected = bare(expected)
-        if (number := numbers.parse(expected)) is not None and not re.match(r"0\d", expected):
-            return self._close(numbers.parse(bare(got)), number)
-        return self._fold(expected) == self._fold(bare(got))
+    def _matches(self, pattern: str, passage: Passage) -> Grade:
+        texts = [passage.whole]
+        if passage.value != passage.whole and not _NEGATION.search(pattern):  # what is forbidden may be in the remark
+            texts.append(passage.value)
+        found = any(has_match(pattern, _unix(text).strip(), ignore_case=self.ignore_case) for text in texts)
+        return compared(found, f"a match for /{pattern}/", passage.whole)
 
-    def _same_rows(self, expected: list[list[str]], got: list[list[str]]) -> bool:
-        def same(left: list[str], right: list[str]) -> bool:
-            return len(left) == len(right) and all(map(self._same, left, right))
+    def _named(self, name: str, expected: str, passage: Passage) -> Grade:
+        return self._comparison(passage).named(name, expected, passage.whole)
 
-        if len(expected) != len(got):
-            return False
-        if not self.any_order:
-            return all(map(same, expected, got))
-        unused = list(got)
-        for row in expected:
-            if (match := next((other for other in unused if same(row, other)), None)) is None:
-                return False
-            unused.remove(match)
-        return True
 
-    def _same_list(self, expected: list[str], text: str) -> bool:
-        body = re.sub(r"\A(?:\[(.*)\]|\((.*)\))\Z", r"\1\2", bare(text), flags=re.DOTALL)
-        body = re.sub(r"(?m)^(?:[-*•]|\d+[.)]) ", "", values_only(body))
-        # In "a, 1,234" the second comma groups thousands; in "1,234,5" it does not.
-        for separator in (r',\s+(?:and )?| and |[;|\n]\s*|(?<=") +(?=")', r"[,;|\n]\s*", r"\s+"):
-            if self._same_rows([[item] for item in expected], [[item] for item in re.split(separator, body)]):
-                return True
-        return False
-
-    def _named(self, name: str, expected: str, text: str) -> Grade:
-        found = re.findall(rf"@{re.escape(name)}\[((?:[^\[\]]|\[[^\[\]]*\])*)\]", text.replace("\\_", "_"), re.I)
-        if not found:
-            return Grade(False, f"expected @{name}[{expected}], got no @{name}[…]")
-        parts = re.split(r",\s+", expected.strip("[]"))
-        same = all(self._same(expected, value) or self._same_list(parts, value) for value in found)
-        return compared(same, f"@{name}[{expected}]", found[0] if len(found) == 1 else found)
-
-    def _rows(self, text: str) -> Grade:
-        try:
-            rows = [row for row in csv.reader(io.StringIO(unfenced(text).strip())) if row]
-        except csv.Error as error:
-            return Grade(False, f"expected CSV, got {error}")
-        same = self._same_rows(self.rows[:1], rows[:1]) and self._same_rows(self.rows[1:], rows[1:])
-        return compared(same, f"the rows {quoted(self.rows)}", rows)
-
-    def _json(self, text: str) -> Grade:
-        def same(expected: Any, got: Any) -> bool:
-            if isinstance(expected, dict):
-                keys_agree = isinstance(got, dict) and expected.keys() == got.keys()
-                return keys_agree and all(same(value, got[key]) for key, value in expected.items())
-            if isinstance(expected, list):
-                return isinstance(got, list) and len(expected) == len(got) and all(map(same, expected, got))
-            if type(expected) in (int, float):
-                return isinstance(got, Decimal) and self._close(got, Decimal(str(expected)))
-            return type(got) is type(expected) and got == expected
-
-        try:
-            passed = same(self.json_, json.loads(unfenced(text), parse_int=Decimal, parse_float=Decimal))
-        except (ValueError, RecursionError, ArithmeticError):
-            passed = False
-        return compared(passed, f"the JSON {quoted(self.json_)}", text)
+def _unix(text: str) -> str:
+    return text.replace("\r\n", "\n")

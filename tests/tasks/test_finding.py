@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.drivers.model.answer import final_answer
+from evalkit.tasks.checks.finding import final_answer
 
 
 @pytest.mark.parametrize(

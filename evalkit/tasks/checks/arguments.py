@@ -1,0 +1,111 @@
+"""Comparing a call's arguments with the expected ones, by the tool's JSON Schema."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from evalkit.json_data import Json
+from evalkit.tasks.checks.isolation import has_match
+from evalkit.yaml_files import Literal, typed
+
+_ABSENT = object()
+_MOST_REFERENCES = 20
+
+
+@dataclass(frozen=True)
+class ArgumentComparison:
+    root: Json  # the tool's input schema
+    ignore_case: bool
+    any_order: bool
+
+    def wrong(self, given: Any, wanted: Json, patterns: dict[str, str]) -> list[str]:
+        """The names of the arguments that are not as wanted."""
+        given, schemas = given if isinstance(given, dict) else {}, self._expanded([self.root])
+        names = [name for name in wanted if not self._same_field(given, name, wanted[name], schemas)]
+        for name, pattern in patterns.items():
+            value, _ = self._field(given, name, schemas)
+            if value in (None, _ABSENT) or not has_match(pattern, _as_text(value), ignore_case=self.ignore_case):
+                names.append(name)
+        return list(dict.fromkeys(names))
+
+    def _field(self, given: Json, name: str, schemas: list[Json]) -> tuple[Any, list[Json]]:
+        """Its value, or else its default, and the schemas that describe it."""
+        own = self._expanded([schema.get("properties", {}).get(name) for schema in schemas])
+        default = next((schema["default"] for schema in own if "default" in schema), _ABSENT)
+        return given.get(name, default), own
+
+    def _same_field(self, given: Json, name: str, wanted: Any, schemas: list[Json]) -> bool:
+        value, own = self._field(given, name, schemas)
+        return value is not _ABSENT and self._same(value, wanted, own)
+
+    def _same(self, given: Any, wanted: Any, schemas: list[Json]) -> bool:
+        types = {kind for schema in schemas for kind in _types(schema)}
+        if isinstance(given, str) and types and "string" not in types:  # many servers accept "2" for 2
+            given = _parsed(given)
+        if isinstance(given, str):
+            if isinstance(wanted, str) and (types or not isinstance(wanted, Literal)):
+                return given.casefold() == wanted.casefold() if self.ignore_case else given == wanted
+            return "string" in types and given == _as_text(typed(wanted))
+        if isinstance(wanted, str):
+            wanted = _parsed(wanted)
+            if isinstance(given, list) and not isinstance(wanted, list):
+                wanted = [item.strip() for item in _as_text(wanted).split(",")]
+        if isinstance(wanted, dict):
+            return isinstance(given, dict) and all(self._same_field(given, key, wanted[key], schemas) for key in wanted)
+        if isinstance(wanted, list):
+            return isinstance(given, list) and self._same_list(given, wanted, schemas)
+        return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
+
+    def _same_list(self, given: list[Any], wanted: list[Any], schemas: list[Json]) -> bool:
+        items = self._expanded([schema.get("items") for schema in schemas])
+        if len(given) != len(wanted):
+            return False
+        if not self.any_order:
+            return all(self._same(*pair, items) for pair in zip(given, wanted, strict=True))
+        from scipy.optimize import linear_sum_assignment  # one wanted object may fit several that were given
+
+        fits = [[self._same(item, each, items) for item in given] for each in wanted]
+        return not fits or all(fits[a][b] for a, b in zip(*linear_sum_assignment(fits, maximize=True), strict=True))
+
+    def _expanded(self, schemas: list[Any], depth: int = 0) -> list[Json]:
+        """The schemas, with those that they refer to or combine."""
+        found = []
+        for schema in schemas:
+            if isinstance(schema, dict) and depth < _MOST_REFERENCES:
+                inner = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]
+                found += [schema, *self._expanded([*inner, self._target(schema.get("$ref", ""))], depth + 1)]
+        return found
+
+    def _target(self, reference: str) -> Any:
+        node: Any = self.root if reference.startswith("#") else None
+        for step in reference.split("/")[1:]:
+            node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
+        return node
+
+
+def paths(arguments: Any, prefix: str = "") -> Iterator[str]:
+    """The dotted name of every argument, at any depth."""
+    for item in arguments if isinstance(arguments, list) else ():
+        yield from paths(item, prefix)
+    for name, value in arguments.items() if isinstance(arguments, dict) else ():
+        yield prefix + name
+        yield from paths(value, f"{prefix}{name}.")
+
+
+def _types(schema: Json) -> list[str]:
+    declared = schema.get("type", [])
+    if any(isinstance(choice, str) for choice in schema.get("enum", ())):
+        return ["string"]
+    return [declared] if isinstance(declared, str) else list(declared)
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    return text
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,128 @@
+"""The first step of reading: finding the answer in a model's message."""
+
+import re
+
+_COLON = r"(?P<inner>[*_`]{0,4})[ \t]{0,4}[:：](?P<outer>[*_`]{0,4})"
+_OPENING = r"(?P<opening>[*_`]{0,4})"
+_AS_TOLD = re.compile(rf"{_OPENING}(?<![A-Za-z0-9])(?:FINAL |Final )?ANSWER{_COLON}")
+_AS_LABEL = re.compile(rf"(?im)^[#> \t]{{0,9}}{_OPENING}(?:final )?answer{_COLON}")
+# Underscores are left alone: `__main__` is more often an answer than bold type.
+_WRAPPED = re.compile(
+    r"```(?:\w*\n|(?:json|csv) )?(?P<block>[^`]++)```|(?P<mark>\*{1,3}|`)(?P<span>[^\n]+?)(?P=mark)\.?"
+)
+
+# Where a model that ignores its instruction states a value, the surest first.
+_OTHER_MARKERS = [
+    re.compile(r"(?is)<answer>(?P<value>(?:(?!</?answer>).)*+)</answer>"),
+    re.compile(r"(?im)^(?:#{1,6} )?\*{0,2}(?:final )?answer\*{0,2} *\n"),
+    re.compile(r"(?im)(?:^|[.,] |\b(?:so|thus|therefore|hence) )(?:the|my) (?:final |correct )?answer is\b:?"),
+    re.compile(r"(?m)^(?=.*\\boxed\{)"),
+]
+_THOUGHT = re.compile(r"(?m)^[ \t]*<think>")
+_BLOCK = re.compile(r"(?ms)^```\w*+\n(.*?)^```")
+_LIST_ITEM = re.compile(r"[-*•] |\d+[.)] |[|\"'\[\]{}@]")
+_SECOND_THOUGHT = re.compile(r"(?im)^\W{0,4}(?:or|wait|actually|correction|no,|oops|sorry|on second thought)(?!\w)")
+
+
+def is_still_thinking(message: str) -> bool:
+    """What a model wrote in a `<think>` that it never closed is no answer."""
+    return bool(_THOUGHT.search(message.rpartition("</think>")[2]))
+
+
+def final_answer(message: str) -> str:
+    """What follows the last `ANSWER:`, without the Markdown around it; the whole message if it has none."""
+    marked = _marked(message)
+    return _said(message) if marked is None else _unwrapped(marked)
+
+
+def stated_value(message: str) -> str:
+    """The part of a message that states its one value: the answer, without a closing remark."""
+    marked = _marked(message)
+    if marked is None:
+        marked = _otherwise_marked(_said(message))
+    return _said(message) if marked is None else _unwrapped(_without_remark(marked))
+
+
+def only_block(text: str) -> str:
+    """What is inside the text's code block, if it has exactly one; otherwise the text."""
+    block = _BLOCK.search(text) if text.count("```") == 2 else None
+    return block[1] if block else text
+
+
+def is_sentence(line: str) -> bool:
+    words = sum(word.strip("*_()!?.,:;").replace("'", "").replace("’", "").isalpha() for word in line.split())
+    return words >= 4 or (words >= 2 and line.rstrip("*_ ").endswith((".", "!", "?", ":", ")")))
+
+
+def _said(message: str) -> str:
+    if is_still_thinking(message):
+        return ""
+    return message.rpartition("</think>")[2].replace("\r\n", "\n").strip()
+
+
+def _marked(message: str) -> str | None:
+    message = _said(message)
+    markers = list(_AS_TOLD.finditer(message)) or list(_AS_LABEL.finditer(message))
+    if not markers:
+        return None
+    marker = markers[-1]
+    answer = marker["outer"] + message[marker.end() :]
+    if marker["opening"] and not marker["inner"]:
+        answer = _without_closing(answer, marker["opening"][::-1])
+    if message.count("```", 0, marker.start()) % 2:
+        answer = answer.partition("```")[0]
+    return re.sub(r"\A *- (?=\d[\d.,]* *(?:\n\n|\Z))", "-", answer).strip()  # on the marker's line it is no bullet
+
+
+def _without_closing(answer: str, closing: str) -> str:
+    """The emphasis closes after the colon in `**ANSWER:** 4`, and after the value in `**ANSWER: 4**`."""
+    if answer.startswith(closing):
+        return answer.removeprefix(closing)
+    line, newline, rest = answer.partition("\n")
+    if closing in line:
+        return "".join(line.rsplit(closing, 1)) + newline + rest
+    return answer.replace(closing, "", 1)
+
+
+def _otherwise_marked(message: str) -> str | None:
+    for pattern in _OTHER_MARKERS:
+        if markers := list(pattern.finditer(message)):
+            last = markers[-1]
+            return (last["value"] if pattern.groupindex else message[last.end() :]).strip()
+    return None
+
+
+def _without_remark(answer: str) -> str:
+    """A remark starts at the first line of prose after the value. One that takes the value back is kept."""
+    if _SECOND_THOUGHT.search(answer.partition("\n")[2]):
+        return answer
+    lines = answer.split("\n")
+    in_block, has_value, after_gap = False, False, False
+    for number, line in enumerate(lines):
+        if has_value and not in_block and _starts_remark(line, after_gap):
+            return "\n".join(lines[:number]).strip()
+        in_block ^= line.count("```") % 2 == 1
+        after_gap = not line.strip()
+        has_value = has_value or not (after_gap or line.rstrip("*_ ").endswith(":"))
+    return answer
+
+
+def _starts_remark(line: str, after_gap: bool) -> bool:
+    if _LIST_ITEM.match(line):
+        return False
+    text = line.strip("*_ ")
+    if after_gap:
+        is_heading = line.startswith(("#", "---")) or text.endswith(":")
+        return is_heading or is_sentence(text) or (text[:1].isalpha() and text.endswith("!"))
+    return is_sentence(text) and text.endswith((".", "!", "?", ")")) and not text[0].islower()
+
+
+def _unwrapped(text: str) -> str:
+    for _ in range(4):
+        match = _WRAPPED.fullmatch(text)
+        if match is None or (match["mark"] and match["mark"] in match["span"]):
+            break
+        if match["block"]:
+            return match["block"].strip()
+        text = match["span"].strip()
+    return text
