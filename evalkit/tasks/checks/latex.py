@@ -33,7 +33,7 @@ def without_latex(text: str) -> str:
         plain: str = converter.latex_to_text(escaped, latex_context=parsing)
     except Exception:  # malformed LaTeX fails in many ways
         return text
-    return plain.strip().replace("^°", "°")
+    return re.sub(r"\A- +", "-", plain.strip()).replace("^°", "°")  # a fraction starts with a space
 
 
 @cache
