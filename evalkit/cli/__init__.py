@@ -4,9 +4,12 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from importlib import import_module
+from typing import Any
 
 from evalkit.errors import EvalkitError, suggest
+from evalkit.store.damage import StoreWarning
 
 COMMANDS = {
     "compare": "the verdict on each variant; also a gate for CI",
@@ -16,6 +19,7 @@ COMMANDS = {
     "studies": "list the studies in a store",
     "history": "who ran each variant, and what changed in it",
     "regrade": "grade stored trials again, with mended checks or another judge",
+    "repair": "salvage a damaged study",
     "diff": "two presentations, word by word",
     "lint": "faults in presentations",
     "export": "a variant as a Console config",
@@ -65,7 +69,9 @@ def main(arguments: list[str] | None = None) -> int:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:
-        return _dispatch(arguments)
+        with warnings.catch_warnings():
+            _say_warnings_plainly()
+            return _dispatch(arguments)
     except EvalkitError as error:
         from evalkit.terminal import say
 
@@ -76,6 +82,23 @@ def main(arguments: list[str] | None = None) -> int:
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+def _say_warnings_plainly() -> None:
+    """The store's are for the user: each is said once, without a line of source."""
+    show_usually, said = warnings.showwarning, set()
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if category is not StoreWarning:
+            show_usually(message, category, *place, **more)
+        elif str(message) not in said:
+            from evalkit.terminal import say
+
+            said.add(str(message))
+            say(f"evalkit: {message}", stderr=True)
+
+    warnings.simplefilter("always", StoreWarning)
+    warnings.showwarning = show
 
 
 def _dispatch(arguments: list[str]) -> int:

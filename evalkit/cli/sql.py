@@ -5,7 +5,7 @@ from evalkit.cli.options import store_parser
 
 def main(arguments: list[str]) -> int:
     parser = store_parser("sql")
-    parser.add_argument("query", help="DuckDB SQL over trials, calls, variants, attempts, unfinished, runs, sent, …")
+    parser.add_argument("query", help="DuckDB SQL over trials, calls, grades, variants, unfinished, spending, …")
     parser.add_argument("--all", action="store_true", help="query every study")
     parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
     options = parser.parse_args(arguments)

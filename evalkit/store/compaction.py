@@ -1,33 +1,33 @@
 """Merging a study's small files, since thousands of them are slow to read.
 
-The merged file is published before its sources are deleted, and readers ignore copies of an attempt. So a crash, a
+The merged file is published before its sources are deleted, and readers ignore an attempt's duplicates. So a crash, a
 full disk or a second compaction at any moment loses nothing.
 """
 
-import io
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from evalkit.errors import EvalkitError
+from evalkit.store.files import MERGED, remove_file, to_parquet, write_file
 from evalkit.store.folders import table_files
-from evalkit.store.integrity import refuse_damaged
+from evalkit.store.integrity import is_sound, sealed_name
+from evalkit.store.reading import in_todays_schema, open_file
 from evalkit.store.schema import ATTEMPTS
-from evalkit.store.writer import PARQUET_OPTIONS, StudyWriter
+from evalkit.store.writer import StudyWriter, new_stem
 
 BATCH = 200  # single attempts that may gather during a run
-_MERGED = "-merged"
 _SMALL_BYTES = 16_000_000
 _GROUP_BYTES = 16_000_000
 
 
 def compact_batch(writer: StudyWriter) -> None:
     """During a run. Merged files are left alone, which keeps the work linear."""
-    singles = [path for path in table_files(writer.root, writer.study, "attempts") if _MERGED not in path.name]
+    singles = [path for path in table_files(writer.root, writer.study, "attempts") if MERGED not in path.name]
     if len(singles) >= BATCH:
         _merge(writer, singles)
 
@@ -36,11 +36,12 @@ def compact(writer: StudyWriter) -> None:
     """After a run: the small files into few. Drafts that killed runs left behind go too."""
     small = []
     for path in table_files(writer.root, writer.study, "attempts"):
-        with suppress(FileNotFoundError):
-            small += [path] if path.stat().st_size < _SMALL_BYTES else []
+        with suppress(OSError):  # another compaction may have taken it
+            if path.stat().st_size < _SMALL_BYTES:
+                small.append(path)
     _merge(writer, small)
-    for draft in writer.folder.glob("*/.*.draft"):
-        with suppress(FileNotFoundError):
+    for draft in writer.folder.rglob(".*.draft"):
+        with suppress(OSError):
             if time.time() - draft.stat().st_mtime > 3600:
                 draft.unlink()
 
@@ -50,33 +51,50 @@ def _merge(writer: StudyWriter, sources: list[Path]) -> None:
     waiting = deque(sources)
     while len(waiting) > 1:
         copied: list[Path] = []
-        with pq.ParquetWriter(buffer := io.BytesIO(), ATTEMPTS, **PARQUET_OPTIONS) as merged:
-            group: list[pa.RecordBatch] = []
-            size = 0
-            for batch in _distinct(waiting, copied):
-                group.append(batch)
-                size += batch.nbytes
-                if size > _GROUP_BYTES or len(group) >= 5 * BATCH:
-                    merged.write_table(pa.Table.from_batches(group))
-                    group, size = [], 0
-            merged.write_table(pa.Table.from_batches(group, ATTEMPTS))
-        if copied:
-            writer.add_file("attempts", buffer.getvalue(), _MERGED)
+        content = to_parquet("attempts", _row_groups(_distinct(waiting, copied)))
+        if len(copied) < 2:
+            continue
+        stem = new_stem() + MERGED
+        try:
+            write_file(writer.folder, "attempts", stem, content)
+        except EvalkitError:  # a full disk is no reason to stop the trials under way
+            remove_file(writer.folder / "attempts" / sealed_name(stem, content))
+            return
         for path in copied:
-            path.unlink(missing_ok=True)
+            remove_file(path)
 
 
-def _distinct(waiting: deque[Path], copied: list[Path]) -> Iterator[pa.RecordBatch]:
+def _row_groups(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    group: list[pa.Table] = []
+    size = 0
+    for part in parts:
+        group.append(part)
+        size += part.nbytes
+        if size > _GROUP_BYTES or len(group) >= 5 * BATCH:
+            yield pa.concat_tables(group)
+            group, size = [], 0
+    if group:
+        yield pa.concat_tables(group)
+
+
+def _distinct(waiting: deque[Path], copied: list[Path]) -> Iterator[pa.Table]:
     """Each attempt once, from as many files as make one. A file that was read to its end moves to `copied`."""
     seen: set[str] = set()
     room = 2 * _SMALL_BYTES
     while waiting and room > 0:
         path = waiting.popleft()
-        refuse_damaged([path])
-        with suppress(FileNotFoundError), pq.ParquetFile(path) as file:  # another compaction may have taken it
+        try:
+            if not is_sound(path):
+                continue  # it stays where it is, and readers name it
             room -= path.stat().st_size
-            for batch in file.iter_batches(1024, use_threads=False):
-                ids = batch["attempt_id"].to_pylist()
-                yield batch if seen.isdisjoint(ids) else batch.filter([id_ not in seen for id_ in ids])
-                seen.update(ids)
-            copied.append(path)
+            file = open_file(path)
+        except OSError:
+            continue  # another compaction has taken it, or the next one will
+        is_todays = file.schema_arrow == ATTEMPTS
+        for batch in file.iter_batches(1024, use_threads=False):
+            part, ids = pa.Table.from_batches([batch]), batch["attempt_id"].to_pylist()
+            if not is_todays:
+                part = in_todays_schema(part, "attempts")
+            yield part if seen.isdisjoint(ids) else part.filter([id_ not in seen for id_ in ids])
+            seen.update(ids)
+        copied.append(path)

@@ -5,9 +5,13 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from evalkit.errors import EvalkitError
+from evalkit.store.damage import repair_command, warn_of_damage
+from evalkit.store.disk import despite_vanishing, names_in, publish
 from evalkit.store.schema import FORMAT_VERSION
 
 FORMAT_FILE = "format.json"
+COPIES = "copies"  # a study's folder of second copies, by table
+DAMAGED = "damaged"  # a study's folder of the files that a repair has set aside, by table
 
 
 def study_folder(root: Path, study: str) -> Path:
@@ -17,22 +21,41 @@ def study_folder(root: Path, study: str) -> Path:
 
 
 def study_names(root: Path) -> list[str]:
-    return sorted(unquote(folder.name) for folder in root.glob("studies/*") if folder.is_dir())
+    return sorted(unquote(name) for name in names_in(root / "studies") if (root / "studies" / name).is_dir())
+
+
+def parquet_names(folder: Path) -> list[str]:
+    return sorted(name for name in names_in(folder) if name.endswith(".parquet") and not name.startswith("."))
 
 
 def table_files(root: Path, study: str, table: str) -> list[Path]:
-    return sorted((study_folder(root, study) / table).glob("[!.]*.parquet"))
+    folder = study_folder(root, study) / table
+    return [folder / name for name in parquet_names(folder)]
+
+
+def stored_format(root: Path) -> int | None:
+    """None when the file that gives it is missing or damaged."""
+
+    def read() -> int | None:
+        try:
+            return int(json.loads((root / FORMAT_FILE).read_bytes())["format"])
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            return None
+
+    return despite_vanishing(read)
+
+
+def write_format(root: Path) -> None:
+    publish(root / FORMAT_FILE, json.dumps({"format": FORMAT_VERSION}).encode())
 
 
 def check_format(root: Path) -> None:
-    marker = root / FORMAT_FILE
-    try:
-        version = int(json.loads(marker.read_bytes())["format"])
-    except (FileNotFoundError, NotADirectoryError):
-        raise EvalkitError(f"No results in {root}. Run a study first, or name the store with --results DIR.") from None
-    except (ValueError, KeyError, TypeError):
-        raise EvalkitError(f'{marker} is damaged. It should hold {{"format": {FORMAT_VERSION}}}.') from None
-    if version > FORMAT_VERSION:
+    version = stored_format(root)
+    if version is None:
+        if not (root / FORMAT_FILE).exists() and not any(table_files(root, s, "runs") for s in study_names(root)):
+            raise EvalkitError(f"No results in {root}. Run a study first, or name the store with --results DIR.")
+        warn_of_damage(f"{root / FORMAT_FILE} is damaged or missing. To write it again, run: {repair_command(root)}")
+    elif version > FORMAT_VERSION:
         raise EvalkitError(
             f"{root} has store format {version}, newer than this evalkit reads ({FORMAT_VERSION}). Upgrade evalkit."
         )

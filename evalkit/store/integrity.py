@@ -1,50 +1,60 @@
-"""Naming damaged files. None is ever skipped.
+"""Telling a sound file from a damaged one.
 
-A file has its checksum in its name, since DuckDB does not verify Parquet's own, and one flipped bit could
+A file has its checksum in its name, the seal, since DuckDB does not verify Parquet's own, and one flipped bit could
 otherwise turn a failed trial into a passed one.
 """
 
+import errno
 import re
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalkit.errors import EvalkitError
 from evalkit.store.schema import TABLES
 
-_SEAL = re.compile(r"-crc([0-9a-f]{8})\.parquet$")
+_SEAL = re.compile(r"-crc([0-9a-f]{8})\.parquet")
+
+UNPARSABLE = (pa.ArrowException, OSError, ValueError)  # what Arrow raises for bytes that are not sound Parquet
 
 
-def seal(content: bytes) -> str:
-    return f"-crc{zlib.crc32(content):08x}"
+def sealed_name(stem: str, content: bytes) -> str:
+    return f"{stem}-crc{zlib.crc32(content):08x}.parquet"
 
 
-def damaged(files: Sequence[Path]) -> EvalkitError:
-    return EvalkitError(
-        f"Damaged in the store: {', '.join(map(str, files))}. "
-        "Restore it from a copy, or move it away and resume the study to run its trials again."
-    )
+def stem_of(name: str) -> str:
+    """The name up to its seal. A file and its copy share it."""
+    return name.partition(".parquet")[0].partition("-crc")[0]
 
 
-def refuse_damaged(files: Sequence[Path]) -> None:
-    if broken := [path for path in files if not _is_sound(path)]:
-        raise damaged(broken)
+def seal_of(path: Path) -> int | None:
+    """A file that is named for its key has none, though its copy has."""
+    match = _SEAL.search(path.name)
+    return int(match[1], 16) if match else None
 
 
-def _is_sound(path: Path) -> bool:
+def is_sound(path: Path) -> bool:
+    """Raises OSError for what is no damage, such as a file that has vanished or may not be read."""
     try:
-        if sealed := _SEAL.search(path.name):
-            checksum = 0
-            with path.open("rb") as content:
-                while block := content.read(1 << 20):
-                    checksum = zlib.crc32(block, checksum)
-            return checksum == int(sealed[1], 16)
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return set(file.read(use_threads=False).schema.names) <= set(TABLES[path.parent.name].names)
-    except FileNotFoundError:
-        return True  # compacted meanwhile
-    except (pa.ArrowException, OSError, ValueError):
+        if (seal := seal_of(path)) is None:
+            return parses(path.read_bytes(), path.parent.name)
+        checksum = 0
+        with path.open("rb") as content:
+            while block := content.read(1 << 20):
+                checksum = zlib.crc32(block, checksum)
+    except OSError as error:
+        if error.errno == errno.EIO:
+            return False
+        raise
+    return checksum == seal
+
+
+def parses(content: bytes, table: str) -> bool:
+    """Whether it reads to its end, passes Parquet's own checksums, and has only columns of this table."""
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        rows = sum(len(batch) for batch in file.iter_batches(1024, use_threads=False))
+        return bool(rows == file.metadata.num_rows) and set(file.schema_arrow.names) <= set(TABLES[table].names)
+    except UNPARSABLE:
         return False

@@ -1,32 +1,20 @@
 """What a study has finished and spent so far, in every process that writes to it."""
 
-import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import pyarrow.parquet as pq
+from evalkit.store.disk import despite_vanishing
+from evalkit.store.integrity import stem_of
+from evalkit.store.reading import list_files, open_file, sound_one, stored_rows
+from evalkit.store.schema import Row
 
-from evalkit.store.folders import study_folder, table_files
-from evalkit.store.integrity import refuse_damaged
-from evalkit.store.writer import Row
+__all__ = ["StoredProgress", "stored_rows"]
 
-_COLUMNS = ["attempt_id", "trial_id", "status", "cost_usd", "run_id", "grader", "judge_cost_usd", "finished_at"]
-
-
-def read_rows(path: Path, columns: Sequence[str] | None = None) -> list[dict[str, Any]]:
-    refuse_damaged([path])
-    with pq.ParquetFile(path) as file:
-        rows: list[dict[str, Any]] = file.read(columns, use_threads=False).to_pylist()
-    return rows
-
-
-def stored_rows(root: Path, study: str, table: str) -> list[dict[str, Any]]:
-    """One of the small tables that are never compacted, oldest file first."""
-    return [row for path in table_files(root, study, table) for row in read_rows(path)]
+_COLUMNS = ["attempt_id", "trial_id", "run_id", "status", "grader", "cost_usd", "judge_cost_usd"]
+_TIMES = ["finished_at", "graded_at"]
 
 
 class _Answered(NamedTuple):
@@ -39,9 +27,9 @@ class _Answered(NamedTuple):
 
 class StoredProgress:
     def __init__(self, root: Path, study: str) -> None:
-        self._folder = study_folder(root, study)
+        self._root, self._study = root, study
         self._lock = threading.RLock()  # the progress bar refreshes it from another thread
-        self._files: dict[str, set[str]] = {"attempts": set(), "regrades": set()}
+        self._stems: set[str] = set()  # of the files that are counted
         self._attempts: set[str] = set()
         self._answered: dict[str, _Answered] = {}  # by trial
         self._regrades: defaultdict[str, dict[datetime, str]] = defaultdict(dict)  # attempt → time → status
@@ -58,29 +46,24 @@ class StoredProgress:
         return len(self._attempts)
 
     def refresh(self) -> None:
-        """Read the files that are new. A compaction may take one away meanwhile, so go on until none is."""
         with self._lock:
-            for table, count in (("attempts", self._count), ("regrades", self._count_regrade)):
-                while new := (names := self._list(table)) - self._files[table]:
-                    for name in sorted(new):
-                        try:
-                            rows = read_rows(self._folder / table / name, [*_COLUMNS, "graded_at"])
-                        except FileNotFoundError:
-                            continue
-                        for row in rows:
-                            count(row)
-                    self._files[table] = names
+            despite_vanishing(self._read_new_files)
 
     def note(self, path: Path, row: Row) -> None:
         """Count an attempt that this process has just written, without reading it back."""
         with self._lock:
-            self._files["attempts"].add(path.name)
+            self._stems.add(stem_of(path.name))
             self._count(row)
 
-    def _list(self, table: str) -> set[str]:
-        folder = self._folder / table
-        names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (much faster, and hot)
-        return {name for name in names if name.endswith(".parquet") and not name.startswith(".")}
+    def _read_new_files(self) -> None:
+        """A compaction may make a new one meanwhile, so go on until there is none."""
+        for table, count in (("attempts", self._count), ("regrades", self._count_regrade)):
+            while new := list_files(self._root, self._study, table, known=self._stems):
+                for stem, paths in new.items():
+                    file = open_file(sound_one(self._root, self._study, paths))
+                    for row in file.read([*_COLUMNS, *_TIMES], use_threads=False).to_pylist():
+                        count(row)
+                    self._stems.add(stem)
 
     def _count(self, row: Row) -> None:
         if row["attempt_id"] in self._attempts:

@@ -1,8 +1,10 @@
 """Reading a store: DuckDB views, in memory, over its Parquet files."""
 
+import errno
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,8 +13,11 @@ import pyarrow as pa
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.paths import user_path
-from evalkit.store.folders import check_format, study_folder, study_names, table_files
-from evalkit.store.integrity import refuse_damaged
+from evalkit.store.damage import Damaged, warn_of_damage
+from evalkit.store.disk import despite_vanishing
+from evalkit.store.folders import check_format, study_folder, study_names
+from evalkit.store.integrity import is_sound
+from evalkit.store.reading import list_files, sound_files
 from evalkit.store.schema import TABLES
 from evalkit.store.spending import balances
 from evalkit.store.views import attach_files, declare_views
@@ -23,6 +28,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _REOPENINGS = 10
+_BAD_QUERY = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 
 class Results:
@@ -36,7 +42,7 @@ class Results:
         with suppress(duckdb.InvalidInputException):  # a notebook without widgets has no bar, and refuses the setting
             self._database.execute("SET enable_progress_bar = false")
         declare_views(self._database)
-        self._files: dict[str, list[Path]] = {}
+        self._files: list[Path] | None = None
         self.rows("SELECT 1")
 
     @cached_property
@@ -83,30 +89,38 @@ class Results:
     def _read(self, query: Callable[[], T]) -> T:
         for _ in range(_REOPENINGS):
             try:
-                if not self._files:
+                if self._files is None:
                     self._open()
                 return query()
             except duckdb.Error as error:
-                files = [path for paths in self._files.values() for path in paths]
-                if all(path.exists() for path in files):
-                    if not isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
-                        refuse_damaged(files)
-                    raise EvalkitError(str(error)) from error
-                self._files = {}  # a run has compacted them meanwhile
+                files = self._files or []
+                if os.strerror(errno.ESTALE) not in str(error) and all(os.path.lexists(path) for path in files):
+                    is_bad_query = isinstance(error, _BAD_QUERY)
+                    if is_bad_query or despite_vanishing(partial(_are_sound, files)):
+                        raise EvalkitError(str(error)) from error
+                self._files = None  # a run has compacted them meanwhile, or one has been damaged
         raise EvalkitError(f"The files in {self.root} keep vanishing while they are read. Try again.")
 
     def _open(self) -> None:
-        for table in TABLES:
-            self._files[table] = [path for study in self.studies for path in self._list(study, table)]
-            refuse_damaged(self._files[table])
-        attach_files(self._database, self._files, {study: balances(self.root, study) for study in self.studies})
+        """A damaged study is left out whole, with a warning, since figures from a part of it would mislead."""
+        by_study, damage = {}, {}
+        for study in self.studies:
+            try:
+                by_study[study] = {table: sound_files(self.root, study, table) for table in TABLES}
+            except Damaged as error:
+                damage[study] = str(error)
+        if damage and not by_study:
+            raise Damaged("\n".join(damage.values()))
+        for study, message in damage.items():
+            warn_of_damage(f"Study {study} is left out. {message}")
+        self.studies = list(by_study)
+        files = {table: [path for found in by_study.values() for path in found[table]] for table in TABLES}
+        self._files = [path for paths in files.values() for path in paths]
+        attach_files(self._database, files, {study: balances(self.root, study) for study in self.studies})
 
-    def _list(self, study: str, table: str) -> list[Path]:
-        """A listing that overlaps a compaction can miss both the old files and the new, so take two that agree."""
-        files = table_files(self.root, study, table)
-        while not set(again := table_files(self.root, study, table)) <= set(files):
-            files = again
-        return again
+
+def _are_sound(files: Sequence[Path]) -> bool:
+    return all(path.exists() and is_sound(path) for path in files)
 
 
 def find_studies(results: str | Path, study: str | None) -> tuple[Path, list[str]]:
@@ -129,8 +143,12 @@ def load_one(results: str | Path = "results", study: str | None = None) -> Resul
     if study is None:
         root = user_path(results).absolute()
         check_format(root)
-        runs = [(path, name) for name in study_names(root) for path in table_files(root, name, "runs")]
+        runs = [
+            (stem, name)
+            for name in study_names(root)
+            for stem in list_files(root, name, "runs") or list_files(root, name, "attempts")  # if its runs are lost
+        ]
         if not runs:
             raise EvalkitError(f"No studies in {root} yet. Run one first, or name the store with --results DIR.")
-        study = max(runs, key=lambda run: run[0].name)[1]
+        study = max(runs)[1]
     return load(results, study)

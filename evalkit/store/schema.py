@@ -10,7 +10,7 @@ import pyarrow as pa
 
 Row = Mapping[str, Any]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TEXT, _COUNT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _TEXTS, _TIME = pa.list_(_TEXT), pa.timestamp("us")  # times are UTC

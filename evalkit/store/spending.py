@@ -4,7 +4,6 @@ Each process that pays for requests has an account: an empty file whose name hol
 That is atomic on NFS too, needs no free space, and leaves no content that could be damaged.
 """
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,6 +12,7 @@ from math import ceil
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
+from evalkit.store.disk import names_in, publish, sync_folder
 from evalkit.store.folders import study_folder
 
 _NANO = 10**9
@@ -60,13 +60,22 @@ def balances(root: Path, study: str) -> list[Balance]:
     folder, known = spending_folder(root, study), dict[str, Balance]()
     for listing in range(100):
         before = len(known)
-        for match in filter(None, map(_NAME.fullmatch, os.listdir(folder) if folder.is_dir() else ())):  # noqa: PTH208
+        for match in filter(None, map(_NAME.fullmatch, names_in(folder))):
             balance = Balance(match[1], match[2], int(match[3]), int(match[4]), int(match[5]))
             if balance.serial >= known.get(balance.holder, balance).serial:
                 known[balance.holder] = balance
         if listing and len(known) == before:
             break
     return list(known.values())
+
+
+def open_missing_accounts(root: Path, study: str, stored_by_run: Mapping[str, float]) -> None:
+    """For runs whose only record of spending is their trials' costs, as in store format 1."""
+    recorded = {balance.run_id for balance in balances(root, study)}
+    for run_id, usd in stored_by_run.items():
+        if usd and run_id not in recorded:
+            balance = Balance(run_id, holder=f"stored-{run_id}", serial=1, spent=_units(usd))
+            publish(spending_folder(root, study) / balance.name, b"")
 
 
 class Account:
@@ -92,11 +101,7 @@ class Account:
                 self._folder.mkdir(exist_ok=True)
                 (self._folder / new.name).touch()
             self.balance = new
-            folder = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            sync_folder(self._folder)
         except OSError as error:
             raise EvalkitError(f"Cannot record spending in {self._folder}: {error.strerror}.") from error
 

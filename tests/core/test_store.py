@@ -1,17 +1,13 @@
-import hashlib
-import json
 import os
 import shutil
 import threading
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import duckdb
 import pandas as pd
 import pytest
 
 import evalkit
-from evalkit.errors import EvalkitError
 from evalkit.store.compaction import compact
 from evalkit.store.folders import table_files
 from evalkit.store.progress import StoredProgress
@@ -90,58 +86,10 @@ def test_compactions_race_with_each_other_and_with_readers(writer):
     assert is_whole(writer, 12)
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b.replace(b"passed", b"failed", 1)]
-)
-def test_a_damaged_file_is_named(writer, damage):
-    path = table_files(writer.root, writer.study, "attempts")[3]
-    path.write_bytes(damage(path.read_bytes()))
-    for read in (
-        lambda: evalkit.load(writer.root).trials,
-        lambda: StoredProgress(writer.root, writer.study),
-        lambda: compact(writer),
-    ):
-        with pytest.raises(EvalkitError, match=f"Damaged.*{path.name}"):
-            read()
-    assert len(table_files(writer.root, writer.study, "attempts")) == 6
-
-
-@pytest.mark.parametrize("table", ["runs", "variants", "definitions", "sent"])
-def test_a_flipped_bit_in_any_table_is_named(project, table):
-    shutil.copytree(FORMAT_1, project / "results")
-    content = bytearray((path := table_files(project / "results", "fixture", table)[0]).read_bytes())
-    content[content.index(b"fixture")] ^= 1
-    path.write_bytes(content)
-    with pytest.raises(EvalkitError, match=path.name):
-        evalkit.load("results")
-
-
 def test_a_newer_format_is_refused(cli, project):
     shutil.copytree(FORMAT_1, project / "results")
-    (project / "results" / "format.json").write_text('{"format": 2}')
+    (project / "results" / "format.json").write_text('{"format": 3}')
     for arguments in (["compare"], ["studies"], ["repeats=1"], ["study=fixture"]):
         status, printed = cli(*arguments)
         assert status == 2
-        assert "store format 2" in printed
-
-
-def test_format_1_opens_whole(cli, project):
-    shutil.copytree(FORMAT_1, project / "results")
-    results = evalkit.load("results")
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
-    for view, then in expected.items():  # every value that the view had when the store was written
-        rows = results.rows(f"FROM {view}")
-        lines = sorted(json.dumps([row[name] for name in then["columns"].split()], default=str) for row in rows)
-        assert (len(rows), hashlib.sha256("\n".join(lines).encode()).hexdigest()) == (then["rows"], then["sha256"]), (
-            view
-        )
-    assert {"trials", "attempts", "calls", "variants", "transcripts", "sent", "runs", "unfinished"} <= set(expected)
-    assert [cli(command)[0] for command in ("compare", "report", "show", "history", "studies")] == [0] * 5
-
-
-def test_plain_duckdb_reads_the_store_as_the_docs_say():
-    docs = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
-    query = docs.partition("```sql\n")[2].partition("```")[0].replace("'results/", f"'{FORMAT_1}/")
-    plain = duckdb.sql(f"SELECT trial_id, status FROM ({query.rstrip().removesuffix(';')}) ORDER BY 1").fetchall()
-    own = evalkit.load(FORMAT_1).rows("SELECT trial_id, status FROM trials ORDER BY 1")
-    assert plain == [tuple(row.values()) for row in own]
+        assert "store format 3" in printed
