@@ -23,13 +23,7 @@ class CheckFiller:
             return [self.fill(check) for check in template]
         if not isinstance(template, dict):
             return self._required(template)
-        check = {key: self._value(key, value) if placeholders(value) else value for key, value in template.items()}
-        for key in ("equals", "number"):
-            if isinstance(check.get(key), list):
-                if "any_of" in check:
-                    raise EvalkitError(f"{self.row.place}: {key} has several answers. Give it a check of its own.")
-                check["any_of"] = [{key: answer} for answer in check.pop(key)]
-        return check
+        return {key: self._value(key, value) if placeholders(value) else value for key, value in template.items()}
 
     def _value(self, key: str, template: Any) -> Any:
         if key in ("equals", "number"):
