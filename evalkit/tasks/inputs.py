@@ -58,7 +58,8 @@ def find_inputs(entries: list[str | dict[str, str]], folder: Path) -> list[Input
                 if inputs.setdefault(found.name, found) != found:
                     raise EvalkitError(f"files: two files would be named {found.name}. Rename one: {{NAME: PATH}}.")
                 if len(inputs) > MAX_FILES:
-                    raise EvalkitError(f"files: past the limit of {MAX_FILES:,} for one task. Name fewer.")
+                    mend = "Name fewer; `git gc` packs a repository's history into a few"
+                    raise EvalkitError(f"files: past the limit of {MAX_FILES:,} for one task. {mend}.")
     files = {name for name, found in inputs.items() if found.digest != _EMPTY_FOLDER}
     for name in inputs:
         if name == "." or any(str(parent) in files for parent in PurePosixPath(name).parents):

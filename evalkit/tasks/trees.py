@@ -11,7 +11,8 @@ from evalkit.tasks.repositories import history_elsewhere
 
 # What editors, Python and macOS leave behind. It changes when the task does not.
 _LITTER = ("__pycache__", "__MACOSX", ".DS_Store", "._*", ".*.sw?", ".#*", ".*_cache", ".ipynb_checkpoints", ".venv")
-_CREDENTIALS = {".env", ".ssh", ".aws", ".azure", ".docker", ".gnupg", ".kube", ".netrc", ".git-credentials", ".npmrc"}
+_CREDENTIAL_FOLDERS = (".ssh", ".aws", ".azure", ".docker", ".gnupg", ".kube")
+_CREDENTIAL_FILES = (".env", ".env.*", ".netrc", ".git-credentials", ".npmrc", ".pypirc", ".mcp.json", ".claude.json")
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class _Tree:
             # What a link brings from elsewhere arrives as a copy, without anything hidden.
             if _is_hidden(place) or any(folder.is_relative_to(source) for folder in trail):
                 return
-            self._refuse_credentials(path, source)
+            _refuse_private_target(path, source)
             added_mode = 0o600
         if source.is_dir():
             yield from self.folder((source, *trail), place)
@@ -103,11 +104,17 @@ class _Tree:
             return os.readlink(link)  # noqa: PTH115 (Path would drop a leading ./, which Git sees as a change)
         return os.path.relpath(source, link.parent)
 
-    def _refuse_credentials(self, path: Path, source: Path) -> None:
-        private_folders = (Path("/proc"), _resolved(Path.home() / ".config"))
-        is_secret = any(part in _CREDENTIALS or part.startswith(".env.") for part in source.parts)
-        if is_secret or any(source.is_relative_to(folder) for folder in private_folders):
-            raise EvalkitError(f"files: {path} leads to {source}, which may hold secrets. Remove the link.")
+
+def _refuse_private_target(link: Path, target: Path) -> None:
+    private_folders = (Path("/proc"), _resolved(Path.home() / ".config"))
+    in_history = ".git" in target.parts and "annex" not in target.parts  # git-annex keeps its data there
+    if (
+        in_history
+        or any(target.is_relative_to(folder) for folder in private_folders)
+        or any(part in _CREDENTIAL_FOLDERS for part in target.parts)
+        or any(fnmatchcase(target.name, pattern) for pattern in _CREDENTIAL_FILES)
+    ):
+        raise EvalkitError(f"files: {link} leads to {target}, which may hold secrets or answers. Remove the link.")
 
 
 def _is_hidden(place: Path) -> bool:

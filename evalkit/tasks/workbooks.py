@@ -1,5 +1,6 @@
 """Rows of one sheet of an Excel workbook."""
 
+import re
 import warnings
 import zipfile
 import zlib
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.files import require_file
@@ -65,18 +67,34 @@ def _rows(path: Path, sheet: Any, wanted: set[str]) -> Iterator[Row]:
     start = _find_header(sheet, wanted)[0]
     rows = sheet.iter_rows(min_row=start)
     header = ["" if cell.value is None else str(cell.value) for cell in next(rows, ())]
+    merged = _merged_downward(sheet, start)
+    carried: dict[int, tuple[int, Any]] = {}  # by column: the last row of a merged cell, and its value
     size = count = 0
     for number, cells in enumerate(rows, start=start + 1):
         place = f"{path}, sheet {sheet.title}, row {number}"
-        values = [_value(cell.value) for cell in cells[: len(header)]]
+        values = [_value(cells[at].value) if at < len(cells) else None for at in range(len(header))]
+        is_filled = not all(map(is_blank, values))
+        for column, value in enumerate(values):
+            if last := merged.get((number, column)):
+                carried[column] = (last, value)
+            elif column in carried and number <= carried[column][0]:
+                values[column] = carried[column][1]
         size += sum(len(value) for value in values if isinstance(value, str))  # a workbook stores equal texts once
         count += 1 + max(len(cells), len(header))
         limit_expansion(path, size=size, values=count)
         for name, cell in zip(header, cells, strict=False):
             if cell.data_type == "e" and column_key(name) in wanted:
                 raise EvalkitError(f"{place}: {name} holds the error {cell.value}. Mend the formula, or drop the row.")
-        if cells and values != header:  # repeated where sheets were joined
-            yield Row.of(place, zip(header, values + [None] * len(header), strict=False))
+        if is_filled and [value or "" for value in values] != header:  # repeated where sheets were joined
+            yield Row.of(place, zip(header, values, strict=True))
+
+
+def _merged_downward(sheet: Any, header_row: int) -> dict[tuple[int, int], int]:
+    """The last row of each merged cell, by its first row and its column. Only the first row holds its value."""
+    with sheet._get_source() as source:  # openpyxl reads merged cells only by building every cell that they cover
+        areas = re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
+    corners: list[Any] = [range_boundaries(area.decode()) for area in areas]
+    return {(top, left - 1): bottom for left, top, _, bottom in corners if top > header_row}
 
 
 def _value(stored: Any) -> Any:

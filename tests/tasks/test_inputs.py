@@ -101,7 +101,13 @@ def test_no_link_in_a_workspace_leads_out_of_it(given, repo, tmp_path, workspace
 
 @pytest.mark.parametrize(
     ("target", "message"),
-    [("tasks.yaml", "holds answers"), (".env", "secrets"), ("home/.ssh/id", "secrets"), ("gone", "no such file")],
+    [
+        ("tasks.yaml", "holds answers"),
+        (".git", "secrets or answers"),
+        (".env", "secrets"),
+        ("home/.ssh/id", "secrets"),
+        ("gone", "no such file"),
+    ],
 )
 def test_a_link_to_answers_or_secrets_is_refused(given, repo, tmp_path, target, message):
     put(tmp_path / ".env")

@@ -97,6 +97,14 @@ def test_a_workbook_as_people_keep_it(load, tmp_path):
         load(f"sheet: dev\n{NESTED}", data=save(tmp_path / "t.csv", RECORDS))
 
 
+def test_a_merged_cell_counts_for_each_of_its_rows(load, tmp_path):
+    table = workbook(tmp_path / "t.xlsx", tasks=[["context", "q", "a"], ["C", 1, "a"], [None, 2, "a"], [None, 3, "a"]])
+    book = openpyxl.load_workbook(table)
+    book["tasks"].merge_cells("A2:A3")
+    book.save(table)
+    assert [task.prompt for task in load(PLAIN.replace("{{q", "{{context}}{{q"), data=table)] == ["C1", "C2", "3"]
+
+
 def say(role, content="text"):
     return {"role": role, "content": content}
 
