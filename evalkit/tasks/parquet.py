@@ -66,7 +66,7 @@ def _limit_repeated_texts(path: Path, file: pq.ParquetFile) -> None:
     names = {chunk.path_in_schema for chunk in texts if chunk.has_dictionary_page}
     names -= {chunk.path_in_schema for chunk in texts if any(name.startswith("DELTA") for name in chunk.encodings)}
     size = 0
-    with pq.ParquetFile(path, read_dictionary=list(names)) as packed:
+    with pq.ParquetFile(path, read_dictionary=list(names), arrow_extensions_enabled=False) as packed:
         for group in range(packed.num_row_groups):
             columns = packed.read_row_group(group, columns=list(names)).columns
             size += sum(_text_bytes(array) for column in columns for array in column.chunks)

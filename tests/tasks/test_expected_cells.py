@@ -36,7 +36,7 @@ def from_row(load, tmp_path):
     ],
 )
 def test_a_cell_gives_the_check_that_one_would_write(from_row, load, row, check, options, written):
-    assert from_row(row, check, options).checks == load(f"{{id: t, prompt: p, check: {written}}}")[0].checks
+    assert from_row(row, check, options).parts() == load(f"{{id: t, prompt: p, check: {written}}}")[0].parts()
 
 
 @pytest.mark.parametrize(
