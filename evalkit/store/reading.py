@@ -41,7 +41,7 @@ def list_files(root: Path, study: str, table: str, known: Container[str] = ()) -
     places = [folder / COPIES / table, folder / table]  # a file is written before its copy, and removed after it
     if table in PAID_TABLES and has_refuge(root, study):
         places.insert(0, refuge(root, study) / table)
-    found = defaultdict(list)
+    found: defaultdict[str, list[Path]] = defaultdict(list)
     for place in places:
         for name in parquet_names(place):
             if (stem := stem_of(name)) not in known:

@@ -1,7 +1,6 @@
 """Repairing a study. A damaged file is set aside in its folder `damaged`, and never destroyed."""
 
 import uuid
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -36,7 +35,7 @@ def repair(root: Path, study: str) -> Repair:
     for table in reversed(TABLES):  # settings first
         despite_vanishing(partial(_repair_table, root, study, table, done))
     if done.salvaged:
-        spent: defaultdict[str, float] = StoredProgress(root, study).cost_by_run
+        spent = StoredProgress(root, study).cost_by_run
         for salvage in done.salvaged.values():
             for run_id, usd in salvage.lost_usd.items():
                 spent[run_id] += usd

@@ -14,6 +14,7 @@ _ACCOUNTS = pa.schema(
     {"study": pa.string(), "run_id": pa.string(), "account_usd": pa.float64(), "reserved_usd": pa.float64()}
 )
 
+_NO_ROWS = "SELECT *, 0::UBIGINT AS _file, 0::BIGINT AS _row FROM _columns"
 _FIRST_GRADED = "SELECT * EXCLUDE (_file, _row) FROM _attempts ANTI JOIN _outranked USING (_file, _row)"
 _REPLACED = ", ".join(f"if(new.attempt_id IS NULL, old.{name}, new.{name}) AS {name}" for name in GRADING)
 _REGRADED = f"""
@@ -27,7 +28,9 @@ _LAST_REGRADES = """
 def declare_views(database: duckdb.DuckDBPyConnection) -> None:
     """Over no files yet. Declaring a view over files would read each one's footer, once for every view."""
     for table, schema in TABLES.items():
-        database.register(f"_no_{table}", pa.Table.from_batches([], schema))
+        database.register("_columns", pa.Table.from_batches([], schema))
+        database.execute(f"CREATE TEMP TABLE _no_{table} AS {_NO_ROWS}")
+    database.unregister("_columns")
     database.execute("CREATE TEMP TABLE _outranked (_file UBIGINT, _row BIGINT, is_copy BOOL)")
     attach_files(database, {table: [] for table in TABLES}, {})
     database.execute(_sql("views.sql"))
@@ -56,7 +59,7 @@ def attach_files(
 
 def _source(table: str, paths: Sequence[Path]) -> str:
     """The union with an empty table of today's schema gives older files the columns and nested fields they lack."""
-    source = f"SELECT *, 0::UBIGINT AS _file, 0::BIGINT AS _row FROM _no_{table} WHERE false"
+    source = f"FROM _no_{table} WHERE false"
     if paths:
         names = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in paths)
         source += f""" UNION ALL BY NAME SELECT *, file_index AS _file, file_row_number AS _row
