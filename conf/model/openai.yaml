@@ -3,6 +3,9 @@ provider: openai
 name: null
 base_url: null
 api_key_env: null
+platform: null     # bedrock (with region), vertex (with region and project) or azure (with base_url)
+region: null
+project: null
 settings: {}       # fields of the request, passed through: temperature, max_output_tokens, reasoning, ...
 adapt: {}          # named departures from the advertised tools; see docs/models.md
 prices: null       # {input, output, cached, cache_write} in US dollars per million tokens; null looks them up

@@ -1,7 +1,8 @@
 from copy import deepcopy
 
 from evalkit.calls import Image
-from evalkit.drivers.model.adapt import adapt_result, adapt_tool
+from evalkit.drivers.model.adapt import adapt_tool
+from evalkit.drivers.model.images import with_sendable_images
 from evalkit.drivers.model.messages import ToolCall, ToolResult
 from evalkit.drivers.model.settings import Adaptations
 
@@ -44,5 +45,5 @@ def test_only_an_empty_description_is_filled():
 
 def test_an_image_that_no_provider_takes_becomes_a_note():
     png, svg = Image("image/png", b"1"), Image("image/svg+xml", b"2")
-    result = adapt_result(ToolResult(ToolCall("1", "t", "{}"), "Drawn.", images=[png, svg]), Adaptations())
+    result = with_sendable_images(ToolResult(ToolCall("1", "t", "{}"), "Drawn.", images=[png, svg]), drop=False)
     assert (result.text, result.images) == ("Drawn.\n[image/svg+xml image not shown]", [png])

@@ -50,7 +50,7 @@ def test_empty_and_missing_descriptions_and_odd_schemas_arrive_unchanged(provide
 
 def test_a_server_without_tools_or_instructions(provider):
     with ModelServer(provider, script(DONE)) as server:
-        assert drive(server, presentation=Presentation(None, []))[0] == Answer("done")
+        assert drive(server, presentation=Presentation(None, []))[0] == Answer("ANSWER: done")
     assert server.requests[0].system == INSTRUCTION
 
 
@@ -84,7 +84,7 @@ def test_a_deferred_tool_must_be_found_before_it_is_called(provider):
         end, trial, _ = drive(server, client={"name": "deferred", "summary": 20})
 
     instructions, first, last = trial.session.presentation.instructions, server.requests[0], server.requests[-1]
-    assert end == Answer("42")
+    assert end == Answer("ANSWER: 42\n")
     assert instructions[:20] in first.system and instructions[:21] not in first.system
     assert [names(request) for request in server.requests] == [["search_tools"]] * 4 + [["search_tools", "send"]] * 2
     assert last.tools[1]["description"] == trial.session.presentation.tools[0]["description"]
@@ -98,7 +98,7 @@ def test_thinking_that_is_bound_to_the_earlier_tools_is_dropped_once_a_search_ad
     steps = [replace(step, reasoning="Hm.") for step in (call("search_tools", query="python"), call("send"), DONE)]
     with ModelServer("anthropic", script(*steps)) as server:
         end, trial, _ = drive(server, client={"name": "deferred"}, turns=3)
-    assert (end, trial.usage.turns) == (Answer("done"), 3)
+    assert (end, trial.usage.turns) == (Answer("ANSWER: done"), 3)
     assert [bool(request.refused) for request in server.requests] == [False, True, False, False]
     assert [message["content"][0]["type"] for message in server.requests[-1].body["messages"][1::2]] == [
         "tool_use",

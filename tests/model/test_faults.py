@@ -7,33 +7,28 @@ from email.utils import formatdate
 import pytest
 
 from evalkit.drivers.base import Answer
-from evalkit.drivers.model import retries
 from evalkit.drivers.model.faults import Fault, FaultKind
 from evalkit.errors import EvalkitError
-from tests.model.trials import drive
+from evalkit.redaction import redact
+from tests.model.trials import converse
 from tests.support.model_servers import DROP, KEY, KEY_VARIABLE, Fail, ModelServer, Raw, Say, call, script
 
 DONE = Say("ANSWER: done")
-A_TURN = call("nothing")
-
-
-@pytest.fixture(autouse=True)
-def _short_waits(monkeypatch):
-    monkeypatch.setattr(retries, "FIRST_WAIT", 0.001)
+A_TURN = call("act")
 
 
 def test_passing_faults_are_retried_with_the_same_request(provider):
     faults = [Fail(429), Fail(529), DROP, Raw("<html>Bad gateway</html>"), Raw({}), Raw({"error": {"code": 502}})]
     with ModelServer(provider, script(DONE), first=faults) as server:
-        end, trial, _ = drive(server)
-    assert (end, trial.usage.turns, trial.usage.input_tokens) == (Answer("done"), 1, 1000)
+        end, trial, _ = converse(server)
+    assert (end, trial.usage.turns, trial.usage.input_tokens) == (Answer("ANSWER: done"), 1, 1000)
     assert [request.body for request in server.requests] == [server.requests[0].body] * 7
 
 
 @pytest.mark.parametrize(("provider", "fault"), [("anthropic", DROP), ("openai", Fail(503)), ("compatible", Fail(429))])
 def test_a_fault_that_outlasts_the_retries_is_an_error(provider, fault):
     with ModelServer(provider, script(fault)) as server:
-        end, _, _ = drive(server, retries=2)
+        end, _, _ = converse(server, retries=2)
     assert (end.status, len(server.requests)) == ("error", 3)
     assert "after 2 retries" in end.reason
 
@@ -41,8 +36,8 @@ def test_a_fault_that_outlasts_the_retries_is_an_error(provider, fault):
 def test_retry_after_is_honoured_off_the_clock():
     faults = [Fail(429, headers={"retry-after": 1}), Fail(503, delay=0.2)]
     with ModelServer("compatible", script(DONE), first=faults) as server:
-        end, trial, _ = drive(server, seconds=1)
-    assert end == Answer("done")
+        end, trial, _ = converse(server, seconds=1)
+    assert end == Answer("ANSWER: done")
     assert trial.clock.waited >= 1.2
 
 
@@ -77,15 +72,15 @@ def test_similar_words_are_not_confused(status, message, kind):
 
 def test_a_wait_of_hours_is_not_sat_out():
     with ModelServer("compatible", script(Fail(429, headers={"retry-after": 7200}))) as server:
-        end, _, _ = drive(server)
+        end, _, _ = converse(server)
     assert (end.status, len(server.requests)) == ("error", 1)
     assert "7200 s" in end.reason
 
 
 def test_a_request_that_hangs_is_retried_off_the_clock():
     with ModelServer("compatible", script(DONE), first=[Say(delay=60)]) as server:
-        end, trial, _ = drive(server, timeout=0.5)
-    assert end == Answer("done")
+        end, trial, _ = converse(server, timeout=0.5)
+    assert end == Answer("ANSWER: done")
     assert trial.clock.waited >= 0.5
 
 
@@ -93,8 +88,13 @@ def test_a_failed_response_is_paid_for_and_retried():
     usage = {"input_tokens": 1000, "output_tokens": 0}
     failed = Raw({"status": "failed", "error": {"code": "server_error", "message": "Oops"}, "usage": usage})
     with ModelServer("openai", script(DONE), first=[failed]) as server:
-        end, trial, charged = drive(server, prices={"input": 1, "output": 0})
-    assert (end, charged, trial.usage.cost_usd, trial.usage.input_tokens) == (Answer("done"), [0.001] * 2, 0.002, 1000)
+        end, trial, charged = converse(server, prices={"input": 1, "output": 0})
+    assert (end, charged, trial.usage.cost_usd, trial.usage.input_tokens) == (
+        Answer("ANSWER: done"),
+        [0.001] * 2,
+        0.002,
+        1000,
+    )
 
 
 @pytest.mark.parametrize(
@@ -108,9 +108,9 @@ def test_a_failed_response_is_paid_for_and_retried():
 )
 def test_a_call_that_the_server_cannot_parse_is_the_models_mistake(fault):
     with ModelServer("compatible", script(fault, A_TURN, fault, DONE)) as server:
-        end, trial, _ = drive(server, retries=0)
-    assert (end, trial.usage.turns, trial.usage.input_tokens) == (Answer("done"), 4, None)
-    assert [made.outcome for made in trial.session.calls] == ["rejected_invalid"] * 3
+        end, trial, _ = converse(server, retries=0)
+    assert (end, trial.usage.turns, trial.usage.input_tokens) == (Answer("ANSWER: done"), 4, None)
+    assert [made.outcome for made in trial.session.calls] == ["rejected_invalid", "ok", "rejected_invalid"]
     assert fault.message in server.requests[1].body["messages"][-1]["content"]
 
 
@@ -126,19 +126,21 @@ def test_a_call_that_the_server_cannot_parse_is_the_models_mistake(fault):
 )
 def test_a_full_context_is_a_limit(provider, fault):
     with ModelServer(provider, script(A_TURN, fault)) as server:
-        end, _, _ = drive(server)
+        end, _, _ = converse(server)
     assert (end.status, len(server.requests)) == ("limit", 2)
     assert "context is full" in end.reason
 
 
 def test_content_that_the_provider_refuses_fails_that_trial_alone():
-    with ModelServer("openai", script(Fail(400, "Invalid prompt", "invalid_prompt"))) as server:
-        assert drive(server)[0].status == "failed"
+    with ModelServer(
+        "openai", script(Fail(400, "Invalid prompt: your prompt was flagged", "invalid_prompt"))
+    ) as server:
+        assert converse(server)[0].status == "failed"
 
 
 def test_a_later_objection_is_an_error_of_that_trial_alone():
     with ModelServer("anthropic", script(A_TURN, Fail(400, "Something odd"))) as server:
-        end, _, _ = drive(server)
+        end, _, _ = converse(server)
     assert (end.status, end.reason, len(server.requests)) == (
         "error",
         "the provider failed: HTTP 400: Something odd",
@@ -148,7 +150,7 @@ def test_a_later_objection_is_an_error_of_that_trial_alone():
 
 def test_an_endpoint_without_vision_names_the_setting():
     with ModelServer("compatible", script(A_TURN, Fail(500, "image input is not supported"))) as server:
-        end, _, _ = drive(server)
+        end, _, _ = converse(server)
     assert (end.status, len(server.requests)) == ("error", 2)
     assert "model.adapt.drop_images=true" in end.reason
 
@@ -166,8 +168,38 @@ def test_an_endpoint_without_vision_names_the_setting():
 )
 def test_what_every_trial_would_meet_stops_the_study_at_once(provider, fields, fault, message):
     with ModelServer(provider, script(fault)) as server, pytest.raises(EvalkitError, match=message):
-        drive(server, **fields)
+        converse(server, **fields)
     assert len(server.requests) == 1
+
+
+TOO_LARGE = "'max_tokens' is too large: {}. This model's maximum context length is 4096 tokens and your request has ..."
+OVER_IN_ALL = "maximum context length is 4096 tokens. You requested 4200 (200 in the messages, 4000 in the completion)"
+
+
+@pytest.mark.parametrize(
+    ("provider", "fault", "message"),
+    [
+        ("compatible", Fail(400, TOO_LARGE.format(4000)), "too large.*Lower the limit"),
+        ("compatible", Fail(400, OVER_IN_ALL), "Lower the limit"),
+        ("openai", Fail(400, "Invalid Responses API request", "invalid_prompt"), "Invalid Responses API request"),
+        ("openai", Raw({"error": {"code": "invalid_prompt", "message": "Invalid input"}}), "Invalid input"),
+    ],
+)
+def test_a_bad_request_stops_the_study_on_a_later_turn_too(provider, fault, message):
+    settings = {"max_tokens": 4000} if provider == "compatible" else {}
+    with ModelServer(provider, script(A_TURN, fault)) as server, pytest.raises(EvalkitError, match=message):
+        converse(server, settings=settings)
+
+
+def test_no_room_for_a_modest_reply_is_a_full_context():
+    with ModelServer("compatible", script(A_TURN, Fail(400, TOO_LARGE.format(256)))) as server:
+        assert converse(server, settings={"max_tokens": 256})[0].status == "limit"
+
+
+def test_openrouters_error_names_the_cause_behind_it():
+    error = {"message": "Provider returned error", "code": 400, "metadata": {"raw": "tools.0.name: too long"}}
+    for fault in (Fault.from_response(400, {"error": error}, {}), Fault.from_reply(error)):
+        assert fault.message.endswith("Provider returned error: tools.0.name: too long")
 
 
 def test_a_server_that_is_not_running_stops_the_study():
@@ -175,30 +207,30 @@ def test_a_server_that_is_not_running_stops_the_study():
         server.shutdown()
         server.socket.shutdown(2)  # refuses connections, and keeps the port from anyone else
         with pytest.raises(EvalkitError, match="cannot be reached"):
-            drive(server)
+            converse(server)
 
 
 def test_a_wrong_key_stops_the_study_and_is_not_echoed(provider, monkeypatch):
     with ModelServer(provider, script(DONE)) as server:
         server.key = KEY
-        monkeypatch.setenv(KEY_VARIABLE, "wrong-key")
+        monkeypatch.setenv(KEY_VARIABLE, "wrong-1")
         with pytest.raises(EvalkitError, match=f"refused the key in {KEY_VARIABLE}") as stopped:
-            drive(server, api_key_env=KEY_VARIABLE)
-    assert "wrong-key" not in str(stopped.value)
+            converse(server, api_key_env=KEY_VARIABLE)
+    assert "wrong-1" not in str(stopped.value)
     assert len(server.requests) == 1
 
 
-def test_a_key_that_a_provider_echoes_is_kept_nowhere():
+def test_a_key_that_a_provider_echoes_is_known_as_a_secret():
     echo = Say(f"Your key is {KEY}", [("nothing", {"text": KEY})], reasoning=KEY)
     with ModelServer("openai", script(echo, Fail(500, f"Bearer {KEY}, or loopba*****cret"))) as server:
-        end, trial, _ = drive(server, retries=0)
-    assert trial.transcript[2]["text"] == "Your key is [key]"
-    assert "loopba" not in repr([end, trial.transcript, trial.session.calls])
+        end, trial, _ = converse(server, retries=0)
+    assert redact(trial.transcript[2]["text"]) == "Your key is [secret]"
+    assert "loopba" not in end.reason + redact(repr([trial.transcript, trial.session.calls]))
 
 
 def test_the_sdks_debug_logs_hold_no_key(provider, caplog):
     with ModelServer(provider, script(DONE), first=[Fail(500)]) as server, caplog.at_level(logging.DEBUG):
-        drive(server, api_key_env=KEY_VARIABLE)
+        converse(server, api_key_env=KEY_VARIABLE)
     assert str(server.server_port) in caplog.text
     assert KEY not in caplog.text
 
@@ -209,7 +241,7 @@ def test_nothing_meant_for_a_provider_goes_to_another_server(provider, monkeypat
             monkeypatch.setenv(f"{sdk}_{name}", "ambient")
         monkeypatch.setenv(f"{sdk}_CUSTOM_HEADERS", "X-Token: ambient\nauthorization: Bearer ambient")
     with ModelServer(provider, script(DONE)) as server:
-        assert drive(server)[0] == Answer("done")
+        assert converse(server)[0] == Answer("ANSWER: done")
     headers = server.requests[0].headers
     assert "ambient" not in repr(headers)
     assert ("authorization" in headers) is (provider != "compatible")

@@ -20,12 +20,12 @@ def test_a_trial_of_several_turns(provider):
     with ModelServer(provider, policy) as server:
         end, trial, charged = drive(server, prices={"input": 2, "cached": 1, "output": 10})
 
-    assert end == Answer("42")
+    assert end == Answer("ANSWER: 42\n")
     assert [made.arguments["python"] for made in trial.session.calls] == ["x = 6", "x *= 7", "x"]
     assert server.requests[-1].results == [made.output for made in trial.session.calls]
     assert [request.refused for request in server.requests] == [None] * 3  # so the reasoning came back intact
     assert charged == pytest.approx([0.0021] * 3)
-    assert trial.usage == Usage(3, 3000, 1200, 150, pytest.approx(0.0063), 0, 0)
+    assert trial.usage == Usage(3, 3000, 1200, 150, pytest.approx(0.0063), 0, 0, 1000)
     roles = " ".join(message["role"] for message in trial.transcript)
     assert roles == "system user assistant tool tool assistant tool assistant"
     assert [message["step"] for message in trial.transcript if message["role"] == "tool"] == [1, 2, 3]
@@ -38,7 +38,7 @@ def test_images_reach_the_model(provider):
         provider, script(Say(calls=[("send", {"python": PLOT}), ("send", {"python": "1"})]), DONE)
     ) as server:
         end, _, _ = drive(server)
-    assert (end, server.requests[-1].images) == (Answer("done"), 1)
+    assert (end, server.requests[-1].images) == (Answer("ANSWER: done"), 1)
 
 
 def test_images_can_be_dropped_for_an_endpoint_without_vision():
@@ -52,7 +52,7 @@ def test_the_model_is_told_of_its_mistakes_and_goes_on(provider):
     mistakes = [("send", '{"python": "1+'), ("send", "[1]"), ("run code!", {"python": "1"}), ("send", {"code": "1"})]
     with ModelServer(provider, script(Say(calls=mistakes), DONE)) as server:
         end, trial, _ = drive(server)
-    assert end == Answer("done")
+    assert end == Answer("ANSWER: done")
     assert [made.outcome for made in trial.session.calls] == ["rejected_invalid"] * 4
     told = server.requests[-1].results
     assert "valid JSON object" in told[0] and "1+" in told[0]
@@ -66,7 +66,7 @@ def test_the_model_is_told_of_its_mistakes_and_goes_on(provider):
 def test_arguments_that_only_a_lax_parser_takes_are_malformed(written):
     with ModelServer("compatible", script(Say(calls=[("send", written)]), DONE)) as server:
         end, trial, _ = drive(server)
-    assert end == Answer("done")
+    assert end == Answer("ANSWER: done")
     assert (trial.session.calls[0].outcome, trial.session.calls[0].arguments) == ("rejected_invalid", written)
 
 
@@ -81,7 +81,7 @@ def test_a_running_cell_is_not_polled_for_the_model():
 def test_a_refusal_fails_the_trial(provider):
     with ModelServer(provider, script(Say("I can't. ANSWER: 42", ending="refused"))) as server:
         end, trial, _ = drive(server)
-    assert end == Stop("failed", "the model refused")
+    assert end == Stop("failed", "the model refused", "refused")
     assert trial.transcript[-1]["text"] == "I can't. ANSWER: 42"
 
 
@@ -95,7 +95,7 @@ def test_a_cut_off_reply_is_neither_run_nor_judged(provider):
 def test_turns_are_limited():
     with ModelServer("compatible", script(call("send"))) as server:
         end, trial, _ = drive(server, turns=3)
-    assert end == Stop("limit", "no answer within limits.turns=3")
+    assert end == Stop("limit", "no answer within limits.turns=3", "limit")
     assert len(server.requests) == trial.usage.turns == 3
 
 
@@ -109,7 +109,7 @@ def test_a_cancelled_trial_keeps_what_it_used():
 def test_what_is_not_reported_is_unknown(provider):
     with ModelServer(provider, script(call("nothing"), Say(calls=[("nothing", {})], tokens=None), DONE)) as server:
         _, trial, _ = drive(server, prices={"input": 1, "output": 1})
-    assert trial.usage == Usage(3, None, None, None, None, 0, 0)
+    assert trial.usage == Usage(3, None, None, None, None, 0, 0, 1000)
 
 
 def test_an_unknown_price_is_not_zero():
@@ -125,7 +125,7 @@ def test_settings_pass_through(provider):
         "compatible": {"temperature": 0, "min_p": 0.1, "chat_template_kwargs": {"enable_thinking": False}},
     }[provider]
     with ModelServer(provider, script(DONE)) as server:
-        assert drive(server, settings=settings)[0] == Answer("done")
+        assert drive(server, settings=settings)[0] == Answer("ANSWER: done")
     assert {key: server.requests[0].body[key] for key in settings} == settings
 
 

@@ -11,6 +11,7 @@ from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.prices import find_price
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.errors import EvalkitError, explain
+from evalkit.variants.presentation import Presentation
 
 LOCAL = "http://127.0.0.1:8080/v1"
 SECRET = "sk-pasted-0123456789"
@@ -23,8 +24,8 @@ def model(**fields):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"name": None}, "model.name is missing"),
-        ({"base_url": None}, "model.base_url is missing"),
+        ({"name": None}, "name is missing"),
+        ({"base_url": None}, "base_url is missing"),
         ({"base_url": "localhost:8080"}, "must look like http://"),
         ({"base_url": "http://localhost:port"}, "Port"),
         ({"base_url": f"https://me:{SECRET}@example.invalid"}, "no password"),
@@ -32,9 +33,13 @@ def model(**fields):
         ({"api_key_env": SECRET}, "not the key"),
         ({"api_key": SECRET}, "Did you mean api_key_env"),
         ({"settings": {"api_key": SECRET}}, "would be stored"),
+        ({"settings": {"extra_body": {"routes": [{"clientSecret": SECRET}]}}}, "routes.clientSecret would be stored"),
+        ({"platform": "azure"}, "for the providers anthropic and openai"),
+        ({"provider": "openai", "platform": "vertex", "region": "global"}, "project is missing"),
+        ({"region": "global"}, "takes effect only with platform=bedrock or vertex"),
         ({"settings": {"tools": []}}, "evalkit sets 'tools' itself"),
         ({"settings": {"temperature": float("nan")}}, "finite"),
-        ({"temperature": 0}, "model.settings.temperature"),
+        ({"temperature": 0}, "settings.temperature"),
         ({"prices": {"input": 1}}, "prices.output"),
         ({"adapt": {"drop_image": True}}, "Did you mean drop_images"),
     ],
@@ -54,6 +59,25 @@ def test_parts_hold_what_affects_results_and_nothing_else():
         assert model(**change).parts() != model().parts()
 
 
+def test_parts_are_those_of_the_first_release():
+    settings = {"prompt_cache_key": "study", "max_tokens": 9, "schema": {"key": {"type": "string"}}}
+    assert model(settings=settings).parts() == {
+        "provider": "compatible",
+        "name": "m",
+        "host": "localhost",
+        "settings.max_tokens": "9",
+        "settings.prompt_cache_key": '"study"',
+        "settings.schema": '{"key": {"type": "string"}}',
+    }
+
+
+def test_only_sending_needs_a_key():
+    driver = ModelDriver(model(provider="anthropic", name="claude-haiku-4-5", base_url=None), ClientSettings())
+    assert (driver.price(1000, 0), driver.sent(Presentation("Hello.", []))["tools"]) == (pytest.approx(0.001), [])
+    with pytest.raises(EvalkitError, match="ANTHROPIC_API_KEY is not set"):
+        driver.check_ready()
+
+
 def test_clients_have_distinct_labels():
     clients = [ClientSettings(), ClientSettings(cut=2048), ClientSettings(name="deferred", summary=80, decoys=2)]
     assert [client.label for client in clients] == ["plain", "plain cut=2048", "deferred summary=80 decoys=2"]
@@ -64,7 +88,7 @@ def test_an_edited_decoy_file_is_a_changed_client(tmp_path):
     client, parts = ClientSettings(decoys=str(path)), []
     for description in ("Old.", "New."):
         path.write_text(json.dumps([{"name": "d", "description": description, "inputSchema": {"type": "object"}}]))
-        parts.append(client.parts())
+        parts.append(client.parts(tmp_path))
     assert parts[0] != parts[1]
 
 
@@ -118,7 +142,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_settings_load_no_sdk():
-    code = "import sys, evalkit.drivers.model.settings as m; m.ClientSettings().parts(); print(*sys.modules)"
+    code = "import sys, evalkit.drivers.model.settings as m; m.ClientSettings().parts(m.Path()); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"anthropic", "openai", "genai_prices"} & set(loaded)
 

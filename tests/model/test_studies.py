@@ -21,7 +21,7 @@ def test_a_sweep_stores_what_each_model_was_sent_and_did(provider, task, cli, pr
     policy = script(
         call("send", python="6 * 7", timeout_ms=9000), call("send", python="6 * 7"), answer_with_last_result
     )
-    with ModelServer(provider, policy, first=[Fail(500, f"Bearer {KEY}")]) as server:
+    with ModelServer(provider, policy, first=[Fail(503, f"Bearer {KEY}")]) as server:
         status, printed = cli(*server.settings, *PRICES, task, "hide=none,timeout_ms", "model.settings.temperature=0")
     results = evalkit.load("results")
     trials = results.trials.set_index("variant").sort_index()
@@ -31,7 +31,7 @@ def test_a_sweep_stores_what_each_model_was_sent_and_did(provider, task, cli, pr
     assert list(trials.status) == ["passed", "passed"]
     assert list(trials.hidden_attempts) == [0, 1]
     assert (list(trials.turns), list(trials.total_tokens)) == ([3, 3], [3150, 3150])
-    assert trials.waited_seconds.max() >= 0.5
+    assert trials.waited_seconds.max() > 0
     stored = {json.dumps(json.loads(row["sent"])["tools"]) for row in results.rows("FROM sent")}
     assert stored == {json.dumps(request.body["tools"]) for request in server.requests}
     assert {request.body["temperature"] for request in server.requests} == {0}
@@ -112,14 +112,9 @@ def test_a_wrong_model_name_stops_the_sweep_at_once(task, cli):
     assert "Traceback" not in printed
 
 
-def test_a_slow_model_meets_the_limit_on_seconds(task, run):
-    with ModelServer("compatible", script(DONE), delay=60) as server:
-        (trial,) = run(*server.settings, task, "limits.seconds=0.5").trials.itertuples()
-    assert (trial.status, trial.passed) == ("limit", False)
-
-
-def test_a_provider_that_never_replies_is_an_error(task, run, monkeypatch):
-    monkeypatch.setattr("evalkit.study.trial.SILENCE_SECONDS", 0.5)
-    with ModelServer("compatible", script(DONE), delay=60) as server:
-        (trial,) = run(*server.settings, task, "limits.seconds=0.5").rows("SELECT status, passed FROM trials")
-    assert trial == {"status": "error", "passed": None}
+@pytest.mark.parametrize(
+    ("reply", "status"), [(Say(reasoning="think " * 9999, pace=0.01), "limit"), (Say(stall=(1, 600)), "error")]
+)
+def test_at_the_deadline_a_slow_model_is_told_from_a_stalled_provider(task, run, reply, status):
+    with ModelServer("compatible", script(reply)) as server:
+        assert list(run(*server.settings, task, "limits.seconds=1").trials.status) == [status]

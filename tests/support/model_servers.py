@@ -5,7 +5,8 @@
         evalkit.run(*server.settings, "tasks=…")
     server.requests  # every request, the refused ones too
 
-The wire formats, and what each API refuses, are in `model_servers_wire.py`.
+The wire formats, and what each API refuses, are in `model_servers_wire.py`. A `Say` is streamed when the
+request asks for that.
 """
 
 import json
@@ -15,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.model_servers_stream import EVENTS, KEEP_ALIVES, aws_frame, server_sent
 from tests.support.model_servers_wire import APIS, Refusal
 
 PROVIDERS = list(APIS)
@@ -31,6 +33,16 @@ class Say:
     reasoning: str = ""
     ending: str = "finished"  # or "cut_off", "refused"
     tokens: tuple | None = (1000, 400, 50)  # input, of which cached, and output; None reports no usage
+    delay: float = 0.0
+    pace: float = 0.0  # seconds between the events of a stream
+    stall: tuple | None = None  # after so many events, only keep-alives for so many seconds
+
+
+@dataclass
+class Events:
+    """A stream of these very events."""
+
+    events: list
     delay: float = 0.0
 
 
@@ -62,6 +74,7 @@ class Request:
 
     headers: dict
     body: dict
+    path: str = ""
     refused: str | None = None
     system: str = ""
     prompt: str = ""
@@ -153,12 +166,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        request = Request({name.lower(): value for name, value in self.headers.items()}, body)
+        request = Request({name.lower(): value for name, value in self.headers.items()}, body, self.path)
         if server.keep_requests:
             server.requests.append(request)
         reply = server.decide(self.path, request)
         server.closing.wait(server.delay + reply.delay)
-        if isinstance(reply, Say):
+        if isinstance(reply, Say) and body.get("stream"):
+            self._stream(list(EVENTS[server.provider](server.api.reply(reply, body), body)), reply.pace, reply.stall)
+        elif isinstance(reply, Events):
+            self._stream(reply.events)
+        elif isinstance(reply, Say):
             self._send(200, server.api.reply(reply, body))
         elif isinstance(reply, Fail):
             self._send(reply.status, server.api.error(reply), reply.headers)
@@ -166,6 +183,27 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         else:
             self._send(200, reply.body)
+
+    def _stream(self, events, pace=0.0, stall=None):
+        is_aws = self.path.endswith("invoke-with-response-stream")
+        encode, kind = (
+            (aws_frame, "application/vnd.amazon.eventstream") if is_aws else (server_sent, "text/event-stream")
+        )
+        self.send_response(200)
+        self.send_header("content-type", kind)
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        for sent, event in enumerate(events):
+            if stall and stall[0] == sent:
+                for _ in range(int(stall[1] / 0.02)):
+                    self._chunk(b"\n: waiting\n\n" + encode(KEEP_ALIVES[self.server.provider]), 0.02)
+            self._chunk(encode(event), pace)
+        self._chunk(b"")
+
+    def _chunk(self, data, pause=0.0):
+        self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+        if pause and self.server.closing.wait(pause):
+            raise ConnectionAbortedError
 
     def _send(self, status, body, headers=None):
         data = (body if isinstance(body, str) else json.dumps(body)).encode()

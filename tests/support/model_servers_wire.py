@@ -96,7 +96,7 @@ class Messages(Api):
         need("anthropic-version" in request.headers, "anthropic-version: header is required")
         need("max_tokens" in body, "max_tokens: Field required")
         need(json.dumps(body).count('"cache_control"') <= 4, "A maximum of 4 blocks with cache_control may be provided")
-        _check_fields(body, self.fields)
+        _check_fields(body, f"{self.fields} stream")
         for tool in body.get("tools", []):
             _check_fields(tool, "name description input_schema cache_control strict")
         self._read_tools(request, body.get("tools", []), "input_schema")
@@ -127,6 +127,8 @@ class Messages(Api):
         elif block["type"] == "tool_result":
             need(block["tool_use_id"] in pending, "unexpected `tool_use_id` found in `tool_result` blocks")
             need(block.get("content") or not block.get("is_error"), "content cannot be empty if `is_error` is true")
+            kinds = {part["type"] for part in block["content"]} if isinstance(block.get("content"), list) else {"text"}
+            need(kinds == {"text"} or not block.get("is_error"), "all content must be `text` if `is_error` is true")
             request.results.append(self._text(block.get("content", ""), request))
 
     def _text(self, content, request):
@@ -135,6 +137,7 @@ class Messages(Api):
         for block in content:
             need(block["type"] != "text" or block["text"].strip(), "text content blocks must be non-empty")
             if block["type"] == "image":
+                need(len(block["source"]["data"]) <= 5 * 2**20, "image exceeds 5 MB maximum")
                 _check_image(block["source"]["media_type"], block["source"]["data"])
                 request.images += 1
         return "".join(block.get("text", "") for block in content)
@@ -165,7 +168,7 @@ class Responses(Api):
 
     def read(self, request):
         body = request.body
-        _check_fields(body, self.fields)
+        _check_fields(body, f"{self.fields} stream")
         for tool in body.get("tools", []):
             _check_fields(tool, "type name description parameters strict")
             need(tool.get("strict") is False, "strict mode needs every property in `required`")

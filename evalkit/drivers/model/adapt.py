@@ -1,13 +1,10 @@
-"""The named departures from what a server advertised or returned (`model.adapt`)."""
+"""The named departures from what a server advertised (`model.adapt`)."""
 
-from dataclasses import replace
 from typing import Any
 
-from evalkit.drivers.model.messages import ToolResult
 from evalkit.drivers.model.settings import Adaptations
 from evalkit.json_data import Json
 
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # all that the providers take
 _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _DATA = ("const", "default", "enum", "examples", "dependentRequired")
 
@@ -21,13 +18,6 @@ def adapt_tool(tool: Json, adapt: Adaptations) -> Json:
 
 def cut_description(tool: Json, length: int | None) -> Json:
     return {**tool, "description": tool["description"][:length]} if tool.get("description") else tool
-
-
-def adapt_result(result: ToolResult, adapt: Adaptations) -> ToolResult:
-    """Put a note in the place of each image that cannot be sent."""
-    kept = [image for image in result.images if image.media_type in _IMAGE_TYPES and not adapt.drop_images]
-    notes = [f"[{image.media_type} image not shown]" for image in result.images if image not in kept]
-    return replace(result, images=kept, text="\n".join(filter(None, [result.text, *notes])))
 
 
 def _adapt_schema(schema: Any, adapt: Adaptations) -> Any:

@@ -7,17 +7,21 @@ from evalkit.drivers.base import Trial
 from evalkit.drivers.model import answer, decoys
 from evalkit.drivers.model.adapt import cut_description
 from evalkit.drivers.model.messages import ToolCall, ToolResult
+from evalkit.drivers.model.names import stand_ins
 from evalkit.drivers.model.search import SEARCH, search, searchable
 from evalkit.drivers.model.settings import ClientSettings
 from evalkit.errors import EvalkitError
 from evalkit.json_data import Json
+from evalkit.redaction import redact
 from evalkit.variants.presentation import Presentation
 
 
 class Client:
     """One trial's view of a presentation."""
 
-    def __init__(self, settings: ClientSettings, presentation: Presentation, decoy_tools: list[Json]) -> None:
+    def __init__(
+        self, settings: ClientSettings, presentation: Presentation, decoy_tools: list[Json], longest_name: int = 64
+    ) -> None:
         self._settings = settings
         self._real = {tool["name"] for tool in presentation.tools}
         self._decoys = {tool["name"] for tool in decoy_tools}
@@ -34,6 +38,13 @@ class Client:
                     f"client={settings.label} would show two tools named {name!r}. "
                     f"Rename the server's with overrides.{name}.name=NEW, or choose other decoys."
                 )
+        self.stand_ins = stand_ins([tool["name"] for tool in self.tools + self.deferred], longest_name)
+
+    def sent_name(self, name: str) -> str:
+        return self.stand_ins.get(name, name)
+
+    def own_name(self, sent: str) -> str:
+        return next((name for name, stand_in in self.stand_ins.items() if stand_in == sent), sent)
 
     @property
     def system(self) -> str:
@@ -48,22 +59,24 @@ class Client:
         session, usage = trial.session, trial.usage
         if call.name in self._decoys and call.name in offered:
             usage.decoy_calls = (usage.decoy_calls or 0) + 1
+            if trial.task.ends_at_first_call:  # the choice of a decoy is then what the check must see
+                session.refuse(call.name, call.written if call.arguments is None else call.arguments, decoys.REPLY)
             return ToolResult(call, decoys.REPLY, is_error=True)
+        is_search = self.defers and call.name == SEARCH["name"]
         if call.arguments is None:
-            problem = f"The arguments must be one valid JSON object. You wrote: {call.written[:1000]}"
-            made = session.refuse(call.name, call.written, problem)
-        elif self.defers and call.name == SEARCH["name"]:
-            query = call.arguments.get("query")
-            if isinstance(query, str):
-                usage.searches = (usage.searches or 0) + 1
-                return ToolResult(call, self._load(query))
-            made = session.refuse(call.name, call.arguments, "`query` is required, and must be a string.")
+            problem = f"The arguments must be one valid JSON object. You wrote: {redact(call.written)[:1000]}"
+        elif is_search and isinstance(query := call.arguments.get("query"), str):
+            usage.searches = (usage.searches or 0) + 1
+            return ToolResult(call, self._load(query))
+        elif is_search:
+            problem = "`query` is required, and must be a string."
         elif call.name not in offered and call.name in self._real | self._decoys:
-            made = session.refuse(
-                call.name, call.arguments, f"{call.name} is not loaded. Find it with {SEARCH['name']} first."
-            )
+            problem = f"{self.sent_name(call.name)} is not loaded. Find it with {SEARCH['name']} first."
         else:
-            made = await session.call(call.name, call.arguments)
+            return _result(call, await session.call(call.name, call.arguments), step=len(session.calls))
+        if is_search and trial.task.ends_at_first_call:  # not even a bad search is the first call
+            return ToolResult(call, problem, is_error=True)
+        made = session.refuse(call.name, call.written if call.arguments is None else call.arguments, problem)
         return _result(call, made, step=len(session.calls))
 
     def _load(self, query: str) -> str:
@@ -78,7 +91,8 @@ class Client:
         if not found:
             return "No tool matches. Try other keywords."
         first = self._real.intersection(found) and self._real.isdisjoint(loaded)
-        return f"Loaded: {', '.join(found)}" + (f"\n\n{self.instructions}" if first and self.instructions else "")
+        told = f"Loaded: {', '.join(map(self.sent_name, found))}"
+        return f"{told}\n\n{self.instructions}" if first and self.instructions else told
 
 
 def _result(call: ToolCall, made: Call, step: int) -> ToolResult:

@@ -1,128 +1,133 @@
 """The loop: ask the model, carry out its calls in order, and go on until it answers."""
 
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from evalkit.blame import Stop
+import anyio
+
+from evalkit.blame import Event, Stop, blame
 from evalkit.drivers.base import Answer, Driver, Trial
-from evalkit.drivers.model.adapt import adapt_result, adapt_tool
+from evalkit.drivers.model.adapt import adapt_tool
 from evalkit.drivers.model.client import Client
+from evalkit.drivers.model.conversation import Conversation
 from evalkit.drivers.model.decoys import load_decoys
-from evalkit.drivers.model.endpoint import Endpoint
-from evalkit.drivers.model.faults import Fault, FaultKind
-from evalkit.drivers.model.messages import Reply, Tokens
-from evalkit.drivers.model.prices import find_price
-from evalkit.drivers.model.recorder import Recorder
-from evalkit.drivers.model.retries import with_retries
+from evalkit.drivers.model.faults import Fault
+from evalkit.drivers.model.images import with_sendable_images
+from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
+from evalkit.drivers.model.provider import Provider
+from evalkit.drivers.model.search import searchable
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
-from evalkit.drivers.model.stops import ENDINGS, stop_for
-from evalkit.drivers.model.wire import WIRES
+from evalkit.drivers.model.stops import ENDINGS, classify
 from evalkit.json_data import Json, to_json
+from evalkit.redaction import redact
 from evalkit.variants.presentation import Presentation
 
 UNREADABLE_CALL = "(unreadable call)"
 
 
 class ModelDriver(Driver):
-    """Shared by the trials that run at once. Building it sends nothing."""
+    """Shared by the trials that run at once. Building it sends nothing and needs no key."""
 
     def __init__(self, model: ModelSettings, client: ClientSettings, folder: Path = Path()) -> None:
-        self._model, self._client = model, client
+        self._model, self._client, self._folder = model, client, folder
         self._decoys = load_decoys(client.decoys, folder)
-        self._wire = WIRES[model.provider](model)
-        self._endpoint = Endpoint(model)
-        self._price = find_price(model)
-        self._accepted: set[str] = set()  # the system prompts and tools that the provider has taken
-        self.spends, self.is_remote = True, not model.is_local
+        self._provider = Provider(model, folder)
+        self._accepted: set[str] = set()  # the instructions and tools that the provider has taken
+        self.spends, self.is_remote, self.output_limit = True, not model.is_local, self._provider.output_limit
+
+    def check_ready(self) -> None:
+        self._provider.check_ready()
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self._price(Tokens(input_tokens, output_tokens)) if self._price else None
+        return self._provider.price(Tokens(input_tokens, output_tokens))
+
+    def parts(self) -> dict[str, str]:
+        return self._model.wire_parts(self._folder)
 
     def sent(self, presentation: Presentation) -> Json:
         """What of a presentation reaches the model: at first and, under `deferred`, after a search."""
-        client = Client(self._client, presentation, self._decoys)
-        sent: Json = {"system": client.system, "tools": self._on_wire(client.tools)}
+        client = self._client_for(presentation)
+        sent: Json = {"system": client.system, "tools": self._on_wire(client.tools, client)}
         if client.defers:
-            sent["deferred"] = {"instructions": client.instructions, "tools": self._on_wire(client.deferred)}
+            sent["deferred"] = {"instructions": client.instructions, "tools": self._on_wire(client.deferred, client)}
+        if client.stand_ins:
+            sent["names"] = client.stand_ins
         return sent
 
     async def drive(self, trial: Trial) -> Answer | Stop:
-        client = Client(self._client, trial.session.presentation, self._decoys)
-        recorder = Recorder(trial, self._price, self._endpoint.key)
-        trial.stalled = lambda: (
-            None if trial.usage.turns or trial.clock.seconds < 30 else "the provider sent no reply at all"
-        )
-        recorder.say("system", client.system)
-        recorder.say("user", trial.task.prompt)
-        history: list[Json] = [{"role": "user", "content": trial.task.prompt}]
-
-        while (trial.usage.turns or 0) < trial.max_turns:
-            offered, tools = [tool["name"] for tool in client.tools], self._on_wire(client.tools)
-            shown = to_json([client.system, tools])
-            try:
-                reply = await self._ask(self._wire.request(client.system, tools, history), trial, recorder)
-            except Fault as fault:
-                said = self._endpoint.key.scrub_error(fault.message)[:1000]
-                if fault.kind is FaultKind.MALFORMED_CALL:
-                    history += _unreadable_call(said, trial, recorder)
-                elif (
-                    fault.kind is FaultKind.STALE_REASONING
-                    and (bare := self._wire.without_reasoning(history)) != history
-                ):
-                    history = bare
-                else:
-                    return stop_for(fault.kind, said, self._model, self._endpoint.key, shown in self._accepted)
-                continue
-            self._accepted.add(shown)
-            recorder.reply(reply)
-            if reply.ending != "finished":
-                return ENDINGS[reply.ending]
-            if not reply.calls:
-                return Answer(reply.text)
-            results = []
-            for call in reply.calls:
-                results.append(adapt_result(await client.call(call, offered, trial), self._model.adapt))
-                recorder.result(results[-1])
-            history += reply.echo + self._wire.results(results)
-        return Stop("limit", f"no answer within limits.turns={trial.max_turns}")
+        client, task = self._client_for(trial.session.presentation), trial.task
+        system = f"{task.system}\n\n{client.system}" if task.system else client.system
+        conversation = Conversation(self._provider, system, trial.meter, trial.clock, trial.usage)
+        for tool in client.tools:
+            conversation.floor.add(searchable(adapt_tool(tool, self._model.adapt)))
+        trial.stalled = conversation.stalled
+        trial.usage.decoy_calls = trial.usage.searches = 0
+        _record(trial, "system", system)
+        for prompt in [task.prompt, *task.followups]:
+            _record(trial, "user", prompt)
+            conversation.say("user", prompt)
+            ending = await self._until_answer(conversation, client, trial)
+            if isinstance(ending, Stop):
+                break
+        return ending
 
     async def aclose(self) -> None:
-        await self._endpoint.aclose()
+        await self._provider.aclose()
 
-    def _on_wire(self, tools: list[Json]) -> list[Json]:
-        return [self._wire.tool(adapt_tool(tool, self._model.adapt)) for tool in tools]
-
-    async def _ask(self, request: Json, trial: Trial, recorder: Recorder) -> Reply:
-        async def once() -> Reply:
-            async with trial.meter.request(self.price(len(to_json(request)), 0) or 0) as bill:
-                body = await self._endpoint.post(self._wire.path, request)
-                with suppress(AttributeError, LookupError, TypeError, ValueError):
-                    tokens = self._wire.tokens(body.get("usage") or {})
-                    bill.usd = self._price(tokens) if self._price and tokens else None
+    async def _until_answer(self, conversation: Conversation, client: Client, trial: Trial) -> Answer | Stop:
+        while (trial.usage.turns or 0) < trial.max_turns:
+            offered, tools = [tool["name"] for tool in client.tools], self._on_wire(client.tools, client)
+            shown = to_json([client.system, tools])
             try:
-                if (tokens := self._wire.tokens(body.get("usage") or {})) is not None:
-                    recorder.pay(tokens)  # a reply that reports a failure may be billed all the same
-                if body.get("error"):
-                    raise Fault.from_reply(body["error"])
-                reply = self._wire.read(body)
-            except (AttributeError, LookupError, TypeError, ValueError):
-                raise Fault(
-                    FaultKind.TRANSIENT, f"the reply is not in the provider's format: {to_json(body)}"
-                ) from None
-            if tokens is None:
-                recorder.pay(None)
-            recorder.turn(tokens)
-            return reply
+                reply = await conversation.next_reply(tools)
+            except Fault as fault:
+                return blame(*classify(fault, self._provider, accepted_before=shown in self._accepted))
+            self._accepted.add(shown)
+            if reply.ending == "malformed_call":
+                _refuse_unreadable_call(reply, conversation, trial)
+                continue
+            calls = [replace(call, name=client.own_name(call.name)) for call in reply.calls]
+            written = [{"tool": call.name, "arguments": call.written} for call in calls]
+            _record(trial, "assistant", reply.text, reasoning=reply.reasoning, calls=written)
+            if reply.ending != "finished":
+                return blame(*ENDINGS[reply.ending])
+            conversation.repeat(reply)
+            if not calls:
+                return Answer(reply.text)
+            results = []
+            for call, as_written in zip(calls, reply.calls, strict=True):
+                results.append(replace(await self._carry_out(call, offered, client, trial), call=as_written))
+            conversation.answer_calls(results)
+        return blame(Event.LIMIT, f"no answer within limits.turns={trial.max_turns}")
 
-        return await with_retries(once, self._model.retries, trial.clock)
+    async def _carry_out(self, call: ToolCall, offered: list[str], client: Client, trial: Trial) -> ToolResult:
+        result = await client.call(call, offered, trial)
+        if result.images:
+            with trial.clock.paused():
+                result = await anyio.to_thread.run_sync(with_sendable_images, result, self._model.adapt.drop_images)
+        _record(trial, "tool", result.text, tool=call.name or "(unnamed)", step=result.step)
+        return result
+
+    def _client_for(self, presentation: Presentation) -> Client:
+        return Client(self._client, presentation, self._decoys, self._provider.wire.longest_name)
+
+    def _on_wire(self, tools: list[Json], client: Client) -> list[Json]:
+        renamed = [tool | {"name": client.sent_name(tool["name"])} for tool in tools]
+        return [self._provider.wire.tool(adapt_tool(tool, self._model.adapt)) for tool in renamed]
 
 
-def _unreadable_call(said: str, trial: Trial, recorder: Recorder) -> list[Json]:
+def _record(trial: Trial, role: str, text: str, **details: Any) -> None:
+    trial.transcript.append({"role": role, "text": text, **{name: value for name, value in details.items() if value}})
+
+
+def _refuse_unreadable_call(reply: Reply, conversation: Conversation, trial: Trial) -> None:
     """Count a call that the server could not parse as the model's mistake, and tell the model."""
+    said = redact(reply.text)[:1000]
     told = f"Your tool call could not be read, and nothing was run. {said}"
+    _record(trial, "assistant", UNREADABLE_CALL)
     trial.session.refuse(UNREADABLE_CALL, said, told)
-    recorder.turn(None)
-    recorder.say("assistant", UNREADABLE_CALL)
-    recorder.say("tool", told, tool=UNREADABLE_CALL, step=len(trial.session.calls))
+    _record(trial, "tool", told, tool=UNREADABLE_CALL, step=len(trial.session.calls))
     # There is no call to attach a result to, and many chat templates insist that the roles alternate.
-    return [{"role": "assistant", "content": UNREADABLE_CALL}, {"role": "user", "content": told}]
+    conversation.say("assistant", UNREADABLE_CALL)
+    conversation.say("user", told)

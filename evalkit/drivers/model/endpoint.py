@@ -2,70 +2,111 @@
 
 import json
 import os
-from importlib import import_module
 from typing import Any
 
-from evalkit.drivers.model.faults import Fault, FaultKind
-from evalkit.drivers.model.keys import find_key, is_home
-from evalkit.drivers.model.settings import ModelSettings
-from evalkit.errors import EvalkitError
+import anyio
+
+from evalkit.drivers.model.faults import UNREADABLE, Fault, FaultKind
+from evalkit.drivers.model.keys import Key, is_home
+from evalkit.drivers.model.progress import Progress
+from evalkit.drivers.model.sdk_clients import import_sdk, open_client
+from evalkit.drivers.model.wire import Wire
 from evalkit.json_data import Json, to_json
-
-CONNECT_SECONDS = 10.0
-
-
-def import_extra(module: str, model: ModelSettings) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise EvalkitError(
-            f"model={model.provider} needs the package {module}. In evalkit's folder: pip install '.[{model.sdk}]'"
-        ) from None
 
 
 class Endpoint:
-    def __init__(self, model: ModelSettings) -> None:
-        self.key = find_key(model)
-        self._sdk = sdk = import_extra(model.sdk, model)
-        self._client = (sdk.AsyncAnthropic if model.sdk == "anthropic" else sdk.AsyncOpenAI)(
-            api_key=self.key.value or "none",  # given nothing, an SDK looks for credentials of its own
-            base_url=model.endpoint,
-            max_retries=0,
-            timeout=sdk.Timeout(model.timeout, connect=min(model.timeout, CONNECT_SECONDS)),
-        )
-        withheld = [] if is_home(model) else _ambient_headers(model.sdk)
-        self._headers = {name: sdk.omit for name in withheld if name.lower() != "authorization"}
-        self._headers["Authorization"] = f"Bearer {self.key.value}" if self.key.value else sdk.omit
+    def __init__(self, wire: Wire, key: Key) -> None:
+        self.key, self._model, self._path = key, wire.model, wire.path
+        self._sdk = import_sdk(wire.model)
+        self._client = open_client(wire.model, key.value)
+        withheld = [] if is_home(wire.model) else _ambient_headers(wire.model.sdk)
+        self._headers = {name: self._sdk.omit for name in withheld if name.lower() != "authorization"}
+        if not wire.model.platform:  # a platform's client signs its requests itself
+            self._headers |= {"Authorization": self._sdk.omit} | (wire.headers(key.value) if key.value else {})
         self._reached = False
 
-    async def post(self, path: str, body: Json) -> Json:
-        import httpx2  # comes with either SDK
-
+    async def post(self, request: Json, progress: Progress) -> Json:
+        """The reply's body, whether it came in one piece or as a stream."""
         try:
-            response = await self._client.post(
-                path, body=body, cast_to=httpx2.Response, options={"headers": self._headers}
-            )
-        except self._sdk.APIStatusError as error:
-            self._reached = True
-            body_or_text = error.body or error.response.reason_phrase
-            raise Fault.from_response(error.status_code, body_or_text, error.response.headers) from None
-        except self._sdk.APIConnectionError as error:
-            cause = error.__cause__ or error
-            absent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and not self._reached
-            reason = f"{type(cause).__name__}: {str(cause) or error.message}"
-            raise Fault(FaultKind.UNREACHABLE if absent else FaultKind.TRANSIENT, reason) from None
-        self._reached = True
-        try:
-            # Written out again, so that neither an escaped key nor half a surrogate pair gets any further.
-            reply = json.loads(self.key.scrub(to_json(json.loads(response.text))).encode(errors="replace"))
-        except (ValueError, RecursionError):
-            reply = None
-        if not isinstance(reply, dict):
-            raise Fault(FaultKind.TRANSIENT, f"the reply is not a JSON object: {' '.join(response.text.split())}")
-        return reply
+            with progress.watchdog:
+                return _valid_unicode(await self._receive(request, progress))
+            silence = f"no progress for {progress.silence:.3g} s"
+            if progress.assembler is None:  # it may be a long reply, and drawing again would favour short ones
+                raise Fault(FaultKind.TIMED_OUT, silence)
+            raise Fault(FaultKind.TRANSIENT, silence)
+        except Exception as error:
+            fault = error if isinstance(error, Fault) else self._fault(error)
+            assembler = progress.assembler
+            if fault.kind is FaultKind.TRANSIENT and assembler and assembler.is_whole:  # only the closing was lost
+                return _valid_unicode(assembler.body())
+            raise fault from None
 
     async def aclose(self) -> None:
         await self._client.close()
+
+    async def _receive(self, request: Json, progress: Progress) -> Json:
+        stream = await self._client.post(
+            self._path,
+            body=request,
+            cast_to=object,
+            options={"headers": self._headers},
+            stream=True,
+            stream_cls=self._sdk.AsyncStream[object],
+        )
+        self._reached = True
+        try:
+            assembler = progress.assembler
+            # Some servers answer in one piece, whatever was asked.
+            if assembler is None or "stream" not in stream.response.headers.get("content-type", ""):
+                await stream.response.aread()
+                return _json_object(stream.response.text)
+            async for event in stream:
+                if event.get("error"):
+                    raise Fault.from_reply(event["error"])
+                assembler.add(event)
+                progress.note(assembler)
+            if not assembler.is_whole:
+                raise Fault(FaultKind.TRANSIENT, "the reply broke off")
+            return assembler.body()
+        finally:
+            with anyio.move_on_after(1, shield=True):
+                await stream.close()
+
+    def _fault(self, error: Exception) -> Fault:
+        import httpx2  # comes with either SDK
+
+        if isinstance(error, self._sdk.APIStatusError) and error.status_code != 200:
+            self._reached = True
+            body = error.body or error.response.reason_phrase
+            return Fault.from_response(error.status_code, body, error.response.headers)
+        if isinstance(error, self._sdk.APIConnectionError | httpx2.RequestError):
+            cause = error.__cause__ if isinstance(error, self._sdk.APIConnectionError) and error.__cause__ else error
+            unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            kind = FaultKind.UNREACHABLE if unsent and not self._reached else FaultKind.TRANSIENT
+            return Fault(kind, f"{type(cause).__name__}: {str(cause) or error}", is_free=unsent)
+        if isinstance(error, self._sdk.APIError):  # an event of the stream
+            return Fault.from_reply(error.body or error.message)
+        if self._model.platform and not self._reached:  # each cloud's library has its own errors for credentials
+            return Fault(FaultKind.KEY, f"{type(error).__name__}: {error}", is_free=True)
+        if isinstance(error, UNREADABLE):
+            return Fault(FaultKind.TRANSIENT, f"the reply cannot be read: {type(error).__name__}: {error}")
+        raise error
+
+
+def _json_object(text: str) -> Json:
+    try:
+        body: Any = json.loads(text)
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise Fault(FaultKind.TRANSIENT, f"the reply is not a JSON object: {' '.join(text.split())}")
+    return body
+
+
+def _valid_unicode(body: Json) -> Json:
+    """Join the surrogate pairs that a stream split, and replace any half that is left."""
+    valid: Json = json.loads(to_json(json.loads(json.dumps(body))).encode(errors="replace"))
+    return valid
 
 
 def _ambient_headers(sdk: str) -> list[str]:

@@ -10,9 +10,12 @@ from typing import Any, Self
 
 from evalkit.json_data import to_json
 
+UNREADABLE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)  # raised by JSON of another shape
+
 
 class FaultKind(Enum):
     TRANSIENT = auto()  # a rate limit, an overload, a dropped connection
+    TIMED_OUT = auto()  # a reply that is not streamed, so that thinking cannot be told from stalling
     UNREACHABLE = auto()
     KEY = auto()
     NOT_FOUND = auto()
@@ -20,8 +23,11 @@ class FaultKind(Enum):
     MALFORMED_CALL = auto()  # the server could not parse what its own model wrote
     STALE_REASONING = auto()  # earlier reasoning is signed for other tools than the request now has
     CONTEXT_FULL = auto()
+    OUTPUT_LIMIT = auto()  # the context cannot hold the prompt and the longest reply that was allowed
+    PROMPT_CUT = auto()
     REFUSED = auto()
     IMAGE = auto()
+    MALFORMED_REQUEST = auto()
     REJECTED = auto()  # any other objection to the request
 
 
@@ -34,19 +40,29 @@ _SIGNS = [
         r"failed to parse (input|tool call)|error parsing tool call|model produced output",
     ),
     (FaultKind.MALFORMED_CALL, (400,), r"tool_use_failed"),
+    (FaultKind.TRANSIENT, (400, 413, 422), r"deadline.exceeded|context cancel"),  # Go's words for a timeout
     (FaultKind.STALE_REASONING, (400,), r"bound to a different conversation"),
     (FaultKind.BILLING, (400, 403, 429), r"insufficient_quota|spend_limit_reached|billing_error|credit balance"),
     (FaultKind.BILLING, (400,), r"usage limits"),
+    (FaultKind.OUTPUT_LIMIT, (400, 422), r"max_(completion_|output_)?tokens\W{0,3} is too large"),
+    (
+        FaultKind.OUTPUT_LIMIT,
+        (400, 422),
+        r"context length is.{0,200}\b[1-9]\d* (in the (completion|output)|output)",
+    ),
     (
         FaultKind.CONTEXT_FULL,
         (400, 413, 422),
         r"exceed.{0,30}context|context.{0,30}exceeded|maximum (context|model) length",
     ),
     (FaultKind.CONTEXT_FULL, (400, 413), r"(prompt|input) is too long|request_too_large"),
-    (FaultKind.REFUSED, (400, 403), r"invalid_prompt|content_filter|(bio|cyber)_policy|policy_violation|was flagged"),
+    (FaultKind.REFUSED, (400, 403), r"content_filter|(bio|cyber)_policy|policy_violation|was flagged"),
+    (FaultKind.REFUSED, (400, 403), r"usage polic|for safety reasons"),
     (FaultKind.IMAGE, (400, 404, 422, 500), r"image.input|image_url|support (images|vision)|not a multimodal"),
     (FaultKind.KEY, (400,), r"api.key.(not.valid|invalid)|(invalid|incorrect).api.key"),
     (FaultKind.NOT_FOUND, (400,), r"model_not_found|not a valid model|invalid.model\b"),
+    (FaultKind.MALFORMED_REQUEST, (400,), r"invalid_prompt"),  # OpenAI's code for a refusal too, which came above
+    (FaultKind.REJECTED, (500,), r"cannot use tools with stream"),  # older llama.cpp
 ]
 _BY_STATUS = {
     401: FaultKind.KEY,
@@ -58,37 +74,44 @@ _BY_STATUS = {
 
 
 class Fault(Exception):
-    def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None) -> None:
+    """`is_free` says that the request surely was not billed."""
+
+    def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None, is_free: bool = False) -> None:
         super().__init__(message)
-        self.kind, self.message, self.retry_after = kind, message, retry_after
+        self.kind, self.message, self.retry_after, self.is_free = kind, message, retry_after, is_free
 
     @classmethod
     def from_response(cls, status: int, body: Any, headers: Mapping[str, str]) -> Self:
-        return cls(_kind(status, body), f"HTTP {status}: {_message(body)}", _retry_after(headers))
+        kind = _kind(status, body)
+        # After a timeout or a server's own failure, the model may have run.
+        was_turned_away = status in (503, 529) or (status < 500 and status not in (408, 499))
+        is_free = was_turned_away and kind is not FaultKind.MALFORMED_CALL
+        return cls(kind, f"HTTP {status}: {_message(body)}", _retry_after(headers), is_free)
 
     @classmethod
     def from_reply(cls, error: Any) -> Self:
-        """An error inside a reply of HTTP 200, as OpenRouter and a failed Response report it."""
+        """An error inside a reply of HTTP 200, as a stream, OpenRouter and a failed Response report it."""
         code = error.get("code") if isinstance(error, dict) else None
-        kind = _kind(code if isinstance(code, int) and code >= 400 else 400, error)
-        unexplained = kind is FaultKind.REJECTED and not isinstance(code, int)
-        return cls(FaultKind.TRANSIENT if unexplained else kind, _message(error))
+        return cls(_kind(code if isinstance(code, int) and code >= 400 else None, error), _message(error))
 
 
-def _kind(status: int, body: Any) -> FaultKind:
+def _kind(status: int | None, body: Any) -> FaultKind:
     text = to_json(body)
     for kind, statuses, signs in _SIGNS:
-        if status in statuses and re.search(signs, text, re.IGNORECASE):
+        if (status is None or status in statuses) and re.search(signs, text, re.IGNORECASE):
             return kind
-    if status in (408, 409, 429) or status >= 500:
+    if status is None or status in (408, 409, 429, 499) or status >= 500:
         return FaultKind.TRANSIENT
     return _BY_STATUS.get(status, FaultKind.REJECTED)
 
 
 def _message(body: Any) -> str:
+    cause = None
     while isinstance(body, dict) and (inner := body.get("message") or body.get("error") or body.get("detail")):
+        if isinstance(body.get("metadata"), dict):  # OpenRouter's own message is only "Provider returned error"
+            cause = body["metadata"].get("raw")
         body = inner
-    text = body if isinstance(body, str) else to_json(body)
+    text = ": ".join(part if isinstance(part, str) else to_json(part) for part in (body, cause) if part)
     return " ".join(text.split()).encode(errors="replace").decode()  # it may quote half a surrogate pair
 
 

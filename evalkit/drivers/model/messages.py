@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from evalkit.calls import Image
 from evalkit.json_data import Json
 
-Ending = Literal["finished", "refused", "cut_off", "context_full"]
+Ending = Literal["finished", "refused", "cut_off", "context_full", "malformed_call"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Tokens:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    reasoning: str
-    calls: list[ToolCall]
-    ending: Ending
-    echo: list[Json]  # the reply as the next request must repeat it
+    calls: list[ToolCall] = field(default_factory=list)
+    echo: list[Json] = field(default_factory=list)  # the reply as the next request must repeat it
+    reasoning: str = ""
+    ending: Ending = "finished"  # after `malformed_call`, the text is what the provider said of the call

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from evalkit.drivers.model.endpoint import import_extra
 from evalkit.drivers.model.messages import Tokens
+from evalkit.drivers.model.sdk_clients import import_extra
 from evalkit.drivers.model.settings import HOSTED, ModelSettings, Prices
 
 Price = Callable[[Tokens], float]
+_PLATFORM_SELLERS = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
 
 
 def find_price(model: ModelSettings) -> Price | None:
@@ -18,7 +19,9 @@ def find_price(model: ModelSettings) -> Price | None:
     if model.is_local and model.provider not in HOSTED:
         return None
     sellers = [{"provider_api_url": model.endpoint}]
-    if model.provider in HOSTED:
+    if model.platform:
+        sellers = [{"provider_id": _PLATFORM_SELLERS[model.platform]}]
+    elif model.provider in HOSTED:
         sellers.append({"provider_id": model.provider})  # behind a gateway
     for seller in sellers:
         price = partial(_by_library, model, seller)
@@ -26,6 +29,15 @@ def find_price(model: ModelSettings) -> Price | None:
             # The library also lists models whose price it does not know, and those come to zero.
             return price if price(Tokens(input=1, output=1)) or model.name.endswith(":free") else None
     return None
+
+
+def dearest(price: Price, input_tokens: int, output_tokens: int) -> float:
+    """The cost if all the input is billed at its highest rate: uncached, or written to either cache."""
+    return max(
+        price(Tokens(input_tokens, output_tokens)),
+        price(Tokens(input_tokens, output_tokens, cache_write=input_tokens)),
+        price(Tokens(input_tokens, output_tokens, cache_write=input_tokens, cache_write_hour=input_tokens)),
+    )
 
 
 def _by_user(prices: Prices, tokens: Tokens) -> float:
@@ -39,7 +51,7 @@ def _by_user(prices: Prices, tokens: Tokens) -> float:
 
 
 def _by_library(model: ModelSettings, seller: dict[str, str], tokens: Tokens) -> float:
-    library = import_extra("genai_prices", model)
+    library = import_extra("genai_prices", model.sdk)
     usage = library.Usage(
         input_tokens=tokens.input,
         output_tokens=tokens.output,

@@ -20,13 +20,13 @@ T = TypeVar("T")
 async def with_retries(request: Callable[[], Awaitable[T]], retries: int, clock: Clock) -> T:
     allowed = {FaultKind.TRANSIENT: retries, FaultKind.UNREACHABLE: min(retries, UNREACHABLE_RETRIES)}
     for failures in count():
-        began = anyio.current_time()
+        began = clock.seconds
         try:
             return await request()
         except Fault as fault:
             if fault.kind not in allowed:
                 raise
-            clock.refund(anyio.current_time() - began)
+            clock.refund(clock.seconds - began)  # waiting for the budget was off the clock already
             asked = max(0.0, fault.retry_after or 0.0)
             if asked > LONGEST_RETRY_AFTER:
                 raise Fault(fault.kind, f"{fault.message} (it asks for a wait of {asked:.0f} s)") from None

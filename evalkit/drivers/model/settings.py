@@ -17,16 +17,20 @@ from pydantic import (
     model_validator,
 )
 
+from evalkit.components import Component
+from evalkit.redaction import is_secret_name, keep_secret
 from evalkit.strict import Names, Strict
 
 HOSTED = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+FROM_VARIABLE = re.compile(r"env:([A-Za-z_]\w*)")
 
 # Request fields that carry the presentation or the conversation, and so are not the user's to set.
 _OURS = {"model", "messages", "input", "system", "instructions", "tools", "functions", "stream", "background"}
 _OURS |= {"previous_response_id", "conversation"}
 _SAMPLING = {"temperature", "top_p", "seed", "max_tokens", "max_output_tokens", "thinking", "reasoning"}
-_SECRET = {"api_key", "auth_token", "authorization", "headers", "extra_headers"}
+_HEADERS = {"headers", "extra_headers"}
+_NO_SECRET = re.compile(r"prompt_cache_key|(bos|eos|pad|stop)_token")  # though their names look like one
 
 
 class Prices(Strict):
@@ -53,6 +57,10 @@ class ModelSettings(Strict):
     name: str = ""
     base_url: str | None = None
     api_key_env: str | None = None
+    platform: Literal["bedrock", "vertex", "azure"] | None = None
+    region: str | None = None
+    project: str | None = None
+    wire: str | None = None  # the dotted path of a Wire of the user's own
     settings: dict[str, Any] = Field(default_factory=dict)  # fields of the provider's request, passed through
     adapt: Adaptations = Field(default_factory=Adaptations)
     cache: bool = True
@@ -64,7 +72,7 @@ class ModelSettings(Strict):
     @classmethod
     def _points_to_settings(cls, data: Any) -> Any:
         for key in _SAMPLING.intersection(data if isinstance(data, dict) else ()):
-            raise ValueError(f"{key} is a field of the request; write model.settings.{key}")
+            raise ValueError(f"{key} is a field of the request; write it under settings, as settings.{key}")
         return data
 
     @field_validator("name", mode="before")
@@ -86,8 +94,9 @@ class ModelSettings(Strict):
         for key in settings:
             if key in _OURS:
                 raise ValueError(f"evalkit sets {key!r} itself; remove it")
-            if key.lower() in _SECRET:
-                raise ValueError(f"{key!r} would be stored with the results; name a variable in model.api_key_env")
+            if key.lower() in _HEADERS:
+                raise ValueError(f"{key!r} would be stored, and sent in the body; name a key's variable in api_key_env")
+        _refuse_literal_secrets(settings, "")
         try:
             json.dumps(settings, allow_nan=False)
         except (TypeError, ValueError):
@@ -97,25 +106,39 @@ class ModelSettings(Strict):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if not self.name.strip():
-            raise ValueError("model.name is missing. Add model.name=NAME, as the provider spells it")
+            raise ValueError("name is missing. Add it as the provider spells it, as in model.name=NAME")
+        self._check_platform()
         if not self.endpoint:
-            raise ValueError("model.base_url is missing. Add the server's, such as http://localhost:8080/v1")
+            if self.platform in ("bedrock", "vertex"):  # their clients know the address
+                return self
+            example = "https://RESOURCE.openai.azure.com/openai/v1" if self.platform else "http://localhost:8080/v1"
+            raise ValueError(f"base_url is missing. Add the server's, such as {example}")
         url = urlsplit(self.endpoint)
         if url.username or url.password or url.query:
-            raise ValueError("model.base_url is stored, so it may hold no password or query; use model.api_key_env")
+            raise ValueError("base_url is stored, so it may hold no password or query; use api_key_env")
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-            raise ValueError(f"model.base_url {self.endpoint!r} must look like http://HOST:PORT/PATH or https://…")
+            raise ValueError(f"base_url {self.endpoint!r} must look like http://HOST:PORT/PATH or https://…")
         return self
+
+    def _check_platform(self) -> None:
+        if self.platform and self.provider not in HOSTED:
+            raise ValueError("platform is for the providers anthropic and openai")
+        for key, platforms in (("region", ["bedrock", "vertex"]), ("project", ["vertex"])):
+            if self.platform in platforms and not getattr(self, key):
+                raise ValueError(f"{key} is missing, which platform={self.platform} needs")
+            if self.platform not in platforms and getattr(self, key):
+                raise ValueError(f"{key} takes effect only with platform={' or '.join(platforms)}")
 
     @property
     def home(self) -> str:
         """Where the provider's own SDK would send the provider's own key. A compatible server has no such place."""
-        if self.provider not in HOSTED:
+        if self.platform or self.provider not in HOSTED:
             return ""
         return os.environ.get(f"{self.provider.upper()}_BASE_URL") or HOSTED[self.provider]
 
     @property
     def endpoint(self) -> str:
+        """Empty where a platform's client chooses the address."""
         return (self.base_url or self.home).rstrip("/")
 
     @property
@@ -128,12 +151,32 @@ class ModelSettings(Strict):
 
     def parts(self) -> dict[str, str]:
         """What affects results. Of the address only the host does: a restarted server often has another port."""
-        host = "localhost" if self.is_local else str(urlsplit(self.endpoint).hostname)
+        host = "localhost" if self.is_local else str(urlsplit(self.endpoint).hostname or self.platform)
         chosen = {f"settings.{key}": value for key, value in self.settings.items()}
         chosen |= {f"adapt.{key}": value for key, value in self.adapt.model_dump(exclude_defaults=True).items()}
         chosen |= {} if self.cache else {"cache": False}
         parts = {key: json.dumps(value, sort_keys=True, ensure_ascii=False) for key, value in sorted(chosen.items())}
-        return {"provider": self.provider, "name": self.name, "host": host, **parts}
+        route = self.model_dump(include={"platform", "region", "wire"}, exclude_none=True)
+        return {"provider": self.provider, "name": self.name, "host": host, **route, **parts}
+
+    def wire_parts(self, folder: Path) -> dict[str, str]:
+        """What identifies the code of a wire that is the user's own."""
+        source = Component(name="wire", target=self.wire).parts(folder).get("source") if self.wire else None
+        return {"wire source": source} if source else {}
+
+
+def _refuse_literal_secrets(value: Any, key: str) -> None:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            _refuse_literal_secrets(item, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, list):
+        for item in value:
+            _refuse_literal_secrets(item, key)
+    elif isinstance(value, str) and value and not FROM_VARIABLE.fullmatch(value):
+        name = key.rpartition(".")[2]
+        if is_secret_name(name) and not _NO_SECRET.fullmatch(name):
+            keep_secret(value, name)
+            raise ValueError(f"{key} would be stored with the results; write env:NAME, with the variable that holds it")
 
 
 class ClientSettings(Strict):

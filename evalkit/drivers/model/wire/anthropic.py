@@ -1,11 +1,19 @@
 """Anthropic's Messages API."""
 
+from typing import ClassVar
+
+from evalkit.drivers.model.faults import Fault, FaultKind
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
+from evalkit.drivers.model.settings import HOSTED
 from evalkit.drivers.model.wire.base import Wire, base64, definition
+from evalkit.drivers.model.wire.streams import MessagesAssembler
 from evalkit.json_data import Json, to_json
 
 MAX_TOKENS = 16_000  # the API requires a limit, and thinking counts towards it
 _ENDINGS: dict[str, Ending] = {
+    "end_turn": "finished",
+    "stop_sequence": "finished",
+    "tool_use": "finished",
     "refusal": "refused",
     "max_tokens": "cut_off",
     "model_context_window_exceeded": "context_full",
@@ -14,6 +22,18 @@ _ENDINGS: dict[str, Ending] = {
 
 class Messages(Wire):
     path = "/v1/messages"
+    assembler = MessagesAssembler
+    # Not every platform takes the cache mark at the top level.
+    optional_fields: ClassVar = {"cache_control": r"(?<![.\w])cache_control: Extra inputs"}
+    most_image_tokens = 6000  # a token for each 750 pixels of the largest image that is sent, rounded up
+
+    @property
+    def longest_name(self) -> int:
+        return 128 if self.model.endpoint == HOSTED["anthropic"] else 64
+
+    @property
+    def output_limit(self) -> int:
+        return super().output_limit or MAX_TOKENS
 
     def tool(self, tool: Json) -> Json:
         return definition(tool, "input_schema")
@@ -23,21 +43,24 @@ class Messages(Wire):
         # top level, which follows the end of the conversation.
         mark = self.model.settings.get("cache_control", {"type": "ephemeral"})
         cache = {"cache_control": mark} if self.model.cache else {}
-        blocks = [{"type": "text", "text": system, **cache}]
-        return self._body(tools, max_tokens=MAX_TOKENS, system=blocks, messages=history, **cache)
+        told = {"system": [{"type": "text", "text": system, **cache}]} if system else {}
+        return self._body(tools, max_tokens=MAX_TOKENS, **told, messages=history, **cache)
 
     def read(self, body: Json) -> Reply:
+        if body["stop_reason"] not in _ENDINGS:
+            raise Fault(FaultKind.TRANSIENT, f"the reply ended with stop_reason {to_json(body['stop_reason'])}")
         # Thinking goes back untouched, signature and all. The API refuses the blank texts that it sometimes writes.
         blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
         return Reply(
             text="\n".join(block["text"] for block in blocks if block["type"] == "text"),
             reasoning="\n".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
             calls=[_call(block) for block in blocks if block["type"] == "tool_use"],
-            ending=_ENDINGS.get(body["stop_reason"], "finished"),
-            echo=[{"role": "assistant", "content": [_echo(block) for block in blocks]}],
+            ending=_ENDINGS[body["stop_reason"]],
+            echo=[{"role": "assistant", "content": [_echo(block) for block in blocks]}] if blocks else [],
         )
 
-    def tokens(self, usage: Json) -> Tokens | None:
+    def tokens(self, body: Json) -> Tokens | None:
+        usage = body.get("usage") or {}
         if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
             return None
         read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
@@ -45,7 +68,12 @@ class Messages(Wire):
         return Tokens(usage["input_tokens"] + read + written, usage["output_tokens"], read, written, hour)
 
     def results(self, results: list[ToolResult]) -> list[Json]:
-        return [{"role": "user", "content": [_result(result) for result in results]}]
+        content = [_result(result) for result in results]
+        for result in results:
+            if result.is_error and result.images:  # an error's result may hold only text
+                content.append({"type": "text", "text": f"Images returned by the tool call {result.call.id}:"})
+                content += _images(result)
+        return [{"role": "user", "content": content}]
 
     def without_reasoning(self, history: list[Json]) -> list[Json]:
         # Newer models bind their thinking to the list of tools, which a search under `deferred` lengthens.
@@ -58,7 +86,8 @@ class Messages(Wire):
 
 
 def _call(block: Json) -> ToolCall:
-    return ToolCall(block["id"], block["name"], to_json(block["input"]))
+    given = block["input"]
+    return ToolCall(block["id"], block["name"], given if isinstance(given, str) else to_json(given))
 
 
 def _echo(block: Json) -> Json:
@@ -67,9 +96,16 @@ def _echo(block: Json) -> Json:
 
 
 def _result(result: ToolResult) -> Json:
-    text = result.text if result.text.strip() else "Error" if result.is_error else ""  # blank blocks are refused
-    content: list[Json] = [{"type": "text", "text": text}] if text else []
-    for image in result.images:
-        source = {"type": "base64", "media_type": image.media_type, "data": base64(image)}
-        content.append({"type": "image", "source": source})
+    content: list[Json] = []
+    if result.text.strip():  # blank blocks are refused
+        content.append({"type": "text", "text": result.text})
+    if not result.is_error:
+        content += _images(result)
+    elif not content:
+        content.append({"type": "text", "text": "Error"})
     return {"type": "tool_result", "tool_use_id": result.call.id, "content": content, "is_error": result.is_error}
+
+
+def _images(result: ToolResult) -> list[Json]:
+    sources = [{"type": "base64", "media_type": image.media_type, "data": base64(image)} for image in result.images]
+    return [{"type": "image", "source": source} for source in sources]

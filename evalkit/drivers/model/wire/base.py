@@ -1,4 +1,4 @@
-"""What a wire format must provide, and what the three share."""
+"""What a wire format must provide, and what the three that ship share."""
 
 import re
 from abc import ABC, abstractmethod
@@ -8,37 +8,67 @@ from typing import ClassVar
 from evalkit.calls import Image
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.settings import ModelSettings
+from evalkit.drivers.model.wire.streams import Assembler
 from evalkit.json_data import Json
 
 
 class Wire(ABC):
-    path: ClassVar[str]
+    """A provider's format. A subclass needs only `path`, `request`, `read` and `results`."""
+
+    path: ClassVar[str]  # after `base_url`
+    assembler: ClassVar[type[Assembler] | None] = None  # reads the reply to a request that holds `stream`
+    limit_fields: ClassVar[tuple[str, ...]] = ("max_tokens",)  # the settings that limit a reply's tokens
+    # Fields that a request can do without, and the words with which a provider refuses each.
+    optional_fields: ClassVar[dict[str, str]] = {}
+    most_image_tokens: ClassVar[int] = 50_000  # gpt-4o-mini counts up to 48,169
 
     def __init__(self, model: ModelSettings) -> None:
         self.model = model
 
     @abstractmethod
-    def tool(self, tool: Json) -> Json: ...
+    def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
+        """The request's body. `model.settings` are laid over it."""
 
     @abstractmethod
-    def request(self, system: str, tools: list[Json], history: list[Json]) -> Json: ...
+    def read(self, body: Json) -> Reply:
+        """A LookupError, TypeError or ValueError means that the provider failed, and the request is tried again."""
 
     @abstractmethod
-    def read(self, body: Json) -> Reply: ...
+    def results(self, results: list[ToolResult]) -> list[Json]:
+        """The messages that answer one reply's calls."""
 
-    @abstractmethod
-    def tokens(self, usage: Json) -> Tokens | None: ...
+    def tool(self, tool: Json) -> Json:
+        """From MCP's form."""
+        return definition(tool, "parameters")
 
-    @abstractmethod
-    def results(self, results: list[ToolResult]) -> list[Json]: ...
+    def message(self, role: str, text: str) -> Json:
+        """A plain text from the `user` or the `assistant`."""
+        return {"role": role, "content": text}
+
+    def tokens(self, body: Json) -> Tokens | None:
+        return None
+
+    def headers(self, key: str) -> dict[str, str]:
+        """Those that carry the key."""
+        return {"Authorization": f"Bearer {key}"}
 
     def without_reasoning(self, history: list[Json]) -> list[Json]:
         """For a provider that can find earlier reasoning stale."""
         return history
 
+    @property
+    def longest_name(self) -> int:
+        return 64
+
+    @property
+    def output_limit(self) -> int | None:
+        """The most output tokens that one request can be billed for."""
+        limits = [self.model.settings.get(field) for field in self.limit_fields]
+        return max((int(limit) for limit in limits if isinstance(limit, int | float) and limit > 0), default=None)
+
     def _body(self, tools: list[Json], **fields: object) -> Json:
-        """The user's settings overrule our defaults. An empty list of tools is left out, since some refuse it."""
-        return {"model": self.model.name, **fields, **({"tools": tools} if tools else {}), **self.model.settings}
+        """An empty list of tools is left out, since some refuse it."""
+        return {"model": self.model.name, **fields, **({"tools": tools} if tools else {}), "stream": True}
 
 
 def definition(tool: Json, schema_key: str) -> Json:
@@ -47,18 +77,29 @@ def definition(tool: Json, schema_key: str) -> Json:
     return {"name": tool["name"], **described, schema_key: tool["inputSchema"]}
 
 
+def accepted_name(name: str, longest: int = 64) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:longest] or "_"
+
+
 def echo_call(call: ToolCall) -> Json:
     """A call as the history repeats it. Malformed, it would fail every later request; its result quotes it instead."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
-    return {"name": name, "arguments": "{}" if call.arguments is None else call.written or "{}"}
+    return {"name": accepted_name(call.name), "arguments": "{}" if call.arguments is None else call.written or "{}"}
 
 
-def openai_tokens(usage: Json, input_key: str, output_key: str) -> Tokens | None:
+def openai_tokens(body: Json, input_key: str, output_key: str) -> Tokens | None:
+    usage = body.get("usage") or {}
     if not usage.get(input_key) or usage.get(output_key) is None:  # no real request has zero tokens
         return None
+    read, output = int(usage[input_key]), int(usage[output_key])
     details = usage.get(f"{input_key}_details") or {}
     cached, written = details.get("cached_tokens"), details.get("cache_write_tokens") or 0
-    return Tokens(int(usage[input_key]), int(usage[output_key]), cached, written)
+    if (cached or 0) + written > read:  # counted apart from the input
+        read += (cached or 0) + written
+    # xAI and Gemini leave reasoning out of the output's count. It shows in the total, or by being the larger.
+    reasoning = (usage.get(f"{output_key}_details") or {}).get("reasoning_tokens") or 0
+    if reasoning > output:
+        output += reasoning
+    return Tokens(read, max(output, (usage.get("total_tokens") or 0) - read), cached, written)
 
 
 def base64(image: Image) -> str:

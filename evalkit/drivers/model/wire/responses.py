@@ -1,13 +1,28 @@
 """OpenAI's Responses API, without state on the server."""
 
+from typing import ClassVar
+
 from evalkit.drivers.model.faults import Fault, FaultKind
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.wire.base import Wire, data_url, definition, echo_call, openai_tokens
+from evalkit.drivers.model.wire.streams import ResponsesAssembler
 from evalkit.json_data import Json
+
+_INCOMPLETE: dict[str, Ending] = {
+    "content_filter": "refused",
+    "max_output_tokens": "cut_off",
+    "reasoning_deadline_exceeded": "cut_off",
+}
 
 
 class Responses(Wire):
     path = "/responses"
+    assembler = ResponsesAssembler
+    limit_fields = ("max_output_tokens",)
+    optional_fields: ClassVar = {
+        "include": r"encrypted.content|\Winclude['\"`]",  # a model that does not reason
+        "stream": r"\bstream(ing)?\b",
+    }
 
     def tool(self, tool: Json) -> Json:
         # Left out, `strict` turns itself on, and models then fill in every parameter.
@@ -34,9 +49,10 @@ class Responses(Wire):
         ]
         ending: Ending = "refused" if any(part["type"] == "refusal" for part in parts) else "finished"
         if status == "incomplete":
-            ending = (
-                "refused" if (body.get("incomplete_details") or {}).get("reason") == "content_filter" else "cut_off"
-            )
+            reason = (body.get("incomplete_details") or {}).get("reason")
+            if reason not in _INCOMPLETE:
+                raise Fault(FaultKind.TRANSIENT, f"the response is incomplete: {reason}")
+            ending = _INCOMPLETE[reason]
         return Reply(
             text="\n".join(part.get("text") or part.get("refusal") or "" for part in parts),
             reasoning="\n".join(thoughts),
@@ -45,8 +61,8 @@ class Responses(Wire):
             echo=[item | echo_call(_call(item)) if item["type"] == "function_call" else item for item in items],
         )
 
-    def tokens(self, usage: Json) -> Tokens | None:
-        return openai_tokens(usage, "input_tokens", "output_tokens")
+    def tokens(self, body: Json) -> Tokens | None:
+        return openai_tokens(body, "input_tokens", "output_tokens")
 
     def results(self, results: list[ToolResult]) -> list[Json]:
         return [{"type": "function_call_output", "call_id": each.call.id, "output": _output(each)} for each in results]
