@@ -1,3 +1,3 @@
-# Any MCP server that a command starts. It runs outside Console's sandbox.
+# Any MCP server that a command starts, afresh for each trial and in a sandbox. See docs/servers.md.
 _target_: evalkit.servers.stdio.StdioServer
 command: []

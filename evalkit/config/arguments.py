@@ -12,9 +12,13 @@ from evalkit.errors import EvalkitError, suggest
 
 _UNSWEPT = {"study", "results", "baseline", "question", "data", "replay.study", "replay.variant", "replay.results"}
 _LISTS = {"tasks", "select.tags", "select.without", "select.ids", "replay.recording", "replay.files"}
-_LISTS |= {"server.env", "server.readable"}
+_LISTS |= {"server.env", "server.readable", "server.writable"}
 # Values under these last names stay text even when they look like numbers, as `study=2026.10` does.
-_TEXTS = {"name", "title", "description", "instructions", "file", "label", "version", "command", "display_hint"}
+_TEXTS = {"name", "title", "description", "instructions", "file", "label", "version", "display_hint"}
+_TEXTS |= {"ref", "build", "cwd"}
+_WORDS = {"command", "args"}  # lists of such texts
+# YAML and Hydra take these for syntax. While a value is read, private characters stand in for them.
+_STAND_INS = {"{workspace}": "\ue000", "@": "\ue001", "?": "\ue002"}
 
 _SCALAR = re.compile(r"true|false|[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _HYDRA_SYNTAX = re.compile(r"""['"]|\[?\{|(range|choice|glob|sort|shuffle)\(.*\)$""")
@@ -42,7 +46,20 @@ def to_override(argument: str, options: Callable[[str], list[str]]) -> str:
         return f"+{key}={value}" if key == "experiment" else f"{key}={value}"
     if key.startswith(("hydra.", "hydra/")):  # Hydra's own keys keep its interpolations
         return argument if _parses(argument) else f"{argument.partition('=')[0]}={_literal(key, value)}"
-    return f"++{key}={_value(key, value)}"
+    if not key.startswith(("server", "variant.server")):
+        return f"++{key}={_value(key, value)}"
+    for text, stand_in in _STAND_INS.items():
+        value = value.replace(text, stand_in)
+    try:
+        return f"++{key}={_restored(_value(key, value))}"
+    except EvalkitError:
+        raise EvalkitError(f"{key}: cannot read {_restored(value)!r}. Check its brackets and quotes.") from None
+
+
+def _restored(value: str) -> str:
+    for text, stand_in in _STAND_INS.items():
+        value = value.replace(stand_in, text)
+    return value
 
 
 def _value(key: str, value: str) -> str:
@@ -55,7 +72,7 @@ def _value(key: str, value: str) -> str:
             levels = yaml.compose(f"[{value}]")
             return ",".join(_from_yaml(key, node) for node in (levels.value if levels else ()))
         except yaml.YAMLError:
-            if key.rpartition(".")[2] not in _TEXTS - {"command"}:
+            if key.rpartition(".")[2] not in _TEXTS:
                 raise EvalkitError(f"{key}: cannot read {value!r}. Check its brackets and quotes.") from None
     is_prose = _PROSE.fullmatch(key)
     # `python,[python,sql]` sweeps over a name and a list.
@@ -80,7 +97,7 @@ def _entry(key: yaml.Node, node: yaml.Node) -> str:
 
 
 def _literal(key: str, text: str) -> str:
-    is_text = key in _UNSWEPT | _LISTS or key.rpartition(".")[2] in _TEXTS
+    is_text = key in _UNSWEPT | _LISTS or key.rpartition(".")[2] in _TEXTS | _WORDS or ".set_env." in key
     return text if text == "null" or (not is_text and _SCALAR.fullmatch(text)) else _quoted(text)
 
 

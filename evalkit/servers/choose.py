@@ -8,7 +8,7 @@ from evalkit.components import Component, build, load_target
 from evalkit.errors import EvalkitError, explain
 from evalkit.servers.base import Server
 from evalkit.servers.privacy import Privacy
-from evalkit.servers.settings import ServerSettings
+from evalkit.servers.settings import LocalSettings, ServerSettings
 from evalkit.variants.variant import Variant
 
 
@@ -28,7 +28,10 @@ def server_settings(server: Component, folder: Path) -> ServerSettings:
 
 def server_for(server: Component, variant: Variant, privacy: Privacy, folder: Path) -> Server:
     """Validates the variant as far as that goes without starting anything."""
-    offered = {"settings": server_settings(server, folder), "variant": variant, "privacy": privacy, "folder": folder}
+    settings = server_settings(server, folder)
+    if isinstance(settings, LocalSettings) and settings.is_remote(folder):
+        server = server.model_copy(update={"target": "evalkit.servers.mcp_json.RemoteEntryServer"})
+    offered = {"settings": settings, "variant": variant, "privacy": privacy, "folder": folder}
     try:
         built: Server = build(server.model_copy(update={"options": {}}), "server", folder, **offered)
     except EvalkitError as error:

@@ -1,21 +1,29 @@
 """The settings under `server`."""
 
 import re
+import shlex
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evalkit.errors import EvalkitError
-from evalkit.json_data import Json
+from evalkit.json_data import Json, leaves, to_json
+from evalkit.redaction import is_secret_name
+from evalkit.servers.local.command import WORKSPACE, Command
 from evalkit.strict import Names, Strict
 from evalkit.variants.settings import ResponseHandling
 from evalkit.variants.texts import GENERATED
 
 FROM_VARIABLE = "env:"
 _SECRET = re.compile(r"(?i)-*([a-z]+[-_])*(api[-_]?key|token|secret|password)")
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s:]*:[^/\s]+@")
+
+
+def _as_text(value: object) -> object:
+    return to_json(value) if isinstance(value, bool) else value
 
 
 def _variable_name(name: str) -> str:
@@ -58,19 +66,72 @@ class ProcessSettings(ServerSettings):
         return self
 
 
-class StdioSettings(ProcessSettings):
+class LocalSettings(ProcessSettings):
+    """Of a server that a command starts. A subclass says which command."""
+
+    cwd: str | None = Field(None, min_length=1)  # by default the trial's workspace
+    set_env: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict)
+    ref: str | None = Field(None, min_length=1)
+    build: str | list[str] | None = None
+    sandbox: bool = True
+    network: bool = True
+    readable: Names = Field(default_factory=list)
+    writable: Names = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _all_take_effect(self) -> Self:
+        if self.build and not self.ref:
+            raise ValueError("server.build needs server.ref, such as server.ref=main,working-tree")
+        if not self.sandbox and (self.readable or self.writable or not self.network):
+            raise ValueError("server.readable, server.writable and server.network=false need the sandbox")
+        if self.cwd and WORKSPACE in self.cwd and not self.cwd.startswith(WORKSPACE):
+            raise ValueError(f"server.cwd can have {WORKSPACE} only at its start")
+        for name, value in self.set_env.items():
+            if is_secret_name(name) or _URL_WITH_PASSWORD.search(value):
+                raise ValueError(f"server.set_env is stored. Export the secret, and give server.env={name}")
+            if name in self.env:
+                raise ValueError(f"{name} is in both server.env and server.set_env")
+        return self
+
+    def command_in(self, folder: Path) -> Command:
+        raise NotImplementedError
+
+    def is_remote(self, folder: Path) -> bool:
+        """Whether there is no command after all, as for a config's entry with a URL."""
+        return False
+
+    def files_with_secrets(self, folder: Path) -> list[Path]:
+        return []
+
+    def parts(self, folder: Path) -> dict[str, str]:
+        """What a resumed study must still match."""
+        given = self.model_dump(include={"cwd", "set_env", "build", "network", "writable"}, exclude_defaults=True)
+        return {key: to_json(value) for key, value in leaves(given).items()}
+
+
+class StdioSettings(LocalSettings):
     command: Names
 
     @model_validator(mode="after")
     def _has_a_command(self) -> Self:
         if not self.command:
             raise ValueError("server=stdio needs server.command=[PROGRAM,ARGUMENT,…]")
-        for word, following in pairwise([*self.command, ""]):
-            flag, joined, _ = word.partition("=")
-            is_given = joined or (flag.startswith("-") and following and not following.startswith(("-", FROM_VARIABLE)))
-            if _SECRET.fullmatch(flag) and is_given:
-                raise ValueError(f"server.command is stored. Keep the secret out of it: {flag},{FROM_VARIABLE}VARIABLE")
+        refuse_secret_arguments(self.command, "server.command")
         return self
+
+    def command_in(self, folder: Path) -> Command:
+        return Command(self.command, folder, self.set_env, self.cwd)
+
+    def parts(self, folder: Path) -> dict[str, str]:
+        return {"command": shlex.join(self.command)} | super().parts(folder)
+
+
+def refuse_secret_arguments(words: list[str], key: str) -> None:
+    for word, following in pairwise([*words, ""]):
+        flag, joined, _ = word.partition("=")
+        is_given = joined or (flag.startswith("-") and following and not following.startswith(("-", FROM_VARIABLE)))
+        if _SECRET.fullmatch(flag) and is_given:
+            raise ValueError(f"{key} is stored. Keep the secret out of it: {flag},{FROM_VARIABLE}VARIABLE")
 
 
 class HttpSettings(ServerSettings):

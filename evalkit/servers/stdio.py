@@ -1,72 +1,196 @@
-"""Any MCP server, started by a command."""
+"""Any MCP server that a command starts. Each trial gets its own, in a sandbox."""
 
+import json
 import os
-import shlex
-import shutil
-import sys
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalkit.errors import EvalkitError
+import anyio
+
+from evalkit.errors import EvalkitError, first_cause
 from evalkit.files import file_digest
+from evalkit.json_data import to_json
+from evalkit.limits import Limits
 from evalkit.paths import user_path
-from evalkit.servers.base import Server
+from evalkit.servers import bubblewrap
+from evalkit.servers.base import Server, ServerFault
+from evalkit.servers.bubblewrap import Access
+from evalkit.servers.local import installers
+from evalkit.servers.local.checkouts import Checkout, repository_for
+from evalkit.servers.local.code import code_state
+from evalkit.servers.local.command import WORKSPACE, Command
+from evalkit.servers.local.exposure import holds_answers, host_mounts, installation_of, trial_mounts
+from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import child_server, variables
-from evalkit.servers.settings import FROM_VARIABLE, StdioSettings
+from evalkit.servers.settings import FROM_VARIABLE, LocalSettings, StdioSettings
+from evalkit.servers.workspace import new_workspace
 from evalkit.tasks.inputs import find_inputs
+from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
     from mcp import Client
 
-_SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".r", ".rb", ".pl", ".php", ".jar", ".dll"}
+_PRINT_READABLE = 'for file; do head -c 1 "$file" >/dev/null 2>&1 && echo "$file"; done; true'
 
 
 class StdioServer(Server):
     kind = "stdio"
-    Settings = StdioSettings
+    Settings: type[LocalSettings] = StdioSettings  # type: ignore[misc]
+    starts_from_task_files = True  # an argument may name a file or folder that only a task supplies
 
-    def __init__(self, settings: StdioSettings, folder: Path) -> None:
-        self._settings = settings
-        program, *arguments = settings.command
-        # evalkit's own environment comes first, whether or not it is activated.
-        search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-        if not (found := shutil.which(folder / user_path(program) if "/" in program else program, path=search)):
-            found = shutil.which(folder / program)
-        if not found:
-            raise EvalkitError(f"server.command: cannot find the program {program!r}. Is it installed, and on PATH?")
-        self._program = Path(found).absolute()
-        # The server starts in the trial's workspace. Its script runs from where it lies, beside what it imports; any
-        # other file of the project that it is given is copied there, so that trials share nothing.
-        self._arguments = [os.path.expanduser(word) if word.startswith("~/") else word for word in arguments]  # noqa: PTH111
-        files = [Path(word) for word in self._arguments if os.path.isfile(folder / word)]  # noqa: PTH113 (any text)
-        self._scripts = {str(path): folder / path for path in files if path.suffix.lower() in _SCRIPTS}
-        data = [str(path) for path in files if str(path) not in self._scripts and not path.is_absolute()]
-        self._inputs = dict(zip(data, (find_inputs([name], folder)[0] for name in data), strict=True))
-        self._variables()
+    def __init__(self, settings: LocalSettings, privacy: Privacy, folder: Path) -> None:
+        self._settings, self._privacy, self._folder = settings, privacy, folder
+        written = settings.command_in(folder)
+        self._variables(written)
+        self._checkout = Checkout.built(repository_for(written), settings.ref, settings.build) if settings.ref else None
+        command = self._command()
+        if command.own_cwd and not command.own_cwd.is_dir():
+            raise EvalkitError(f"server.cwd: {command.own_cwd} is no folder.")
+        self._program = command.program()
+        self._sources = command.sources()
+        if self._checkout and not any(path.is_relative_to(self._checkout.path) for path in self._sources):
+            raise EvalkitError(
+                f"server.ref={settings.ref} would have no effect: the command names no script, module or program of "
+                f"its checkout, {self._checkout.path}. Name one, or make it with server.build."
+            )
+        self._code = self._current_code()
+        self._inputs = {name: find_inputs([name], command.folder)[0] for name in command.data_files()}
+        self._granted = self._grants("readable", Access.THROWAWAY) | self._grants("writable", Access.WRITABLE)
+        self._is_installed = not (settings.sandbox and installers.installs(command))
 
-    def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
+    @asynccontextmanager
+    async def connect(self, workspace: Path) -> AsyncIterator["Client"]:
+        if await anyio.to_thread.run_sync(self._current_code) != self._code:
+            raise EvalkitError("The server's code changed while the study ran. Restore it, or run the command again.")
         for file in self._inputs.values():
             if not (workspace / file.name).exists():  # the task's own comes first
                 file.copy_into(workspace)
-        env = self._variables()
-        places = self._scripts | {name: file.name for name, file in self._inputs.items()}
-        arguments = [
-            env[word.removeprefix(FROM_VARIABLE)]
-            if word.startswith(FROM_VARIABLE)
-            else str(places.get(str(Path(word)), word))
-            for word in self._arguments
-        ]
-        return child_server([str(self._program), *arguments], workspace, env, sandboxed=False)
+        if not self._is_installed:
+            async with self._started(workspace, to_install=True):
+                self._is_installed = True
+        async with self._started(workspace, to_install=False) as client:
+            yield client
+
+    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
+        """A server may name its folder in its texts, and that path differs in every trial."""
+        text = to_json([advertised.instructions, advertised.tools])
+        return Presentation(*json.loads(text.replace(to_json(str(workspace))[1:-1], ".")))
 
     def parts(self) -> dict[str, str]:
-        files = {name: file_digest(path) for name, path in self._scripts.items()}
+        if self._checkout:  # the revision stands for its files
+            return self._settings.parts(self._folder)
+        command = self._command()
+        files = {name: file_digest(path) for name, path in command.scripts().items()}
         files |= {name: file.digest for name, file in self._inputs.items()}
-        files[self._settings.command[0]] = file_digest(self._program)
-        return {"command": shlex.join(self._settings.command)} | {
-            f"file {name}": value for name, value in files.items()
-        }
+        files[command.words[0]] = file_digest(self._program)
+        return self._settings.parts(self._folder) | {f"file {name}": value for name, value in files.items()}
 
-    def _variables(self) -> dict[str, str]:
-        named = [word.removeprefix(FROM_VARIABLE) for word in self._arguments if word.startswith(FROM_VARIABLE)]
+    def runtimes(self) -> dict[str, str]:
+        """Apart from `parts`, since a study that began under 0.1.0 has neither."""
+        runtimes = {"sandbox": "on" if self._settings.sandbox else "off"}
+        return runtimes | ({"code": self._code} if self._code else {})
+
+    def notes(self) -> Iterator[str]:
+        if not self._settings.sandbox:
+            yield "server.sandbox=false: the server runs with your permissions, and can read the answers and your files."
+            return
+        if self._settings.writable:
+            yield f"server.writable lets trials write to {', '.join(self._settings.writable)}, so they can share state."
+        if self._program.name in ("docker", "podman"):
+            yield "a container runs outside the sandbox: trials share whatever volumes it mounts."
+
+    async def prove_isolation(self, limits: Limits, answers: Sequence[Path]) -> None:
+        if not self._settings.sandbox:
+            return
+        with new_workspace() as workspace, new_workspace() as neighbour:
+            for folder in (workspace, neighbour):
+                (folder / "probe.txt").write_text("probe")
+            own, others = workspace / "probe.txt", [neighbour / "probe.txt", *answers]
+            if self._checkout:
+                others += map(self._checkout.counterpart, answers)
+            sandbox = bubblewrap.command(self._mounts(workspace), workspace, network=self._settings.network)
+            probe = [*sandbox, "/bin/sh", "-c", _PRINT_READABLE, "sh", str(own), *map(str, others)]
+            done = await anyio.run_process(probe, check=False)
+        readable = os.fsdecode(done.stdout).splitlines()
+        if readable[:1] != [str(own)]:
+            raise EvalkitError(f"The server's sandbox does not start: {os.fsdecode(done.stderr).strip()}")
+        if readable[1:]:
+            raise EvalkitError(f"The server can read {readable[1]}, so results could not be trusted.")
+
+    @asynccontextmanager
+    async def _started(self, workspace: Path, *, to_install: bool) -> AsyncIterator["Client"]:
+        async with AsyncExitStack() as stack:
+            connection = await anyio.to_thread.run_sync(self._connection, workspace, to_install)
+            try:
+                client = await stack.enter_async_context(connection)
+            except Exception as error:
+                cause = first_cause(error)
+                raise ServerFault(f"{type(cause).__name__}: {cause}. {self._whereabouts()}") from error
+            yield client
+
+    def _connection(self, workspace: Path, to_install: bool) -> AbstractAsyncContextManager["Client"]:
+        command, settings = self._command(), self._settings
+        env = command.variables()
+        if installers.installs(command):
+            is_trusted = to_install or not settings.sandbox
+            env = (installers.first_start_variables() if is_trusted else installers.trial_variables()) | env
+        env = {name: value.replace(WORKSPACE, str(workspace)) for name, value in env.items()} | self._variables(command)
+        words = [str(self._program)]
+        for word in command.arguments({name: file.name for name, file in self._inputs.items()}):
+            is_variable = word.startswith(FROM_VARIABLE)
+            words.append(env[word[len(FROM_VARIABLE) :]] if is_variable else word.replace(WORKSPACE, str(workspace)))
+        cwd = command.own_cwd or Path((command.cwd or WORKSPACE).replace(WORKSPACE, str(workspace)))
+
+        if settings.sandbox:
+            mounts = self._install_mounts(workspace) if to_install else self._mounts(workspace)
+            words = [*bubblewrap.command(mounts, cwd, network=settings.network or to_install), *words]
+        elif cwd != workspace:
+            words = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd), *words]
+        return child_server(words, workspace, env, sandboxed=settings.sandbox)
+
+    def _command(self) -> Command:
+        command = self._settings.command_in(self._folder)
+        return self._checkout.moved(command) if self._checkout else command
+
+    def _current_code(self) -> str:
+        """Empty for a published server, and for a checkout, which cannot change."""
+        return code_state(self._sources, self._folder)[:12] if self._sources and not self._checkout else ""
+
+    def _variables(self, command: Command) -> dict[str, str]:
+        named = [word.removeprefix(FROM_VARIABLE) for word in command.words[1:] if word.startswith(FROM_VARIABLE)]
         return variables(self._settings.env, "server.env") | variables(named, "server.command")
+
+    def _grants(self, key: str, access: Access) -> dict[Path, Access]:
+        paths = {(self._folder / user_path(path)).resolve(): path for path in getattr(self._settings, key)}
+        for path, written in paths.items():
+            if not path.exists():
+                raise EvalkitError(f"server.{key}: {written} does not exist.")
+            if holds_answers(path, self._privacy):
+                raise EvalkitError(f"server.{key}: {written} holds answers or results, which no server may see.")
+        return dict.fromkeys(paths, access)
+
+    def _needed(self) -> list[Path]:
+        own = [self._checkout.path] if self._checkout else [self._folder.resolve(), *self._sources]
+        return [*own, *installation_of(self._program)]
+
+    def _mounts(self, workspace: Path) -> dict[Path, Access]:
+        hidden = dict.fromkeys(self._settings.files_with_secrets(self._folder), Access.HIDDEN)
+        mounts = trial_mounts(self._privacy, self._folder, self._checkout, self._needed(), hidden | self._granted)
+        return mounts | {workspace: Access.WRITABLE}
+
+    def _install_mounts(self, workspace: Path) -> dict[Path, Access]:
+        writable = [*installers.install_folders(self._command()), workspace]
+        return host_mounts(self._needed()) | self._granted | dict.fromkeys(writable, Access.WRITABLE)
+
+    def _whereabouts(self) -> str:
+        if cwd := self._command().own_cwd:
+            where = f"It was started in {cwd}"
+        else:
+            where = "It was started in a trial's workspace, which holds only the task's files (see server.cwd)"
+        if self._checkout:
+            where += ", from a fresh checkout, which lacks what Git ignores (see server.build)"
+        if self._settings.sandbox:
+            where += ", in a sandbox that hides answers and credentials (see server.readable)"
+        return where

@@ -2,27 +2,68 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 
+from evalkit.errors import EvalkitError
 from evalkit.json_data import Json, agreed, leaves
-from evalkit.servers.settings import ServerSettings
-from evalkit.variants.names import default_axes, level, presentation_name, server_name
+from evalkit.servers.local.checkouts import WORKING_TREE, repository_for
+from evalkit.servers.local.code import code_state
+from evalkit.servers.local.git import commit_of, repository_of
+from evalkit.servers.settings import LocalSettings, ServerSettings
+from evalkit.variants.names import default_axes, level, presentation_name, server_label, server_name
 from evalkit.variants.settings import DEFAULT_LANGUAGES, LANGUAGES, Bundle, ToolOverride, VariantSettings
 from evalkit.variants.texts import GENERATED, load_text, with_files_read
-from evalkit.variants.variant import Variant
+from evalkit.variants.variant import CODE_MARK, Variant
 
 
 def build_variants(choices: Sequence[tuple[VariantSettings, ServerSettings]], folder: Path) -> list[Variant]:
     """One for each choice. A name mentions the server only where that tells it from the others."""
     variants = [_build(settings, server, folder) for settings, server in choices]
     sweep = [variant.axes for variant in variants]
+    has_own_servers = any(settings.variant and settings.variant.server for settings, _ in choices)
+    servers = {repr(server): server for _, server in choices}
+    codes = {key: _code(server, folder) for key, server in servers.items()}
     named = []
     for (settings, server), variant in zip(choices, variants, strict=True):
-        own_server = server_name(variant.axes, sweep)
-        name = settings.label or f"{variant.name} {own_server}".strip() or "baseline"
-        named.append(replace(variant, name=name, server_name=own_server or server.kind))
+        # Where named variants set the server, their names tell those servers apart already.
+        peers = [axes for axes in sweep if not has_own_servers or axes["variant"] == variant.axes["variant"]]
+        set_by_variant = leaves(settings.variant.server, "server.") if settings.variant else {}
+        name = settings.label or f"{variant.name} {server_label(variant.axes, peers, set_by_variant)}".strip()
+        own_server = server_name(variant.axes, sweep) or server.kind
+        if code := codes[repr(server)]:
+            own_server += CODE_MARK + code
+        named.append(replace(variant, name=name or "baseline", server_name=own_server, code=code))
+    _refuse_crossed_labels(named)
     return named
+
+
+def _code(server: ServerSettings, folder: Path) -> str:
+    """The commit of the server's code, or the state of its working tree. Empty if it is in no repository."""
+    if not isinstance(server, LocalSettings) or server.is_remote(folder):
+        return ""
+    command = server.command_in(folder)
+    if server.ref == WORKING_TREE:
+        return code_state([repository_for(command)], folder)[:12]
+    if server.ref:
+        return commit_of(repository_for(command), server.ref)[:12]
+    sources = command.sources()
+    return code_state(sources, folder)[:12] if any(map(repository_of, sources)) else ""
+
+
+def _refuse_crossed_labels(variants: list[Variant]) -> None:
+    """Swept labels do not pair up with another swept setting: each label would stand for each of its values."""
+    labelled = [variant.axes for variant in variants if "label" in variant.axes]
+    if len({axes["label"] for axes in labelled}) < 2:
+        return
+    for one, other in combinations(labelled, 2):
+        if one["label"] == other["label"] and one != other:
+            key = next(key for key in one | other if one.get(key) != other.get(key))
+            raise EvalkitError(
+                f"label and {key} are both swept, so every label would be given to every value of {key}. "
+                "Leave label out, or name each choice in conf/variant/NAME.yaml, which can set `server` too. "
+                "For Git revisions, sweep server.ref=main,my-branch."
+            )
 
 
 def _build(settings: VariantSettings, server: ServerSettings, folder: Path) -> Variant:

@@ -1,7 +1,7 @@
 """Readable names for variants, and for the levels of their settings."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from evalkit.json_data import Json, digest, to_json
 from evalkit.variants.settings import DEFAULT_LANGUAGES
@@ -9,7 +9,7 @@ from evalkit.variants.texts import GENERATED
 
 Axes = dict[str, str]  # setting → level
 
-_ALWAYS_NAMED = ("server.version", "server.executable", "server.python", "server.defaults.")
+_ALWAYS_NAMED = ("server.version", "server.executable", "server.python", "server.ref", "server.defaults.")
 
 
 def default_axes(base: Json) -> Axes:
@@ -41,6 +41,13 @@ def server_name(axes: Axes, sweep: Sequence[Axes]) -> str:
         if key.startswith("server")
         and (key.startswith(_ALWAYS_NAMED) or any(other.get(key) != value for other in sweep))
     )
+
+
+def server_label(axes: Axes, sweep: Sequence[Axes], set_by_variant: Collection[str]) -> str:
+    """The server's part of a variant's label. A Git revision goes by its own name."""
+    rest = {key: value for key, value in axes.items() if key not in set_by_variant}
+    ref = rest.pop("server.ref", "")
+    return f"{ref} {server_name(rest, sweep)}".strip()
 
 
 def level(value: object) -> str:

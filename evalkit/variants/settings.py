@@ -4,7 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from evalkit.json_data import Json
+from evalkit.components import Component
+from evalkit.json_data import Json, layered
 from evalkit.strict import Names, Strict
 
 LANGUAGES = ("r", "python", "sql")
@@ -62,12 +63,37 @@ class Bundle(Strict):
     overrides: dict[str, ToolOverride] = Field(default_factory=dict)
 
 
+class NamedVariant(Bundle):
+    """A file in conf/variant/."""
+
+    server: Json = Field(default_factory=dict)  # settings on top of the run's server, or with `kind` another server
+
+
 class VariantSettings(Bundle):
     """The presentation settings of one variant, and the named bundle that they add to."""
 
     label: str | None = Field(None, min_length=1)
-    variant: Bundle | None = None
+    variant: NamedVariant | None = None
     variant_name: str | None = None  # the bundle's file in conf/variant/
+
+    @model_validator(mode="before")
+    @classmethod
+    def _takes_the_variants_server(cls, data: Any) -> Any:
+        variant = data.get("variant") if isinstance(data, dict) else None
+        own = variant.get("server") if isinstance(variant, dict) else None
+        if not own or not isinstance(own, dict) or "server" not in cls.model_fields:
+            return data
+        return data | {"server": _server_under(own, data.get("server", "console"))}
+
+
+def _server_under(own: Json, given: Any) -> Component:
+    is_stored = isinstance(given, dict) and "target" in given
+    server = Component.model_validate(given) if is_stored else Component.written("server", given)
+    if "kind" in own or "_target_" in own:
+        other = Component.written("server", own.get("kind") or own)
+        server = server if server.target == other.target else other
+    options = {key: value for key, value in own.items() if key not in ("kind", "_target_")}
+    return server.model_copy(update={"options": layered(server.options, options)})
 
 
 def hidden_paths(mapping: Json) -> list[str]:

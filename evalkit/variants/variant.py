@@ -6,6 +6,8 @@ from evalkit.json_data import Json, digest
 from evalkit.variants.settings import ResponseHandling, ToolOverride, hidden_paths
 from evalkit.variants.texts import GENERATED
 
+CODE_MARK = " code="  # in a server's name, before the state of its code
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -16,6 +18,7 @@ class Variant:
     instructions: str | None  # for servers that cannot replace their own
     overrides: dict[str, ToolOverride]
     defaults: ResponseHandling  # for tools whose override does not say
+    code: str = ""  # the commit or working tree of a server in the user's repository
 
     @property
     def languages(self) -> list[str]:
@@ -51,7 +54,9 @@ class Variant:
 
     @property
     def fingerprint(self) -> str:
-        return digest([self.name, self.server_name, self.settings])
+        identity = [self.name, self.server_name, self.settings]
+        # A variant that 0.1.0 stored has no code in its server's name, and keeps the fingerprint that it had.
+        return digest([*identity, self.code] if CODE_MARK in self.server_name else identity)
 
     @property
     def revision_label(self) -> str:

@@ -1,0 +1,86 @@
+"""The bubblewrap command that shows a process the host read-only, except for some paths."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+from functools import cache
+from pathlib import Path
+
+from evalkit.errors import EvalkitError
+from evalkit.servers.console.binary import find_console
+
+# Without capabilities even root cannot undo a mount. The process namespace ends with the process, or with evalkit.
+_CONFINED = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--die-with-parent"]
+_HOST = ["--new-session", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+
+
+class Access(Enum):
+    THROWAWAY = auto()  # readable; writes succeed, and vanish with the process
+    HIDDEN = auto()
+    WRITABLE = auto()
+
+
+def command(mounts: Mapping[Path, Access], cwd: Path, *, network: bool) -> list[str]:
+    """Put this before the program. Paths are resolved ones; of two that nest, the inner one counts."""
+    words = [_executable(), *_CONFINED, *_HOST]
+    if not network:
+        words.append("--unshare-net")
+    for path in sorted(mounts):
+        outer = next((mounts[parent] for parent in path.parents if parent in mounts), None)
+        if mounts[path] is not outer and os.path.exists(path):  # noqa: PTH110 (Path.exists may raise)
+            words += _mount(path, mounts[path])
+    return [*words, "--chdir", str(cwd), "--"]
+
+
+def _mount(path: Path, access: Access) -> list[str]:
+    if access is Access.WRITABLE:
+        return ["--dev-bind", str(path), str(path)]
+    if access is Access.HIDDEN:
+        return ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+    words = ["--ro-bind", str(path), str(path)]
+    for folder in _without_mounts(path, _mount_points()):
+        if can_overlay(folder):
+            words += _overlay(folder)
+    return words
+
+
+def _without_mounts(path: Path, mount_points: list[Path]) -> Iterator[Path]:
+    """The largest folders at or below `path` that hold no mount. Linux lets a user overlay no others."""
+    if path.is_symlink() or not path.is_dir() or not os.access(path, os.R_OK | os.X_OK):
+        return
+    if not (inside := [point for point in mount_points if point != path and point.is_relative_to(path)]):
+        yield path
+        return
+    for entry in path.iterdir():
+        yield from _without_mounts(entry, inside)
+
+
+def _mount_points() -> list[Path]:
+    lines = Path("/proc/self/mounts").read_text(errors="surrogateescape").splitlines()
+    return [Path(re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), line.split()[1])) for line in lines]
+
+
+def _overlay(folder: Path) -> list[str]:
+    return ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]
+
+
+@cache
+def can_overlay(folder: Path) -> bool:
+    """Not before Linux 5.11, and not on every file system. Such a folder stays read-only."""
+    trial = [_executable(), *_CONFINED, *_HOST, *_overlay(folder), "--", "true"]
+    return subprocess.run(trial, capture_output=True).returncode == 0
+
+
+@cache
+def _executable() -> str:
+    """Console's own, since a distribution's may be too old for overlays."""
+    path = find_console().parent.parent / "libexec" / "bwrap"
+    mend = "server.sandbox=false runs the server without one."
+    if not path.exists():
+        raise EvalkitError(f"The sandbox for a stdio server needs Linux. {mend}")
+    done = subprocess.run([path, *_CONFINED, *_HOST, "--", "true"], capture_output=True, text=True)
+    if done.returncode:
+        raise EvalkitError(f"The sandbox does not start: {done.stderr.strip()}\n`evalkit doctor` tells more. {mend}")
+    return str(path)

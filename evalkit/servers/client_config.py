@@ -1,0 +1,184 @@
+"""The servers in an MCP client's config: `.mcp.json`, or the file of Claude Desktop, Cursor or VS Code."""
+
+import io
+import os
+import re
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from evalkit.errors import EvalkitError, explain, suggest
+from evalkit.files import read_text
+from evalkit.json_data import Json, digest
+from evalkit.paths import user_path
+from evalkit.redaction import is_secret_name, keep_secret
+
+_VARIABLE = re.compile(r"\$\{([^{}]+)\}")
+_PLAIN = re.compile(r"[A-Za-z_/ .:,-]{0,24}|[~.]?/\S*/\S*|https?://[^/@]+[A-Za-z/]*")  # words, a path, an address
+_TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{20,}")
+
+
+class _Written(BaseModel):
+    """Clients add keys of their own, such as `autoApprove`, which say nothing about the server."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    type: str | None = None
+    command: str | None = None
+    args: list[str] = Field(default_factory=list)
+    env: dict[str, str | bool | None] = Field(default_factory=dict)
+    envFile: str | None = None
+    cwd: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One server, with its variables filled in. It holds secrets, so it is read when it is needed, and never kept."""
+
+    folder: Path  # the project that the file belongs to
+    words: list[str] = field(default_factory=list, repr=False)
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    env_file: Path | None = None
+    cwd: str | None = None
+    url: str | None = field(default=None, repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def identity(self) -> str:
+        """The same after a key has been replaced, or the project moved."""
+        text = repr([self.words, self.env, self.cwd, self.url, self.headers]).replace(str(self.folder), "")
+        for name, value in self._named_values():
+            if value and is_secret_name(name):
+                text = text.replace(repr(value)[1:-1], "")
+        return digest(text)[:12]
+
+    def keep_secrets(self) -> None:
+        """A name need not say that its value is secret, so only what is plainly harmless is let through."""
+        given = self.env | self.headers
+        for name, value in self._named_values():
+            if is_secret_name(name) or _TOKEN.fullmatch(value) or (name in given and not _PLAIN.fullmatch(value)):
+                keep_secret(value, name)
+
+    def _named_values(self) -> list[tuple[str, str]]:
+        pairs = [*self.env.items(), *self.headers.items()]
+        for flag, word in pairwise(self.words):
+            name, *value = re.split("=|: ", word, maxsplit=1)
+            pairs.append((name, value[0]) if value else (flag if flag.startswith("-") else "", word))
+        for text in [self.url or "", *(value for _, value in pairs)]:
+            if re.match(r"[\w+]+://[^\[\]]*$", text):
+                url = urlsplit(text)
+                pairs += [("password", url.password or ""), *parse_qsl(url.query)]
+                pairs += [("", step) for step in url.path.split("/")]
+        return pairs
+
+
+def list_entries(file: Path) -> dict[str, str]:
+    """Each server's name, and whether it is `stdio` or `http`."""
+    return {name: "http" if "url" in entry else "stdio" for name, entry in _entries(_read(file)).items()}
+
+
+def read_entry(file: Path, name: str | None, project: Path) -> Entry:
+    """A file with one server needs no name."""
+    config = _read(file)
+    if not (entries := _entries(config)):
+        raise EvalkitError(f"server.file: {file} lists no server under mcpServers or servers.")
+    if name is None and len(entries) > 1:
+        raise EvalkitError(f"{file} lists several servers, so give server.name. {suggest('', entries)}")
+    name = name or next(iter(entries))
+    if name not in entries:
+        raise EvalkitError(f"server.name: {file} has no server {name!r}. {suggest(name, entries)}")
+    try:
+        entry = _filled(_Written.model_validate(entries[name]), _folder_of(file, project), config)
+    except ValidationError as error:
+        raise EvalkitError(f"{file}, server {name}: {explain(error)}") from None
+    except EvalkitError as error:
+        raise EvalkitError(f"{file}, server {name}: {error}") from None
+    entry.keep_secrets()
+    return entry
+
+
+def _read(file: Path) -> Json:
+    import json5  # VS Code allows comments and trailing commas
+
+    try:
+        config = json5.loads(read_text(file))
+    except (ValueError, RecursionError) as error:
+        raise EvalkitError(f"{file} is not JSON: {str(error).replace('<string>:', 'line ')}") from None
+    if not isinstance(config, dict):
+        return {}
+    return config["mcp"] if isinstance(config.get("mcp"), dict) else config  # VS Code's settings.json
+
+
+def _entries(config: Json) -> dict[str, Json]:
+    listed = config.get("mcpServers") or config.get("servers")
+    if not isinstance(listed, dict):
+        return {}
+    return {name: entry for name, entry in listed.items() if isinstance(entry, dict)}
+
+
+def _folder_of(file: Path, project: Path) -> Path:
+    """A config of the user's, not of a project, serves whichever project is open."""
+    folder = file.parent.parent if file.parent.name in (".vscode", ".cursor") else file.parent
+    is_a_projects = (file.name == ".mcp.json" or folder != file.parent) and folder != Path.home()
+    return folder if is_a_projects else project
+
+
+def _filled(written: _Written, folder: Path, config: Json) -> Entry:
+    def fill(text: str) -> str:
+        return _VARIABLE.sub(lambda found: _value(found[1], folder, config.get("inputs")), text)
+
+    if written.type in ("sse", "ws"):
+        raise EvalkitError(f"evalkit speaks stdio and Streamable HTTP, not {written.type}.")
+    if written.url:
+        if not fill(written.url).startswith(("http://", "https://")):
+            raise EvalkitError("url must start with http:// or https://.")
+        return Entry(folder, url=fill(written.url), headers={key: fill(text) for key, text in written.headers.items()})
+    if not written.command:
+        raise EvalkitError("it has neither a command nor a url.")
+    env_file = folder / user_path(fill(written.envFile)) if written.envFile else None
+    env = _dotenv(env_file) if env_file else {}
+    for name, value in written.env.items():
+        if value is not None:
+            env[name] = fill(value) if isinstance(value, str) else str(value).lower()
+    words = [fill(word) for word in (written.command, *written.args)]
+    return Entry(folder, words, env, env_file, fill(written.cwd) if written.cwd else None)
+
+
+def _dotenv(file: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    return {name: value or "" for name, value in dotenv_values(stream=io.StringIO(read_text(file))).items()}
+
+
+def _value(variable: str, folder: Path, inputs: Any) -> str:
+    predefined = {
+        "workspaceFolder": str(folder),
+        "workspaceRoot": str(folder),
+        "CLAUDE_PROJECT_DIR": str(folder),
+        "workspaceFolderBasename": folder.name,
+        "userHome": str(Path.home()),
+        "pathSeparator": os.sep,
+        "/": os.sep,
+    }
+    name, has_default, written_default = variable.removeprefix("env:").partition(":-")
+    default = written_default if has_default else None
+    if name in predefined:
+        return predefined[name]
+    if name.startswith("input:"):  # VS Code asks its user for these
+        key = name.removeprefix("input:")
+        declared = [each for each in inputs if isinstance(each, dict)] if isinstance(inputs, list) else []
+        default = next((each.get("default") for each in declared if each.get("id") == key), None)
+        name = re.sub(r"\W", "_", key).upper()
+    if not name.isidentifier():
+        raise EvalkitError(f"only the client knows ${{{variable}}}. Write its value, or ${{env:NAME}}.")
+    if (value := os.environ.get(name)) is not None:
+        return keep_secret(value, name) if is_secret_name(name) or not _PLAIN.fullmatch(value) else value
+    if default is None:
+        raise EvalkitError(f"${{{variable}}} needs the environment variable {name}, which is not set.")
+    return str(default)

@@ -1,0 +1,97 @@
+"""The state of a server's own code, so that new code never reuses old results.
+
+Prose, tasks, variants and results do not count: adding those to a study must not make its server a new one.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from evalkit.files import file_digest
+from evalkit.json_data import digest
+from evalkit.servers.local.git import new_files, repository_of, tracked_files
+
+_CODE = re.compile(
+    r"(?i).*\.(pyi?|[cm]?[jt]sx?|sh|r|rb|pl|php|lua|go|rs|java|kts?|scala|cs|fs|swift|exs?|c|cc|cpp|h|hpp|sql|toml)"
+    r"|package\.json|go\.mod"
+)
+_TABLE_OR_PROSE = {".md", ".rst", ".txt", ".html", ".ipynb", ".png", ".svg", ".csv", ".tsv", ".jsonl", ".parquet"}
+_OF_THE_PROJECT = ("conf", "experiments", ".github", ".gitignore")
+_THIRD_PARTY = {"node_modules", "site-packages", "__pycache__"}
+_TASKS = re.compile(rb"""\b(prompt|table)["']?\s*:""")
+
+
+def code_state(sources: Iterable[Path], project: Path) -> str:
+    """A digest of what `Command.sources` found. It is the same wherever the project lies."""
+    states = set()
+    for source in sources:
+        repository = repository_of(source)
+        files = set(_code_of(repository, project.resolve())) if repository else set()
+        if not any(file.is_relative_to(source) for file in files):  # no repository, or a build's ignored output
+            files.update(_beside(source))
+        states.add(files_state(files, repository or source))
+    return digest(sorted(states))
+
+
+def working_files(repository: Path) -> list[Path]:
+    """What `git add --all` would commit, less stores and installed packages."""
+    return _own([*tracked_files(repository), *new_files(repository)], repository)
+
+
+def files_state(files: Iterable[Path], root: Path) -> str:
+    return digest({os.path.relpath(path, root): _state(path) for path in files})
+
+
+def _code_of(repository: Path, project: Path) -> Iterator[Path]:
+    tracked = set(tracked_files(repository))
+    skipped = tuple(f"{project / name}/" for name in _OF_THE_PROJECT)
+    for path in _own([*tracked, *new_files(repository)], repository):
+        if f"{path}/".startswith(skipped):
+            continue
+        if _CODE.fullmatch(path.name) or (path in tracked and _is_resource(path, repository)):
+            yield path
+
+
+def _is_resource(path: Path, repository: Path) -> bool:
+    """Whether the server may read this file, which is not code."""
+    folders = path.relative_to(repository).parents[:-1]
+    if any(folder.name == "src" or (repository / folder / "__init__.py").exists() for folder in folders):
+        return True
+    if path.suffix in (".yaml", ".yml") and path.is_file():
+        return not _TASKS.search(path.read_bytes())
+    return path.suffix not in _TABLE_OR_PROSE or path.name.startswith("requirements")
+
+
+def _own(files: list[Path], repository: Path) -> list[Path]:
+    stores = tuple(f"{path.parent}/" for path in files if path.name == "format.json" and path.parent != repository)
+    stores = tuple(store for store in stores if Path(store, "studies").is_dir() or len(os.listdir(store)) == 1)  # noqa: PTH208
+    venvs = tuple(f"{path.parent}/" for path in files if path.name == "pyvenv.cfg")
+    return [path for path in files if _THIRD_PARTY.isdisjoint(path.parts) and not str(path).startswith(stores + venvs)]
+
+
+def _beside(source: Path) -> Iterator[Path]:
+    """Without Git's word on what belongs: the code in a script's folder, and in the packages below it."""
+    if source.is_file():
+        yield source
+        source = source.parent
+    for path in source.iterdir():
+        if path.name in ("src", "lib") or os.path.isfile(path / "__init__.py"):  # noqa: PTH113 (Path.is_file may raise)
+            inside = (file for file in path.rglob("*") if _THIRD_PARTY.isdisjoint(file.parts))
+            yield from (file for file in inside if _CODE.fullmatch(file.name) and file.is_file())
+        elif _CODE.fullmatch(path.name) and path.is_file():
+            yield path
+
+
+def _state(path: Path) -> str:
+    if not path.is_file():
+        return str(path.readlink())
+    status = path.stat()
+    return _digest(path, status.st_ctime_ns, status.st_size)
+
+
+@lru_cache(maxsize=100_000)
+def _digest(path: Path, changed: int, size: int) -> str:
+    """Each trial checks the code again, and need read only what has changed."""
+    return file_digest(path)

@@ -1,0 +1,97 @@
+"""What a sandboxed stdio server sees: the host as its user does, less answers, results, trials and credentials."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from evalkit.servers.bubblewrap import Access
+from evalkit.servers.local.checkouts import Checkout, checkouts_folder
+from evalkit.servers.privacy import Privacy
+from evalkit.servers.workspace import scratch_folder
+
+# In the home folder, besides those that `Privacy` names. Console's trials are denied that folder whole.
+_CREDENTIALS = (
+    ".claude .claude.json .codex .copilot .cursor .gemini .codeium .mcp-auth .git-credentials .npmrc .pypirc .pgpass "
+    ".my.cnf .vault-token .password-store .terraform.d .cargo/credentials.toml .m2/settings.xml .huggingface .kaggle "
+    ".local/share/keyrings .local/share/uv/credentials .mozilla .bash_history .zsh_history .python_history .bashrc "
+    ".bash_profile .profile .zshrc .zshenv .zprofile .Renviron"
+)
+# What language tools keep in hidden folders, and a server may need to run.
+_TOOLS = (
+    ".cache/uv .cache/pipx .cache/pypoetry/virtualenvs .cache/pnpm .cache/yarn .cache/node .cache/deno .cache/go-build "
+    ".cache/ms-playwright .cache/puppeteer .cache/huggingface/hub .config/uv .config/nvm .config/git/config"
+)
+_CLIENT_CONFIGS = (".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".envrc")
+_KERNELS = {"proc", "sys", "dev", "run"}  # /run has the sockets of local services, which an overlay would cut off
+
+
+def host_mounts(needed: Iterable[Path]) -> dict[Path, Access]:
+    """Wherever the server could have written, it still can, until it ends."""
+    tops = [path for path in Path("/").iterdir() if path.name not in _KERNELS and os.access(path, os.W_OK)]
+    places = [*tops, *needed, Path.home(), Path(tempfile.gettempdir()), Path("/var/tmp")]
+    return {folder: Access.THROWAWAY for place in places if (folder := _outermost_writable(place.resolve()))}
+
+
+def trial_mounts(
+    privacy: Privacy, project: Path, checkout: Checkout | None, needed: list[Path], granted: dict[Path, Access]
+) -> dict[Path, Access]:
+    """`needed` holds the server's code. `granted` is the user's word, which opens credentials but never answers."""
+    home = Path.home()
+    credentials = {(home / name).resolve() for name in _CREDENTIALS.split()}
+    credentials |= {(project / name).resolve() for name in _CLIENT_CONFIGS}
+    secrets = {*privacy.secret, *credentials}
+    closed = {checkouts_folder()}
+    if checkout:  # It has copies of the answers. The working tree's code must not stand in for its own.
+        secrets |= {checkout.counterpart(path) for path in secrets} | {checkout.path / ".git"}
+        closed.add(checkout.repository)
+    answers = {path for path in secrets - credentials if not _is_credential(path)}
+    answers |= {*_copies(answers), scratch_folder("trials")}
+
+    tools = [(home / name).resolve() for name in _TOOLS.split()]
+    mounts = host_mounts(needed) | dict.fromkeys(closed, Access.HIDDEN)
+    for path in (*tools, *needed):
+        if not (secrets | closed).isdisjoint(path.parents):
+            mounts[path] = Access.THROWAWAY
+    mounts |= dict.fromkeys(secrets, Access.HIDDEN)
+    mounts |= {path: access for path, access in granted.items() if answers.isdisjoint(path.parents)}
+    return mounts | dict.fromkeys(answers, Access.HIDDEN)
+
+
+def holds_answers(path: Path, privacy: Privacy) -> bool:
+    return any(place in privacy.secret and not _is_credential(place) for place in (path, *path.parents))
+
+
+def installation_of(program: Path) -> list[Path]:
+    """The folders that a program needs, such as its venv and that venv's Python."""
+    folders = []
+    for path in (program.parent.resolve() / program.name, program.resolve()):
+        packages = [folder for folder in path.parents if folder.name == "node_modules"]
+        is_venv = (path.parent.parent / "pyvenv.cfg").exists()
+        is_python = path.parent.name == "bin" and path.name.startswith("python")
+        folders += packages[-1:] or [path.parent.parent if is_venv or is_python else path]
+    return folders
+
+
+def _is_credential(secret: Path) -> bool:
+    in_home = (Path.home() / secret.name).resolve() == secret
+    return secret.name == ".env" or (in_home and secret.name.startswith(".") and secret.name != ".git")
+
+
+def _copies(answers: set[Path]) -> Iterator[Path]:
+    """What editors and Python leave beside a file: tasks.yaml~, .tasks.yaml.swp, __pycache__/checks.*.pyc."""
+    files = [path for path in answers if os.path.isfile(path)]  # noqa: PTH113 (Path.is_file may raise)
+    for folder in {file.parent for file in files}:
+        names = tuple(file.name for file in files if file.parent == folder)
+        with suppress(OSError):
+            yield from (path.resolve() for path in folder.iterdir() if path.name.lstrip(".#").startswith(names))
+    for file in files:
+        if file.suffix == ".py":
+            yield from (file.parent / "__pycache__").glob(f"{file.stem}.*.pyc")
+
+
+def _outermost_writable(path: Path) -> Path | None:
+    """An overlay that began further out would refuse writes below a folder of another user's."""
+    folders = [folder for folder in (path, *path.parents)[:-1] if os.access(folder, os.W_OK) and folder.is_dir()]
+    return folders[-1] if folders and folders[-1].parts[1] not in _KERNELS else None
