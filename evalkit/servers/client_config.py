@@ -52,11 +52,10 @@ class Entry:
     @property
     def identity(self) -> str:
         """The same after a key has been replaced, or the project moved."""
-        text = repr([self.words, self.env, self.cwd, self.url, self.headers]).replace(str(self.folder), "")
-        for name, value in self._named_values():
-            if value and is_secret_name(name):
-                text = text.replace(repr(value)[1:-1], "")
-        return digest(text)[:12]
+        keys = [re.escape(value) for name, value in self._named_values() if value and is_secret_name(name)]
+        left_out = re.compile(rf"(?<!\w)({'|'.join([*keys, re.escape(str(self.folder))])})(?!\w)")
+        given = [f"{name}={value}" for name, value in sorted((self.env | self.headers).items())]
+        return digest([left_out.sub("", text) for text in (*self.words, *given, self.cwd or "", self.url or "")])[:12]
 
     def keep_secrets(self) -> None:
         """A name need not say that its value is secret, so only what is plainly harmless is let through."""

@@ -94,7 +94,7 @@ class StdioServer(Server):
 
     def notes(self) -> Iterator[str]:
         if not self._settings.sandbox:
-            yield "server.sandbox=false: the server runs with your permissions, and can read the answers and your files."
+            yield "server.sandbox=false: the server has your permissions, and can read the answers and your files."
             return
         if self._settings.writable:
             yield f"server.writable lets trials write to {', '.join(self._settings.writable)}, so they can share state."

@@ -186,8 +186,10 @@ def test_bad_overrides_are_refused_before_any_trial(cli, project, http, setting,
 
 
 def test_a_changed_tool_list_is_reported_not_averaged(run, write_tasks, tmp_path, monkeypatch):
-    monkeypatch.setenv("SHOP_STATE", str(tmp_path / "grown"))
-    arguments = write_tasks(shop_task({"grow": {}})), *STDIO, "server.env=SHOP_STATE", "study=s"
+    (state := tmp_path / "state").mkdir()
+    monkeypatch.setenv("SHOP_STATE", str(state / "grown"))
+    shared = "server.env=SHOP_STATE", f"server.writable={state}"
+    arguments = write_tasks(shop_task({"grow": {}})), *STDIO, *shared, "study=s"
     results = run(*arguments, "repeats=2", "concurrency=1")
     assert column(results, "status") == ["error", "error"]
     assert all("tool list or instructions changed" in reason for reason in column(results, "reason"))

@@ -37,8 +37,9 @@ def tools():
         types.Tool(name="spawn", description="Start a daemon.", input_schema={"type": "object"}),
         types.Tool(name="grow", description="Add a tool.", input_schema=plain),
     ]
-    grown = Path(os.environ.get("SHOP_STATE", "/nonexistent")).exists()
-    return listed + [types.Tool(name="new", input_schema=plain)] * grown
+    if Path(os.environ.get("SHOP_STATE", "/nonexistent")).exists():
+        listed.append(types.Tool(name="new", input_schema=plain))
+    return listed
 
 
 async def list_tools(context, params):
