@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from evalkit.blame import Stop
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.files import file_digest
 from evalkit.json_data import to_json
 from evalkit.limits import Limits
 from evalkit.paths import user_path
 from evalkit.servers import bubblewrap
-from evalkit.servers.base import Server, ServerFault
+from evalkit.servers.base import TOOLS_CHANGED, Server, ServerFault
 from evalkit.servers.bubblewrap import Access
 from evalkit.servers.local import installers
 from evalkit.servers.local.checkouts import Checkout, repository_for
@@ -25,12 +27,14 @@ from evalkit.servers.local.exposure import holds_answers, host_mounts, installat
 from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import child_server, variables
 from evalkit.servers.settings import FROM_VARIABLE, LocalSettings, StdioSettings
-from evalkit.servers.workspace import new_workspace
+from evalkit.servers.workspace import new_workspace, scratch_folder
 from evalkit.tasks.inputs import find_inputs
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
     from mcp import Client
+
+    from evalkit.servers.session import Session
 
 _PRINT_READABLE = 'for file; do head -c 1 "$file" >/dev/null 2>&1 && echo "$file"; done; true'
 
@@ -74,9 +78,11 @@ class StdioServer(Server):
             yield client
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
-        """A server may name its folder in its texts, and that path differs in every trial."""
-        text = to_json([advertised.instructions, advertised.tools])
-        return Presentation(*json.loads(text.replace(to_json(str(workspace))[1:-1], ".")))
+        return _without_workspace(advertised)
+
+    async def verify(self, session: "Session", result: Stop) -> None:
+        if not _without_workspace(await session.relist()).matches(session.overlay.advertised):
+            raise ServerFault(TOOLS_CHANGED)
 
     def parts(self) -> dict[str, str]:
         if self._checkout:  # the revision stands for its files
@@ -194,3 +200,9 @@ class StdioServer(Server):
         if self._settings.sandbox:
             where += ", in a sandbox that hides answers and credentials (see server.readable)"
         return where
+
+
+def _without_workspace(advertised: Presentation) -> Presentation:
+    """A server may name its folder in its texts, and that path differs in every trial."""
+    any_workspace = re.escape(str(scratch_folder("trials"))) + r"/[\w-]+/work\b"
+    return Presentation(*json.loads(re.sub(any_workspace, ".", to_json([advertised.instructions, advertised.tools]))))

@@ -25,11 +25,12 @@ _TOOLS = (
 )
 _CLIENT_CONFIGS = (".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".envrc")
 _KERNELS = {"proc", "sys", "dev", "run"}  # /run has the sockets of local services, which an overlay would cut off
+_OTHER_DISKS = {"mnt", "media", "boot"}  # left read-only, unless the server lies there
 
 
 def host_mounts(needed: Iterable[Path]) -> dict[Path, Access]:
     """Wherever the server could have written, it still can, until it ends."""
-    tops = [path for path in Path("/").iterdir() if path.name not in _KERNELS and os.access(path, os.W_OK)]
+    tops = [path for path in Path("/").iterdir() if path.name not in _KERNELS | _OTHER_DISKS]
     places = [*tops, *needed, Path.home(), Path(tempfile.gettempdir()), Path("/var/tmp")]
     return {folder: Access.THROWAWAY for place in places if (folder := _outermost_writable(place.resolve()))}
 
