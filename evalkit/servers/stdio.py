@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from evalkit.blame import Stop
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.files import file_digest
 from evalkit.json_data import to_json
 from evalkit.limits import Limits
 from evalkit.paths import user_path
 from evalkit.servers import bubblewrap
-from evalkit.servers.base import TOOLS_CHANGED, Server, ServerFault
+from evalkit.servers.base import Server, ServerFault
 from evalkit.servers.bubblewrap import Access
 from evalkit.servers.local import installers
 from evalkit.servers.local.checkouts import Checkout, repository_for
@@ -34,7 +33,6 @@ from evalkit.variants.presentation import Presentation
 if TYPE_CHECKING:
     from mcp import Client
 
-    from evalkit.servers.session import Session
 
 _PRINT_READABLE = 'for file; do head -c 1 "$file" >/dev/null 2>&1 && echo "$file"; done; true'
 
@@ -79,10 +77,6 @@ class StdioServer(Server):
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
         return _without_workspace(advertised)
-
-    async def verify(self, session: "Session", result: Stop) -> None:
-        if not _without_workspace(await session.relist()).matches(session.overlay.advertised):
-            raise ServerFault(TOOLS_CHANGED)
 
     def parts(self) -> dict[str, str]:
         if self._checkout:  # the revision stands for its files

@@ -16,9 +16,9 @@ MEMORY = "@modelcontextprotocol/server-memory"
 COMMITTED = """
 import subprocess
 
-def committed(trial, message):
+def committed(workspace, message):
     def git(*arguments):
-        return subprocess.check_output(["git", "-C", trial.workspace / "repo", *arguments], text=True).strip()
+        return subprocess.check_output(["git", "-C", workspace / "repo", *arguments], text=True).strip()
     return git("log", "--format=%s").splitlines() == [message, "Change"] and not git("status", "--short")
 """
 PYPROJECT = """
@@ -110,7 +110,9 @@ def test_npx_installs_once_and_trials_share_nothing(project, home, write_tasks, 
     version = json.loads((installed / "node_modules" / MEMORY / "package.json").read_text())["version"]
     write(project / ".mcp.json", {"mcpServers": {"memory": {"command": "npx", "args": ["-y", f"{MEMORY}@{version}"]}}})
     # Without a network, a trial can only use what the first start installed.
-    results = run(write_tasks(memory_task()[1]), "server=mcp_json", "server.network=false", "repeats=2", "concurrency=1")
+    results = run(
+        write_tasks(memory_task()[1]), "server=mcp_json", "server.network=false", "repeats=2", "concurrency=1"
+    )
     assert column(results, "status") == ["passed"] * 2
 
 
