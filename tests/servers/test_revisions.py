@@ -106,10 +106,10 @@ def test_a_branch_is_compared_with_main_and_gated(branched, write_tasks, run, cl
     write_tasks(*(PRICE_TASK | {"id": f"price-{n}", "prompt": f"What does item {n} cost?"} for n in range(12)))
     settings = *DESK, "server.ref=main,my-branch", "study=pr"
     assert column(run(*settings), "status", order="variant") == ["passed"] * 12 + ["failed"] * 12
-    status, printed = cli("compare", "pr", "--fail-on-regression")
+    status, printed = cli("compare", "--study", "pr", "--fail-on-regression")
     assert (status, "my-branch" in printed) == (1, True)
 
     write(branched / "desk/prices.py", "PRICE = 42  # mended")
     commit(branched)
     assert len(run(*settings).attempts) == 36  # main's are kept
-    assert cli("compare", "pr", "--fail-on-regression")[0] == 0
+    assert cli("compare", "--study", "pr", "--fail-on-regression")[0] == 0
