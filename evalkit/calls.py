@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+ACKNOWLEDGEMENT = "The result was displayed to the user."
+
 
 class Outcome(StrEnum):
     OK = "ok"
@@ -33,7 +35,7 @@ class Call:
     arguments: dict[str, Any] | str  # text when the caller wrote something other than a JSON object
     outcome: Outcome = Outcome.UNANSWERED
     server_tool: str | None = None  # the server's own name for the tool; None if it has no such tool
-    output: str = ""  # the reply's text, whole
+    output: str = ""  # the reply as text for a model, whole
     printed: str = ""  # `output` without the server's notices of state
     images: list[Image] = field(default_factory=list)
     is_error: bool = False  # MCP's isError
@@ -41,6 +43,8 @@ class Call:
     acknowledgement: str | None = None  # under `response_target: display`, all that a model is given
     recorded_output: str | None = None  # in a replay, what the same call returned when it was recorded
     changed: bool | None = None  # whether `output` differs from that, times and paths aside
+    structured: Any = None  # MCP's structuredContent
+    content: list[dict[str, Any]] | None = None  # MCP's blocks, unless `output` and `images` say all that is in them
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,11 @@ class RecordedCall:
 
 
 Recording = list[RecordedCall]
+
+
+def is_for_model(block: dict[str, Any]) -> bool:
+    """Whether a block of MCP content is meant for the model, and not for the user alone."""
+    return "assistant" in (block.get("annotations", {}).get("audience") or ["assistant"])
 
 
 def reply_text(blocks: list[str]) -> str:

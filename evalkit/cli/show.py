@@ -7,6 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalkit.calls import is_for_model
 from evalkit.cli.options import store_parser
 from evalkit.errors import EvalkitError, suggest
 from evalkit.terminal import say
@@ -112,6 +113,9 @@ def _print_reply(call: Row, folder: Path | None) -> None:
             path.write_bytes(image["data"])
             where = f"saved as {path}"
         lines.append(f"[{image['media_type']}, {len(image['data']):,} bytes; {where}]")
+    for block in json.loads(call.get("content") or "[]"):
+        if not is_for_model(block):
+            lines.append(f"[for the user only: {block.get('text', block['type'])}]")
     unseen = ", not given to the model" if call["display_only"] else ""
     _block(f"← {call['outcome']}, {call['seconds']:.2f} s{unseen}", "\n".join(lines))
     if call["changed"]:

@@ -1,6 +1,6 @@
 """What a study and a session need from a kind of server."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from evalkit.servers.session import Session
 
 TOOLS_CHANGED = "the server's tool list or instructions changed during the study"
+SERVER_GONE = "[the server has exited]"
+
+# Opens another session like a trial's, in a new workspace with the task's files and setup.
+Reopen = Callable[[], AbstractAsyncContextManager["Session"]]
 
 
 class ServerFault(Incident):
@@ -30,6 +34,8 @@ class ServerFault(Incident):
 
 class Reader:
     """Makes sense of one session's replies. This one knows MCP and nothing more."""
+
+    runs_code = False  # the agent's code may end such a server, so the agent is told of that and goes on
 
     def read(self, call: Call, schema: Json) -> None:
         """Set a call's `outcome` and `printed` from its reply. Calls arrive in order."""
@@ -90,8 +96,12 @@ class Server(Protocol):
 
     async def verify(self, session: "Session", result: Stop) -> None:
         """After each trial. Raise an Incident if the server, and not the agent, may have decided the result."""
-        if await session.relist() != session.overlay.advertised:
+        if not (await session.relist()).matches(session.overlay.advertised):
             raise ServerFault(TOOLS_CHANGED)
+
+    async def verify_deaths(self, calls: Sequence[Call], seconds: float, reopen: Reopen) -> None:
+        """After a trial of that length in which a call's worker died. Raise an Incident unless the agent caused it."""
+        return None
 
     def behaviour(self, calls: Sequence[Call]) -> dict[str, int]:
         """The columns of `trials` that only this server can count."""

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evalkit.redaction import keep_secret
 from evalkit.servers.base import Server
 from evalkit.servers.process import variables
 from evalkit.servers.settings import HttpSettings
@@ -19,21 +20,26 @@ class HttpServer(Server):
 
     def __init__(self, settings: HttpSettings) -> None:
         self._settings = settings
-        variables(settings.headers.values(), "server.headers")
+        self.endpoint()
+
+    def endpoint(self) -> tuple[str, dict[str, str]]:
+        """The URL and the headers. They are read for each connection, so that a plan holds no secret."""
+        names = self._settings.headers
+        values = variables(names.values(), "server.headers")
+        return self._settings.url, {header: keep_secret(values[name].strip(), header) for header, name in names.items()}
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator["Client"]:
-        import httpx2
         from mcp import Client
         from mcp.client.streamable_http import streamable_http_client
 
-        values = variables(self._settings.headers.values(), "server.headers")
-        headers = {header: values[name].strip() for header, name in self._settings.headers.items()}
-        async with (
-            httpx2.AsyncClient(headers=headers, timeout=None) as http,  # the session sets the deadlines
-            Client(streamable_http_client(self._settings.url, http_client=http), cache=None) as client,
-        ):
-            yield client
+        from evalkit.servers.http_client import HttpClient
+
+        url, headers = self.endpoint()
+        async with HttpClient(headers=headers, timeout=None) as http:  # the session sets the deadlines
+            transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
+            async with Client(transport, cache=None, validate_tool_results=False) as client:
+                yield client
 
     def parts(self) -> dict[str, str]:
         return {"url": self._settings.url}

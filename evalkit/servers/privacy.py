@@ -2,7 +2,7 @@
 
 Console's sandbox lets a cell read the whole host, less a list of paths. That list may hold no symbolic link, no path
 inside another, and no parent of a path that the worker needs: a read-only grant does not reach through a denial. So a
-folder that holds something needed is denied entry by entry. Each entry is a mount, and costs start-up time.
+folder that holds something needed is denied entry by entry. `masks.py` hides such folders whole where it can.
 """
 
 import json
@@ -49,8 +49,8 @@ class Privacy:
 
     def denied(self, needed: Iterable[Path], granted: Iterable[Path] = ()) -> list[str]:
         """The deny list as the host is now. A path that does not exist cannot be denied."""
-        kept = {*_SYSTEM, *(hop for path in needed for hop in _hops(path))}
-        spared = kept | {hop for path in granted for hop in _hops(path)}
+        kept = reached(needed)
+        spared = kept | reached(granted)
         paths = sorted([*_cover(self.secret, kept), *_cover(self.personal, spared)], key=lambda path: path.split("/"))
         outermost: list[str] = []
         for path in paths:  # in this order, what is inside a folder follows it
@@ -60,6 +60,11 @@ class Privacy:
 
     def is_secret(self, path: Path) -> bool:
         return not self.secret.isdisjoint([path.resolve(), *path.resolve().parents])
+
+
+def reached(paths: Iterable[Path]) -> set[str]:
+    """What must stay for these paths to be used: their targets, the links on the way, and the system's folders."""
+    return {*_SYSTEM, *(hop for path in paths for hop in _hops(path))}
 
 
 def _cover(roots: Iterable[Path], kept: set[str]) -> Iterator[str]:

@@ -1,25 +1,30 @@
 """A server as a child process that leaves nothing behind."""
 
+import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import psutil
 
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, first_cause
+from evalkit.redaction import keep_secret, redact
+from evalkit.servers.garbled import GarbleWatch
 from evalkit.servers.workspace import LOG
 
 if TYPE_CHECKING:
     from mcp import Client
 
 MARK = "EVALKIT_TRIAL"
+_KEPT_BYTES = 2**16
 
 
 def variables(names: Iterable[str], key: str) -> dict[str, str]:
+    """The values of the caller's variables, each of which is a secret from now on."""
     try:
-        return {name: os.environ[name] for name in names}
+        return {name: keep_secret(os.environ[name], name) for name in names}
     except KeyError as error:
         raise EvalkitError(f"{key} names the environment variable {error.args[0]}, which is not set.") from None
 
@@ -29,21 +34,67 @@ async def child_server(
     command: list[str], workspace: Path, env: dict[str, str], *, sandboxed: bool, mode: str = "auto"
 ) -> AsyncIterator["Client"]:
     from mcp import Client, StdioServerParameters, stdio_client
+    from mcp.shared.exceptions import ConnectionClosedError
 
     env = env if sandboxed else {**env, MARK: str(workspace)}
     parameters = StdioServerParameters(command=command[0], args=command[1:], cwd=workspace, env=env)
-    try:
-        # A real file: the SDK's default, sys.stderr, has no descriptor in Jupyter.
-        with (workspace.parent / LOG).open("w") as log:
-            async with Client(stdio_client(parameters, log), mode=mode, cache=None) as client:
-                yield client
-    finally:
+
+    def client(mode: str) -> Client:
         if not sandboxed:  # the sandbox's process namespace ends with the server
-            _kill_marked(str(workspace))
+            stack.callback(kill_marked, str(workspace))
+        watch = GarbleWatch()
+        return Client(
+            stdio_client(parameters, stack.enter_context(logging_to(workspace.parent / LOG))),
+            mode=mode,
+            cache=None,
+            validate_tool_results=False,  # the session does that, off the event loop
+            message_handler=watch.on_message,
+            middleware=[watch.around_request],
+        )
+
+    async with AsyncExitStack() as stack:
+        try:
+            connected = await stack.enter_async_context(client(mode))
+        except Exception as error:
+            if mode != "auto" or not isinstance(first_cause(error), ConnectionClosedError):
+                raise
+            await stack.aclose()
+            # Some servers exit when their first request is the newer `server/discover`, and not `initialize`.
+            connected = await stack.enter_async_context(client("legacy"))
+        yield connected
 
 
-def _kill_marked(mark: str) -> None:
-    """The SDK stops the server only. Its children inherit the mark, even those that leave its process group."""
+@contextmanager
+def logging_to(log: Path) -> Iterator[TextIO]:
+    """A pipe for a child's output. Only its end is kept, and written to `log` on leaving."""
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    end = bytearray()
+
+    def drain() -> None:
+        with suppress(BlockingIOError):
+            end.extend(os.read(reading, 2**20))
+            del end[:-_KEPT_BYTES]
+
+    loop = asyncio.get_running_loop()
+    loop.add_reader(reading, drain)
+    with os.fdopen(writing, "w") as pipe:
+        try:
+            yield pipe
+        finally:
+            loop.remove_reader(reading)
+            drain()
+            os.close(reading)
+            with suppress(OSError):  # on a full disk
+                log.write_bytes(end)
+
+
+def last_words(log: Path) -> str:
+    return redact(log.read_text(errors="replace")).strip()[-600:] if log.exists() else ""
+
+
+def kill_marked(mark: str) -> None:
+    """Children inherit the mark in their environment, even those that leave their parent's process group."""
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.environ().get(MARK) == mark:

@@ -1,6 +1,7 @@
 """One attempt at one trial: a workspace, a server, a driver and the grading."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -8,15 +9,32 @@ from pathlib import Path
 import anyio
 
 from evalkit.blame import Event, Incident, Stop, blame
+from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Answer, Clock, Driver, Meter, Trial
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
-from evalkit.servers.base import TOOLS_CHANGED, ServerFault
-from evalkit.servers.session import open_session
+from evalkit.redaction import redact
+from evalkit.servers.base import SERVER_GONE, TOOLS_CHANGED, ServerFault
+from evalkit.servers.commands import set_up
+from evalkit.servers.disk import DiskWatch
+from evalkit.servers.session import FirstCallMade, Session, open_session
 from evalkit.servers.workspace import new_workspace
 from evalkit.study.grading import Graded, grade
 from evalkit.study.plan import Slot
 from evalkit.study.provenance import now
+from evalkit.tasks import Judge, Task
+
+MeterFor = Callable[[Clock], Meter]
+JudgeFor = Callable[[Trial], Judge | None]
+
+
+@asynccontextmanager
+async def task_workspace(task: Task, limits: Limits) -> AsyncIterator[Path]:
+    """A new workspace with the task's files, between its `setup` and its `teardown`."""
+    with new_workspace() as workspace:
+        await anyio.to_thread.run_sync(task.populate, workspace)
+        async with set_up(task.setup, task.teardown, workspace, limits.call_seconds):
+            yield workspace
 
 
 @dataclass
@@ -31,43 +49,76 @@ class Attempt:
     graded: Graded | None = None
     result: Stop | None = None  # None if it was interrupted
 
-    async def run(self, driver: Driver, meter_for: Callable[[Clock], Meter]) -> None:
+    async def run(self, driver: Driver, meter_for: MeterFor, judge_for: JudgeFor = lambda trial: None) -> None:
         """Raises only what must stop the study."""
         try:
-            with new_workspace() as workspace:
-                await anyio.to_thread.run_sync(self.slot.task.populate, workspace)
-                await self._run_in(workspace, driver, meter_for)
-        except Incident as incident:
-            self.result = self.result or blame(incident.event, str(incident))
-        except OSError as error:
-            self.result = self.result or blame(Event.HOST_FAULT, str(error))
-        except EvalkitError as error:
-            if self.trial and self.trial.usage.turns:  # kept for what it cost; otherwise it is simply not run
-                self.result = blame(Event.UNKNOWN, str(error))
-            raise
+            await self._run(driver, meter_for, judge_for)
+        except Exception as error:
+            cause = first_cause(error)
+            if isinstance(cause, Incident):
+                self.result = blame(cause.event, str(cause))
+            elif isinstance(cause, OSError):
+                self.result = blame(Event.HOST_FAULT, str(cause))
+            else:
+                if self.trial and self.trial.usage.turns:  # kept for what it cost; otherwise it is simply not run
+                    self.result = blame(Event.UNKNOWN, str(cause))
+                raise cause from None
 
-    async def _run_in(self, workspace: Path, driver: Driver, meter_for: Callable[[Clock], Meter]) -> None:
-        subject, task = self.slot.arm.subject, self.slot.task
-        async with open_session(subject.server, subject.variant, workspace, self.limits) as session:
-            if (session.overlay.advertised, session.version) != (subject.advertised, subject.version):
-                raise ServerFault(TOOLS_CHANGED)
-            clock = Clock(self.limits.seconds)
-            self.trial = Trial(task, session, clock, self.limits.turns, self.slot.repeat, meter=meter_for(clock))
-            result = await self._drive(driver, self.trial)
-            if isinstance(result, Answer):
-                self.graded = await grade(self.trial, result, workspace, self.limits)
-                result = self.graded.result
-            await subject.server.verify(session, result)
+    async def _run(self, driver: Driver, meter_for: MeterFor, judge_for: JudgeFor) -> None:
+        async with task_workspace(self.slot.task, self.limits) as workspace:
+            disk = DiskWatch(workspace.parent)
+            async with anyio.create_task_group() as background:
+                background.start_soon(disk.keep_looking)
+                calls = await self._run_in(workspace, driver, meter_for, judge_for, disk)
+                background.cancel_scope.cancel()
+        is_scored = self.result is not None and self.result.status != "error"
+        if is_scored and not disk.filled_it and any(call.outcome is Outcome.DIED for call in calls):
+            result, self.result = self.result, None  # it does not stand if the run is stopped meanwhile
+            await self.slot.arm.subject.server.verify_deaths(calls, self.seconds or 0, self._reopen)
             self.result = result
+
+    async def _run_in(
+        self, workspace: Path, driver: Driver, meter_for: MeterFor, judge_for: JudgeFor, disk: DiskWatch
+    ) -> list[Call]:
+        try:
+            async with self._session(workspace) as session:
+                clock = Clock(self.limits.seconds)
+                session.refund = clock.refund
+                task, repeat = self.slot.task, self.slot.repeat
+                self.trial = Trial(task, session, clock, self.limits.turns, repeat, meter=meter_for(clock))
+                result = await self._drive(driver, self.trial)
+                await disk.look()
+                if disk.harmed(session.calls):
+                    raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
+                if isinstance(result, Answer):
+                    self.graded = await grade(self.trial, result, workspace, self.limits, judge_for(self.trial))
+                    result = self.graded.result
+                await self.slot.arm.subject.server.verify(session, result)
+                self.result = result
+        except ServerFault:
+            if self.result is None:  # otherwise the server only failed to shut down
+                raise
+        return session.calls
+
+    @asynccontextmanager
+    async def _session(self, workspace: Path) -> AsyncIterator[Session]:
+        subject = self.slot.arm.subject
+        async with open_session(subject.server, subject.variant, workspace, self.limits, subject.advertised) as session:
+            if not session.overlay.advertised.matches(subject.advertised) or session.version != redact(subject.version):
+                raise ServerFault(TOOLS_CHANGED)
+            yield session
+
+    @asynccontextmanager
+    async def _reopen(self) -> AsyncIterator[Session]:
+        async with task_workspace(self.slot.task, self.limits) as workspace, self._session(workspace) as session:
+            yield session
 
     async def _drive(self, driver: Driver, trial: Trial) -> Answer | Stop:
         try:
             with trial.clock.deadline:
-                ending = await driver.drive(trial)
-                if not isinstance(ending, Answer | Stop):
-                    raise EvalkitError(f"driver={self.slot.arm.driver} returned {ending!r}, not an Answer or a Stop.")
-                return ending
-            await trial.session.relist()  # a server that hangs is a fault, not a slow agent
+                return await self._until_first_call(driver, trial)
+            if not any(call.output == SERVER_GONE for call in trial.session.calls):
+                await trial.session.relist()  # a server that hangs is a fault, not a slow agent
             reason = f"outlasted limits.seconds ({self.limits.seconds:g} s)"
             if stalled := trial.stalled():
                 return blame(Event.PROVIDER_FAULT, f"{stalled}, and the trial {reason}")
@@ -80,4 +131,19 @@ class Attempt:
                 return blame(cause.event, str(cause))
             return blame(Event.UNKNOWN, f"{type(cause).__name__}: {cause}")
         finally:
-            self.seconds = trial.clock.seconds
+            self.seconds = max(0, trial.clock.seconds)  # a wait is refunded before it is over
+
+    async def _until_first_call(self, driver: Driver, trial: Trial) -> Answer | Stop:
+        """The driver's ending, unless the task ends at its first call and that is made."""
+        with anyio.CancelScope() as driving:
+            if trial.task.ends_at_first_call:
+                trial.session.first_call_cancels = driving
+            try:
+                ending = await driver.drive(trial)
+            except* FirstCallMade:
+                pass
+        if driving.cancel_called:
+            return Answer("")
+        if not isinstance(ending, Answer | Stop):
+            raise EvalkitError(f"driver={self.slot.arm.driver} returned {ending!r}, not an Answer or a Stop.")
+        return ending

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
+from evalkit import redaction
 from evalkit.json_data import Json, to_json
 
 BYTES_PER_TOKEN = 4  # for estimates; a rule of thumb for English prose and JSON
@@ -23,6 +24,21 @@ class Presentation:
 
     def tool(self, name: str) -> Json | None:
         return next((tool for tool in self.tools if tool["name"] == name), None)
+
+    def in_order_of(self, other: "Presentation") -> "Presentation":
+        """Some servers list their tools in another order at each start. Tools that `other` lacks come last."""
+        places = {tool["name"]: place for place, tool in enumerate(other.tools)}
+        tools = sorted(self.tools, key=lambda tool: places.get(tool["name"], len(places)))
+        return Presentation(self.instructions, tools)
+
+    def matches(self, other: "Presentation") -> bool:
+        """Whether they are the same, apart from the order of their tools and from secrets."""
+        return self == other or self.in_order_of(other).redacted() == other.redacted()
+
+    def redacted(self) -> "Presentation":
+        """As it may be stored. Tools keep their names, by which checks and overrides know them."""
+        tools = [redaction.redacted(tool) | {"name": tool["name"]} for tool in self.tools]
+        return Presentation(redaction.redacted(self.instructions), tools)
 
     def sizes(self) -> dict[str, int]:
         """UTF-8 bytes of the stored JSON, and of its three main parts."""

@@ -38,18 +38,7 @@ def parameters(schema: Any, root: Json, prefix: str = "", followed: tuple[str, .
 
 
 def schema_problem(arguments: Any, schema: Json, part: Json | None = None) -> str | None:
-    """Why the arguments do not fit a tool's input schema (or that `part` of it), or None if they do."""
-    from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
+    """Why the arguments do not fit a tool's schema (or that `part` of it). None if they do, or it cannot tell."""
+    from evalkit.variants.validation import first_problem  # it imports jsonschema, which is slow
 
-    # An empty registry, so that a reference in a server's schema is never fetched.
-    validator = validator_for(schema)(schema, registry=Registry())
-    error = best_match((validator if part is None else validator.evolve(schema=part)).iter_errors(arguments))
-    if error is None:
-        return None
-    path = [str(step) for step in error.absolute_path]
-    if error.validator == "additionalProperties" and isinstance(error.schema, dict):
-        extra = [name for name in error.instance if name not in error.schema.get("properties", {})]
-        return f"{', '.join('.'.join([*path, name]) for name in extra)} is not advertised"
-    return f"{'.'.join(path)}: {error.message}" if path else error.message
+    return first_problem(arguments, schema, part)

@@ -12,7 +12,7 @@ from evalkit.calls import Call, Outcome
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
 from evalkit.servers.base import ServerFault
-from evalkit.servers.console.parameters import TOOL, language_of
+from evalkit.servers.console.parameters import TOOL
 from evalkit.servers.session import CallTimeout, Session, open_session
 from evalkit.servers.workspace import new_workspace
 from evalkit.variants.variant import Variant
@@ -30,7 +30,7 @@ async def probe(server: "ConsoleServer", variant: Variant, limits: Limits, answe
     """`answers` are files that must prove unreadable, besides one planted in another trial's workspace."""
     # Without the variant's tool settings, which may hide the very parameters that carry a cell.
     server = copy.copy(server)
-    server.config = {**server.config, "tool": {}}
+    server.variant = replace(server.variant, config={**server.variant.config, "tool": {}})
     limits = limits.model_copy(update={"call_seconds": limits.startup_seconds})
     with new_workspace() as workspace, new_workspace() as neighbour:
         word = uuid.uuid4().hex[:12]
@@ -65,23 +65,3 @@ async def _read(session: Session, language: str, path: str) -> Call:
 
 def _was_read(call: Call) -> bool:
     return call.outcome is Outcome.OK and "read:" in call.output
-
-
-async def check_worker(session: Session, languages: Sequence[str]) -> None:
-    """A worker that cannot start answers like a rejected call. Tell the two apart if no cell ever ran."""
-    cells = [call for call in session.calls if language_of(call.arguments)]
-    usable = [name for name in languages if not session.misfit(session.shown_name(TOOL), {name: "1"})]
-    if (
-        not usable
-        or not cells
-        or any(call.outcome in (Outcome.OK, Outcome.EXCEPTION, Outcome.WAITING) for call in cells)
-    ):
-        return
-    if any(call.is_error and call.outcome is not Outcome.HIDDEN for call in session.calls):
-        cell = {"control": "restart"} if not session.misfit(session.shown_name(TOOL), {"control": "restart"}) else {}
-        call = await session.call(
-            session.shown_name(TOOL), {**cell, usable[0]: "SELECT 1" if usable[0] == "sql" else "1"}
-        )
-        session.calls.pop()
-        if call.is_error and "already evaluating" not in call.output:
-            raise ServerFault(f"Console's worker does not start: {call.output.strip()}")

@@ -4,7 +4,7 @@ import re
 
 from evalkit.calls import Call, Outcome
 from evalkit.json_data import Json
-from evalkit.servers.base import Reader
+from evalkit.servers.base import SERVER_GONE, Reader
 from evalkit.servers.console.parameters import is_poll, language_of
 
 # A notice of state ends the reply on a line of its own, with no newline after it. A cell that prints the same words
@@ -15,19 +15,28 @@ _FINISHED = re.compile(r"(^|\n)\[(done|idle)\]\Z")
 _ASIDES = re.compile(
     r"^\[(worker stopped: in-memory state lost|starting new worker|input requested: .*)\](\n|\Z)", re.M
 )
-_DIED = re.compile(r"\[worker (exited with|terminated by|stopped:|sideband)")
+_DIED = re.compile(r"\[worker (exited with|terminated by|stopped:|sideband)|cannot prepare or start a replacement")
+# It exited, or got a signal that only its own code raises: SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE or SIGSEGV.
+_CRASHED = re.compile(r"\[worker (exited with status \d+|terminated by signal (4|5|6|7|8|11))\]")
 _HIDDEN = re.compile(r"`[\w.]+` (is|source fields are) hidden by `")
 
-# An exception in a cell is ordinary text.
+# An exception in a cell is ordinary text. Each pattern takes linear time, whatever a cell prints.
 _RAISED = {
     "python": re.compile(r'^[ |]*File "<mcp-console:python:e\d+>", line \d+', re.M),
     "sql": re.compile(r"^Error: ", re.M),
-    "r": re.compile(r"(^Error: |Error in (?!try\().+? :)(?!(.|\n)*^\[1\] )", re.M),
+    "r": re.compile(r"^Error: |^(?>.*?Error in (?!try\()).+? :", re.M),
 }
 _INTERRUPTED = re.compile(r"^KeyboardInterrupt$|^Error: .*([Qq]uery interrupted|INTERRUPT).*$", re.M)
 
 
+def crashed(reply: str) -> bool:
+    """Whether a dead worker ended by itself, and was not killed."""
+    return bool(_CRASHED.search(reply))
+
+
 class ConsoleReader(Reader):
+    runs_code = True
+
     def __init__(self) -> None:
         self._language: str | None = None  # of the latest cell, whose output a poll returns
         self._interrupted = False
@@ -37,7 +46,7 @@ class ConsoleReader(Reader):
         call.printed = _ASIDES.sub("", _FINISHED.sub("", _WAITING.sub("", _RUNNING.sub("", text))))
         if call.is_error:
             rejection = Outcome.HIDDEN if _HIDDEN.match(text) else Outcome.INVALID
-            call.outcome = Outcome.DIED if _DIED.search(text) else rejection
+            call.outcome = Outcome.DIED if _DIED.search(text) or text == SERVER_GONE else rejection
             return
         if language := language_of(call.arguments):
             self._language, self._interrupted = language, False
@@ -60,4 +69,6 @@ class ConsoleReader(Reader):
         if self._interrupted:  # that traceback is what the caller asked for
             stopped = _INTERRUPTED.search(text)
             text = text[stopped.end() :] if stopped else text
+        if self._language == "r":  # a value that is printed after an error shows that it was caught
+            text = text.rpartition("\n[1] ")[2]
         return self._language is not None and bool(_RAISED[self._language].search(text))

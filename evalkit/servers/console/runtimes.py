@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from evalkit.errors import EvalkitError
 from evalkit.paths import user_path
@@ -52,6 +53,22 @@ def find_python(choice: str | None, folder: Path) -> Runtime:
     # Not the whole venv, which may be the project's own folder.
     own = (Path(prefix, name) for name in ("bin", "etc", "include", "lib", "lib64", "pyvenv.cfg", "share"))
     return Runtime(Path(prefix), version, (executable, *own, home))
+
+
+def configured_python(selection: Any, folder: Path) -> Runtime | None:
+    """What a Console config's `python` selects. None is a managed one, which Console downloads."""
+    if not isinstance(selection, dict):
+        return find_python(selection, folder)
+    for candidate in selection.get("first_available", [selection]):
+        if candidate == "active_venv":
+            if active := os.environ.get("VIRTUAL_ENV"):
+                return find_python(active, folder)
+        elif "existing" not in candidate:
+            return None
+        # As in Console, only a path that is absent gives way to the next. One that is broken is an error.
+        elif candidate is selection or os.path.lexists(folder / user_path(candidate["existing"])):
+            return find_python(candidate["existing"], folder)
+    raise EvalkitError("server.config: no candidate of python.first_available is available.")
 
 
 def find_r(choice: str | None, folder: Path) -> Runtime:

@@ -1,26 +1,37 @@
 """Launching Console for one trial: the variant's config, plus what isolates the trial."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.blame import Stop
-from evalkit.calls import Call
+from evalkit.calls import Call, Outcome
 from evalkit.errors import EvalkitError
 from evalkit.files import file_digest
 from evalkit.json_data import Json, digest, layered, leaves, to_json
 from evalkit.limits import Limits
 from evalkit.paths import user_path
-from evalkit.servers.base import Server
+from evalkit.servers.base import Reopen, Server
 from evalkit.servers.console.behaviour import console_behaviour
 from evalkit.servers.console.binary import cache_folder, find_console
 from evalkit.servers.console.config import resolve
-from evalkit.servers.console.parameters import TOOL
+from evalkit.servers.console.environment import ENVIRONMENT_KEYS, with_values
+from evalkit.servers.console.parameters import TOOL, language_of
 from evalkit.servers.console.replies import ConsoleReader
-from evalkit.servers.console.runtimes import SYSTEM_PATH, Runtime, find_python, find_r, path_without_r
+from evalkit.servers.console.runtimes import (
+    SYSTEM_PATH,
+    Runtime,
+    configured_python,
+    find_python,
+    find_r,
+    path_without_r,
+)
 from evalkit.servers.console.settings import ConsoleSettings
+from evalkit.servers.masks import Masks, nesting_bubblewrap
 from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import MARK, child_server, variables
 from evalkit.servers.workspace import scratch_folder
@@ -46,8 +57,8 @@ class ConsoleServer(Server):
 
     def __init__(self, settings: ConsoleSettings, variant: Variant, privacy: Privacy, folder: Path) -> None:
         self.settings, self.variant, self.privacy = settings, variant, privacy
-        self.config = config = variant.config
         self._project = folder
+        config = self.config
         self.executable = find_console(settings.executable, settings.version, folder)
         resolved = resolve([config], "full", executable=self.executable, project=folder)
         self._has_profiles = "tempdir" in resolved.get("sandbox", {})  # both came with 0.0.6
@@ -60,14 +71,31 @@ class ConsoleServer(Server):
             find_r(settings.r or config.get("r", {}).get("executable"), folder) if "r" in config["languages"] else None
         )
 
+    @property
+    def config(self) -> Json:
+        """The variant's, with the values of its `environment`."""
+        return with_values(self.variant.config, self._users_config)
+
+    @cached_property
+    def _users_config(self) -> Json:
+        return self.settings.read_config(self._project)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster job reads the user's config for itself, so that the plan's file holds none of its secrets."""
+        return {name: value for name, value in vars(self).items() if name != "_users_config"}
+
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
         folder = workspace.parent
         # Console's own home cannot be in the workspace, or it makes that read-only; the worker sees nothing else.
         (home := folder / "home").mkdir()
         (worker_home := workspace / ".agents" / "home").mkdir(parents=True, exist_ok=True)
         (temporary := folder / "tmp").mkdir()
+        if self.python is None:
+            (cache_folder() / MANAGED).mkdir(parents=True, exist_ok=True)
         environment = self._environment(worker_home) | ({} if self.settings.sandbox else {MARK: str(workspace)})
-        (file := folder / "console.json").write_text(to_json(self.launch_config(environment)), encoding="utf-8")
+        bubblewrap = nesting_bubblewrap(self.executable) if self.settings.sandbox else None
+        masks = Masks.of(self.privacy, self._needed(environment), self._granted(), folder) if bubblewrap else None
+        (file := folder / "console.json").write_text(to_json(self.launch_config(environment, masks)), encoding="utf-8")
         # --config-file turns off discovery of the user's own configuration.
         command = [str(self.executable), "serve", "--config-file", str(file)]
         launcher = {
@@ -78,7 +106,10 @@ class ConsoleServer(Server):
             "MCP_CONSOLE_HOME": str(workspace / ".agents" / "console"),  # notices of cut output point in here
             **variables(self.settings.env, "server.env"),
         }
-        command += [] if self.settings.sandbox else ["--no-sandbox"]
+        if not self.settings.sandbox:
+            command.append("--no-sandbox")
+        if masks and bubblewrap:
+            command = masks.around(command, bubblewrap)
         return child_server(command, workspace, launcher, sandboxed=self.settings.sandbox, mode="legacy")
 
     def reader(self) -> ConsoleReader:
@@ -93,13 +124,15 @@ class ConsoleServer(Server):
         return Presentation(advertised.instructions, tools)
 
     def parts(self) -> dict[str, str]:
-        base = {key: value for key, value in self.config.items() if key not in ("languages", "tool")}
+        base = {key: value for key, value in self.variant.config.items() if key not in ("languages", "tool")}
         return {
             "Python": self.python.version if self.python else MANAGED,
             **({"executable": file_digest(self.executable)} if self.settings.executable else {}),
             "sandbox": "on" if self.settings.sandbox else "off",
-            # Digests, since `environment` may hold secrets.
-            **{f"config {key}": digest(value) for key, value in leaves(base).items()},
+            **{
+                f"config {key}": value if key.startswith(ENVIRONMENT_KEYS) else digest(value)  # those are digests
+                for key, value in leaves(base).items()
+            },
         }
 
     def runtimes(self) -> dict[str, str]:
@@ -114,10 +147,20 @@ class ConsoleServer(Server):
         await probe(self, self.variant, limits, answers)
 
     async def verify(self, session: "Session", result: Stop) -> None:
-        from evalkit.servers.console.probe import check_worker
+        """A worker that cannot start answers like a rejected call. Tell the two apart if no cell ever ran."""
+        from evalkit.servers.console.deaths import any_cell_ran, require_worker
 
-        if result.status in ("failed", "limit"):
-            await check_worker(session, self.variant.languages)
+        outcomes = {call.outcome for call in session.calls}
+        if result.status not in ("failed", "limit") or Outcome.DIED in outcomes or session.first_call_cancels:
+            return
+        has_cells = any(language_of(call.arguments) for call in session.calls)
+        if has_cells and Outcome.INVALID in outcomes and not any_cell_ran(session.calls):
+            await require_worker(session, self.variant.languages, restart=True)
+
+    async def verify_deaths(self, calls: Sequence[Call], seconds: float, reopen: Reopen) -> None:
+        from evalkit.servers.console.deaths import verify_deaths
+
+        await verify_deaths(calls, seconds, self.variant.languages, reopen)
 
     def behaviour(self, calls: Sequence[Call]) -> dict[str, int]:
         return console_behaviour(calls)
@@ -127,6 +170,8 @@ class ConsoleServer(Server):
         if not self.settings.sandbox:
             yield "server.sandbox=false: trials run with your permissions, and can read the answers and your files."
             return
+        if sys.platform == "linux" and not nesting_bubblewrap(self.executable):
+            yield "This host cannot nest sandboxes, so a running trial may read what you save beside a venv."
         sandbox = self.config.get("sandbox", {})
         if sandbox.get("network", "restricted") != "restricted":
             yield "Your Console config lets trials use the network."
@@ -143,10 +188,7 @@ class ConsoleServer(Server):
         """None leaves it to Console, which downloads an interpreter and packages."""
         if self.settings.python:
             return None if self.settings.python == MANAGED else find_python(self.settings.python, self._project)
-        configured = self.config.get("python")
-        if isinstance(configured, dict):
-            return find_python(configured["existing"], self._project) if "existing" in configured else None
-        return find_python(configured, self._project)
+        return configured_python(self.config.get("python"), self._project)
 
     def _environment(self, home: Path) -> dict[str, str]:
         own = {**self.config.get("environment", {}), **variables(self.settings.env, "server.env")}
@@ -159,7 +201,7 @@ class ConsoleServer(Server):
             environment |= {"LD_PRELOAD": str(self.r.preload)} if self.r.preload else {}
         return environment
 
-    def launch_config(self, environment: dict[str, str]) -> Json:
+    def launch_config(self, environment: dict[str, str], masks: Masks | None = None) -> Json:
         config = {**self.config, "inherit_environment": False, "environment": environment}
         config["r"] = {"resolution": "disabled"}
         if self.r:
@@ -171,29 +213,37 @@ class ConsoleServer(Server):
             config |= {"python": str(self.python.location), "cache": "host"}
         else:
             managed = self.config.get("python")
+            if isinstance(managed, dict) and "first_available" in managed:
+                managed = managed["first_available"][-1]
             config["python"] = managed if isinstance(managed, dict) and MANAGED in managed else None
             config["cache"] = {"directory": str(cache_folder() / MANAGED)}
         if not self.settings.sandbox:
             return {key: value for key, value in config.items() if key not in ("sandbox", "resolver")}
         # A grant of the workspace by path would put that path in the description, and so change it in every trial.
-        sandbox: Json = {"filesystem": self._filesystem(environment)}
+        sandbox: Json = {"filesystem": self._filesystem(environment, masks)}
         if self._has_profiles:
             sandbox |= {"profile": "workspace", "tempdir": MANAGED}
         else:
             sandbox["filesystem"]["read_write"].append(".")
         return {**config, "sandbox": layered(config.get("sandbox", {}), sandbox)}
 
-    def _filesystem(self, environment: dict[str, str]) -> Json:
+    def _filesystem(self, environment: dict[str, str], masks: Masks | None) -> Json:
+        secret = self.privacy.secret | {scratch_folder("trials"), *self._configured("deny")}
+        denied = Privacy(secret, self.privacy.personal).denied(self._needed(environment), self._granted())
+        grants = {access: list(map(str, self._grants(access))) for access in ("read_write", "read_only")}
+        return grants | {"deny": [path for path in denied if not (masks and masks.hide(Path(path)))]}
+
+    def _needed(self, environment: dict[str, str]) -> list[Path]:
         needed = [self.executable.parent.parent / name for name in ("bin", "libexec")] + [self.executable]
         needed += [path for runtime in (self.python, self.r) if runtime for path in runtime.needs]
         needed += [Path(folder) for folder in environment["PATH"].split(os.pathsep)]
-        needed += [] if self.python else [cache_folder() / MANAGED]
-        grants = {access: self._grants(access) for access in ("read_write", "read_only")}
+        if self.python is None:
+            needed.append(cache_folder() / MANAGED)
+        return needed
+
+    def _granted(self) -> list[Path]:
         readable = [self._project / user_path(path) for path in self.settings.readable]
-        secret = self.privacy.secret | {scratch_folder("trials"), *self._configured("deny")}
-        privacy = Privacy(secret, self.privacy.personal)
-        denied = privacy.denied(needed, [*readable, *grants["read_write"], *grants["read_only"]])
-        return {access: list(map(str, paths)) for access, paths in grants.items()} | {"deny": denied}
+        return [*readable, *self._grants("read_write"), *self._grants("read_only")]
 
     def _configured(self, access: str) -> list[Path]:
         """Relative to the user's project, where their Console starts. For writing, the workspace stands for that."""

@@ -9,6 +9,7 @@ from evalkit.errors import EvalkitError
 from evalkit.json_data import Json, agreed, layered, leaves
 from evalkit.servers.console.binary import find_console
 from evalkit.servers.console.config import base_config
+from evalkit.servers.console.environment import with_digests
 from evalkit.servers.console.parameters import TOOL, hiding
 from evalkit.servers.settings import ProcessSettings
 from evalkit.strict import Names
@@ -32,6 +33,10 @@ class ConsoleSettings(ProcessSettings):
         return self
 
     def base_config(self, folder: Path) -> Json:
+        return with_digests(self.read_config(folder))
+
+    def read_config(self, folder: Path) -> Json:
+        """The user's config with its secrets, which no plan may hold."""
         if self.config is None:
             return {}
         return base_config(self.config, project=folder, executable=find_console(self.executable, self.version, folder))

@@ -1,0 +1,38 @@
+"""Waiting out a server's rate limit. That is nobody's slowness, so the deadlines around it move."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import anyio
+
+Refund = Callable[[float], None]
+
+_refunds: ContextVar[tuple[Refund, ...]] = ContextVar("refunds", default=())
+
+
+@contextmanager
+def refunding(refund: Refund) -> Iterator[None]:
+    """Have `refund` told the length of each wait for a request that is sent in here, before the wait begins."""
+    token = _refunds.set((*_refunds.get(), refund))
+    try:
+        yield
+    finally:
+        _refunds.reset(token)
+
+
+@contextmanager
+def deadline_in(seconds: float) -> Iterator[anyio.CancelScope]:
+    """As `anyio.move_on_after`, not counting waits."""
+
+    def postpone(waited: float) -> None:
+        scope.deadline += waited
+
+    with anyio.move_on_after(seconds) as scope, refunding(postpone):
+        yield scope
+
+
+async def wait(seconds: float) -> None:
+    for refund in _refunds.get():
+        refund(seconds)
+    await anyio.sleep(seconds)
