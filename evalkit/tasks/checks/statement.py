@@ -21,10 +21,10 @@ _TOKEN = re.compile(
     (?P<number>{numbers.QUANTITY})
     | (?P<arrow>[-=]>)
     | (?P<path>(?<![\w)<])/[A-Za-z][\w.-]*+/\S*+)
-    | (?P<operator>\*\*|[-+*/×÷·⋅^√∛π±∓]|\\[A-Za-z]++
+    | (?P<operator>\*\*|[-+*/×÷·⋅^√∛π±∓]|\\[A-Za-z]{{2,}}+
         | (?i:sqrt|sin|cos|tan|log|ln|exp|pi|squared|cubed|factorial|root\ of)\b(?!\ [a-z]{{2}}|[-.]\w))
     | (?P<application>[A-Za-z]'?\([^()\n]{{1,20}}\))  # g(2), P(X=2)
-    | (?P<word>{_LETTER}(?:{_LETTER}|\d|[-.'’](?:{_LETTER}|\d))*+(?:(?<=[mtn])\^[23])?)  # float64, A-17, cm^2
+    | (?P<word>{_LETTER}(?:{_LETTER}|\d|[-.](?:{_LETTER}|\d)|['’]{_LETTER})*+(?:(?<=[mtn])\^[23])?)  # float64, A-17, cm^2
     | (?P<equals>(?<![<>!])[=≈])
     | (?P<mark>\S|\n)
     """,
@@ -93,10 +93,7 @@ def _without_working(tokens: list[_Token]) -> list[_Token]:
             start = len(kept)
             while start and _continues_working(kept, start - 1):
                 start -= 1
-            working = kept[start:]
-            calculates = any(_is_operator(each) or "/" in each.text or each.match["rest"] for each in working)
-            has_unknown = any(each.match["suffix"] in ("x", "y", "z") for each in working) and len(working) > 2
-            if calculates and not has_unknown and not (start and kept[start - 1].is_variable):
+            if _is_calculation(kept[start:], after_variable=start > 0 and kept[start - 1].is_variable):
                 del kept[start:]
         kept.append(token)
     return kept
@@ -111,8 +108,15 @@ def _continues_working(tokens: list[_Token], at: int) -> bool:
     return token.kind in ("number", "operator") or token.text in "()%°$€£¥₹"
 
 
-def _is_operator(token: _Token) -> bool:
-    return token.kind == "operator" or token.text == "x" or (token.kind == "number" and token.match["suffix"] == "x")
+def _is_calculation(working: list[_Token], *, after_variable: bool) -> bool:
+    """Whether it combines numbers, and holds no unknown."""
+    if not working or (after_variable and working[0].text[0] in "+-*/^"):
+        return False
+    has_operator = any(each.kind == "operator" for each in working)
+    if has_operator and any(each.match["suffix"] in ("x", "y", "z") for each in working):
+        return False
+    quantities = [each.match for each in working if each.kind == "number"]
+    return has_operator or len(quantities) > 1 or any(each["denominator"] or each["rest"] for each in quantities)
 
 
 def _follows_operator(before: list[_Token], number: _Token) -> bool:
@@ -124,7 +128,7 @@ def _follows_operator(before: list[_Token], number: _Token) -> bool:
 
 
 def _precedes_operator(after: list[_Token]) -> bool:
-    if not after:
+    if not after or [token.text for token in after] == ["*"]:  # a footnote's star
         return False
     if after[0].text in ("-", "/"):  # before a word they are a dash, and a rate such as $5/month
         is_rate = after[0].text == "/" and after[-1].text in ("s", "h", "m", "g", "l", "L", "d")
