@@ -60,6 +60,7 @@ def test_answers_that_were_once_misread(case):
                 r"\sin 5",
                 "x + 2 = 5",
                 "unknown\n\nI saw 5 rows.",
+                "It is unclear from the data.\n\nI saw 5 rows.",
             ],
         ),
         ({"number": "-1/4"}, [r"$-\frac{1}{4}$", r"\dfrac{-1}{4}", "-0.25", r"-2.5 \times 10^{-1}"], ["1/4"], ["1/0"]),

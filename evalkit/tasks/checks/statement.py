@@ -24,7 +24,8 @@ _TOKEN = re.compile(
     | (?P<operator>\*\*|[-+*/×÷·⋅^√∛π±∓]|\\[A-Za-z]{{2,}}+
         | (?i:sqrt|sin|cos|tan|log|ln|exp|pi|squared|cubed|factorial|root\ of)\b(?!\ [a-z]{{2}}|[-.]\w))
     | (?P<application>[A-Za-z]'?\([^()\n]{{1,20}}\))  # g(2), P(X=2)
-    | (?P<word>{_LETTER}(?:{_LETTER}|\d|[-.](?:{_LETTER}|\d)|['’]{_LETTER})*+(?:(?<=[mtn])\^[23])?)  # float64, A-17, cm^2
+    | (?P<word>{_LETTER}(?:{_LETTER}|\d|[-.](?:{_LETTER}|\d)|['’]{_LETTER})*+   # float64, A-17
+        (?:(?<=[mtn])\^[23])?)                                                     # cm^2
     | (?P<equals>(?<![<>!])[=≈])
     | (?P<mark>\S|\n)
     """,

@@ -147,10 +147,11 @@ class TextCheck(Strict):
         comparison = self._comparison(passage)
         grade = compare(comparison, expected, _unix(passage.value))
         # Where the answer is itself prose, what looked like a closing remark may be the rest of it.
-        may_go_on = passage.value != passage.whole and is_sentence(passage.value)
-        if not grade.passed and may_go_on and (whole := compare(comparison, expected, _unix(passage.whole))).passed:
-            return whole
-        return grade
+        if grade.passed or passage.value == passage.whole or not is_sentence(passage.value):
+            return grade
+        prose = passage.whole if compare is Comparison.equals else passage.whole.partition("\n\n")[0]
+        longer = compare(comparison, expected, prose)
+        return longer if longer.passed else grade
 
     def _holds(self, part: str, wanted: bool, passage: Passage) -> Grade:
         fold = self._comparison(passage).fold

@@ -13,6 +13,7 @@ def serve(connection: Connection) -> None:
             seconds, folder, environment, sys.path, call = connection.recv()
         except (EOFError, OSError):
             return
+        outcome: tuple[object, str | None]
         signal.alarm(int(seconds) + 5)  # ends a runaway call even if the parent was killed
         try:
             os.chdir(folder)
