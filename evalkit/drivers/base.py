@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from math import inf
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
@@ -13,6 +14,7 @@ from evalkit.json_data import Json
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
+    from evalkit.servers.privacy import Privacy
     from evalkit.servers.session import Session
     from evalkit.tasks import Task
 
@@ -104,6 +106,8 @@ class Trial:
     meter: Meter = field(default_factory=Unmetered)
     # Asked when the deadline has passed: how the provider, and not the agent, was holding the trial up, if it was.
     stalled: Callable[[], str | None] = lambda: None
+    workspace: Path | None = None  # the task's folder
+    privacy: "Privacy | None" = None  # what a program that the driver starts may not read
 
 
 class Driver(Protocol):

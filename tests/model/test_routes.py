@@ -12,6 +12,7 @@ from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.prices import find_price
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
+from evalkit.redaction import redact
 from tests.model.trials import build_driver, converse
 from tests.support.model_servers import KEY, MODEL, ModelServer, Raw, Say, call, script
 
@@ -48,6 +49,20 @@ def test_a_platform_is_reached_through_its_own_client(provider, platform, path, 
         end, trial, _ = converse(server, platform=platform, **PLACES[platform])
     assert (end, trial.session.calls[0].arguments, trial.usage.input_tokens) == (Answer("done"), {"n": 1}, 2000)
     assert (server.requests[0].path, server.requests[0].headers[header].removeprefix("Bearer ")) == (path, KEY)
+
+
+def test_bedrock_requests_are_signed_with_aws_credentials_which_are_kept_secret(monkeypatch, tmp_path):
+    monkeypatch.delenv("AWS_BEARER_TOKEN_BEDROCK", raising=False)
+    monkeypatch.delenv("AWS_PROFILE", raising=False)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+        monkeypatch.setenv(name, f"DUMMY_{name}")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    with AnyPath("anthropic", script(Say("done"))) as server:
+        end, _, _ = converse(server, platform="bedrock", region="us-east-1", api_key_env=None)
+    assert end == Answer("done")
+    assert redact(server.requests[0].headers["authorization"]).startswith("AWS4-HMAC-SHA256 Credential=[secret]/")
 
 
 def test_a_platform_is_part_of_the_model_and_has_its_own_prices():

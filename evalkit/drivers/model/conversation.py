@@ -24,6 +24,7 @@ class Conversation:
         self._meter, self._clock, self._usage = meter, clock, usage
         self._history: list[Json] = []
         self._images: list[Image] = []
+        self._headers: dict[str, str] = {}
         self._awaited: Progress | None = None
         self.floor = TokenFloor()
         self.floor.add(system)
@@ -65,6 +66,13 @@ class Conversation:
         self.floor.take(tokens, reply)
         return reply
 
+    async def relay(self, request: Json, headers: dict[str, str], images: list[Image]) -> tuple[Json, Reply]:
+        """One turn of a real client, which keeps the history and writes the request. Raises a Fault as above."""
+        self._headers, self._images = headers, images
+        body, tokens, reply = await self._ask(request | self._provider.settings())
+        self._count_turn(tokens)
+        return body, reply
+
     def _drop_stale_reasoning(self, fault: Fault) -> bool:
         if fault.kind is not FaultKind.STALE_REASONING:
             return False
@@ -103,7 +111,7 @@ class Conversation:
             assembler = self._wire.assembler() if self._wire.assembler and request.get("stream") else None
             self._awaited = progress = Progress(provider.model.timeout, assembler)
             try:
-                body = await endpoint.post(request, progress)
+                body = await endpoint.post(request, progress, self._headers)
                 with suppress(*UNREADABLE):
                     tokens = self._wire.tokens(body)
                 if tokens:  # a reply that reports a failure may be billed all the same

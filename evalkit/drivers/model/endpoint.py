@@ -25,11 +25,11 @@ class Endpoint:
             self._headers |= {"Authorization": self._sdk.omit} | (wire.headers(key.value) if key.value else {})
         self._reached = False
 
-    async def post(self, request: Json, progress: Progress) -> Json:
+    async def post(self, request: Json, progress: Progress, headers: dict[str, str]) -> Json:
         """The reply's body, whether it came in one piece or as a stream."""
         try:
             with progress.watchdog:
-                return _valid_unicode(await self._receive(request, progress))
+                return _valid_unicode(await self._receive(request, progress, headers))
             silence = f"no progress for {progress.silence:.3g} s"
             if progress.assembler is None:  # it may be a long reply, and drawing again would favour short ones
                 raise Fault(FaultKind.TIMED_OUT, silence)
@@ -44,12 +44,12 @@ class Endpoint:
     async def aclose(self) -> None:
         await self._client.close()
 
-    async def _receive(self, request: Json, progress: Progress) -> Json:
+    async def _receive(self, request: Json, progress: Progress, headers: dict[str, str]) -> Json:
         stream = await self._client.post(
             self._path,
             body=request,
             cast_to=object,
-            options={"headers": self._headers},
+            options={"headers": headers | self._headers},
             stream=True,
             stream_cls=self._sdk.AsyncStream[object],
         )

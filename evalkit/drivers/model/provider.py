@@ -41,11 +41,11 @@ class Provider:
 
     def check_ready(self) -> None:
         find_key(self.model, self.group)
-        self._settings()
+        self.settings()
 
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
         written = self.wire.request(system, tools, history)
-        return {key: value for key, value in written.items() if key not in self._refused_fields} | self._settings()
+        return {key: value for key, value in written.items() if key not in self._refused_fields} | self.settings()
 
     def drop_refused_field(self, request: Json, fault: Fault) -> bool:
         """Whether the provider objects to a field that the request can do without. Later requests then leave it out."""
@@ -65,13 +65,15 @@ class Provider:
         if self._price is None:
             return 0.0
         tokens = text_bytes(request, images) + _ADDED_TOKENS + len(images) * self.wire.most_image_tokens
-        return dearest(self._price, tokens, self.output_limit or _OUTPUT_ALLOWANCE)
+        limit = max(self.output_limit or 0, self.wire.limit_in(request) or 0)  # a real client sets its own
+        return dearest(self._price, tokens, limit or _OUTPUT_ALLOWANCE)
 
     async def aclose(self) -> None:
         if endpoint := vars(self).pop("endpoint", None):
             await endpoint.aclose()
 
-    def _settings(self) -> Json:
+    def settings(self) -> Json:
+        """The user's fields of a request, with the variables that they name read."""
         settings: Json = with_variables(self.model.settings, f"{self.group}.settings")
         return settings
 

@@ -63,7 +63,10 @@ class Wire(ABC):
     @property
     def output_limit(self) -> int | None:
         """The most output tokens that one request can be billed for."""
-        limits = [self.model.settings.get(field) for field in self.limit_fields]
+        return self.limit_in(self.model.settings)
+
+    def limit_in(self, request: Json) -> int | None:
+        limits = [request.get(field) for field in self.limit_fields]
         return max((int(limit) for limit in limits if isinstance(limit, int | float) and limit > 0), default=None)
 
     def _body(self, tools: list[Json], **fields: object) -> Json:
