@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: run test lint test-suite test-install test-r test-slurm test-browser test-local-model bench simulate pins
+.PHONY: run test lint test-suite test-install test-r test-slurm test-browser test-servers test-clients test-local-model bench simulate pins
 
 run: .venv/.run
 	$(BIN)/python -m evalkit +experiment=hide_timeout
@@ -32,6 +32,12 @@ test-slurm: .venv/.dev
 
 test-browser: .venv/.dev
 	$(PYTEST) -m browser
+
+test-servers: .venv/.dev $(TOOLS)/servers/.installed $(TOOLS)/actionlint/bin/actionlint
+	PATH="$$PATH:$(TOOLS)/servers/bin:$(TOOLS)/actionlint/bin" $(PYTEST) -m public_servers
+
+test-clients: .venv/.dev $(TOOLS)/clients/.installed
+	EVALKIT_TEST_CLIENTS=$(TOOLS)/clients .ci/loopback-only $(PYTEST) -m real_clients
 
 test-local-model: .venv/.local-model $(TOOLS)/llama/bin/llama-server
 	PATH="$$PATH:$(TOOLS)/llama/bin" $(PYTEST) -m local_model
@@ -68,6 +74,21 @@ $(TOOLS)/r/bin/R:
 
 $(TOOLS)/llama/bin/llama-server:
 	micromamba create -qy -p $(TOOLS)/llama -c conda-forge 'llama.cpp=*=cpu*'
+
+$(TOOLS)/actionlint/bin/actionlint:
+	micromamba create -qy -p $(TOOLS)/actionlint -c conda-forge actionlint
+
+$(TOOLS)/servers/.installed:
+	$(PYTHON) -m venv $(TOOLS)/servers
+	$(TOOLS)/servers/bin/pip install --quiet uv==0.14.0 mcp-server-git==2026.10.19
+	npm install --silent --no-package-lock --prefix $(TOOLS)/servers \
+	  @modelcontextprotocol/server-memory@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
+	@touch $@
+
+$(TOOLS)/clients/.installed:
+	npm install --silent --no-package-lock --prefix $(TOOLS)/clients \
+	  @openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358
+	@touch $@
 
 $(TOOLS)/inspect/bin/inspect:
 	$(PYTHON) -m venv $(TOOLS)/inspect

@@ -6,6 +6,7 @@ defaults:
   - driver: scripted
   - model: null
   - client: plain
+  - model@judge: null
 
 # The presentation
 languages: null # [python, sql]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from evalkit.background import Signalled
 from evalkit.cli.briefing import command, print_briefing, print_dry_run
+from evalkit.cli.regrade import print_regraded
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import Sweep, compose, compose_old_run
 from evalkit.errors import EvalkitError, suggest
@@ -147,6 +148,8 @@ def _conclude(results: "Results", end: "RunEnd", to_finish: str) -> "Results":
     from evalkit.report.page import write_report
     from evalkit.report.terminal import print_comparison
 
+    if end.regraded:
+        print_regraded(end.regraded)
     for failure in end.failed_jobs:
         say(failure, style="red", stderr=True)
     say()

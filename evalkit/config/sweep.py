@@ -30,7 +30,8 @@ from evalkit.study.spec import OPERATIONAL, ArmSpec, StudySettings, StudySpec
 from evalkit.study.study import MAX_NAME
 
 MAX_COMBINATIONS = 500
-_GROUPS = ("variant", "server", "driver", "model", "client")
+_GROUPS = ("variant", "server", "driver", "model", "client", "judge")
+_LIKE_MODEL = ("judge",)  # these choose a file of conf/model/ too
 
 
 class _Shared(StudySettings):
@@ -55,7 +56,10 @@ class Sweep:
     @property
     def resume_changes(self) -> Json | None:
         """What to resume with, if the command says nothing but which study to go on with and how."""
-        keys = {"launcher" if key.startswith("hydra") else key for key in self.typed_keys} - {"study", "results"}
+        keys = {"launcher" if key.startswith("hydra") else key.partition(".")[0] for key in self.typed_keys} - {
+            "study",
+            "results",
+        }
         if not self.study or keys - {*OPERATIONAL, "repeats"}:
             return None
         return {key: getattr(self.spec, key) for key in keys} | {"command": self.spec.command}
@@ -89,7 +93,7 @@ def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str]) -> 
             raise EvalkitError(f"{key} is given twice. To compare values, sweep them: {key}=A,B.")
     given = {key_of(argument): argument for argument in arguments}
     loader = make_loader(folder, [*config_dirs, *_search_path(given.pop("hydra.searchpath", None))])
-    typed = {key: to_override(argument, loader.get_group_options) for key, argument in given.items()}
+    typed = {key: _override(argument, loader) for key, argument in given.items()}
     if "," in typed.get("experiment", ""):
         raise EvalkitError("Run one experiment at a time.")
     config = loader.load_configuration(PRIMARY, list(typed.values()), RunMode.MULTIRUN)
@@ -110,6 +114,13 @@ def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str]) -> 
     return Sweep(spec, shared.study, shared.results, list(typed), config, loader)
 
 
+def _override(argument: str, loader: ConfigLoader) -> str:
+    key = key_of(argument)
+    if key not in _LIKE_MODEL:
+        return to_override(argument, loader.get_group_options)
+    return "model@" + to_override(argument, lambda _: loader.get_group_options("model"))
+
+
 def _search_path(argument: str | None) -> list[str]:
     """Hydra would apply it only after the choices on the command line have been checked."""
     if argument is None:
@@ -126,7 +137,7 @@ def _expand(config: DictConfig, typed: Mapping[str, str], loader: ConfigLoader) 
     for key, value in swept:
         if not isinstance(value, str) and OmegaConf.is_config(value):
             raise EvalkitError(f"hydra.sweeper.params.{key}: write the values as A,B. For one list, write '[A,B]'.")
-    axes = {key_of(key): to_override(f"{key}={value}", loader.get_group_options) for key, value in swept}
+    axes = {key_of(key): _override(f"{key}={value}", loader) for key, value in swept}
     axes |= {key: override for key, override in typed.items() if not key.startswith(("hydra.", "hydra/"))}
     parser = OverridesParser.create(config_loader=loader)
     levels = [_levels(parser, override) for override in axes.values()]
@@ -151,7 +162,7 @@ def _validated(config: DictConfig, typed: set[str], folder: Path) -> tuple[_Shar
     choices = config.hydra.runtime.choices
     for group in _GROUPS:
         if isinstance(name := values.get(group), str):
-            mend = f"`defaults: [override /{group}: {name}]`"
+            mend = f"`defaults: [override /{'model@' if group in _LIKE_MODEL else ''}{group}: {name}]`"
             raise EvalkitError(f"In a config file, `{group}: {name}` is written {mend}.")
     known = {*_Shared.model_fields, *ArmSpec.model_fields} - {"variant_name"}
     for key in values.keys() - known:

@@ -8,6 +8,7 @@ from evalkit.drivers.base import Driver
 from evalkit.json_data import Json
 from evalkit.study.arms import Arm
 from evalkit.study.estimate import CostEstimate, estimate_cost
+from evalkit.study.judge import ModelJudge
 from evalkit.study.plan import Plan, Slot
 from evalkit.study.register import Registration, Sent
 from evalkit.variants.lint import lint
@@ -28,6 +29,7 @@ class Briefing:
 def make_briefing(
     registration: Registration,
     drivers: Mapping[Arm, Driver],
+    judge: ModelJudge | None,
     sent: Sent,
     remaining: Sequence[Slot],
     *,
@@ -35,19 +37,21 @@ def make_briefing(
 ) -> Briefing:
     plan = registration.plan
     rewords = any(one.digests.rewords(other.digests) for one, other in combinations(plan.subjects, 2))
-    paid = [(slot, drivers[slot.arm]) for slot in remaining if drivers[slot.arm].spends]
+    trials = [(slot, drivers[slot.arm]) for slot in remaining] if with_estimate else []
     return Briefing(
         plan=plan,
         resumes=registration.resumes,
         remaining=len(remaining),
-        notes=list(dict.fromkeys(_notes(registration, drivers, sent))),
+        notes=list(dict.fromkeys(_notes(registration, drivers, judge, sent))),
         lint=lint(plan.subjects),
         needs_a_model=rewords and not any(driver.reads_prose for driver in drivers.values()),
-        estimate=estimate_cost(plan, paid) if with_estimate and paid else None,
+        estimate=estimate_cost(plan, trials, judge),
     )
 
 
-def _notes(registration: Registration, drivers: Mapping[Arm, Driver], sent: Sent) -> Iterator[str]:
+def _notes(
+    registration: Registration, drivers: Mapping[Arm, Driver], judge: ModelJudge | None, sent: Sent
+) -> Iterator[str]:
     plan = registration.plan
     if len(registration.labels) == 1:
         yield "this run has one variant, so there is nothing to compare. Sweep a setting, such as hide=none,timeout_ms."
@@ -58,11 +62,14 @@ def _notes(registration: Registration, drivers: Mapping[Arm, Driver], sent: Sent
         if subject.label in registration.edited:
             yield f"{subject.variant.name} was edited, so it runs as a new variant: {subject.label}."
         yield from subject.server.notes()
-    for arm, driver in drivers.items():
-        if plan.spec.budget_usd and driver.spends and driver.output_limit is None:
+    limits = {(arm.model or arm.driver, "model"): each.output_limit for arm, each in drivers.items() if each.spends}
+    if judge:
+        limits[judge.name, "judge"] = judge.assistant.output_limit
+    for (name, group), limit in limits.items():
+        if plan.spec.budget_usd and limit is None:
             yield (
-                f"{arm.model or arm.driver} has no limit on output tokens, so the bill can pass the budget by the "
-                "requests that are under way when it runs out. To rule that out, set one in model.settings."
+                f"{name} has no limit on output tokens, so the bill can pass the budget by the requests that are "
+                f"under way when it runs out. To rule that out, set one in {group}.settings."
             )
     for (one, text), (other, other_text) in combinations(sent.items(), 2):
         differ = one.subject.presentation != other.subject.presentation

@@ -31,7 +31,7 @@ def usable_memory() -> int:
 
 def request_limit(spec: StudySpec, drivers: Collection[Driver]) -> int | None:
     """The most model requests that a run may have under way, over all its jobs. None when it sends none."""
-    if not any(driver.spends for driver in drivers):
+    if not spec.judge and not any(driver.spends for driver in drivers):
         return spec.requests_at_once
     return spec.requests_at_once or max(_USUAL_REQUESTS, spec.concurrency or 0)
 

@@ -11,11 +11,12 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+import anyio
 import psutil
 
 from evalkit.errors import EvalkitError
 
-HEARTBEAT_SECONDS = 5
+_HEARTBEAT_SECONDS = 5
 _STALE_SECONDS = 45
 
 
@@ -45,10 +46,12 @@ class Claims:
         self._held.discard(trial_id)
         (self._folder / trial_id).unlink(missing_ok=True)
 
-    def beat(self) -> None:
-        for trial_id in self._held:
-            with suppress(OSError):
-                os.utime(self._folder / trial_id, follow_symlinks=False)
+    async def keep_alive(self) -> None:
+        while True:
+            await anyio.sleep(_HEARTBEAT_SECONDS)
+            for trial_id in self._held:
+                with suppress(OSError):
+                    os.utime(self._folder / trial_id, follow_symlinks=False)
 
     def live(self) -> list[str]:
         """The holder of each trial that is under way, in all runs and jobs."""

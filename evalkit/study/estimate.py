@@ -9,10 +9,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 from evalkit.drivers.base import Driver
+from evalkit.drivers.model.assistant import Assistant
 from evalkit.errors import EvalkitError
 from evalkit.json_data import to_json
 from evalkit.store.folders import FORMAT_FILE, study_names
 from evalkit.study.arms import Arm
+from evalkit.study.judge import ModelJudge
 from evalkit.study.plan import Plan, Slot
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
@@ -31,6 +33,9 @@ class Shape(NamedTuple):
 
 # With no earlier trial: one call and an answer, against eight turns that each add about a thousand tokens.
 _SHORT, _LONG = Shape(2, 200, 100), Shape(8, 28_000, 4_000)
+_QUESTIONS = (500, 50), (5_000, 1_000)  # to a judge, short and long: tokens in and out
+
+Trials = Sequence[tuple[Slot, Driver]]
 
 
 @dataclass(frozen=True)
@@ -42,12 +47,16 @@ class CostEstimate:
 
 
 def estimate_cost(
-    plan: Plan, paid: Sequence[tuple[Slot, Driver]], studies: Iterable[str] | None = None
-) -> CostEstimate:
-    """A range for the given trials. `studies` are those to learn from; by default all in the store."""
+    plan: Plan, trials: Trials, judge: ModelJudge | None, studies: Iterable[str] | None = None
+) -> CostEstimate | None:
+    """A range for the given trials; None if they are free. `studies` are those to learn from, by default all."""
+    paid = [(slot, driver) for slot, driver in trials if driver.spends]
+    questions = sum(len(check.rubric) for slot, _ in trials for check in slot.task.checks)
+    if not paid and not questions:
+        return None
     drivers = {slot.arm: driver for slot, driver in paid}
     counts = Counter(slot.arm for slot, _ in paid)
-    prompt = fmean(len(slot.task.prompt.encode()) for slot, _ in paid) / BYTES_PER_TOKEN
+    prompt = fmean(len(slot.task.prompt.encode()) for slot, _ in trials) / BYTES_PER_TOKEN
     history = _earlier_trials(plan, drivers, studies)
     tokens, usd = [0.0, 0.0], [0.0, 0.0]
     for arm, driver in drivers.items():
@@ -60,20 +69,28 @@ def estimate_cost(
             price = driver.price(round(each_input), round(each_output))
             tokens[end] += counts[arm] * shape.turns * (each_input + each_output)
             usd[end] += math.nan if price is None else counts[arm] * shape.turns * price * shape.price_ratio
+    if judge and questions:
+        for end, size in enumerate(_QUESTIONS):
+            price = judge.assistant.price(*size)
+            tokens[end] += questions * sum(size)
+            usd[end] += math.nan if price is None else questions * price
     known = None if math.isnan(usd[0]) else (usd[0], usd[1])
-    return CostEstimate(len(paid), (tokens[0], tokens[1]), known, sum(map(len, history.values())))
+    return CostEstimate(len(trials), (tokens[0], tokens[1]), known, sum(map(len, history.values())))
 
 
-def budget_to_finish(plan: Plan, paid: Sequence[tuple[Slot, Driver]], spent: float, costliest: float) -> float:
+def budget_to_finish(plan: Plan, trials: Trials, judge: ModelJudge | None, spent: float, costliest: float) -> float:
     """Enough for the high estimate of these trials, and for what their last request must reserve."""
-    estimate = estimate_cost(plan, paid, [plan.study])
-    trials = max(estimate.usd[1] if estimate.usd else 0, costliest * len(paid))
+    estimate = estimate_cost(plan, trials, judge, [plan.study])
+    payers: list[Driver | Assistant] = [driver for _, driver in trials if driver.spends]
+    if judge:
+        payers.append(judge.assistant)
     # A reservation counts a token for each byte, at up to twice the price for writing to the cache.
-    longest = round(2 * BYTES_PER_TOKEN * estimate.tokens[1] / len(paid))
-    last_request = max(driver.price(longest, driver.output_limit or 4096) or 0 for _, driver in paid)
-    needed = spent + trials + last_request
-    if not needed:
+    longest = round(2 * BYTES_PER_TOKEN * (estimate.tokens[1] / len(trials) if estimate else _QUESTIONS[1][0]))
+    reservations = [payer.price(longest, payer.output_limit or 4096) or 0 for payer in payers]
+    if not any(reservations):
         return 0.0
+    expected = max(estimate.usd[1] if estimate and estimate.usd else 0, costliest * len(trials))
+    needed = spent + expected + max(reservations)
     step = 10.0 ** (math.floor(math.log10(needed)) - 1)
     return round(math.ceil(needed / step) * step, 12)
 

@@ -16,15 +16,14 @@ def is_same_request(one: StudySpec, other: StudySpec) -> bool:
 def paired_with(spec: StudySpec, source: EarlierRun, last: EarlierRun) -> tuple[StudySpec, Json]:
     """The spec with the source's tasks, repeats, limits and client where it gives none; and what it took.
 
-    So a new variant pairs with the old ones. The budget is the study's, so it comes from the last run.
+    So a new variant pairs with the old ones. The budget and the judge are the study's, so they come from the last run.
     """
     keys = {"repeats", "limits"}
     if not spec.tasks and not spec.replay.model_fields_set:
         keys |= {"tasks", "select", "data"}
     earlier = source.settings_seen_from(spec.folder)
     taken = earlier.model_dump(include=keys - spec.model_fields_set, exclude_defaults=True)
-    if last.settings.budget_usd and "budget_usd" not in spec.model_fields_set:
-        taken["budget_usd"] = last.settings.budget_usd
+    taken |= last.settings.model_dump(include={"budget_usd", "judge"} - spec.model_fields_set, exclude_defaults=True)
     paired = spec.replace(**taken)
 
     client = source.client_seen_from(spec.folder)

@@ -17,7 +17,7 @@ from evalkit.store.writer import publishing
 from evalkit.study.arms import Arm
 from evalkit.study.capacity import request_limit
 from evalkit.study.plan import Plan
-from evalkit.study.pool import Pool
+from evalkit.study.pool import Pool, is_answered
 from evalkit.study.preflight import prove_isolation
 
 
@@ -35,7 +35,7 @@ def split_into_jobs(plan: Plan, drivers: Mapping[Arm, Driver], progress: StoredP
     return [
         partial(run_shard, path, plan.spec.folder, shard, shards)
         for shard in range(shards)
-        if any(slot.trial_id not in progress.finished for slot in plan.slots(shard, shards))
+        if not all(is_answered(slot, progress) for slot in plan.slots(shard, shards))
     ]
 
 

@@ -14,6 +14,7 @@ from evalkit.errors import EvalkitError
 from evalkit.json_data import digest, to_json
 from evalkit.servers.privacy import Privacy
 from evalkit.study.arms import Arm, Subject, make_arm, make_subjects
+from evalkit.study.judge import ModelJudge, judge_for
 from evalkit.study.spec import StudySpec
 from evalkit.study.workload import load_workload
 from evalkit.tasks import Task
@@ -58,6 +59,9 @@ class Plan:
                 for arm in order.sample(self.arms, len(self.arms)):
                     yield Slot(digest([self.study, arm.key, task.id, repeat])[:16], arm, task, repeat)
 
+    def build_judge(self) -> ModelJudge | None:
+        return judge_for(self.spec.judge, self.tasks, self.spec.folder)
+
     def build_drivers(self) -> dict[Arm, Driver]:
         """Arms that differ in their variant alone share one."""
         shared: dict[tuple[str, str | None, str | None], Driver] = {}
@@ -79,6 +83,10 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     subjects = make_subjects(spec, Privacy.of({root, *workload.private_paths}, spec.folder))
     if any(path.is_relative_to(root.resolve()) for path in (spec.folder, Path.cwd(), Path.home())):
         raise EvalkitError(f"results={root} holds more than results. Give the store a folder of its own.")
+    for task in workload.tasks:
+        for file in task.inputs:
+            if file.source.is_relative_to(root.resolve()):
+                raise EvalkitError(f"{task.origin}: files would give the agent {file.source}, which is in the store.")
 
     arms: dict[str, Arm] = {}
     for arm_spec, subject in zip(spec.arms, subjects, strict=True):

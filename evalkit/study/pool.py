@@ -5,21 +5,28 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import partial
+from math import inf
 
 import anyio
 
 from evalkit.blame import Failure
-from evalkit.drivers.base import Driver, Usage
+from evalkit.drivers.base import Clock, Driver, Usage
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.store.progress import StoredProgress
 from evalkit.store.writer import StudyWriter
 from evalkit.study.arms import Arm
 from evalkit.study.budget import Budget, TrialMeter
 from evalkit.study.capacity import trials_at_once, wait_for_room
-from evalkit.study.claims import HEARTBEAT_SECONDS, Claims
+from evalkit.study.claims import Claims
+from evalkit.study.judge import TrialJudge
 from evalkit.study.measures import attempt_row
 from evalkit.study.plan import Plan, Slot
 from evalkit.study.trial import Attempt
+
+
+def is_answered(slot: Slot, progress: StoredProgress) -> bool:
+    """Whether the trial must not be run again. If its grading failed, only that is done again."""
+    return slot.trial_id in progress.finished or slot.trial_id in progress.ungraded
 
 
 class Pool:
@@ -27,13 +34,14 @@ class Pool:
         self, plan: Plan, drivers: Mapping[Arm, Driver], progress: StoredProgress, shard: int = 0, shards: int = 1
     ) -> None:
         self._plan, self._drivers, self._progress = plan, drivers, progress
+        self._judge = plan.build_judge()
         self._writer = StudyWriter(plan.root, plan.study)
         self._claims = Claims(self._writer.folder)
         self._slots = plan.slots(shard, shards)
         self._workers = trials_at_once(plan.spec, drivers.values(), shards)
         self._elsewhere: deque[Slot] = deque()  # under way in another run, which may yet die
         self._out_of_money = False
-        self._cannot_store: EvalkitError | None = None
+        self._stop: EvalkitError | None = None  # no further trial starts, but those under way are paid for and finish
         self._running = 0
 
     async def run(self) -> None:
@@ -44,20 +52,17 @@ class Pool:
                 for driver in {id(driver): driver for driver in self._drivers.values()}.values():
                     cleanup.push_async_callback(driver.aclose)
                     driver.check_ready()
-                background.start_soon(self._beat)
+                if self._judge:
+                    cleanup.push_async_callback(self._judge.assistant.aclose)
+                background.start_soon(self._claims.keep_alive)
                 async with anyio.create_task_group() as workers:
                     for _ in range(self._workers):
                         workers.start_soon(self._work)
                 background.cancel_scope.cancel()
         except ExceptionGroup as group:
             raise first_cause(group) from None
-        if self._cannot_store:
-            raise self._cannot_store
-
-    async def _beat(self) -> None:
-        while True:
-            await anyio.sleep(HEARTBEAT_SECONDS)
-            self._claims.beat()
+        if self._stop:
+            raise self._stop
 
     async def _work(self) -> None:
         while True:
@@ -74,18 +79,19 @@ class Pool:
 
     async def _next(self) -> Slot | None:
         """Claim the next trial that is unfinished and affordable."""
-        while not self._cannot_store:
+        while not self._stop:
             if (slot := next(self._slots, None)) is None:
                 if not self._elsewhere:
                     return None
                 await anyio.sleep(0.1)
                 slot = self._elsewhere.popleft()
-            if slot.trial_id not in self._progress.finished and await self._claim(slot):
+            if not is_answered(slot, self._progress) and await self._claim(slot):
                 return slot
         return None
 
     async def _claim(self, slot: Slot) -> bool:
-        is_capped = self._drivers[slot.arm].spends and self._plan.spec.budget_usd is not None
+        spends = self._drivers[slot.arm].spends or bool(self._judge and slot.task.needs_judge)
+        is_capped = spends and self._plan.spec.budget_usd is not None
         while not (is_capped and self._out_of_money):
             if not self._claims.take(slot.trial_id):
                 self._elsewhere.append(slot)
@@ -93,7 +99,7 @@ class Pool:
             # In this order: a trial is stored before its claim is released, so none escapes both counts.
             running = len(self._claims.live()) - 1 if is_capped else 0
             self._progress.refresh()
-            finished = slot.trial_id in self._progress.finished
+            finished = is_answered(slot, self._progress)
             if not finished and (not is_capped or self._budget.covers_another_trial(running)):
                 return True
             self._claims.release(slot.trial_id)
@@ -105,26 +111,29 @@ class Pool:
 
     async def _attempt(self, slot: Slot) -> None:
         attempt, driver = Attempt(slot, self._plan.spec.limits), self._drivers[slot.arm]
+        judge = self._judge and TrialJudge(self._judge, TrialMeter(self._budget, Clock(inf)))
         try:
-            await attempt.run(driver, partial(TrialMeter, self._budget))
+            await attempt.run(driver, partial(TrialMeter, self._budget), judge)
         finally:
             usage = attempt.trial.usage if attempt.trial else Usage()
             unaffordable = attempt.result is not None and attempt.result.failure is Failure.OUT_OF_BUDGET
             self._out_of_money |= unaffordable
-            if usage.turns or (attempt.result and not unaffordable):  # one that was cut short is kept for its cost
-                await self._store(attempt)
+            if usage.turns or attempt.graded or (attempt.result and not unaffordable):  # also for what it cost
+                await self._store(attempt, judge and judge.cost_usd)
+        self._stop = self._stop or (self._judge and self._judge.refusal)
         if self._plan.spec.budget_usd and usage.turns and usage.cost_usd is None and driver.output_limit is None:
             raise EvalkitError(
                 f"Model {slot.arm.model} reports no token counts, so budget_usd cannot be kept. "
                 "Limit its output tokens in model.settings, and each request counts at the most that it can cost."
             )
 
-    async def _store(self, attempt: Attempt) -> None:
+    async def _store(self, attempt: Attempt, judge_cost_usd: float | None) -> None:
         row = attempt_row(self._plan, attempt, self._progress.errors[attempt.slot.trial_id] + 1)
+        row["judge_cost_usd"] = judge_cost_usd
         try:
             with anyio.CancelScope(shield=True):
                 path = await anyio.to_thread.run_sync(self._writer.add, "attempts", [row])
-        except EvalkitError as error:  # the trials under way are paid for, so they may finish
-            self._cannot_store = self._cannot_store or error
+        except EvalkitError as error:
+            self._stop = self._stop or error
         else:
             self._progress.note(path, row)

@@ -10,10 +10,10 @@ from importlib.metadata import version
 from typing import Any
 
 from evalkit.json_data import to_json
-from evalkit.store.writer import Row
+from evalkit.store.writer import Row, StudyWriter
 from evalkit.study.arms import Subject, flat_settings
 from evalkit.study.plan import Plan
-from evalkit.study.spec import ArmSpec
+from evalkit.study.spec import ArmSpec, StudySpec
 
 
 def now() -> datetime:
@@ -34,14 +34,14 @@ def variant_row(plan: Plan, subject: Subject) -> Row:
         **subject.presentation.sizes(),
         "server": variant.server_name,
         "server_version": subject.version,
-        **provenance(plan, subject.spec),
+        **provenance(plan.spec, subject.spec, StudyWriter(plan.root, plan.study)),
         "created_at": now(),
     }
 
 
-def provenance(plan: Plan, arm: ArmSpec) -> dict[str, Any]:
-    folder = plan.spec.folder
-    results = str(plan.root.relative_to(folder) if plan.root.is_relative_to(folder) else plan.root)
+def provenance(spec: StudySpec, arm: ArmSpec, writer: StudyWriter) -> dict[str, Any]:
+    folder, root = spec.folder, writer.root
+    results = str(root.relative_to(folder) if root.is_relative_to(folder) else root)
     user = commit = None
     with suppress(OSError, KeyError):
         user = getpass.getuser()
@@ -49,7 +49,7 @@ def provenance(plan: Plan, arm: ArmSpec) -> dict[str, Any]:
         command = ["git", "-C", str(folder), "rev-parse", "HEAD"]
         commit = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
     return {
-        "config": to_json(flat_settings(plan.spec, arm) | {"results": results, "study": plan.study}),
+        "config": to_json(flat_settings(spec, arm) | {"results": results, "study": writer.study}),
         "evalkit_version": _own_version(),
         "user": user,
         "host": socket.gethostname(),

@@ -11,7 +11,7 @@ from evalkit.json_data import to_json
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
 from evalkit.study.arms import Arm
-from evalkit.study.definitions import Definition, definitions
+from evalkit.study.definitions import Definition, definitions, differences, refusal
 from evalkit.study.plan import Plan
 from evalkit.study.provenance import now, provenance, variant_row
 
@@ -69,7 +69,7 @@ class Registration:
             "tasks": [task.id for task in plan.tasks],
             "repeats": plan.repeats,
             "replaces": self.replaces,
-            **provenance(plan, plan.arms[0].spec),
+            **provenance(plan.spec, plan.arms[0].spec, writer),
         }
         self._run_file = writer.add("runs", [self._run])
 
@@ -124,11 +124,7 @@ class Registration:
 
     def _refuse_changes(self, stored: list[Definition]) -> None:
         changes = [
-            f"{kind} {name}: {_change(part, before.get(part), after.get(part))}"
-            for (kind, name), before in stored
-            if (after := self._definitions.get((kind, name), before)) != before
-            for part in before | after
-            if before.get(part) != after.get(part)
+            change for key, before in stored for change in differences(*key, before, self._definitions.get(key, before))
         ]
         for subject in self.plan.subjects:
             row = self._variants.get(subject.label)
@@ -138,12 +134,7 @@ class Registration:
             raise self._refusal(changes)
 
     def _refusal(self, changes: list[str]) -> EvalkitError:
-        shown = [f"\n  {change}" for change in dict.fromkeys(changes)]
-        more = f"\n  and {len(shown) - 10} more" if len(shown) > 10 else ""
-        return EvalkitError(
-            f"Study {self.plan.study} cannot go on, because these changed since it began:{''.join(shown[:10])}{more}\n"
-            "Restore them, or start a new study under another name."
-        )
+        return refusal(self.plan.study, changes, "Restore them, or start a new study under another name.")
 
     def _choose_baseline(self) -> str:
         if (wanted := self.plan.spec.baseline) is not None:
@@ -177,8 +168,3 @@ def _is_same_driver(arm: Arm, label: str, parts: dict[str, str]) -> bool:
         and bool(arm.driver_parts)
         and arm.driver_parts.items() <= parts.items()
     )
-
-
-def _change(part: str, before: str | None, after: str | None) -> str:
-    is_legible = all(len(value or "") < 60 and "\n" not in (value or "") for value in (before, after))
-    return f"{part} was {before or 'unset'}, now {after or 'unset'}" if is_legible else part

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from evalkit.background import run_async
 from evalkit.errors import EvalkitError
@@ -20,9 +21,12 @@ from evalkit.study.budget import refuse_unpriced, spent_usd
 from evalkit.study.estimate import budget_to_finish
 from evalkit.study.jobs import jobs_folder, split_into_jobs
 from evalkit.study.plan import Plan, Slot
-from evalkit.study.pool import Pool
+from evalkit.study.pool import Pool, is_answered
 from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings, refuse_unknown_calls
 from evalkit.study.register import Registration, Sent
+
+if TYPE_CHECKING:
+    from evalkit.study.regrading import Regraded, Regrader
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class RunEnd:
     budget_usd: float | None = None
     budget_needed: float | None = None  # one that should finish them, when the present one will not
     failed_jobs: list[str] = field(default_factory=list)
+    regraded: list["Regraded"] = field(default_factory=list)  # stored trials whose grading was done again first
 
 
 class Run:
@@ -57,17 +62,23 @@ class Run:
         self.plan, self.writer = plan, StudyWriter(plan.root, plan.study)
         self.drivers = plan.build_drivers()
         refuse_unpriced(plan, self.drivers)
+        self.judge = plan.build_judge()
         run_async(partial(observe, plan.subjects, plan.spec.limits))
         refuse_foreign_recordings(plan)
         refuse_unknown_calls(plan)
+        self.regraded: list[Regraded] = []
         self.progress = StoredProgress(plan.root, plan.study)
         self.registration = Registration(plan, self.drivers, same_look=same_look)
+        if len(self.progress):
+            self._regrader().refuse_other_graders()
 
     def remaining(self) -> list[Slot]:
-        return [slot for slot in self.plan.slots() if slot.trial_id not in self.progress.finished]
+        return [slot for slot in self.plan.slots() if not is_answered(slot, self.progress)]
 
     def prepare(self, *, dry_run: bool) -> Briefing:
         remaining = self.remaining()
+        if self.judge:
+            self.judge.check_ready(self.plan.spec.budget_usd, dry_run=dry_run)
         sent: Sent = {}
         for arm, driver in self.drivers.items():
             if not dry_run:
@@ -78,7 +89,7 @@ class Run:
             create_store(self.plan.root)  # a folder can be denied to trials only once it exists
         if remaining:
             run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
-        briefing = make_briefing(self.registration, self.drivers, sent, remaining, with_estimate=dry_run)
+        briefing = make_briefing(self.registration, self.drivers, self.judge, sent, remaining, with_estimate=dry_run)
         if not dry_run:
             self.registration.write(sent)
         return briefing
@@ -87,6 +98,9 @@ class Run:
         """Returns a line for each job that failed."""
         plan, progress, writer = self.plan, self.progress, self.writer
         progress.refresh()
+        if len(progress):
+            self.regraded = self._regrader().run(growing={slot.task.id for slot in self.remaining()})
+            progress.refresh()
         total, attempts_before, errors_before = len(self.remaining()), len(progress), progress.errors.total()
 
         def meanwhile() -> None:
@@ -115,20 +129,27 @@ class Run:
         progress.refresh()
         return failed
 
+    def _regrader(self) -> "Regrader":
+        from evalkit.study.regrading import Regrader  # it imports DuckDB, which a new study needs only at its end
+
+        plan, spec = self.plan, self.plan.spec
+        return Regrader(self.writer, plan.run_id, plan.tasks, spec.limits, plan.build_judge(), spec.budget_usd)
+
 
 def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | None) -> RunEnd:
     end = RunEnd()
     for run in runs:
         end.failed_jobs += run.launch(launcher, watch)
+        end.regraded += run.regraded
     if not runs:
         return end
     last = runs[-1]
-    left = {slot.trial_id: (slot, run.drivers[slot.arm]) for run in runs for slot in run.remaining()}
+    left = {slot.trial_id: (slot, run.drivers[slot.arm]) for run in runs for slot in run.plan.slots()}
     left = {trial_id: pair for trial_id, pair in left.items() if trial_id not in last.progress.finished}
     end.unfinished, end.spent_usd = len(left), spent_usd(last.writer, last.progress)
     end.budget_usd = last.plan.spec.budget_usd
-    if end.budget_usd and (paid := [(slot, driver) for slot, driver in left.values() if driver.spends]):
-        needed = budget_to_finish(last.plan, paid, end.spent_usd, last.progress.costliest)
+    if end.budget_usd and left:
+        needed = budget_to_finish(last.plan, list(left.values()), last.judge, end.spent_usd, last.progress.costliest)
         end.budget_needed = needed if needed > end.budget_usd else None
     return end
 

@@ -31,6 +31,16 @@ def _component(group: str) -> BeforeValidator:
     return BeforeValidator(read)
 
 
+def _with_provider(settings: Any, group: str) -> Any:
+    if isinstance(settings, dict) and "provider" not in settings:
+        raise ValueError(f"choose a provider too: {group}=anthropic, {group}=openai or {group}=compatible")
+    return settings
+
+
+class JudgeSettings(ModelSettings):
+    read_unread: bool = False  # it also reads the answers that the checks could not
+
+
 class ReplaySettings(Strict):
     """Where recorded calls come from. With neither a study nor a recording, the tasks' first scripts are replayed."""
 
@@ -62,9 +72,7 @@ class ArmSpec(VariantSettings):
     @field_validator("model", mode="before")
     @classmethod
     def _names_a_provider(cls, model: Any) -> Any:
-        if isinstance(model, dict) and "provider" not in model:
-            raise ValueError("choose a provider too: model=anthropic, model=openai or model=compatible")
-        return model
+        return _with_provider(model, "model")
 
     def driver_takes(self, setting: str, folder: Path) -> bool:
         """Whether the driver's constructor names `model`, `client` or `recordings`."""
@@ -80,6 +88,7 @@ class StudySettings(Strict):
     replay: ReplaySettings = Field(default_factory=ReplaySettings)
     repeats: PositiveInt | None = None
     limits: Limits = Field(default_factory=Limits)
+    judge: JudgeSettings | None = None
     question: str | None = None
     baseline: str | None = None
     budget_usd: PositiveFloat | None = None
@@ -88,9 +97,21 @@ class StudySettings(Strict):
     requests_at_once: PositiveInt | None = None
     jobs: PositiveInt = 16
 
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _names_a_provider(cls, judge: Any) -> Any:
+        return _with_provider(judge, "judge")
+
+    @classmethod
+    def validated(cls, values: Json) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise EvalkitError(f"Bad setting: {explain(error)}") from error
+
 
 # These say how to go on with a study, not what it is.
-OPERATIONAL = ("concurrency", "requests_at_once", "jobs", "budget_usd", "seed", "baseline", "launcher")
+OPERATIONAL = ("concurrency", "requests_at_once", "jobs", "budget_usd", "seed", "baseline", "launcher", "judge")
 
 
 class StudySpec(StudySettings):
@@ -108,7 +129,7 @@ class StudySpec(StudySettings):
 
     def replace(self, **settings: Any) -> Self:
         """A copy with other values for settings of the whole run: `spec.replace(repeats=5)`."""
-        return self._validated(self._given() | settings)
+        return self.validated(self._given() | settings)
 
     def vary(self, *changes: Json) -> Self:
         """A copy whose arms are the first one under each change: `spec.vary({}, {"hide": "timeout_ms"})`."""
@@ -137,10 +158,3 @@ class StudySpec(StudySettings):
 
     def _given(self) -> Json:
         return {name: getattr(self, name) for name in self.model_fields_set | {"folder"}}
-
-    @classmethod
-    def _validated(cls, values: Json) -> Self:
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            raise EvalkitError(f"Bad setting: {explain(error)}") from error

@@ -13,12 +13,14 @@ from evalkit.launchers.base import Launcher, launcher_for
 from evalkit.paths import user_path
 from evalkit.study.earlier import EarlierRun
 from evalkit.study.inheritance import is_same_request, paired_with, refuse_other_changes, with_work_left
+from evalkit.study.judge import refuse_unused_judge
 from evalkit.study.plan import Plan, make_plan
-from evalkit.study.spec import OPERATIONAL, StudySpec
+from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
     from evalkit.study.briefing import Briefing
+    from evalkit.study.mending import RegradeEnd
     from evalkit.study.run import Run, RunEnd, Watcher
 
 MAX_NAME = 80
@@ -57,7 +59,10 @@ class Study:
             # A spec that is given again pairs as it did the first time.
             source = next((run for run in reversed(runs) if self._asked_the_same(run, spec)), runs[-1])
             spec, taken = paired_with(spec, source, runs[-1])
-        briefing = self._admit(self._plan(spec), dry_run)
+        plan = self._plan(spec)
+        if spec.judge and "judge" not in taken:
+            refuse_unused_judge(plan.build_judge())
+        briefing = self._admit(plan, dry_run)
         briefing.taken_over = taken
         return briefing
 
@@ -92,6 +97,22 @@ class Study:
             end = run_all(self._pending, launcher, watch)
         self._pending = []
         return end
+
+    def regrade(self, **settings: Any) -> "RegradeEnd":
+        """Apply the tasks' checks, as they are written now, to the stored trials. No trial runs.
+
+        `settings` may be `judge`, `budget_usd`, `concurrency`, and `tasks` and `data` where those have moved.
+        """
+        from evalkit.store.writer import StudyWriter
+        from evalkit.study.mending import regrade_study
+
+        for key in settings.keys() - {"judge", "budget_usd", "concurrency", "tasks", "data"}:
+            raise EvalkitError(f"A regrade has no use for {key}. It takes judge, budget_usd, concurrency and tasks.")
+        if not (runs := self._earlier_runs()):
+            raise EvalkitError(f"No study {self.name!r} in {self.root} to grade again.")
+        given, writer = StudySettings.validated(settings), StudyWriter(self.root, self.name)
+        with stopping_on_signals():
+            return regrade_study(writer, runs, self._spec_of(runs[-1]), given)
 
     def results(self) -> "Results":
         from evalkit.store.results import load

@@ -1,16 +1,18 @@
 """The tasks of a run: a suite's, or those that recorded calls belong to."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit.calls import Recording
+from evalkit.components import shipped_preset
 from evalkit.errors import EvalkitError
 from evalkit.paths import project_path
 from evalkit.servers.console.logs import find_logs, read_log
 from evalkit.study.earlier import EarlierRun
 from evalkit.study.recordings import study_recordings
-from evalkit.study.spec import StudySpec
+from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.tasks import Selection, Task, load_tasks
 from evalkit.tasks.inputs import find_inputs
 
@@ -32,6 +34,9 @@ def load_workload(spec: StudySpec, root: Path) -> Workload:
         return _from_study(spec, project_path(spec.replay.results or root, spec.folder))
     if spec.replay.recording:
         return _from_logs(spec)
+    for arm in spec.arms:
+        if spec.tasks is None and arm.server.target != shipped_preset("server", "console")["_target_"]:
+            raise EvalkitError(f"server={arm.server.name} needs tasks=FILE: the default tasks are for Console.")
     return Workload(_tasks(spec.tasks, spec.select, spec.data, spec.folder), spec.repeats or 1)
 
 
@@ -44,13 +49,8 @@ def _from_study(spec: StudySpec, store: Path) -> Workload:
 
     results = load(store, spec.replay.study)
     recordings = study_recordings(results, spec.replay.variant)
-    # The tasks are loaded for their files, from wherever the recorded study's runs had them.
-    sources = {_task_source(spec, EarlierRun(row, results.root)) for row in results.rows("FROM runs")}
-    loaded = {
-        task.id: task
-        for names, data, folder in sorted(sources, key=str)
-        for task in _tasks([*names], Selection(slow=True), data, folder)
-    }
+    # The tasks are loaded for their files.
+    loaded = tasks_of_runs([EarlierRun(row, results.root) for row in results.rows("FROM runs")], spec, spec.folder)
     lost = [name for name in recordings if name not in loaded]
     if lost and (not spec.tasks or len(lost) == len(recordings)):
         raise EvalkitError(f"replay.study: cannot find the recorded tasks {', '.join(lost[:10])}. Give their tasks=.")
@@ -64,10 +64,15 @@ def _from_study(spec: StudySpec, store: Path) -> Workload:
     return Workload(tasks, repeats, {task.id: recordings[task.id] for task in tasks}, (store,))
 
 
-def _task_source(spec: StudySpec, run: EarlierRun) -> tuple[tuple[str, ...], str | None, Path]:
-    """The values of `tasks` and `data`, and their folder: this spec's where it gives them, or else the run's."""
-    earlier = run.settings_seen_from(spec.folder)
-    return tuple(spec.tasks or earlier.tasks or ["core"]), spec.data or earlier.data, spec.folder
+def tasks_of_runs(runs: Sequence[EarlierRun], given: StudySettings, folder: Path) -> dict[str, Task]:
+    """By id, as they are written now: where `given` has `tasks` or `data`, or else wherever each run had them."""
+    earlier = (run.settings_seen_from(folder) for run in runs)
+    sources = [(tuple(given.tasks or each.tasks or ["core"]), given.data or each.data) for each in earlier]
+    return {
+        task.id: task
+        for names, data in dict.fromkeys(sources)
+        for task in _tasks([*names], Selection(slow=True), data, folder)
+    }
 
 
 def _from_logs(spec: StudySpec) -> Workload:

@@ -82,15 +82,15 @@ def test_a_mended_model_setting_takes_the_place_of_a_refused_one(cli, write_task
     assert column(evalkit.load("results"), "status", "attempts") == ["passed"]
 
 
-def test_errors_are_tried_again_and_stay_visible(run, project, tmp_path, write_tasks):
+def test_a_checks_error_is_graded_again_and_stays_visible(run, project, tmp_path, write_tasks):
     mended = tmp_path / "mended"
     (project / "checks.py").write_text(f"def flaky(answer):\n    return bool(open({str(mended)!r}))\n")
     arguments = write_tasks(task(check={"function": "checks.py:flaky"})), "study=s"
     assert column(run(*arguments), "status", "unfinished") == ["error"]
     mended.touch()
     results = run(*arguments)
-    assert column(results, "status", "attempts", "attempt") == ["error", "passed"]
-    assert column(results, "attempt") == [2]
+    assert column(results, "status", "gradings", "grading") == ["error", "passed"]
+    assert (column(results, "status"), len(results.attempts)) == (["passed"], 1)
     assert len(results.calls) == 1
 
 
