@@ -46,6 +46,7 @@ bench: .venv/.dev $(TOOLS)/inspect/bin/inspect
 	$(BIN)/python -m benchmarks.speed --inspect $(TOOLS)/inspect/bin/python
 
 simulate: .venv/.dev
+	$(BIN)/python benchmarks/simulate_suite.py
 	$(BIN)/python benchmarks/simulate.py
 
 # Resolve every dependency afresh, and pin the result.

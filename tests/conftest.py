@@ -9,7 +9,9 @@ import yaml
 import evalkit
 from evalkit.redaction import forget_secrets
 
-_PROVIDER_VARIABLE = re.compile(r"^(ANTHROPIC|OPENAI|CLAUDE|CODEX|OPENROUTER|AZURE_OPENAI)|_API_KEY$|^MCP_CONSOLE")
+_PROVIDER_VARIABLE = re.compile(
+    r"^(ANTHROPIC|OPENAI|CLAUDE|CODEX|OPENROUTER|AZURE_|AWS_|GOOGLE_)|_API_KEY$|^MCP_CONSOLE"
+)
 
 
 def pytest_configure():

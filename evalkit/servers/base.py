@@ -62,6 +62,7 @@ class Server(Protocol):
     """
 
     Settings: ClassVar[type[ServerSettings]] = ServerSettings
+    starts_from_task_files: bool = False  # so it is observed in a task's workspace, and not in an empty one
 
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
         """A fresh connection. The workspace's parent is the trial's own too."""

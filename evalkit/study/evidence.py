@@ -4,11 +4,12 @@ import json
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from evalkit.calls import Call, Image, Outcome
+from evalkit.calls import Call
 from evalkit.drivers.base import Answer
 from evalkit.files import MB
 from evalkit.json_data import Json, to_json
 from evalkit.redaction import REDACTED, redacted
+from evalkit.study.steps import stored_call
 from evalkit.tasks import Evidence, Task
 from evalkit.tasks.checks.finding import final_answer
 from evalkit.tasks.checks.written import is_present, was_written
@@ -81,7 +82,7 @@ def restore(row: Json, overlay: Overlay, folder: Path) -> Evidence:
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(file["data"])
-    calls = [_stored_call(step, overlay) for step in row.get("steps") or ()]
+    calls = [stored_call(step, overlay.server_names) for step in row.get("steps") or ()]
     return gather(_stored_answer(row), calls, json.loads(row.get("transcript") or "[]"), overlay, folder)
 
 
@@ -111,18 +112,3 @@ def _stored_answer(row: Json) -> Answer:
             if message["role"] == "assistant":
                 return Answer(message["text"])
     return Answer(row["answer"], printed=True)
-
-
-def _stored_call(step: Json, overlay: Overlay) -> Call:
-    output = step["output"] or ""
-    return Call(
-        tool=step["tool"],
-        arguments=json.loads(step["arguments"]),
-        outcome=Outcome(step["outcome"]),
-        server_tool=step.get("server_tool") or overlay.server_names.get(step["tool"]),
-        output=output,
-        printed=output if step.get("printed") is None else step["printed"],
-        images=[Image(**image) for image in step["images"] or ()],
-        is_error=bool(step.get("is_error")),
-        seconds=step["seconds"] or 0.0,
-    )

@@ -43,6 +43,7 @@ class Plan:
     tasks: list[Task]
     repeats: int
     recordings: dict[str, list[Recording]] | None
+    privacy: Privacy
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     look: int = 1
 
@@ -65,11 +66,13 @@ class Plan:
     def build_drivers(self) -> dict[Arm, Driver]:
         """Arms that differ in their variant alone share one."""
         shared: dict[tuple[str, str | None, str | None], Driver] = {}
+        first = self.arms[0].spec.server
+        server_name = first.options.get("name") or first.name  # what a real client calls it, under every variant
         for arm in self.arms:
             if (key := (arm.driver, arm.model, arm.client)) not in shared:
                 folder = self.spec.folder
                 offered = dict(model=arm.spec.model, client=arm.spec.client, recordings=self.recordings, folder=folder)
-                shared[key] = build(arm.spec.driver, "driver", folder, **offered)
+                shared[key] = build(arm.spec.driver, "driver", folder, server=server_name, **offered)
                 if not hasattr(shared[key], "spends"):
                     mend = "Subclass evalkit.drivers.base.Driver."
                     raise EvalkitError(f"driver={arm.driver}: {arm.spec.driver.target} is no driver. {mend}")
@@ -80,7 +83,8 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     """Checks all that can be checked without starting a server."""
     spec.refuse_unused_settings()
     workload = load_workload(spec, root)
-    subjects = make_subjects(spec, Privacy.of({root, *workload.private_paths}, spec.folder))
+    privacy = Privacy.of({root, *workload.private_paths}, spec.folder)
+    subjects = make_subjects(spec, privacy)
     if any(path.is_relative_to(root.resolve()) for path in (spec.folder, Path.cwd(), Path.home())):
         raise EvalkitError(f"results={root} holds more than results. Give the store a folder of its own.")
     for task in workload.tasks:
@@ -93,7 +97,9 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
         arm = make_arm(arm_spec, subject, spec)
         arms.setdefault(to_json(arm.key), arm)
     distinct = list(dict.fromkeys(subjects))
-    plan = Plan(spec, root, study, distinct, [*arms.values()], workload.tasks, workload.repeats, workload.recordings)
+    plan = Plan(
+        spec, root, study, distinct, [*arms.values()], workload.tasks, workload.repeats, workload.recordings, privacy
+    )
     if plan.size > MAX_TRIALS:
         raise EvalkitError(f"The sweep has {plan.size:,} trials, past the limit of {MAX_TRIALS:,}. Lower repeats.")
     return plan

@@ -110,10 +110,10 @@ class Pool:
         return False
 
     async def _attempt(self, slot: Slot) -> None:
-        attempt, driver = Attempt(slot, self._plan.spec.limits), self._drivers[slot.arm]
         judge = self._judge and TrialJudge(self._judge, TrialMeter(self._budget, Clock(inf)))
+        attempt, driver = Attempt(slot, self._plan.spec.limits, self._plan.privacy, judge), self._drivers[slot.arm]
         try:
-            await attempt.run(driver, partial(TrialMeter, self._budget), judge)
+            await attempt.run(driver, partial(TrialMeter, self._budget))
         finally:
             usage = attempt.trial.usage if attempt.trial else Usage()
             unaffordable = attempt.result is not None and attempt.result.failure is Failure.OUT_OF_BUDGET

@@ -9,22 +9,30 @@ from pathlib import Path
 
 import anyio
 
+from evalkit.blame import Event, Incident
 from evalkit.errors import EvalkitError, first_cause, suggest
 from evalkit.limits import Limits
-from evalkit.servers.base import ServerFault
 from evalkit.servers.session import open_session
-from evalkit.servers.workspace import new_workspace
 from evalkit.study.arms import Subject
 from evalkit.study.plan import Plan
+from evalkit.study.trial import task_workspace
+from evalkit.tasks import Task
 from evalkit.tasks.task import NamedCall, NamedCalls
+from evalkit.variants.overlay import Overlay
 from evalkit.variants.schemas import parameters
+
+_SETUPS_TRIED = 5
 
 Offer = dict[str, set[str]]  # the parameters of each tool that a server has
 
 
-async def observe(subjects: Sequence[Subject], limits: Limits) -> None:
-    """Fill in each subject's presentation. This takes a handshake, and runs no cell."""
-    await _together(partial(_observe, subject, limits) for subject in subjects)
+async def observe(subjects: Sequence[Subject], limits: Limits, tasks: Sequence[Task] = ()) -> None:
+    """Fill in each subject's presentation. This takes a handshake, and makes no call."""
+    await _together(partial(_observe, subject, limits, tasks) for subject in subjects)
+    for subject in subjects:  # a server that shuffles its tools shows all its variants one order
+        first = next(other for other in subjects if other.variant.server_name == subject.variant.server_name)
+        subject.advertised = subject.advertised.in_order_of(first.advertised)
+        subject.presentation = Overlay(subject.advertised, subject.variant).presentation.redacted()
 
 
 def refuse_foreign_recordings(plan: Plan) -> None:
@@ -115,14 +123,24 @@ async def prove_isolation(plan: Plan) -> None:
         await _together(partial(server.prove_isolation, plan.spec.limits, answers) for server in distinct.values())
 
 
-async def _observe(subject: Subject, limits: Limits) -> None:
-    try:
-        with new_workspace() as workspace:
-            async with open_session(subject.server, subject.variant, workspace, limits) as session:
-                subject.advertised, subject.presentation = session.overlay.advertised, session.presentation
-                subject.version = session.version
-    except ServerFault as fault:
-        raise EvalkitError(f"Variant {subject.label}: the server does not start. {fault}") from fault
+async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task]) -> None:
+    """In a task's workspace if the server may need its files. One task's broken `setup` is no reason to stop."""
+    candidates = [*tasks[:_SETUPS_TRIED]] if subject.server.starts_from_task_files else []
+    for task in candidates or [Task(id="", prompt="")]:
+        try:
+            async with (
+                task_workspace(task, limits) as workspace,
+                open_session(subject.server, subject.variant, workspace, limits) as session,
+            ):
+                subject.advertised, subject.version = session.overlay.advertised.redacted(), session.version
+                return
+        except Incident as incident:
+            if incident.event is not Event.SETUP_FAULT:
+                raise EvalkitError(f"Variant {subject.label}: the server does not start. {incident}") from incident
+            if hasattr(subject, "advertised"):  # only the teardown failed, which its own trials will show
+                return
+            failure = f"{task.origin}: {incident}"
+    raise EvalkitError(failure)
 
 
 async def _together(checks: Iterable[Callable[[], Awaitable[None]]]) -> None:

@@ -14,6 +14,7 @@ from evalkit.study.arms import Arm
 from evalkit.study.definitions import Definition, definitions, differences, refusal
 from evalkit.study.plan import Plan
 from evalkit.study.provenance import now, provenance, variant_row
+from evalkit.variants.presentation import Presentation
 
 Sent = dict[Arm, str]  # what the model gets of the presentation, as JSON
 
@@ -29,6 +30,9 @@ class Registration:
         self.resumes = bool(self._runs)
         stored = self._stored_definitions()
         self._settle_labels(stored)
+        self._keep_order_of_tools()
+        if any(not run["spec"] for run in self._runs):
+            self._keep_files_of_format_1(dict(stored))
         self._definitions = dict(definitions(plan, drivers))
         self._refuse_changes(stored)
         known = dict(stored)
@@ -106,6 +110,20 @@ class Registration:
         rows = stored_rows(self.plan.root, self.plan.study, "definitions")
         return [((row["kind"], row["name"]), json.loads(row["parts"])) for row in rows]
 
+    def _keep_files_of_format_1(self, stored: dict[tuple[str, str], dict[str, str]]) -> None:
+        """Its trials got no dotfiles or empty folders, so the study's further trials get none either."""
+        for task in self.plan.tasks:
+            if parts := stored.get(("task", task.id)):
+                hidden_or_empty = {file.name for file in task.inputs if "/." in f"/{file.name}" or file.source.is_dir()}
+                left_out = {name for name in hidden_or_empty if f"file {name}" not in parts}
+                task.inputs[:] = [file for file in task.inputs if file.name not in left_out]
+
+    def _keep_order_of_tools(self) -> None:
+        for subject in self.plan.subjects:
+            if row := self._variants.get(subject.label):
+                subject.advertised = subject.advertised.in_order_of(Presentation.from_json(row["advertised"]))
+                subject.presentation = subject.presentation.in_order_of(Presentation.from_json(row["presentation"]))
+
     def _settle_labels(self, stored: list[Definition]) -> None:
         known = {row["fingerprint"]: label for label, row in self._variants.items()}
         for subject in self.plan.subjects:
@@ -128,7 +146,7 @@ class Registration:
         ]
         for subject in self.plan.subjects:
             row = self._variants.get(subject.label)
-            if row and row["advertised"] != subject.advertised.to_json():
+            if row and not subject.advertised.matches(Presentation.from_json(row["advertised"])):
                 changes.append(f"variant {subject.label}: the server's tool list or instructions")
         if changes:
             raise self._refusal(changes)

@@ -126,7 +126,8 @@ class Regrader:
         chosen = f"(FROM trials WHERE attempt_id {_AMONG})"
         rows = self._results.rows(
             f"""SELECT t.*, reply, kept_files, transcript FROM {chosen} AS t
-                JOIN evidence USING (trial_id) JOIN transcripts USING (trial_id) ORDER BY t.task, t.repeat, t.variant""",
+                JOIN evidence USING (trial_id) JOIN transcripts USING (trial_id)
+                ORDER BY t.task, t.repeat, t.variant""",
             ids,
         )
         steps, gradings = defaultdict(list), defaultdict(list)

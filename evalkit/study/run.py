@@ -63,7 +63,7 @@ class Run:
         self.drivers = plan.build_drivers()
         refuse_unpriced(plan, self.drivers)
         self.judge = plan.build_judge()
-        run_async(partial(observe, plan.subjects, plan.spec.limits))
+        run_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks))
         refuse_foreign_recordings(plan)
         refuse_unknown_calls(plan)
         self.regraded: list[Regraded] = []

@@ -17,6 +17,7 @@ from evalkit.redaction import redact
 from evalkit.servers.base import SERVER_GONE, TOOLS_CHANGED, ServerFault
 from evalkit.servers.commands import set_up
 from evalkit.servers.disk import DiskWatch
+from evalkit.servers.privacy import Privacy
 from evalkit.servers.session import FirstCallMade, Session, open_session
 from evalkit.servers.workspace import new_workspace
 from evalkit.study.grading import Graded, grade
@@ -25,7 +26,6 @@ from evalkit.study.provenance import now
 from evalkit.tasks import Judge, Task
 
 MeterFor = Callable[[Clock], Meter]
-JudgeFor = Callable[[Trial], Judge | None]
 
 
 @asynccontextmanager
@@ -43,16 +43,18 @@ class Attempt:
 
     slot: Slot
     limits: Limits
+    privacy: Privacy
+    judge: Judge | None = None
     started_at: datetime = field(default_factory=now)
     trial: Trial | None = None
     seconds: float | None = None
     graded: Graded | None = None
     result: Stop | None = None  # None if it was interrupted
 
-    async def run(self, driver: Driver, meter_for: MeterFor, judge_for: JudgeFor = lambda trial: None) -> None:
+    async def run(self, driver: Driver, meter_for: MeterFor) -> None:
         """Raises only what must stop the study."""
         try:
-            await self._run(driver, meter_for, judge_for)
+            await self._run(driver, meter_for)
         except Exception as error:
             cause = first_cause(error)
             if isinstance(cause, Incident):
@@ -64,12 +66,12 @@ class Attempt:
                     self.result = blame(Event.UNKNOWN, str(cause))
                 raise cause from None
 
-    async def _run(self, driver: Driver, meter_for: MeterFor, judge_for: JudgeFor) -> None:
+    async def _run(self, driver: Driver, meter_for: MeterFor) -> None:
         async with task_workspace(self.slot.task, self.limits) as workspace:
             disk = DiskWatch(workspace.parent)
             async with anyio.create_task_group() as background:
                 background.start_soon(disk.keep_looking)
-                calls = await self._run_in(workspace, driver, meter_for, judge_for, disk)
+                calls = await self._run_in(workspace, driver, meter_for, disk)
                 background.cancel_scope.cancel()
         is_scored = self.result is not None and self.result.status != "error"
         if is_scored and not disk.filled_it and any(call.outcome is Outcome.DIED for call in calls):
@@ -77,21 +79,20 @@ class Attempt:
             await self.slot.arm.subject.server.verify_deaths(calls, self.seconds or 0, self._reopen)
             self.result = result
 
-    async def _run_in(
-        self, workspace: Path, driver: Driver, meter_for: MeterFor, judge_for: JudgeFor, disk: DiskWatch
-    ) -> list[Call]:
+    async def _run_in(self, workspace: Path, driver: Driver, meter_for: MeterFor, disk: DiskWatch) -> list[Call]:
         try:
             async with self._session(workspace) as session:
                 clock = Clock(self.limits.seconds)
                 session.refund = clock.refund
                 task, repeat = self.slot.task, self.slot.repeat
                 self.trial = Trial(task, session, clock, self.limits.turns, repeat, meter=meter_for(clock))
+                self.trial.workspace, self.trial.privacy = workspace, self.privacy
                 result = await self._drive(driver, self.trial)
                 await disk.look()
                 if disk.harmed(session.calls):
                     raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
                 if isinstance(result, Answer):
-                    self.graded = await grade(self.trial, result, workspace, self.limits, judge_for(self.trial))
+                    self.graded = await grade(self.trial, result, workspace, self.limits(self.trial))
                     result = self.graded.result
                 await self.slot.arm.subject.server.verify(session, result)
                 self.result = result

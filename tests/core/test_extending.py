@@ -10,6 +10,7 @@ import pytest
 
 import evalkit
 from evalkit.errors import EvalkitError
+from tests.support.model_servers import ModelServer, Raw
 from tests.support.trials import column
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
@@ -28,10 +29,26 @@ def _example_files(project, monkeypatch):
         sys.modules.pop(name.removesuffix(".py"), None)
 
 
+@pytest.fixture
+def own_provider():
+    """Speaks the format of the page's wire, and gives its address."""
+
+    def decide(path, request):
+        calls = (
+            [] if request.body["messages"][1:] else [{"id": "1", "name": "send", "arguments": '{"python": "6 * 7"}'}]
+        )
+        said = f"ANSWER: {request.body['messages'][-1]['content']}"
+        return Raw({"text": said, "calls": calls, "tokens_in": 9000, "tokens_out": 9})
+
+    with ModelServer("compatible", None) as server:
+        server.decide = decide
+        yield f"http://127.0.0.1:{server.server_port}"
+
+
 @pytest.mark.suite
 @pytest.mark.parametrize(("command", "says"), COMMANDS, ids=[command[-25:] for command, _ in COMMANDS])
-def test_each_example_does_what_its_comment_says(cli, capsys, command, says):
-    program, *arguments = shlex.split(command.replace("\\\n", ""))
+def test_each_example_does_what_its_comment_says(cli, capsys, own_provider, command, says):
+    program, *arguments = shlex.split(command.replace("\\\n", "").replace("http://localhost:8080", own_provider))
     if program == "python":
         runpy.run_path(*arguments)
         assert capsys.readouterr() == (f"{says}\n", "")

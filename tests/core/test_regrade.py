@@ -15,7 +15,7 @@ def judging(server):
 
 
 def verdict(passed):
-    return Say(json.dumps({"reason": "So it seems.", "verdict": "pass" if passed else "fail"}))
+    return Say(json.dumps({"reason": "So it seems.", "passed": passed}))
 
 
 def test_a_wrong_expected_answer_is_mended_with_no_request_to_the_model(run, cli, write_tasks):
