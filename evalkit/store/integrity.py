@@ -34,14 +34,15 @@ def seal_of(path: Path) -> int | None:
     return int(match[1], 16) if match else None
 
 
-def is_sound(path: Path) -> bool:
+def is_sound(path: Path, seal_of_copy: int | None = None) -> bool:
     """Raises OSError for what is no damage, such as a file that has vanished or may not be read."""
     try:
         if (seal := seal_of(path)) is None:
-            return parses(path.read_bytes(), path.parent.name)
+            content = path.read_bytes()
+            return zlib.crc32(content) == seal_of_copy or parses(content, path.parent.name)
         checksum = 0
-        with path.open("rb") as content:
-            while block := content.read(1 << 20):
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
                 checksum = zlib.crc32(block, checksum)
     except OSError as error:
         if error.errno == errno.EIO:

@@ -63,7 +63,7 @@ def sound_one(root: Path, study: str, paths: Sequence[Path]) -> Path:
     if table == "attempts" and is_sound(paths[0]):
         sound, broken = [paths[0]], []  # these are large, so only `repair` checks the copy as well
     else:
-        sound = [path for path in paths if is_sound(path)]
+        sound = [path for path in paths if is_sound(path, seal_of(paths[0]))]
         broken = [path for path in paths if path not in sound]
     if not sound:
         raise Damaged(f"Damaged in the store: {broken[0]}. To salvage it, run: {repair_command(root, study)}")

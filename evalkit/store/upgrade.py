@@ -21,6 +21,12 @@ _COLUMNS = [(table, field.name, str(field.type)) for table, schema in TABLES.ite
 _MARK = f".schema-{zlib.crc32(repr(_COLUMNS).encode()):08x}"
 
 
+def mark_if_new(folder: Path) -> None:
+    """Before a study's first file is written, which spares it an upgrade."""
+    if not folder.is_dir():
+        publish(folder / _MARK, b"")
+
+
 def upgrade(root: Path, study: str) -> None:
     mark = study_folder(root, study) / _MARK
     if mark.exists():

@@ -18,7 +18,7 @@ from evalkit.store.files import remove_file, to_parquet, write_copy, write_file
 from evalkit.store.folders import check_format, stored_format, study_folder, study_names, write_format
 from evalkit.store.reading import PAID_TABLES, in_todays_schema, list_files, open_file, sound_one
 from evalkit.store.schema import FORMAT_VERSION, TABLES, Row
-from evalkit.store.upgrade import upgrade
+from evalkit.store.upgrade import mark_if_new, upgrade
 
 __all__ = ["Row", "StudyWriter", "create_store", "new_stem", "publishing"]
 
@@ -60,6 +60,7 @@ class StudyWriter:
         """
         stem, content = new_stem(), self._parquet(table, rows)
         try:
+            mark_if_new(self.folder)
             return write_file(self.folder, table, stem, content)[0]
         except EvalkitError as error:
             if table not in PAID_TABLES:
@@ -69,6 +70,7 @@ class StudyWriter:
     def add_once(self, table: str, key: str, row: Row) -> Row:
         """Write `row` unless `key` is taken, by another process too. Returns the row that holds the key."""
         path = self.keyed_path(table, key)
+        mark_if_new(self.folder)
 
         def holder() -> Row:
             if path.stem not in list_files(self.root, self.study, table):

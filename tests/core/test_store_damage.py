@@ -13,7 +13,7 @@ from evalkit.store.folders import table_files
 from evalkit.store.full_disk import ResultLost
 from evalkit.store.progress import StoredProgress
 from evalkit.store.reading import open_file, stored_rows
-from evalkit.store.spending import balances, total_usd
+from evalkit.store.spending import Account, balances, total_usd
 from evalkit.store.writer import StudyWriter, create_store
 from tests.support.store_fixtures import FORMAT_1, changed_views
 from tests.support.stores import Study
@@ -41,6 +41,7 @@ def study(project):
     study.trial("v", "t0", cost_usd=1.0).save(tasks=["t0", "t1", "t2", "t3"])
     for number in (1, 2, 3):
         study.writer.add("attempts", [attempt(study, number)])
+    Account(study.root, "study", "run-1", "process").settle(0, 4)
     return study
 
 
