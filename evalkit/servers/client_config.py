@@ -4,6 +4,7 @@ import io
 import os
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -103,15 +104,21 @@ def read_entry(file: Path, name: str | None, project: Path) -> Entry:
 
 
 def _read(file: Path) -> Json:
-    import json5  # VS Code allows comments and trailing commas
-
     try:
-        config = json5.loads(read_text(file))
+        config = _parsed(read_text(file))
     except (ValueError, RecursionError) as error:
         raise EvalkitError(f"{file} is not JSON: {str(error).replace('<string>:', 'line ')}") from None
     if not isinstance(config, dict):
         return {}
     return config["mcp"] if isinstance(config.get("mcp"), dict) else config  # VS Code's settings.json
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> Any:
+    """Cached, since each trial reads the file again and this parser is slow."""
+    import json5  # VS Code allows comments and trailing commas
+
+    return json5.loads(text)
 
 
 def _entries(config: Json) -> dict[str, Json]:

@@ -1,49 +1,45 @@
 """Any MCP server that a command starts. Each trial gets its own, in a sandbox."""
 
 import json
-import os
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import anyio
 
+from evalkit.blame import Stop
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.files import file_digest
 from evalkit.json_data import to_json
 from evalkit.limits import Limits
-from evalkit.paths import user_path
-from evalkit.servers import bubblewrap
-from evalkit.servers.base import Server, ServerFault
-from evalkit.servers.bubblewrap import Access
+from evalkit.servers.base import TOOLS_CHANGED, Server, ServerFault
 from evalkit.servers.local import installers
 from evalkit.servers.local.checkouts import Checkout, repository_for
 from evalkit.servers.local.code import code_state
 from evalkit.servers.local.command import WORKSPACE, Command
-from evalkit.servers.local.exposure import holds_answers, host_mounts, installation_of, trial_mounts
+from evalkit.servers.local.sandbox import Sandbox
 from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import child_server, variables
 from evalkit.servers.settings import FROM_VARIABLE, LocalSettings, StdioSettings
-from evalkit.servers.workspace import new_workspace, scratch_folder
+from evalkit.servers.workspace import scratch_folder
 from evalkit.tasks.inputs import find_inputs
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
     from mcp import Client
 
-
-_PRINT_READABLE = 'for file; do head -c 1 "$file" >/dev/null 2>&1 && echo "$file"; done; true'
+    from evalkit.servers.session import Session
 
 
 class StdioServer(Server):
     kind = "stdio"
-    Settings: type[LocalSettings] = StdioSettings  # type: ignore[misc]
+    Settings: ClassVar[type[LocalSettings]] = StdioSettings
     starts_from_task_files = True  # an argument may name a file or folder that only a task supplies
 
     def __init__(self, settings: LocalSettings, privacy: Privacy, folder: Path) -> None:
-        self._settings, self._privacy, self._folder = settings, privacy, folder
+        self._settings, self._folder = settings, folder
         written = settings.command_in(folder)
         self._variables(written)
         self._checkout = Checkout.built(repository_for(written), settings.ref, settings.build) if settings.ref else None
@@ -59,24 +55,31 @@ class StdioServer(Server):
             )
         self._code = self._current_code()
         self._inputs = {name: find_inputs([name], command.folder)[0] for name in command.data_files()}
-        self._granted = self._grants("readable", Access.THROWAWAY) | self._grants("writable", Access.WRITABLE)
-        self._is_installed = not (settings.sandbox and installers.installs(command))
+        self._sandbox = Sandbox(settings, command, self._checkout, privacy, folder) if settings.sandbox else None
+        self._is_installed = not installers.installs(command)
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator["Client"]:
         if await anyio.to_thread.run_sync(self._current_code) != self._code:
-            raise EvalkitError("The server's code changed while the study ran. Restore it, or run the command again.")
+            raise EvalkitError(
+                "The server's code changed while the study ran. Restore it, or run the command again. "
+                "With server.ref=working-tree a study runs on a copy, and you can go on editing."
+            )
         for file in self._inputs.values():
             if not (workspace / file.name).exists():  # the task's own comes first
                 file.copy_into(workspace)
         if not self._is_installed:
-            async with self._started(workspace, to_install=True):
+            async with installers.one_at_a_time(), self._started(workspace, to_install=True):
                 self._is_installed = True
         async with self._started(workspace, to_install=False) as client:
             yield client
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
         return _without_workspace(advertised)
+
+    async def verify(self, session: "Session", result: Stop) -> None:
+        if not _without_workspace(await session.relist()).matches(session.overlay.advertised):
+            raise ServerFault(TOOLS_CHANGED)
 
     def parts(self) -> dict[str, str]:
         if self._checkout:  # the revision stands for its files
@@ -102,22 +105,8 @@ class StdioServer(Server):
             yield "a container runs outside the sandbox: trials share whatever volumes it mounts."
 
     async def prove_isolation(self, limits: Limits, answers: Sequence[Path]) -> None:
-        if not self._settings.sandbox:
-            return
-        with new_workspace() as workspace, new_workspace() as neighbour:
-            for folder in (workspace, neighbour):
-                (folder / "probe.txt").write_text("probe")
-            own, others = workspace / "probe.txt", [neighbour / "probe.txt", *answers]
-            if self._checkout:
-                others += map(self._checkout.counterpart, answers)
-            sandbox = bubblewrap.command(self._mounts(workspace), workspace, network=self._settings.network)
-            probe = [*sandbox, "/bin/sh", "-c", _PRINT_READABLE, "sh", str(own), *map(str, others)]
-            done = await anyio.run_process(probe, check=False)
-        readable = os.fsdecode(done.stdout).splitlines()
-        if readable[:1] != [str(own)]:
-            raise EvalkitError(f"The server's sandbox does not start: {os.fsdecode(done.stderr).strip()}")
-        if readable[1:]:
-            raise EvalkitError(f"The server can read {readable[1]}, so results could not be trusted.")
+        if self._sandbox:
+            await self._sandbox.prove(answers)
 
     @asynccontextmanager
     async def _started(self, workspace: Path, *, to_install: bool) -> AsyncIterator["Client"]:
@@ -131,24 +120,25 @@ class StdioServer(Server):
             yield client
 
     def _connection(self, workspace: Path, to_install: bool) -> AbstractAsyncContextManager["Client"]:
-        command, settings = self._command(), self._settings
+        command = self._command()
         env = command.variables()
-        if installers.installs(command):
-            is_trusted = to_install or not settings.sandbox
-            env = (installers.first_start_variables() if is_trusted else installers.trial_variables()) | env
-        env = {name: value.replace(WORKSPACE, str(workspace)) for name, value in env.items()} | self._variables(command)
         words = [str(self._program)]
+        if installers.installs(command):
+            env = (installers.first_start_variables() if to_install else installers.trial_variables()) | env
+            words += [] if to_install else installers.trial_options(command)
+        env = {name: value.replace(WORKSPACE, str(workspace)) for name, value in env.items()} | self._variables(command)
         for word in command.arguments({name: file.name for name, file in self._inputs.items()}):
             is_variable = word.startswith(FROM_VARIABLE)
             words.append(env[word[len(FROM_VARIABLE) :]] if is_variable else word.replace(WORKSPACE, str(workspace)))
         cwd = command.own_cwd or Path((command.cwd or WORKSPACE).replace(WORKSPACE, str(workspace)))
 
-        if settings.sandbox:
-            mounts = self._install_mounts(workspace) if to_install else self._mounts(workspace)
-            words = [*bubblewrap.command(mounts, cwd, network=settings.network or to_install), *words]
+        if self._sandbox and to_install:
+            words = [*self._sandbox.for_install(command, workspace, cwd), *words]
+        elif self._sandbox:
+            words = [*self._sandbox.for_trial(workspace, cwd), *words]
         elif cwd != workspace:
             words = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd), *words]
-        return child_server(words, workspace, env, sandboxed=settings.sandbox)
+        return child_server(words, workspace, env, sandboxed=self._settings.sandbox)
 
     def _command(self) -> Command:
         command = self._settings.command_in(self._folder)
@@ -161,28 +151,6 @@ class StdioServer(Server):
     def _variables(self, command: Command) -> dict[str, str]:
         named = [word.removeprefix(FROM_VARIABLE) for word in command.words[1:] if word.startswith(FROM_VARIABLE)]
         return variables(self._settings.env, "server.env") | variables(named, "server.command")
-
-    def _grants(self, key: str, access: Access) -> dict[Path, Access]:
-        paths = {(self._folder / user_path(path)).resolve(): path for path in getattr(self._settings, key)}
-        for path, written in paths.items():
-            if not path.exists():
-                raise EvalkitError(f"server.{key}: {written} does not exist.")
-            if holds_answers(path, self._privacy):
-                raise EvalkitError(f"server.{key}: {written} holds answers or results, which no server may see.")
-        return dict.fromkeys(paths, access)
-
-    def _needed(self) -> list[Path]:
-        own = [self._checkout.path] if self._checkout else [self._folder.resolve(), *self._sources]
-        return [*own, *installation_of(self._program)]
-
-    def _mounts(self, workspace: Path) -> dict[Path, Access]:
-        hidden = dict.fromkeys(self._settings.files_with_secrets(self._folder), Access.HIDDEN)
-        mounts = trial_mounts(self._privacy, self._folder, self._checkout, self._needed(), hidden | self._granted)
-        return mounts | {workspace: Access.WRITABLE}
-
-    def _install_mounts(self, workspace: Path) -> dict[Path, Access]:
-        writable = [*installers.install_folders(self._command()), workspace]
-        return host_mounts(self._needed()) | self._granted | dict.fromkeys(writable, Access.WRITABLE)
 
     def _whereabouts(self) -> str:
         if cwd := self._command().own_cwd:

@@ -44,7 +44,7 @@ TOOLS = {tool.__name__: tool for tool in (read, append, started, connect, hang, 
 
 def answer(method, params):
     if method == "initialize":
-        about = {"serverInfo": {"name": "desk", "version": "1"}}
+        about = {"serverInfo": {"name": "desk", "version": "1"}, "instructions": f"Files are in {Path.cwd()}"}
         return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, **about}}
     if method == "tools/list":
         return {"result": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]}}

@@ -100,7 +100,7 @@ class Checkout:
             shutil.copy2(file, self.counterpart(file), follow_symlinks=False)
 
     def _build(self, line: str, ref: str) -> None:
-        # An install must not go into the venv that the user has activated, which every revision would share.
+        # uv would otherwise install into the venv that the user has activated, which every revision shares.
         env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
         done = subprocess.run(
             line, shell=True, cwd=self.path, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"

@@ -88,6 +88,11 @@ class Command:
             found.append(self.own_cwd)
         return [path.resolve() for path in found if path and _INSTALLED.isdisjoint(path.resolve().parts)]
 
+    def named_paths(self) -> list[Path]:
+        """What it is pointed to by an absolute path, in an argument or a variable."""
+        texts = [*(word.rpartition("=")[2] for word in self._expanded()), *self.env.values()]
+        return [Path(text).resolve() for text in texts if text.startswith("/") and os.path.exists(text)]  # noqa: PTH110 (any text)
+
     def arguments(self, places: dict[str, str]) -> list[str]:
         """With its code's paths made absolute. `places` says where its data files are."""
         places = places | {name: str(path) for name, path in (self.scripts() | self._uv_folders()).items()}

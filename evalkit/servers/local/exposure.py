@@ -24,6 +24,7 @@ _TOOLS = (
     ".cache/ms-playwright .cache/puppeteer .cache/huggingface/hub .config/uv .config/nvm .config/git/config"
 )
 _CLIENT_CONFIGS = (".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", ".envrc")
+_MARKS_OF_CODE = (".git", "__init__.py", "__main__.py", "pyproject.toml", "package.json")
 _KERNELS = {"proc", "sys", "dev", "run"}  # /run has the sockets of local services, which an overlay would cut off
 _OTHER_DISKS = {"mnt", "media", "boot"}  # left read-only, unless the server lies there
 
@@ -38,7 +39,7 @@ def host_mounts(needed: Iterable[Path]) -> dict[Path, Access]:
 def trial_mounts(
     privacy: Privacy, project: Path, checkout: Checkout | None, needed: list[Path], granted: dict[Path, Access]
 ) -> dict[Path, Access]:
-    """`needed` holds the server's code. `granted` is the user's word, which opens credentials but never answers."""
+    """`needed` holds the server's code and data. `granted` is the user's word, which opens credentials but never answers."""
     home = Path.home()
     credentials = {(home / name).resolve() for name in _CREDENTIALS.split()}
     credentials |= {(project / name).resolve() for name in _CLIENT_CONFIGS}
@@ -48,13 +49,12 @@ def trial_mounts(
         secrets |= {checkout.counterpart(path) for path in secrets} | {checkout.path / ".git"}
         closed.add(checkout.repository)
     answers = {path for path in secrets - credentials if not _is_credential(path)}
+    closed |= _task_folders(answers, needed)
     answers |= {*_copies(answers), scratch_folder("trials")}
 
     tools = [(home / name).resolve() for name in _TOOLS.split()]
     mounts = host_mounts(needed) | dict.fromkeys(closed, Access.HIDDEN)
-    for path in (*tools, *needed):
-        if not (secrets | closed).isdisjoint(path.parents):
-            mounts[path] = Access.THROWAWAY
+    mounts |= {path: Access.THROWAWAY for path in (*tools, *needed) if not (secrets | closed).isdisjoint(path.parents)}
     mounts |= dict.fromkeys(secrets, Access.HIDDEN)
     mounts |= {path: access for path, access in granted.items() if answers.isdisjoint(path.parents)}
     return mounts | dict.fromkeys(answers, Access.HIDDEN)
@@ -78,6 +78,19 @@ def installation_of(program: Path) -> list[Path]:
 def _is_credential(secret: Path) -> bool:
     in_home = (Path.home() / secret.name).resolve() == secret
     return secret.name == ".env" or (in_home and secret.name.startswith(".") and secret.name != ".git")
+
+
+def _task_folders(answers: set[Path], needed: list[Path]) -> set[Path]:
+    """Other tasks, and data that checks read, lie beside a task file. Its folder is hidden, unless it has more uses."""
+    in_use = [*needed, Path.home().resolve(), scratch_folder("trials")]
+    folders = {path.parent for path in answers if os.path.isfile(path) and not path.name.startswith(".")}  # noqa: PTH113
+    return {
+        folder
+        for folder in folders
+        if not any(path.is_relative_to(folder) for path in in_use)
+        and not any((folder / name).exists() for name in _MARKS_OF_CODE)
+        and "src" not in folder.parts[-2:]
+    }
 
 
 def _copies(answers: set[Path]) -> Iterator[Path]:

@@ -3,11 +3,18 @@
 Their first start has no agent and may fill the package caches. Trials then find it all there, and download nothing.
 """
 
+import fcntl
 import os
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
+import anyio
+
+from evalkit.redaction import keep_secret
 from evalkit.servers.local.command import Command
+from evalkit.servers.workspace import scratch_folder
 
 _INSTALLERS = {"uv", "uvx", "pipx", "npx", "npm", "pnpm", "yarn", "bunx"}
 _CACHES = [".npm", ".cache/uv", ".local/share/uv", ".cache/pipx", ".cache/pnpm", ".cache/yarn", ".bun/install"]
@@ -19,6 +26,14 @@ _CREDENTIAL = re.compile(r"(?i)_auth|token|password|://[^/\s]*@")
 
 def installs(command: Command) -> bool:
     return command.name in _INSTALLERS
+
+
+@asynccontextmanager
+async def one_at_a_time() -> AsyncIterator[None]:
+    """Two variants of one server would otherwise unpack it into the same folder at once."""
+    with (scratch_folder("locks") / "install").open("w") as lock:
+        await anyio.to_thread.run_sync(fcntl.flock, lock, fcntl.LOCK_EX, abandon_on_cancel=True)
+        yield
 
 
 def install_folders(command: Command) -> list[Path]:
@@ -41,7 +56,16 @@ def install_folders(command: Command) -> list[Path]:
 
 def first_start_variables() -> dict[str, str]:
     """The user's registries, proxies and certificates."""
-    return {name: value for name, value in os.environ.items() if _SETTING.fullmatch(name)}
+    found = {name: value for name, value in os.environ.items() if _SETTING.fullmatch(name)}
+    for name, value in found.items():
+        if _CREDENTIAL.search(f"{name}={value}"):
+            keep_secret(value, name)
+    return found
+
+
+def trial_options(command: Command) -> list[str]:
+    """So that a release in the middle of a study does not reach its later trials."""
+    return ["--offline"] if command.name in ("uv", "uvx") and "--offline" not in command.words else []
 
 
 def trial_variables() -> dict[str, str]:
