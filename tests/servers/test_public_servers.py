@@ -97,13 +97,14 @@ def test_the_filesystem_server_works_in_the_workspace_and_cannot_read_answers(pr
     program = str(installed / "node_modules/.bin/mcp-server-filesystem")
     write(project / ".mcp.json", {"mcpServers": {"files": {"command": program, "args": [".", str(project)]}}})
     write(project / "open.txt", "visible")
-    steps = [{"read_text_file": {"path": str(project / name)}} for name in ("open.txt", "tasks.yaml")]
-    steps += [{"write_file": {"path": "out.txt", "content": "written"}}]
+    steps = [{"write_file": {"path": "out.txt", "content": "written"}}]
     task = {"id": "write", "prompt": "Write.", "check": {"file": "out.txt", "equals": "written"}, "scripts": [steps]}
     settings = write_tasks(task), "server=mcp_json"
     assert under_both_drivers(run, settings, steps) == ["passed"] * 2
-    outputs = column(run(*settings), "output", "calls", "step")
-    assert ("visible" in outputs[0], "EACCES" in outputs[1]) == (True, True)
+    peeks = [call("read_text_file", path=str(project / name)) for name in ("open.txt", "tasks.yaml")]
+    with ModelServer("compatible", script(*peeks, Say("ANSWER: done"))) as model:
+        shown, hidden = column(run(*settings, *model.settings), "output", "calls", "step")
+    assert ("visible" in shown, "EACCES" in hidden) == (True, True)
 
 
 def test_npx_installs_once_and_trials_share_nothing(project, home, write_tasks, run, installed):

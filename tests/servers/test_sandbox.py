@@ -26,9 +26,9 @@ def test_answers_results_trials_and_credentials_are_hidden(desk, home):
     assert list(subject.server.notes()) == []
 
 
-def test_a_folder_of_tasks_is_hidden_whole_but_for_what_the_command_names(desk, home, write_tasks):
+def test_a_folder_of_tasks_is_hidden_whole_and_what_the_command_names_is_not(desk, home, write_tasks):
     tasks = write_tasks(PRICE_TASK, name="evals/a.yaml")
-    named = write(desk / "evals/seed.json", "seed"), write(home / ".config/desk.toml", "config")
+    named = write(home / ".cache/desk/seed.json", "seed"), write(home / ".config/desk.toml", "config")
     command = f"server.command=[python,-m,desk,{named[0]},--config={named[1]}]"
     (subject,) = plan_of("server=stdio", command, tasks).subjects
     assert reads(subject, write(desk / "evals/expected.csv", "42"), *named) == ["FileNotFoundError", "seed", "config"]

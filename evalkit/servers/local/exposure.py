@@ -39,7 +39,7 @@ def host_mounts(needed: Iterable[Path]) -> dict[Path, Access]:
 def trial_mounts(
     privacy: Privacy, project: Path, checkout: Checkout | None, needed: list[Path], granted: dict[Path, Access]
 ) -> dict[Path, Access]:
-    """`needed` holds the server's code and data. `granted` is the user's word, which opens credentials but never answers."""
+    """`needed` holds the server's code and data. `granted` can open credentials, but never answers."""
     home = Path.home()
     credentials = {(home / name).resolve() for name in _CREDENTIALS.split()}
     credentials |= {(project / name).resolve() for name in _CLIENT_CONFIGS}
