@@ -1,6 +1,6 @@
-"""Seeded simulations of evalkit's statistics: `simulate.py [STUDIES]` prints the tables of docs/statistics.md.
+"""Seeded simulations of the general scope: `simulate.py [STUDIES]` prints its tables in docs/statistics.md.
 
-Each simulated study goes through the same `judge` as a real one. Only DuckDB's summing is skipped, for speed.
+Each simulated study goes through the same `decide` as a real one. Only DuckDB's summing is skipped, for speed.
 """
 
 import sys
@@ -11,8 +11,10 @@ from functools import partial
 import numpy as np
 
 from evalkit.analysis.cells import Cells, Measure
+from evalkit.analysis.comparison import Comparison, Contrast
+from evalkit.analysis.criteria import Criteria
 from evalkit.analysis.metrics import PASSED, Metric
-from evalkit.analysis.verdicts import Comparison, Contrast, Question, judge
+from evalkit.analysis.verdicts import decide
 
 STUDIES = 2000
 COST = Metric.named("cost_usd")
@@ -30,7 +32,7 @@ class Design:
     def __str__(self) -> str:
         tasks, clusters = sum(self.sizes), len(self.sizes)
         grouping = f" in {clusters}{'' if len(set(self.sizes)) == 1 else ' unequal'} clusters"
-        return f"{tasks} tasks{grouping * (clusters < tasks)} × {self.repeats}"
+        return f"{tasks} tasks{grouping if clusters < tasks else ''} × {self.repeats}"
 
 
 def unclustered(tasks: int, repeats: int) -> Design:
@@ -123,11 +125,12 @@ def compare_values(
         errors=none,
         unsupported=none,
         looks=dict.fromkeys(range(1, looks + 1), trials > 0),
-        measures={metric.name: Measure(trials, values.sum(axis=2))},
-        squares=np.square(values).sum(axis=2),
+        measures={metric.name: Measure(trials, values.sum(axis=2), np.square(values).sum(axis=2))},
+        unread=none,
+        graders=(none, none),
     )
     contrasts = [Contrast(name, "v0", [(0, row)]) for row, name in enumerate(cells.variants)]
-    return judge(cells, Question(metric, margin), contrasts[1:])
+    return decide(cells, Criteria(metric, margin), contrasts[1:], scopes=["general"])
 
 
 def simulate(world: World, design: Design, studies: int, margin: float | None = None) -> list[list[Comparison]]:
@@ -144,7 +147,7 @@ def coverage(world: World, design: Design, studies: int) -> float:
 def called(world: World, design: Design, studies: int, verdicts=("better", "worse"), margin=None) -> float:
     """How often any variant of a study gets one of these verdicts."""
     results = simulate(world, design, studies, margin)
-    return float(np.mean([any(item.verdict in verdicts for item in study) for study in results]))
+    return float(np.mean([any(item.general.verdict in verdicts for item in study) for study in results]))
 
 
 def called_at_any_look(world: World, looks: list[Design], studies: int, *, recorded: bool = True) -> float:
@@ -155,7 +158,7 @@ def called_at_any_look(world: World, looks: list[Design], studies: int, *, recor
         for look, design in enumerate(looks, 1):
             so_far = values[:, : len(design.clusters), : design.repeats]
             if (
-                compare_values(so_far, design.clusters, world.metric, look if recorded else 1)[0].verdict
+                compare_values(so_far, design.clusters, world.metric, look if recorded else 1)[0].general.verdict
                 != "inconclusive"
             ):
                 found += 1
@@ -173,8 +176,8 @@ GROWTHS = {
 
 def power_at_claim(design: Design, studies: int) -> tuple[float, float]:
     """The lift that inconclusive studies say they could have seen, and how often such a lift is in fact found."""
-    plans = [study[0].plan for study in simulate(NULLS["identical"], design, studies)]
-    claim = float(np.median([plan.detectable for plan in plans if plan]))
+    advice = [study[0].general.advice for study in simulate(NULLS["identical"], design, studies)]
+    claim = float(np.median([each.detectable for each in advice if each]))
     return claim, called(lifted(claim), design, studies, ["better"])
 
 

@@ -1,7 +1,8 @@
 """Trials summed by variant and task. DuckDB does the summing; what follows works on these matrices."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +11,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evalkit.analysis.metrics import OCCASIONAL
+from evalkit.blame import Failure
 
 Reals = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
 RAN = "status NOT IN ('error', 'unsupported')"
+# A trial with a failure but no grader ended before it was graded. One with neither was graded by evalkit 0.1.0.
+_GRADER = """CASE WHEN status IN ('passed', 'failed') AND (grader IS NOT NULL OR failure IS NULL)
+    THEN (hash(coalesce(grader, '')) >> 12)::DOUBLE END"""
 
 
 @dataclass(frozen=True)
@@ -24,10 +29,23 @@ class Measure:
 
     count: Integers
     total: Reals
+    squares: Reals
+
+    def __getitem__(self, index: Any) -> "Measure":
+        return Measure(self.count[index], self.total[index], self.squares[index])
+
+    def times(self, factor: float) -> "Measure":
+        return Measure(self.count, self.total * factor, self.squares * factor**2)
 
     @cached_property
     def mean(self) -> Reals:
         return ratio(self.total, self.count)
+
+    @cached_property
+    def variance(self) -> Reals:
+        """Between repeats; 0 where there are none."""
+        spread = self.squares - self.total * self.mean
+        return np.where(spread > 1e-12 * self.squares, spread, 0) / np.maximum(self.count - 1, 1)
 
     @cached_property
     def unit_counts(self) -> bool:
@@ -47,7 +65,8 @@ class Cells:
     unsupported: Integers
     looks: dict[int, Flags]  # where each look added trials
     measures: dict[str, Measure]
-    squares: Reals  # of the first metric
+    unread: Integers  # trials that failed because their answer could not be read
+    graders: tuple[Reals, Reals]  # the lowest and the highest hash of those that graded a cell; NaN where none did
 
     @cached_property
     def ran(self) -> Flags:
@@ -68,6 +87,16 @@ class Cells:
         means = self.measures[metric].mean[:, self.shared_by(metric)]
         return ratio(np.nansum(means, axis=1), (~np.isnan(means)).sum(axis=1))
 
+    def pass_rates_of_all_tasks(self) -> Reals:
+        """By variant. An unsupported task counts as not passed, or the variant that can do least would look best."""
+        by_task = ratio(self.measures["passed"].total, self.trials - self.errors)
+        return ratio(np.nansum(by_task, axis=1), (~np.isnan(by_task)).sum(axis=1))
+
+    def with_unread_as_passed(self) -> "Cells":
+        passed = self.measures["passed"]
+        lenient = Measure(passed.count, passed.total + self.unread, passed.squares + self.unread)
+        return replace(self, measures=self.measures | {"passed": lenient}, unread=np.zeros_like(self.unread))
+
     def names(self, tasks: Flags) -> list[str]:
         return [self.tasks[index] for index in np.flatnonzero(tasks)]
 
@@ -77,15 +106,34 @@ def ratio(above: NDArray[Any], below: NDArray[Any]) -> Reals:
     return np.asarray(np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0))
 
 
+def pass_k(cells: Cells, rows: Sequence[int]) -> tuple[int, list[float]]:
+    """The usual number of repeats k, and by row the chance that k tries of a task all pass, on the same tasks."""
+    count, passes = cells.measures["passed"].count[list(rows)], cells.measures["passed"].total[list(rows)]
+    fewest = count.min(axis=0)
+    if not fewest.any():
+        return 0, [math.nan] * len(rows)
+    k = int(np.median(fewest[fewest > 0]))
+    enough: Flags = fewest >= k
+    count, passes = count[:, enough], passes[:, enough]
+    chance = np.ones(count.shape)
+    for drawn in range(k):  # C(passes, k) / C(count, k)
+        chance *= np.maximum(passes - drawn, 0) / (count - drawn)
+    return k, chance.mean(axis=1).tolist()
+
+
 def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], metrics: Mapping[str, str]) -> Cells:
     """`query` runs SQL and gives an Arrow table; `trials` is the SQL for the rows; `metrics` maps names to columns."""
     values = [f"CASE WHEN {RAN} THEN {column}::DOUBLE END" for column in metrics.values()]
-    sums = "".join(f", count({x})::INT AS n{i}, coalesce(sum({x}), 0) AS sum{i}" for i, x in enumerate(values))
+    sums = ", ".join(
+        f"count({x})::INT AS n{i}, coalesce(sum({x}), 0) AS sum{i}, coalesce(sum({x} * {x}), 0) AS squares{i}"
+        for i, x in enumerate(values)
+    )
     table = query(f"""
         SELECT variant, task, coalesce(cluster, '') AS cluster, coalesce(look, 1) AS look, count(*)::INT AS trials,
             count(CASE status WHEN 'error' THEN 1 END)::INT AS errors,
             count(CASE status WHEN 'unsupported' THEN 1 END)::INT AS unsupported,
-            coalesce(sum({values[0]} * {values[0]}), 0) AS squares {sums}
+            count(CASE WHEN status = 'failed' AND failure = '{Failure.UNREAD_ANSWER}' THEN 1 END)::INT AS unread,
+            coalesce(min({_GRADER}), 'nan') AS lowest_grader, coalesce(max({_GRADER}), 'nan') AS highest_grader, {sums}
         FROM {trials} GROUP BY 1, 2, 3, 4""")
 
     labels, row = _encode(table["variant"])
@@ -97,9 +145,14 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
         flat = _array(table[name])
         return np.bincount(place, flat, shape[0] * shape[1]).astype(flat.dtype, copy=False).reshape(shape)
 
+    def extreme(name: str, choose: np.ufunc) -> Reals:
+        flat = np.full(shape[0] * shape[1], np.nan)
+        choose.at(flat, place, _array(table[name]))
+        return flat.reshape(shape)
+
     named, cluster = _encode(table["cluster"])
     clusters = len(named) + np.arange(len(tasks))  # a task without a cluster is its own
-    given = cluster >= named[:1].count("")
+    given = np.array([name != "" for name in named], dtype=bool)[cluster]
     np.minimum.at(clusters, column[given], cluster[given])
 
     look = _array(table["look"])
@@ -107,9 +160,12 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
         int(value): np.bincount(place[look == value], minlength=shape[0] * shape[1]).reshape(shape) > 0
         for value in np.unique(look)
     }
-    measures = {name: Measure(matrix(f"n{i}"), matrix(f"sum{i}")) for i, name in enumerate(metrics)}
+    measures = {
+        name: Measure(matrix(f"n{i}"), matrix(f"sum{i}"), matrix(f"squares{i}")) for i, name in enumerate(metrics)
+    }
+    graders = extreme("lowest_grader", np.fmin), extreme("highest_grader", np.fmax)
     counts = matrix("trials"), matrix("errors"), matrix("unsupported")
-    return Cells(list(variants), tasks, clusters, *counts, looks, measures, matrix("squares"))
+    return Cells(list(variants), tasks, clusters, *counts, looks, measures, matrix("unread"), graders)
 
 
 def _array(column: Any) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from evalkit.analysis.verdicts import Contrast
+from evalkit.analysis.comparison import Contrast
 
 
 def axis_contrasts(axes: Sequence[Mapping[str, str]], scripted: bool, reworded: set[tuple[int, int]]) -> list[Contrast]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from duckdb import ConstantExpression
 
-from evalkit.analysis.verdicts import SCRIPTS
+from evalkit.analysis.comparison import SCRIPTS
 from evalkit.store.results import Results
 
 STATUSES = ("passed", "failed", "limit", "unsupported", "error")
@@ -16,8 +16,8 @@ _ARM = ("variant", "driver", "model", "client")
 
 
 @dataclass(frozen=True)
-class Scope:
-    """Trials of different scopes are never pooled."""
+class Agent:
+    """What makes the calls: a driver, with its model and client. Trials of different agents are never pooled."""
 
     driver: str
     model: str | None
@@ -28,7 +28,7 @@ class Scope:
         return self.driver in SCRIPTS
 
     def rows(self, view: str) -> str:
-        """SQL for the part of a view that is in this scope."""
+        """SQL for the part of a view that belongs to this agent."""
         same = " AND ".join(
             f"{key} IS NOT DISTINCT FROM {ConstantExpression(value)}" for key, value in vars(self).items()
         )
@@ -49,11 +49,12 @@ class Finding:
 
 
 def count_arms(results: Results) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Trials by status for each variant in each scope, in the order of the sweep; and the first unfinished trials."""
+    """Trials by status for each variant and agent, in the order of the sweep; and the first unfinished trials."""
     by_status = ", ".join(f"count(*) FILTER (status = '{status}') AS {status}" for status in STATUSES)
     done = results.rows(f"""
         SELECT {", ".join(_ARM)}, {by_status}, list(DISTINCT run_id) AS runs,
-            min(started_at) AS first, max(started_at) AS last
+            min(started_at) AS first, max(started_at) AS last,
+            list(DISTINCT judge) FILTER (judge IS NOT NULL) AS judges
         FROM trials GROUP BY ALL ORDER BY ALL""")
     short = results.rows(f"""
         SELECT {", ".join(_ARM)}, count(*) FILTER (status = 'missing') AS missing,
@@ -64,29 +65,37 @@ def count_arms(results: Results) -> tuple[list[dict[str, Any]], list[dict[str, A
     planned = [arm for run in results.rows("SELECT arms FROM runs ORDER BY started_at") for arm in run["arms"] or ()]
     arms: dict[tuple[str, ...], dict[str, Any]] = {}
     for row in [*planned, *done, *short]:
-        blank: dict[str, Any] = dict.fromkeys([*STATUSES, "missing"], 0) | {"runs": []}
+        blank: dict[str, Any] = dict.fromkeys([*STATUSES, "missing"], 0) | {"runs": [], "judges": []}
         arms.setdefault(tuple(row[key] for key in _ARM), blank).update(row)
     return [arm for arm in arms.values() if arm["runs"] or arm["missing"]], unfinished[:_MOST_UNFINISHED]
 
 
-def unsupported(results: Results, scope: Scope, variants: Sequence[str]) -> list[Finding]:
+def count_error_attempts(results: Results, agent: Agent) -> dict[str, int]:
+    """By variant, whether or not they were run again."""
+    rows = results.rows(
+        f"SELECT variant, count(*) AS n FROM {agent.rows('attempts')} WHERE status = 'error' GROUP BY 1"
+    )
+    return {row["variant"]: row["n"] for row in rows}
+
+
+def unsupported(results: Results, agent: Agent, variants: Sequence[str]) -> list[Finding]:
     """Tasks that the baseline could run come first."""
-    events = f"SELECT variant, task AS name, reason AS text FROM {scope.rows('trials')} WHERE status = 'unsupported'"
+    events = f"SELECT variant, task AS name, reason AS text FROM {agent.rows('trials')} WHERE status = 'unsupported'"
     return sorted(_gather(results, events, variants), key=lambda finding: variants[0] in finding.variants)
 
 
-def rejected_calls(results: Results, scope: Scope, variants: Sequence[str]) -> list[Finding]:
+def rejected_calls(results: Results, agent: Agent, variants: Sequence[str]) -> list[Finding]:
     events = f"""
         SELECT variant, task || ' call ' || step AS name, left(trim(output), 300) AS text
-        FROM {scope.rows("calls")} WHERE outcome LIKE 'rejected%'"""
+        FROM {agent.rows("calls")} WHERE outcome LIKE 'rejected%'"""
     return _gather(results, events, variants)
 
 
-def changed_outputs(results: Results, scope: Scope, variants: Sequence[str]) -> list[Finding]:
+def changed_outputs(results: Results, agent: Agent, variants: Sequence[str]) -> list[Finding]:
     events = f"""
         SELECT variant, task || ' call ' || step AS name,
             concat('was ', to_json(left(recorded_output, 100)), ', now ', to_json(left(output, 100))) AS text
-        FROM {scope.rows("calls")} WHERE changed AND outcome NOT LIKE 'rejected%'"""
+        FROM {agent.rows("calls")} WHERE changed AND outcome NOT LIKE 'rejected%'"""
     return _gather(results, events, variants)
 
 
@@ -119,11 +128,11 @@ def edited(variants: Sequence[Mapping[str, Any]], replaced: set[str]) -> list[st
     ]
 
 
-def sent_identical(results: Results, scope: Scope) -> list[str]:
+def sent_identical(results: Results, agent: Agent) -> list[str]:
     rows = results.rows(
         """SELECT list_sort(list(DISTINCT variant)) AS variants FROM sent
-           WHERE model IS NOT DISTINCT FROM ? AND client IS NOT DISTINCT FROM ?
+           WHERE model IS NOT DISTINCT FROM ? AND client IS NOT DISTINCT FROM ? AND coalesce(driver = ?, true)
            GROUP BY sent HAVING count(DISTINCT variant) > 1 ORDER BY 1""",
-        [scope.model, scope.client],
+        [agent.model, agent.client, agent.driver],
     )
     return [f"{' and '.join(row['variants'])} reached the model identical: it read the same text." for row in rows]

@@ -6,10 +6,13 @@ import duckdb
 import numpy as np
 
 from evalkit.analysis.cells import Cells, tally
+from evalkit.analysis.comparison import SCRIPTS, Contrast
+from evalkit.analysis.criteria import Criteria
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.metrics import Metric, Values
 from evalkit.analysis.rows import record
-from evalkit.analysis.verdicts import SCRIPTS, Contrast, Question, judge
+from evalkit.analysis.verdicts import decide
+from evalkit.analysis.words import model_judged
 from evalkit.errors import EvalkitError, suggest
 from evalkit.variants.diff import Digests
 
@@ -29,18 +32,21 @@ def compare(
 ) -> "pd.DataFrame":
     """Compare each variant with the baseline, paired by task, within each study, driver, model and client.
 
-    trials: a row for each trial, with `variant`, `task` and the metric. `status`, `cluster` and `look` count if there.
+    The `suite_` columns are about these very tasks; `verdict`, `low`, `high` and `p` are about tasks like them.
+
+    trials: a row for each trial, with `variant`, `task` and the metric. `status`, `cluster`, `look`, `failure`,
+        `grader` and `judge` are used if they are there.
     baseline: the label of the variant that the others are compared with.
     margin: the largest loss, in the metric's unit, that still earns the verdict `no_worse`.
     better: "higher" or "lower", for a metric whose name does not tell.
     effect: the difference for which `tasks_needed` and `repeats_needed` are given.
     cluster: the column that groups tasks which are not independent; None treats all as independent.
     """
-    from evalkit.analysis.table import MAIN_COLUMNS, NEVER_POOLED, ComparisonTable
+    from evalkit.analysis.table import MAIN_COLUMNS, NEVER_POOLED, SUITE_COLUMNS, ComparisonTable
 
     _check_columns(trials, metric, cluster)
     rows = _normalize(trials, metric, cluster)
-    question = Question(Metric.named(metric, better, _values(trials[metric], rows["value"].dropna())), margin, effect)
+    criteria = Criteria(Metric.named(metric, better, _values(trials[metric], rows["value"].dropna())), margin, effect)
 
     labels = {str(label): label for label in trials["variant"].unique()}
     baseline = str(baseline)
@@ -58,9 +64,14 @@ def compare(
         contrasts = [
             Contrast(name, baseline, [(0, row)], scripted, name in reworded) for row, name in enumerate(cells.variants)
         ]
-        for item in judge(cells, question, contrasts[1:]):
-            records.append(group | record(item, cells) | {"variant": labels[item.contrast.variant]})
-    return ComparisonTable(records) if records else ComparisonTable(columns=[*keys, *MAIN_COLUMNS])
+        criteria.refuse_wide_margin(cells)
+        judges = trials["judge"].iloc[part.index].dropna().astype(str).unique() if "judge" in trials else []
+        for item in decide(cells, criteria, contrasts[1:]):
+            fields = group | record(item, cells) | {"variant": labels[item.contrast.variant]}
+            if len(judges):
+                fields["explanation"] += f" {model_judged(judges)}"
+            records.append(fields)
+    return ComparisonTable(records) if records else ComparisonTable(columns=[*keys, *MAIN_COLUMNS, *SUITE_COLUMNS])
 
 
 def _check_columns(trials: Any, metric: str, cluster: str | None) -> None:
@@ -97,6 +108,8 @@ def _normalize(trials: "pd.DataFrame", metric: str, cluster: str | None) -> "pd.
     rows["look"] = _numbers(trials, "look") if "look" in trials else 1
     clusters = trials[cluster] if cluster and cluster in trials else pd.Series(index=trials.index, dtype="string")
     rows["cluster"] = clusters.astype("string").fillna("")
+    for column in ("failure", "grader"):
+        rows[column] = trials[column].astype("string") if column in trials else pd.Series(dtype="string")
     return rows
 
 

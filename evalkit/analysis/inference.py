@@ -1,4 +1,4 @@
-"""Intervals and p-values for a mean of paired differences. docs/statistics.md gives the reasons and the simulations.
+"""Intervals and p-values for tasks like those of the suite. docs/statistics.md gives the reasons and the simulations.
 
 Distributions come from scipy.special. Importing scipy.stats or statsmodels would take half of the time that
 `evalkit compare` has, so the sign-flip test and Holm's method are written out, and tested against theirs.

@@ -38,19 +38,27 @@ class Metric:
             raise EvalkitError(f'Is a higher {name} better? Say so with better="higher" or "lower" (--better).')
         if better not in (None, "higher", "lower"):
             raise EvalkitError(f'better must be "higher" or "lower", not {better!r}.')
-        higher = better == "higher" if better else good or name == "cached_tokens"
+        if better is None:
+            better = "higher" if good or name == "cached_tokens" else "lower"
         proportion = {"boolean": True, "0 or 1": not bad, "0 to 1": good and not bad, "any": False}[values]
-        return cls(name, "higher" if higher else "lower", proportion)
+        return cls(name, "higher" if better == "higher" else "lower", proportion)
 
     @property
     def sign(self) -> int:
-        """Times a difference, gives the gain."""
+        """A difference times this is positive when it is a gain."""
         return 1 if self.better == "higher" else -1
 
     @property
     def continuous(self) -> bool:
         """Its unit is arbitrary, so that 1 is no natural step."""
         return not self.proportion and _mentions(self.name, _CONTINUOUS)
+
+    @property
+    def whole_unit(self) -> str | None:
+        """The unit, where a fraction of one means nothing."""
+        if self.proportion:
+            return None
+        return next((word for word in _words(self.name) if word in ("tokens", "bytes")), None)
 
     @property
     def label(self) -> str:

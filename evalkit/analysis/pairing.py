@@ -3,30 +3,42 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells, Flags, Integers, Reals, ratio
+from evalkit.analysis.cells import Cells, Flags, Integers, Reals
 from evalkit.analysis.inference import ALPHA, Sample, amount_interval, rate_interval, yes_no_interval
 from evalkit.analysis.metrics import OCCASIONAL, Metric
-from evalkit.analysis.power import Noise
+from evalkit.analysis.suite import SuiteDifference, subtract
 
 Pairs = Sequence[tuple[int, int]]  # rows of Cells: (baseline, variant). An axis of a factorial has several.
+Scope = Literal["suite", "general"]  # on these very tasks, or on tasks like them
+SCOPES: tuple[Scope, ...] = ("suite", "general")
 
 
 @dataclass(frozen=True)
 class Estimate:
     metric: Metric
     tasks: int
+    exact: bool  # a script's fact, which has no interval in the suite scope
     baseline_mean: float = math.nan
     variant_mean: float = math.nan
     difference: float = math.nan
     low: float = math.nan
     high: float = math.nan
+    suite_low: float = math.nan
+    suite_high: float = math.nan
+
+    def interval(self, scope: Scope) -> tuple[float, float]:
+        return (self.suite_low, self.suite_high) if scope == "suite" else (self.low, self.high)
 
 
 class Pairing:
-    def __init__(self, cells: Cells, metric: Metric, pairs: Pairs) -> None:
+    def __init__(
+        self, cells: Cells, metric: Metric, pairs: Pairs, *, scripted: bool = False, baseline_factor: float = 1
+    ) -> None:
         self.cells, self.metric, self.measure = cells, metric, cells.measures[metric.name]
         self.before, self.after = (list(rows) for rows in zip(*pairs, strict=True))
         count = self.measure.count
@@ -35,36 +47,58 @@ class Pairing:
         self.paired: Flags = self._pairs > 0
         self.tasks = int(self.paired.sum())
         self.rate = metric.proportion or (self.measure.unit_counts and not metric.continuous)
+        self._yes_or_no = self.measure.unit_counts and baseline_factor == 1
 
-        self._old, self._new = (
-            self._by_task(self.measure.mean[self.before]),
-            self._by_task(self.measure.mean[self.after]),
-        )
-        self.differences = self._new - self._old
-        # Sums taken in another order differ in their last bits, and a sign test would count that.
-        self.differences[np.abs(self.differences) <= 1e-12 * np.abs(self._old)] = 0
+        # These have an entry for each pair of variants and each task that both of them have a value for.
+        pair, self._task = np.nonzero(self._both)
+        self.old = self.measure[np.take(self.before, pair), self._task].times(baseline_factor)
+        self.new = self.measure[np.take(self.after, pair), self._task]
+        # Times vary from run to run even under a script, and so does anything else whose repeats disagree.
+        self.exact = scripted and not metric.continuous and not (self.old.variance.any() or self.new.variance.any())
+
+        self.old_means, self.new_means = self._by_task(self.old.mean), self._by_task(self.new.mean)
+        self.differences = subtract(self.new_means, self.old_means)
         self.sample = Sample.of(self.differences, cells.clusters[self.paired])
 
-    def estimate(self) -> Estimate:
-        if not self.tasks:
-            return Estimate(self.metric, 0)
-        means = float(self._old.mean()), float(self._new.mean())
-        return Estimate(self.metric, self.tasks, *means, self.sample.mean, *self.interval(ALPHA))
+    @cached_property
+    def suite(self) -> SuiteDifference:
+        return SuiteDifference.of(self.old, self.new, 1 / (self.tasks * self._pairs[self._task]), rate=self.rate)
 
-    def interval(self, alpha: float) -> tuple[float, float]:
-        if not self.rate:
-            return amount_interval(self.sample, float(np.abs(self._old).mean()), alpha)
-        if self.measure.unit_counts and self.trials == (len(self.sample), len(self.sample)):
-            gained, lost = int((self.differences > 0).sum()), int((self.differences < 0).sum())
-            return yes_no_interval(gained, lost, self.tasks, alpha)
-        low, high = rate_interval(self.sample, alpha)
+    def estimate(self, suite_level: float = ALPHA, scopes: Sequence[Scope] = SCOPES) -> Estimate:
+        if not self.tasks:
+            return Estimate(self.metric, 0, self.exact)
+        means = float(self.old_means.mean()), float(self.new_means.mean())
+        none = math.nan, math.nan
+        general = self.interval("general", ALPHA) if "general" in scopes else none
+        suite = self.interval("suite", suite_level) if "suite" in scopes and not self.exact else none
+        return Estimate(self.metric, self.tasks, self.exact, *means, self.sample.mean, *general, *suite)
+
+    def interval(self, scope: Scope, level: float) -> tuple[float, float]:
+        low, high = map(float, self.suite.interval(level)) if scope == "suite" else self._general_interval(level)
         return (max(low, -1), min(high, 1)) if self.metric.proportion else (low, high)
+
+    def _general_interval(self, level: float) -> tuple[float, float]:
+        if not self.rate:
+            return amount_interval(self.sample, float(np.abs(self.old_means).mean()), level)
+        if self._yes_or_no and self.trials == (len(self.sample), len(self.sample)):
+            gained, lost = int((self.differences > 0).sum()), int((self.differences < 0).sum())
+            return yes_no_interval(gained, lost, self.tasks, level)
+        return rate_interval(self.sample, level)
+
+    @property
+    def both_zero(self) -> bool:
+        """A rate of success that is 0 on both sides has no room to fall."""
+        return self.metric.proportion and self.metric.sign > 0 and not (self.old.total.any() or self.new.total.any())
+
+    @property
+    def repeats(self) -> float:
+        """On average, for one variant and task."""
+        return sum(self.trials) / (2 * len(self._task))
 
     @property
     def trials(self) -> tuple[int, int]:
         """Those of the baseline and of the variant that went into the differences."""
-        count = self.measure.count
-        return int((count[self.before] * self._both).sum()), int((count[self.after] * self._both).sum())
+        return int(self.old.count.sum()), int(self.new.count.sum())
 
     @property
     def lost(self) -> Flags:
@@ -73,13 +107,31 @@ class Pairing:
         return np.asarray((ran[self.before] & ~ran[self.after] & (self.cells.trials[self.after] > 0)).any(axis=0))
 
     @property
+    def dropped(self) -> Flags:
+        """Those of the lost tasks that the variant does not support, whereas an error may go away."""
+        return self._run_only_by(self.before, self.after)
+
+    @property
+    def gained(self) -> Flags:
+        """Tasks that the variant passed and the baseline does not support."""
+        passed = self.cells.measures.get("passed", self.measure).total[self.after].any(axis=0)
+        return np.asarray(self._run_only_by(self.after, self.before) & passed)
+
+    @property
+    def mixed_graders(self) -> Flags:
+        """Tasks whose compared trials were not all graded by the same grader."""
+        lowest, highest = self.cells.graders
+        low, high = np.fmin(lowest[self.before], lowest[self.after]), np.fmax(highest[self.before], highest[self.after])
+        return np.asarray(((low < high) & self._both).any(axis=0))
+
+    @property
     def absent(self) -> Flags:
         """Tasks that the baseline ran and of which the variant has no trial. Its failures may have been dropped."""
         return np.asarray((self.cells.ran[self.before] & (self.cells.trials[self.after] == 0)).any(axis=0))
 
     @property
     def unmeasured(self) -> Flags:
-        """Tasks that both ran, but only one with a known value. What went wrong there may have been the dearest."""
+        """Tasks that both ran, but only one with a value. A trial without a cost may have been the most expensive."""
         ran, known = self.cells.ran, self.measure.count > 0
         uneven = ran[self.before] & ran[self.after] & (known[self.before] != known[self.after])
         return np.asarray(uneven.any(axis=0) & (self.metric.name not in OCCASIONAL))
@@ -93,24 +145,15 @@ class Pairing:
         )
         return len({max(look, min(old), min(new)) for look in old | new})
 
-    def noise(self, alpha: float) -> Noise:
-        """Only for the first metric of the cells, with two clusters or more."""
-        clusters, count = len(self.sample), self.measure.count
-        spread = ratio(np.maximum(self.cells.squares - self.measure.total * self.measure.mean, 0), count - 1)
-        of_mean = np.nan_to_num(ratio(spread, count))
-        within = (self._by_task(of_mean[self.before] + of_mean[self.after]) / self._pairs[self.paired]).sum()
-        variance = clusters * self.sample.error**2
-        deviation = np.abs(self.sample.sums / self.sample.sizes - self.sample.mean).max()
-        return Noise(
-            tasks=self.tasks,
-            clusters=clusters,
-            repeats=sum(self.trials) / (2 * int(self._pairs.sum())),
-            variance=variance,
-            within=min(float(clusters * within / self.tasks**2), variance),
-            padding=2 if self.rate else float((2 * deviation) ** 2 or np.abs(self._old).mean() ** 2),
-            rate=self.rate,
-            alpha=alpha,
-        )
+    @property
+    def within(self) -> float:
+        """The variance of the mean difference that comes from repeats that disagree."""
+        of_means = self.old.variance / self.old.count + self.new.variance / self.new.count
+        return float((of_means / (self.tasks * self._pairs[self._task]) ** 2).sum())
+
+    def _run_only_by(self, rows: list[int], others: list[int]) -> Flags:
+        ran = self.cells.ran
+        return np.asarray((ran[rows] & ~ran[others] & (self.cells.unsupported[others] > 0)).any(axis=0))
 
     def _by_task(self, values: Reals) -> Reals:
-        return np.asarray(np.where(self._both, values, 0).sum(axis=0)[self.paired] / self._pairs[self.paired])
+        return np.asarray(np.bincount(self._task, values, len(self.paired))[self.paired] / self._pairs[self.paired])

@@ -2,10 +2,15 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Self
+
+import numpy as np
 
 from evalkit.analysis.inference import ALPHA, fewest_clusters
+from evalkit.analysis.pairing import Pairing
 
 POWER = 0.8
 _MOST_REPEATS = 100
@@ -18,8 +23,57 @@ def units_needed(variance: float, effect: float, alpha: float = ALPHA) -> int:
 
 
 @dataclass(frozen=True)
+class Advice:
+    detectable: float  # infinite when no effect, however large, could have been shown
+    effect: float  # finding this takes either `tasks` or `repeats`
+    tasks: int
+    repeats: int | None
+
+
+@dataclass(frozen=True)
+class SuiteNoise:
+    """The error of one comparison on its own tasks. More repeats and more tasks shrink it alike."""
+
+    tasks: int
+    repeats: float
+    pairs: float  # of trials
+    variance: float
+    allowance: float
+    slack: float  # how much further than its error the interval reaches
+    freedom: float
+    rate: bool
+
+    @classmethod
+    def of(cls, pairing: Pairing) -> Self:
+        suite = pairing.suite
+        errors = map(float, (suite.variance, suite.allowance, (suite.below + suite.above) / 2, suite.freedom))
+        variance, allowance, slack, freedom = errors
+        pairs = sum(pairing.trials) / 2
+        return cls(pairing.tasks, pairing.repeats, pairs, variance, allowance, slack, freedom, pairing.rate)
+
+    def advice(self, effect: float, level: float, next_level: float) -> Advice:
+        """`level` is that of this look, and `next_level` that of the look which more trials would be."""
+        ceiling = 1.0 if self.rate else 100 * math.sqrt(self.variance + self.allowance)
+        detectable = _smallest(ceiling, lambda size: self._shows(size, 1, level))
+        growths = range(100, 10**14)  # in hundredths
+        growth = growths[bisect_left(growths[:-1], True, key=lambda g: self._shows(effect, g / 100, next_level))] / 100
+        repeats = math.ceil(growth * self.repeats)
+        return Advice(detectable, effect, math.ceil(growth * self.tasks), repeats if repeats <= _MOST_REPEATS else None)
+
+    def _shows(self, effect: float, growth: float, level: float) -> bool:
+        from scipy.special import stdtrit
+
+        variance = self.variance
+        if self.rate:  # outcomes that change at all must vary, even if none has so far
+            variance = max(variance, effect * (1 - effect) / self.pairs)
+        error = math.sqrt(variance / growth + self.allowance / growth**2)
+        reach = float(stdtrit(self.freedom * growth, 1 - level / 2)) * error + self.slack / growth
+        return effect >= reach + _z(POWER) * math.sqrt(variance / growth)
+
+
+@dataclass(frozen=True)
 class Noise:
-    """The spread of one comparison, by cluster."""
+    """The spread of one comparison between clusters, for the general scope."""
 
     tasks: int
     clusters: int
@@ -30,16 +84,20 @@ class Noise:
     rate: bool
     alpha: float
 
-    def detectable(self) -> float:
-        """Infinite when no effect, however large, could have been shown."""
+    @classmethod
+    def of(cls, pairing: Pairing, alpha: float) -> Self:
+        """It takes two clusters or more."""
+        sample, clusters = pairing.sample, len(pairing.sample)
+        variance = clusters * sample.error**2
+        deviation = np.abs(sample.sums / sample.sizes - sample.mean).max()
+        padding = 2 if pairing.rate else float((2 * deviation) ** 2 or np.abs(pairing.old_means).mean() ** 2)
+        within = min(clusters * pairing.within, variance)
+        return cls(pairing.tasks, clusters, pairing.repeats, variance, within, padding, pairing.rate, alpha)
+
+    def advice(self, effect: float) -> Advice:
         ceiling = 1.0 if self.rate else 100 * math.sqrt(self.variance + self.padding)
-        if not ceiling or not self._shows(ceiling, self.clusters, self.repeats):
-            return math.inf
-        steps = range(1, 100_001)
-        step = bisect_left(
-            steps, True, key=lambda i: self._shows(ceiling * i / len(steps), self.clusters, self.repeats)
-        )
-        return ceiling * steps[step] / len(steps)
+        detectable = _smallest(ceiling, lambda size: self._shows(size, self.clusters, self.repeats))
+        return Advice(detectable, effect, self.tasks_needed(effect), self.repeats_needed(effect))
 
     def tasks_needed(self, effect: float) -> int:
         """In clusters of the present size."""
@@ -47,7 +105,7 @@ class Noise:
         return math.ceil(clusters * self.tasks / self.clusters)
 
     def repeats_needed(self, effect: float) -> int | None:
-        """None when repeats alone would not do, or nothing is known of how they vary."""
+        """None unless the study has two or more repeats and more repeats would be enough."""
         more = range(math.floor(self.repeats) + 1, _MOST_REPEATS + 1) if self.within else ()
         return next((repeats for repeats in more if self._shows(effect, self.clusters, repeats)), None)
 
@@ -57,3 +115,11 @@ class Noise:
             variance = max(variance, effect * (1 - effect) / (repeats * self.tasks / self.clusters))
         needed = units_needed(variance + self.padding / clusters, effect, self.alpha)
         return clusters >= max(needed + 2, fewest_clusters(self.alpha))  # 2 more, as the variance is estimated
+
+
+def _smallest(ceiling: float, shows: Callable[[float], bool]) -> float:
+    """The smallest effect up to the ceiling that would show; infinite if none would."""
+    if not ceiling or not shows(ceiling):
+        return math.inf
+    steps = range(1, 100_001)
+    return ceiling * steps[bisect_left(steps, True, key=lambda step: shows(ceiling * step / len(steps)))] / len(steps)

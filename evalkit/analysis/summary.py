@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
+from statistics import fmean
 from typing import Any
 
 import pyarrow as pa
 
 from evalkit.analysis import findings
 from evalkit.analysis.cells import Cells, tally
+from evalkit.analysis.comparison import Comparison, Contrast
+from evalkit.analysis.criteria import Criteria
 from evalkit.analysis.factorial import axis_contrasts
-from evalkit.analysis.findings import Finding, Scope
+from evalkit.analysis.findings import Agent, Finding
 from evalkit.analysis.metrics import PASSED, Metric
-from evalkit.analysis.verdicts import Comparison, Contrast, Question, judge
+from evalkit.analysis.verdicts import decide
+from evalkit.analysis.words import model_judged
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
 from evalkit.store.schema import ATTEMPTS
@@ -35,7 +39,7 @@ _SCRIPT_COSTS = ("calls", "seconds")
 class Group:
     """The variants that ran under one driver, model and client. The baseline comes first."""
 
-    scope: Scope
+    agent: Agent
     definitions: list[Row]  # rows of the store's `variants`
     cells: Cells
     counts: dict[str, Row]  # by variant: trials by status, missing ones, and when they ran
@@ -54,8 +58,8 @@ class Group:
 @dataclass(frozen=True)
 class Summary:
     study: str
-    asks: str | None  # the experiment's question
-    question: Question
+    question: str | None  # the experiment's own, in words
+    criteria: Criteria
     baseline: str | None
     replaced: set[str]  # wordings that were edited away
     groups: list[Group]
@@ -74,6 +78,13 @@ class Summary:
         return bool(self.groups) and not self.unfinished
 
 
+def stored_metric(name: str, better: str | None = None) -> Metric:
+    """A column of the store's `trials`."""
+    if name not in _METRICS:
+        raise EvalkitError(f"Unknown metric {name!r}. {suggest(name, _METRICS)}")
+    return Metric.named(name, better, "boolean" if name in _FLAGS else "any")
+
+
 def summarize(
     results: Results,
     *,
@@ -89,9 +100,7 @@ def summarize(
         raise EvalkitError(
             f"Load one study, with study=NAME, since studies are never pooled. {suggest('', results.studies)}"
         )
-    if metric not in _METRICS:
-        raise EvalkitError(f"Unknown metric {metric!r}. {suggest(metric, _METRICS)}")
-    question = Question(Metric.named(metric, better, "boolean" if metric in _FLAGS else "any"), margin, effect)
+    criteria = Criteria(stored_metric(metric, better), margin, effect)
 
     runs = results.rows("SELECT question, baseline, arms, replaces FROM runs ORDER BY started_at")
     latest = runs[-1] if runs else {"question": None, "baseline": None}
@@ -106,14 +115,14 @@ def summarize(
     if baseline is not None and baseline not in labels:
         raise EvalkitError(f"No variant {baseline!r} to use as the baseline. {suggest(baseline, labels)}")
 
-    scopes: dict[Scope, dict[str, Row]] = {}
+    agents: dict[Agent, dict[str, Row]] = {}
     for arm in arms:
-        scopes.setdefault(Scope(arm["driver"], arm["model"], arm["client"]), {})[arm["variant"]] = arm
+        agents.setdefault(Agent(arm["driver"], arm["model"], arm["client"]), {})[arm["variant"]] = arm
     baseline = baseline or latest["baseline"]
-    groups = [_group(results, scope, counts, variants, baseline, question, also) for scope, counts in scopes.items()]
+    groups = [_group(results, agent, counts, variants, baseline, criteria, also) for agent, counts in agents.items()]
     for group in groups:
         group.notes.extend(findings.edited(group.definitions, replaced))
-    return Summary(results.studies[0], latest["question"], question, baseline, replaced, groups, unfinished)
+    return Summary(results.studies[0], latest["question"], criteria, baseline, replaced, groups, unfinished)
 
 
 def changes(before: Row, after: Row) -> list[Change]:
@@ -123,11 +132,11 @@ def changes(before: Row, after: Row) -> list[Change]:
 
 def _group(
     results: Results,
-    scope: Scope,
+    agent: Agent,
     counts: dict[str, Row],
     variants: dict[str, Row],
     baseline: str | None,
-    question: Question,
+    criteria: Criteria,
     also: Sequence[str],
 ) -> Group:
     labels = sorted(counts, key=lambda label: label != baseline)
@@ -135,35 +144,52 @@ def _group(
     if baseline not in (None, labels[0]):
         instead = f"{labels[0]} takes its place" if labels[1:] else "there is nothing to compare with"
         notes.append(f"The study's baseline, {baseline}, did not run here, so {instead}.")
-    if not scope.scripted:
-        notes += findings.sent_identical(results, scope)
+    if not agent.scripted:
+        notes += findings.sent_identical(results, agent)
+    if judges := {judge for row in counts.values() for judge in row["judges"] or ()}:
+        notes.append(model_judged(list(judges)))
 
-    costs = [name for name in (_SCRIPT_COSTS if scope.scripted else _MODEL_COSTS) if name != question.metric.name]
-    columns = [question.metric.name, "passed", "polls", "rejected_calls", *costs, *also]
-    cells = tally(results.arrow, scope.rows("trials"), labels, {name: f'"{name}"' for name in columns})
+    costs = [name for name in (_SCRIPT_COSTS if agent.scripted else _MODEL_COSTS) if name != criteria.metric.name]
+    columns = [criteria.metric.name, "passed", "polls", "rejected_calls", *costs, *also]
+    if not agent.scripted:
+        columns.append("first_input_tokens")
+    cells = tally(results.arrow, agent.rows("trials"), labels, {name: f'"{name}"' for name in columns})
+    criteria.refuse_wide_margin(cells)
 
     rows = [variants[label] for label in labels]
-    reworded = _reworded(rows) if scope.scripted else set()
+    reworded = _reworded(rows) if agent.scripted else set()
     contrasts = [
-        Contrast(label, labels[0], [(0, row)], scope.scripted, (0, row) in reworded) for row, label in enumerate(labels)
+        Contrast(label, labels[0], [(0, row)], agent.scripted, (0, row) in reworded) for row, label in enumerate(labels)
     ][1:]
-    axes = axis_contrasts([json.loads(row["axes"] or "{}") for row in rows], scope.scripted, reworded)
+    axes = axis_contrasts([json.loads(row["axes"] or "{}") for row in rows], agent.scripted, reworded)
     beside = [Metric.named(name) for name in costs]
-    if question.metric.name != "passed":  # cheaper is no gain if it fails more
+    if criteria.metric.name != "passed":  # cheaper is no gain if it fails more
         beside.insert(0, PASSED)
-    replay = scope.driver == "replay"
-    return Group(
-        scope=scope,
+    replay = agent.driver == "replay"
+    group = Group(
+        agent=agent,
         definitions=rows,
         cells=cells,
         counts={label: counts[label] for label in labels},
-        unsupported=findings.unsupported(results, scope, labels) if cells.unsupported.any() else [],
-        comparisons=judge(cells, question, contrasts, beside),
-        effects=judge(cells, question, axes, beside),
-        rejected=findings.rejected_calls(results, scope, labels) if replay else [],
-        changed=findings.changed_outputs(results, scope, labels) if replay else [],
+        unsupported=findings.unsupported(results, agent, labels) if cells.unsupported.any() else [],
+        comparisons=decide(cells, criteria, contrasts, beside),
+        effects=decide(cells, criteria, axes, beside),
+        rejected=findings.rejected_calls(results, agent, labels) if replay else [],
+        changed=findings.changed_outputs(results, agent, labels) if replay else [],
         notes=notes,
     )
+    _add_stored_facts(group, findings.count_error_attempts(results, agent))
+    return group
+
+
+def _add_stored_facts(group: Group, error_attempts: dict[str, int]) -> None:
+    """What the trials alone do not tell."""
+    retried = [error_attempts.get(label, 0) - row["error"] for label, row in group.counts.items()]
+    sizes = [row["presentation_bytes"] for row in group.definitions]
+    for item in group.comparisons + group.effects:
+        before, after = zip(*item.contrast.pairs, strict=True)
+        item.retried = sum(retried[row] for row in before), sum(retried[row] for row in after)
+        item.presentation_bytes = fmean(sizes[row] for row in before), fmean(sizes[row] for row in after)
 
 
 def _reworded(variants: list[Row]) -> set[tuple[int, int]]:

@@ -1,186 +1,158 @@
-"""The verdict on each of a family of comparisons."""
+"""The verdicts on a family of comparisons, on the suite's own tasks and on tasks like them."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells, Flags
+from evalkit.analysis.cells import Cells
+from evalkit.analysis.comparison import Comparison, Contrast, Verdict
+from evalkit.analysis.criteria import Criteria
 from evalkit.analysis.inference import ALPHA, fewest_clusters, holm, look_penalty, paired_p
 from evalkit.analysis.metrics import PASSED, Metric
-from evalkit.analysis.pairing import Estimate, Pairing, Pairs
-from evalkit.errors import EvalkitError
+from evalkit.analysis.pairing import SCOPES, Pairing, Scope
+from evalkit.analysis.power import Advice, Noise, SuiteNoise
+from evalkit.analysis.task_changes import changed_tasks
 
-Verdict = Literal["better", "worse", "no_worse", "inconclusive"]
-
-SCRIPTS = ("scripted", "replay")
-
-
-@dataclass(frozen=True)
-class Question:
-    metric: Metric
-    margin: float | None = None  # the largest loss that still counts as no worse
-    effect: float | None = None  # the difference to plan a larger study for
-
-    def __post_init__(self) -> None:
-        for name, value in {"margin": self.margin, "effect": self.effect}.items():
-            if value is not None and not (isinstance(value, int | float | np.number) and 0 < value < math.inf):
-                raise EvalkitError(f"The {name} must be a number above 0, in the unit of the metric; not {value!r}.")
-            if value is not None and self.metric.proportion and value >= 1:
-                raise EvalkitError(f"The {name} for {self.metric.name} is a fraction: write 0.05 for 5 points.")
+_Family = list[tuple[Comparison, Pairing]]
 
 
-@dataclass(frozen=True)
-class Contrast:
-    variant: str
-    baseline: str
-    pairs: Pairs
-    scripted: bool = False
-    reworded: bool = False  # nothing but prose differs
-
-    @property
-    def unreadable(self) -> bool:
-        return self.scripted and self.reworded
-
-
-@dataclass(frozen=True)
-class Plan:
-    detectable: float
-    effect: float
-    tasks: int
-    repeats: int | None
-
-
-@dataclass
-class Comparison:
-    contrast: Contrast
-    estimate: Estimate
-    margin: float | None
-    clusters: int
-    trials: tuple[int, int]  # each of these pairs is (baseline, variant)
-    errors: tuple[int, int]
-    unsupported: tuple[int, int]
-    left_out: tuple[int, int]  # for whatever reason: those two, no value, or no counterpart
-    lost: list[str]  # these three are tasks, as in Pairing
-    absent: list[str]
-    unmeasured: list[str]
-    looks: int
-    p: float = math.nan
-    p_adjusted: float = math.nan
-    shown: Verdict = "inconclusive"  # by the tasks that both ran
-    plan: Plan | None = None
-    fixed: list[str] = field(default_factory=list)
-    broke: list[str] = field(default_factory=list)
-    costs: list[Estimate] = field(default_factory=list)
-    passes_less: Estimate | None = None  # a clear fall in the pass rate, when the verdict is on another metric
-
-    @property
-    def verdict(self) -> Verdict:
-        return "inconclusive" if self.contrast.unreadable or self.blocked else self.shown
-
-    @property
-    def blocked(self) -> bool:
-        """A gain on some tasks is no reason to ship while others are unaccounted for."""
-        return bool(self.lost or self.absent or self.unmeasured) and self.shown != "worse"
-
-    @property
-    def broke_scripts(self) -> bool:
-        """A script makes the same calls each time, so one task that it stops passing is a fault, not chance."""
-        return self.contrast.scripted and not self.contrast.reworded and bool(self.broke)
-
-
-def judge(
-    cells: Cells, question: Question, contrasts: Sequence[Contrast], costs: Sequence[Metric] = ()
+def decide(
+    cells: Cells,
+    criteria: Criteria,
+    contrasts: Sequence[Contrast],
+    costs: Sequence[Metric] = (),
+    scopes: Sequence[Scope] = SCOPES,
 ) -> list[Comparison]:
-    """Compare on the cells' first metric. `costs` are estimated beside it, with no verdict."""
-    pairings = [Pairing(cells, question.metric, contrast.pairs) for contrast in contrasts]
-    comparisons = [_describe(*both, question, costs) for both in zip(contrasts, pairings, strict=True)]
-    family = [(item, pairing) for item, pairing in zip(comparisons, pairings, strict=True) if pairing.tasks]
+    """`costs` are estimated beside the metric, with no verdict. A loop that needs one scope saves time by naming it."""
+    pairings = [Pairing(cells, criteria.metric, each.pairs, scripted=each.scripted) for each in contrasts]
+    items = [_describe(*both, criteria, costs, scopes) for both in zip(contrasts, pairings, strict=True)]
+    family = [(item, pairing) for item, pairing in zip(items, pairings, strict=True) if pairing.tasks]
+    for scope in scopes:
+        samples = [(item, pairing) for item, pairing in family if scope == "general" or not pairing.exact]
+        _test(samples, scope)
+        if criteria.margin is not None:
+            _mark_no_worse(samples, scope, criteria.margin)
+        for item, pairing in samples:
+            decision = item.decision(scope)
+            if item.measured and (decision.shown == "worse" or not item.unpaired):
+                decision.verdict = decision.shown
+            if item.measured and decision.shown == "inconclusive":
+                decision.advice = _advise(item, pairing, scope, criteria, len(samples))
+    for item in items:
+        if item.estimate.exact and not item.contrast.unreadable and not item.mixed_graders:
+            item.suite.shown = item.suite.verdict = _state_fact(item)
 
-    for item, pairing in family:
-        item.p = paired_p(pairing.sample)
-    adjusted = holm([item.p * look_penalty(item.looks) for item, _ in family]) if family else []
-    for (item, _), p_adjusted in zip(family, adjusted, strict=True):
-        item.p_adjusted, estimate = p_adjusted, item.estimate
-        if p_adjusted <= ALPHA and not estimate.low <= 0 <= estimate.high:
-            item.shown = "better" if estimate.difference * question.metric.sign > 0 else "worse"
-    if question.margin is not None:
-        _mark_no_worse(family, question.margin)
-    for item, pairing in family:
-        if item.shown == "inconclusive" and item.clusters > 1 and not item.contrast.unreadable:
-            item.plan = _plan(item, pairing, question, ALPHA / len(family) / look_penalty(item.looks))
-    return comparisons
+    if criteria.metric.name != "passed" and "passed" in cells.measures:  # cheaper is no gain if it fails more
+        for item, passes in zip(items, decide(cells, Criteria(PASSED), contrasts, scopes=scopes), strict=True):
+            item.passes = passes
+    elif criteria.metric.name == "passed" and cells.unread.any():
+        lenient = decide(cells.with_unread_as_passed(), criteria, contrasts, scopes=scopes)
+        for item, other in zip(items, lenient, strict=True):
+            if any(item.decision(scope).verdict != other.decision(scope).verdict for scope in scopes):
+                item.if_read = other
+    return items
 
 
-def _describe(contrast: Contrast, pairing: Pairing, question: Question, costs: Sequence[Metric]) -> Comparison:
-    cells, used = pairing.cells, pairing.trials
-    errors, unsupported, trials = (
+def _describe(
+    contrast: Contrast, pairing: Pairing, criteria: Criteria, costs: Sequence[Metric], scopes: Sequence[Scope]
+) -> Comparison:
+    cells, used, level = pairing.cells, pairing.trials, contrast.suite_level or ALPHA
+    errors, unsupported, trials, unread = (
         (int(counts[pairing.before].sum()), int(counts[pairing.after].sum()))
-        for counts in (cells.errors, cells.unsupported, cells.trials)
+        for counts in (cells.errors, cells.unsupported, cells.trials, cells.unread)
     )
     item = Comparison(
         contrast=contrast,
-        estimate=pairing.estimate(),
-        margin=question.margin,
+        estimate=pairing.estimate(level, scopes),
+        margin=criteria.margin,
         clusters=len(pairing.sample),
         trials=used,
         errors=errors,
         unsupported=unsupported,
         left_out=(trials[0] - used[0], trials[1] - used[1]),
+        unread=unread,
         lost=cells.names(pairing.lost),
+        dropped=cells.names(pairing.dropped),
+        gained=cells.names(pairing.gained),
         absent=cells.names(pairing.absent),
         unmeasured=cells.names(pairing.unmeasured),
+        mixed_graders=cells.names(pairing.mixed_graders),
         looks=pairing.looks,
     )
-    if "passed" in cells.measures:
-        passes = pairing if question.metric == PASSED else Pairing(cells, PASSED, contrast.pairs)
-        change = np.zeros(len(cells.tasks))
-        change[passes.paired] = passes.differences.round(9)
-        item.fixed, item.broke = cells.names(change > 0.5), cells.names(change < -0.5)
-        if question.metric.name != "passed" and not contrast.unreadable and (rate := passes.estimate()).high < 0:
-            item.passes_less = rate
-    if not contrast.unreadable:
-        estimates = (Pairing(cells, metric, contrast.pairs).estimate() for metric in costs)
-        item.costs = [estimate for estimate in estimates if estimate.tasks]
+    if "passed" in cells.measures and not item.mixed_graders:
+        same = criteria.metric == PASSED
+        passes = pairing if same else Pairing(cells, PASSED, contrast.pairs, scripted=contrast.scripted)
+        _name_tasks(item, passes, scopes)
+    if item.measured:
+        beside = (Pairing(cells, metric, contrast.pairs, scripted=contrast.scripted) for metric in costs)
+        item.costs = [each.estimate(level, scopes) for each in beside if each.tasks]
     return item
 
 
-def _mark_no_worse(family: list[tuple[Comparison, Pairing]], margin: float) -> None:
+def _name_tasks(item: Comparison, passes: Pairing, scopes: Sequence[Scope]) -> None:
+    cells = passes.cells
+    change = np.zeros(len(cells.tasks))
+    change[passes.paired] = passes.differences.round(9)
+    item.fixed, item.broke = cells.names(change > 0.5), cells.names(change < -0.5)
+    item.never_passed = bool(passes.tasks) and not (passes.old.total.any() or passes.new.total.any())
+    if item.contrast.unreadable or "suite" not in scopes:
+        return
+    if passes.exact:
+        item.suite_fixed, item.suite_broke = cells.names(change > 0), cells.names(change < 0)
+    elif len(item.contrast.pairs) == 1 and passes.measure.unit_counts:
+        sure = np.zeros(len(cells.tasks), dtype=bool)
+        sure[passes.paired] = changed_tasks(passes.old, passes.new, item.level("suite"))
+        item.suite_fixed, item.suite_broke = cells.names(sure & (change > 0)), cells.names(sure & (change < 0))
+
+
+def _test(family: _Family, scope: Scope) -> None:
+    for item, pairing in family:
+        item.decision(scope).p = float(pairing.suite.p()) if scope == "suite" else paired_p(pairing.sample)
+    scaled = [item.decision(scope).p * (ALPHA / item.level(scope)) for item, _ in family]
+    for (item, _), p_adjusted in zip(family, holm(scaled) if family else [], strict=True):
+        decision, (low, high) = item.decision(scope), item.estimate.interval(scope)
+        decision.p_adjusted = p_adjusted
+        if p_adjusted <= ALPHA and not low <= 0 <= high:
+            decision.shown = "better" if item.estimate.difference * item.metric.sign > 0 else "worse"
+
+
+def _mark_no_worse(family: _Family, scope: Scope, margin: float) -> None:
     """Holm's steps again, on intervals: each variant that clears the margin lowers the bar for the rest."""
 
     def clears(item: Comparison, pairing: Pairing, among: int) -> bool:
-        alpha = ALPHA / among / look_penalty(item.looks)
-        worst = min(end * pairing.metric.sign for end in pairing.interval(alpha))
-        return worst > -margin and item.clusters >= fewest_clusters(alpha)
+        level = item.level(scope) / among
+        if item.never_passed or pairing.both_zero or (scope == "general" and item.clusters < fewest_clusters(level)):
+            return False
+        return min(end * item.metric.sign for end in pairing.interval(scope, level)) > -margin
 
     remaining = family
     while cleared := [item for item, pairing in remaining if clears(item, pairing, len(remaining))]:
         for item in cleared:
-            item.shown = "better" if item.shown == "better" else "no_worse"
+            if item.decision(scope).shown != "better":
+                item.decision(scope).shown = "no_worse"
         remaining = [entry for entry in remaining if not any(entry[0] is item for item in cleared)]
 
 
-def _plan(item: Comparison, pairing: Pairing, question: Question, alpha: float) -> Plan | None:
-    usual = 0.1 if question.metric.proportion else 0.1 * abs(item.estimate.baseline_mean or item.estimate.variant_mean)
-    effect = question.effect or question.margin or usual
+def _state_fact(item: Comparison) -> Verdict:
+    """A script's passes and calls are the same in every run, so the difference itself decides."""
+    gain = item.estimate.difference * item.metric.sign
+    if item.metric.name == "passed" and item.dropped:
+        return "inconclusive" if item.gained or item.suite_fixed else "worse"
+    if not item.estimate.tasks:
+        return "inconclusive"
+    if gain < 0 and (item.margin is None or round(-gain, 12) > item.margin):
+        return "worse"
+    if item.unpaired or item.never_passed or (item.suite_broke and item.margin is None):
+        return "inconclusive"
+    return "better" if gain > 0 else "no_worse"
+
+
+def _advise(item: Comparison, pairing: Pairing, scope: Scope, criteria: Criteria, among: int) -> Advice | None:
+    usual = 0.1 if item.metric.proportion else 0.1 * abs(item.estimate.baseline_mean or item.estimate.variant_mean)
+    effect, level = criteria.effect or criteria.margin or usual, item.level(scope) / among
     if not effect:
         return None
-    noise = pairing.noise(alpha)
-    return Plan(noise.detectable(), effect, noise.tasks_needed(effect), noise.repeats_needed(effect))
-
-
-def pass_k(cells: Cells, rows: Sequence[int]) -> tuple[int, list[float]]:
-    """The usual number of repeats k, and by row the chance that k tries of a task all pass, on the same tasks."""
-    count, passes = cells.measures["passed"].count[list(rows)], cells.measures["passed"].total[list(rows)]
-    fewest = count.min(axis=0)
-    if not fewest.any():
-        return 0, [math.nan] * len(rows)
-    k = int(np.median(fewest[fewest > 0]))
-    enough: Flags = fewest >= k
-    count, passes = count[:, enough], passes[:, enough]
-    chance = np.ones(count.shape)
-    for drawn in range(k):  # C(passes, k) / C(count, k)
-        chance *= np.maximum(passes - drawn, 0) / (count - drawn)
-    return k, chance.mean(axis=1).tolist()
+    if scope == "general":
+        return Noise.of(pairing, level).advice(effect) if item.clusters > 1 else None
+    next_level = ALPHA / look_penalty(item.looks + 1) / among  # adding trials is a further look
+    return SuiteNoise.of(pairing).advice(effect, level, next_level) if pairing.suite.freedom else None

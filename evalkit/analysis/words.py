@@ -1,11 +1,10 @@
-"""Comparisons in plain words, the same in the terminal, the report, Markdown and a DataFrame."""
+"""Figures in plain words, the same in the terminal, the report, Markdown and a DataFrame."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.inference import ALPHA
-from evalkit.analysis.pairing import Estimate
-from evalkit.analysis.verdicts import Comparison, Plan
+from evalkit.analysis.pairing import Estimate, Scope
 
 SCRIPT_CAVEAT = (
     "A script does not read prose: this shows compatibility, calls, time and size, and nothing about wording."
@@ -22,117 +21,93 @@ def listing(names: Sequence[str], most: int = 12, total: int | None = None) -> s
     return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")
 
 
-def change(estimate: Estimate, interval: str = "") -> str:
-    values = estimate.difference, estimate.low, estimate.high
-    difference, low, high = (estimate.metric.change(value, estimate.high - estimate.low) for value in values)
-    return f"{difference}{estimate.metric.unit} ({interval}{low} to {high})"
+def these_tasks(item: Comparison) -> str:
+    return "this task" if item.estimate.tasks == 1 else f"these {item.estimate.tasks:,} tasks"
 
 
-def costs(item: Comparison) -> str:
-    changes = [f"{estimate.metric.label} {change(estimate)}" for estimate in item.costs]
-    return f"Per trial: {'; '.join(changes)}." if changes else ""
+def model_judged(judges: Sequence[str]) -> str:
+    return f"Grades from a judge are model-judged, by {' and '.join(sorted(judges))}."
 
 
-def finding(item: Comparison) -> str:
-    estimate, metric = item.estimate, item.estimate.metric
-    if not estimate.tasks:
-        return ""
-    text = (
-        f"{metric.label[0].upper()}{metric.label[1:]} {metric.level(estimate.variant_mean)} against "
-        f"{metric.level(estimate.baseline_mean)}: {change(estimate, '95% interval ')}, p{_p(item.p)}"
-    )
-    if _p(item.p_adjusted) != _p(item.p):
-        text += f", adjusted p{_p(item.p_adjusted)}"
-    return text + (f" at look {item.looks}." if item.looks > 1 else ".")
+def change(estimate: Estimate, interval: str = "", scope: Scope = "suite") -> str:
+    """The difference, as a percentage too for an amount, and its interval unless it is a script's fact."""
+    metric, (low, high) = estimate.metric, estimate.interval(scope)
+    precision = abs(estimate.difference) if estimate.exact and scope == "suite" else high - low
+    parts = [metric.change(estimate.difference, precision) + metric.unit]
+    if not metric.proportion and estimate.baseline_mean > 0 and estimate.difference:
+        parts.append(f"or {estimate.difference / estimate.baseline_mean:+.1%}".replace("-", "−"))
+    if scope == "general" or not estimate.exact:
+        parts.append(f"({interval}{span(estimate, scope)})")
+    return " ".join(parts)
 
 
-def denominators(item: Comparison) -> str:
-    tasks = count(item.estimate.tasks, "paired task")
-    if item.clusters != item.estimate.tasks:
-        tasks += f" in {count(item.clusters, 'cluster')}"
-    errors, unsupported = sum(item.errors), sum(item.unsupported)
-    text = f"{tasks}, {item.trials[1]:,} against {count(item.trials[0], 'trial')}; "
-    text += f"left out: {count(errors, 'error')}, {unsupported:,} unsupported"
-    other = sum(item.left_out) - errors - unsupported
-    return text + (f", {other:,} unpaired." if other else ".")
+def span(estimate: Estimate, scope: Scope) -> str:
+    low, high = estimate.interval(scope)
+    return " to ".join(estimate.metric.change(end, high - low) for end in (low, high))
 
 
 def evidence(item: Comparison) -> list[str]:
     """Nothing for wording under a script, where any figure would be read as the wording's doing."""
-    return [] if item.contrast.unreadable else list(filter(None, [finding(item), denominators(item), costs(item)]))
+    if item.contrast.unreadable or item.mixed_graders:
+        return []
+    if item.estimate.exact and item.estimate.tasks and not item.estimate.difference:
+        same = f"{item.metric.label}: {item.metric.level(item.estimate.variant_mean)}"
+        tasks = count(item.estimate.tasks, "task")
+        return list(filter(None, [f"On the {tasks} that both ran, it is the same in {same}.", _costs(item)]))
+    return list(filter(None, [_figures(item), _denominators(item), _costs(item)]))
 
 
-def meaning(item: Comparison) -> str:
-    """Faults come before statistics."""
-    return " ".join([*_faults(item), _conclusion(item)])
-
-
-def _faults(item: Comparison) -> Iterator[str]:
-    baseline, label = item.contrast.baseline, item.estimate.metric.label
-    for before, tasks, after in [
-        ("It could not run", item.lost, f" that {baseline} ran"),
-        ("It has no trial of", item.absent, f" that {baseline} ran"),
-        (f"Only one of the two has a value of {label} on", item.unmeasured, ""),
-        ("It broke the script of", item.broke if item.broke_scripts else [], ""),
-    ]:
-        if tasks:
-            yield f"{before} {count(len(tasks), 'task')}{after}: {listing(tasks, 3)}."
-    if item.passes_less:
-        yield f"It passes less often: {change(item.passes_less)}."
-    if sum(item.errors) and item.verdict != "inconclusive":
-        yield f"This is provisional, with {count(sum(item.errors), 'trial')} in error left out."
-
-
-def _conclusion(item: Comparison) -> str:
-    estimate, metric = item.estimate, item.estimate.metric
-    if item.blocked:
-        return "That rules out better and no worse."
-    if item.contrast.unreadable:
-        return "Only the wording differs, and a script does not read it. Run it with driver=model."
+def _figures(item: Comparison) -> str:
+    estimate, metric = item.estimate, item.metric
     if not estimate.tasks:
-        return f"No task has a value of {metric.name} under both it and {item.contrast.baseline}."
-    direction = f"It is {'higher' if estimate.difference > 0 else 'lower'} in {metric.label}"
-    if item.shown in ("better", "worse"):
-        return f"{direction}, by more than chance explains."
-    if item.margin is None and item.broke_scripts:
-        return f"That is too little to show a difference in {metric.label} across tasks."
-    if item.margin is None:
-        return "Too little evidence of a difference, which does not show that there is none."
-    margin = metric.size(item.margin)
-    if item.shown == "inconclusive":
-        return f"Too little evidence of a difference, or to rule out a loss of {margin}."
-    if max(estimate.low * metric.sign, estimate.high * metric.sign) < 0 and item.p_adjusted <= ALPHA:
-        return f"{direction}, but by less than the margin of {margin}."
-    return f"Any loss is smaller than the margin of {margin}."
-
-
-def advice(item: Comparison) -> str:
-    """What an inconclusive study could have seen, and what it would take."""
-    if item.shown != "inconclusive" or item.contrast.unreadable or not item.estimate.tasks:
         return ""
-    if item.clusters == 1:
-        return "One task or cluster can show nothing: add independent tasks."
-    return "" if item.plan is None else _advice(item, item.plan)
-
-
-def _advice(item: Comparison, plan: Plan) -> str:
-    size = item.estimate.metric.size
-    if math.isinf(plan.detectable):
-        seen = "This study was too small to be sure of seeing any effect"
-    else:
-        seen = f"This study could have seen about {size(float(f'{plan.detectable:.2g}'))}"
-    if plan.tasks <= item.estimate.tasks:
-        return f"{seen}."
-    repeats = f", or {plan.repeats} repeats" if plan.repeats else ""
-    return f"{seen}; seeing {size(plan.effect)} needs about {plan.tasks:,} tasks{repeats}."
-
-
-def explanation(item: Comparison) -> str:
-    """All that is said of a comparison, for places where it stands alone."""
-    return " ".join(
-        filter(None, [meaning(item), *evidence(item), advice(item), SCRIPT_CAVEAT * item.contrast.scripted])
+    text = (
+        f"{metric.label[0].upper()}{metric.label[1:]} {metric.level(estimate.variant_mean)} against "
+        f"{metric.level(estimate.baseline_mean)}: {change(estimate, '95% interval ')}{_p_value(item)}"
     )
+    return text + (f", at look {item.looks}." if item.looks > 1 and not estimate.exact else ".")
 
 
-def _p(value: float) -> str:
-    return "<0.001" if value < 0.001 else f"={value:.3g}"
+def _p_value(item: Comparison) -> str:
+    """Only the one that decided, and only where it agrees with both the verdict and the interval."""
+    p, (low, high) = item.suite.p_adjusted, item.estimate.interval("suite")
+    agreeing = {p <= ALPHA, not low <= 0 <= high, item.suite.verdict in ("better", "worse")}
+    if item.estimate.exact or item.suite.verdict == "no_worse" or len(agreeing) > 1:
+        return ""
+    text = "<0.001" if p < 0.001 else f"={p:.2g}"
+    if text == f"={ALPHA}":  # rounded, it could be on either side
+        return ""
+    return f", {'p' if p == item.suite.p else 'adjusted p'}{text}"
+
+
+def _denominators(item: Comparison) -> str:
+    tasks = count(item.estimate.tasks, "paired task")
+    if item.clusters != item.estimate.tasks and not item.estimate.exact:
+        tasks += f" in {count(item.clusters, 'cluster')}"
+    text = f"{tasks}, {item.trials[1]:,} against {count(item.trials[0], 'trial')}"
+    errors, unsupported = sum(item.errors), sum(item.unsupported)
+    reasons = {"in error": errors, "unsupported": unsupported, "unpaired": sum(item.left_out) - errors - unsupported}
+    if left_out := [f"{trials:,} {reason}" for reason, trials in reasons.items() if trials]:
+        text += f"; left out: {', '.join(left_out)}"
+    return f"{text}."
+
+
+def _costs(item: Comparison) -> str:
+    changes = [f"{estimate.metric.label} {change(estimate)}" for estimate in item.costs]
+    return f"Per trial: {'; '.join(changes)}." if changes else ""
+
+
+def moved_tasks(item: Comparison) -> dict[str, list[str]]:
+    """Tasks whose own result changed, under their headings."""
+    if item.contrast.unreadable:
+        return {}
+    if (item.passes or item).estimate.exact:
+        return {}  # the statement of facts names them
+    sure = {*item.suite_broke, *item.suite_fixed}
+    lists = {
+        "Broke, beyond chance": item.suite_broke,
+        "Fixed, beyond chance": item.suite_fixed,
+        "Fell, perhaps by chance": [task for task in item.broke if task not in sure],
+        "Rose, perhaps by chance": [task for task in item.fixed if task not in sure],
+    }
+    return {heading: tasks for heading, tasks in lists.items() if tasks}

@@ -1,14 +1,18 @@
 """`evalkit compare`: print a study's comparison, write it for CI, and fail the job when asked to."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalkit.cli.options import store_parser
 from evalkit.errors import EvalkitError
 
+if TYPE_CHECKING:
+    from evalkit.report.gate import Gate
 
-def add_question(parser: ArgumentParser) -> None:
+
+def add_criteria(parser: ArgumentParser) -> None:
     """The options that `evalkit report` has too."""
     add = parser.add_argument
     add("--baseline", metavar="LABEL", help="default: the study's own")
@@ -18,27 +22,75 @@ def add_question(parser: ArgumentParser) -> None:
     add("--effect", type=float, metavar="X", help="say how many tasks or repeats it takes to see this difference")
 
 
-def question(options: Namespace) -> dict[str, Any]:
+def criteria(options: Namespace) -> dict[str, Any]:
     return {key: getattr(options, key) for key in ("baseline", "metric", "better", "margin", "effect")}
 
 
 def _parser() -> ArgumentParser:
     parser = store_parser("compare")
-    add_question(parser)
+    add_criteria(parser)
     gate = parser.add_argument_group("exit with status 1").add_argument
-    gate("--fail-on-regression", action="store_true", help="if a variant is worse, loses a task or breaks a script")
+    gate("--fail-on-regression", action="store_true", help="if a variant is worse in either scope, or loses a task")
     gate("--fail-on-incomplete", action="store_true", help="if trials are missing or in error")
     gate("--require-no-worse", action="store_true", help="unless every variant is better or no worse; needs --margin")
+    gate(
+        "--require-saving",
+        action="append",
+        default=[],
+        metavar="COLUMN=SHARE",
+        help="unless every variant surely saves this much, as in total_tokens=0.3; may be repeated",
+    )
+    gate("--min-pass-rate", type=float, metavar="X", help="if a variant's pass rate is below this, such as 0.8")
+    gate(
+        "--scope",
+        choices=["suite", "general"],
+        help="what the --require options ask about: these very tasks (suite, the default) or tasks like them",
+    )
     files = parser.add_argument_group("write, with - for standard output")
     for name in ("markdown", "json", "junit"):
         files.add_argument(f"--{name}", metavar="FILE")
     return parser
 
 
-def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+def _gate(options: Namespace) -> "Gate":
+    from evalkit.analysis.summary import stored_metric
+    from evalkit.report.gate import Gate
+
     if options.require_no_worse and options.margin is None:
         raise EvalkitError("--require-no-worse needs --margin, the largest loss that you accept: --margin 0.05.")
+    if options.min_pass_rate is not None and not 0 < options.min_pass_rate <= 1:
+        raise EvalkitError("--min-pass-rate is a fraction above 0 and up to 1: write 0.8 for 80%.")
+    savings = {}
+    for name, share in map(_saving, options.require_saving):
+        metric = stored_metric(name)
+        if metric.better == "higher":
+            raise EvalkitError(f"--require-saving takes a cost, such as total_tokens; more {name} is better.")
+        if metric in savings:
+            raise EvalkitError(f"--require-saving names {name} twice.")
+        savings[metric] = share
+    gate = Gate(
+        regression=options.fail_on_regression,
+        incomplete=options.fail_on_incomplete,
+        no_worse=options.require_no_worse,
+        savings=savings,
+        min_pass_rate=options.min_pass_rate,
+        scope=options.scope or "suite",
+    )
+    if options.scope and not gate.compares:
+        raise EvalkitError("--scope needs a gate that compares variants, such as --require-no-worse.")
+    return gate
+
+
+def _saving(text: str) -> tuple[str, float]:
+    name, _, share = text.partition("=")
+    with suppress(ValueError):
+        if 0 < float(share) < 1:
+            return name, float(share)
+    raise EvalkitError(f"--require-saving takes a column and a share between 0 and 1, as in total_tokens=0.3: {text!r}")
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
     targets = [options.markdown, options.json, options.junit]
     named = [target for target in targets if target is not None]
     if len(set(named)) < len(named):
@@ -47,33 +99,31 @@ def main(arguments: list[str]) -> int:
     from evalkit.analysis.summary import summarize
     from evalkit.report import exports
     from evalkit.report.files import write_text
-    from evalkit.report.gate import gated_comparisons, run_gate
+    from evalkit.report.gate import Gate, gated_comparisons, run_gate
     from evalkit.report.terminal import print_summary
     from evalkit.store.results import load_one
     from evalkit.terminal import say
 
-    summary = summarize(load_one(options.results, options.study), **question(options))
-    asked = {
-        "regression": options.fail_on_regression,
-        "incomplete": options.fail_on_incomplete,
-        "no_worse": options.require_no_worse,
-    }
-    gated = any(asked.values())
-    # Without a gate the files still hold the usual checks; only the exit status ignores them.
-    usual = {"regression": bool(gated_comparisons(summary)), "incomplete": True, "no_worse": False}
-    checks = run_gate(summary, **(asked if gated else usual))
+    gate = _gate(options)
+    gated = gate.compares or gate.needs_every_trial
+    results = load_one(options.results, options.study)
+    summary = summarize(results, also=[metric.name for metric in gate.savings], **criteria(options))
+    if not gated:  # the files still hold the usual requirements; only the exit status ignores them
+        gate = Gate(regression=bool(gated_comparisons(summary)), incomplete=True)
+    requirements = run_gate(summary, gate) if gated or named else []
 
     if "-" not in targets:
         print_summary(summary)
     for target, render in zip(targets, (exports.as_markdown, exports.as_json, exports.as_junit), strict=True):
         if target == "-":
-            print(render(summary, checks), end="")
+            print(render(summary, requirements), end="")
         elif target is not None:
-            write_text(Path(target), render(summary, checks))
+            write_text(Path(target), render(summary, requirements))
 
-    failed = [check for check in checks if gated and check.failure]
-    for check in failed:
-        say(f"Gate failed: {check.name} ({check.scope}). {check.failure}", style="red", stderr=True)
+    failed = [each for each in requirements if gated and each.failure]
+    for each in failed:
+        where = f" ({each.where})" if len(summary.groups) > 1 else ""
+        say(f"Gate failed: {each.failure}{where}", style="red", stderr=True)
     if gated and not failed:
         say("Gate passed.", stderr=True)
     return 1 if failed else 0

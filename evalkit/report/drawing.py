@@ -15,11 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from evalkit.analysis.cells import ratio
+from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import number
 from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.verdicts import Comparison
-from evalkit.report import layout
+from evalkit.report import content
 from evalkit.report.grid import cell_text, ranked_tasks
 from evalkit.terminal import plain
 
@@ -52,26 +51,28 @@ class Plot(Figure):
 
 
 @dataclass(frozen=True)
-class Kind:
+class Chart:
     panel: Callable[[SubFigure, Group], None]
     inches: Callable[[Group], float]  # a panel's height; 0 when it would be empty
     needs: str
 
 
-def draw(kind: Kind, summary: Summary, groups: Sequence[Group]) -> Plot | None:
-    groups = [group for group in groups if kind.inches(group)]
+def draw(chart: Chart, summary: Summary, groups: Sequence[Group]) -> Plot | None:
+    groups = [group for group in groups if chart.inches(group)]
     if not groups:
         return None
-    heights = [kind.inches(group) for group in groups]
+    heights = [chart.inches(group) for group in groups]
     with mpl.rc_context(_STYLE):
         plot = Plot(figsize=(11, sum(heights)), layout="constrained")
         panels = plot.subfigures(len(groups), squeeze=False, height_ratios=heights)[:, 0]
         for panel, group in zip(panels, groups, strict=True):
-            caveats = ["a script does not read wording"] * group.scope.scripted + ["provisional"] * (
-                not summary.complete
-            )
-            panel.suptitle(plain("; ".join([str(group.scope), *caveats])), x=0.005, ha="left", color=_GREY, size=8.5)
-            kind.panel(panel, group)
+            title = str(group.agent)
+            if group.agent.scripted:
+                title += "; a script does not read wording"
+            if not summary.complete:
+                title += "; provisional"
+            panel.suptitle(plain(title), x=0.005, ha="left", color=_GREY, size=8.5)
+            chart.panel(panel, group)
     return plot
 
 
@@ -86,7 +87,7 @@ def _rows(axes: Axes, labels: Sequence[str]) -> None:
 
 
 def _measured(group: Group) -> list[Comparison]:
-    return [item for item in group.comparisons + group.effects if item.estimate.tasks and not item.contrast.unreadable]
+    return [item for item in group.comparisons + group.effects if item.measured]
 
 
 def _differences(panel: SubFigure, group: Group) -> None:
@@ -99,10 +100,13 @@ def _differences(panel: SubFigure, group: Group) -> None:
         for row, item in enumerate(items):
             for estimate in [item.estimate, *item.costs]:
                 if estimate.metric == metric:
-                    color = _VERDICTS[item.verdict] if estimate is item.estimate and not item.passes_less else _INK
+                    color = (
+                        _VERDICTS[item.suite.verdict] if estimate is item.estimate and not item.passes_less else _INK
+                    )
                     axes.plot(scale * estimate.difference, row, "o", color=color, markersize=5)
-                    if math.isfinite(estimate.low):
-                        axes.plot([scale * estimate.low, scale * estimate.high], [row, row], color=color, linewidth=1.8)
+                    low, high = estimate.interval("suite")
+                    if math.isfinite(low):
+                        axes.plot([scale * low, scale * high], [row, row], color=color, linewidth=1.8)
         if metric == metrics[0] and items[0].margin:
             axes.axvline(
                 -metric.sign * scale * items[0].margin, color=_VERDICTS["worse"], linewidth=0.8, linestyle="--"
@@ -118,14 +122,12 @@ def _differences(panel: SubFigure, group: Group) -> None:
 
 def _tradeoff(panel: SubFigure, group: Group) -> None:
     cells, axes = group.cells, panel.subplots()
-    tokens = None if group.scope.scripted else cells.shared_means("total_tokens")
+    tokens = None if group.agent.scripted else cells.shared_means("total_tokens")
     if tokens is None or np.isnan(tokens).all():
         sizes, label = np.array([row["presentation_bytes"] for row in group.definitions]), "presentation, in bytes"
     else:
         sizes, label = tokens, "total tokens per trial, on the tasks that every variant ran"
-    # An unsupported task counts against a variant here, or the one that can do least would look best.
-    by_task = ratio(cells.measures["passed"].total, cells.trials - cells.errors)
-    rates = ratio(np.nansum(by_task, axis=1), (~np.isnan(by_task)).sum(axis=1))
+    rates = cells.pass_rates_of_all_tasks()
     points = zip(group.variants, sizes, rates, cycle(_SERIES), cycle("osD^vP<X>"), strict=False)
     marks = [
         axes.plot(x, y, marker, color=color, markersize=8, alpha=0.85, clip_on=False)[0]
@@ -171,7 +173,7 @@ def _behaviour(panel: SubFigure, group: Group) -> None:
         for column, color in zip(columns, _SERIES[1:], strict=False):
             means = np.nan_to_num(group.cells.shared_means(column))
             if means.any():
-                axes.barh(range(len(means)), means, 0.6, left=reach, color=color, label=layout.BEHAVIOUR[column])
+                axes.barh(range(len(means)), means, 0.6, left=reach, color=color, label=content.BEHAVIOUR[column])
                 reach = reach + means
         for row, total in enumerate(reach):
             if group.cells.ran[row].any():
@@ -188,14 +190,16 @@ def _height(rows: int, frame: float = 1.1, each: float = 0.32) -> float:
     return frame + each * rows if rows else 0
 
 
-DIFFERENCES = Kind(
+def _tradeoff_height(group: Group) -> float:
+    return max(2.8, _height(len(group.variants), 0.6)) if group.cells.ran.any() else 0
+
+
+DIFFERENCES = Chart(
     _differences, lambda group: _height(len(_measured(group))), "it needs two variants that were compared"
 )
-TRADEOFF = Kind(
-    _tradeoff, lambda group: max(2.8, _height(len(group.variants), 0.6)) * group.cells.ran.any(), "no trial ran"
-)
-GRID = Kind(_grid, lambda group: _height(min(len(group.cells.tasks), _GRID_TASKS), 1.5, 0.24), "no trial ran")
-BEHAVIOUR = Kind(
+TRADEOFF = Chart(_tradeoff, _tradeoff_height, "no trial ran")
+GRID = Chart(_grid, lambda group: _height(min(len(group.cells.tasks), _GRID_TASKS), 1.5, 0.24), "no trial ran")
+BEHAVIOUR = Chart(
     _behaviour,
     lambda group: _height(len(group.variants) if group.cells.shared.any() else 0),
     "no task ran under every variant",

@@ -8,24 +8,25 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
+from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.explanations import details
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.rows import record
 from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.verdicts import Comparison
-from evalkit.report import layout
-from evalkit.report.gate import Check
+from evalkit.report import content, headlines
+from evalkit.report.gate import Requirement
 from evalkit.terminal import plain
 
 _MOST_FINDINGS = 40
 
 
-def as_json(summary: Summary, checks: Sequence[Check]) -> str:
+def as_json(summary: Summary, requirements: Sequence[Requirement]) -> str:
     def records(group: Group, items: list[Comparison]) -> list[dict[str, Any]]:
-        return [record(item, group.cells) | _costs(item) for item in items]
+        return [record(item, group.cells) | _costs(item) | _retries(item) for item in items]
 
     groups = [
         {
-            **asdict(group.scope),
+            **asdict(group.agent),
             "trials": {name: {key: row[key] for key in (*STATUSES, "missing")} for name, row in group.counts.items()},
             "comparisons": records(group, group.comparisons),
             "effects": records(group, group.effects),
@@ -36,18 +37,22 @@ def as_json(summary: Summary, checks: Sequence[Check]) -> str:
     ]
     document = {
         "study": summary.study,
-        "question": summary.asks,
+        "question": summary.question,
         "complete": summary.complete,
-        "margin": summary.question.margin,
-        "checks": [{"scope": check.scope, "name": check.name, "failure": check.failure} for check in checks],
+        "margin": summary.criteria.margin,
+        "checks": [{"scope": each.where, "name": each.name, "failure": each.failure} for each in requirements],
         "groups": groups,
     }
     return json.dumps(_finite(document), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def _costs(item: Comparison) -> dict[str, Any]:
-    keys = ("tasks", "difference", "low", "high")
+    keys = ("tasks", "difference", "low", "high", "suite_low", "suite_high")
     return {"costs": {cost.metric.name: {key: getattr(cost, key) for key in keys} for cost in item.costs}}
+
+
+def _retries(item: Comparison) -> dict[str, int]:
+    return {"retried": item.retried[1], "baseline_retried": item.retried[0]}
 
 
 def _finite(value: Any) -> Any:
@@ -59,16 +64,16 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_junit(summary: Summary, checks: Sequence[Check]) -> str:
-    failures = sum(check.failure is not None for check in checks)
-    totals = {"name": _xml(f"evalkit {summary.study}"), "tests": str(len(checks)), "failures": str(failures)}
+def as_junit(summary: Summary, requirements: Sequence[Requirement]) -> str:
+    failures = sum(each.failure is not None for each in requirements)
+    totals = {"name": _xml(f"evalkit {summary.study}"), "tests": str(len(requirements)), "failures": str(failures)}
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, errors="0", skipped="0")
-    for check in checks:
-        case = ElementTree.SubElement(suite, "testcase", classname=_xml(check.scope), name=_xml(check.name))
-        if check.failure is not None:
-            ElementTree.SubElement(case, "failure", message=_xml(check.failure))
-        ElementTree.SubElement(case, "system-out").text = _xml(check.detail)
+    for each in requirements:
+        case = ElementTree.SubElement(suite, "testcase", classname=_xml(each.where), name=_xml(each.name))
+        if each.failure is not None:
+            ElementTree.SubElement(case, "failure", message=_xml(each.failure))
+        ElementTree.SubElement(case, "system-out").text = _xml(each.detail)
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
@@ -77,37 +82,47 @@ def _xml(text: str) -> str:
     return re.sub("[\ufffe\uffff]", "\ufffd", plain(text))  # XML 1.0 cannot hold these, nor control characters
 
 
-def as_markdown(summary: Summary, checks: Sequence[Check]) -> str:
-    blocks = [f"# Study {_text(summary.study)}", _text(summary.asks or "")]
+def as_markdown(summary: Summary, requirements: Sequence[Requirement]) -> str:
+    blocks = [f"# Study {_text(summary.study)}", _text(summary.question or "")]
     if not summary.complete:
-        blocks += [f"**{_text(layout.incomplete(summary))}**", _bullets(layout.unfinished(summary))]
-    if failed := [f"{check.name} ({check.scope}). {check.failure}" for check in checks if check.failure]:
-        blocks += ["## Failed checks", _bullets(failed)]
+        blocks += [f"**{_text(content.incomplete(summary))}**", _bullets(content.unfinished(summary))]
+    if failed := [f"{each.failure} ({each.where})" for each in requirements if each.failure]:
+        blocks += ["## Requirements that were not met", _bullets(failed)]
     for group in summary.groups:
         blocks += _markdown_group(summary, group)
+    if across := headlines.across_agents(summary):
+        rows = [["", "verdict", *across.headings], [":--", ":--", *["--:"] * len(across.headings)]]
+        rows += [[_text(name), headlines.verdict(summary, item), *figures] for name, item, figures in across.rows]
+        blocks += [f"## {_text(across.title)}", _table(rows)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _markdown_group(summary: Summary, group: Group) -> Iterator[str]:
-    yield f"## {_text(str(group.scope))}"
-    yield from map(_text, layout.notes(group))
-    for heading, found in layout.findings(group).items():
+    yield f"## {_text(str(group.agent))}"
+    yield from map(_text, content.notes(group))
+    for heading, found in content.findings(group).items():
         yield f"### {heading}"
-        lines = [f"{layout.named(item)}, under {', '.join(item.variants)}: {item.text}" for item in found]
-        yield _bullets(lines[:_MOST_FINDINGS] + ["and more, which the report lists"] * (len(lines) > _MOST_FINDINGS))
-    for heading, items in {"Verdicts": group.comparisons, "Effect of each axis": group.effects}.items():
+        lines = [f"{content.named(item)}, under {', '.join(item.variants)}: {item.text}" for item in found]
+        if len(lines) > _MOST_FINDINGS:
+            lines = [*lines[:_MOST_FINDINGS], "and more, which the report lists"]
+        yield _bullets(lines)
+    for heading, items in {"Verdicts on these tasks": group.comparisons, "Effect of each axis": group.effects}.items():
         if items:
             yield f"### {heading}"
         for item in items:
             variant, baseline = _text(item.contrast.variant), _text(item.contrast.baseline)
-            yield f"**{variant}: {layout.verdict(summary, item)}**, against {baseline}"
-            yield _bullets(layout.details(item))
+            yield f"**{variant}: {headlines.verdict(summary, item)}**, against {baseline}"
+            yield _bullets(details(item))
     yield "### Side by side"
     rows = [["", *map(_text, group.variants)], [":--", *["--:"] * len(group.variants)]]
-    for section in layout.side_by_side(group):
+    for section in content.side_by_side(group):
         rows.append([f"**{section.title}**", *[""] * len(group.variants)])
         rows += [[label, *values] for label, values in section.rows.items()]
-    yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    yield _table(rows)
+
+
+def _table(rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _bullets(lines: Sequence[str]) -> str:

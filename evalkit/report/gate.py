@@ -1,19 +1,45 @@
-"""The checks that let `evalkit compare` fail a CI job."""
+"""The requirements that let `evalkit compare` fail a CI job."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-from evalkit.analysis import words
+from evalkit.analysis import explanations, words
+from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.metrics import Metric
+from evalkit.analysis.pairing import Scope
+from evalkit.analysis.savings import measure_saving
 from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.verdicts import Comparison
 from evalkit.errors import EvalkitError
-from evalkit.report import layout
+from evalkit.report import content
 
 
 @dataclass(frozen=True)
-class Check:
-    scope: str
+class Gate:
+    """What the user requires."""
+
+    regression: bool = False
+    incomplete: bool = False
+    no_worse: bool = False
+    savings: Mapping[Metric, float] = field(default_factory=dict)  # the share of each to save
+    min_pass_rate: float | None = None
+    scope: Scope = "suite"
+
+    @property
+    def compares(self) -> bool:
+        return self.regression or self.no_worse or bool(self.savings)
+
+    @property
+    def needs_every_trial(self) -> bool:
+        return self.incomplete or self.no_worse or bool(self.savings) or self.min_pass_rate is not None
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """One thing that a gate required of the study or of a variant, and how that came out."""
+
+    where: str  # the study, or the driver, model and client
     name: str
-    failure: str | None
+    failure: str | None  # sentences that stand alone
     detail: str = ""
 
 
@@ -23,26 +49,126 @@ def gated_comparisons(summary: Summary) -> list[tuple[Group, Comparison]]:
     return [(group, item) for group, item in compared if item.contrast.variant not in summary.replaced]
 
 
-def run_gate(summary: Summary, *, regression: bool, incomplete: bool, no_worse: bool) -> list[Check]:
+def run_gate(summary: Summary, gate: Gate) -> list[Requirement]:
     compared = gated_comparisons(summary)
-    if (regression or no_worse) and not compared:
+    if gate.compares and not compared:
         raise EvalkitError(f"Study {summary.study} has no two variants to compare, so this gate could never fail.")
 
-    checks = []
-    if incomplete or no_worse:  # no worse is not shown until every trial is in
-        failure = None if summary.complete else layout.incomplete(summary)
-        checks.append(Check(summary.study, "complete", failure, "\n".join(layout.unfinished(summary))))
-    for group in summary.groups if regression or no_worse else ():
-        if (first := group.variants[0]) not in {summary.baseline, *summary.replaced}:
-            failure = f"It was never compared with {summary.baseline}, which did not run under {group.scope}."
-            checks.append(Check(str(group.scope), f"{first}: compared", failure))
+    found = []
+    if gate.needs_every_trial:
+        failure = None if summary.complete else content.incomplete(summary)
+        found.append(Requirement(summary.study, "complete", failure, "\n".join(content.unfinished(summary))))
+    for group in summary.groups:
+        if gate.compares and (first := group.variants[0]) not in {summary.baseline, *summary.replaced}:
+            failure = f"{first} was never compared with {summary.baseline}, which did not run under {group.agent}."
+            found.append(Requirement(str(group.agent), f"{first}: compared", failure))
+        if gate.min_pass_rate is not None:
+            found += _pass_rates(summary, group, gate.min_pass_rate)
     for group, item in compared:
-        scope, variant, detail = str(group.scope), item.contrast.variant, words.explanation(item)
-        if regression:
-            harmed = item.lost or item.broke_scripts or item.passes_less
-            regressed = item.verdict == "worse" or harmed or not item.estimate.tasks
-            checks.append(Check(scope, f"{variant}: no regression", words.meaning(item) if regressed else None, detail))
-        if no_worse:
-            shown = item.verdict in ("better", "no_worse") and not item.passes_less
-            checks.append(Check(scope, f"{variant}: no worse", None if shown else words.meaning(item), detail))
-    return checks
+        problems = {}
+        if gate.regression:
+            problems["no regression"] = _regression(item)
+        if gate.no_worse:
+            problems["no worse"] = _not_no_worse(item, gate.scope)
+        for metric, share in gate.savings.items():
+            problems[f"saves {_share(share)} of {metric.label}"] = _no_saving(group, item, metric, share, gate.scope)
+        variant, detail = item.contrast.variant, explanations.explanation(item)
+        for name, problem in problems.items():
+            failure = f"{variant} {problem}" if problem else None
+            found.append(Requirement(str(group.agent), f"{variant}: {name}", failure, detail))
+    return found
+
+
+# Each of the following gives the rest of a sentence that starts with the variant's name, or None if all is well.
+
+
+def _regression(item: Comparison) -> str | None:
+    if problem := _lost_tasks(item) or _not_comparable(item):
+        return problem
+    if item.broke_scripts:
+        return f"breaks the script of {words.count(len(item.broke), 'task')}: {words.listing(item.broke, 3)}."
+    return _loss(item.passes or item) or _loss(item)
+
+
+def _not_no_worse(item: Comparison, scope: Scope) -> str | None:
+    if problem := _no_evidence(item) or (item.passes and _loss(item.passes)):
+        return problem
+    if item.decision(scope).verdict in ("better", "no_worse"):
+        return None
+    margin, exact = item.metric.size(item.margin or 0), item.estimate.exact and scope == "suite"
+    text = f"{'is' if exact else 'may be'} more than {margin} worse {_where(item, scope)}: {_figure(item, scope)}."
+    if scope == "suite" and (advice := explanations.advice(item)):
+        text += f" {advice}"
+    return text
+
+
+def _no_saving(group: Group, item: Comparison, metric: Metric, share: float, scope: Scope) -> str | None:
+    if problem := _no_evidence(item):
+        return problem
+    saving = measure_saving(group.cells, item, metric, share, scope)
+    estimate = saving.estimate
+    if not estimate.tasks or saving.unmeasured:
+        return f"cannot show a saving: {metric.name} is not known for every task under both variants."
+    if not saving.shown:
+        verb = "saves" if estimate.exact and scope == "suite" else "may save"
+        figure = words.change(estimate, scope=scope)
+        return f"{verb} less than {_share(share)} of {metric.label} {_where(item, scope)}: {figure}."
+    passes = item.passes or item  # giving up saves tokens too
+    return None if passes.decision(scope).verdict == "no_worse" else _loss(passes)
+
+
+def _lost_tasks(item: Comparison) -> str | None:
+    if not item.lost:
+        return None
+    tasks = words.count(len(item.lost), "task")
+    return f"could not run {tasks} that {item.contrast.baseline} ran: {words.listing(item.lost, 3)}."
+
+
+def _not_comparable(item: Comparison) -> str | None:
+    if item.mixed_graders or not item.estimate.tasks:
+        return f"could not be compared. {explanations.meaning(item)}"
+    return None
+
+
+def _no_evidence(item: Comparison) -> str | None:
+    """What rules out any good verdict, whatever the figures are."""
+    if problem := _lost_tasks(item) or _not_comparable(item):
+        return problem
+    if item.unpaired or item.contrast.unreadable:
+        return f"could not be compared. {explanations.meaning(item)}"
+    if item.never_passed:
+        return f"passed no trial, nor did {item.contrast.baseline}, and that is no evidence."
+    return None
+
+
+def _loss(item: Comparison) -> str | None:
+    if not item.worse:
+        return None
+    scope: Scope = "suite" if item.suite.verdict == "worse" else "general"
+    text = f"is worse {_where(item, scope)}: {_figure(item, scope)}."
+    return f"{text} It broke {words.listing(item.suite_broke, 5)}." if item.suite_broke else text
+
+
+def _pass_rates(summary: Summary, group: Group, least: float) -> Iterator[Requirement]:
+    """The baseline is what gets replaced, so it has to reach the rate only where it ran alone."""
+    rates = group.cells.pass_rates_of_all_tasks()
+    candidates = [name for name in group.variants if name not in summary.replaced]
+    if len(candidates) > 1:
+        candidates = [name for name in candidates if name != summary.baseline]
+    for name in candidates:
+        rate, failure = rates[group.variants.index(name)], None
+        if not round(rate, 12) >= least:
+            failure = f"{name} has a pass rate of {content.percent(rate)}, below the required {_share(least)}."
+        yield Requirement(str(group.agent), f"{name}: passes at least {_share(least)}", failure)
+
+
+def _where(item: Comparison, scope: Scope) -> str:
+    return f"on {words.these_tasks(item)}" if scope == "suite" else "on tasks like these"
+
+
+def _figure(item: Comparison, scope: Scope) -> str:
+    return f"{item.metric.label} {words.change(item.estimate, scope=scope)}"
+
+
+def _share(share: float) -> str:
+    return f"{100 * share:.4g}%"

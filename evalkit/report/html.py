@@ -4,8 +4,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from evalkit.analysis import words
-from evalkit.report import layout
+from evalkit.analysis import explanations, words
+from evalkit.report import content, headlines
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -18,5 +18,5 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    engine.globals.update(words=words, layout=layout)
+    engine.globals.update(words=words, explanations=explanations, content=content, headlines=headlines)
     return engine.get_template(template).render(**values)

@@ -8,10 +8,10 @@ from typing import Any
 
 from evalkit.analysis.summary import Group, Summary, changes, summarize
 from evalkit.report import transcripts
+from evalkit.report.content import BEHAVIOUR
 from evalkit.report.files import write_text
 from evalkit.report.grid import Square, ranked_tasks, square
 from evalkit.report.html import TEMPLATES, render
-from evalkit.report.layout import BEHAVIOUR
 from evalkit.store.folders import study_folder
 from evalkit.store.results import Results
 from evalkit.variants.diff import Change
@@ -30,9 +30,9 @@ class _Part:
     packed: dict[int, str]
 
 
-def write_report(results: Results, path: Path | None = None, **question: Any) -> Path:
+def write_report(results: Results, path: Path | None = None, **criteria: Any) -> Path:
     """Takes the keywords of `evalkit.compare`: baseline, metric, margin, better and effect."""
-    summary = summarize(results, also=list(BEHAVIOUR), **question)
+    summary = summarize(results, also=list(BEHAVIOUR), **criteria)
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     page = render(
         "report.html",
@@ -53,7 +53,7 @@ def _part(results: Results, summary: Summary, group: Group) -> _Part:
     return _Part(
         group,
         plots=_plots(summary, group) if group.comparisons else {},
-        grid={task: [square(cells, summary.question.metric, row, task) for row in variants] for task in tasks},
+        grid={task: [square(cells, summary.criteria.metric, row, task) for row in variants] for task in tasks},
         places={cells.tasks[task]: task for task in tasks},
         packed=transcripts.pack(results, group, tasks, 1 / len(summary.groups)),
     )
@@ -62,8 +62,8 @@ def _part(results: Results, summary: Summary, group: Group) -> _Part:
 def _plots(summary: Summary, group: Group) -> dict[str, str]:
     from evalkit.report import drawing  # Matplotlib is slow to import, and one variant needs no plot
 
-    kinds = {"differences": drawing.DIFFERENCES, "tradeoff": drawing.TRADEOFF, "behaviour": drawing.BEHAVIOUR}
-    plots = {name: drawing.draw(kind, summary, [group]) for name, kind in kinds.items()}
+    charts = {"differences": drawing.DIFFERENCES, "tradeoff": drawing.TRADEOFF, "behaviour": drawing.BEHAVIOUR}
+    plots = {name: drawing.draw(chart, summary, [group]) for name, chart in charts.items()}
     return {name: base64.b64encode(plot.svg().encode()).decode() for name, plot in plots.items() if plot}
 
 

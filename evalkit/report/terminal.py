@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.explanations import details
 from evalkit.analysis.summary import Group, Summary, summarize
-from evalkit.analysis.verdicts import Comparison
-from evalkit.report import layout
+from evalkit.report import content, headlines
 from evalkit.store.results import Results
 from evalkit.terminal import plain, screen
 
@@ -31,40 +32,43 @@ def print_summary(summary: Summary) -> None:
 
 def _print_study(console: Console, summary: Summary) -> None:
     _write(console, f"Study {summary.study}", style="bold")
-    if summary.asks:
-        _write(console, summary.asks)
+    if summary.question:
+        _write(console, summary.question)
     if not summary.complete:
         console.print()
-        _write(console, layout.incomplete(summary), style="bold red")
-        for line in layout.unfinished(summary):
+        _write(console, content.incomplete(summary), style="bold red")
+        for line in content.unfinished(summary):
             _write(console, line, indent=2)
     for group in summary.groups:
         _print_group(console, summary, group)
+    _print_recap(console, summary, headlines.across_agents(summary))
 
 
 def _print_group(console: Console, summary: Summary, group: Group) -> None:
-    _heading(console, str(group.scope))
-    for note in layout.notes(group):
+    _heading(console, str(group.agent))
+    for note in content.notes(group):
         _write(console, note)
 
-    sections = layout.side_by_side(group)
+    sections = content.side_by_side(group)
     names = _short_names(console, group.variants, sections)
     if list(names.values()) != group.variants:
         console.print()
         for label, name in names.items():
             _write(console, f"{name}  {label}", indent=2)
 
-    for heading, found in layout.findings(group).items():
+    for heading, found in content.findings(group).items():
         _heading(console, heading)
         for finding in found[:_MOST_FINDINGS]:
-            _write(console, f"{layout.named(finding)}, under {', '.join(map(names.__getitem__, finding.variants))}:", 2)
+            _write(
+                console, f"{content.named(finding)}, under {', '.join(map(names.__getitem__, finding.variants))}:", 2
+            )
             _write(console, finding.text, indent=4, style="dim")
         if more := sum(finding.total for finding in found[_MOST_FINDINGS:]):
             _write(console, f"and {more:,} more, which the report lists", indent=2)
 
     _print_table(console, list(names.values()), sections)
     if group.comparisons:
-        _heading(console, f"Verdicts on {summary.question.metric.label}, against {group.variants[0]}")
+        _heading(console, f"Verdicts on {summary.criteria.metric.label}, on these tasks, against {group.variants[0]}")
     for item in group.comparisons:
         name = names[item.contrast.variant]
         _print_verdict(console, summary, item, "  ".join(dict.fromkeys([name, item.contrast.variant])))
@@ -72,26 +76,28 @@ def _print_group(console: Console, summary: Summary, group: Group) -> None:
         _heading(console, "Effect of each axis, averaged over the others")
     for item in group.effects:
         _print_verdict(console, summary, item, f"{item.contrast.variant} against {item.contrast.baseline}")
-    if len(group.comparisons) > 2:
-        _print_recap(console, summary, group, names)
+    _print_recap(console, summary, headlines.recap(group, names))
 
 
-def _print_recap(console: Console, summary: Summary, group: Group, names: Mapping[str, str]) -> None:
-    """Many verdicts scroll off the screen, so the end repeats them in a line each."""
-    _heading(console, f"In short, against {names[group.variants[0]]}")
-    table = Table("", "verdict", box=None, padding=(0, 0, 0, 2), header_style="")
-    for heading in layout.recap(group.comparisons[0]):
-        table.add_column(heading, justify="right")
-    for item in group.comparisons:
-        table.add_row(plain(names[item.contrast.variant]), _verdict(summary, item), *layout.recap(item).values())
+def _print_recap(console: Console, summary: Summary, recap: headlines.Recap | None) -> None:
+    if recap is None:
+        return
+    _heading(console, recap.title)
+    table = Table(box=None, padding=(0, 0, 0, 2), header_style="")
+    table.add_column("", overflow="fold")
+    table.add_column("verdict", overflow="fold")
+    for heading in recap.headings:
+        table.add_column(heading, justify="right", overflow="fold")
+    for name, item, figures in recap.rows:
+        table.add_row(Text(plain(name)), _verdict(summary, item), *figures)
     console.print(table)
 
 
 def _verdict(summary: Summary, item: Comparison) -> Text:
-    return Text(layout.verdict(summary, item), _STYLES.get(layout.shade(summary, item), "bold"))
+    return Text(headlines.verdict(summary, item), _STYLES.get(headlines.shade(summary, item), "bold"))
 
 
-def _short_names(console: Console, variants: list[str], sections: list[layout.Section]) -> Mapping[str, str]:
+def _short_names(console: Console, variants: list[str], sections: list[content.Section]) -> Mapping[str, str]:
     """The labels themselves, or letters where the labels do not fit side by side."""
     stub, widths = _widths(variants, sections)
     if stub + sum(widths) <= console.width:
@@ -100,14 +106,14 @@ def _short_names(console: Console, variants: list[str], sections: list[layout.Se
     return dict(zip(variants, letters, strict=False))
 
 
-def _widths(names: list[str], sections: list[layout.Section]) -> tuple[int, list[int]]:
+def _widths(names: list[str], sections: list[content.Section]) -> tuple[int, list[int]]:
     rows = [row for section in sections for row in section.rows.values()]
     stub = 2 + max(len(label) for section in sections for label in section.rows)
     gap = 1 if len(names) > 6 else 2
     return stub, [gap + max(cell_len(plain(value)) for value in column) for column in zip(names, *rows, strict=True)]
 
 
-def _print_table(console: Console, names: list[str], sections: list[layout.Section]) -> None:
+def _print_table(console: Console, names: list[str], sections: list[content.Section]) -> None:
     """Laid out by hand, since rich's tables have no heading that spans columns, and cut numbers to fit."""
     stub, widths = _widths(names, sections)
     width = max(widths) if stub + max(widths) * len(names) <= console.width else 0
@@ -130,7 +136,7 @@ def _print_table(console: Console, names: list[str], sections: list[layout.Secti
 
 def _print_verdict(console: Console, summary: Summary, item: Comparison, title: str) -> None:
     console.print(Text.assemble("  ", plain(title), ": ", _verdict(summary, item)), soft_wrap=True)
-    for text in layout.details(item):
+    for text in details(item):
         _write(console, text, indent=4)
 
 
@@ -141,7 +147,7 @@ def _heading(console: Console, text: str) -> None:
 
 def _write(console: Console, text: str, indent: int = 0, style: str | None = None) -> None:
     """Wrapped at words in a terminal; whole in a pipe, so that it can be searched."""
-    content = Text(plain(text))
+    whole = Text(plain(text))
     room = min(console.width, _WIDEST_PROSE) - indent
-    for line in content.wrap(console, room) if console.is_terminal else content.split():
+    for line in whole.wrap(console, room) if console.is_terminal else whole.split():
         console.print(" " * indent + line.plain.rstrip(), style=style, soft_wrap=True)

@@ -51,7 +51,7 @@ def _read(results: Results, group: Group, names: list[str]) -> dict[str, dict[st
     chosen = f"""
         SELECT trial_id, task, variant, repeat, status, reason, answer, calls, total_tokens,
             CASE WHEN isfinite(seconds) THEN seconds END AS seconds
-        FROM {group.scope.rows("trials")} WHERE task {among}
+        FROM {group.agent.rows("trials")} WHERE task {among}
         QUALIFY row_number() OVER (PARTITION BY task, variant, status ORDER BY repeat) <= {MOST_REPEATS}
         ORDER BY repeat"""
     trials: dict[str, dict[str, Any]] = {

@@ -2,27 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import simulate
+from benchmarks import simulate, simulate_suite
 from evalkit import EvalkitError, compare
 from evalkit.analysis.metrics import Metric
 from evalkit.store.schema import ATTEMPTS
+from tests.analysis.frames import frame, only
 from tests.support.trials import task
-
-
-def frame(metric="passed", **variants):
-    """Each variant has a value for each task, or a list of them for its repeats."""
-    rows = [
-        {"variant": variant, "task": f"t{number:02}", "repeat": repeat, metric: value}
-        for variant, tasks in variants.items()
-        for number, values in enumerate(tasks)
-        for repeat, value in enumerate(values if isinstance(values, list) else [values])
-    ]
-    return pd.DataFrame(rows)
-
-
-def only(trials, **options):
-    (row,) = compare(trials, **options).itertuples()
-    return row
 
 
 def test_published_paired_table():
@@ -253,7 +238,9 @@ def test_the_simulations_measure_what_compare_does(world):
     trials = frame(world.metric.name, baseline=values[0].tolist(), new=values[1].tolist())
     row = only(trials.assign(cluster=design.clusters[trials.task.str[1:].astype(int)]), metric=world.metric.name)
     (item,) = simulate.compare_values(values, design.clusters, world.metric)
-    assert (row.low, row.high, row.p) == pytest.approx((item.estimate.low, item.estimate.high, item.p))
+    assert (row.low, row.high, row.p) == pytest.approx((item.estimate.low, item.estimate.high, item.general.p))
+    suite = simulate_suite.difference(values[:1], values[1:], rate=world.metric.proportion)
+    assert [row.suite_low, row.suite_high, row.suite_p] == pytest.approx(np.ravel([*suite.interval(0.05), suite.p()]))
 
 
 def test_stored_trials_of_a_script_give_no_verdict_on_wording(run, write_tasks):
@@ -286,6 +273,8 @@ GOOD = frame(baseline=[True], new=[False])
         (GOOD, {"cluster": "family"}, "no column 'family'"),
         (GOOD, {"margin": 5}, "write 0.05"),
         (GOOD.assign(em=[1, 0]), {"metric": "em", "better": "higher", "margin": 5}, "write 0.05"),
+        (GOOD.assign(total_tokens=900), {"metric": "total_tokens", "margin": 0.05}, "is in tokens"),
+        (GOOD.assign(cost_usd=0.002), {"metric": "cost_usd", "margin": 0.05}, "for 5%, write 0.0001"),
         (GOOD, {"margin": -0.1}, "above 0"),
         (GOOD, {"margin": float("nan")}, "above 0"),
         (GOOD, {"effect": "big"}, "above 0"),

@@ -20,7 +20,7 @@ def test_each_axis_gets_its_effect(tmp_path):
     effects = factorial(
         Study(tmp_path), lambda hide, description: ("P" if description == "long" else "F") * 20 + "P" * 20
     )
-    assert {name: (item.estimate.difference, item.verdict, item.trials) for name, item in effects.items()} == {
+    assert {name: (item.estimate.difference, item.general.verdict, item.trials) for name, item in effects.items()} == {
         "hide=timeout_ms": (0, "inconclusive", (80, 80)),
         "description=short": (-0.5, "worse", (80, 80)),
     }
@@ -42,10 +42,10 @@ def test_models_are_compared_apart_and_agree_with_the_dataframe(tmp_path):
     study.outcomes("baseline", "PPPPPPPPE").outcomes("new", "FFFFFFFLP")
     study.outcomes("baseline", "FFFFFFFFF", model=odd).outcomes("new", "PPPPPPPPP", model=odd)
     results = study.save()
-    stored = {group.scope.model: group.comparisons[0] for group in summarize(results).groups}
-    assert {model: item.verdict for model, item in stored.items()} == {MODEL["model"]: "worse", odd: "better"}
+    stored = {group.agent.model: group.comparisons[0] for group in summarize(results).groups}
+    assert {model: item.general.verdict for model, item in stored.items()} == {MODEL["model"]: "worse", odd: "better"}
     for row in evalkit.compare(results.trials).itertuples():
-        assert (row.low, row.p) == (stored[row.model].estimate.low, stored[row.model].p)
+        assert (row.low, row.p) == (stored[row.model].estimate.low, stored[row.model].general.p)
 
 
 def test_a_later_variant_is_a_first_look_and_says_when_it_ran(tmp_path):

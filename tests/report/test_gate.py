@@ -9,6 +9,8 @@ from tests.support.stores import MODEL, REPLAY, SCRIPT, Study, presentation
 
 REGRESSION, INCOMPLETE = ["--fail-on-regression"], ["--fail-on-incomplete"]
 NO_WORSE = ["--require-no-worse", "--margin", "0.2"]
+NO_MORE_TOKENS = ["--require-no-worse", "--margin", "50"]
+SAVING = ["--require-saving", "total_tokens=0.3"]
 ALL = "P" * 30
 
 
@@ -34,6 +36,10 @@ def study(project):
         (MODEL, "FFF" + ALL[3:], NO_WORSE, 1),
         (MODEL, "U" + ALL[1:], NO_WORSE, 1),
         (MODEL, "-" + ALL[1:], NO_WORSE, 1),
+        (MODEL, ALL, SAVING, 1),  # nothing was measured
+        (MODEL, "F" * 6 + ALL[6:], ["--min-pass-rate", "0.8"], 0),
+        (MODEL, "F" * 6 + "U" + ALL[7:], ["--min-pass-rate", "0.8"], 1),
+        (MODEL, "E" + ALL[1:], ["--min-pass-rate", "0.8"], 1),
     ],
 )
 def test_exit_status(study, cli, scope, new, options, status):
@@ -47,20 +53,66 @@ def test_a_variant_that_was_never_compared_fails(study, cli, options):
     study.outcomes("baseline", ALL).outcomes("same", ALL).save()
     study.outcomes("new", "F" * 30, client="deferred").save()
     code, text = cli("compare", *options)
-    assert (code, "Gate failed: new: compared" in text) == (1, True)
+    assert (code, "Gate failed: new was never compared" in text) == (1, True)
 
 
-@pytest.mark.parametrize("options", [REGRESSION, NO_WORSE])
+@pytest.mark.parametrize("options", [REGRESSION, NO_MORE_TOKENS, SAVING])
 def test_tokens_saved_by_giving_up_fail(study, cli, options):
     study.outcomes("baseline", ALL, total_tokens=900).outcomes("new", "F" * 30, total_tokens=100).save()
     code, text = cli("compare", "--metric", "total_tokens", *options)
     assert (code, "new: better, but passes less" in text) == (1, True)
 
 
+@pytest.mark.parametrize("metric", ["passed", "total_tokens"])
+def test_breaking_3_of_12_tasks_in_every_repeat_is_a_regression(study, cli, metric):
+    for repeat in range(2):
+        study.outcomes("baseline", "P" * 12, repeat, total_tokens=900)
+        study.outcomes("terse", "FFF" + "P" * 9, repeat, total_tokens=600)
+    study.save()
+    code, text = cli("compare", *REGRESSION, "--scope", "general", "--metric", metric)
+    assert (code, "Gate failed: terse is worse on these 12 tasks: pass rate −25.0 points" in text) == (1, True)
+
+
+def test_a_saving_and_a_margin_are_one_command(study, cli):
+    for repeat in range(5):
+        study.outcomes("baseline", "P" * 20, repeat, total_tokens=1000 + 20 * repeat)
+        study.outcomes("terse", "P" * 20, repeat, total_tokens=600 + 20 * repeat)
+    study.save()
+    no_worse = ["compare", "--require-no-worse", "--margin", "0.05"]
+    code, text = cli(*no_worse, *SAVING)
+    assert (code, "total tokens −400.0 or −38.5%" in text) == (0, True)
+    code, text = cli(*no_worse, "--require-saving", "total_tokens=0.384")  # it did save 38.5%, but not surely
+    assert (code, "Gate failed: terse may save less than 38.4% of total tokens" in text) == (1, True)
+    code, text = cli(*no_worse, *SAVING, "--scope", "general")
+    assert (code, text.count("Gate failed")) == (1, 1)
+    assert "Gate failed: terse may be more than 5 points worse on tasks like these" in text
+
+
+@pytest.mark.parametrize("options", [NO_WORSE, SAVING])
+def test_no_pass_on_either_side_is_no_evidence(study, cli, options):
+    study.outcomes("baseline", "F" * 30, total_tokens=900).outcomes("new", "F" * 30, total_tokens=100).save()
+    code, text = cli("compare", *options)
+    assert (code, "Gate failed: new passed no trial" in text) == (1, True)
+
+
+def test_the_baseline_needs_the_least_pass_rate_only_when_it_is_alone(study, cli):
+    study.outcomes("baseline", "PF").save()
+    code, text = cli("compare", "--min-pass-rate", "0.8")
+    assert (code, "baseline has a pass rate of 50.0%, below the required 80%" in text) == (1, True)
+    study.outcomes("new", "PP").save()
+    assert cli("compare", "--min-pass-rate", "0.8")[0] == 0
+
+
+def test_two_graders_withhold_the_verdict_and_fail_the_gate(study, cli):
+    study.outcomes("baseline", "F" * 30).outcomes("new", ALL, grader="mended").save()
+    code, text = cli("compare", *REGRESSION)
+    assert (code, "new: withheld" in text, "evalkit regrade" in text, "points" in text) == (1, True, True, False)
+
+
 def test_tokens_known_for_the_easy_tasks_only_show_no_saving(study, cli):
     study.outcomes("baseline", "P" * 15, total_tokens=1000).outcomes("baseline", "-" * 15 + "P" * 15, total_tokens=9000)
     study.outcomes("new", "P" * 15, total_tokens=900).outcomes("new", "-" * 15 + "P" * 15).save()
-    code, text = cli("compare", "--metric", "total_tokens", *NO_WORSE)
+    code, text = cli("compare", "--metric", "total_tokens", *NO_MORE_TOKENS)
     assert (code, "total tokens (15 tasks) 1,000 900" in " ".join(text.split())) == (1, True)
 
 
@@ -92,6 +144,11 @@ def test_a_script_cannot_show_that_a_text_is_no_worse(study, cli):
         (["compare", "--metric", "tokens"], "Did you mean"),
         (["compare", "--metric", "answer"], "Unknown metric"),
         (["compare", "--baseline", "basline"], "Did you mean baseline"),
+        (["compare", "--metric", "total_tokens", "--margin", "0.05"], "is in tokens"),
+        (["compare", "--require-saving", "total_tokens=30"], "between 0 and 1"),
+        (["compare", "--require-saving", "passed=0.3"], "takes a cost"),
+        (["compare", "--min-pass-rate", "80"], "write 0.8"),
+        (["compare", "--scope", "general"], "needs a gate"),
         (["compare", "--margin", "5"], "write 0.05"),
         (["compare", "--json", "-", "--junit", "-"], "a different file each"),
         (["compare", "--json", "results"], "is not a file"),

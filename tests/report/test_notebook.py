@@ -14,6 +14,6 @@ def test_the_notebook_runs_a_study_and_shows_it(project):
     shown = [
         output.data for cell in notebook.cells for output in cell.get("outputs", ()) if "execution_count" in output
     ]
-    assert "could not run 1 task" in shown[0]["text/html"]
+    assert "loses 1 task" in shown[0]["text/html"]
     assert sum("image/svg+xml" in data for data in shown) == 4
     assert list(project.glob("results/studies/*/report.html"))

@@ -42,7 +42,7 @@ def test_plots_draw_the_numbers_of_the_comparison(results):
     (row,) = evalkit.compare(results.trials).itertuples()
     _, point, interval = evalkit.plots.differences(results).axes[0].lines
     assert [*point.get_xdata(), *interval.get_xdata()] == pytest.approx(
-        [100 * row.difference, 100 * row.low, 100 * row.high]
+        [100 * row.difference, 100 * row.suite_low, 100 * row.suite_high]
     )
     points = [line.get_xydata()[0].tolist() for line in evalkit.plots.tradeoff(results).axes[0].lines]
     assert points == [[900, 1], [500, 0.5]]  # the unsupported task counts against its variant
@@ -64,6 +64,7 @@ def test_past_its_size_the_page_keeps_the_most_telling_transcripts_and_says_so(t
 
 
 def test_results_display_in_a_notebook(results):
+    results = evalkit.load(results.root)
     assert "&lt;i&gt;" in results._repr_html_()
     assert "It could not run 1 task" in results._repr_html_()
     Study(results.root, "<other>").outcomes("baseline", "P").save()

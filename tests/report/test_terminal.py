@@ -33,7 +33,7 @@ def test_statuses_and_sizes_stand_side_by_side(tmp_path, printed):
         assert row(text, label) == ["0", "1"]
     assert row(text, "description") == ["27", "4"]
     assert "Does it help?" in text
-    assert "3 paired tasks, 3 against 3 trials; left out: 1 error, 1 unsupported, 3 unpaired." in text
+    assert "3 paired tasks, 3 against 3 trials; left out: 1 in error, 1 unsupported, 3 unpaired." in text
 
 
 def test_an_unsupported_task_comes_first_and_flatters_no_mean(tmp_path, printed):
@@ -42,7 +42,7 @@ def test_an_unsupported_task_comes_first_and_flatters_no_mean(tmp_path, printed)
     assert text.index("t02, under hidden") < text.index("needs timeout_ms") < text.index("Trials")
     assert "on the 2 of 3 tasks that every variant ran" in text
     assert (row(text, "calls"), row(text, "seconds")) == (["2", "2"], ["1", "1"])
-    assert "tokens" not in text
+    assert "total tokens" not in text
 
 
 def test_an_incomplete_study_has_no_final_verdict(tmp_path, printed):
@@ -67,7 +67,46 @@ def test_replay_lists_rejected_and_changed_calls(tmp_path, printed):
     text = printed(study.trial("hidden", "wait", "failed", steps=steps).save())
     assert "Rejected calls\n  wait call 2, under hidden:\n    is hidden" in text
     assert 'wait call 1, under hidden:\n    was "2", now "3"' in text
-    assert "It broke the script of 1 task: wait." in text
+    assert "hidden: worse\n    It loses 1 task (wait)." in text
+
+
+def test_a_script_states_facts(tmp_path, printed):
+    study = Study(tmp_path, scope=SCRIPT).variant("baseline").variant("hidden", presentation(hide=["timeout_ms"]))
+    study.variant("other", presentation(hide=["python"])).outcomes("other", "FPPP")
+    text = printed(
+        study.outcomes("baseline", "PPPF").outcomes("hidden", "PPUF", calls=1).outcomes("twin", "PPPF").save()
+    )
+    old, new = (int(size) for size in row(text, "whole")[:2])
+    assert f"hidden: worse\n    It saves {old - new} bytes ({1 - new / old:.1%}) and loses 1 task (t02)." in text
+    assert ("other: mixed" in text, "twin: same" in text, "calls −1.0 or −50.0%;" in text) == (True, True, True)
+    assert not re.search("interval|inconclusive|p=|Beyond", text)
+
+
+def test_several_models_end_with_one_table(tmp_path, printed):
+    study = Study(tmp_path).outcomes("baseline", "F" * 12).outcomes("new", "P" * 12)
+    results = study.outcomes("baseline", "P" * 12, model="<b>").outcomes("new", "F" * 12, model="<b>").save()
+    table = printed(results).split("Across models and clients")[1]
+    assert re.findall(r"better|worse", table) == ["better", "better", "worse", "worse"]
+    assert "new, model=&lt;b&gt;" in write_report(results).read_text()
+
+
+def test_unread_answers_judges_and_tokens_are_shown(tmp_path, printed):
+    study = Study(tmp_path).outcomes("baseline", "P" * 12, judge="big-model", first_input_tokens=130)
+    text = printed(study.outcomes("new", "F" * 12, failure="unread_answer", first_input_tokens=110).save())
+    assert (row(text, "failed as unread"), row(text, "with prompt, measured")) == (["0", "12"], ["130", "110"])
+    assert int(row(text, "whole, estimated")[0]) == round(int(row(text, "whole")[0]) / 4)
+    assert "model-judged, by big-model" in text
+    assert "were right, the verdict on pass rate on these tasks would be inconclusive" in text
+
+
+@pytest.mark.parametrize(("retries", "uneven"), [({"new": 6}, True), ({"baseline": 5, "new": 6}, False)])
+def test_retried_errors_that_fall_unevenly_are_named(tmp_path, printed, retries, uneven):
+    study = Study(tmp_path).outcomes("baseline", "P" * 6, attempt=2).outcomes("new", "P" * 6, attempt=2)
+    for variant, count in retries.items():
+        for done in [trial for trial in study.pending if trial["variant"] == variant][:count]:
+            study.trial(variant, done["task"], "error", trial_id=done["trial_id"])
+    text = printed(study.save())
+    assert ("retried fell unevenly: 6 under it and 0 under baseline" in text, "unevenly" in text) == (uneven, uneven)
 
 
 def test_a_model_gets_tokens_and_pass_k(tmp_path, printed):

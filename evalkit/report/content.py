@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalkit.analysis.cells import Reals
+from evalkit.analysis.cells import Reals, pass_k
 from evalkit.analysis.findings import Finding
 from evalkit.analysis.metrics import number
 from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.verdicts import Comparison, pass_k
-from evalkit.analysis.words import SCRIPT_CAVEAT, advice, change, count, evidence, listing, meaning
+from evalkit.analysis.words import SCRIPT_CAVEAT, count, listing
+from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 _STATUSES = {
     "passed": "passed",
@@ -66,17 +66,22 @@ class Section:
 
 def side_by_side(group: Group) -> list[Section]:
     statuses = {label: [f"{row[key]:,}" for row in group.counts.values()] for key, label in _STATUSES.items()}
+    if group.cells.unread.any():
+        statuses["failed as unread"] = [f"{unread:,}" for unread in group.cells.unread.sum(axis=1)]
     rates = _means(group, {"passed": "pass rate"})
-    if not group.scope.scripted and (ran := np.flatnonzero(group.cells.ran.any(axis=1)).tolist()):
+    if not group.agent.scripted and (ran := np.flatnonzero(group.cells.ran.any(axis=1)).tolist()):
         k, chances = pass_k(group.cells, ran)
         if k > 1:
             by_row = dict(zip(ran, chances, strict=True))
-            rates[f"pass^{k}"] = [_percent(by_row.get(row, np.nan)) for row in range(len(group.variants))]
+            rates[f"pass^{k}"] = [percent(by_row.get(row, np.nan)) for row in range(len(group.variants))]
     sizes = {label: [number(row[f"{part}_bytes"]) for row in group.definitions] for part, label in _PARTS.items()}
+    tokens = {"whole, estimated": [f"{row['presentation_bytes'] / BYTES_PER_TOKEN:,.0f}" for row in group.definitions]}
+    tokens |= _means(group, {"first_input_tokens": "with prompt, measured"})
     sections = [
         Section("Trials", statuses),
         Section(_per_trial(group), rates | _means(group, _PER_TRIAL)),
         Section("Presentation, in bytes", sizes),
+        Section("Presentation, in tokens", tokens),
     ]
     return [section for section in sections if section.rows]
 
@@ -102,7 +107,7 @@ def _means(group: Group, labels: dict[str, str]) -> dict[str, list[str]]:
             tasks = int(cells.shared_by(name).sum())
             label += f" ({count(tasks, 'task')})" if tasks < cells.shared.sum() else ""
             is_rate = name in ("passed", "used_tool", "recovered")
-            rows[label] = list(map(_percent, values)) if is_rate else _aligned(values)
+            rows[label] = list(map(percent, values)) if is_rate else _aligned(values)
     return rows
 
 
@@ -116,30 +121,8 @@ def _aligned(values: Reals) -> list[str]:
     return ["–" if np.isnan(value) else f"{value:,.{decimals}f}" for value in values]
 
 
-def _percent(value: float) -> str:
+def percent(value: float) -> str:
     return "–" if np.isnan(value) else f"{value:.1%}"
-
-
-def verdict(summary: Summary, item: Comparison) -> str:
-    word = "not measured" if item.contrast.unreadable and not item.lost else item.verdict.replace("_", " ")
-    word += ", but passes less" if item.passes_less and item.verdict in ("better", "no_worse") else ""
-    return word if summary.complete else f"{word} (provisional)"
-
-
-def shade(summary: Summary, item: Comparison) -> str:
-    """What colours a verdict. Green is kept for what can be shipped."""
-    return "provisional" if not summary.complete else "worse" if item.passes_less else item.verdict
-
-
-def recap(item: Comparison) -> dict[str, str]:
-    """The figures of a verdict that fit on one line, under their headings."""
-    estimate = item.estimate
-    measured = estimate.tasks and not item.contrast.unreadable
-    return {
-        f"{estimate.metric.label} (95% interval)": change(estimate) if measured else "–",
-        "tasks": f"{estimate.tasks:,}",
-        "could not run": f"{len(item.lost):,}",
-    }
 
 
 def incomplete(summary: Summary) -> str:
@@ -162,7 +145,7 @@ def unfinished(summary: Summary) -> list[str]:
 
 
 def notes(group: Group) -> list[str]:
-    return [SCRIPT_CAVEAT] * group.scope.scripted + group.notes
+    return [SCRIPT_CAVEAT, *group.notes] if group.agent.scripted else group.notes
 
 
 def findings(group: Group) -> dict[str, list[Finding]]:
@@ -177,10 +160,3 @@ def findings(group: Group) -> dict[str, list[Finding]]:
 
 def named(finding: Finding) -> str:
     return listing(finding.names, 40, finding.total)
-
-
-def details(item: Comparison) -> list[str]:
-    """The lines under a verdict."""
-    lists = {"Broke": item.broke, "Fixed": item.fixed}
-    moved = " ".join(f"{verb}: {listing(tasks)}." for verb, tasks in lists.items() if tasks)
-    return list(filter(None, [meaning(item), *evidence(item), moved, advice(item)]))

@@ -1,0 +1,128 @@
+"""One variant against its baseline: the figures, and a decision in each of the two scopes."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from evalkit.analysis.inference import ALPHA, look_penalty
+from evalkit.analysis.metrics import Metric
+from evalkit.analysis.pairing import Estimate, Pairs, Scope
+from evalkit.analysis.power import Advice
+
+Verdict = Literal["better", "worse", "no_worse", "inconclusive"]
+
+SCRIPTS = ("scripted", "replay")
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """What to compare."""
+
+    variant: str
+    baseline: str
+    pairs: Pairs
+    scripted: bool = False
+    reworded: bool = False  # nothing but prose differs
+    # The level of this look in the suite scope, before Holm's method; a stopping rule passes its boundary here.
+    # The suite's interval is then at that level too. None takes the level from the number of looks.
+    suite_level: float | None = None
+
+    @property
+    def unreadable(self) -> bool:
+        return self.scripted and self.reworded
+
+
+@dataclass
+class Decision:
+    """In one scope."""
+
+    p: float = math.nan
+    p_adjusted: float = math.nan
+    shown: Verdict = "inconclusive"  # by the paired tasks alone
+    verdict: Verdict = "inconclusive"  # the same, unless something rules it out
+    advice: Advice | None = None
+
+
+@dataclass
+class Comparison:
+    contrast: Contrast
+    estimate: Estimate
+    margin: float | None
+    clusters: int
+    trials: tuple[int, int]  # each of these pairs is (baseline, variant)
+    errors: tuple[int, int]
+    unsupported: tuple[int, int]
+    left_out: tuple[int, int]  # for whatever reason: those two, no value, or no counterpart
+    unread: tuple[int, int]
+    lost: list[str]  # these six are tasks, as in Pairing
+    dropped: list[str]
+    gained: list[str]
+    absent: list[str]
+    unmeasured: list[str]
+    mixed_graders: list[str]
+    looks: int
+    suite: Decision = field(default_factory=Decision)
+    general: Decision = field(default_factory=Decision)
+    fixed: list[str] = field(default_factory=list)  # the pass rate moved by more than a half
+    broke: list[str] = field(default_factory=list)
+    suite_fixed: list[str] = field(default_factory=list)  # it moved by more than chance explains
+    suite_broke: list[str] = field(default_factory=list)
+    never_passed: bool = False  # neither side passed a trial
+    costs: list[Estimate] = field(default_factory=list)
+    passes: "Comparison | None" = None  # the same contrast on the pass rate, when this one is on another metric
+    if_read: "Comparison | None" = None  # the same with unread answers as passes, when that changes a verdict
+    retried: tuple[int, int] = (0, 0)  # attempts that ended in error and were run again; only a store knows
+    presentation_bytes: tuple[float, float] | None = None  # only a store knows
+
+    @property
+    def metric(self) -> Metric:
+        return self.estimate.metric
+
+    def decision(self, scope: Scope) -> Decision:
+        return self.suite if scope == "suite" else self.general
+
+    def level(self, scope: Scope) -> float:
+        """The chance of a false verdict that this look may spend, before Holm's method."""
+        if scope == "suite" and self.contrast.suite_level is not None:
+            return self.contrast.suite_level
+        return ALPHA / look_penalty(max(self.looks, 1))
+
+    @property
+    def measured(self) -> bool:
+        """Whether its figures may be shown."""
+        return bool(self.estimate.tasks) and not self.contrast.unreadable and not self.mixed_graders
+
+    @property
+    def unpaired(self) -> bool:
+        """A gain on some tasks is no reason to ship while others are unaccounted for."""
+        return bool(self.lost or self.absent or self.unmeasured)
+
+    @property
+    def worse(self) -> bool:
+        """In either scope."""
+        return "worse" in (self.suite.verdict, self.general.verdict)
+
+    @property
+    def passes_less(self) -> bool:
+        return self.passes is not None and self.passes.worse
+
+    @property
+    def broke_scripts(self) -> bool:
+        """A script makes the same calls each time, so one task that it stops passing is a fault, not chance."""
+        return self.contrast.scripted and self.measured and bool(self.broke)
+
+    @property
+    def script_losses(self) -> list[str]:
+        """Tasks that a script passed or ran under the baseline, and no longer does."""
+        broke = self.broke if self.broke_scripts else []
+        return sorted({*self.dropped, *self.suite_broke, *broke}) if self.contrast.scripted else []
+
+    @property
+    def script_gains(self) -> list[str]:
+        return sorted({*self.gained, *self.suite_fixed}) if self.contrast.scripted else []
+
+    @property
+    def retried_unevenly(self) -> bool:
+        """One side was retried more than twice as often as the other, and it was more than a single retry."""
+        old, new = (retries / max(trials, 1) for retries, trials in zip(self.retried, self.trials, strict=True))
+        return max(old, new) > 2 * min(old, new) and abs(self.retried[0] - self.retried[1]) > 1

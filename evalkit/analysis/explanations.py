@@ -1,0 +1,164 @@
+"""What a comparison means, in sentences: first on the suite's own tasks, then beyond them."""
+
+import math
+from collections.abc import Iterator
+
+from evalkit.analysis import words
+from evalkit.analysis.comparison import Comparison, Verdict
+from evalkit.analysis.inference import ALPHA
+from evalkit.analysis.pairing import Scope
+from evalkit.analysis.words import count, listing, these_tasks
+
+
+def explanation(item: Comparison) -> str:
+    """All that is said of a comparison, for places where it stands alone."""
+    lines = details(item)
+    if item.contrast.scripted:
+        lines.append(words.SCRIPT_CAVEAT)
+    return " ".join(lines)
+
+
+def details(item: Comparison) -> list[str]:
+    """The lines under a verdict."""
+    moved = " ".join(f"{heading}: {listing(tasks)}." for heading, tasks in words.moved_tasks(item).items())
+    return list(filter(None, [meaning(item), *words.evidence(item), moved, advice(item), beyond(item)]))
+
+
+def meaning(item: Comparison) -> str:
+    """Faults come before statistics."""
+    return " ".join(filter(None, [_script_facts(item), *_faults(item), _conclusion(item), *_doubts(item)]))
+
+
+def verdict_word(verdict: Verdict) -> str:
+    return verdict.replace("_", " ")
+
+
+def _script_facts(item: Comparison) -> str:
+    """Such as: It saves 634 bytes (6.7%) and loses 1 task: indexer-stop-early."""
+    if not item.contrast.scripted:
+        return ""
+    facts = []
+    if item.presentation_bytes and item.presentation_bytes[0] != item.presentation_bytes[1]:
+        old, new = item.presentation_bytes
+        size = abs(new - old)
+        facts.append(f"{'saves' if new < old else 'adds'} {count(round(size), 'byte')} ({size / old:.1%})")
+    for verb, tasks in {"loses": item.script_losses, "gains": item.script_gains}.items():
+        if tasks:
+            facts.append(f"{verb} {count(len(tasks), 'task')} ({listing(tasks, 3)})")
+    if len(facts) > 2:
+        facts = [", ".join(facts[:-1]), facts[-1]]
+    return f"It {' and '.join(facts)}." if facts else ""
+
+
+def _faults(item: Comparison) -> Iterator[str]:
+    baseline = item.contrast.baseline
+    stated = set(item.dropped) if item.contrast.scripted else set()
+    for before, tasks, after in [
+        ("It could not run", [task for task in item.lost if task not in stated], f" that {baseline} ran"),
+        ("It has no trial of", item.absent, f" that {baseline} ran"),
+        (f"Only one of the two has a value of {item.metric.label} on", item.unmeasured, ""),
+    ]:
+        if tasks:
+            yield f"{before} {count(len(tasks), 'task')}{after}: {listing(tasks, 3)}."
+    if item.passes and item.passes_less and item.passes.estimate.difference < 0:
+        scope: Scope = "suite" if item.passes.suite.verdict == "worse" else "general"
+        yield f"It passes less often: {words.change(item.passes.estimate, scope=scope)}."
+    if sum(item.errors) and item.suite.verdict != "inconclusive":
+        yield f"This is provisional, with {count(sum(item.errors), 'trial')} in error left out."
+
+
+def _conclusion(item: Comparison) -> str:
+    estimate, metric, decision = item.estimate, item.metric, item.suite
+    if item.mixed_graders:
+        return (
+            f"No verdict: different graders graded the trials of {count(len(item.mixed_graders), 'task')} "
+            f"({listing(item.mixed_graders, 3)}). Run `evalkit regrade` to grade them all alike."
+        )
+    if item.contrast.unreadable:
+        return "Only the wording differs, and a script does not read it. Run it with driver=model."
+    if not estimate.tasks:
+        return f"No task has a value of {metric.name} under both it and {item.contrast.baseline}."
+    if estimate.exact and metric.name == "passed" and (item.script_losses or item.script_gains):
+        return ""
+    if item.unpaired and decision.verdict != "worse":
+        return "With tasks unaccounted for, it cannot be called better or no worse."
+    if item.never_passed and decision.verdict == "inconclusive":
+        return "Neither passed a single trial, which is no evidence. Check the tasks and their checks."
+
+    on_these = f"On {these_tasks(item)}"
+    direction = f"{on_these} it is {'higher' if estimate.difference > 0 else 'lower'} in {metric.label}"
+    if estimate.exact and not estimate.difference:
+        return ""
+    if estimate.exact and decision.verdict != "no_worse":
+        return f"{direction}."
+    if decision.shown in ("better", "worse"):
+        return f"{direction}, by more than chance explains."
+    if decision.shown == "no_worse" and item.margin is not None:
+        margin = metric.size(item.margin)
+        if estimate.difference * metric.sign < 0 and (estimate.exact or decision.p_adjusted <= ALPHA):
+            return f"{direction}, but by less than the margin of {margin}."
+        return f"{on_these} any loss is smaller than the margin of {margin}."
+
+    text = f"{on_these} there is too little evidence of a difference, "
+    if item.margin is None:
+        text += "which does not show that there is none."
+    else:
+        text += f"or to rule out a loss of {metric.size(item.margin)}."
+    if _interval_would_decide(item, "suite"):
+        text += " The interval alone would decide, but it does not allow for several variants or looks."
+    return text
+
+
+def _interval_would_decide(item: Comparison, scope: Scope) -> bool:
+    """Whether the plain interval excludes 0 or the margin, so that it seems to contradict an open verdict."""
+    worst, best = sorted(end * item.metric.sign for end in item.estimate.interval(scope))
+    return best < 0 or worst > -(item.margin or 0)
+
+
+def _doubts(item: Comparison) -> Iterator[str]:
+    baseline = item.contrast.baseline
+    passes = item.passes or item
+    if lenient := passes.if_read:
+        scope: Scope = "suite" if lenient.suite.verdict != passes.suite.verdict else "general"
+        yield (
+            f"If the unread answers ({item.unread[1]:,} of its own, {item.unread[0]:,} of {baseline}'s) were right, "
+            f"the verdict on pass rate {'on' if scope == 'suite' else 'beyond'} these tasks would be "
+            f"{verdict_word(lenient.decision(scope).verdict)}."
+        )
+    if item.retried_unevenly:
+        yield (
+            f"Errors that were retried fell unevenly: {item.retried[1]:,} under it and {item.retried[0]:,} under "
+            f"{baseline}. If a variant caused them, the retries make it look better than it is."
+        )
+
+
+def advice(item: Comparison) -> str:
+    """What an inconclusive study could have seen on its own tasks, and what it would take."""
+    needs, size = item.suite.advice, item.metric.size
+    if needs is None or item.never_passed:
+        return ""
+    if math.isinf(needs.detectable):
+        seen = "This study was too small to be sure of seeing any effect"
+    else:
+        seen = f"This study could have seen about {size(float(f'{needs.detectable:.2g}'))}"
+    if needs.detectable <= needs.effect:
+        return f"{seen}."
+    ways = [f"{needs.repeats:,} repeats"] if needs.repeats else []
+    ways.append(f"{needs.tasks:,} tasks")
+    return f"{seen}; seeing {size(needs.effect)} needs about {' or '.join(ways)} in all."
+
+
+def beyond(item: Comparison) -> str:
+    """The general scope, in one line. A script's facts are about its own tasks alone."""
+    if not item.measured or item.estimate.exact:
+        return ""
+    decision = item.general
+    text = f"Beyond these tasks: {verdict_word(decision.verdict)}"
+    if item.clusters == 1:
+        return f"{text}, since one task or cluster says nothing about others."
+    if decision.verdict != "inconclusive" or not _interval_would_decide(item, "general"):
+        text += f" ({words.span(item.estimate, 'general')}{item.metric.unit})"
+    if (needs := decision.advice) and needs.tasks > item.estimate.tasks and not item.never_passed:
+        repeats = f" or {needs.repeats} repeats" if needs.repeats else ""
+        text += f"; seeing {item.metric.size(needs.effect)} there needs about {needs.tasks:,} tasks{repeats}"
+    return f"{text}."
