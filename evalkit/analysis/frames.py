@@ -101,7 +101,9 @@ def _normalize(trials: "pd.DataFrame", metric: str, cluster: str | None) -> "pd.
     if "passed" in trials:
         rows["passed"] = _numbers(trials, "passed")
     # Where evalkit's own statuses do not say otherwise, a trial without an outcome did not run.
-    rows["status"] = np.where(rows.get("passed", rows["value"]).isna(), "error", "passed")
+    unknown = rows.get("passed", rows["value"]).isna()
+    failed = rows["passed"] == 0 if "passed" in rows else False
+    rows["status"] = np.where(unknown, "error", np.where(failed, "failed", "passed"))
     if "status" in trials:
         given = trials["status"].astype("string")
         rows["status"] = given.where(given.isin(STATUSES), rows["status"])

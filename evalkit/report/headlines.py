@@ -88,7 +88,7 @@ def _gather(title: str, named: list[tuple[str, Comparison]]) -> Recap:
 
 def _size_change(item: Comparison) -> str:
     old, new = item.presentation_bytes or (0, 0)
-    return f"{new / old - 1:+.1%}".replace("-", "−") if old else "–"
+    return f"{new / old - 1:+.1%}".replace("-", "−") if old != new else "same"
 
 
 def _beyond(item: Comparison) -> str:

@@ -80,7 +80,7 @@ def test_a_saving_and_a_margin_are_one_command(study, cli):
     study.save()
     no_worse = ["compare", "--require-no-worse", "--margin", "0.05"]
     code, text = cli(*no_worse, *SAVING)
-    assert (code, "total tokens −400.0 or −38.5%" in text) == (0, True)
+    assert (code, "total tokens −400 or −38.5%" in text) == (0, True)
     code, text = cli(*no_worse, "--require-saving", "total_tokens=0.384")  # it did save 38.5%, but not surely
     assert (code, "Gate failed: terse may save less than 38.4% of total tokens" in text) == (1, True)
     code, text = cli(*no_worse, *SAVING, "--scope", "general")

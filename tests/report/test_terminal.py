@@ -76,7 +76,7 @@ def test_a_script_states_facts(tmp_path, printed):
     text = printed(
         study.outcomes("baseline", "PPPF").outcomes("hidden", "PPUF", calls=1).outcomes("twin", "PPPF").save()
     )
-    old, new = (int(size) for size in row(text, "whole")[:2])
+    old, _, new, _ = map(int, row(text, "whole"))
     assert f"hidden: worse\n    It saves {old - new} bytes ({1 - new / old:.1%}) and loses 1 task (t02)." in text
     assert ("other: mixed" in text, "twin: same" in text, "calls −1.0 or −50.0%;" in text) == (True, True, True)
     assert not re.search("interval|inconclusive|p=|Beyond", text)
