@@ -38,7 +38,10 @@ class Side:
     @property
     def tools(self) -> dict[str, Json]:
         overrides = self.variant.overrides if self.variant else {}
-        own_names = {override.name or own: own for own, override in overrides.items() if override.visible}
+        own_names: dict[str, str] = {}
+        for own, override in overrides.items():
+            if override.name and override.visible:
+                own_names[override.name] = own
         return {own_names.get(tool["name"], tool["name"]): tool for tool in self.presentation.tools}
 
     def settings(self, tool: str) -> dict[str, str]:
