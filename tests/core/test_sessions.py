@@ -163,6 +163,7 @@ def test_a_server_that_refuses_to_start_says_why(status, mend, monkeypatch):
     assert TOKEN[:8] not in str(e.value)
 
 
+@pytest.mark.suite
 def test_a_job_redacts_before_it_cuts_and_keeps_little_of_a_flood(monkeypatch, caplog):
     monkeypatch.setenv("ODD_TOKEN", TOKEN)
     plan = pickle.dumps(observed(OddServer(env=["ODD_TOKEN"])))

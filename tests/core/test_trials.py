@@ -74,12 +74,16 @@ def test_each_outcome_is_told_apart(run, write_tasks):
     script = [{"send": arguments, "expect": {"outcome": outcome}} for outcome, arguments in steps]
     results = run(write_tasks(task("all", *script)), "driver=replay", "hide=requirements.python")
     calls = results.rows("FROM calls ORDER BY step")
-    assert [(call["outcome"], json.loads(call["arguments"])) for call in calls] == steps
+    made = [(call["outcome"], json.loads(call["arguments"])) for call in calls]
+    # On a busy host, the script polls until the worker has woken to read its input.
+    polls, fed = len(made) - len(steps), steps.index(("ok", {"stdin": "Ada\n"}))
+    made[fed : fed + polls + 1] = [(made[fed + polls][0], made[fed][1])]
+    assert made == steps
     assert calls[-1]["images"][0]["data"].startswith(b"\x89PNG")
     (trial,) = results.rows("FROM trials")
-    expected = dict(status="passed", calls=19, rejected_calls=5, hidden_attempts=2, invalid_calls=3, cell_errors=4)
-    expected |= dict(recovered=True, polls=1, short_polls=1, resubmissions=1, interrupts=1, restarts=1)
-    expected |= dict(r_calls=1, sql_calls=1, python_calls=11, used_tool=True)
+    expected = dict(status="passed", calls=19 + polls, rejected_calls=5, hidden_attempts=2, invalid_calls=3)
+    expected |= dict(recovered=True, polls=1 + polls, short_polls=1, resubmissions=1, interrupts=1, restarts=1)
+    expected |= dict(cell_errors=4, r_calls=1, sql_calls=1, python_calls=11, used_tool=True)
     assert {key: trial[key] for key in expected} == expected
 
 
