@@ -16,7 +16,7 @@ from evalkit.redaction import forget_secrets
 from evalkit.servers.base import ServerFault
 from evalkit.servers.http import HttpServer
 from evalkit.servers.settings import HttpSettings
-from evalkit.study.measures import _step, stored_call
+from evalkit.study.steps import step_of, stored_call
 from evalkit.variants.schemas import schema_problem
 from tests.support.attempts import ODD, OddServer, attempt, make_task, observed
 from tests.support.odd_server import PNG, serving_http
@@ -53,7 +53,7 @@ def test_every_kind_of_content_reaches_the_model_and_the_store(odd):
     assert calls["audience"].content[0]["text"] == "psst"
     assert base64.b64decode(calls["audio"].content[0]["data"]) == b"RIFF"
     for call in [*calls.values(), Call("x", "{", Outcome.INVALID, output="a[idle]", printed="a", is_error=True)]:
-        assert stored_call(_step(1, call)) == call
+        assert stored_call(step_of(1, call), {}) == call
 
 
 def test_a_tools_failure_is_told_to_the_agent_and_scored(odd):

@@ -9,6 +9,7 @@ import anyio
 from evalkit.drivers.base import Answer, Driver, Unmetered
 from evalkit.limits import Limits
 from evalkit.servers.base import Server
+from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import child_server, variables
 from evalkit.servers.session import open_session
 from evalkit.servers.workspace import new_workspace
@@ -65,7 +66,7 @@ def observed(server, variant=PLAIN):
 
 def new_attempt(subject, task=None, **limits):
     arm = SimpleNamespace(subject=subject, driver="calling")
-    return Attempt(Slot("id", arm, task or make_task(), 0), Limits(**limits))
+    return Attempt(Slot("id", arm, task or make_task(), 0), Limits(**limits), Privacy(frozenset(), frozenset()))
 
 
 async def run_attempt(attempt, *steps):
