@@ -70,8 +70,8 @@ def read_labels(path: Path, results: Results) -> list[Labelled]:
         if is_blank(row.cells["label"]):
             continue
         given = {key: _text(row.cells[key]) for key in _KEYS if not is_blank(row.cells.get(key))}
-        if trial := by_id.get(given.get("trial_id")):
-            matches = [trial]
+        if given.get("trial_id") in by_id:
+            matches = [by_id[given["trial_id"]]]
         else:  # a spreadsheet may have turned the id into a number
             keys = given.keys() - {"trial_id"}
             matches = [each for each in by_task[given.get("task")] if all(_text(each[k]) == given[k] for k in keys)]

@@ -110,7 +110,7 @@ class Pool:
         return False
 
     async def _attempt(self, slot: Slot) -> None:
-        judge = self._judge and TrialJudge(self._judge, TrialMeter(self._budget, Clock(inf)))
+        judge = TrialJudge(self._judge, TrialMeter(self._budget, Clock(inf))) if self._judge else None
         attempt, driver = Attempt(slot, self._plan.spec.limits, self._plan.privacy, judge), self._drivers[slot.arm]
         try:
             await attempt.run(driver, partial(TrialMeter, self._budget))
@@ -119,8 +119,9 @@ class Pool:
             unaffordable = attempt.result is not None and attempt.result.failure is Failure.OUT_OF_BUDGET
             self._out_of_money |= unaffordable
             if usage.turns or attempt.graded or (attempt.result and not unaffordable):  # also for what it cost
-                await self._store(attempt, judge and judge.cost_usd)
-        self._stop = self._stop or (self._judge and self._judge.refusal)
+                await self._store(attempt, judge.cost_usd if judge else None)
+        if self._judge and self._judge.refusal:
+            self._stop = self._judge.refusal
         if self._plan.spec.budget_usd and usage.turns and usage.cost_usd is None and driver.output_limit is None:
             raise EvalkitError(
                 f"Model {slot.arm.model} reports no token counts, so budget_usd cannot be kept. "

@@ -61,7 +61,7 @@ class Regrader:
     def __post_init__(self) -> None:
         self._results = Results(self.writer.root, [self.writer.study])
         self._tasks = {task.id: task for task in self.tasks}
-        self._graders = {task.id: grader(task, self.judge and TrialJudge(self.judge)) for task in self.tasks}
+        self._graders = {task.id: grader(task, TrialJudge(self.judge) if self.judge else None) for task in self.tasks}
         stored = self._results.rows("SELECT name, parts ->> 'check' AS check FROM definitions WHERE kind = 'task'")
         self._first_checks = {row["name"]: row["check"] for row in stored}
         answered = self._results.rows("""
@@ -157,7 +157,7 @@ class Regrader:
         first = row["gradings"][0]
         evidence = row | {"grader": first["grader"], "answer": first["answer"]}
         if (missing := lacking(task, evidence)) is None:
-            judge = self.judge and TrialJudge(self.judge, TrialMeter(self._budget, Clock(inf)))
+            judge = TrialJudge(self.judge, TrialMeter(self._budget, Clock(inf))) if self.judge else None
             graded = await regrade(task, evidence, self._overlays[row["variant"]], self.limits, judge)
             columns = result_columns(graded.result) | redacted(graded.columns())
             return {key: columns.get(key) for key in GRADING} | {"judge_cost_usd": judge and judge.cost_usd}

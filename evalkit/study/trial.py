@@ -92,7 +92,7 @@ class Attempt:
                 if disk.harmed(session.calls):
                     raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
                 if isinstance(result, Answer):
-                    self.graded = await grade(self.trial, result, workspace, self.limits(self.trial))
+                    self.graded = await grade(self.trial, result, workspace, self.limits, self.judge)
                     result = self.graded.result
                 await self.slot.arm.subject.server.verify(session, result)
                 self.result = result

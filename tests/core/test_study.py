@@ -60,7 +60,7 @@ def test_a_study_of_release_0_1_0_is_resumed_and_extended(run, cli, project, tmp
     (project / "d.md").write_text("My wording.")
     tasks = write_tasks(task("a"), task("b"))
     with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
-        prices = "model.prices.input=0", "model.prices.output=20000"  # a dollar a trial
+        prices = "model.prices.input=0", "model.prices.output=20000", "model.settings.max_tokens=50"  # a dollar a trial
         settings = [tasks, "description=generated,d.md", *server.settings, *prices, "study=s", "budget_usd=2.5"]
         command = [sys.executable, "-m", "evalkit", *settings]
         made = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(released)}, capture_output=True, text=True)
