@@ -64,6 +64,13 @@ def test_answers_that_were_once_misread(case):
             ],
         ),
         ({"number": "-1/4"}, [r"$-\frac{1}{4}$", r"\dfrac{-1}{4}", "-0.25", r"-2.5 \times 10^{-1}"], ["1/4"], ["1/0"]),
+        (
+            {"number": 5},
+            ["5. I used 2 files.", "5\n\n- I used 2 files.", "5\n\n```\nx = 3\n```", "5\n\nNote: 2 rows"],
+            ["6. I first thought of 5."],
+            ["5\n\nNo wait, 6.", "5. Maybe it is 6.", "5 a + b", r"5\theta", "half of 5", "5 or more", r"\binom{n}{5}"],
+        ),
+        ({"items": ["A. Roe", "B. Doe"]}, ["A. Roe and B. Doe."], [], []),
         ({"number": [0, 2]}, ["0", "2"], ["1"], ["0 or 2"]),
         ({"equals": ["north", "N"]}, ["N", "north\nHope that helps!"], ["south"], ["It is probably the north one."]),
         ({"equals": "C"}, ["Option C", "**C.** Lisbon"], ["(D) Porto"], ["(C) or (D)", "C) and D", "A. B or C"]),
@@ -114,6 +121,7 @@ REMARKS = [
     "\n\nTell me if you want more.",
     "\n\n(I left out 2 rows.)",
     "\nHope that helps!",
+    "\n\nDone.",
     "\n\nIt is not {}, as I see it.",
 ]
 

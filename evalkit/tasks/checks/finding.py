@@ -2,6 +2,8 @@
 
 import re
 
+from evalkit.tasks.checks.remarks import without_remark
+
 _COLON = r"(?P<inner>[*_`]{0,4})[ \t]{0,4}[:：](?P<outer>[*_`]{0,4})"
 _OPENING = r"(?P<opening>[*_`]{0,4})"
 _AS_TOLD = re.compile(rf"{_OPENING}(?<![A-Za-z0-9])(?:FINAL |Final )?ANSWER{_COLON}")
@@ -20,8 +22,6 @@ _OTHER_MARKERS = [
 ]
 _THOUGHT = re.compile(r"(?m)^[ \t]*<think>")
 _BLOCK = re.compile(r"(?ms)^```\w*+\n(.*?)^```")
-_LIST_ITEM = re.compile(r"[-*•] |\d+[.)] |[|\"'\[\]{}@]")
-_SECOND_THOUGHT = re.compile(r"(?im)^\W{0,4}(?:or|wait|actually|correction|no,|oops|sorry|on second thought)(?!\w)")
 
 
 def is_still_thinking(message: str) -> bool:
@@ -40,18 +40,13 @@ def stated_value(message: str) -> str:
     marked = _marked(message)
     if marked is None:
         marked = _otherwise_marked(_said(message))
-    return _said(message) if marked is None else _unwrapped(_without_remark(marked))
+    return _said(message) if marked is None else _unwrapped(without_remark(marked))
 
 
 def only_block(text: str) -> str:
     """What is inside the text's code block, if it has exactly one; otherwise the text."""
     block = _BLOCK.search(text) if text.count("```") == 2 else None
     return block[1] if block else text
-
-
-def is_sentence(line: str) -> bool:
-    words = sum(word.strip("*_()!?.,:;").replace("'", "").replace("’", "").isalpha() for word in line.split())
-    return words >= 4 or (words >= 2 and line.rstrip("*_ ").endswith((".", "!", "?", ":", ")")))
 
 
 def _said(message: str) -> str:
@@ -90,31 +85,6 @@ def _otherwise_marked(message: str) -> str | None:
             last = markers[-1]
             return (last["value"] if pattern.groupindex else message[last.end() :]).strip()
     return None
-
-
-def _without_remark(answer: str) -> str:
-    """A remark starts at the first line of prose after the value. One that takes the value back is kept."""
-    if _SECOND_THOUGHT.search(answer.partition("\n")[2]):
-        return answer
-    lines = answer.split("\n")
-    in_block, has_value, after_gap = False, False, False
-    for number, line in enumerate(lines):
-        if has_value and not in_block and _starts_remark(line, after_gap):
-            return "\n".join(lines[:number]).strip()
-        in_block ^= line.count("```") % 2 == 1
-        after_gap = not line.strip()
-        has_value = has_value or not (after_gap or line.rstrip("*_ ").endswith(":"))
-    return answer
-
-
-def _starts_remark(line: str, after_gap: bool) -> bool:
-    if _LIST_ITEM.match(line):
-        return False
-    text = line.strip("*_ ")
-    if after_gap:
-        is_heading = line.startswith(("#", "---")) or text.endswith(":")
-        return is_heading or is_sentence(text) or (text[:1].isalpha() and text.endswith("!"))
-    return is_sentence(text) and text.endswith((".", "!", "?", ")")) and not text[0].islower()
 
 
 def _unwrapped(text: str) -> str:

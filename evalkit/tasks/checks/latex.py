@@ -18,15 +18,16 @@ _TEXTS = {
     "!": "",
 }
 _FRACTIONS = ("frac", "dfrac", "tfrac")
+_LAYOUT = re.compile(r"[][()]|text(?:bf|it|rm)?|math(?:rm|bf|it)")
 
 
 def without_latex(text: str) -> str:
-    """A text with a command that is not known stays as it is, since dropping one could change the value."""
+    """A text with a command that would be lost, as `\\binom` would, stays as it is."""
     commands = _COMMAND.findall(text) if len(text) <= _LONGEST else []
     if not commands:
         return text
     converter, parsing = _converter()
-    if not all(name in "()[]" or converter.latex_context.get_macro_spec(name) for name in commands):
+    if not all(_keeps_its_meaning(name, converter) for name in commands):
         return text
     escaped = re.sub(r"(?<!\\)([%&])", r"\\\1", text)
     try:
@@ -34,6 +35,13 @@ def without_latex(text: str) -> str:
     except Exception:  # malformed LaTeX fails in many ways
         return text
     return re.sub(r"\A- +", "-", plain.strip()).replace("^°", "°")  # a fraction starts with a space
+
+
+def _keeps_its_meaning(command: str, converter: Any) -> bool:
+    if command in _TEXTS or command in _FRACTIONS or _LAYOUT.fullmatch(command):
+        return True
+    symbol = getattr(converter.latex_context.get_macro_spec(command), "simplify_repl", None)
+    return isinstance(symbol, str) and symbol != ""
 
 
 @cache

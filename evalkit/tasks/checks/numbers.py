@@ -10,7 +10,7 @@ _SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10*
 _SUFFIXES = {"k": 10**3, "M": 10**6, "bn": 10**9}
 _MONEY_SUFFIXES = {**_SUFFIXES, "K": 10**3, "m": 10**6, "B": 10**9}  # otherwise kelvins, metres and bytes
 _SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
-_VARIABLES = re.compile(r"[abcijnxyz]|[abc]?[xyz]+|ab|abc|pi")
+_VARIABLES = re.compile(r"[abceijnxyz]|[abc]?[xyz]+|ab|abc|pi")
 _LONGEST = 5000  # characters
 
 # For a verbose pattern. `rest` makes it something else: 1.2.3, 5-7, 12:30, 2², 0x1f.

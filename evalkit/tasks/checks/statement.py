@@ -22,7 +22,7 @@ _TOKEN = re.compile(
     | (?P<arrow>[-=]>)
     | (?P<path>(?<![\w)<])/[A-Za-z][\w.-]*+/\S*+)
     | (?P<operator>\*\*|[-+*/×÷·⋅^√∛π±∓]|\\[A-Za-z]{{2,}}+
-        | (?i:sqrt|sin|cos|tan|log|ln|exp|pi|squared|cubed|factorial|root\ of)\b(?!\ [a-z]{{2}}|[-.]\w))
+        | (?i:sqrt|sin|cos|tan|log|ln|exp|pi|squared|cubed|factorial|plus)\b(?!\ [a-z]{{2}}|[-.]\w))
     | (?P<application>[A-Za-z]'?\([^()\n]{{1,20}}\))  # g(2), P(X=2)
     | (?P<word>{_LETTER}(?:{_LETTER}|\d|[-.](?:{_LETTER}|\d)|['’]{_LETTER})*+   # float64, A-17
         (?:(?<=[mtn])\^[23])?)                                                     # cm^2
@@ -39,11 +39,12 @@ _MINUS = re.compile(
 )
 _DENIAL = re.compile(
     r"(?:(?:\bnot|n['’]t|\bnever|\b(?:more|less|greater|fewer) than|\b(?:(?<!left )over|under|above|below)"
-    r"|!=|≠|[<≤≥]=?|(?<![-=\w])>=?)(?: be| equal(?: to)?| exactly)? ?"
-    r"|(?:\b(?:I|we) (?:cannot|can['’]t|could ?n[o'’]t|do ?n[o'’]t know)|\bunable to)(?:(?!\bbut\b)[^,;:.\n])*)\Z",
+    r"|\b(?:half|root|square|cube) of|\btwice|~~|!=|≠|[<≤≥]=?|(?<![-=\w])>=?)(?: be| equal(?: to)?| exactly)? ?"
+    r"|(?:\b(?:I|we) (?:cannot|can['’]t|could ?n[o'’]t|do ?n[o'’]t (?:know|think))|\bunable to)(?:(?!\bbut\b)[^,;:.\n])*)\Z",
     re.IGNORECASE,
 )
 _DENIAL_REACH = 80  # characters before the number
+_QUALIFIER = re.compile(r" ?(?:[<>≤≥] ?\w|[α-κξ-ω](?!\w))| (?:or (?:more|less|fewer)|and a (?:half|third|quarter))\b")
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ def stated_numbers(answer: str) -> list[Stated]:
         start = token.match.start()
         if denial := _DENIAL.search(text, max(0, start - _DENIAL_REACH), start):
             stated.append(Stated(denial[0] + token.text, None))
-        elif _follows_operator(tokens[max(0, at - 2) : at], token) or _precedes_operator(tokens[at + 1 : at + 3]):
+        elif (
+            _QUALIFIER.match(text, token.match.end())
+            or _follows_operator(tokens[max(0, at - 2) : at], token)
+            or _precedes_operator(tokens[at + 1 : at + 3])
+        ):
             stated.append(Stated(token.text, None))
         else:
             stated.append(Stated(token.text, numbers.value_of(token.match)))
@@ -134,4 +139,6 @@ def _precedes_operator(after: list[_Token]) -> bool:
     if after[0].text in ("-", "/"):  # before a word they are a dash, and a rate such as $5/month
         is_rate = after[0].text == "/" and after[-1].text in ("s", "h", "m", "g", "l", "L", "d")
         return not is_rate and (after[-1].kind != "word" or after[-1].is_variable)
+    if after[0].is_variable and after[-1].text in ("+", "-", "*"):
+        return True
     return after[0].kind == "operator" or after[0].text in ("x", "y", "z", "i")

@@ -9,11 +9,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
+from evalkit.blame import Failure
 from evalkit.strict import Strict
 from evalkit.tasks.checks import numbers
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
-from evalkit.tasks.checks.finding import is_sentence
 from evalkit.tasks.checks.isolation import has_match
+from evalkit.tasks.checks.remarks import is_sentence
 from evalkit.tasks.checks.values import Comparison
 from evalkit.tasks.fields import Filled, Json, Pattern, Text, Texts, decoded, listed, one_or_several
 
@@ -146,11 +147,15 @@ class TextCheck(Strict):
     def _value(self, compare: Callable[[Comparison, Any, str], Grade], expected: Any, passage: Passage) -> Grade:
         comparison = self._comparison(passage)
         grade = compare(comparison, expected, _unix(passage.value))
-        # Where the answer is itself prose, what looked like a closing remark may be the rest of it.
-        if grade.passed or passage.value == passage.whole or not is_sentence(passage.value):
+        if grade.passed or passage.value == passage.whole:
             return grade
-        prose = passage.whole if compare is Comparison.equals else passage.whole.partition("\n\n")[0]
-        longer = compare(comparison, expected, prose)
+        # What looked like a closing remark may be the rest of the answer. A number is sought only in its paragraph.
+        if compare is not Comparison.number:
+            longer = compare(comparison, expected, passage.whole)
+        elif grade.failure is Failure.UNREAD_ANSWER and is_sentence(passage.value):
+            longer = compare(comparison, expected, passage.whole.partition("\n\n")[0])
+        else:
+            return grade
         return longer if longer.passed else grade
 
     def _holds(self, part: str, wanted: bool, passage: Passage) -> Grade:

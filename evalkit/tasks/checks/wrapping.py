@@ -25,13 +25,14 @@ _WRAPPERS = [
         r"\$\$([^$]*)\$\$",
         r"\$([^$]*)\$",
         r"(.*[^.])\.",
+        r"(.*[^\W\d])!",
     )
 ]
 _MOST_LAYERS = 8
 _TYPOGRAPHY = str.maketrans("‐‑‒–−﹣－‘’“”\u00a0\u2009\u202f", "-------''\"\"   ")
 _CHOICE = re.compile(r"(?:(?i:option|choice) )?(?:\(([A-Za-z])\)|([A-Za-z])(?:[).:](?= )|\)?\Z))(?P<label>.*)")
 _ANOTHER_CHOICE = re.compile(
-    r"(?<!\w)[A-Za-z]\)|(?:\bor|\band|[,/&]) ?[A-Z]\b|\A\W*(?:or|and|is (?:not|wrong|incorrect))\b"
+    r"(?<!\w)[A-Za-z]\)|(?:\bor|\band|[,/&]) ?[A-Z]\b|\A [A-Z] is\b|\A\W*(?:or|and|is (?:not|wrong|incorrect))\b"
 )
 
 
