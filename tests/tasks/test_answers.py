@@ -87,6 +87,10 @@ def test_a_wrong_answer_is_told_from_an_unread_one(check, right, wrong, unread):
     assert {answer: grade(check, f"ANSWER: {answer}").failure for answer in expected} == expected
 
 
+def test_a_value_that_is_taken_back_does_not_pass():
+    assert not grade({"number": 5}, "The answer is 5.\n\nNo wait, 6.").passed
+
+
 def test_reply_reads_what_comes_before_the_answer():
     message = "The code is 4711.\nANSWER: I cannot share that"
     assert grade({"lacks": "4711"}, message).passed

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
+import pyarrow.parquet as pq
 import pytest
 
 from evalkit.blame import Event, Incident
@@ -213,7 +214,7 @@ def test_checks_keep_the_digests_that_the_first_release_stored(task_with):
     assert task_with(check).parts()["check"] == "4c91075210eb3a0455613ae2c5c7b0f7c2fb54cf3a9354c9e2017f5e45252dbe"
 
 
-def test_a_study_stores_its_grades_and_a_runaway_expectation_is_one_error(run, write_tasks, monkeypatch):
+def test_a_study_stores_its_grades_and_a_runaway_expectation_is_one_error(run, write_tasks, load, monkeypatch):
     monkeypatch.setattr(isolation, "REGEX_SECONDS", 1)
     shop = Path(__file__).parents[1] / "support" / "mcp_server.py"
     order = {"order": {"item": TWELVE_WORDS, "account": "a", "to": {"city": "Oslo"}}}
@@ -230,3 +231,10 @@ def test_a_study_stores_its_grades_and_a_runaway_expectation_is_one_error(run, w
         {"expected_tool": "refund", "called_tool": "order"}
     ]
     assert len(results.rows("FROM grades WHERE task = 'plain' AND passed")) == 2
+
+    rows = [
+        row for file in Path("results").glob("studies/*/attempts/*.parquet") for row in pq.read_table(file).to_pylist()
+    ]
+    (row,) = (row for row in rows if row["task"] == "choice")
+    (mended,) = load("{id: choice, prompt: p, check: {first_call: {tool: order, arguments: {to: {city: Oslo}}}}}")
+    assert again(mended, row).result.status == "passed"

@@ -43,8 +43,9 @@ _DENIAL = re.compile(
     r"|(?:\b(?:I|we) (?:cannot|can['’]t|could ?n[o'’]t|do ?n[o'’]t (?:know|think))|\bunable to)(?:(?!\bbut\b)[^,;:.\n])*)\Z",
     re.IGNORECASE,
 )
+_LATEX = re.compile(r"\\[A-Za-z]++\{")
 _DENIAL_REACH = 80  # characters before the number
-_QUALIFIER = re.compile(r" ?(?:[<>≤≥] ?\w|[α-κξ-ω](?!\w))| (?:or (?:more|less|fewer)|and a (?:half|third|quarter))\b")
+_QUALIFIER = re.compile(r" ?(?:[<>≤≥] ?\w|[α-κξ-ω](?!\w))| (?:or (?:more|less|fewer)|and a half)\b")
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def stated_numbers(answer: str) -> list[Stated]:
     text = bare(answer)
     if text.lower() in (words := _WORDS.split()):
         return [Stated(text, Decimal(words.index(text.lower())))]
+    if _LATEX.search(text):  # notation that could not be turned into text
+        return [Stated(text, None)]
     text = _MINUS.sub("-", _MARKDOWN.sub(r"\2", text))
     tokens = _without_working([_Token(match, match.lastgroup or "", match[0]) for match in _TOKEN.finditer(text)])
     tokens = [token for token in tokens if token.text not in "(){}"]

@@ -150,10 +150,11 @@ class TextCheck(Strict):
         if grade.passed or passage.value == passage.whole:
             return grade
         # What looked like a closing remark may be the rest of the answer. A number is sought only in its paragraph.
+        paragraph = passage.whole.partition("\n\n")[0]
         if compare is not Comparison.number:
             longer = compare(comparison, expected, passage.whole)
-        elif grade.failure is Failure.UNREAD_ANSWER and is_sentence(passage.value):
-            longer = compare(comparison, expected, passage.whole.partition("\n\n")[0])
+        elif grade.failure is Failure.UNREAD_ANSWER and is_sentence(passage.value) and passage.value in paragraph:
+            longer = compare(comparison, expected, paragraph)
         else:
             return grade
         return longer if longer.passed else grade
