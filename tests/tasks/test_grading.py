@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
@@ -18,6 +19,7 @@ from evalkit.redaction import keep_secret, redacted
 from evalkit.study.evidence import MAX_KEPT_BYTES, lacking
 from evalkit.study.grading import grade, grader, regrade
 from evalkit.tasks.checks import isolation
+from tests.support.trials import wait_until
 from tests.tasks.grading import overlay_of, trial_of
 
 FUNCTIONS = """
@@ -30,6 +32,7 @@ def spins(answer):
     while True: pass
 def dies(answer): __import__("os")._exit(1)
 """
+SHOP = "server=stdio", f"server.command=[{sys.executable},{Path(__file__).parents[1] / 'support/mcp_server.py'}]"
 RUNAWAY = r"^(\w+\s?)+$"
 TWELVE_WORDS = "there are twelve rather ordinary words standing here within this single answer!"
 
@@ -214,17 +217,16 @@ def test_checks_keep_the_digests_that_the_first_release_stored(task_with):
     assert task_with(check).parts()["check"] == "4c91075210eb3a0455613ae2c5c7b0f7c2fb54cf3a9354c9e2017f5e45252dbe"
 
 
+@pytest.mark.suite
 def test_a_study_stores_its_grades_and_a_runaway_expectation_is_one_error(run, write_tasks, load, monkeypatch):
     monkeypatch.setattr(isolation, "REGEX_SECONDS", 1)
-    shop = Path(__file__).parents[1] / "support" / "mcp_server.py"
     order = {"order": {"item": TWELVE_WORDS, "account": "a", "to": {"city": "Oslo"}}}
     tasks = [
         {"id": "choice", "check": {"first_call": "refund"}, "scripts": [[order]]},
         {"id": "plain", "check": {"contains": "Oslo", "no_file": "x"}, "scripts": [[order]]},
         {"id": "runaway", "check": {"lacks": "x"}, "scripts": [[order | {"expect": {"regex": RUNAWAY[1:]}}]]},
     ]
-    settings = "server=stdio", f"server.command=[{sys.executable},{shop}]"
-    results = run(write_tasks(*({"prompt": "p", **task} for task in tasks)), *settings)
+    results = run(write_tasks(*({"prompt": "p", **task} for task in tasks)), *SHOP)
     failures = {row["task"]: row["failure"] for row in results.rows("FROM trials")}
     assert failures == {"choice": "wrong_tool", "plain": None, "runaway": "check_error"}
     assert results.rows("SELECT expected_tool, called_tool FROM tool_choices") == [
@@ -238,3 +240,20 @@ def test_a_study_stores_its_grades_and_a_runaway_expectation_is_one_error(run, w
     (row,) = (row for row in rows if row["task"] == "choice")
     (mended,) = load("{id: choice, prompt: p, check: {first_call: {tool: order, arguments: {to: {city: Oslo}}}}}")
     assert again(mended, row).result.status == "passed"
+
+
+@pytest.mark.suite
+def test_a_signal_stops_a_run_and_its_runaway_check(start, project, write_tasks):
+    (project / "own.py").write_text(
+        "import os, pathlib, re\n"
+        "def stuck(answer):\n"
+        "    pathlib.Path(f'{os.getpid()}.pid').touch()\n"
+        f"    return bool(re.search({RUNAWAY!r}, {TWELVE_WORDS!r}))\n"
+    )
+    task = {"id": "t", "prompt": "p", "check": {"function": "own.py:stuck"}}
+    task["scripts"] = [[{"order": {"item": "tea", "account": "a", "to": {"city": "Oslo"}}}]]
+    process = start(write_tasks(task), *SHOP)
+    wait_until(lambda: any(project.glob("*.pid")))
+    process.terminate()
+    assert process.wait(timeout=60) != 0
+    assert not psutil.pid_exists(int(next(project.glob("*.pid")).stem))
