@@ -20,7 +20,7 @@ MAX_KEPT_BYTES = 1 * MB  # of each file
 
 def gather(answer: Answer, calls: list[Call], transcript: list[Json], overlay: Overlay, workspace: Path) -> Evidence:
     def received(call: Call) -> Call:
-        if call.server_tool not in overlay.overrides or not isinstance(call.arguments, dict):
+        if not (call.server_tool and call.server_tool in overlay.overrides and isinstance(call.arguments, dict)):
             return call
         return replace(call, arguments=overlay.with_fixed_values(call.server_tool, call.arguments))
 
