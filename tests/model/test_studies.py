@@ -9,7 +9,7 @@ import evalkit
 from tests.support.model_servers import KEY, Fail, ModelServer, Say, answer_with_last_result, call, script
 
 DONE = Say("ANSWER: 42")
-PRICES = ["model.prices.input=1", "model.prices.output=0"]  # $0.001 a reply
+PRICES = ["model.prices.input=0", "model.prices.output=20"]  # $0.001 a reply
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_behaviour_is_counted_and_the_transcript_shown(task, run, cli):
     expected = {"status": "passed", "answer": "42", "client": "plain decoys=1", "used_tool": True, "turns": 8}
     expected |= {"python_calls": 3, "sql_calls": 1, "invalid_calls": 2, "cell_errors": 1, "recovered": True}
     expected |= {"polls": 1, "short_polls": 1, "resubmissions": 1, "restarts": 1, "decoy_calls": 1}
-    assert {column: trial[column] for column in expected} == expected
+    assert {column: trial[column] for column in expected} == expected, trial["reason"]
     assert pd.isna(trial["cost_usd"])
 
     _, shown = cli("show", trial["trial_id"])
@@ -80,7 +80,7 @@ def test_models_and_clients_are_swept(task, cli):
 def test_a_budget_counts_every_attempt_and_the_study_resumes(task, cli):
     paid_then_failed = [call("nothing"), Fail(400, "Something odd")]
     with ModelServer("compatible", script(DONE), first=paid_then_failed) as server:
-        study = [*server.settings, *PRICES, task, "repeats=4", "concurrency=1", "study=s"]
+        study = [*server.settings, *PRICES, task, "repeats=4", "concurrency=1", "study=s", "model.settings.max_tokens=50"]
         status, printed = cli(*study, "budget_usd=0.003")
         assert status != 0
         assert "budget_usd" in printed
