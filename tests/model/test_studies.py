@@ -80,7 +80,15 @@ def test_models_and_clients_are_swept(task, cli):
 def test_a_budget_counts_every_attempt_and_the_study_resumes(task, cli):
     paid_then_failed = [call("nothing"), Fail(400, "Something odd")]
     with ModelServer("compatible", script(DONE), first=paid_then_failed) as server:
-        study = [*server.settings, *PRICES, task, "repeats=4", "concurrency=1", "study=s", "model.settings.max_tokens=50"]
+        study = [
+            *server.settings,
+            *PRICES,
+            task,
+            "repeats=4",
+            "concurrency=1",
+            "study=s",
+            "model.settings.max_tokens=50",
+        ]
         status, printed = cli(*study, "budget_usd=0.003")
         assert status != 0
         assert "budget_usd" in printed

@@ -33,7 +33,7 @@ def classify(fault: Fault, provider: Provider, accepted_before: bool) -> tuple[E
             return Event.PROVIDER_FAULT, f"{said}, and the reply is not streamed; try a longer {group}.timeout"
         case FaultKind.PROMPT_CUT:
             problem = "silently drops part of the prompt, which favours shorter texts"
-            mend = "Give the server a larger context, then start a new study. For Ollama: OLLAMA_CONTEXT_LENGTH=32768."
+            mend = "Give the server a larger context. For Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768."
         case FaultKind.KEY if variable:
             problem, mend = f"refused the key in {variable}", f"Check the key, and its access to {model.name}."
         case FaultKind.KEY if model.platform:
