@@ -42,7 +42,7 @@ class Side:
         for own, override in overrides.items():
             if override.name and override.visible:
                 own_names[override.name] = own
-        return {own_names.get(tool["name"], tool["name"]): tool for tool in self.presentation.tools}
+        return {own_names.get(tool["name"]) or tool["name"]: tool for tool in self.presentation.tools}
 
     def settings(self, tool: str) -> dict[str, str]:
         """What a comparison of the tool's texts and schemas does not show."""
