@@ -31,8 +31,8 @@ class StoredProgress:
         self._lock = threading.RLock()  # the progress bar refreshes it from another thread
         self._stems: set[str] = set()  # of the files that are counted
         self._attempts: set[str] = set()
-        self._answered: dict[str, _Answered] = {}  # by trial
-        self._regrades: defaultdict[str, dict[datetime, str]] = defaultdict(dict)  # attempt → time → status
+        self._answered: dict[str, tuple[_Answered, ...]] = {}  # by trial
+        self._regrades: defaultdict[str, dict[datetime, Row]] = defaultdict(dict)  # by attempt and time
         self.finished: set[str] = set()
         self.ungraded: set[str] = set()  # ran to their answer, and only their grading failed
         self.errors: Counter[str] = Counter()
@@ -74,7 +74,7 @@ class StoredProgress:
             self.errors[trial] += 1
         if not is_error or row.get("grader") is not None:
             answered = _Answered(is_error, row.get("finished_at") or datetime.max, row["attempt_id"])
-            self._answered[trial] = min(answered, self._answered.get(trial, answered))
+            self._answered[trial] = (*self._answered.get(trial, ()), answered)
             self._classify(trial)
         if costs := [cost for cost in (row.get("cost_usd"), row.get("judge_cost_usd")) if cost is not None]:
             self.cost_by_run[row["run_id"]] += sum(costs)
@@ -84,21 +84,23 @@ class StoredProgress:
                 self.priced_usd += sum(costs)
 
     def _count_regrade(self, row: Row) -> None:
-        statuses = self._regrades[row["attempt_id"]]
-        if row["judge_cost_usd"] and row["graded_at"] not in statuses:
+        regrades = self._regrades[row["attempt_id"]]
+        if row["judge_cost_usd"] and row["graded_at"] not in regrades:
             self.cost_by_run[row["run_id"]] += row["judge_cost_usd"]
-        statuses[row["graded_at"]] = row["status"]
+        regrades[row["graded_at"]] = row
         if row["trial_id"] in self._answered:
             self._classify(row["trial_id"])
 
     def _classify(self, trial: str) -> None:
-        """As finished or ungraded, by the latest grading of the attempt that counts."""
-        is_ungraded, _, attempt_id = self._answered[trial]
-        if statuses := self._regrades.get(attempt_id):
-            is_ungraded = statuses[max(statuses)] == "error"
-        if is_ungraded:
-            self.ungraded.add(trial)
-            self.finished.discard(trial)
-        else:
-            self.finished.add(trial)
-            self.ungraded.discard(trial)
+        """As finished or ungraded, by the latest grading of the attempt that counts. One set aside does not."""
+        for is_ungraded, _, attempt_id in sorted(self._answered[trial]):
+            if regrades := self._regrades.get(attempt_id):
+                latest = regrades[max(regrades)]
+                is_ungraded = latest["status"] == "error"
+                if is_ungraded and latest["grader"] is None:
+                    continue
+            (self.ungraded if is_ungraded else self.finished).add(trial)
+            (self.finished if is_ungraded else self.ungraded).discard(trial)
+            return
+        self.finished.discard(trial)
+        self.ungraded.discard(trial)

@@ -21,8 +21,9 @@ _REGRADED = f"""
     SELECT old.* REPLACE ({_REPLACED}) FROM ({_FIRST_GRADED}) AS old
     LEFT JOIN (FROM _regrades SEMI JOIN _last_regrades USING (_file, _row)) AS new ON old.attempt_id = new.attempt_id"""
 _LAST_REGRADES = """
-    SELECT _file, _row FROM _regrades
+    SELECT _file, _row, attempt_id, status = 'error' AND grader IS NULL AS sets_aside FROM _regrades
     QUALIFY row_number() OVER (PARTITION BY attempt_id ORDER BY graded_at DESC, _file DESC, _row DESC) = 1"""
+_IS_SET_ASIDE = "attempt_id IN (SELECT attempt_id FROM _last_regrades WHERE sets_aside)"
 
 
 def declare_views(database: duckdb.DuckDBPyConnection) -> None:
@@ -50,10 +51,12 @@ def attach_files(
     database.register(
         "_accounts", pa.Table.from_pylist(rows, _ACCOUNTS) if rows else pa.Table.from_batches([], _ACCOUNTS)
     )
-    if files["attempts"]:
-        database.execute(f"CREATE OR REPLACE TEMP TABLE _outranked AS {_sql('outranked.sql')}")
     if files["regrades"]:
         database.execute(f"CREATE OR REPLACE TEMP TABLE _last_regrades AS {_LAST_REGRADES}")
+    if files["attempts"]:
+        is_set_aside = _IS_SET_ASIDE if files["regrades"] else "false"
+        outranked = _sql("outranked.sql").format(is_set_aside=is_set_aside)
+        database.execute(f"CREATE OR REPLACE TEMP TABLE _outranked AS {outranked}")
     database.execute(f"CREATE OR REPLACE TEMP VIEW _latest AS {_REGRADED if files['regrades'] else _FIRST_GRADED}")
 
 

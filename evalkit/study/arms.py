@@ -88,6 +88,7 @@ def make_arm(own: ArmSpec, subject: Subject, spec: StudySpec) -> Arm:
     arm = Arm(subject, own, *_driver_identity(own, spec))
     if own.model and own.driver_takes("model", spec.folder):
         arm.model, arm.model_parts = _model_identity(own.model, spec)
+        arm.model_parts |= own.model.wire_parts(spec.folder)
     if own.driver_takes("client", spec.folder):
         arm.client = own.client.label
     return arm

@@ -153,7 +153,7 @@ def test_no_resume_is_offered_for_a_task_that_is_gone(run, cli, project, write_t
 
 def test_a_full_disk_stops_the_run_and_loses_no_stored_trial(cli, project, write_tasks, monkeypatch):
     replace = os.replace
-    monkeypatch.setenv("XDG_CACHE_HOME", str(project.parent / "cache"))
+    monkeypatch.setenv("HOME", str(project.parent / "home"))
 
     def fill_up(source, target):
         if target.parent.name == "attempts" and list(target.parent.glob("*.parquet")):

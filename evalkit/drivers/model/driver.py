@@ -30,7 +30,7 @@ class ModelDriver(Driver):
     """Shared by the trials that run at once. Building it sends nothing and needs no key."""
 
     def __init__(self, model: ModelSettings, client: ClientSettings, folder: Path = Path()) -> None:
-        self._model, self._client, self._folder = model, client, folder
+        self._model, self._client = model, client
         self._decoys = load_decoys(client.decoys, folder)
         self._provider = Provider(model, folder)
         self._accepted: set[str] = set()  # the instructions and tools that the provider has taken
@@ -41,9 +41,6 @@ class ModelDriver(Driver):
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._provider.price(Tokens(input_tokens, output_tokens))
-
-    def parts(self) -> dict[str, str]:
-        return self._model.wire_parts(self._folder)
 
     def sent(self, presentation: Presentation) -> Json:
         """What of a presentation reaches the model: at first and, under `deferred`, after a search."""
