@@ -28,10 +28,17 @@ def command(mounts: Mapping[Path, Access], cwd: Path, *, network: bool) -> list[
     if not network:
         words.append("--unshare-net")
     for path in sorted(mounts):
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists may raise)
+            continue
         outer = next((mounts[parent] for parent in path.parents if parent in mounts), None)
-        if mounts[path] is not outer and os.path.exists(path):  # noqa: PTH110 (Path.exists may raise)
+        if mounts[path] is not outer or (outer is Access.THROWAWAY and not is_own(path.parent)):
             words += _mount(path, mounts[path])
     return [*words, "--chdir", str(cwd), "--"]
+
+
+def is_own(path: Path) -> bool:
+    """An overlay refuses writes below a folder of another user's, so what lies there needs an overlay of its own."""
+    return path.stat().st_uid == os.getuid()
 
 
 def _mount(path: Path, access: Access) -> list[str]:
@@ -41,7 +48,7 @@ def _mount(path: Path, access: Access) -> list[str]:
         return ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
     words = ["--ro-bind", str(path), str(path)]
     for folder in _without_mounts(path, _mount_points()):
-        if can_overlay(folder):
+        if _can_overlay(folder):
             words += _overlay(folder)
     return words
 
@@ -67,7 +74,7 @@ def _overlay(folder: Path) -> list[str]:
 
 
 @cache
-def can_overlay(folder: Path) -> bool:
+def _can_overlay(folder: Path) -> bool:
     """Not before Linux 5.11, and not on every file system. Such a folder stays read-only."""
     trial = [_executable(), *_CONFINED, *_HOST, *_overlay(folder), "--", "true"]
     return subprocess.run(trial, capture_output=True).returncode == 0

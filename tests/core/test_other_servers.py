@@ -168,6 +168,14 @@ def test_headers_come_from_named_variables_and_are_not_stored(run, project, writ
     assert "hunter2" not in str([results.rows(f"FROM {view}") for view in ("variants", "runs", "definitions")])
 
 
+def test_a_configs_entry_with_a_url_gets_its_headers(run, project, write_tasks, http, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "hunter2")
+    entry = {"type": "http", "url": http[1].partition("=")[2], "headers": {"Authorization": "Bearer ${SHOP_TOKEN}"}}
+    (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"shop": entry}}))
+    results = run(write_tasks(shop_task({"token": {}}, check={"number": 14})), "server=mcp_json")
+    assert column(results, "status") == ["passed"]
+
+
 @pytest.mark.parametrize(
     ("setting", "message"),
     [

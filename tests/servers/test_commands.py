@@ -1,10 +1,13 @@
+import sys
+
 import pytest
 
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
 from evalkit.servers.base import ServerFault
 from evalkit.study.arms import variants_of
-from tests.servers.projects import DESK, how_started, plan_of, replies, write
+from tests.servers.projects import DESK, PRICE_TASK, how_started, plan_of, replies, write
+from tests.support.trials import column
 
 
 def test_the_workspace_and_variables_reach_the_server(desk):
@@ -29,6 +32,18 @@ def test_a_server_starts_where_it_is_told_and_finds_a_src_layout(desk):
     assert how_started(there)["cwd"] == str(desk / "server")
     with pytest.raises(ServerFault, match=r"started in a trial's workspace.*server\.cwd.*No module named desk"):
         replies(here)
+
+
+def test_a_server_that_needs_what_the_task_supplies_starts(desk, write_tasks, run):
+    write(desk / "start.sh", f'test -f given.txt && test -d made && PYTHONPATH="{desk}" exec {sys.executable} -m desk')
+    write(desk / "given.txt", "")
+    tasks = write_tasks(PRICE_TASK | {"files": ["given.txt"], "setup": "mkdir made"})
+    assert column(run("server=stdio", "server.command=[sh,start.sh]", tasks), "status") == ["passed"]
+
+
+def test_consoles_tasks_are_not_planned_for_another_server(desk):
+    with pytest.raises(EvalkitError, match="needs tasks="):
+        plan_of(*DESK[:2])
 
 
 def test_a_named_variant_sets_its_server(desk):

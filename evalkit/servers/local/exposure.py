@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from evalkit.servers.bubblewrap import Access
+from evalkit.servers.bubblewrap import Access, is_own
 from evalkit.servers.local.checkouts import Checkout, checkouts_folder
 from evalkit.servers.privacy import Privacy
 from evalkit.servers.workspace import scratch_folder
@@ -33,7 +33,7 @@ def host_mounts(needed: Iterable[Path]) -> dict[Path, Access]:
     """Wherever the server could have written, it still can, until it ends."""
     tops = [path for path in Path("/").iterdir() if path.name not in _KERNELS | _OTHER_DISKS]
     places = [*tops, *needed, Path.home(), Path(tempfile.gettempdir()), Path("/var/tmp")]
-    return {folder: Access.THROWAWAY for place in places if (folder := _outermost_writable(place.resolve()))}
+    return {folder: Access.THROWAWAY for place in places if (folder := _overlay_root(place.resolve()))}
 
 
 def trial_mounts(
@@ -105,7 +105,12 @@ def _copies(answers: set[Path]) -> Iterator[Path]:
             yield from (file.parent / "__pycache__").glob(f"{file.stem}.*.pyc")
 
 
-def _outermost_writable(path: Path) -> Path | None:
-    """An overlay that began further out would refuse writes below a folder of another user's."""
-    folders = [folder for folder in (path, *path.parents)[:-1] if os.access(folder, os.W_OK) and folder.is_dir()]
-    return folders[-1] if folders and folders[-1].parts[1] not in _KERNELS else None
+def _overlay_root(path: Path) -> Path | None:
+    """The nearest writable folder, or the largest around it with no other user's folder in between."""
+    writable = (folder for folder in (path, *path.parents)[:-1] if os.access(folder, os.W_OK) and folder.is_dir())
+    root = next(writable, None)
+    if root is None or root.parts[1] in _KERNELS:
+        return None
+    while len(root.parts) > 2 and is_own(root) and is_own(root.parent):
+        root = root.parent
+    return root
