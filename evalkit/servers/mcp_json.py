@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import PrivateAttr, model_validator
 
 from evalkit.errors import EvalkitError
 from evalkit.paths import user_path
@@ -19,6 +19,7 @@ class McpJsonSettings(LocalSettings):
     file: str = ".mcp.json"
     name: str | None = None
     args: Names | None = None  # in place of the entry's
+    _identity: str | None = PrivateAttr(None)  # of the entry when it was first read
 
     @model_validator(mode="after")
     def _holds_no_secret(self) -> Self:
@@ -26,7 +27,11 @@ class McpJsonSettings(LocalSettings):
         return self
 
     def entry(self, folder: Path) -> Entry:
-        return read_entry(folder / user_path(self.file), self.name, folder)
+        entry = read_entry(folder / user_path(self.file), self.name, folder)
+        self._identity = self._identity or entry.identity
+        if entry.identity != self._identity:
+            raise EvalkitError(f"The server's entry in {self.file} changed while the study ran. Restore it.")
+        return entry
 
     def is_remote(self, folder: Path) -> bool:
         return self.entry(folder).url is not None

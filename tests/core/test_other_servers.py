@@ -188,7 +188,7 @@ def test_a_configs_entry_with_a_url_gets_its_headers(run, project, write_tasks, 
     ],
 )
 def test_bad_overrides_are_refused_before_any_trial(cli, project, http, setting, message):
-    status, printed = cli(*http, setting)
+    status, printed = cli(*http, "tasks=time", setting)
     assert (status, list(project.iterdir())) == (2, [])
     assert message in printed
 

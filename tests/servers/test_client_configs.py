@@ -70,6 +70,14 @@ def test_a_new_key_is_the_same_server_and_a_new_argument_is_not(project):
     assert identity() != identity(args=["-m", "other"])
 
 
+def test_an_entry_that_changes_during_a_run_stops_it(desk):
+    write(desk / ".mcp.json", {"mcpServers": {"desk": ENTRY}})
+    (subject,) = pickle.loads(pickle.dumps(plan_of(*MCP_JSON))).subjects
+    write(desk / ".mcp.json", {"mcpServers": {"desk": ENTRY | {"env": {"MODE": "other"}}}})
+    with pytest.raises(EvalkitError, match="changed while the study ran"):
+        how_started(subject)
+
+
 def test_an_entry_with_a_url_keeps_its_secrets_too(project, write_tasks):
     entry = {"url": "http://127.0.0.1:1/a1b2c3d4e5f6g7h8i9j0k/mcp?key=in-the-query", "headers": {"X-Desk": "header-1"}}
     write(project / ".cursor/mcp.json", {"mcpServers": {"desk": entry}})
