@@ -7,6 +7,7 @@ defaults:
   - model: null
   - client: plain
   - model@judge: null
+  - model@writer: null
 
 # The presentation
 languages: null # [python, sql]
@@ -36,6 +37,10 @@ seed: 0
 concurrency: null
 requests_at_once: null
 jobs: 16
+
+# For the commands of these names
+optimize: {}
+ablate: {}
 
 hydra:
   mode: MULTIRUN

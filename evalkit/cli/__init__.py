@@ -19,12 +19,15 @@ COMMANDS = {
     "studies": "list the studies in a store",
     "history": "who ran each variant, and what changed in it",
     "regrade": "grade stored trials again, with mended checks or another judge",
+    "agreement": "how often the judge agrees with your own labels",
     "repair": "salvage a damaged study",
     "diff": "two presentations, word by word",
     "lint": "faults in presentations",
-    "export": "a variant as a Console config",
+    "preview": "what Codex or Claude Code really sends of each variant; no key",
+    "export": "a variant's changed texts, or its Console config",
     "config": "discover, read, materialize or prune a Console config",
     "init": "scaffold an experiment and a task of your own",
+    "draft": "have a model write tasks from a server's tools",
     "doctor": "what works on this host, and how to mend what does not",
 }
 
@@ -43,10 +46,11 @@ Settings (docs/configuration.md has them all):
   description=generated    a shipped text (minimal, empty, …) or a file; instructions= likewise
   tool.KEY=VALUE           Console's own tool mapping: tool.parameters.python.description=…
   variant=NAME             a bundle from conf/variant/, such as terse
-  server=console           or stdio, http; change their tools with overrides.TOOL.KEY=VALUE
+  server=console           or mcp_json, stdio, http; change their tools with overrides.TOOL.KEY=VALUE
   tasks=core               a shipped suite (core, console), a file or a folder
-  driver=scripted          or replay, or model; only a model reads wording
+  driver=scripted          or replay, model, codex, claude_code; only a model reads wording
   model=, client=plain     anthropic, openai or compatible; plain, tools_only or deferred
+  judge=, writer=          as model=: one grades rubrics; one writes for optimize and draft
   repeats=1  concurrency=  seed=0  limits.turns=  limits.seconds=  budget_usd=
   results=results  study=NAME (resumes or extends it)  baseline=LABEL
 
@@ -106,7 +110,7 @@ def _dispatch(arguments: list[str]) -> int:
     if first in COMMANDS:
         command, arguments = first, arguments[1:]
     elif first == "help" or {"-h", "--help"} & set(arguments):
-        print(HELP.format(commands="\n".join(f"  {name:9}{about}" for name, about in COMMANDS.items())), end="")
+        print(HELP.format(commands="\n".join(f"  {name:11}{about}" for name, about in COMMANDS.items())), end="")
         return 0
     elif first == "--version":
         from importlib.metadata import version

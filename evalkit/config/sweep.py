@@ -1,7 +1,7 @@
 """Hydra composes the config and expands the sweep. It comes back as a typed spec."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 from pathlib import Path
@@ -14,7 +14,7 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from evalkit.components import Component, shipped_preset
 from evalkit.config.arguments import key_of, to_override
@@ -22,16 +22,20 @@ from evalkit.config.exclude import is_excluded
 from evalkit.config.hydra_settings import launcher_of
 from evalkit.config.loader import PRIMARY, make_loader
 from evalkit.config.secrets import without_secrets
+from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.json_data import Json
+from evalkit.optimize.settings import AblateSettings, OptimizeSettings
 from evalkit.servers.choose import server_settings
 from evalkit.study.earlier import EarlierRun
 from evalkit.study.spec import OPERATIONAL, ArmSpec, StudySettings, StudySpec
 from evalkit.study.study import MAX_NAME
 
 MAX_COMBINATIONS = 500
-_GROUPS = ("variant", "server", "driver", "model", "client", "judge")
-_LIKE_MODEL = ("judge",)  # these choose a file of conf/model/ too
+_GROUPS = ("variant", "server", "driver", "model", "client", "judge", "writer")
+_LIKE_MODEL = ("judge", "writer")  # these choose a file of conf/model/ too
+# Settings that a run has no use for, and the commands that take them.
+COMMAND_SETTINGS = {"writer": ("optimize", "draft"), "optimize": ("optimize",), "ablate": ("ablate",)}
 
 
 class _Shared(StudySettings):
@@ -40,6 +44,16 @@ class _Shared(StudySettings):
     results: str = Field("results", min_length=1)
     study: str | None = Field(None, min_length=1, max_length=MAX_NAME)
     exclude: list[Json] = Field(default_factory=list)
+    writer: ModelSettings | None = None
+    optimize: OptimizeSettings = Field(default_factory=OptimizeSettings)
+    ablate: AblateSettings = Field(default_factory=AblateSettings)
+
+    @field_validator("writer", mode="before")
+    @classmethod
+    def _writer_has_a_provider(cls, writer: Any) -> Any:
+        if isinstance(writer, dict) and "provider" not in writer:
+            raise ValueError("choose a provider too: writer=anthropic, writer=openai or writer=compatible")
+        return writer
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,9 @@ class Sweep:
     typed_keys: list[str]
     config: DictConfig  # Hydra's, for `--cfg` and `--info`
     loader: ConfigLoader
+    writer: ModelSettings | None
+    optimize: OptimizeSettings
+    ablate: AblateSettings
 
     @property
     def resume_changes(self) -> Json | None:
@@ -65,11 +82,20 @@ class Sweep:
         return {key: getattr(self.spec, key) for key in keys} | {"command": self.spec.command}
 
 
-def compose(arguments: Sequence[str], folder: Path | None = None, config_dirs: Sequence[str] = ()) -> Sweep:
-    """`folder` is the project's, by default the working directory. `config_dirs` are searched before its conf/."""
+def compose(
+    arguments: Sequence[str],
+    folder: Path | None = None,
+    config_dirs: Sequence[str] = (),
+    *,
+    takes: Collection[str] = (),
+) -> Sweep:
+    """`folder` is the project's, by default the working directory. `config_dirs` are searched before its conf/.
+
+    `takes` names those of COMMAND_SETTINGS that the caller uses. The others are refused.
+    """
     settings = [argument for argument in arguments if argument not in ("-m", "--multirun")]
     try:
-        return _compose(settings, folder or Path.cwd(), config_dirs)
+        return _compose(settings, folder or Path.cwd(), config_dirs, takes)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
         cause = f" {error.__cause__}" if error.__cause__ else ""
         message = f"{error}{cause}".partition("Config search path:")[0].strip()
@@ -87,7 +113,7 @@ def compose_old_run(run: EarlierRun) -> StudySpec:
     return compose(arguments, run.folder).spec
 
 
-def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str]) -> Sweep:
+def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str], takes: Collection[str]) -> Sweep:
     for key in map(key_of, arguments):
         if len({argument.lstrip("+") for argument in arguments if key_of(argument) == key}) > 1:
             raise EvalkitError(f"{key} is given twice. To compare values, sweep them: {key}=A,B.")
@@ -107,11 +133,18 @@ def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str]) -> 
     for key in _Shared.model_fields:
         if any(getattr(other, key) != getattr(shared, key) for other, _ in kept):
             raise EvalkitError(f"{key} holds for the whole study, so it cannot be swept.")
+    for key, commands in COMMAND_SETTINGS.items():
+        if key in shared.model_fields_set and key not in takes and getattr(shared, key) is not None:
+            raise EvalkitError(
+                f"{key} has no effect here. It is a setting of `evalkit {'` and `evalkit '.join(commands)}`."
+            )
     settings = {key: getattr(shared, key) for key in shared.model_fields_set if key in StudySettings.model_fields}
     command = [*(f"--config-dir={path}" for path in config_dirs), *arguments]
     spec = StudySpec(arms=[arm for _, arm in kept], folder=folder, launcher=launcher, command=command, **settings)
     spec.refuse_unused_settings()
-    return Sweep(spec, shared.study, shared.results, list(typed), config, loader)
+    return Sweep(
+        spec, shared.study, shared.results, list(typed), config, loader, shared.writer, shared.optimize, shared.ablate
+    )
 
 
 def _override(argument: str, loader: ConfigLoader) -> str:

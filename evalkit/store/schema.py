@@ -176,6 +176,65 @@ REGRADES = pa.schema(
     }
 )
 
+# A row each time `optimize` or `ablate` starts on one of its two studies. The latest counts.
+SEARCHES = pa.schema(
+    {
+        "study": _TEXT,
+        "command": _TEXT,
+        "tuning_study": _TEXT,
+        "started_at": _TIME,
+        "parts": _TEXT,  # what a resumed search must still match
+        "budget_usd": _REAL,  # of both studies together
+        "held_out": _TEXTS,  # these three in the held-out study only: a digest of each task
+        "earlier_looks": _COUNT,
+        "finalist": _TEXT,
+    }
+)
+
+# The next three belong to a tuning study. analysis/searches.py explains the columns of the last two.
+DRAFTS = pa.schema(
+    {
+        "study": _TEXT,
+        "draft": _COUNT,
+        "name": _TEXT,
+        "writer": _TEXT,
+        "prompt": _TEXT,
+        "reply": _TEXT,
+        "problem": _TEXT,  # why no whole reply came
+        "cost_usd": _REAL,
+    }
+)
+
+STEPS = pa.schema(
+    {
+        "study": _TEXT,
+        "step": _COUNT,
+        "variant": _TEXT,
+        "parent": _TEXT,
+        "outcome": _TEXT,
+        "reason": _TEXT,
+        "changes": pa.list_(pa.struct({"name": _TEXT, "before": _TEXT, "after": _TEXT})),
+        "tasks": _COUNT,
+        "pass_rate": _REAL,
+        "total_tokens": _REAL,
+        "trials_used": _COUNT,
+    }
+)
+
+SENTENCES = pa.schema(
+    {
+        "study": _TEXT,
+        "name": _TEXT,
+        "text": _TEXT,
+        "tokens": _COUNT,
+        "effect": _REAL,
+        "low": _REAL,
+        "high": _REAL,
+        "mark": _TEXT,
+        "kept": _FLAG,
+    }
+)
+
 # In the order in which they are listed for reading: what a row refers to was written before it.
 TABLES = {
     "regrades": REGRADES,
@@ -184,6 +243,10 @@ TABLES = {
     "runs": RUNS,
     "definitions": DEFINITIONS,
     "sent": SENT,
+    "sentences": SENTENCES,
+    "steps": STEPS,
+    "drafts": DRAFTS,
+    "searches": SEARCHES,
 }
 
 # Columns whose value is evident for rows that were written without them, as SQL.

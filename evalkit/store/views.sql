@@ -6,7 +6,16 @@ SELECT * EXCLUDE (_file, _row) FROM _attempts ANTI JOIN (FROM _outranked WHERE i
 
 CREATE TEMP VIEW attempts AS SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files) FROM _distinct;
 
-CREATE TEMP VIEW trials AS SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files) FROM _latest;
+CREATE TEMP VIEW searches AS SELECT * EXCLUDE (_file, _row) FROM _searches;
+
+-- `earlier_looks` is looked up in a map, since a join would change the order of the rows.
+CREATE TEMP VIEW trials AS
+SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files),
+    study IN (SELECT tuning_study FROM _searches) AS tuning,
+    coalesce((SELECT map(list(study), list(looks)) FROM (
+        SELECT study, max(earlier_looks) AS looks FROM _searches GROUP BY study
+    ))[study], 0) AS earlier_looks
+FROM _latest;
 
 CREATE TEMP VIEW calls AS
 SELECT * EXCLUDE (call), call.*
@@ -55,6 +64,12 @@ CREATE TEMP VIEW variants AS SELECT * EXCLUDE (_file, _row) FROM _variants ORDER
 CREATE TEMP VIEW runs AS SELECT * EXCLUDE (_file, _row) FROM _runs ORDER BY started_at;
 
 CREATE TEMP VIEW sent AS SELECT * EXCLUDE (_file, _row) FROM _sent;
+
+CREATE TEMP VIEW drafts AS SELECT * EXCLUDE (_file, _row) FROM _drafts ORDER BY study, draft;
+
+CREATE TEMP VIEW steps AS SELECT * EXCLUDE (_file, _row) FROM _steps ORDER BY study, step;
+
+CREATE TEMP VIEW sentences AS SELECT * EXCLUDE (_file, _row) FROM _sentences;
 
 CREATE TEMP VIEW definitions AS SELECT DISTINCT * EXCLUDE (_file, _row) FROM _definitions;
 

@@ -1,0 +1,83 @@
+"""What `optimize` and `ablate` have stored: the optimiser's path, and the marked-up texts of an ablation.
+
+A search has two studies. NAME-tuning holds the trials that chose a finalist, and gives no verdict. NAME holds the
+comparison of that finalist with the baseline on the held-out tasks. The readers here take either.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from evalkit.json_data import Json
+from evalkit.store.reading import stored_rows
+from evalkit.store.results import Results
+
+TUNING_SUFFIX = "-tuning"
+TUNING_NOTE = "These trials only chose a finalist, so they give no verdict. The held-out comparison does."
+
+Mark = Literal["helps", "may help", "no effect seen", "hurts"]
+
+
+@dataclass(frozen=True)
+class Search:
+    command: Literal["optimize", "ablate"]
+    tuning_study: str
+    is_tuning: bool  # whether the study that was asked about is that one
+    earlier_looks: int  # how often earlier searches in the store had used the same held-out tasks
+
+
+@dataclass(frozen=True)
+class Step:
+    """One wording that the optimiser tried. Its figures are from tuning trials, and flatter the best one."""
+
+    step: int  # 0 is the baseline
+    variant: str | None  # its label in the tuning study; None if it never ran
+    parent: str | None
+    outcome: Literal["baseline", "kept", "dropped", "refused"]
+    reason: str | None  # why it was refused
+    changes: list[dict[str, str]]  # against its parent; each has `name`, `before` and `after`
+    tasks: int  # that it ran; a dropped one ran few, so its figures compare with no other's
+    pass_rate: float | None
+    total_tokens: float | None  # per trial
+    trials_used: int  # by the search so far
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """A sentence or a parameter's text, with how much it raises the pass rate on the tuning tasks."""
+
+    name: str  # of its text: `instructions`, TOOL or TOOL.PARAMETER
+    text: str  # with the white space after it, so that a text is its sentences joined
+    tokens: int  # estimated from its size
+    effect: float
+    low: float  # the intervals of all sentences hold together at 95%
+    high: float
+    mark: Mark
+    kept: bool  # in the shortened version
+
+
+def search_of(results: Results) -> Search | None:
+    """None for an ordinary study."""
+    rows = results.rows("FROM searches ORDER BY started_at DESC LIMIT 1")
+    if not rows:
+        return None
+    row = rows[0]
+    return Search(row["command"], row["tuning_study"], row["study"] == row["tuning_study"], row["earlier_looks"] or 0)
+
+
+def optimizer_path(results: Results) -> list[Step]:
+    rows = sorted(_tuning_rows(results, "steps", Step), key=lambda row: row["step"])
+    return [Step(**row) for row in rows]
+
+
+def marked_texts(results: Results) -> dict[str, list[Sentence]]:
+    """Each text's sentences in order, by the text's name."""
+    texts: dict[str, list[Sentence]] = {}
+    for row in _tuning_rows(results, "sentences", Sentence):
+        texts.setdefault(row["name"], []).append(Sentence(**row))
+    return texts
+
+
+def _tuning_rows(results: Results, table: str, record: type[Step | Sentence]) -> list[Json]:
+    search = search_of(results)
+    rows = stored_rows(results.root, search.tuning_study, table) if search else []
+    return [{field.name: row[field.name] for field in fields(record)} for row in rows]
