@@ -4,15 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Protocol
 
+from evalkit.variants.client_limits import past_limits
 from evalkit.variants.mentions import mentions
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
 from evalkit.variants.settings import LANGUAGES
 from evalkit.variants.variant import Variant
-
-# From Console's documentation of clients (October 2026).
-_CLAUDE_CODE_CUT = 2048
-_CODEX_SUMMARY = 250
 
 
 class Observed(Protocol):
@@ -42,11 +39,7 @@ def _findings(observed: Observed) -> Iterator[str]:
     texts = {"the instructions": presentation.instructions or ""}
     for tool in presentation.tools:
         texts[f"the description of {tool['name']}"] = tool.get("description") or ""
-    for where, text in texts.items():
-        if len(text) > _CLAUDE_CODE_CUT:
-            yield f"{where} has {len(text):,} characters; Claude Code cuts it at {_CLAUDE_CODE_CUT:,}."
-    if len(first_line := texts["the instructions"].partition("\n")[0]) > _CODEX_SUMMARY:
-        yield f"the instructions' first line has {len(first_line):,} characters; Codex first shows {_CODEX_SUMMARY}."
+    yield from past_limits(presentation)
 
     for tool in presentation.tools:
         described = dict(parameters(tool["inputSchema"], tool["inputSchema"]))

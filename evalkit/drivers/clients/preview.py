@@ -1,0 +1,83 @@
+"""What a client sends of a presentation, recorded with no server, no provider and no key."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+from evalkit.blame import Incident
+from evalkit.drivers.clients.base import RealClient
+from evalkit.drivers.clients.program import Place, Program
+from evalkit.drivers.clients.running import run_client
+from evalkit.drivers.model.answer import INSTRUCTION
+from evalkit.errors import EvalkitError
+from evalkit.json_data import Json
+from evalkit.servers.privacy import Privacy
+from evalkit.servers.workspace import new_workspace
+from evalkit.variants.presentation import Presentation
+
+_PROMPT = "Look at the tools."
+# What the clients say of the day and the host. It must not make a resumed study look changed.
+_VOLATILE = {
+    r"(?<=<current_date>)[\d-]+|(?<=Today's date is )[\d-]+": "{date}",
+    r"(?<=OS Version: ).*": "{system}",
+}
+
+
+class _Seen(Exception):
+    """The last request that is needed has come."""
+
+
+class _Recorder:
+    """A model that searches for all the tools, if it has to, and does nothing else."""
+
+    def __init__(self, client: RealClient, presentation: Presentation) -> None:
+        self._client, self.presentation = client, presentation
+        self.requests: list[Json] = []
+
+    async def reply(self, request: Json, headers: dict[str, str]) -> Json:
+        self.requests.append(request)
+        if len(self.requests) == 1 and (search := self._client.search(request, self.presentation)):
+            return search
+        raise _Seen
+
+    async def call(self, tool: str, arguments: Json, call_id: str | None) -> Json:
+        raise EvalkitError(f"{self._client.title} called {tool} of its own accord.")
+
+    def hear(self, event: Json) -> None:
+        return None
+
+
+async def preview(client: RealClient, program: Program, presentation: Presentation, folder: Path) -> Json:
+    """A real client's `sent`. docs/clients.md describes its fields."""
+    recorder, name = _Recorder(client, presentation), f"{client.title} {program.version()}"
+    with new_workspace() as workspace, new_workspace() as home:
+        place = Place(workspace, home, Privacy.of((), folder))
+        try:
+            await run_client(client, program, place, recorder, system=INSTRUCTION, prompt=_PROMPT)
+            raise EvalkitError(f"{name} ended before it had shown the tools to the model.")
+        except Incident as incident:
+            raise EvalkitError(f"The preview failed: {incident}") from None
+        except _Seen:
+            first = recorder.requests[0]
+    try:
+        view = client.view(recorder.requests, presentation)
+    except (LookupError, TypeError, ValueError) as error:
+        raise EvalkitError(f"evalkit cannot read the requests of {name}: {type(error).__name__}: {error}") from error
+    system = system_text(client, first, _PROMPT).replace(str(workspace), "{workspace}").replace(str(home), "{home}")
+    for pattern, placeholder in _VOLATILE.items():
+        system = re.sub(pattern, placeholder, system)
+    return {
+        "client": name,
+        "model": first["model"],
+        "mode": view.mode,
+        "system": system,
+        "tools": client.offered(first),
+        "found": view.found,
+        "first": asdict(view.first),
+        "received": asdict(view.received),
+    }
+
+
+def system_text(client: RealClient, first: Json, prompt: str) -> str:
+    """All that a client's first request tells the model, apart from the prompt and the tools."""
+    return "\n\n".join(text for text in client.context(first) if text.strip() != prompt.strip())

@@ -1,0 +1,142 @@
+"""A client's executable, and the sandbox that it runs in: no network, and no sight of the user's files."""
+
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import anyio
+from anyio.abc import Process
+
+from evalkit.blame import Event, Incident
+from evalkit.drivers.clients.base import PORT, Launch, RealClient
+from evalkit.errors import EvalkitError
+from evalkit.paths import project_path
+from evalkit.servers import bubblewrap
+from evalkit.servers.bubblewrap import Access
+from evalkit.servers.local.exposure import installation_of
+from evalkit.servers.privacy import Privacy
+from evalkit.servers.process import last_words, logging_to
+from evalkit.servers.workspace import new_workspace, scratch_folder
+
+# Runs first in the sandbox. It opens a port on the sandbox's own loopback, hands that to evalkit, and becomes the
+# client. So the client can reach evalkit and nothing else, and nothing else can reach that port.
+_HAND_OVER_PORT = f"""
+import os, socket, sys
+with socket.socket(fileno=int(sys.argv[1])) as evalkit, socket.create_server(("127.0.0.1", {PORT})) as port:
+    socket.send_fds(evalkit, [b"."], [port.fileno()])
+os.execv(sys.argv[2], sys.argv[2:])
+"""
+# The sockets of local services, and the settings that an administrator gives the clients.
+_HIDDEN = ("/run", "/var/tmp", "/etc/codex", "/etc/claude-code")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one trial's client runs."""
+
+    workspace: Path
+    home: Path
+    privacy: Privacy
+
+    @property
+    def log(self) -> Path:
+        return self.home.parent / "client.log"
+
+
+@dataclass(frozen=True)
+class Program:
+    words: tuple[Path, ...]  # the executable, after Node if it is a script
+
+    @classmethod
+    def of(cls, client: RealClient, folder: Path) -> "Program":
+        if sys.platform != "linux":
+            raise EvalkitError(f"{client.title} is run in a sandbox that needs Linux.")
+        named = client.options.executable or client.command
+        found = shutil.which(project_path(named, folder).absolute() if "/" in named else named)
+        if found is None:
+            raise EvalkitError(f"{client.title} was not found as {named}. {how_to_get(type(client))}")
+        path = Path(found).resolve()
+        if path.suffix != ".js":
+            return cls((path,))
+        if not (node := shutil.which("node")):
+            raise EvalkitError(f"{path} needs Node, which is not on PATH.")
+        return cls((Path(node).resolve(), path))
+
+    def version(self) -> str:
+        """Asks again when the file has been replaced, as by an update."""
+        status = self.words[-1].stat()
+        return _version(self, (status.st_ino, status.st_mtime_ns))
+
+    @asynccontextmanager
+    async def started(self, launch: Launch, place: Place) -> AsyncIterator[tuple[Process, socket.socket]]:
+        """The process, and the one port that it can connect to. Leaving ends it and all that it started."""
+        sandbox = await anyio.to_thread.run_sync(self._sandbox, place)
+        ours, theirs = socket.socketpair()
+        with ours, theirs, logging_to(place.log) as log:
+            hand_over = [str(_python()), "-I", "-S", "-c", _HAND_OVER_PORT, str(theirs.fileno())]
+            command = [*sandbox, *hand_over, *map(str, self.words), *launch.arguments]
+            process = await anyio.open_process(
+                command,
+                stderr=log,
+                env=_variables(place) | launch.variables,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for evalkit to handle
+            )
+            try:
+                theirs.close()
+                await anyio.wait_readable(ours)
+                if ports := socket.recv_fds(ours, 1, 1)[1]:
+                    with socket.socket(fileno=ports[0]) as port:
+                        yield process, port
+                    return
+            finally:
+                with anyio.CancelScope(shield=True), suppress(ProcessLookupError):
+                    if process.returncode is None:
+                        process.kill()
+                    await process.aclose()
+        raise Incident(Event.HOST_FAULT, f"the client's sandbox did not start: {last_words(place.log)}")
+
+    def _sandbox(self, place: Place) -> list[str]:
+        needed = [_python(), Path(sys.base_prefix).resolve()]
+        needed += [folder for word in self.words for folder in installation_of(word)]
+        if ((package := self.words[-1].parent.parent) / "codex-package.json").exists():  # its helpers are there
+            needed.append(package)
+        shared = [Path(path).resolve() for path in (*_HIDDEN, "/tmp", tempfile.gettempdir())]
+        mounts = dict.fromkeys([*shared, scratch_folder("trials")], Access.HIDDEN)
+        mounts |= {path: Access.THROWAWAY for path in needed if not mounts.keys().isdisjoint(path.parents)}
+        mounts |= {Path(path): Access.HIDDEN for path in place.privacy.denied([*needed, place.workspace, place.home])}
+        mounts |= dict.fromkeys([place.workspace, place.home], Access.WRITABLE)
+        return bubblewrap.command(mounts, place.workspace, network=False)
+
+
+def how_to_get(client: type[RealClient]) -> str:
+    return f"Install it with `npm install --global {client.package}`, or give its path as driver.executable=PATH."
+
+
+@cache
+def _version(program: Program, _state: object) -> str:
+    with new_workspace() as folder:
+        place = Place(folder, folder, Privacy.of((), Path.cwd()))
+        command = [*program._sandbox(place), *map(str, program.words), "--version"]
+        done = subprocess.run(command, env=_variables(place), stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    numbers = [word for word in done.stdout.split() if word[0].isdigit()]
+    if done.returncode or not numbers:
+        raise EvalkitError(f"{program.words[-1]} does not start in the sandbox: {done.stderr.strip()[-600:]}")
+    return numbers[0]
+
+
+def _variables(place: Place) -> dict[str, str]:
+    # Codex will not set itself up inside the temporary folder, so that is not the one which holds its home.
+    fixed = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TMPDIR": "/dev/shm", "LANG": "C.UTF-8", "TZ": "UTC"}
+    return fixed | {"HOME": str(place.home), "SHELL": "/bin/bash"}
+
+
+def _python() -> Path:
+    return Path(sys.executable).resolve()
