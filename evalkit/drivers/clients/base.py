@@ -62,6 +62,10 @@ class RealClient(ABC):
     def launch(self, home: Path, key: str, system: str, *, resumes: bool) -> Launch:
         """Write its settings into `home`. The prompt will be on standard input."""
 
+    def typed(self, prompt: str) -> str:
+        """The prompt, in a form that the client passes on as text."""
+        return prompt
+
     @abstractmethod
     def failure(self, events: list[Json]) -> tuple[Event, str] | None:
         """What went wrong, by the events that it printed. Its exit status does not always tell."""

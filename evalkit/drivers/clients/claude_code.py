@@ -58,6 +58,9 @@ class ClaudeCode(RealClient):
             variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(self.output_limit)
         return Launch(arguments, variables)
 
+    def typed(self, prompt: str) -> str:
+        return f" {prompt}" if prompt.startswith("/") else prompt  # it would be taken for a command
+
     def failure(self, events: list[Json]) -> tuple[Event, str] | None:
         result = next((event for event in reversed(events) if event.get("type") == "result"), None)
         if result is None:
@@ -144,7 +147,7 @@ class ClaudeCode(RealClient):
         """Nothing marks where they end, so they are taken for as long as they agree with the server's."""
         after = "\n".join(self.context(first)).partition(f"\n## {self.server}\n")[2].lstrip()
         instructions = (presentation.instructions or "").strip()
-        kept = os.path.commonprefix([_unescaped(after), _unescaped(instructions)])
+        kept = os.path.commonprefix([_unescaped(after), _unescaped(instructions)])  # noqa: RUF071 (not paths)
         if kept == _unescaped(instructions):
             return instructions or None
         return kept + _CUT_MARK if _unescaped(after).startswith(kept + _CUT_MARK) else kept or None

@@ -66,6 +66,7 @@ class RealClientDriver(Driver):
             raise EvalkitError(f"{title} takes {self._client.model} for an alias. Write model.name={sent['model']}.")
         if presentation.tools and not sent["received"]["tools"]:
             raise EvalkitError(f"{title} shows the model none of the server's tools. See evalkit preview.")
+        self.output_limit = sent["max_tokens"] or self.output_limit  # the client chooses one for each model
         return sent
 
     async def drive(self, trial: Trial) -> Answer | Stop:

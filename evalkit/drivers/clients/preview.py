@@ -69,6 +69,7 @@ async def preview(client: RealClient, program: Program, presentation: Presentati
     return {
         "client": name,
         "model": first["model"],
+        "max_tokens": first.get("max_tokens"),
         "mode": view.mode,
         "system": system,
         "tools": client.offered(first),

@@ -20,6 +20,7 @@ from evalkit.errors import EvalkitError
 from evalkit.paths import project_path
 from evalkit.servers import bubblewrap
 from evalkit.servers.bubblewrap import Access
+from evalkit.servers.local.checkouts import checkouts_folder
 from evalkit.servers.local.exposure import installation_of
 from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import last_words, logging_to
@@ -109,7 +110,7 @@ class Program:
         if ((package := self.words[-1].parent.parent) / "codex-package.json").exists():  # its helpers are there
             needed.append(package)
         shared = [Path(path).resolve() for path in (*_HIDDEN, "/tmp", tempfile.gettempdir())]
-        mounts = dict.fromkeys([*shared, scratch_folder("trials")], Access.HIDDEN)
+        mounts = dict.fromkeys([*shared, scratch_folder("trials"), checkouts_folder()], Access.HIDDEN)
         mounts |= {path: Access.THROWAWAY for path in needed if not mounts.keys().isdisjoint(path.parents)}
         mounts |= {Path(path): Access.HIDDEN for path in place.privacy.denied([*needed, place.workspace, place.home])}
         mounts |= dict.fromkeys([place.workspace, place.home], Access.WRITABLE)

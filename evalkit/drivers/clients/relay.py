@@ -32,6 +32,7 @@ class Relay:
         self._conversation = Conversation(provider, "", trial.meter, trial.clock, trial.usage)
         self._open_calls: dict[str, ToolCall] = {}  # those whose results the model has not got yet, by id
         self._results: dict[str | None, Json] = {}  # the transcript's messages for the session's calls, by id
+        self._prompt = ""
         self._starting: ExitStack | None = None
         trial.stalled = self._conversation.stalled
         trial.usage.decoy_calls = trial.usage.searches = 0

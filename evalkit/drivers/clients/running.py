@@ -40,7 +40,7 @@ async def run_client(
             gateway = Gateway(client, counterpart, key, tasks)
             tasks.start_soon(_expect_request, client, gateway)
             async with program.started(launch, place) as (process, port), gateway.serving(port):
-                tasks.start_soon(_write_prompt, process, prompt)
+                tasks.start_soon(_write_prompt, process, client.typed(prompt))
                 events = await _read_events(process, counterpart)
                 status = await process.wait()
             tasks.cancel_scope.cancel()
