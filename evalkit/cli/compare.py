@@ -96,24 +96,25 @@ def main(arguments: list[str]) -> int:
     if len(set(named)) < len(named):
         raise EvalkitError("Give --markdown, --json and --junit a different file each.")
 
-    from evalkit.analysis.summary import summarize
+    from evalkit.analysis.review import review_study
     from evalkit.report import exports
     from evalkit.report.files import write_text
     from evalkit.report.gate import Gate, gated_comparisons, run_gate
-    from evalkit.report.terminal import print_summary
+    from evalkit.report.terminal import print_review
     from evalkit.store.results import load_one
     from evalkit.terminal import say
 
     gate = _gate(options)
     gated = gate.compares or gate.needs_every_trial
     results = load_one(options.results, options.study)
-    summary = summarize(results, also=[metric.name for metric in gate.savings], **criteria(options))
+    review = review_study(results, also=[metric.name for metric in gate.savings], **criteria(options))
+    summary = review.summary
     if not gated:  # the files still hold the usual requirements; only the exit status ignores them
         gate = Gate(regression=bool(gated_comparisons(summary)), incomplete=True)
     requirements = run_gate(summary, gate) if gated or named else []
 
     if "-" not in targets:
-        print_summary(summary)
+        print_review(review)
     for target, render in zip(targets, (exports.as_markdown, exports.as_json, exports.as_junit), strict=True):
         if target == "-":
             print(render(summary, requirements), end="")

@@ -1,7 +1,7 @@
 """The tables and headings that the terminal, the page and Markdown share, as plain text."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -61,7 +61,11 @@ BEHAVIOUR = {
 @dataclass(frozen=True)
 class Section:
     title: str
-    rows: dict[str, list[str]]  # a value for each variant
+    rows: dict[str, list[str]] = field(default_factory=dict)  # a value for each variant
+    filters: dict[str, dict[str, str]] = field(default_factory=dict)  # by row: which trials it counts
+
+    def add(self, label: str, values: list[str], **filters: str) -> None:
+        self.rows[label], self.filters[label] = values, filters
 
 
 def side_by_side(group: Group) -> list[Section]:

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from itertools import product
 from string import ascii_uppercase
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.explanations import details
-from evalkit.analysis.summary import Group, Summary, summarize
-from evalkit.report import content, headlines
+from evalkit.analysis.review import Review, review_study
+from evalkit.analysis.summary import Group, Summary
+from evalkit.report import content, headlines, tool_tables
 from evalkit.store.results import Results
 from evalkit.terminal import plain, screen
 
@@ -22,15 +23,16 @@ _WIDEST_PROSE = 120
 
 
 def print_comparison(results: Results) -> None:
-    print_summary(summarize(results))
+    print_review(review_study(results))
 
 
-def print_summary(summary: Summary) -> None:
+def print_review(review: Review) -> None:
     with screen() as console:  # one write, and in a notebook one output
-        _print_study(console, summary)
+        _print_study(console, review)
 
 
-def _print_study(console: Console, summary: Summary) -> None:
+def _print_study(console: Console, review: Review) -> None:
+    summary = review.summary
     _write(console, f"Study {summary.study}", style="bold")
     if summary.question:
         _write(console, summary.question)
@@ -40,11 +42,12 @@ def _print_study(console: Console, summary: Summary) -> None:
         for line in content.unfinished(summary):
             _write(console, line, indent=2)
     for group in summary.groups:
-        _print_group(console, summary, group)
+        _print_group(console, review, group)
     _print_recap(console, summary, headlines.across_agents(summary))
 
 
-def _print_group(console: Console, summary: Summary, group: Group) -> None:
+def _print_group(console: Console, review: Review, group: Group) -> None:
+    summary, tools = review.summary, review.tools[group.agent]
     _heading(console, str(group.agent))
     for note in content.notes(group):
         _write(console, note)
@@ -67,6 +70,10 @@ def _print_group(console: Console, summary: Summary, group: Group) -> None:
             _write(console, f"and {more:,} more, which the report lists", indent=2)
 
     _print_table(console, list(names.values()), sections)
+    if tables := tool_tables.sections(tools):
+        _print_table(console, list(names.values()), tables)
+    for note in tool_tables.notes(tools):
+        _write(console, note)
     if group.comparisons:
         _heading(console, f"Verdicts on {summary.criteria.metric.label}, on these tasks, against {group.variants[0]}")
     for item in group.comparisons:
@@ -108,7 +115,7 @@ def _short_names(console: Console, variants: list[str], sections: list[content.S
 
 def _widths(names: list[str], sections: list[content.Section]) -> tuple[int, list[int]]:
     rows = [row for section in sections for row in section.rows.values()]
-    stub = 2 + max(len(label) for section in sections for label in section.rows)
+    stub = 2 + max(cell_len(plain(label)) for section in sections for label in section.rows)
     gap = 1 if len(names) > 6 else 2
     return stub, [gap + max(cell_len(plain(value)) for value in column) for column in zip(names, *rows, strict=True)]
 
@@ -123,7 +130,7 @@ def _print_table(console: Console, names: list[str], sections: list[content.Sect
     def line(label: str, values: list[str], first: int, style: str | None = None) -> None:
         cells = list(zip(map(plain, values), widths, strict=True))[first : first + at_once]
         row = "".join(" " * (room - cell_len(value)) + value for value, room in cells)
-        console.print(label.ljust(stub) + row, style=style, soft_wrap=True)
+        console.print(set_cell_size(plain(label), stub) + row, style=style, soft_wrap=True)
 
     for first in range(0, len(names), at_once):
         console.print()

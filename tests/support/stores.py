@@ -3,6 +3,7 @@
 import json
 import uuid
 from datetime import datetime, timedelta
+from itertools import product
 
 from evalkit.store.results import load
 from evalkit.store.writer import StudyWriter, create_store
@@ -94,3 +95,39 @@ class Study:
         self.writer.add("attempts", self.pending)
         self.pending, self.look = [], self.look + 1
         return load(self.root, self.name)
+
+
+def help_desk(root, **options):
+    """A server of four tools, whose baseline often takes search_articles for find_ticket."""
+    study = Study(root, **options)
+    for variant, find in {"baseline": "Search.", "clear": "Find a customer's ticket by its words or number."}.items():
+        texts = {
+            "find_ticket": find,
+            "search_articles": "Search.",
+            "close_ticket": "Close.",
+            "delete_ticket": "Delete.",
+        }
+        tools = [{"name": name, "description": text, "inputSchema": {"type": "object"}} for name, text in texts.items()]
+        study.variant(variant, Presentation(None, tools))
+    expected = {f"find-{number}": "find_ticket" for number in range(4)}
+    expected |= {"how-to": "search_articles", "close": "close_ticket", "thanks": None}
+    for variant, (task, tool), repeat in product(study.variants, expected.items(), range(3)):
+        is_confused = variant == "baseline" and task in ("find-1", "find-2", "find-3", "thanks")
+        called = "search_articles" if is_confused else tool
+        wrong = ["reason"] if task == "close" and (variant == "baseline" or repeat == 2) else []
+        failure = "wrong_tool" if is_confused else "wrong_arguments" if wrong else None
+        result = {"failure": failure, "reason": f"expected {tool}, got {called}"}
+        choice = {"expected_tool": tool, "called_tool": called, "wrong_arguments": wrong}
+        study.trial(
+            variant,
+            task,
+            "failed" if failure else "passed",
+            repeat,
+            **result,
+            grades=[{"number": 1, "check": "first_call", "passed": not failure, **result, **choice}],
+            grader="checks",
+            tags=["tickets" if tool and "ticket" in tool else "chat"],
+            steps=[step(tool=called, server_tool=called, arguments='{"query": "printer"}')] if called else [],
+            total_tokens=400 + 20 * (variant == "clear") + repeat,
+        )
+    return study
