@@ -47,6 +47,7 @@ bench: .venv/.dev $(TOOLS)/inspect/bin/inspect
 
 simulate: .venv/.dev
 	$(BIN)/python benchmarks/simulate_suite.py
+	$(BIN)/python -m benchmarks.simulate_stopping
 	$(BIN)/python benchmarks/simulate.py
 
 # Resolve every dependency afresh, and pin the result.

@@ -24,6 +24,8 @@ select: {}
 data: null
 replay: {}
 repeats: null # 1
+stop: null # or decided
+margin: null
 limits: {}
 
 # The study

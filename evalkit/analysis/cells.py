@@ -67,6 +67,7 @@ class Cells:
     measures: dict[str, Measure]
     unread: Integers  # trials that failed because their answer could not be read
     graders: tuple[Reals, Reals]  # the lowest and the highest hash of those that graded a cell; NaN where none did
+    max_repeats: Reals | None = None  # under stop=decided; 0 elsewhere
 
     @cached_property
     def ran(self) -> Flags:
@@ -133,6 +134,7 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
             count(CASE status WHEN 'error' THEN 1 END)::INT AS errors,
             count(CASE status WHEN 'unsupported' THEN 1 END)::INT AS unsupported,
             count(CASE WHEN status = 'failed' AND failure = '{Failure.UNREAD_ANSWER}' THEN 1 END)::INT AS unread,
+            coalesce(max(max_repeats), 0)::DOUBLE AS max_repeats,
             coalesce(min({_GRADER}), 'nan') AS lowest_grader, coalesce(max({_GRADER}), 'nan') AS highest_grader, {sums}
         FROM {trials} GROUP BY 1, 2, 3, 4""")
 
@@ -165,7 +167,8 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
     }
     graders = extreme("lowest_grader", np.fmin), extreme("highest_grader", np.fmax)
     counts = matrix("trials"), matrix("errors"), matrix("unsupported")
-    return Cells(list(variants), tasks, clusters, *counts, looks, measures, matrix("unread"), graders)
+    max_repeats = np.nan_to_num(extreme("max_repeats", np.fmax))
+    return Cells(list(variants), tasks, clusters, *counts, looks, measures, matrix("unread"), graders, max_repeats)
 
 
 def _array(column: Any) -> NDArray[Any]:

@@ -8,6 +8,7 @@ from evalkit.analysis.inference import ALPHA, look_penalty
 from evalkit.analysis.metrics import Metric
 from evalkit.analysis.pairing import Estimate, Pairs, Scope
 from evalkit.analysis.power import Advice
+from evalkit.analysis.stopping import round_level
 
 Verdict = Literal["better", "worse", "no_worse", "inconclusive"]
 
@@ -23,9 +24,7 @@ class Contrast:
     pairs: Pairs
     scripted: bool = False
     reworded: bool = False  # nothing but prose differs
-    # The level of this look in the suite scope, before Holm's method; a stopping rule passes its boundary here.
-    # The suite's interval is then at that level too. None takes the level from the number of looks.
-    suite_level: float | None = None
+    earlier_looks: int = 0  # at the same held-out tasks, by other searches in the store
 
     @property
     def unreadable(self) -> bool:
@@ -61,6 +60,7 @@ class Comparison:
     unmeasured: list[str]
     mixed_graders: list[str]
     looks: int
+    rounds: tuple[int, int]  # under stop=decided, those that have run and the most that could; otherwise the most is 0
     suite: Decision = field(default_factory=Decision)
     general: Decision = field(default_factory=Decision)
     fixed: list[str] = field(default_factory=list)  # the pass rate moved by more than a half
@@ -81,11 +81,10 @@ class Comparison:
     def decision(self, scope: Scope) -> Decision:
         return self.suite if scope == "suite" else self.general
 
-    def level(self, scope: Scope) -> float:
-        """The chance of a false verdict that this look may spend, before Holm's method."""
-        if scope == "suite" and self.contrast.suite_level is not None:
-            return self.contrast.suite_level
-        return ALPHA / look_penalty(max(self.looks, 1))
+    @property
+    def level(self) -> float:
+        """The chance of a false verdict that this look and round may spend, before Holm's method."""
+        return round_level(ALPHA / look_penalty(max(self.looks, 1)), *self.rounds)
 
     @property
     def measured(self) -> bool:

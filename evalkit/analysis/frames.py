@@ -11,6 +11,7 @@ from evalkit.analysis.criteria import Criteria
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.metrics import Metric, Values
 from evalkit.analysis.rows import record
+from evalkit.analysis.searches import TUNING_NOTE
 from evalkit.analysis.verdicts import decide
 from evalkit.analysis.words import model_judged
 from evalkit.errors import EvalkitError, suggest
@@ -35,7 +36,7 @@ def compare(
     The `suite_` columns are about these very tasks; `verdict`, `low`, `high` and `p` are about tasks like them.
 
     trials: a row for each trial, with `variant`, `task` and the metric. `status`, `cluster`, `look`, `failure`,
-        `grader` and `judge` are used if they are there.
+        `max_repeats`, `grader` and `judge` are used if they are there.
     baseline: the label of the variant that the others are compared with.
     margin: the largest loss, in the metric's unit, that still earns the verdict `no_worse`.
     better: "higher" or "lower", for a metric whose name does not tell.
@@ -45,6 +46,10 @@ def compare(
     from evalkit.analysis.table import MAIN_COLUMNS, NEVER_POOLED, SUITE_COLUMNS, ComparisonTable
 
     _check_columns(trials, metric, cluster)
+    if "tuning" in trials:  # the trials that chose a wording flatter it
+        trials = trials[trials["tuning"].ne(True)]
+        if trials.empty:
+            raise EvalkitError(TUNING_NOTE)
     rows = _normalize(trials, metric, cluster)
     criteria = Criteria(Metric.named(metric, better, _values(trials[metric], rows["value"].dropna())), margin, effect)
 
@@ -61,8 +66,10 @@ def compare(
         scripted = str(group.get("driver")) in SCRIPTS
         cells = _cells(part, baseline, metric)
         reworded = _reworded(trials.iloc[part.index], baseline) if scripted else set()
+        earlier = int(trials["earlier_looks"].fillna(0).iloc[part.index].max()) if "earlier_looks" in trials else 0
         contrasts = [
-            Contrast(name, baseline, [(0, row)], scripted, name in reworded) for row, name in enumerate(cells.variants)
+            Contrast(name, baseline, [(0, row)], scripted, name in reworded, earlier_looks=earlier)
+            for row, name in enumerate(cells.variants)
         ]
         criteria.refuse_wide_margin(cells)
         judges = trials["judge"].iloc[part.index].dropna().astype(str).unique() if "judge" in trials else []
@@ -108,6 +115,7 @@ def _normalize(trials: "pd.DataFrame", metric: str, cluster: str | None) -> "pd.
         given = trials["status"].astype("string")
         rows["status"] = given.where(given.isin(STATUSES), rows["status"])
     rows["look"] = _numbers(trials, "look") if "look" in trials else 1
+    rows["max_repeats"] = _numbers(trials, "max_repeats") if "max_repeats" in trials else 0
     clusters = trials[cluster] if cluster and cluster in trials else pd.Series(index=trials.index, dtype="string")
     rows["cluster"] = clusters.astype("string").fillna("")
     for column in ("failure", "grader"):

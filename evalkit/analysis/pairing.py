@@ -64,13 +64,13 @@ class Pairing:
     def suite(self) -> SuiteDifference:
         return SuiteDifference.of(self.old, self.new, 1 / (self.tasks * self._pairs[self._task]), rate=self.rate)
 
-    def estimate(self, suite_level: float = ALPHA, scopes: Sequence[Scope] = SCOPES) -> Estimate:
+    def estimate(self, level: float = ALPHA, scopes: Sequence[Scope] = SCOPES) -> Estimate:
         if not self.tasks:
             return Estimate(self.metric, 0, self.exact)
         means = float(self.old_means.mean()), float(self.new_means.mean())
         none = math.nan, math.nan
-        general = self.interval("general", ALPHA) if "general" in scopes else none
-        suite = self.interval("suite", suite_level) if "suite" in scopes and not self.exact else none
+        general = self.interval("general", level) if "general" in scopes else none
+        suite = self.interval("suite", level) if "suite" in scopes and not self.exact else none
         return Estimate(self.metric, self.tasks, self.exact, *means, self.sample.mean, *general, *suite)
 
     def interval(self, scope: Scope, level: float) -> tuple[float, float]:
@@ -89,6 +89,14 @@ class Pairing:
     def both_zero(self) -> bool:
         """A rate of success that is 0 on both sides has no room to fall."""
         return self.metric.proportion and self.metric.sign > 0 and not (self.old.total.any() or self.new.total.any())
+
+    @property
+    def rounds(self) -> tuple[int, int]:
+        """Under stop=decided, the repeats that the variant has had, and the most that it could have."""
+        most = self.cells.max_repeats
+        if most is None or not most[self.after].any():
+            return 0, 0
+        return int(self.cells.trials[self.after].max(axis=1).min()), int(most[self.after].max())
 
     @property
     def repeats(self) -> float:

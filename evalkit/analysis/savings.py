@@ -18,7 +18,7 @@ class Saving:
 
 def measure_saving(cells: Cells, item: Comparison, metric: Metric, share: float, scope: Scope) -> Saving:
     """Compares the variant with what is left of the baseline after the saving, so the errors of both count."""
-    pairs, scripted, level = item.contrast.pairs, item.contrast.scripted, item.level(scope)
+    pairs, scripted, level = item.contrast.pairs, item.contrast.scripted, item.level
     plain = Pairing(cells, metric, pairs, scripted=scripted)
     target = Pairing(cells, metric, pairs, scripted=scripted, baseline_factor=1 - share)
     estimate = plain.estimate()

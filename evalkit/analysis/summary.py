@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from evalkit.analysis import findings
@@ -16,7 +17,8 @@ from evalkit.analysis.comparison import Comparison, Contrast
 from evalkit.analysis.criteria import Criteria
 from evalkit.analysis.factorial import axis_contrasts
 from evalkit.analysis.findings import Agent, Finding
-from evalkit.analysis.metrics import PASSED, Metric
+from evalkit.analysis.metrics import PASSED, Metric, number
+from evalkit.analysis.searches import TUNING_NOTE, search_of
 from evalkit.analysis.verdicts import decide
 from evalkit.analysis.words import model_judged
 from evalkit.errors import EvalkitError, suggest
@@ -100,10 +102,13 @@ def summarize(
         raise EvalkitError(
             f"Load one study, with study=NAME, since studies are never pooled. {suggest('', results.studies)}"
         )
+    runs = results.rows("""
+        SELECT question, baseline, arms, replaces, (config ->> 'margin')::DOUBLE AS margin
+        FROM runs ORDER BY started_at""")
+    latest = runs[-1] if runs else dict.fromkeys(["question", "baseline", "margin"])
+    if margin is None and metric == "passed":
+        margin = latest["margin"]
     criteria = Criteria(stored_metric(metric, better), margin, effect)
-
-    runs = results.rows("SELECT question, baseline, arms, replaces FROM runs ORDER BY started_at")
-    latest = runs[-1] if runs else {"question": None, "baseline": None}
     replaced: set[str] = set()
     for run in runs:
         replaced = replaced.union(run["replaces"] or ()) - {arm["variant"] for arm in run["arms"] or ()}
@@ -122,6 +127,8 @@ def summarize(
     groups = [_group(results, agent, counts, variants, baseline, criteria, also) for agent, counts in agents.items()]
     for group in groups:
         group.notes.extend(findings.edited(group.definitions, replaced))
+        if not unfinished:
+            group.notes.extend(_early_stop(group.cells))
     return Summary(results.studies[0], latest["question"], criteria, baseline, replaced, groups, unfinished)
 
 
@@ -162,6 +169,10 @@ def _group(
         Contrast(label, labels[0], [(0, row)], agent.scripted, (0, row) in reworded) for row, label in enumerate(labels)
     ][1:]
     axes = axis_contrasts([json.loads(row["axes"] or "{}") for row in rows], agent.scripted, reworded)
+    if (search := search_of(results)) and search.is_tuning:
+        contrasts, axes, notes = [], [], [TUNING_NOTE]
+    elif search:
+        contrasts, axes = [replace(each, earlier_looks=search.earlier_looks) for each in contrasts], []
     beside = [Metric.named(name) for name in costs]
     if criteria.metric.name != "passed":  # cheaper is no gain if it fails more
         beside.insert(0, PASSED)
@@ -180,6 +191,17 @@ def _group(
     )
     _add_stored_facts(group, findings.count_error_attempts(results, agent))
     return group
+
+
+def _early_stop(cells: Cells) -> list[str]:
+    """What stop=decided saved, at each task's own mean cost under each variant."""
+    if cells.max_repeats is None or not (saved := np.maximum(cells.max_repeats - cells.trials, 0)).any():
+        return []
+    ran, not_run = int(cells.trials.sum()), int(saved.sum())
+    note = f"stop=decided ran {ran:,} of at most {ran + not_run:,} trials, which saved {not_run:,}"
+    if "cost_usd" in cells.measures and (usd := float(np.nansum(saved * cells.measures["cost_usd"].mean))):
+        note += f" and about ${number(usd)}"
+    return [f"{note}. The intervals allow for stopping early."]
 
 
 def _add_stored_facts(group: Group, error_attempts: dict[str, int]) -> None:

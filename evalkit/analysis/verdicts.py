@@ -11,6 +11,7 @@ from evalkit.analysis.inference import ALPHA, fewest_clusters, holm, look_penalt
 from evalkit.analysis.metrics import PASSED, Metric
 from evalkit.analysis.pairing import SCOPES, Pairing, Scope
 from evalkit.analysis.power import Advice, Noise, SuiteNoise
+from evalkit.analysis.stopping import round_level
 from evalkit.analysis.task_changes import changed_tasks
 
 _Family = list[tuple[Comparison, Pairing]]
@@ -56,7 +57,7 @@ def decide(
 def _describe(
     contrast: Contrast, pairing: Pairing, criteria: Criteria, costs: Sequence[Metric], scopes: Sequence[Scope]
 ) -> Comparison:
-    cells, used, level = pairing.cells, pairing.trials, contrast.suite_level or ALPHA
+    cells, used, level = pairing.cells, pairing.trials, round_level(ALPHA, *pairing.rounds)
     errors, unsupported, trials, unread = (
         (int(counts[pairing.before].sum()), int(counts[pairing.after].sum()))
         for counts in (cells.errors, cells.unsupported, cells.trials, cells.unread)
@@ -77,7 +78,8 @@ def _describe(
         absent=cells.names(pairing.absent),
         unmeasured=cells.names(pairing.unmeasured),
         mixed_graders=cells.names(pairing.mixed_graders),
-        looks=pairing.looks,
+        looks=pairing.looks + contrast.earlier_looks,
+        rounds=pairing.rounds,
     )
     if "passed" in cells.measures and not item.mixed_graders:
         same = criteria.metric == PASSED
@@ -101,14 +103,14 @@ def _name_tasks(item: Comparison, passes: Pairing, scopes: Sequence[Scope]) -> N
         item.suite_fixed, item.suite_broke = cells.names(change > 0), cells.names(change < 0)
     elif len(item.contrast.pairs) == 1 and passes.measure.unit_counts:
         sure = np.zeros(len(cells.tasks), dtype=bool)
-        sure[passes.paired] = changed_tasks(passes.old, passes.new, item.level("suite"))
+        sure[passes.paired] = changed_tasks(passes.old, passes.new, item.level)
         item.suite_fixed, item.suite_broke = cells.names(sure & (change > 0)), cells.names(sure & (change < 0))
 
 
 def _test(family: _Family, scope: Scope) -> None:
     for item, pairing in family:
         item.decision(scope).p = float(pairing.suite.p()) if scope == "suite" else paired_p(pairing.sample)
-    scaled = [item.decision(scope).p * (ALPHA / item.level(scope)) for item, _ in family]
+    scaled = [item.decision(scope).p * (ALPHA / item.level) for item, _ in family]
     for (item, _), p_adjusted in zip(family, holm(scaled) if family else [], strict=True):
         decision, (low, high) = item.decision(scope), item.estimate.interval(scope)
         decision.p_adjusted = p_adjusted
@@ -120,7 +122,7 @@ def _mark_no_worse(family: _Family, scope: Scope, margin: float) -> None:
     """Holm's steps again, on intervals: each variant that clears the margin lowers the bar for the rest."""
 
     def clears(item: Comparison, pairing: Pairing, among: int) -> bool:
-        level = item.level(scope) / among
+        level = item.level / among
         if item.never_passed or pairing.both_zero or (scope == "general" and item.clusters < fewest_clusters(level)):
             return False
         return min(end * item.metric.sign for end in pairing.interval(scope, level)) > -margin
@@ -149,10 +151,11 @@ def _state_fact(item: Comparison) -> Verdict:
 
 def _advise(item: Comparison, pairing: Pairing, scope: Scope, criteria: Criteria, among: int) -> Advice | None:
     usual = 0.1 if item.metric.proportion else 0.1 * abs(item.estimate.baseline_mean or item.estimate.variant_mean)
-    effect, level = criteria.effect or criteria.margin or usual, item.level(scope) / among
+    effect, level = criteria.effect or criteria.margin or usual, item.level / among
     if not effect:
         return None
     if scope == "general":
         return Noise.of(pairing, level).advice(effect) if item.clusters > 1 else None
-    next_level = ALPHA / look_penalty(item.looks + 1) / among  # adding trials is a further look
+    most = item.rounds[1]
+    next_level = round_level(ALPHA / look_penalty(item.looks + 1), most, most) / among  # more trials are a further look
     return SuiteNoise.of(pairing).advice(effect, level, next_level) if pairing.suite.freedom else None

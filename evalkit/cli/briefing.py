@@ -33,6 +33,8 @@ def print_briefing(briefing: "Briefing") -> None:
         arms = f"{len(plan.arms)} combinations of variant, driver, model and client"
     factors = " × ".join([arms, _counted(len(plan.tasks), "task"), _counted(plan.repeats, "repeat")])
     left = f", {briefing.remaining:,} of them still to run" if briefing.resumes else ""
+    if spec.stop:
+        left = " at most, in rounds that stop once each variant is decided"
     say(f"Study {plan.study}: {factors} = {_counted(plan.size, 'trial')}{left}.")
     if spec.budget_usd:
         say(f"Budget: ${spec.budget_usd:g} for the whole study.")

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.cli.options import command_parser
@@ -24,11 +25,12 @@ def settings_parser(command: str) -> ArgumentParser:
 def observed_variants(settings: list[str], *, server_of: "Subject | None" = None) -> list["Subject"]:
     """Each server is started for its handshake only. `server_of` gives just that variant's server, as it comes."""
     from evalkit.background import run_async
-    from evalkit.config.sweep import compose
+    from evalkit.config.sweep import COMMAND_SETTINGS, compose
     from evalkit.servers.privacy import Privacy
     from evalkit.study.arms import make_subjects
 
-    spec = compose(settings).spec
+    sweep = compose(settings, takes=COMMAND_SETTINGS)  # an experiment for `optimize` can be exported too
+    spec = sweep.spec
     if server_of:
         server = server_of.spec.server
         options = {key: value for key, value in server.options.items() if key != "defaults"}
@@ -36,8 +38,10 @@ def observed_variants(settings: list[str], *, server_of: "Subject | None" = None
     subjects = list(dict.fromkeys(make_subjects(spec, Privacy.of([], spec.folder))))
 
     from evalkit.study.preflight import observe
+    from evalkit.study.workload import load_workload
 
-    run_async(partial(observe, subjects, spec.limits))
+    tasks = load_workload(spec, Path(sweep.results)).tasks if spec.tasks else []  # a server may start from their files
+    run_async(partial(observe, subjects, spec.limits, tasks))
     return subjects
 
 

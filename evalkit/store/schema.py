@@ -109,6 +109,7 @@ ATTEMPTS = pa.schema(
         "transcript": _TEXT,
         "failure": _TEXT,
         "first_input_tokens": _COUNT,
+        "max_repeats": _COUNT,
         "grader": _TEXT,
         "judge": _TEXT,
         "judge_cost_usd": _REAL,
@@ -155,6 +156,7 @@ RUNS = pa.schema(
         "replaces": _TEXTS,
         **_PROVENANCE,
         "spec": _TEXT,
+        "max_repeats": _COUNT,
     }
 )
 

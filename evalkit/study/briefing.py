@@ -1,5 +1,6 @@
 """What the user should know of a run before anything is spent."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -11,6 +12,7 @@ from evalkit.study.estimate import CostEstimate, estimate_cost
 from evalkit.study.judge import ModelJudge
 from evalkit.study.plan import Plan, Slot
 from evalkit.study.register import Registration, Sent
+from evalkit.variants.cuts import cuts, describe_cuts
 from evalkit.variants.lint import lint
 
 
@@ -71,6 +73,9 @@ def _notes(
                 f"{name} has no limit on output tokens, so the bill can pass the budget by the requests that are "
                 f"under way when it runs out. To rule that out, set one in {group}.settings."
             )
+    for arm, text in sent.items():
+        if lost := cuts(arm.subject.presentation, shown := json.loads(text)):
+            yield f"{arm.subject.label}: {shown['client']} {describe_cuts(lost)}. evalkit preview shows what is lost."
     for (one, text), (other, other_text) in combinations(sent.items(), 2):
         differ = one.subject.presentation != other.subject.presentation
         if differ and text == other_text and one.driven_by == other.driven_by:

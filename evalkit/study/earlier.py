@@ -39,7 +39,7 @@ class EarlierRun:
         given = {
             key: value
             for key, value in self._config.items()
-            if key in ("tasks", "select", "data", "repeats", "limits", "budget_usd", "judge")
+            if key in ("tasks", "select", "data", "repeats", "limits", "budget_usd", "judge", "stop", "margin")
         }
         return StudySettings.model_validate(given)
 

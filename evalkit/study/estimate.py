@@ -137,7 +137,8 @@ def _earlier_trials(
             SELECT t.driver, t.model, task, turns, input_tokens, output_tokens, cost_usd,
                 coalesce(strlen(sent), presentation_bytes) / {BYTES_PER_TOKEN} AS shown
             FROM trials AS t JOIN variants USING (study, variant)
-            LEFT JOIN sent AS s ON (s.study, s.variant, s.model, s.client) = (t.study, t.variant, t.model, t.client)
+            LEFT JOIN sent AS s ON (s.study, s.variant, s.model) = (t.study, t.variant, t.model)
+                AND coalesce(s.driver, 'model') = t.driver AND s.client IS NOT DISTINCT FROM t.client
             WHERE status != 'error' AND turns > 0 AND total_tokens NOT NULL
             ORDER BY t.finished_at DESC LIMIT {_MOST_TRIALS}""")
     by_model = {_model_of(arm): driver for arm, driver in drivers.items()}

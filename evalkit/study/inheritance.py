@@ -18,7 +18,7 @@ def paired_with(spec: StudySpec, source: EarlierRun, last: EarlierRun) -> tuple[
 
     So a new variant pairs with the old ones. The budget and the judge are the study's, so they come from the last run.
     """
-    keys = {"repeats", "limits"}
+    keys = {"repeats", "stop", "margin", "limits"}
     if not spec.tasks and not spec.replay.model_fields_set:
         keys |= {"tasks", "select", "data"}
     earlier = source.settings_seen_from(spec.folder)
@@ -51,7 +51,8 @@ def with_work_left(runs: Sequence[EarlierRun], repeats: int | None) -> list[Earl
     for run in reversed(runs):
         arms, tasks, most = run.row["arms"], set(run.row["tasks"]), repeats or run.row["repeats"]
         others = [row for row in left if not (row["arm"] in arms and row["task"] in tasks and row["repeat"] < most)]
-        if not chosen or len(others) < len(left):
+        is_new = all(run.row["run_id"] != other.row["run_id"] for other in chosen)  # a run has a row for each round
+        if is_new and (not chosen or len(others) < len(left)):
             chosen.insert(0, run)
         left = others
     return chosen

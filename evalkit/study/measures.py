@@ -44,6 +44,7 @@ def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
         **asdict(usage),
         "total_tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0) if counted else None,
         "look": plan.look,
+        "max_repeats": plan.max_repeats,
         "run_id": plan.run_id,
         "attempt_id": uuid.uuid4().hex,
         "attempt": number,

@@ -46,6 +46,14 @@ class Plan:
     privacy: Privacy
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     look: int = 1
+    rounds: dict[Arm, int] = field(default_factory=dict)  # under stop=decided, each arm's repeats so far
+
+    @property
+    def max_repeats(self) -> int | None:
+        return self.repeats if self.spec.stop else None
+
+    def repeats_of(self, arm: Arm) -> int:
+        return self.rounds.get(arm, self.repeats)
 
     @property
     def size(self) -> int:
@@ -55,10 +63,11 @@ class Plan:
         """In seeded random order. A task's arms run side by side, so drift favours none and a stop leaves pairs."""
         order = random.Random(self.spec.seed)
         tasks = self.tasks[shard::shards]
-        for repeat in range(self.repeats):
+        for repeat in range(max(map(self.repeats_of, self.arms))):
             for task in order.sample(tasks, len(tasks)):
                 for arm in order.sample(self.arms, len(self.arms)):
-                    yield Slot(digest([self.study, arm.key, task.id, repeat])[:16], arm, task, repeat)
+                    if repeat < self.repeats_of(arm):
+                        yield Slot(digest([self.study, arm.key, task.id, repeat])[:16], arm, task, repeat)
 
     def build_judge(self) -> ModelJudge | None:
         return judge_for(self.spec.judge, self.tasks, self.spec.folder)
@@ -100,6 +109,8 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     plan = Plan(
         spec, root, study, distinct, [*arms.values()], workload.tasks, workload.repeats, workload.recordings, privacy
     )
+    if spec.stop and plan.repeats == 1:
+        raise EvalkitError("stop=decided needs repeats=N, the most that may run, such as repeats=10.")
     if plan.size > MAX_TRIALS:
         raise EvalkitError(f"The sweep has {plan.size:,} trials, past the limit of {MAX_TRIALS:,}. Lower repeats.")
     return plan

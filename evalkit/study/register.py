@@ -1,7 +1,7 @@
 """Fitting a run into its study: one label never stands for two variants, and unlike trials are never mixed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,6 +45,10 @@ class Registration:
         self.edited = {s.label for s in plan.subjects if s.variant.name in taken and s.label not in self._variants}
         self.baseline = self._choose_baseline()
         self.extends = self._extends()
+        if plan.spec.stop:
+            if len(self.labels) == 1:
+                raise EvalkitError("stop=decided needs two variants, since it stops on their comparison.")
+            plan.rounds = {arm: self._repeats_so_far(arm) for arm in plan.arms}
         plan.look = max((run["look"] for run in self._runs), default=0) + (self.extends and not same_look)
 
     def write(self, sent: Sent) -> None:
@@ -61,7 +65,7 @@ class Registration:
                 raise self._refusal([f"what variant {arm.subject.label} sends under {arm.driven_by}"])
             if arm.model in self._files_of_new_models:
                 self._files_of_new_models[arm.model].append(writer.keyed_path("sent", key))
-        self._run = {
+        self._run: dict[str, object] = {
             "run_id": plan.run_id,
             "look": plan.look,
             "started_at": now(),
@@ -69,13 +73,23 @@ class Registration:
             "spec": plan.spec.to_json(),
             "question": plan.spec.question,
             "baseline": self.baseline,
-            "arms": [arm.key for arm in plan.arms],
             "tasks": [task.id for task in plan.tasks],
-            "repeats": plan.repeats,
+            "max_repeats": plan.max_repeats,
             "replaces": self.replaces,
             **provenance(plan.spec, plan.arms[0].spec, writer),
         }
-        self._run_file = writer.add("runs", [self._run])
+        self._run_files: list[Path] = []
+        self.record(plan.arms)
+
+    def record(self, arms: Sequence[Arm]) -> None:
+        """Say that the study now waits for these arms' trials: at the start, and for each further round."""
+        repeats = [self.plan.repeats_of(arm) for arm in arms]
+        rows = [
+            self._run
+            | {"arms": [arm.key for arm, own in zip(arms, repeats, strict=True) if own == count], "repeats": count}
+            for count in dict.fromkeys(repeats or [self.plan.repeats])
+        ]
+        self._run_files.append(self._writer.add("runs", rows))
 
     def withdraw_unused_models(self, progress: StoredProgress) -> None:
         """After a stop for a wrong model name or setting, so that the mended command can take the model's place."""
@@ -85,9 +99,8 @@ class Registration:
         )
         unused = set(self._files_of_new_models) - {slot.arm.model for slot in tried}
         if unused and stored_rows(self.plan.root, self.plan.study, "runs")[-1]["run_id"] == self.plan.run_id:
-            arms = [arm.key for arm in self.plan.arms if arm.model not in unused]
-            self._writer.add("runs", [{**self._run, "arms": arms}])
-            self._writer.remove(self._run_file)
+            self.record([arm for arm in self.plan.arms if arm.model not in unused])
+            self._writer.remove(self._run_files[0])
             for model in unused:
                 for path in self._files_of_new_models[model]:
                     self._writer.remove(path)
@@ -170,10 +183,18 @@ class Registration:
         planned += [key for run in self._runs if not tasks.isdisjoint(run["tasks"]) for key in run["arms"]]
         return [arm for arm in self.plan.arms if arm.key | {"variant": self.baseline} not in planned]
 
+    def _repeats_so_far(self, arm: Arm) -> int:
+        """Those that earlier runs planned for it, so that a resume goes on with the next round."""
+        return min(max((run["repeats"] for run in self._runs if arm.key in run["arms"]), default=1), self.plan.repeats)
+
     def _extends(self) -> bool:
         """Whether the plan asks for a trial that no earlier run did. Finishing a plan is not a new look."""
         for arm in self.plan.arms:
-            runs = [run for run in self._runs if arm.key in run["arms"] and run["repeats"] >= self.plan.repeats]
+            runs = [
+                run
+                for run in self._runs
+                if arm.key in run["arms"] and (run.get("max_repeats") or run["repeats"]) >= self.plan.repeats
+            ]
             if not {task for run in runs for task in run["tasks"]} >= {task.id for task in self.plan.tasks}:
                 return True
         return False

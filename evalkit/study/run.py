@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -87,8 +87,10 @@ class Run:
                 sent[arm] = to_json(shown)
         if not dry_run:
             create_store(self.plan.root)  # a folder can be denied to trials only once it exists
-        if remaining:
+        if remaining or self.plan.spec.stop:
             run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
+        if self.plan.spec.stop:  # the briefing is about the most that may run
+            remaining = [slot for slot in replace(self.plan, rounds={}).slots() if not is_answered(slot, self.progress)]
         briefing = make_briefing(self.registration, self.drivers, self.judge, sent, remaining, with_estimate=dry_run)
         if not dry_run:
             self.registration.write(sent)
@@ -96,11 +98,30 @@ class Run:
 
     def launch(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
         """Returns a line for each job that failed."""
+        self.progress.refresh()
+        if len(self.progress):
+            growing = self.plan.tasks if self.plan.spec.stop else [slot.task for slot in self.remaining()]
+            self.regraded = self._regrader().run({task.id for task in growing})
+            self.progress.refresh()
+        while True:
+            attempts = len(self.progress), self.progress.errors.total()
+            failed = self._launch_remaining(launcher, watch)
+            if failed or not self.plan.spec.stop or self._is_stuck(*attempts):
+                return failed
+            from evalkit.study.rounds import next_round
+
+            if not (repeats := next_round(self.plan)):
+                return []
+            self.plan.rounds |= repeats
+            self.registration.record([arm for arm in self.plan.arms if arm in repeats])
+
+    def _is_stuck(self, attempts_before: int, errors_before: int) -> bool:
+        """A few errors are tried again in the next round. Missing trials, or nothing but errors, end the run."""
+        attempts, errors = len(self.progress) - attempts_before, self.progress.errors.total() - errors_before
+        return 0 < attempts == errors or any(not self.progress.errors[slot.trial_id] for slot in self.remaining())
+
+    def _launch_remaining(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
         plan, progress, writer = self.plan, self.progress, self.writer
-        progress.refresh()
-        if len(progress):
-            self.regraded = self._regrader().run(growing={slot.task.id for slot in self.remaining()})
-            progress.refresh()
         total, attempts_before, errors_before = len(self.remaining()), len(progress), progress.errors.total()
 
         def meanwhile() -> None:

@@ -1,7 +1,7 @@
 """What a run is asked to do, typed. It is stored with the run, so that the study can go on from any folder."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -87,6 +87,8 @@ class StudySettings(Strict):
     data: str | None = None
     replay: ReplaySettings = Field(default_factory=ReplaySettings)
     repeats: PositiveInt | None = None
+    stop: Literal["decided"] | None = None  # `repeats` is then the most that may run
+    margin: float | None = Field(None, gt=0, lt=1)  # the largest loss of pass rate that counts as no worse
     limits: Limits = Field(default_factory=Limits)
     judge: JudgeSettings | None = None
     question: str | None = None
@@ -111,7 +113,18 @@ class StudySettings(Strict):
 
 
 # These say how to go on with a study, not what it is.
-OPERATIONAL = ("concurrency", "requests_at_once", "jobs", "budget_usd", "seed", "baseline", "launcher", "judge")
+OPERATIONAL = (
+    "concurrency",
+    "requests_at_once",
+    "jobs",
+    "budget_usd",
+    "seed",
+    "baseline",
+    "launcher",
+    "judge",
+    "stop",
+    "margin",
+)
 
 
 class StudySpec(StudySettings):

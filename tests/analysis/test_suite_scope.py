@@ -7,14 +7,8 @@ from scipy import stats
 
 from benchmarks import simulate_suite
 from evalkit import compare
-from evalkit.analysis.comparison import Contrast
-from evalkit.analysis.criteria import Criteria
-from evalkit.analysis.metrics import PASSED
-from evalkit.analysis.summary import summarize
 from evalkit.analysis.task_changes import fisher_p
-from evalkit.analysis.verdicts import decide
 from tests.analysis.frames import frame, only
-from tests.support.stores import Study
 
 
 def broken(repeats, **others):
@@ -68,18 +62,6 @@ def test_holm_and_looks_apply_and_no_p_contradicts_the_verdict():
     for row, factor in [(among, 3), (later, 8)]:
         assert (row.suite_p_adjusted, row.suite_verdict) == (pytest.approx(factor * alone.suite_p), "inconclusive")
         assert ("p=" in row.explanation, "does not allow for several" in row.explanation) == (False, True)
-
-
-def test_a_stopping_rule_can_set_the_level_of_each_comparison(tmp_path):
-    study = Study(tmp_path).outcomes("baseline", "F" * 30).outcomes("new", "P" * 7 + "F" * 23)
-    cells = summarize(study.save()).groups[0].cells
-    (loose,), (strict,) = (
-        decide(cells, Criteria(PASSED), [Contrast("new", "baseline", [(0, 1)], suite_level=level)])
-        for level in (0.04, 0.005)
-    )
-    assert (loose.suite.verdict, strict.suite.verdict) == ("better", "inconclusive")
-    assert strict.estimate.suite_low < 0 < loose.estimate.suite_low
-    assert loose.general == strict.general
 
 
 def test_the_advised_repeats_find_the_effect_at_the_next_look():

@@ -81,7 +81,7 @@ def test_hiding_after_materializing_warns_of_stale_prose(project):
 
 def test_a_materialized_base_gets_fresh_prose_for_each_variant(cli, project):
     (project / "full.json").write_text(json.dumps(console_config.materialize()))
-    assert cli("lint", "server.config=full.json", "languages=python", "hide=timeout_ms")[0] == 0
+    assert "is not offered" not in cli("lint", "server.config=full.json", "languages=python", "hide=timeout_ms")[1]
 
 
 def test_an_export_advertises_what_was_measured(cli, run, project, tmp_path, write_tasks):
@@ -121,7 +121,7 @@ def test_diff_tells_prose_from_schema(cli):
 
 
 def test_lint_finds_each_kind_of_fault(cli, project):
-    (project / "long.md").write_text("Runs Python or R. " + "Wait with timeout_ms. " * 100)
+    (project / "long.md").write_text("Runs Python or R. " + "Wait with timeout_ms. " * 200)
     settings = "languages=sql", "hide=[control,timeout_ms]", "description=long.md", "instructions=long.md"
     status, printed = cli("lint", *settings, "tool.parameters.sql.description=", "label=a,b")
     assert status == 1
@@ -130,13 +130,14 @@ def test_lint_finds_each_kind_of_fault(cli, project):
         "a: control is not offered, but is mentioned in send.requirements.action",
         "a: python is not offered",
         "a: r is not offered",
-        "Claude Code cuts it at 2,048",
-        "Codex first shows 250",
+        "Claude Code 2.1.358 cuts it at 4,096",
+        "Codex 0.177.4 first shows 250",
         "undescribed parameters: sql",
         "a and b have identical presentations",
     ]:
         assert finding in printed
-    assert cli("lint", "variant=baseline,terse", "languages=python,sql", "hide=none,timeout_ms")[0] == 0
+    assert cli("lint", "variant=terse", "languages=python,sql", "hide=none,timeout_ms")[0] == 0
+    assert "has 7,254 bytes; above 5,000, Codex 0.177.4 drops" in cli("lint")[1]
     assert not (project / "results").exists()
 
 

@@ -2,11 +2,13 @@
 
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import evalkit
 from tests.support.model_servers import ModelServer, Say, script
+from tests.support.quick import QUICK
 from tests.support.trials import column, task, wait_until
 
 pytestmark = pytest.mark.slurm
@@ -85,6 +87,15 @@ def test_the_budget_holds_for_the_study(cli, write_tasks):
         tasks = write_tasks(task("a"), task("b"), task("c"))
         status, printed = cli(tasks, *SLURM, *server.settings, *prices, "repeats=4", "budget_usd=5")
         assert (status, len(server.requests)) == (1, 5), printed
+
+
+def test_a_study_stops_early_on_slurm(run, project, write_tasks, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    for passes in (5, 10):
+        (project / f"{passes}.md").write_text(str(passes))
+    tasks = write_tasks(*(task(str(number)) for number in range(10)))
+    results = run(tasks, *QUICK, *SLURM, "jobs=2", "instructions=5.md,10.md", "stop=decided", "repeats=10")
+    assert (len(results.trials), results.rows("FROM unfinished")) == (40, [])
 
 
 def test_nothing_is_submitted_for_bad_input(cli, write_tasks):
