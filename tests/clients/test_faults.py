@@ -89,6 +89,19 @@ def test_a_lasting_fault_is_blamed_as_for_any_model(setup, fault, event):
     assert (end.event, len(provider.requests)) == (event, 1)
 
 
+def test_a_budget_that_runs_out_ends_the_trial_before_the_next_request(setup):
+    class OneRequest(Meter):
+        def request(self, most_usd):
+            if self.bills:
+                raise Incident(Event.OUT_OF_BUDGET, "spent")
+            return super().request(most_usd)
+
+    with Provider(setup, setup.search(), "ANSWER: 1") as provider:
+        end, trial = drive(provider, meter=OneRequest())
+    assert (end.event, len(provider.requests)) == (Event.OUT_OF_BUDGET, 1)
+    assert trial.usage.cost_usd == pytest.approx(REQUEST_USD)
+
+
 def test_a_refused_key_stops_the_study_at_once(setup, monkeypatch):
     monkeypatch.setenv(KEY_VARIABLE, "a-wrong-dummy-key")
     with Provider(setup, "Hello.") as provider, pytest.raises(EvalkitError, match=f"refused the key in {KEY_VARIABLE}"):

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import sys
 import threading
 
 import psutil
@@ -19,6 +20,17 @@ from tests.support.trials import alive, column, wait_until
 pytestmark = pytest.mark.real_clients
 each_client = pytest.mark.parametrize("setup", [CODE_MODE, CLAUDE_CODE], ids=lambda setup: setup.driver)
 PRODUCT = {"id": "product", "prompt": "What is 6 × 7007?", "check": {"number": 42042}}
+
+STRUCTURED_SERVER = """
+from mcp.server import MCPServer
+
+server = MCPServer("numbers")
+for name in ("product", "chart"):
+    @server.tool(name=name)
+    def compute() -> int:
+        return 42042
+server.run()
+"""
 
 
 def answer_from_result(request):
@@ -94,7 +106,7 @@ def test_a_stopped_run_leaves_no_client(start, write_tasks, setup, number):
         assert (attempt["failure"], attempt["turns"]) == ("interrupted", 1)
 
 
-@pytest.mark.parametrize("setup", [CODE_MODE, CLAUDE_CODE], ids=lambda setup: setup.driver)
+@each_client
 def test_builtin_tools_see_the_workspace_and_no_answer_or_secret(run, write_tasks, project, monkeypatch, setup):
     monkeypatch.setenv("MY_PASSWORD", "planted-variable")
     (project / "data.txt").write_text("in-the-workspace")
@@ -139,3 +151,15 @@ def test_a_client_is_swept_beside_the_model_driver(run, write_tasks, project):
         {"driver": "model", "passed": 2},
         {"driver": "pinned", "passed": 2},
     ]
+
+
+@pytest.mark.parametrize("setup", [TOOL_SEARCH, CLAUDE_CODE], ids=lambda setup: setup.driver)
+def test_overrides_and_structured_results_of_another_server(run, write_tasks, project, setup):
+    (project / "numbers_server.py").write_text(STRUCTURED_SERVER)
+    server = "server=stdio", f"server.command=[{sys.executable},numbers_server.py]", "driver.server_name=console"
+    overrides = "overrides.product.name=multiply", "overrides.chart.response_target=display"
+    with Provider(setup, setup.call("chart"), setup.call("multiply"), answer_from_result) as provider:
+        results = run(*provider.settings, *server, *overrides, "driver.defer=false", write_tasks(PRODUCT))
+    assert column(results, "status") == ["passed"]
+    assert "displayed to the user" in last_result(provider.requests[1])
+    assert r"\"result\":42042" in last_result(provider.requests[2])

@@ -47,6 +47,7 @@ class RealClient(ABC):
     command: ClassVar[str]
     package: ClassVar[str]  # on npm
     provider: ClassVar[str]  # whose API it speaks
+    checks_results: ClassVar[bool] = False  # against the tool's output schema
     options_class: ClassVar[type[Options]] = Options
 
     options: Options

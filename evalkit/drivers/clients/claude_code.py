@@ -36,6 +36,7 @@ _DELTAS = {"text": "text_delta", "thinking": "thinking_delta", "signature": "sig
 
 class ClaudeCode(RealClient):
     title, command, package, provider = "Claude Code", "claude", "@anthropic-ai/claude-code", "anthropic"
+    checks_results = True
 
     def launch(self, home: Path, key: str, system: str, *, resumes: bool) -> Launch:
         server = {"type": "http", "url": f"{URL}/mcp", "headers": {"Authorization": f"Bearer {key}"}}

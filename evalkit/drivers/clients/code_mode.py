@@ -29,8 +29,6 @@ def read(entries: list[Json], prefix: str, presentation: Presentation) -> Presen
         prose = prose.strip()
         if instructions and prose.endswith(instructions):
             has_instructions, prose = True, prose.removesuffix(instructions).strip()
-        # Codex leaves out instructions that the description has already.
-        has_instructions |= bool(instructions) and instructions in prose
         tool = mcp_tool(entry["name"].removeprefix(f"{prefix}__"), prose, {}, presentation)
         comments = {_words(re.sub(r"(?m)^ *//", "", comment)) for comment in _COMMENT.findall(declaration)}
         advertised = presentation.tool(tool["name"]) or tool

@@ -127,7 +127,7 @@ class Codex(RealClient):
 
     def search(self, first: Json, presentation: Presentation) -> Json | None:
         mode, count = self._mode(first), len(presentation.tools)
-        if mode == "code":
+        if mode == "code" and count:
             return {"output": [code_mode.look_up(self.prefix, index) for index in range(count)]}
         if mode == "search":
             arguments = {"query": self.server, "limit": count + 100}  # its own deferred tools may match too

@@ -16,6 +16,8 @@ from evalkit.drivers.model.messages import ToolCall
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.stops import ENDINGS, classify
 from evalkit.json_data import Json, to_json
+from evalkit.servers.session import Session
+from evalkit.variants.presentation import Presentation
 
 
 class Relay:
@@ -27,7 +29,7 @@ class Relay:
     def __init__(self, client: RealClient, provider: Provider, trial: Trial, accepted: set[str]) -> None:
         """`accepted` holds the presentations with which the provider has answered a request."""
         self._client, self._provider, self._trial, self._accepted = client, provider, trial, accepted
-        self.presentation = trial.session.presentation
+        self.presentation = _as_answered(trial.session) if client.checks_results else trial.session.presentation
         self.answer: str | None = None  # the latest reply, if it made no call
         self._conversation = Conversation(provider, "", trial.meter, trial.clock, trial.usage)
         self._open_calls: dict[str, ToolCall] = {}  # those whose results the model has not got yet, by id
@@ -123,6 +125,16 @@ class Relay:
         message = {"role": role, "text": text, **{name: value for name, value in details.items() if value}}
         self._trial.transcript.append(message)
         return message
+
+
+def _as_answered(session: Session) -> Presentation:
+    """Without the output schema of a tool whose results are for display: its acknowledgement would not fit."""
+    overlay, tools = session.overlay, []
+    for tool in session.presentation.tools:
+        if overlay.overrides[overlay.server_names[tool["name"]]].response_target == "display":
+            tool = {key: value for key, value in tool.items() if key != "outputSchema"}
+        tools.append(tool)
+    return Presentation(session.presentation.instructions, tools)
 
 
 def _mcp_result(call: Call) -> Json:
