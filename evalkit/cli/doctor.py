@@ -5,10 +5,14 @@ import subprocess
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from evalkit.cli.presentations import settings_parser
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
+
+if TYPE_CHECKING:
+    from evalkit.drivers.clients.base import RealClient
 
 _SANDBOX_MEND = (
     "On Linux the sandbox needs unprivileged user namespaces: see the sysctls kernel.unprivileged_userns_clone and "
@@ -27,6 +31,7 @@ def main(arguments: list[str]) -> int:
     settings = parser.parse_intermixed_args(arguments).settings
 
     from evalkit.config.sweep import compose
+    from evalkit.drivers.clients.driver import CLIENTS
     from evalkit.servers.choose import server_settings
     from evalkit.servers.console.binary import find_console
     from evalkit.servers.console.settings import ConsoleSettings
@@ -69,6 +74,8 @@ def main(arguments: list[str]) -> int:
         report("R (optional)", partial(_try_cells, settings, spec.limits, "[r,python,sql]", ""), required=False)
     for extra, module in (("anthropic", "anthropic"), ("openai", "openai"), ("slurm", "submitit")):
         report(f"extra {extra} (optional)", partial(_installed, extra, module), required=False)
+    for client in CLIENTS:
+        report(f"{client.title} (optional)", partial(_client_on_path, client), required=False)
     return 0 if healthy else 1
 
 
@@ -105,3 +112,11 @@ def _installed(extra: str, module: str) -> str:
     if not find_spec(module):
         raise EvalkitError(f"in evalkit's folder, run pip install '.[{extra}]'")
     return "installed" + (", but sbatch is not on PATH" if extra == "slurm" and not shutil.which("sbatch") else "")
+
+
+def _client_on_path(client: type["RealClient"]) -> str:
+    from evalkit.drivers.clients.program import how_to_get
+
+    if not (path := shutil.which(client.command)):
+        raise EvalkitError(f"{client.command} is not on PATH. {how_to_get(client)}")
+    return f"at {path}; evalkit preview tries it"

@@ -89,6 +89,7 @@ def _clients(spec: "StudySpec") -> list[tuple["RealClient", "Program"]]:
 
     named = [(getattr(load_target(arm.driver.target, spec.folder), "client_class", None), arm) for arm in spec.arms]
     chosen = [(kind, arm.driver.options, arm.model) for kind, arm in named if kind]
+    required = {kind for kind, _, _ in chosen}
     if not chosen:
         chosen = [(kind, {}, arm.model) for kind in CLIENTS if shutil.which(kind.command) for arm in spec.arms]
     if not chosen:
@@ -101,7 +102,7 @@ def _clients(spec: "StudySpec") -> list[tuple["RealClient", "Program"]]:
             clients.append(make_client(kind, options, server, None))
         elif model.provider == kind.provider:
             clients.append(make_client(kind, options, server, model.name))
-    if not clients:
+    if not clients or required - set(map(type, clients)):
         needs = dict.fromkeys(f"{kind.title} needs model={kind.provider}" for kind, _, _ in chosen)
         raise EvalkitError(f"{', and '.join(needs)}. Without model=, a client uses its default.")
     return [(client, Program.of(client, spec.folder)) for client in dict.fromkeys(clients)]

@@ -140,7 +140,7 @@ def test_a_first_call_ends_the_trial_and_may_be_a_rival(run, write_tasks, setup)
     ]
 
 
-def test_a_client_is_swept_beside_the_model_driver(run, write_tasks, project):
+def test_a_client_is_swept_beside_the_model_driver(run, write_tasks, project, capsys):
     (project / "conf/driver").mkdir(parents=True)
     preset = {"defaults": ["codex", "_self_"], "executable": CODE_MODE.executable}
     (project / "conf/driver/pinned.yaml").write_text(json.dumps(preset))
@@ -151,6 +151,7 @@ def test_a_client_is_swept_beside_the_model_driver(run, write_tasks, project):
         {"driver": "model", "passed": 2},
         {"driver": "pinned", "passed": 2},
     ]
+    assert re.search(r"baseline: Codex [\d.]+ drops 12 texts", "".join(capsys.readouterr()))
 
 
 @pytest.mark.parametrize("setup", [TOOL_SEARCH, CLAUDE_CODE], ids=lambda setup: setup.driver)

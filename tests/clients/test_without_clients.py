@@ -97,6 +97,14 @@ def test_settings_that_cannot_work_are_refused(kind, model, options, said):
         kind(settings, Path(), executable="/absent/client", **options)
 
 
+def test_preview_says_which_client_or_model_is_missing(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    status, printed = cli("preview")
+    assert status == 2 and "npm install --global @anthropic-ai/claude-code" in printed
+    status, printed = cli("preview", "driver=codex,claude_code", "model=openai", "model.name=gpt-5.5")
+    assert status == 2 and "Claude Code needs model=anthropic" in printed
+
+
 def test_cuts_are_the_texts_that_are_lost():
     query = {"type": "string", "title": "Query", "default": "", "description": "The\nwords."}
     advertised = presented(properties={"query": query, "page": {"description": "From 1."}})
