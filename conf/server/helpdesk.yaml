@@ -1,6 +1,3 @@
-# The example server, experiments/servers/helpdesk.py, wherever evalkit is installed.
+# The example server, evalkit/servers/helpdesk.py.
 _target_: evalkit.servers.stdio.StdioServer
-command:
-  - python
-  - -c
-  - from evalkit.paths import SHIPPED; import runpy; runpy.run_path(f"{SHIPPED}/experiments/servers/helpdesk.py")
+command: [python, -c, "from evalkit.servers.helpdesk import serve; serve()"]

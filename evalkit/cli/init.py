@@ -1,6 +1,7 @@
 """`evalkit init`: a working experiment, task and description to edit."""
 
 import re
+from argparse import ArgumentParser
 from pathlib import Path
 from string import Template
 
@@ -9,6 +10,8 @@ from evalkit.errors import EvalkitError
 from evalkit.paths import SHIPPED
 from evalkit.tasks.schema import task_schema
 from evalkit.terminal import say
+
+DEFAULT_NAME = "mine"
 
 EXPERIMENT = """\
 # @package _global_
@@ -48,32 +51,55 @@ Then edit the tasks and the description, and measure the wording with a model:
 
 
 def main(arguments: list[str]) -> int:
-    parser = command_parser("init")
-    parser.add_argument("name", nargs="?", default="mine", help="of the experiment, suite and text (default: mine)")
-    parser.add_argument("--schema", action="store_true", help="only print the JSON Schema of task files")
-    options = parser.parse_args(arguments)
+    options = _parser().parse_intermixed_args(arguments)
     if options.schema:
         print(task_schema(), end="")
         return 0
-    name = _usable(options.name)
-    files = {
+    name, settings = options.name, options.settings
+    if "=" in name:
+        name, settings = DEFAULT_NAME, [name, *settings]
+    name = _usable(name)
+    if options.server is not None or settings:
+        from evalkit.cli.init_server import server_scaffold
+
+        files, next_steps = server_scaffold(name, options.server, settings)
+    else:
+        files, next_steps = _console_files(name), Template(NEXT).substitute(name=name)
+    for path, text in (files | {"experiments/task.schema.json": task_schema()}).items():
+        say(f"{'wrote' if _create(Path(path), text) else 'kept '} {path}")
+    say(next_steps)
+    return 0
+
+
+def _parser() -> ArgumentParser:
+    parser = command_parser("init")
+    parser.add_argument("name", nargs="?", default=DEFAULT_NAME, help="of the experiment and suite (default: mine)")
+    parser.add_argument("settings", nargs="*", metavar="server.KEY=VALUE", help="as for a run, such as server.env=KEY")
+    parser.add_argument(
+        "--server",
+        nargs="?",
+        const="",
+        help="your own server, in place of Console: an entry of .mcp.json (optional if it has only one), "
+        "a client's config file, a URL, or a command in quotes",
+    )
+    parser.add_argument("--schema", action="store_true", help="only print the JSON Schema of task files")
+    return parser
+
+
+def _console_files(name: str) -> dict[str, str]:
+    return {
         f"conf/experiment/{name}.yaml": Template(EXPERIMENT).substitute(name=name),
         f"experiments/suites/{name}/tasks.yaml": Template(TASKS).substitute(),
         f"experiments/suites/{name}/sales.csv": SALES,
         f"experiments/texts/description/{name}.md": DESCRIPTION,
-        "experiments/task.schema.json": task_schema(),
     }
-    for path, text in files.items():
-        say(f"{'wrote' if _create(Path(path), text) else 'kept '} {path}")
-    say(Template(NEXT).substitute(name=name))
-    return 0
 
 
 def _usable(name: str) -> str:
-    """The name is read by Hydra's grammar, and would hide a shipped experiment, suite or text that has it."""
+    """The name is read by Hydra's grammar, and would hide a shipped experiment, variant, suite or text that has it."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,99}", name):
         raise EvalkitError(f"{name!r} cannot name an experiment. Use letters, digits, - and _, starting with a letter.")
-    folders = ("conf/experiment", "experiments/suites", "experiments/texts/description")
+    folders = ("conf/experiment", "conf/variant", "experiments/suites", "experiments/texts/description")
     shipped = {path.stem for folder in folders for path in (SHIPPED / folder).iterdir()}
     if name in shipped or name.lower() in ("generated", "null", "none", "true", "false", "inf", "nan"):
         raise EvalkitError(f"evalkit already uses the name {name!r}. Choose another, such as my_{name}.")

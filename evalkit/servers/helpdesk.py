@@ -5,6 +5,7 @@ It speaks the protocol with the standard library alone, so that each trial's cop
 
 import json
 import sys
+from typing import Any
 
 DESCRIPTIONS = {
     "close": "Close a ticket.",
@@ -14,13 +15,13 @@ DESCRIPTIONS = {
     "peek": "Peek at a ticket.",
 }
 CHANGES = {"close": {"status": "solved"}, "bump": {"priority": "urgent"}, "park": {"status": "on hold"}}
-SCHEMA = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
+SCHEMA = {"type": "object", "properties": {"id": {"type": "integer", "description": "Ticket"}}, "required": ["id"]}
 SUBJECTS = ["Printer jams", "Cannot log in", "Wrong invoice", "Slow network"]
 
 tickets = {id: {"subject": SUBJECTS[id % 4], "status": "open", "priority": "normal"} for id in range(1, 100)}
 
 
-def call(tool, id):
+def call(tool: str, id: object) -> dict[str, Any]:
     if tool not in DESCRIPTIONS:
         return text(f"There is no tool {tool}.", is_error=True)
     if not isinstance(id, int) or id not in tickets:
@@ -32,11 +33,11 @@ def call(tool, id):
     return text(json.dumps(tickets[id]))
 
 
-def text(content, is_error=False):
+def text(content: str, *, is_error: bool = False) -> dict[str, Any]:
     return {"content": [{"type": "text", "text": content}], "isError": is_error}
 
 
-def respond(method, params):
+def respond(method: str, params: dict[str, Any]) -> dict[str, Any]:
     if method == "initialize":
         about = {"name": "helpdesk", "version": "1"}
         return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
@@ -50,8 +51,13 @@ def respond(method, params):
     return {"error": {"code": -32601, "message": f"Method not found: {method}"}}
 
 
-for line in sys.stdin:
-    request = json.loads(line)
-    if "id" in request:  # a notification has none, and gets no reply
-        response = respond(request["method"], request.get("params", {}))
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **response}), flush=True)
+def serve() -> None:
+    for line in sys.stdin:
+        request = json.loads(line)
+        if "id" in request:  # a notification has none, and gets no reply
+            response = respond(request["method"], request.get("params", {}))
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **response}), flush=True)
+
+
+if __name__ == "__main__":
+    serve()
