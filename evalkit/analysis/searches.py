@@ -45,7 +45,7 @@ class Step:
 class Sentence:
     """A sentence or a parameter's text, with how much it raises the pass rate on the tuning tasks."""
 
-    name: str  # of its text: `instructions`, TOOL or TOOL.PARAMETER
+    name: str  # of its text: `instructions`, TOOL.description or TOOL.parameters.NAME
     text: str  # with the white space after it, so that a text is its sentences joined
     tokens: int  # estimated from its size
     effect: float

@@ -21,6 +21,8 @@ COMMANDS = {
     "regrade": "grade stored trials again, with mended checks or another judge",
     "agreement": "how often the judge agrees with your own labels",
     "repair": "salvage a damaged study",
+    "optimize": "have a model reword the texts, and test the best on held-out tasks",
+    "ablate": "which sentences earn their tokens",
     "diff": "two presentations, word by word",
     "lint": "faults in presentations",
     "preview": "what Codex or Claude Code really sends of each variant; no key",

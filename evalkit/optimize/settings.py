@@ -12,10 +12,19 @@ class SearchSettings(Strict):
     trials: int  # the most that run on the tuning tasks
     margin: float = Field(0.1, gt=0, lt=1)  # the largest fall of the pass rate that a shorter text may risk
 
+    @property
+    def seeks_gain(self) -> bool:
+        """Whether the finalist must pass more, and not merely no less."""
+        return False
+
 
 class OptimizeSettings(SearchSettings):
     goal: Literal["passed", "tokens"] = "passed"
     trials: int = Field(300, ge=20)
+
+    @property
+    def seeks_gain(self) -> bool:
+        return self.goal == "passed"
 
     @model_validator(mode="after")
     def _margin_has_a_use(self) -> Self:

@@ -1,0 +1,111 @@
+"""What `optimize` and `ablate` share: their settings, their plan and their result on screen."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from evalkit.background import Signalled, stopping_on_signals
+from evalkit.cli.briefing import command
+from evalkit.cli.options import command_parser
+from evalkit.config.arguments import key_of
+from evalkit.config.sweep import COMMAND_SETTINGS, Sweep, compose
+from evalkit.errors import EvalkitError
+from evalkit.terminal import say
+
+if TYPE_CHECKING:
+    from evalkit.optimize.conclusion import Conclusion
+    from evalkit.optimize.search import Search
+    from evalkit.optimize.wording import Texts
+
+
+def parse(name: str, arguments: list[str], epilog: str) -> tuple[Sweep, bool]:
+    """The settings, and whether this is a dry run."""
+    parser = command_parser(name)
+    parser.epilog = f"{epilog} docs/optimizing.md has the rest."
+    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as for a run of one variant")
+    parser.add_argument("--dry-run", action="store_true", help="check everything and print the plan; spend nothing")
+    options = parser.parse_intermixed_args(arguments)
+    takes = [key for key, commands in COMMAND_SETTINGS.items() if name in commands]
+    return compose(options.settings, takes=takes), options.dry_run
+
+
+def print_plan(search: "Search", tuning: str) -> None:
+    from evalkit.analysis.words import count
+
+    held_out, repeats = len(search.held_out_tasks), search.held_out_repeats
+    say(f"Study {search.held_out_study.name}, from {search.wording.baseline.label}.", style="bold")
+    say(f"Tuning, on {count(len(search.tuning_tasks), 'task')}: {tuning}.")
+    factors = f"2 variants × {count(held_out, 'task')} × {count(repeats, 'repeat')}"
+    say(f"Held out: {factors} = {count(2 * held_out * repeats, 'trial')}.")
+    if search.budget_usd:
+        say(f"Budget: ${search.budget_usd:g} for all of it.")
+    if search.earlier_looks:
+        say(
+            f"Note: held-out tasks have been used {count(search.earlier_looks, 'time')} before in this store. "
+            "This is a further look, which needs stronger evidence. New tasks would not.",
+            style="yellow",
+        )
+    for finding in search.briefing.lint:
+        say(f"Lint: {finding}", style="yellow")
+
+
+def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run: bool) -> int:
+    """Returns the exit status. `find_finalist` gives no changes when there is nothing to test."""
+    from evalkit.cli.run import _progress_bar
+    from evalkit.optimize.conclusion import conclude
+    from evalkit.optimize.search import Unfinished
+
+    if dry_run:
+        say("Dry run: nothing was run, stored or spent.")
+        return 0
+    settings = [each for each in search.spec.command if key_of(each) != "study"]
+    resume = command([search.command, *settings, f"study={search.held_out_study.name}"])
+    search.begin()
+    try:
+        with stopping_on_signals():
+            search.watching = _progress_bar
+            changes = find_finalist()
+            if changes:
+                say("\nTesting the finalist on the held-out tasks.")
+            conclusion = conclude(search, changes) if changes else None
+    except KeyboardInterrupt as interrupt:
+        say(f"\nStopped. What was paid for is stored. Resume with:\n  {resume}", stderr=True)
+        return 128 + interrupt.number if isinstance(interrupt, Signalled) else 130
+    except Unfinished as error:
+        say(f"\n{error}\nThere is no result yet. Resume with:\n  {resume}", stderr=True)
+        return 1
+    except EvalkitError as error:
+        raise EvalkitError(f"{error}\nOnce that is mended, resume with:\n  {resume}") from error
+    if conclusion:
+        _print_comparison(search, changes, conclusion)
+    _print_advice(search, conclusion)
+    return 0
+
+
+def _print_comparison(search: "Search", changes: "Texts", conclusion: "Conclusion") -> None:
+    from evalkit.analysis.explanations import details, verdict_word
+
+    say(f"\n--- {search.wording.baseline.label}\n+++ {conclusion.label}", style="bold")
+    for edit in search.wording.edits(changes):
+        say(edit.as_diff())
+    for item in filter(None, [conclusion.passes, conclusion.tokens]):
+        say(f"\nOn the held-out tasks, in {item.metric.label}: {verdict_word(item.suite.verdict)}", style="bold")
+        for line in details(item):
+            say(f"  {line}")
+
+
+def _print_advice(search: "Search", conclusion: "Conclusion | None") -> None:
+    from evalkit.report.page import write_report
+
+    say()
+    if spent := search.spent_usd():
+        say(f"Spent: ${spent:,.4f} in all.")
+    study = search.held_out_study if conclusion else search.tuning_study
+    say(f"Report: {write_report(study.results())}")
+    if conclusion is None:
+        say("Keep the baseline: tuning found nothing to test, so the held-out tasks were not used.", style="bold")
+    elif conclusion.variant_file is None:
+        say("Keep the baseline: the held-out tasks did not confirm the finalist.", style="bold")
+    else:
+        where = [each for each in search.spec.command if key_of(each).partition(".")[0] in ("server", "experiment")]
+        say(f"Confirmed: {conclusion.variant_file}", style="bold green")
+        say(f"To ship it:\n  {command(['export', *where, f'variant={conclusion.label}'])}")

@@ -1,0 +1,141 @@
+"""Which sentences earn their tokens. Every variant leaves out a random half, so every trial tells about all of them.
+
+The tuning tasks are dealt into blocks, and each block is run by variants of its own. A least-squares fit to the
+variants' pass rates gives each sentence's effect. docs/optimizing.md gives the reasons for the method.
+"""
+
+import re
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from math import ceil
+from statistics import fmean
+
+import numpy as np
+from scipy.special import stdtrit
+
+from evalkit.analysis.cells import Flags, Reals
+from evalkit.analysis.inference import ALPHA
+from evalkit.analysis.searches import Mark, Sentence
+from evalkit.errors import EvalkitError
+from evalkit.optimize.search import Search
+from evalkit.optimize.wording import Texts
+from evalkit.store.progress import stored_rows
+from evalkit.tasks import Task
+from evalkit.variants.presentation import BYTES_PER_TOKEN
+
+_LEAST_FREEDOM = 10  # variants beyond the number of unknowns
+_UNSEEN_TRIALS = 2  # as in the suite scope, the variance allows for this many outcomes that were not seen
+
+# A fenced block, or else all up to the end of a line or a sentence; then the white space after it.
+_SENTENCE = re.compile(
+    r"\s*(?:```.*?```|.+?(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b\d)[.!?][\"')]*(?=\s)|[。！？]|(?=\n)|\Z))\s*",  # noqa: RUF001
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Block:
+    tasks: list[Task]
+    present: Flags  # a row for each variant, and a column for each sentence
+
+
+def sentences_in(text: str) -> list[str]:
+    """Joined, they are the text again. A line that goes on in lower case was only wrapped."""
+    sentences: list[str] = []
+    for piece in _SENTENCE.findall(text):
+        if sentences and piece[0].islower() and re.search(r"[\w,] *\n *\Z", sentences[-1]):
+            sentences[-1] += piece
+        else:
+            sentences.append(piece)
+    return sentences
+
+
+class Ablation:
+    """Making one runs nothing. Its variants depend on the seed alone, so a resumed ablation has the same."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self.sentences = [  # a parameter's text stays whole
+            (name, sentence)
+            for name, text in search.wording.texts.items()
+            if text.strip()
+            for sentence in ([text] if search.wording.places[name].parameter else sentences_in(text))
+        ]
+        if not self.sentences:
+            raise EvalkitError("There is nothing to leave out: these texts are all empty.")
+        self.blocks = _design(len(self.sentences), search.tuning_tasks, search.settings.trials, search.spec.seed)
+
+    def weigh(self) -> list[Sentence]:
+        """Run the variants, and store what they show."""
+        rates: list[float] = []
+        for block in self.blocks:
+            variants = {f"subset-{len(rates) + n}": self._changes(row) for n, row in enumerate(block.present, 1)}
+            passes = defaultdict(list)
+            for trial in self._search.tune(variants, block.tasks, 1):
+                passes[trial.variant].append(trial.passed)
+            rates += [fmean(passes[label]) for label in variants]
+
+        effects, errors, freedom = _fit(self.blocks, np.array(rates))
+        reaches = errors * stdtrit(freedom, 1 - ALPHA / 2 / len(self.sentences))
+        hints = errors * stdtrit(freedom, 1 - ALPHA)
+        weighed = []
+        for (name, text), effect, reach, hint in zip(self.sentences, effects.tolist(), reaches, hints, strict=True):
+            mark, tokens = _mark(effect, reach, hint), ceil(len(text.encode()) / BYTES_PER_TOKEN)
+            low, high = max(effect - float(reach), -1), min(effect + float(reach), 1)
+            weighed.append(Sentence(name, text, tokens, effect, low, high, mark, mark in ("helps", "may help")))
+        store = self._search.store
+        if not stored_rows(store.root, store.study, "sentences"):
+            store.add("sentences", [asdict(sentence) for sentence in weighed])
+        return weighed
+
+    def shortened(self, weighed: list[Sentence]) -> Texts:
+        return self._changes(np.array([sentence.kept for sentence in weighed]))
+
+    def _changes(self, present: Flags) -> Texts:
+        texts: defaultdict[str, str] = defaultdict(str)
+        for (name, sentence), is_present in zip(self.sentences, present, strict=True):
+            if is_present:
+                texts[name] += sentence
+            elif "\n" in (gap := sentence[len(sentence.rstrip()) :]) and not texts[name].rstrip(" ").endswith("\n"):
+                texts[name] = texts[name].rstrip() + gap  # the end of its line or paragraph stays
+        cut = [name for (name, _), is_present in zip(self.sentences, present, strict=True) if not is_present]
+        return {name: texts[name].strip() for name in cut}
+
+
+def _design(sentences: int, tasks: list[Task], trials: int, seed: int) -> list[Block]:
+    """Within a block, each sentence is in half of the variants. Each variant starts its server once more, so few are made."""
+    random = np.random.default_rng(abs(seed))
+    tasks = sorted(tasks, key=lambda task: task.id)
+    tasks = [tasks[index] for index in random.permutation(len(tasks))[: trials // 4]]
+    variants = trials // len(tasks) // 2 * 2  # in each block, and so also the trials of each task
+    blocks = min(len(tasks), ceil(max(4 * sentences, 40) / (variants - 1)))
+    if blocks * (variants - 1) - sentences < _LEAST_FREEDOM:
+        raise EvalkitError(
+            f"ablate.trials={trials} is too few for {sentences} sentences and parameter texts. "
+            f"Give at least {4 * sentences + 4 * _LEAST_FREEDOM}, or name fewer texts in ablate.texts."
+        )
+    halves = np.tile(np.arange(variants)[:, None] < variants / 2, sentences)
+    while True:  # by chance, two sentences could always be left out together
+        design = [Block(tasks[block::blocks], random.permuted(halves, axis=0)) for block in range(blocks)]
+        if np.linalg.matrix_rank(np.vstack([block.present for block in design]) - 0.5) == sentences:
+            return design
+
+
+def _fit(blocks: list[Block], rates: Reals) -> tuple[Reals, Reals, int]:
+    """Each sentence's effect and its standard error, and their degrees of freedom. Each trial weighs the same."""
+    sizes = np.concatenate([np.full(len(block.present), len(block.tasks)) for block in blocks])
+    by_block = rates.reshape(len(blocks), -1)
+    outcomes = (by_block - by_block.mean(axis=1, keepdims=True)).ravel() * np.sqrt(sizes)
+    design = (np.vstack([block.present for block in blocks]) - 0.5) * np.sqrt(sizes)[:, None]
+    inverse = np.linalg.inv(design.T @ design)
+    effects = inverse @ design.T @ outcomes
+    freedom = len(rates) - len(blocks) - len(effects)
+    variance = np.sum((outcomes - design @ effects) ** 2) / freedom
+    allowance = _UNSEEN_TRIALS / (sizes.sum() / 2) ** 2
+    return effects, np.sqrt(variance * np.diag(inverse) + allowance), freedom
+
+
+def _mark(effect: float, reach: float, hint: float) -> Mark:
+    if abs(effect) > reach:
+        return "helps" if effect > 0 else "hurts"
+    return "may help" if effect > hint else "no effect seen"

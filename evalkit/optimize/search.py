@@ -1,0 +1,245 @@
+"""The two studies of a search: one that tries wordings on the tuning tasks, and one that tests a finalist."""
+
+import glob
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from math import ceil
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from evalkit.analysis.searches import TUNING_SUFFIX
+from evalkit.errors import EvalkitError
+from evalkit.json_data import Json, digest, to_json
+from evalkit.optimize.settings import SearchSettings
+from evalkit.optimize.wording import Texts, Wording
+from evalkit.store.folders import study_names
+from evalkit.store.progress import StoredProgress, stored_rows
+from evalkit.store.writer import Row, StudyWriter, create_store
+from evalkit.study.budget import spent_usd
+from evalkit.study.judge import judge_for
+from evalkit.study.provenance import now
+from evalkit.study.spec import ArmSpec, StudySpec
+from evalkit.study.study import MAX_NAME, Study
+from evalkit.tasks import Selection, Task
+
+if TYPE_CHECKING:
+    from evalkit.study.run import Watcher
+
+# Held-out trials for each side, unless `repeats` is given. To show that nothing is lost takes more than to show a gain.
+_TRIALS_FOR_A_GAIN, _TRIALS_FOR_NO_LOSS, _MOST_REPEATS = 60, 150, 20
+
+_TRIALS = """
+    SELECT variant, task, repeat, passed, reason, total_tokens, transcript, choices
+    FROM trials JOIN (SELECT trial_id, transcript FROM transcripts) USING (trial_id)
+    LEFT JOIN (
+        SELECT trial_id, list({expected_tool: expected_tool, called_tool: called_tool, wrong_arguments: wrong_arguments}
+            ORDER BY number) AS choices
+        FROM tool_choices WHERE NOT passed GROUP BY trial_id
+    ) USING (trial_id)
+    WHERE status != 'error' AND list_contains(?, variant) AND list_contains(?, task) AND repeat < ?
+    ORDER BY variant, task, repeat"""
+
+
+class Unfinished(EvalkitError):
+    """Trials are missing or in error, or the money has run out. The same command goes on from there."""
+
+
+@dataclass(frozen=True)
+class TuningTrial:
+    variant: str
+    task: str
+    repeat: int
+    passed: bool
+    reason: str | None = None
+    total_tokens: int | None = None
+    transcript: str | None = None
+    choices: list[Json] | None = None  # its failed rows of `tool_choices`
+
+
+class Search:
+    """Making one checks the baseline on its server, and only reads the store."""
+
+    def __init__(
+        self,
+        command: Literal["optimize", "ablate"],
+        spec: StudySpec,
+        settings: SearchSettings,
+        name: str | None = None,
+        results: str | Path = "results",
+    ) -> None:
+        _refuse_unused_settings(command, spec)
+        if name and len(name + TUNING_SUFFIX) > MAX_NAME:
+            raise EvalkitError(f"The name of a search has at most {MAX_NAME - len(TUNING_SUFFIX)} characters.")
+        self.command, self.settings = command, settings
+        self.watching: Callable[[], AbstractContextManager[Watcher | None]] = nullcontext  # around each run
+        self.held_out_study = Study(name, results)
+        self.tuning_study = Study(self.held_out_study.name + TUNING_SUFFIX, results)
+        self.store = StudyWriter(self.tuning_study.root, self.tuning_study.name)
+        earlier, self._confirmation = self._record_of(self.tuning_study), self._record_of(self.held_out_study)
+        self.budget_usd = spec.budget_usd or earlier.get("budget_usd")
+
+        # Whatever is left out here would be taken over from the tuning study's last few trials.
+        whole = spec.replace(select=spec.select, repeats=1, budget_usd=self.budget_usd, judge=spec.judge)
+        self.briefing = self.tuning_study.add(whole, dry_run=True)
+        self._plan = plan = self.briefing.plan
+        self.spec = plan.spec
+        if not plan.build_drivers()[plan.arms[0]].reads_prose:
+            raise EvalkitError(
+                f"driver={plan.arms[0].driver} reads no prose, so no wording can make a difference. "
+                "Add driver=model model=anthropic model.name=NAME."
+            )
+        self.wording = Wording(plan.subjects[0], settings.texts)
+        self.tuning_tasks, self.held_out_tasks = _split(plan.tasks, spec.select.holdout_share)
+        wanted = _TRIALS_FOR_A_GAIN if settings.seeks_gain else _TRIALS_FOR_NO_LOSS
+        self.held_out_repeats = spec.repeats or min(ceil(wanted / len(self.held_out_tasks)), _MOST_REPEATS)
+        self._refuse_changes(earlier)
+
+    @property
+    def finalist(self) -> Texts | None:
+        """The changes of the one that an earlier command has chosen. There is never a second."""
+        return json.loads(self._confirmation["finalist"]) if self._confirmation else None
+
+    @property
+    def earlier_looks(self) -> int:
+        """The most that other searches in the store have used any of the held-out tasks."""
+        if self._confirmation:
+            return int(self._confirmation["earlier_looks"])
+        uses: Counter[str] = Counter()
+        for study in study_names(self.store.root):
+            for row in stored_rows(self.store.root, study, "searches")[-1:]:
+                uses.update(set(row["held_out"] or ()))
+        return max(uses[_identity(task)] for task in self.held_out_tasks)
+
+    def spent_usd(self) -> float:
+        return _spent_usd(self.tuning_study) + _spent_usd(self.held_out_study)
+
+    def begin(self) -> None:
+        self._plan.build_drivers()[self._plan.arms[0]].check_ready()
+        create_store(self.store.root)
+        self.store.add("searches", [self._record()])
+
+    def tune(self, variants: Mapping[str, Texts], tasks: Sequence[Task], repeats: int) -> list[TuningTrial]:
+        """The trials of these variants, given by label, on these tuning tasks. Only the missing ones are run."""
+
+        def stored() -> list[TuningTrial]:
+            rows = self.tuning_study.results().rows(_TRIALS, [list(variants), [task.id for task in tasks], repeats])
+            return [TuningTrial(**row) for row in rows]
+
+        trials = stored()
+        if len(trials) < len(variants) * len(tasks) * repeats:
+            self._run(self.tuning_study, variants, tasks, repeats, self.budget_usd)
+            trials = stored()
+        if len(trials) < len(variants) * len(tasks) * repeats:
+            raise EvalkitError("The baseline or its server's code has changed during the search. Restore it.")
+        return trials
+
+    def confirm(self, label: str, changes: Texts) -> None:
+        """Run the finalist and the baseline on the held-out tasks."""
+        if not self._confirmation:
+            held_out = [_identity(task) for task in self.held_out_tasks]
+            record = {"held_out": held_out, "earlier_looks": self.earlier_looks, "finalist": to_json(changes)}
+            self._confirmation = self._record() | record
+            StudyWriter(self.store.root, self.held_out_study.name).add("searches", [self._confirmation])
+        left = self.budget_usd and self.budget_usd - _spent_usd(self.tuning_study)
+        if left is not None and left <= 0:
+            raise Unfinished(f"budget_usd={self.budget_usd:g} leaves nothing for the held-out trials. Raise it.")
+        variants = {self.wording.baseline.label: {}, label: changes}
+        self._run(self.held_out_study, variants, self.held_out_tasks, self.held_out_repeats, left)
+
+    def _run(
+        self, study: Study, variants: Mapping[str, Texts], tasks: Sequence[Task], repeats: int, budget_usd: float | None
+    ) -> None:
+        spec = self.spec.replace(
+            arms=[self._arm(label, changes) for label, changes in variants.items()],
+            select=Selection(ids=[glob.escape(task.id) for task in tasks], slow=True),
+            repeats=repeats,
+            budget_usd=budget_usd,
+            judge=self.spec.judge if judge_for(self.spec.judge, tasks, self.spec.folder) else None,
+        )
+        for _ in range(2):  # a passing fault should not end a long search
+            study.add(spec)
+            with self.watching() as watch:
+                end = study.run(watch=watch)
+            if not end.unfinished:
+                return
+            if end.budget_needed:
+                raise Unfinished(f"budget_usd={self.budget_usd:g} does not cover the next trials. Raise it.")
+        errors = study.results().rows("SELECT task, reason FROM unfinished WHERE reason NOT NULL ORDER BY task LIMIT 3")
+        lines = [f"Trials of study {study.name} are missing or ended in error: {end.unfinished:,}.", *end.failed_jobs]
+        raise Unfinished("\n  ".join([*lines, *(f"{row['task']}: {row['reason']}" for row in errors)]))
+
+    def _arm(self, label: str, changes: Texts) -> ArmSpec:
+        if label == self.wording.baseline.label:
+            return self.spec.arms[0]
+        return self.wording.arm(label, changes, self.store.folder / "texts")
+
+    def _record(self) -> Json:
+        return {
+            "command": self.command,
+            "tuning_study": self.tuning_study.name,
+            "started_at": now(),
+            "parts": to_json(self._parts()),
+            "budget_usd": self.budget_usd,
+        }
+
+    def _parts(self) -> Json:
+        return {
+            f"{self.command}.*": self.settings.model_dump(),
+            "seed": self.spec.seed,
+            "the baseline or its server": [self.wording.baseline.variant.fingerprint, self.wording.texts],
+            "the driver, model or client": self._plan.arms[0].driven_by,
+            "the tuning tasks": digest({task.id: task.parts() for task in self.tuning_tasks}),
+            "the held-out tasks": digest(sorted(task.id for task in self.held_out_tasks)),
+        }
+
+    def _record_of(self, study: Study) -> Row:
+        """Empty for a new study."""
+        rows = stored_rows(study.root, study.name, "searches")
+        is_own = rows and (rows[-1]["command"], rows[-1]["tuning_study"]) == (self.command, self.tuning_study.name)
+        if not is_own and (rows or study.exists):
+            raise EvalkitError(f"Study {study.name} exists, and is not from this `evalkit {self.command}`. Give another study=NAME.")
+        return rows[-1] if rows else {}
+
+    def _refuse_changes(self, earlier: Row) -> None:
+        if not earlier or not StoredProgress(self.store.root, self.store.study).finished:
+            return
+        before = json.loads(earlier["parts"])
+        if changed := [key for key, value in self._parts().items() if before.get(key) != value]:
+            raise EvalkitError(
+                f"The search {self.held_out_study.name} began with other settings. What differs: {'; '.join(changed)}. "
+                "Restore that, or start a new search under another name."
+            )
+
+
+def _refuse_unused_settings(command: str, spec: StudySpec) -> None:
+    if len(spec.arms) > 1:
+        raise EvalkitError(f"{command} starts from one variant under one model, so it takes no sweep.")
+    if spec.select.split:
+        raise EvalkitError(f"{command} splits the tasks itself. Leave out select.split, or set select.holdout_share.")
+    for key in sorted(spec.model_fields_set & {"baseline", "stop", "margin"}):
+        mend = f"Write {command}.margin." if key == "margin" else "Leave it out."
+        raise EvalkitError(f"{key} has no effect on {command}. {mend}")
+
+
+def _split(tasks: list[Task], holdout_share: float) -> tuple[list[Task], list[Task]]:
+    """As `select.split` does, so that a cluster stays whole."""
+    try:
+        tuning = Selection(split="tune", holdout_share=holdout_share, slow=True).apply(tasks)
+        return tuning, Selection(split="holdout", holdout_share=holdout_share, slow=True).apply(tasks)
+    except EvalkitError:
+        raise EvalkitError(
+            "The tasks cannot be split into tuning and held-out ones: their clusters all fall on one side. "
+            "Add tasks, or change select.holdout_share."
+        ) from None
+
+
+def _identity(task: Task) -> str:
+    """The same after the task is renamed or its check is mended."""
+    return digest({key: value for key, value in task.parts().items() if key not in ("check", "scripts", "cluster")})[:16]
+
+
+def _spent_usd(study: Study) -> float:
+    return spent_usd(StudyWriter(study.root, study.name), StoredProgress(study.root, study.name))
