@@ -28,7 +28,7 @@ _UNSEEN_TRIALS = 2  # as in the suite scope, the variance allows for this many o
 
 # A fenced block, or else all up to the end of a line or a sentence; then the white space after it.
 _SENTENCE = re.compile(
-    r"\s*(?:```.*?```|.+?(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b\d)[.!?][\"')]*(?=\s)|[。！？]|(?=\n)|\Z))\s*",  # noqa: RUF001
+    r"\s*(?:```.*?```|.+?(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b\d)[.!?][\"')]*(?=\s)|[。！？]|(?=\n)|\Z))\s*",
     re.DOTALL,
 )
 
@@ -103,7 +103,7 @@ class Ablation:
 
 
 def _design(sentences: int, tasks: list[Task], trials: int, seed: int) -> list[Block]:
-    """Within a block, each sentence is in half of the variants. Each variant starts its server once more, so few are made."""
+    """Each sentence is in half of a block's variants. A variant costs a start of the server, so few are made."""
     random = np.random.default_rng(abs(seed))
     tasks = sorted(tasks, key=lambda task: task.id)
     tasks = [tasks[index] for index in random.permutation(len(tasks))[: trials // 4]]

@@ -82,7 +82,9 @@ class Evolution:
         label = self._label(candidate)
         known = self._trials[label]
         if missing := {task.id: task for task in batch if task.id not in known}:
-            for trial in self._search.tune({label: self._wording.changes(candidate)}, [*missing.values()], self._repeats):
+            for trial in self._search.tune(
+                {label: self._wording.changes(candidate)}, [*missing.values()], self._repeats
+            ):
                 known.setdefault(trial.task, []).append(trial)
         by_task = [known[task.id] for task in batch]
         return gepa.EvaluationBatch([None] * len(batch), [self._score(trials) for trials in by_task], by_task)
@@ -133,7 +135,9 @@ class Evolution:
         self._proposal = parent, child
         return child
 
-    def _choose_texts(self, state: Any, by_task: list[list[TuningTrial]], scores: Any, index: int, texts: Texts) -> list[str]:
+    def _choose_texts(
+        self, state: Any, by_task: list[list[TuningTrial]], scores: Any, index: int, texts: Texts
+    ) -> list[str]:
         most = most_drafts(self._settings) - self._drafted.total()
         return choose_texts(texts, _flat(by_task), self._drafted, shorter=self._shorter)[:most]
 
@@ -168,7 +172,9 @@ class Evolution:
         if search.spent_usd() * (1 + to_come / self._trials_used) <= search.budget_usd:
             return False
         if not self._drafted:
-            raise Unfinished(f"budget_usd={search.budget_usd:g} does not cover a step and the held-out trials. Raise it.")
+            raise Unfinished(
+                f"budget_usd={search.budget_usd:g} does not cover a step and the held-out trials. Raise it."
+            )
         self.ran_out_of_money = True
         return True
 
@@ -180,7 +186,11 @@ class Evolution:
             parent=self._label(parent) if self._steps else None,
             outcome=outcome,
             reason=reason,
-            changes=[{"name": name, "before": parent[name], "after": child[name]} for name in child if child[name] != parent[name]],
+            changes=[
+                {"name": name, "before": parent[name], "after": child[name]}
+                for name in child
+                if child[name] != parent[name]
+            ],
             tasks=len(self._trials[self._label(child)]) if ran else 0,
             pass_rate=self._pass_rate(child) if ran else None,
             total_tokens=self._tokens(child) if ran else None,

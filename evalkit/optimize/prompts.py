@@ -21,7 +21,7 @@ def prompt_for(
     *,
     shorter: bool,
 ) -> str:
-    """`failures` pairs a task's prompt with its trial; `attempts` pairs an earlier draft with what was wrong with it."""
+    """`failures` pairs a task's prompt with its trial; `attempts` pairs an earlier draft with its fault."""
     subject = _subject(wording, name)
     parts = [f"The agent has these tools:\n{_tools(wording, texts, name)}"]
     for request, trial in failures[:_MOST_FAILURES]:
@@ -44,7 +44,9 @@ def text_in(reply: str) -> str:
     text = reply.rpartition("</think>")[2].strip()
     if tagged := re.findall(r"<text>(.*?)(?:</text>|\Z)", text, re.DOTALL):
         text = tagged[-1].strip()
-    introduction = r"\A(sure|here|(the )?(new|rewritten|revised|improved|updated|shorter) (text|description|version))\b[^\n:]*:\s*"
+    introduction = (
+        r"\A(sure|here|(the )?(new|rewritten|revised|improved|updated|shorter) (text|description|version))\b[^\n:]*:\s*"
+    )
     text = re.sub(introduction, "", text.removesuffix("</text>"), flags=re.IGNORECASE).strip()
     if wrapped := re.fullmatch(r'```\w*\n((?:(?!```).)*)```|"([^"]*)"', text, re.DOTALL):
         text = (wrapped[1] or wrapped[2] or "").strip()

@@ -200,7 +200,9 @@ class Search:
         rows = stored_rows(study.root, study.name, "searches")
         is_own = rows and (rows[-1]["command"], rows[-1]["tuning_study"]) == (self.command, self.tuning_study.name)
         if not is_own and (rows or study.exists):
-            raise EvalkitError(f"Study {study.name} exists, and is not from this `evalkit {self.command}`. Give another study=NAME.")
+            raise EvalkitError(
+                f"Study {study.name} exists, and is not from this `evalkit {self.command}`. Give another study=NAME."
+            )
         return rows[-1] if rows else {}
 
     def _refuse_changes(self, earlier: Row) -> None:
@@ -238,7 +240,9 @@ def _split(tasks: list[Task], holdout_share: float) -> tuple[list[Task], list[Ta
 
 def _identity(task: Task) -> str:
     """The same after the task is renamed or its check is mended."""
-    return digest({key: value for key, value in task.parts().items() if key not in ("check", "scripts", "cluster")})[:16]
+    return digest({key: value for key, value in task.parts().items() if key not in ("check", "scripts", "cluster")})[
+        :16
+    ]
 
 
 def _spent_usd(study: Study) -> float:

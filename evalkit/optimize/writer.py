@@ -23,7 +23,7 @@ from evalkit.study.claims import Claims
 
 
 class Writer:
-    """Making one sends nothing. A resumed search asks the same questions in the same order, and gets the stored replies."""
+    """Making one sends nothing. A resumed search asks the same in the same order, and gets the stored replies."""
 
     def __init__(self, model: ModelSettings, folder: Path, store: StudyWriter, budget_usd: float | None) -> None:
         self._model, self._store, self._budget_usd = model, store, budget_usd
