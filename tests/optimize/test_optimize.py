@@ -1,0 +1,171 @@
+import itertools
+import re
+
+import pytest
+
+import evalkit
+from evalkit.analysis.searches import optimizer_path
+from evalkit.errors import EvalkitError
+from evalkit.optimize.evolution import Evolution
+from evalkit.optimize.settings import OptimizeSettings
+from evalkit.tasks import Selection, load_tasks
+from tests.optimize.worlds import PLANTED, SimulatedSearch, SimulatedWriter, desk
+from tests.support.model_servers import Fail, Say
+
+PRICES = [f"{group}.prices.{kind}=1" for group in ("model", "writer") for kind in ("input", "output")]
+
+
+def has_planted_word(description, order):
+    return PLANTED in description or order % 4 == 0
+
+
+def poor_writer():
+    """It copies a request, rambles and says nothing, before it hits on the planted word."""
+    drafts = iter(
+        [
+            Say("Use it for: please give me back what I paid for order."),
+            Say("And so on", ending="cut_off"),
+            Say(""),
+            Say("Does things to an order."),
+        ]
+    )
+    counter = itertools.count()
+
+    def write(request):
+        if "Rewrite the description of the tool refund" not in request.prompt:
+            return Say("Ends an order.")
+        return next(drafts, Say(f'Sure, here it is:\n"Pays ${{sum}} back, {PLANTED} style {next(counter)}."'))
+
+    return write
+
+
+@pytest.mark.suite
+def test_a_planted_gain_is_found_confirmed_and_paid_for_once(project, cli):
+    with desk(project, has_planted_word, poor_writer()) as (settings, agent, writer):
+        command = ["optimize", *settings, *PRICES, "optimize.trials=60", "repeats=3", "study=first"]
+        writer.first = [Say("Ends it all."), Fail(400, "no such thing")]
+        status, said = cli(*command, "budget_usd=1")
+        assert status == 2 and "resume with" in said and "study=first" in said
+        status, said = cli(*command)
+        assert status == 0, said
+        assert "Budget: $1 " in said and "in pass rate: better" in said and "+Pays ${sum} back, zebra" in said
+
+        held_out, tuning = evalkit.load(study="first"), evalkit.load(study="first-tuning")
+        assert set(held_out.trials.cluster).isdisjoint(tuning.trials.cluster)
+        assert len(tuning.trials) <= 60
+        assert len(agent.requests) == len(held_out.trials) + len(tuning.trials)
+        assert len(writer.requests) == len(tuning.rows("FROM drafts")) + 1  # and the one that failed
+        shown = {f"order-{n}" for request in writer.requests for n in re.findall(r"#(\d+)#", str(request.body))}
+        assert shown and shown <= set(tuning.trials.task)
+        assert "calls cancel" in writer.requests[0].prompt
+
+        path = optimizer_path(held_out)
+        assert (path[0].outcome, path[-1].outcome, path[-1].pass_rate) == ("baseline", "kept", 1)
+        assert {"it copies a user's request", "no whole reply came"} <= {step.reason for step in path}
+        spent = evalkit.load().rows("SELECT sum(spent_usd) AS usd FROM spending")[0]["usd"]
+        drafts = (len(writer.requests) - 1) * 1050 / 1e6
+        assert spent == pytest.approx(evalkit.load().trials.cost_usd.sum() + drafts)
+        assert f"Spent: ${spent:.4f}" in said
+
+        status, exported = cli(*said.splitlines()[-1].split()[1:])
+        assert status == 0 and "+Pays ${sum} back, zebra" in exported
+
+        # Tuning trials give no verdict anywhere.
+        assert "better" not in cli("compare", "--study", "first-tuning")[1]
+        assert list(evalkit.compare(evalkit.load().trials).study) == ["first"]
+
+        requests = len(agent.requests), len(writer.requests)
+        assert cli(*command)[1].splitlines()[-1] == said.splitlines()[-1]
+        assert (len(agent.requests), len(writer.requests)) == requests
+        status, said = cli(*command, "seed=1")
+        assert status == 2 and "What differs: seed" in said
+
+        status, said = cli(*command[:-1], "study=second")
+        assert "further look" in said and "at look 2" in said
+        assert "at look 2" in cli("compare", "--study", "second")[1]
+        assert "at look" not in cli("compare", "--study", "first")[1]
+
+
+@pytest.mark.suite
+def test_a_gain_on_the_tuning_tasks_alone_keeps_the_baseline(project, cli):
+    tuning = set()
+    with desk(project, lambda said, n: PLANTED in said and f"order-{n}" in tuning, lambda _: Say("A zebra.")) as world:
+        tuning |= {task.id for task in load_tasks(["tasks.yaml"], Selection(split="tune"))}
+        status, said = cli("optimize", *world[0], "optimize.trials=30", "repeats=1")
+    assert status == 0 and "passes 100%" in said
+    assert said.endswith("Keep the baseline: the held-out tasks did not confirm the finalist.\n")
+    assert not (project / "conf" / "variant").exists()
+
+
+@pytest.mark.suite
+def test_tokens_are_saved_only_at_no_loss(project, cli):
+    drafts = iter(["Too short.", "A zebra."])
+    long = "A zebra. " + "It has much more to say. " * 40
+    with desk(project, has_planted_word, lambda _: Say(next(drafts, "")), long) as (settings, _, _):
+        goal = ["optimize.goal=tokens", "optimize.margin=0.2", "optimize.texts=refund.*", "optimize.trials=20"]
+        status, said = cli("optimize", *settings, *goal, "repeats=3", "study=short")
+    assert status == 0 and "in pass rate: no worse" in said and "in total tokens: better" in said, said
+    assert [step.outcome for step in optimizer_path(evalkit.load(study="short"))][:3] == ["baseline", "dropped", "kept"]
+    assert "description: A zebra." in next((project / "conf" / "variant").iterdir()).read_text()
+
+
+@pytest.mark.suite
+def test_the_writer_cannot_spend_past_the_budget(project, cli):
+    with desk(project, has_planted_word, poor_writer()) as (settings, _, writer):
+        prices = [*PRICES[:2], "writer.prices.input=10000", "writer.prices.output=10000"]
+        status, said = cli("optimize", *settings, *prices, "optimize.trials=20", "budget_usd=1")
+    assert status == 1 and "budget_usd=1 does not cover its next request" in said
+    assert not writer.requests
+
+
+def verdicts(chance, worlds, trials, folder):
+    settings, found = OptimizeSettings(trials=trials), []
+    for seed in range(worlds):
+        search = SimulatedSearch(seed, settings, "Handles an order.", chance, folder)
+        changes = Evolution(search, settings, SimulatedWriter(seed, 0.5), lambda _: None).finalist()
+        assert search.trials <= trials
+        found.append(search.held_out_verdict(changes) if changes else None)
+    return found
+
+
+@pytest.mark.suite
+def test_few_worlds_without_an_effect_get_a_winner(tmp_path):
+    found = verdicts(lambda _, ease: 0.2 + 0.6 * ease, 200, 120, tmp_path)
+    print("finalists", 200 - found.count(None), "winners", found.count("better"))
+    assert found.count(None) < 100  # tuning alone would have named one in most of them
+    assert found.count("better") <= 0.05 * 200
+
+
+@pytest.mark.suite
+@pytest.mark.parametrize(("trials", "least"), [(60, 30), (300, 40)])
+def test_a_noisy_gain_is_mostly_confirmed(tmp_path, trials, least):
+    found = verdicts(lambda text, ease: 0.2 + 0.4 * ease + 0.35 * (PLANTED in text), 50, trials, tmp_path)
+    print(trials, "winners", found.count("better"))
+    assert found.count("better") >= least
+
+
+def test_settings_without_an_effect_are_refused(project):
+    for setting in ["optimize.trials=60", "ablate.trials=60"]:
+        with pytest.raises(EvalkitError, match="has no effect here"):
+            evalkit.spec(setting)
+    with pytest.raises(EvalkitError, match="writer has no effect here"):
+        evalkit.spec("writer=openai", "writer.name=any")
+
+
+def test_bad_input_is_refused_before_anything_is_stored(project, cli):
+    with desk(project, has_planted_word, poor_writer()) as (settings, agent, _):
+        for arguments, cause in [
+            (settings[:2], "needs a model to write"),
+            ([*settings, "optimize.margin=0.2"], "only with optimize.goal=tokens"),
+            ([*settings, "stop=decided", "repeats=4"], "stop has no effect"),
+            ([*settings, "overrides.refund.description=One way,Another way"], "takes no sweep"),
+            ([*settings, "optimize.texts=refund.descripton"], "refund.description"),
+            ([*settings, "select.ids=order-1"], "cannot be split"),
+            ([*settings, *PRICES[:2], "budget_usd=1"], "prices of the writer"),
+            ([each for each in settings if not each.startswith(("model", "driver"))], "reads no prose"),
+        ]:
+            status, said = cli("optimize", *arguments)
+            assert status == 2 and cause in said
+        status, said = cli("optimize", *settings, "--dry-run")
+    assert status == 0 and "at most 300 trials" in said
+    assert not agent.requests and not (project / "results").exists()
