@@ -158,6 +158,8 @@ def beyond(item: Comparison) -> str:
         return f"{text}, since one task or cluster says nothing about others."
     if decision.verdict != "inconclusive" or not _interval_would_decide(item, "general"):
         text += f" ({words.span(item.estimate, 'general')}{item.metric.unit})"
+    if decision.verdict != "inconclusive" and item.suite.verdict == "inconclusive":
+        text += "; the two scopes use different tests, and disagree in a borderline case such as this"
     if (needs := decision.advice) and needs.tasks > item.estimate.tasks and not item.never_passed:
         repeats = f" or {needs.repeats} repeats" if needs.repeats else ""
         text += f"; seeing {item.metric.size(needs.effect)} there needs about {needs.tasks:,} tasks{repeats}"

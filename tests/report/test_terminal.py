@@ -82,12 +82,14 @@ def test_a_script_states_facts(tmp_path, printed):
     assert not re.search("interval|inconclusive|p=|Beyond", text)
 
 
-def test_several_models_end_with_one_table(tmp_path, printed):
+def test_several_models_end_with_one_table(tmp_path, printed, cli):
     study = Study(tmp_path).outcomes("baseline", "F" * 12).outcomes("new", "P" * 12)
     results = study.outcomes("baseline", "P" * 12, model="<b>").outcomes("new", "F" * 12, model="<b>").save()
     table = printed(results).split("Across models and clients")[1]
     assert re.findall(r"better|worse", table) == ["better", "better", "worse", "worse"]
     assert "new, model=&lt;b&gt;" in write_report(results).read_text()
+    markdown = cli("compare", "--results", str(tmp_path), "--markdown", "-")[1]
+    assert "| new, model=\\<b\\> | worse | −100.0 points" in markdown.split("## Across")[1]
 
 
 def test_unread_answers_judges_and_tokens_are_shown(tmp_path, printed):
