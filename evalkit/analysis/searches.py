@@ -14,6 +14,7 @@ from evalkit.store.results import Results
 TUNING_SUFFIX = "-tuning"
 TUNING_NOTE = "These trials only chose a finalist, so they give no verdict. The held-out comparison does."
 
+Outcome = Literal["baseline", "kept", "dropped", "refused"]
 Mark = Literal["helps", "may help", "no effect seen", "hurts"]
 
 
@@ -32,7 +33,7 @@ class Step:
     step: int  # 0 is the baseline
     variant: str | None  # its label in the tuning study; None if it never ran
     parent: str | None
-    outcome: Literal["baseline", "kept", "dropped", "refused"]
+    outcome: Outcome
     reason: str | None  # why it was refused
     changes: list[dict[str, str]]  # against its parent; each has `name`, `before` and `after`
     tasks: int  # that it ran; a dropped one ran few, so its figures compare with no other's

@@ -24,7 +24,6 @@ from evalkit.tasks import Task
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 _LEAST_FREEDOM = 10  # variants beyond the number of unknowns
-_UNSEEN_TRIALS = 2  # as in the suite scope, the variance allows for this many outcomes that were not seen
 
 # A fenced block, or else all up to the end of a line or a sentence; then the white space after it.
 _SENTENCE = re.compile(
@@ -131,8 +130,8 @@ def _fit(blocks: list[Block], rates: Reals) -> tuple[Reals, Reals, int]:
     effects = inverse @ design.T @ outcomes
     freedom = len(rates) - len(blocks) - len(effects)
     variance = np.sum((outcomes - design @ effects) ** 2) / freedom
-    allowance = _UNSEEN_TRIALS / (sizes.sum() / 2) ** 2
-    return effects, np.sqrt(variance * np.diag(inverse) + allowance), freedom
+    step = 1 / sizes.sum()  # half of what one trial moves an effect, so that trials that all agree leave doubt
+    return effects, np.sqrt(variance * np.diag(inverse)) + step, freedom
 
 
 def _mark(effect: float, reach: float, hint: float) -> Mark:

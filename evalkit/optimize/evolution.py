@@ -4,20 +4,18 @@ Each step has the writer redraft a few texts, and tries the result on a few task
 parent, it runs the rest. A resumed search takes the same steps again, from stored trials and stored replies.
 """
 
-import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from statistics import fmean
 from typing import Any
 
 import gepa
 from gepa.core.state import GEPAState
 
-from evalkit.analysis.searches import Step
-from evalkit.errors import EvalkitError
+from evalkit.analysis.searches import Outcome, Step
 from evalkit.optimize.prompts import prompt_for, text_in
 from evalkit.optimize.rules import Rules
+from evalkit.optimize.scoreboard import Scoreboard
 from evalkit.optimize.search import Search, TuningTrial, Unfinished
 from evalkit.optimize.settings import OptimizeSettings
 from evalkit.optimize.suspects import blamed_texts, choose_texts
@@ -25,7 +23,6 @@ from evalkit.optimize.wording import Texts
 from evalkit.optimize.writer import Writer
 from evalkit.tasks import Task
 
-_TOKENS_WEIGHT = 0.2  # in a task's score, where a pass counts 1: no saving makes up for a failure
 _MOST_ROUNDS = 2000  # a round whose few tasks all pass is free, so trials alone would set no end
 
 
@@ -40,11 +37,7 @@ class Evolution:
         self._search, self._settings, self._writer, self._on_step = search, settings, writer, on_step
         self._wording, self._shorter = search.wording, settings.goal == "tokens"
         self._rules = Rules(search.wording, [*search.tuning_tasks, *search.held_out_tasks], shorter=self._shorter)
-        # A wording that is kept runs all these tasks, which takes at most a fifth of the trials.
-        size = min(len(search.tuning_tasks), settings.trials // 5)
-        self._tasks = random.Random(search.spec.seed).sample(sorted(search.tuning_tasks, key=lambda t: t.id), size)
-        self._repeats = min(max(settings.trials // (8 * size), 1), 3)
-        self._trials: defaultdict[str, dict[str, list[TuningTrial]]] = defaultdict(dict)  # by label, then by task
+        self._board = Scoreboard(search)
         self._drafted: Counter[str] = Counter()  # these two by the name of the text
         self._attempts: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
         self._proposal: tuple[Texts, Texts] | None = None  # a parent and its child, until GEPA has judged it
@@ -56,10 +49,10 @@ class Evolution:
         """The changes of the best wording; none if the baseline is the best."""
         result: gepa.GEPAResult[None, int] = gepa.optimize(
             seed_candidate=self._wording.texts,
-            trainset=self._tasks,
+            trainset=self._board.tasks,
             adapter=self,  # type: ignore[arg-type]
             module_selector=self._choose_texts,  # type: ignore[arg-type]
-            reflection_minibatch_size=max(4, len(self._tasks) // 5),
+            reflection_minibatch_size=max(4, len(self._board.tasks) // 5),
             skip_perfect_score=not self._shorter,
             stop_callbacks=self._is_over,
             logger=_Silent(),
@@ -67,34 +60,22 @@ class Evolution:
         )
         if self._failure:
             raise self._failure
-        # Of equals the first is taken, so the baseline is left only for something better.
-        if not self._shorter:
-            return self._wording.changes(max(result.candidates, key=self._pass_rate))
-        least = self._pass_rate(self._wording.texts) - self._settings.margin / 2
-        sound = [texts for texts in result.candidates if self._pass_rate(texts) >= least]
-        return self._wording.changes(min(sound, key=lambda texts: self._tokens(texts) or 0))
+        return self._wording.changes(self._board.best(result.candidates))
 
     # GEPA calls the next three by name.
 
     def evaluate(
         self, batch: list[Task], candidate: Texts, capture_traces: bool = False
     ) -> gepa.EvaluationBatch[list[TuningTrial], None]:
-        label = self._label(candidate)
-        known = self._trials[label]
-        if missing := {task.id: task for task in batch if task.id not in known}:
-            for trial in self._search.tune(
-                {label: self._wording.changes(candidate)}, [*missing.values()], self._repeats
-            ):
-                known.setdefault(trial.task, []).append(trial)
-        by_task = [known[task.id] for task in batch]
-        return gepa.EvaluationBatch([None] * len(batch), [self._score(trials) for trials in by_task], by_task)
+        by_task = self._board.run(candidate, batch)
+        return gepa.EvaluationBatch([None] * len(batch), [self._board.score(trials) for trials in by_task], by_task)
 
     def make_reflective_dataset(
         self, candidate: Texts, eval_batch: gepa.EvaluationBatch[list[TuningTrial], None], names: list[str]
     ) -> dict[str, list[dict[str, TuningTrial]]]:
         """For each text, one failed trial of each task. Those that point at the text come first."""
         batch = _flat(eval_batch.trajectories or [])
-        others = _flat(self._trials[self._label(candidate)].values())
+        others = self._board.trials(candidate)
         dataset = {}
         for name in names:
             failures = [trial for trial in batch + others if not trial.passed and name in blamed_texts(trial)]
@@ -114,7 +95,7 @@ class Evolution:
             return {}
 
     def _propose(self, parent: Texts, failures: Mapping[str, list[TuningTrial]]) -> Texts:
-        prompts, child = {task.id: task.prompt for task in self._tasks}, dict(parent)
+        prompts, child = {task.id: task.prompt for task in self._board.tasks}, dict(parent)
         for name, trials in failures.items():
             shown = [(prompts[trial.task], trial) for trial in trials]
             prompt = prompt_for(self._wording, child, name, shown, self._attempts[name], shorter=self._shorter)
@@ -129,7 +110,7 @@ class Evolution:
                 child[name] = draft
         if child == parent:
             return {}
-        if self._label(child) in self._trials:
+        if self._board.trials(child):
             self._record("refused", parent, child, "it has been tried")
             return {}
         self._proposal = parent, child
@@ -153,13 +134,13 @@ class Evolution:
             for name in child:
                 if child not in kept and child[name] != parent[name]:
                     self._attempts[name].append((child[name], "the agent did no better with it"))
-        step_trials = len(self._tasks) * self._repeats
+        step_trials = len(self._board.tasks) * self._board.repeats
         return (
             self._failure is not None
             or gepa_state.i >= _MOST_ROUNDS
-            or self._trials_used + step_trials > self._settings.trials
+            or self._board.trials_used + step_trials > self._settings.trials
             or self._drafted.total() >= most_drafts(self._settings)
-            or (not self._shorter and max(map(self._pass_rate, kept)) == 1)
+            or (not self._shorter and max(map(self._board.pass_rate, kept)) == 1)
             or self._must_save_money(step_trials)
         )
 
@@ -169,7 +150,7 @@ class Evolution:
         if not search.budget_usd or self._writer.is_replaying:
             return False
         to_come = step_trials + 2 * len(search.held_out_tasks) * search.held_out_repeats
-        if search.spent_usd() * (1 + to_come / self._trials_used) <= search.budget_usd:
+        if search.spent_usd() * (1 + to_come / self._board.trials_used) <= search.budget_usd:
             return False
         if not self._drafted:
             raise Unfinished(
@@ -178,12 +159,12 @@ class Evolution:
         self.ran_out_of_money = True
         return True
 
-    def _record(self, outcome: Any, parent: Texts, child: Texts, reason: str | None = None) -> None:
+    def _record(self, outcome: Outcome, parent: Texts, child: Texts, reason: str | None = None) -> None:
         ran = outcome != "refused"
         step = Step(
             step=self._steps,
-            variant=self._label(child) if ran else None,
-            parent=self._label(parent) if self._steps else None,
+            variant=self._board.label(child) if ran else None,
+            parent=self._board.label(parent) if self._steps else None,
             outcome=outcome,
             reason=reason,
             changes=[
@@ -191,39 +172,14 @@ class Evolution:
                 for name in child
                 if child[name] != parent[name]
             ],
-            tasks=len(self._trials[self._label(child)]) if ran else 0,
-            pass_rate=self._pass_rate(child) if ran else None,
-            total_tokens=self._tokens(child) if ran else None,
-            trials_used=self._trials_used,
+            tasks=len(self._board.trials(child)) // self._board.repeats if ran else 0,
+            pass_rate=self._board.pass_rate(child) if ran else None,
+            total_tokens=self._board.tokens(child) if ran else None,
+            trials_used=self._board.trials_used,
         )
         self._steps += 1
         self._search.store.add_once("steps", str(step.step), asdict(step))
         self._on_step(step)
-
-    def _score(self, trials: list[TuningTrial]) -> float:
-        """Of one task."""
-        passed = fmean(trial.passed for trial in trials)
-        if not self._shorter:
-            return passed
-        if not (usual := self._tokens(self._wording.texts)):
-            raise EvalkitError("optimize.goal=tokens needs a model that reports its tokens, and this one does not.")
-        tokens = fmean(trial.total_tokens or usual for trial in trials)
-        return passed - _TOKENS_WEIGHT * tokens / usual
-
-    def _label(self, texts: Texts) -> str:
-        changes = self._wording.changes(texts)
-        return self._wording.label("candidate", changes) if changes else self._wording.baseline.label
-
-    def _pass_rate(self, texts: Texts) -> float:
-        return fmean(trial.passed for trial in _flat(self._trials[self._label(texts)].values()))
-
-    def _tokens(self, texts: Texts) -> float | None:
-        known = [trial.total_tokens for trial in _flat(self._trials[self._label(texts)].values()) if trial.total_tokens]
-        return fmean(known) if known else None
-
-    @property
-    def _trials_used(self) -> int:
-        return sum(map(len, self._trials.values())) * self._repeats
 
 
 class _Silent:

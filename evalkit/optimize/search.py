@@ -2,20 +2,18 @@
 
 import glob
 import json
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from evalkit.analysis.searches import TUNING_SUFFIX
 from evalkit.errors import EvalkitError
 from evalkit.json_data import Json, digest, to_json
+from evalkit.optimize.held_out import identity, most_uses, split, usual_repeats
 from evalkit.optimize.settings import SearchSettings
 from evalkit.optimize.wording import Texts, Wording
-from evalkit.store.folders import study_names
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter, create_store
 from evalkit.study.budget import spent_usd
@@ -27,9 +25,6 @@ from evalkit.tasks import Selection, Task
 
 if TYPE_CHECKING:
     from evalkit.study.run import Watcher
-
-# Held-out trials for each side, unless `repeats` is given. To show that nothing is lost takes more than to show a gain.
-_TRIALS_FOR_A_GAIN, _TRIALS_FOR_NO_LOSS, _MOST_REPEATS = 60, 150, 20
 
 _TRIALS = """
     SELECT variant, task, repeat, passed, reason, total_tokens, transcript, choices
@@ -86,15 +81,15 @@ class Search:
         self.briefing = self.tuning_study.add(whole, dry_run=True)
         self._plan = plan = self.briefing.plan
         self.spec = plan.spec
-        if not plan.build_drivers()[plan.arms[0]].reads_prose:
+        self._driver = plan.build_drivers()[plan.arms[0]]
+        if not self._driver.reads_prose:
             raise EvalkitError(
                 f"driver={plan.arms[0].driver} reads no prose, so no wording can make a difference. "
                 "Add driver=model model=anthropic model.name=NAME."
             )
         self.wording = Wording(plan.subjects[0], settings.texts)
-        self.tuning_tasks, self.held_out_tasks = _split(plan.tasks, spec.select.holdout_share)
-        wanted = _TRIALS_FOR_A_GAIN if settings.seeks_gain else _TRIALS_FOR_NO_LOSS
-        self.held_out_repeats = spec.repeats or min(ceil(wanted / len(self.held_out_tasks)), _MOST_REPEATS)
+        self.tuning_tasks, self.held_out_tasks = split(plan.tasks, spec.select.holdout_share)
+        self.held_out_repeats = spec.repeats or usual_repeats(self.held_out_tasks, seeks_gain=settings.seeks_gain)
         self._refuse_changes(earlier)
 
     @property
@@ -107,17 +102,13 @@ class Search:
         """The most that other searches in the store have used any of the held-out tasks."""
         if self._confirmation:
             return int(self._confirmation["earlier_looks"])
-        uses: Counter[str] = Counter()
-        for study in study_names(self.store.root):
-            for row in stored_rows(self.store.root, study, "searches")[-1:]:
-                uses.update(set(row["held_out"] or ()))
-        return max(uses[_identity(task)] for task in self.held_out_tasks)
+        return most_uses(self.held_out_tasks, self.store.root)
 
     def spent_usd(self) -> float:
         return _spent_usd(self.tuning_study) + _spent_usd(self.held_out_study)
 
     def begin(self) -> None:
-        self._plan.build_drivers()[self._plan.arms[0]].check_ready()
+        self._driver.check_ready()
         create_store(self.store.root)
         self.store.add("searches", [self._record()])
 
@@ -139,7 +130,7 @@ class Search:
     def confirm(self, label: str, changes: Texts) -> None:
         """Run the finalist and the baseline on the held-out tasks."""
         if not self._confirmation:
-            held_out = [_identity(task) for task in self.held_out_tasks]
+            held_out = [identity(task) for task in self.held_out_tasks]
             record = {"held_out": held_out, "earlier_looks": self.earlier_looks, "finalist": to_json(changes)}
             self._confirmation = self._record() | record
             StudyWriter(self.store.root, self.held_out_study.name).add("searches", [self._confirmation])
@@ -224,25 +215,6 @@ def _refuse_unused_settings(command: str, spec: StudySpec) -> None:
     for key in sorted(spec.model_fields_set & {"baseline", "stop", "margin"}):
         mend = f"Write {command}.margin." if key == "margin" else "Leave it out."
         raise EvalkitError(f"{key} has no effect on {command}. {mend}")
-
-
-def _split(tasks: list[Task], holdout_share: float) -> tuple[list[Task], list[Task]]:
-    """As `select.split` does, so that a cluster stays whole."""
-    try:
-        tuning = Selection(split="tune", holdout_share=holdout_share, slow=True).apply(tasks)
-        return tuning, Selection(split="holdout", holdout_share=holdout_share, slow=True).apply(tasks)
-    except EvalkitError:
-        raise EvalkitError(
-            "The tasks cannot be split into tuning and held-out ones: their clusters all fall on one side. "
-            "Add tasks, or change select.holdout_share."
-        ) from None
-
-
-def _identity(task: Task) -> str:
-    """The same after the task is renamed or its check is mended."""
-    return digest({key: value for key, value in task.parts().items() if key not in ("check", "scripts", "cluster")})[
-        :16
-    ]
 
 
 def _spent_usd(study: Study) -> float:

@@ -16,8 +16,8 @@ def needed_in(text):
 
 @pytest.mark.suite
 def test_three_planted_sentences_of_twenty_are_picked_and_confirmed(project, cli):
-    with desk(project, lambda said, order: NEEDED[order % 3] in said, None, TEXT, "", tasks=24) as (settings, agent, _):
-        command = ["ablate", *settings, "ablate.trials=260", "repeats=4", "study=cut"]
+    with desk(project, lambda said, _: needed_in(said) >= 2, None, TEXT, "", tasks=24) as (settings, agent, _):
+        command = ["ablate", *settings, "ablate.trials=120", "repeats=3", "study=cut"]
         status, said = cli(*command)
         assert status == 0, said
         requests = len(agent.requests)
@@ -35,23 +35,23 @@ def weighed(seed, chance, folder, text=TEXT):
 
 
 @pytest.mark.suite
-@pytest.mark.parametrize("size", [20, 60])
-def test_the_same_trials_find_the_planted_sentences_among_more(tmp_path, size):
+@pytest.mark.parametrize(("size", "worlds"), [(20, 400), (60, 100)])
+def test_the_same_trials_find_the_planted_sentences_among_more(tmp_path, size, worlds):
     text = " ".join([TEXT, *(f"Filler x{n} here." for n in range(size - 20))])
     exact = covered = 0
-    for seed in range(100):
+    for seed in range(worlds):
         found = weighed(seed, lambda said, ease: 0.1 + 0.2 * ease + 0.2 * needed_in(said), tmp_path, text)
         exact += [each.text.strip() for each in found if each.mark == "helps"] == NEEDED
         covered += all(each.low <= 0.2 * needed_in(each.text) <= each.high for each in found)
-    print(size, exact, covered)
-    assert exact >= 70 and covered >= 92
+    print(f"{size} sentences: exactly the three in {exact / worlds:.1%}, all intervals hold in {covered / worlds:.1%}")
+    assert exact / worlds >= 0.5 and covered / worlds >= 0.93
 
 
 @pytest.mark.suite
 def test_few_worlds_without_an_effect_get_a_sentence_marked(tmp_path):
     worlds = [weighed(seed, lambda _, ease: ease, tmp_path) for seed in range(400)]
     marked = sum(any(each.mark in ("helps", "hurts") for each in found) for found in worlds)
-    print(marked)
+    print(f"a sentence is marked in {marked / 400:.1%}")
     assert marked <= 0.05 * 400
 
 

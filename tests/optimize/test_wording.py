@@ -34,9 +34,9 @@ def test_a_draft_may_copy_no_prompt_or_answer(write_tasks, draft, objection):
 
 
 def test_a_draft_may_add_no_finding_of_lint():
-    wording = wording_of("Long words. " * 150, parameters={"a": {}, "b.c": {"properties": {"d": {}}}})
+    wording = wording_of("Long words. " * 300, parameters={"a": {}, "b.c": {"properties": {"d": {}}}})
     rules = Rules(wording, [], shorter=False)
-    assert "lint" in rules.objection(wording.texts, "refund.description", "Long words. " * 200)
+    assert "lint" in rules.objection(wording.texts, "refund.description", "Long words. " * 400)
     assert rules.objection(wording.texts, "refund.parameters.b.c.d", "Now described.") is None
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 import yaml
 
 import evalkit
-from evalkit.optimize.search import TuningTrial, _split
+from evalkit.optimize.held_out import split
+from evalkit.optimize.search import TuningTrial
 from evalkit.optimize.wording import Wording
 from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation
@@ -26,13 +27,21 @@ from mcp import Client
 from mcp.server import MCPServer
 
 from evalkit.servers.base import Server
+from evalkit.servers.settings import ServerSettings
 
 
 class Desk(Server):
+    class Settings(ServerSettings):
+        refund: str
+        cancel: str
+
+    def __init__(self, settings):
+        self.texts = settings
+
     def connect(self, workspace):
         server = MCPServer("desk")
-        server.add_tool(lambda: "done", name="refund", description={description!r})
-        server.add_tool(lambda: "done", name="cancel", description={other!r})
+        server.add_tool(lambda: "done", name="refund", description=self.texts.refund)
+        server.add_tool(lambda: "done", name="cancel", description=self.texts.cancel)
         return Client(server)
 """
 
@@ -44,9 +53,10 @@ def request_of(number):
 @contextmanager
 def desk(project, passes, write=None, description="Handles an order.", other="Ends an order.", tasks=16):
     """`passes(description, order)` says whether the agent chooses well. Yields the settings, agent and writer."""
-    (project / "desk.py").write_text(_SERVER.format(description=description, other=other))
+    (project / "desk.py").write_text(_SERVER)
     (project / "conf" / "server").mkdir(parents=True)
-    (project / "conf" / "server" / "desk.yaml").write_text("_target_: desk.Desk")
+    preset = {"_target_": "desk.Desk", "refund": description, "cancel": other}
+    (project / "conf" / "server" / "desk.yaml").write_text(yaml.safe_dump(preset))
     suite = [
         {"id": f"order-{n}", "prompt": request_of(n), "cluster": f"pair-{n // 2}", "check": {"first_call": "refund"}}
         for n in range(tasks)
@@ -83,7 +93,7 @@ class SimulatedSearch:
         self._random, self._chance, self.settings = random.Random(seed), chance, settings
         suite = [Task(f"world-{seed}-{n}", request_of(n)) for n in range(tasks)]
         self._ease = {task.id: self._random.random() for task in suite}
-        self.tuning_tasks, self.held_out_tasks = _split(suite, 0.5)
+        self.tuning_tasks, self.held_out_tasks = split(suite, 0.5)
         self.wording, self.spec = wording_of(description), SimpleNamespace(seed=seed)
         self.store = SimpleNamespace(root=folder, study="none", add=lambda *_: None, add_once=lambda *_: None)
         self.trials = 0
