@@ -31,7 +31,7 @@ def conclude(search: Search, changes: Texts) -> Conclusion:
     if search.settings.seeks_gain:
         passes, tokens = compare("passed"), None
     else:
-        passes, tokens = compare("passed", search.settings.margin), compare("total_tokens")
+        passes, tokens = compare("passed", search.margin), compare("total_tokens")
     has_won = wins(passes, tokens, must_save=search.command == "optimize")
     file = search.wording.write_variant(label, changes, search.spec.folder) if has_won else None
     return Conclusion(label, passes, tokens, file)

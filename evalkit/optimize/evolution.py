@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import gepa
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
+from gepa.core.result import GEPAResult
 from gepa.core.state import GEPAState
 
 from evalkit.analysis.searches import Outcome, Step
@@ -47,7 +49,7 @@ class Evolution:
 
     def finalist(self) -> Texts:
         """The changes of the best wording; none if the baseline is the best."""
-        result: gepa.GEPAResult[None, int] = gepa.optimize(
+        result: GEPAResult[None, int] = optimize(
             seed_candidate=self._wording.texts,
             trainset=self._board.tasks,
             adapter=self,  # type: ignore[arg-type]
@@ -66,12 +68,12 @@ class Evolution:
 
     def evaluate(
         self, batch: list[Task], candidate: Texts, capture_traces: bool = False
-    ) -> gepa.EvaluationBatch[list[TuningTrial], None]:
+    ) -> EvaluationBatch[list[TuningTrial], None]:
         by_task = self._board.run(candidate, batch)
-        return gepa.EvaluationBatch([None] * len(batch), [self._board.score(trials) for trials in by_task], by_task)
+        return EvaluationBatch([None] * len(batch), [self._board.score(trials) for trials in by_task], by_task)
 
     def make_reflective_dataset(
-        self, candidate: Texts, eval_batch: gepa.EvaluationBatch[list[TuningTrial], None], names: list[str]
+        self, candidate: Texts, eval_batch: EvaluationBatch[list[TuningTrial], None], names: list[str]
     ) -> dict[str, list[dict[str, TuningTrial]]]:
         """For each text, one failed trial of each task. Those that point at the text come first."""
         batch = _flat(eval_batch.trajectories or [])
@@ -79,6 +81,7 @@ class Evolution:
         dataset = {}
         for name in names:
             failures = [trial for trial in batch + others if not trial.passed and name in blamed_texts(trial)]
+            failures.sort(key=lambda trial: -blamed_texts(trial)[name])
             failures = failures or [trial for trial in batch if not trial.passed]
             dataset[name] = [{"trial": trial} for trial in {trial.task: trial for trial in failures}.values()]
         return dataset
@@ -95,23 +98,22 @@ class Evolution:
             return {}
 
     def _propose(self, parent: Texts, failures: Mapping[str, list[TuningTrial]]) -> Texts:
-        prompts, child = {task.id: task.prompt for task in self._board.tasks}, dict(parent)
+        child, tasks = dict(parent), self._search.tuning_tasks
         for name, trials in failures.items():
-            shown = [(prompts[trial.task], trial) for trial in trials]
-            prompt = prompt_for(self._wording, child, name, shown, self._attempts[name], shorter=self._shorter)
+            prompt = prompt_for(self._wording, child, name, tasks, trials, self._attempts[name], shorter=self._shorter)
             reply = self._writer.ask(name, prompt)
             self._drafted[name] += 1
             draft = text_in(reply or "")
             objection = "no whole reply came" if reply is None else self._rules.objection(child, name, draft)
             if objection:
                 self._attempts[name].append((draft, objection))
-                self._record("refused", parent, parent | {name: draft}, objection)
+                self._record("refused", parent, {name: draft}, objection)
             else:
                 child[name] = draft
         if child == parent:
             return {}
         if self._board.trials(child):
-            self._record("refused", parent, child, "it has been tried")
+            self._record("refused", parent, _changed(parent, child), "it has been tried")
             return {}
         self._proposal = parent, child
         return child
@@ -126,14 +128,14 @@ class Evolution:
         """GEPA asks before each round, which is also when the last one's outcome is known."""
         kept = gepa_state.program_candidates
         if not self._steps:
-            self._record("baseline", kept[0], kept[0])
+            self._record("baseline", kept[0], {})
         if self._proposal:
             parent, child = self._proposal
-            self._proposal = None
-            self._record("kept" if child in kept else "dropped", parent, child)
-            for name in child:
-                if child not in kept and child[name] != parent[name]:
-                    self._attempts[name].append((child[name], "the agent did no better with it"))
+            self._proposal, changes = None, _changed(parent, child)
+            self._record("kept" if child in kept else "dropped", parent, changes)
+            if child not in kept:
+                for name, draft in changes.items():
+                    self._attempts[name].append((draft, "the agent did no better with it"))
         step_trials = len(self._board.tasks) * self._board.repeats
         return (
             self._failure is not None
@@ -159,19 +161,15 @@ class Evolution:
         self.ran_out_of_money = True
         return True
 
-    def _record(self, outcome: Outcome, parent: Texts, child: Texts, reason: str | None = None) -> None:
-        ran = outcome != "refused"
+    def _record(self, outcome: Outcome, parent: Texts, changes: Texts, reason: str | None = None) -> None:
+        child, ran = parent | changes, outcome != "refused"
         step = Step(
             step=self._steps,
             variant=self._board.label(child) if ran else None,
             parent=self._board.label(parent) if self._steps else None,
             outcome=outcome,
             reason=reason,
-            changes=[
-                {"name": name, "before": parent[name], "after": child[name]}
-                for name in child
-                if child[name] != parent[name]
-            ],
+            changes=[{"name": name, "before": parent[name], "after": text} for name, text in changes.items()],
             tasks=len(self._board.trials(child)) // self._board.repeats if ran else 0,
             pass_rate=self._board.pass_rate(child) if ran else None,
             total_tokens=self._board.tokens(child) if ran else None,
@@ -185,6 +183,10 @@ class Evolution:
 class _Silent:
     def log(self, message: str) -> None:
         return None
+
+
+def _changed(parent: Texts, child: Texts) -> Texts:
+    return {name: text for name, text in child.items() if text != parent[name]}
 
 
 def _flat(by_task: Iterable[list[TuningTrial]]) -> list[TuningTrial]:

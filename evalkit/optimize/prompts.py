@@ -6,27 +6,39 @@ from collections.abc import Sequence
 
 from evalkit.optimize.search import TuningTrial
 from evalkit.optimize.wording import Texts, Wording
+from evalkit.tasks import Task
 
 SYSTEM = "You write the documentation that an AI agent reads to choose and call tools. You reply with the text alone."
 
-_MOST_TOOLS, _MOST_FAILURES, _MOST_MESSAGES = 12, 3, 4
+_MOST_TOOLS, _MOST_EXAMPLES, _MOST_MESSAGES = 12, 3, 4
 
 
 def prompt_for(
     wording: Wording,
     texts: Texts,
     name: str,
-    failures: Sequence[tuple[str, TuningTrial]],
+    tasks: Sequence[Task],
+    failures: Sequence[TuningTrial],
     attempts: Sequence[tuple[str, str]],
     *,
     shorter: bool,
 ) -> str:
-    """`failures` pairs a task's prompt with its trial; `attempts` pairs an earlier draft with its fault."""
+    """`tasks` are the tuning ones. `attempts` pairs an earlier draft with its fault."""
     subject = _subject(wording, name)
     parts = [f"The agent has these tools:\n{_tools(wording, texts, name)}"]
-    for request, trial in failures[:_MOST_FAILURES]:
-        lines = [f"User: {_cut(request, 500)}", *_conversation(trial), f"What was wrong: {_cut(trial.reason, 300)}"]
+    prompts = {task.id: task.prompt for task in tasks}
+    for trial in failures[:_MOST_EXAMPLES]:
+        lines = [
+            f"User: {_cut(prompts[trial.task], 500)}",
+            *_conversation(trial),
+            f"What was wrong: {_cut(trial.reason, 300)}",
+        ]
         parts.append("The agent failed here:\n" + "\n".join(lines))
+    # A failure may only show what the tool is not for.
+    tool = wording.places[name].tool
+    if tool and (uses := [f"- {_cut(task.prompt, 200)}" for task in tasks if _needs(task, tool)]):
+        heading = f"The tool {wording.tools[tool]['name']} is the right one for requests like these:"
+        parts.append("\n".join([heading, *uses[:_MOST_EXAMPLES]]))
     for text, problem in attempts[-2:]:
         parts.append(f"An earlier attempt was not used, because {problem}:\n{_cut(text, 300)}")
     parts.append(f"This is {subject} now:\n<text>\n{texts[name]}\n</text>")
@@ -61,6 +73,10 @@ def _subject(wording: Wording, name: str) -> str:
     if place.parameter:
         return f"the description of the parameter {'.'.join(place.parameter)} of {tool}"
     return f"the description of {tool}"
+
+
+def _needs(task: Task, tool: str) -> bool:
+    return any(call.tool == tool for named in task.named_calls() if named.key != "not_called" for call in named.calls)
 
 
 def _tools(wording: Wording, texts: Texts, name: str) -> str:

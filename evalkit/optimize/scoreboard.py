@@ -62,9 +62,8 @@ class Scoreboard:
 
     def best(self, wordings: Sequence[Texts]) -> Texts:
         """Of equals it is the first, so the baseline is left only for something better."""
-        settings = self._search.settings
-        if settings.seeks_gain:
+        if self._search.margin is None:
             return max(wordings, key=self.pass_rate)
-        least = self.pass_rate(self._wording.texts) - settings.margin / 2
+        least = self.pass_rate(self._wording.texts) - self._search.margin / 2
         sound = [texts for texts in wordings if self.pass_rate(texts) >= least]
         return min(sound, key=lambda texts: self.tokens(texts) or inf)

@@ -26,6 +26,8 @@ from evalkit.tasks import Selection, Task
 if TYPE_CHECKING:
     from evalkit.study.run import Watcher
 
+_USUAL_MARGIN = 0.1
+
 _TRIALS = """
     SELECT variant, task, repeat, passed, reason, total_tokens, transcript, choices
     FROM trials JOIN (SELECT trial_id, transcript FROM transcripts) USING (trial_id)
@@ -65,7 +67,7 @@ class Search:
         name: str | None = None,
         results: str | Path = "results",
     ) -> None:
-        _refuse_unused_settings(command, spec)
+        _refuse_unused_settings(command, spec, settings)
         if name and len(name + TUNING_SUFFIX) > MAX_NAME:
             raise EvalkitError(f"The name of a search has at most {MAX_NAME - len(TUNING_SUFFIX)} characters.")
         self.command, self.settings = command, settings
@@ -75,9 +77,12 @@ class Search:
         self.store = StudyWriter(self.tuning_study.root, self.tuning_study.name)
         earlier, self._confirmation = self._record_of(self.tuning_study), self._record_of(self.held_out_study)
         self.budget_usd = spec.budget_usd or earlier.get("budget_usd")
+        self.margin = None if settings.seeks_gain else spec.margin or _USUAL_MARGIN
 
         # Whatever is left out here would be taken over from the tuning study's last few trials.
-        whole = spec.replace(select=spec.select, repeats=1, budget_usd=self.budget_usd, judge=spec.judge)
+        whole = spec.replace(
+            select=spec.select, repeats=1, budget_usd=self.budget_usd, judge=spec.judge, margin=self.margin
+        )
         self.briefing = self.tuning_study.add(whole, dry_run=True)
         self._plan = plan = self.briefing.plan
         self.spec = plan.spec
@@ -179,6 +184,7 @@ class Search:
     def _parts(self) -> Json:
         return {
             f"{self.command}.*": self.settings.model_dump(),
+            "margin": self.margin,
             "seed": self.spec.seed,
             "the baseline or its server": [self.wording.baseline.variant.fingerprint, self.wording.texts],
             "the driver, model or client": self._plan.arms[0].driven_by,
@@ -207,14 +213,15 @@ class Search:
             )
 
 
-def _refuse_unused_settings(command: str, spec: StudySpec) -> None:
+def _refuse_unused_settings(command: str, spec: StudySpec, settings: SearchSettings) -> None:
     if len(spec.arms) > 1:
         raise EvalkitError(f"{command} starts from one variant under one model, so it takes no sweep.")
     if spec.select.split:
         raise EvalkitError(f"{command} splits the tasks itself. Leave out select.split, or set select.holdout_share.")
-    for key in sorted(spec.model_fields_set & {"baseline", "stop", "margin"}):
-        mend = f"Write {command}.margin." if key == "margin" else "Leave it out."
-        raise EvalkitError(f"{key} has no effect on {command}. {mend}")
+    for key in sorted(spec.model_fields_set & {"baseline", "stop"}):
+        raise EvalkitError(f"{key} has no effect on {command}. Leave it out.")
+    if spec.margin and settings.seeks_gain:
+        raise EvalkitError("margin has a use only with optimize.goal=tokens.")
 
 
 def _spent_usd(study: Study) -> float:

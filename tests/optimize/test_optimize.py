@@ -102,10 +102,11 @@ def test_tokens_are_saved_only_at_no_loss(project, cli):
     drafts = iter(["Too short.", "A zebra."])
     long = "A zebra. " + "It has much more to say. " * 40
     with desk(project, has_planted_word, lambda _: Say(next(drafts, "")), long) as (settings, _, _):
-        goal = ["optimize.goal=tokens", "optimize.margin=0.2", "optimize.texts=refund.*", "optimize.trials=20"]
+        goal = ["optimize.goal=tokens", "margin=0.2", "optimize.texts=refund.*", "optimize.trials=20"]
         status, said = cli("optimize", *settings, *goal, "repeats=3", "study=short")
     assert status == 0 and "in pass rate: no worse" in said and "in total tokens: better" in said, said
     assert [step.outcome for step in optimizer_path(evalkit.load(study="short"))][:3] == ["baseline", "dropped", "kept"]
+    assert "no worse" in cli("compare", "--study", "short")[1]
     assert "description: A zebra." in next((project / "conf" / "variant").iterdir()).read_text()
 
 
@@ -116,6 +117,25 @@ def test_the_writer_cannot_spend_past_the_budget(project, cli):
         status, said = cli("optimize", *settings, *prices, "optimize.trials=20", "budget_usd=1")
     assert status == 1 and "budget_usd=1 does not cover its next request" in said
     assert not writer.requests
+
+
+@pytest.mark.suite
+def test_trials_in_error_stop_the_search_and_give_no_result(project, cli):
+    with desk(project, has_planted_word, poor_writer()) as (settings, agent, writer):
+        agent.first = [Say("Hello."), *6 * [Fail(500, "out of order")]]
+        status, said = cli("optimize", *settings, "optimize.trials=20", "model.retries=0", "concurrency=1")
+    assert status == 1 and "out of order" in said and "no result yet" in said and "Keep" not in said
+    assert not writer.requests
+
+
+def test_tuning_leaves_money_for_the_held_out_trials(tmp_path):
+    settings = OptimizeSettings()
+    search = SimulatedSearch(0, settings, "Handles an order.", lambda *_: 0.5, tmp_path)
+    search.budget_usd, search.held_out_repeats, search.spent_usd = 200, 3, lambda: search.trials  # a dollar each
+    evolution = Evolution(search, settings, SimulatedWriter(0, 0), lambda _: None)
+    evolution.finalist()
+    assert evolution.ran_out_of_money
+    assert len(search.tuning_tasks) < search.trials <= 200 - 2 * 3 * len(search.held_out_tasks)
 
 
 def verdicts(chance, worlds, trials, folder):
@@ -156,7 +176,7 @@ def test_bad_input_is_refused_before_anything_is_stored(project, cli):
     with desk(project, has_planted_word, poor_writer()) as (settings, agent, _):
         for arguments, cause in [
             (settings[:2], "needs a model to write"),
-            ([*settings, "optimize.margin=0.2"], "only with optimize.goal=tokens"),
+            ([*settings, "margin=0.2"], "only with optimize.goal=tokens"),
             ([*settings, "stop=decided", "repeats=4"], "stop has no effect"),
             ([*settings, "overrides.refund.description=One way,Another way"], "takes no sweep"),
             ([*settings, "optimize.texts=refund.descripton"], "refund.description"),

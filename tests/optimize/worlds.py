@@ -39,7 +39,7 @@ class Desk(Server):
         self.texts = settings
 
     def connect(self, workspace):
-        server = MCPServer("desk")
+        server = MCPServer("desk", log_level="WARNING")
         server.add_tool(lambda: "done", name="refund", description=self.texts.refund)
         server.add_tool(lambda: "done", name="cancel", description=self.texts.cancel)
         return Client(server)
@@ -70,7 +70,7 @@ def desk(project, passes, write=None, description="Handles an order.", other="En
         return reply
 
     with ModelServer("compatible", act) as agent, ModelServer("compatible", write or (lambda _: Say())) as writer:
-        settings = ["server=desk", "tasks=tasks.yaml", *agent.settings]
+        settings = ["server=desk", "label=baseline", "tasks=tasks.yaml", *agent.settings]
         if write:
             settings += [each.replace("model", "writer", 1) for each in writer.settings[1:]]
         yield settings, agent, writer
@@ -87,7 +87,7 @@ def wording_of(description, patterns=("*",), instructions=None, parameters=None)
 class SimulatedSearch:
     """Stands in for `Search`. `chance(description, ease)` is that of a pass, on a task whose ease is from 0 to 1."""
 
-    budget_usd = None
+    budget_usd = margin = None
 
     def __init__(self, seed, settings, description, chance, folder, tasks=40):
         self._random, self._chance, self.settings = random.Random(seed), chance, settings
