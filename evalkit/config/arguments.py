@@ -12,7 +12,7 @@ from evalkit.errors import EvalkitError, suggest
 
 _UNSWEPT = {"study", "results", "baseline", "question", "data", "replay.study", "replay.variant", "replay.results"}
 _LISTS = {"tasks", "select.tags", "select.without", "select.ids", "replay.recording", "replay.files"}
-_LISTS |= {"server.env", "server.readable", "server.writable"}
+_LISTS |= {"optimize.texts", "ablate.texts", "server.env", "server.readable", "server.writable"}
 # Values under these last names stay text even when they look like numbers, as `study=2026.10` does.
 _TEXTS = {"name", "title", "description", "instructions", "file", "label", "version", "display_hint"}
 _TEXTS |= {"ref", "build", "cwd"}

@@ -22,7 +22,7 @@ class Workload:
     tasks: list[Task]
     repeats: int
     recordings: dict[str, list[Recording]] | None = None
-    sources: tuple[Path, ...] = ()  # of the recordings
+    sources: tuple[Path, ...] = ()  # further files that trials may not read
 
     @property
     def private_paths(self) -> set[Path]:
@@ -37,11 +37,15 @@ def load_workload(spec: StudySpec, root: Path) -> Workload:
     for arm in spec.arms:
         if spec.tasks is None and arm.server.target != shipped_preset("server", "console")["_target_"]:
             raise EvalkitError(f"server={arm.server.name} needs tasks=FILE: the default tasks are for Console.")
-    return Workload(_tasks(spec.tasks, spec.select, spec.data, spec.folder), spec.repeats or 1)
+    loaded = _tasks(spec.tasks, spec.data, spec.folder)
+    answers = {path for task in loaded for path in task.private_paths()}  # those of held-out tasks too
+    return Workload(spec.select.apply(loaded), spec.repeats or 1, sources=tuple(answers))
 
 
-def _tasks(sources: list[str] | None, selection: Selection, data: str | None, folder: Path) -> list[Task]:
-    return load_tasks(["core"] if sources is None else sources, selection, Path(data) if data else None, folder)
+def _tasks(sources: list[str] | None, data: str | None, folder: Path) -> list[Task]:
+    return load_tasks(
+        ["core"] if sources is None else sources, Selection(slow=True), Path(data) if data else None, folder
+    )
 
 
 def _from_study(spec: StudySpec, store: Path) -> Workload:
@@ -68,11 +72,7 @@ def tasks_of_runs(runs: Sequence[EarlierRun], given: StudySettings, folder: Path
     """By id, as they are written now: where `given` has `tasks` or `data`, or else wherever each run had them."""
     earlier = (run.settings_seen_from(folder) for run in runs)
     sources = [(tuple(given.tasks or each.tasks or ["core"]), given.data or each.data) for each in earlier]
-    return {
-        task.id: task
-        for names, data in dict.fromkeys(sources)
-        for task in _tasks([*names], Selection(slow=True), data, folder)
-    }
+    return {task.id: task for names, data in dict.fromkeys(sources) for task in _tasks([*names], data, folder)}
 
 
 def _from_logs(spec: StudySpec) -> Workload:
