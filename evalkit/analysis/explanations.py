@@ -33,8 +33,17 @@ def verdict_word(verdict: Verdict) -> str:
     return verdict.replace("_", " ")
 
 
+def warnings(item: Comparison) -> list[str]:
+    """What a reader must know besides the verdict and its figures."""
+    return [*_faults(item), *_doubts(item)]
+
+
+def script_tasks(item: Comparison) -> str:
+    return _joined(_script_task_facts(item))
+
+
 def _script_facts(item: Comparison) -> str:
-    """Such as: It saves 634 bytes (6.7%) and loses 1 task: indexer-stop-early."""
+    """Such as: It saves 634 bytes (6.7%) and loses 1 task (indexer-stop-early)."""
     if not item.contrast.scripted:
         return ""
     facts = []
@@ -42,9 +51,15 @@ def _script_facts(item: Comparison) -> str:
         old, new = item.presentation_bytes
         size = abs(new - old)
         facts.append(f"{'saves' if new < old else 'adds'} {count(round(size), 'byte')} ({size / old:.1%})")
-    for verb, tasks in {"loses": item.script_losses, "gains": item.script_gains}.items():
-        if tasks:
-            facts.append(f"{verb} {count(len(tasks), 'task')} ({listing(tasks, 3)})")
+    return _joined(facts + _script_task_facts(item))
+
+
+def _script_task_facts(item: Comparison) -> list[str]:
+    changed = {"loses": item.script_losses, "gains": item.script_gains}
+    return [f"{verb} {count(len(tasks), 'task')} ({listing(tasks, 3)})" for verb, tasks in changed.items() if tasks]
+
+
+def _joined(facts: list[str]) -> str:
     if len(facts) > 2:
         facts = [", ".join(facts[:-1]), facts[-1]]
     return f"It {' and '.join(facts)}." if facts else ""
@@ -81,9 +96,9 @@ def _conclusion(item: Comparison) -> str:
     if estimate.exact and metric.name == "passed" and (item.script_losses or item.script_gains):
         return ""
     if item.unpaired and decision.verdict != "worse":
-        return "With tasks unaccounted for, it cannot be called better or no worse."
+        return "Since those tasks could not be compared, it cannot be called better or no worse."
     if item.never_passed and decision.verdict == "inconclusive":
-        return "Neither passed a single trial, which is no evidence. Check the tasks and their checks."
+        return "Neither passed a single trial, so nothing tells them apart. Look at the tasks and their checks."
 
     on_these = f"On {these_tasks(item)}"
     direction = f"{on_these} it is {'higher' if estimate.difference > 0 else 'lower'} in {metric.label}"
@@ -101,7 +116,7 @@ def _conclusion(item: Comparison) -> str:
 
     text = f"{on_these} there is too little evidence of a difference, "
     if item.margin is None:
-        text += "which does not show that there is none."
+        text += "though there may be one."
     else:
         text += f"or to rule out a loss of {metric.size(item.margin)}."
     if _interval_would_decide(item, "suite"):
@@ -138,14 +153,14 @@ def advice(item: Comparison) -> str:
     if needs is None or item.never_passed:
         return ""
     if math.isinf(needs.detectable):
-        seen = "This study was too small to be sure of seeing any effect"
+        seen = "This study was too small to detect a difference of any size reliably"
     else:
-        seen = f"This study could have seen about {size(float(f'{needs.detectable:.2g}'))}"
+        seen = f"This study could detect a difference of about {size(float(f'{needs.detectable:.2g}'))}"
     if needs.detectable <= needs.effect:
         return f"{seen}."
     ways = [f"{needs.repeats:,} repeats"] if needs.repeats else []
     ways.append(f"{needs.tasks:,} tasks")
-    return f"{seen}; seeing {size(needs.effect)} needs about {' or '.join(ways)} in all."
+    return f"{seen}. Detecting {size(needs.effect)} takes about {' or '.join(ways)} in all."
 
 
 def beyond(item: Comparison) -> str:
@@ -162,5 +177,5 @@ def beyond(item: Comparison) -> str:
         text += "; the two scopes use different tests, and disagree in a borderline case such as this"
     if (needs := decision.advice) and needs.tasks > item.estimate.tasks and not item.never_passed:
         repeats = f" or {needs.repeats} repeats" if needs.repeats else ""
-        text += f"; seeing {item.metric.size(needs.effect)} there needs about {needs.tasks:,} tasks{repeats}"
+        text += f"; detecting {item.metric.size(needs.effect)} there takes about {needs.tasks:,} tasks{repeats}"
     return f"{text}."

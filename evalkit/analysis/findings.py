@@ -115,7 +115,7 @@ def when_each_ran(counts: Mapping[str, Mapping[str, Any]]) -> list[str]:
         f"{label} " + " to ".join(dict.fromkeys(f"{row[end]:%Y-%m-%d %H:%M}" for end in ("first", "last")))
         for label, row in ran.items()
     ]
-    return [f"The variants ran in different runs, so drift over time may favour one: {'; '.join(times)} (UTC)."]
+    return [f"The variants ran at different times, and the model or server may have changed: {'; '.join(times)} (UTC)."]
 
 
 def edited(variants: Sequence[Mapping[str, Any]], replaced: set[str]) -> list[str]:
@@ -129,10 +129,17 @@ def edited(variants: Sequence[Mapping[str, Any]], replaced: set[str]) -> list[st
 
 
 def sent_identical(results: Results, agent: Agent) -> list[str]:
+    return [
+        f"{' and '.join(alike)} reached the model identical: it read the same text."
+        for alike in sent_alike(results, agent)
+    ]
+
+
+def sent_alike(results: Results, agent: Agent) -> list[list[str]]:
     rows = results.rows(
         """SELECT list_sort(list(DISTINCT variant)) AS variants FROM sent
            WHERE model IS NOT DISTINCT FROM ? AND client IS NOT DISTINCT FROM ? AND coalesce(driver = ?, true)
            GROUP BY sent HAVING count(DISTINCT variant) > 1 ORDER BY 1""",
         [agent.model, agent.client, agent.driver],
     )
-    return [f"{' and '.join(row['variants'])} reached the model identical: it read the same text." for row in rows]
+    return [row["variants"] for row in rows]

@@ -21,6 +21,10 @@ def listing(names: Sequence[str], most: int = 12, total: int | None = None) -> s
     return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")
 
 
+def signed_share(share: float) -> str:
+    return f"{share:+.1%}".replace("-", "−")
+
+
 def these_tasks(item: Comparison) -> str:
     return "this task" if item.estimate.tasks == 1 else f"these {item.estimate.tasks:,} tasks"
 
@@ -35,7 +39,7 @@ def change(estimate: Estimate, interval: str = "", scope: Scope = "suite") -> st
     precision = abs(estimate.difference) if estimate.exact and scope == "suite" else high - low
     parts = [metric.change(estimate.difference, precision) + metric.unit]
     if not metric.proportion and estimate.baseline_mean > 0 and estimate.difference:
-        parts.append(f"or {estimate.difference / estimate.baseline_mean:+.1%}".replace("-", "−"))
+        parts.append(f"or {signed_share(estimate.difference / estimate.baseline_mean)}")
     if scope == "general" or not estimate.exact:
         parts.append(f"({interval}{span(estimate, scope)})")
     return " ".join(parts)
@@ -65,7 +69,7 @@ def _figures(item: Comparison) -> str:
         f"{metric.label[0].upper()}{metric.label[1:]} {metric.level(estimate.variant_mean)} against "
         f"{metric.level(estimate.baseline_mean)}: {change(estimate, '95% interval ')}{_p_value(item)}"
     )
-    return text + (f", at look {item.looks}." if item.looks > 1 and not estimate.exact else ".")
+    return text + (f", allowing for {item.looks} looks at the data." if item.looks > 1 and not estimate.exact else ".")
 
 
 def _p_value(item: Comparison) -> str:

@@ -89,6 +89,15 @@ def _saving(text: str) -> tuple[str, float]:
     raise EvalkitError(f"--require-saving takes a column and a share between 0 and 1, as in total_tokens=0.3: {text!r}")
 
 
+def _write(target: str, text: str) -> None:
+    from evalkit.report.files import write_text
+
+    if target == "-":
+        print(text, end="")
+    else:
+        write_text(Path(target), text)
+
+
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     targets = [options.markdown, options.json, options.junit]
@@ -97,9 +106,10 @@ def main(arguments: list[str]) -> int:
         raise EvalkitError("Give --markdown, --json and --junit a different file each.")
 
     from evalkit.analysis.review import review_study
-    from evalkit.report import exports
-    from evalkit.report.files import write_text
+    from evalkit.report.exports import as_json, as_junit
     from evalkit.report.gate import Gate, gated_comparisons, run_gate
+    from evalkit.report.markdown import as_markdown
+    from evalkit.report.recommendation import recommend
     from evalkit.report.terminal import print_review
     from evalkit.store.results import load_one
     from evalkit.terminal import say
@@ -111,17 +121,19 @@ def main(arguments: list[str]) -> int:
     summary = review.summary
     if not gated:  # the files still hold the usual requirements; only the exit status ignores them
         gate = Gate(regression=bool(gated_comparisons(summary)), incomplete=True)
-    requirements = run_gate(summary, gate) if gated or named else []
+    requirements = run_gate(review, gate) if gated or named else []
+    failed = [each for each in requirements if gated and each.failure]
+    recommendation = recommend(review, failing_gate={each.variant for each in failed if each.variant})
 
     if "-" not in targets:
-        print_review(review)
-    for target, render in zip(targets, (exports.as_markdown, exports.as_json, exports.as_junit), strict=True):
-        if target == "-":
-            print(render(summary, requirements), end="")
-        elif target is not None:
-            write_text(Path(target), render(summary, requirements))
+        print_review(review, recommendation)
+    if options.markdown is not None:
+        _write(options.markdown, as_markdown(review, recommendation, requirements))
+    if options.json is not None:
+        _write(options.json, as_json(summary, recommendation, requirements))
+    if options.junit is not None:
+        _write(options.junit, as_junit(summary, requirements))
 
-    failed = [each for each in requirements if gated and each.failure]
     for each in failed:
         where = f" ({each.where})" if len(summary.groups) > 1 else ""
         say(f"Gate failed: {each.failure}{where}", style="red", stderr=True)

@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evalkit.background import Signalled
@@ -145,27 +146,25 @@ def _progress_bar() -> Iterator["Watcher | None"]:
 
 
 def _conclude(results: "Results", end: "RunEnd", to_finish: str) -> "Results":
-    from evalkit.report.page import write_report
-    from evalkit.report.terminal import print_comparison
+    from evalkit.report.page import review_for_page, write_page
+    from evalkit.report.recommendation import recommend
+    from evalkit.report.terminal import print_review
 
     if end.regraded:
         print_regraded(end.regraded)
     for failure in end.failed_jobs:
         say(failure, style="red", stderr=True)
     say()
-    print_comparison(results)
+    review = review_for_page(results)
+    recommendation, is_unfinished = recommend(review), bool(review.summary.unfinished)
+    # The run itself knows best how to finish the study, and says so last.
+    print_review(review, replace(recommendation, next_step=None) if is_unfinished else recommendation)
     say()
     if end.spent_usd:
         say(f"Spent: ${end.spent_usd:,.4f}, over all attempts of the study.")
-    say(f"Report: {write_report(results)}")
-    if unfinished := results.rows("FROM unfinished ORDER BY status, task, variant, repeat"):
-        say(f"\nThe study is incomplete: {len(unfinished):,} of its trials are missing or ended in error.", stderr=True)
-        for trial in unfinished[:20]:
-            arm = ", ".join(filter(None, [trial["variant"], trial["model"], trial["client"]]))
-            reason = f": {trial['reason']}" if trial["reason"] else ""
-            say(f"  {trial['status']}: {trial['task']}, {arm}, repeat {trial['repeat']}{reason}", stderr=True)
-        if unfinished[20:]:
-            say("  … the view `unfinished` has them all.", stderr=True)
+    say(f"Report: {write_page(review)}")
+    if is_unfinished:
+        say("\nThe study is incomplete: some trials are missing or ended in error.", stderr=True)
         if end.budget_needed:
             say(f"budget_usd={end.budget_usd:g} may not cover them; {end.budget_needed:g} should.", stderr=True)
         say(to_finish, stderr=True)

@@ -1,12 +1,13 @@
-"""`evalkit show`: one trial's transcript."""
+"""`evalkit show`: one trial's transcript, or a list of the trials that match some filters."""
 
 import json
 import mimetypes
 import textwrap
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalkit.analysis import trial_filters
 from evalkit.calls import is_for_model
 from evalkit.cli.options import store_parser
 from evalkit.errors import EvalkitError, suggest
@@ -16,18 +17,22 @@ if TYPE_CHECKING:
     from evalkit.store.results import Results
 
 Row = dict[str, Any]
-_FILTERS = ("task", "variant", "driver", "model", "client", "repeat", "status")
+
+_MOST_OTHERS = 10
+_HELP = {
+    "status": "passed, failed, limit, unsupported or error; not_passed is the middle three",
+    "failure": "why it did not pass, such as wrong_tool",
+    "tag": "a tag of its task",
+    "tool": "a tool that it called or should have called",
+    "search": "text in its task's id, its variant, its reason or its answer",
+    "expected": "the tool that a check expected, or 'no tool'",
+    "called": "the tool that was called in its place, or 'no tool'",
+    "argument": "an argument that was wrong",
+}
 
 
 def main(arguments: list[str]) -> int:
-    parser = store_parser("show")
-    parser.add_argument(
-        "trial", nargs="?", help="a task's id, or the start of a trial_id (default: a trial that failed)"
-    )
-    for name in _FILTERS:
-        parser.add_argument(f"--{name}")
-    parser.add_argument("--images", type=Path, metavar="DIR", help="save the trial's plots here")
-    options = parser.parse_args(arguments)
+    options = _parser().parse_args(arguments)
 
     from evalkit.store.results import load, load_one
 
@@ -36,33 +41,67 @@ def main(arguments: list[str]) -> int:
         results = load(options.results)  # a trial's id is unique across studies
     if not (matches := _matching(results, options)):
         raise _no_match(results, options)
+    if options.list:
+        _list(matches)
+        return 0
     _print_trial(results, matches[0], options.images)
-    if matches[1:]:
+    if others := matches[0]["matches"] - 1:
         say("\nOthers that match (evalkit show ID):", style="bold")
-        for other in matches[1:11]:
-            say(f"  {other['trial_id']}  {_title(other)}: {other['status']}")
-        if matches[11:]:
-            say("  … narrow them with --task, --variant or --status.")
+        _list(matches[1:], indent="  ")
+        if others > _MOST_OTHERS:
+            say(f"  … and {others - _MOST_OTHERS:,} more. --list prints them all.")
     return 0
 
 
+def _parser() -> ArgumentParser:
+    parser = store_parser("show")
+    add = parser.add_argument
+    add("trial", nargs="?", help="a task's id, or the start of a trial_id (default: a trial that failed)")
+    output = parser.add_mutually_exclusive_group().add_argument
+    output("--list", action="store_true", help="a line for each trial that matches, and no transcript")
+    output("--images", type=Path, metavar="DIR", help="save the trial's plots here")
+    filters = parser.add_argument_group("filters")
+    for name in trial_filters.FILTERS:
+        filters.add_argument(f"--{name}", help=_HELP.get(name))
+    return parser
+
+
+def _filters(options: Namespace) -> dict[str, str]:
+    return {name: value for name in trial_filters.FILTERS if (value := getattr(options, name)) is not None}
+
+
 def _matching(results: "Results", options: Namespace) -> list[Row]:
-    given = {name: value for name in _FILTERS if (value := getattr(options, name)) is not None}
-    conditions, values = [f"{name}::VARCHAR = ?" for name in given], list(given.values())
+    condition, values = trial_filters.condition(_filters(options))
     if options.trial:
-        conditions.append("(task = ? OR starts_with(trial_id, ?))")
+        condition += " AND (task = ? OR starts_with(trial_id, ?))"
         values += [options.trial] * 2
-    query = f"""FROM trials WHERE {" AND ".join(conditions) or "true"}
-                ORDER BY task IS DISTINCT FROM ?, study DESC, status = 'passed', task, variant, repeat LIMIT 12"""
-    return results.rows(query, [*values, options.trial])
+    query = f"""
+        SELECT trial_id, study, task, variant, driver, model, client, repeat, status, failure,
+            count(*) OVER () AS matches
+        FROM trials WHERE {condition}
+        ORDER BY task IS DISTINCT FROM ?, study DESC, status = 'passed', task, variant, repeat"""
+    limit = "" if options.list else f" LIMIT {1 + _MOST_OTHERS}"
+    return results.rows(query + limit, [*values, options.trial])
 
 
 def _no_match(results: "Results", options: Namespace) -> EvalkitError:
-    for name, value in [("task", options.trial), *((name, getattr(options, name)) for name in _FILTERS)]:
-        known = [str(row[name]) for row in results.rows(f"SELECT DISTINCT {name} FROM trials WHERE {name} NOT NULL")]
-        if value is not None and value not in known:
-            return EvalkitError(f"No trial has {name} {value!r}. {suggest(value, known)}")
+    given = [("task", options.trial)] if options.trial else []
+    for name, value in [*given, *_filters(options).items()]:
+        if source := trial_filters.VALUES.get(name):
+            known = [
+                row["value"] for row in results.rows(f"SELECT DISTINCT * FROM ({source}) t(value) WHERE value NOT NULL")
+            ]
+            if value not in known:
+                return EvalkitError(f"No trial has {name} {value!r}. {suggest(value, sorted(known))}")
     return EvalkitError("No trial matches.")
+
+
+def _list(trials: list[Row], indent: str = "") -> None:
+    say("\n".join(f"{indent}{trial['trial_id']}  {_title(trial)}: {_outcome(trial)}" for trial in trials))
+
+
+def _outcome(trial: Row) -> str:
+    return ", ".join(dict.fromkeys(filter(None, [trial["status"], trial["failure"]])))
 
 
 def _title(trial: Row) -> str:
@@ -70,7 +109,8 @@ def _title(trial: Row) -> str:
     return f"{trial['task']} ({', '.join(filter(None, arm))}, repeat {trial['repeat']})"
 
 
-def _print_trial(results: "Results", trial: Row, images: Path | None) -> None:
+def _print_trial(results: "Results", match: Row, images: Path | None) -> None:
+    trial = results.rows("FROM trials WHERE trial_id = ?", [match["trial_id"]])[0]
     say(f"{_title(trial)}\nTrial {trial['trial_id']} of study {trial['study']}", style="bold")
     calls = {
         call["step"]: call for call in results.rows("FROM calls WHERE trial_id = ? ORDER BY step", [trial["trial_id"]])
@@ -93,11 +133,21 @@ def _print_trial(results: "Results", trial: Row, images: Path | None) -> None:
         _print_reply(call, images)
     if trial["answer"] is not None:
         _block("answer", trial["answer"])
-    _block(trial["status"], trial["reason"] or "")
+    _print_grades(results, trial)
     measures = ("calls", "polls", "rejected_calls", "turns", "total_tokens", "cost_usd", "seconds")
     say(
         "\n" + "  ".join(f"{name}={round(trial[name], 4)}" for name in measures if trial[name] is not None), style="dim"
     )
+
+
+def _print_grades(results: "Results", trial: Row) -> None:
+    grades = results.rows("FROM grades WHERE trial_id = ? ORDER BY number", [trial["trial_id"]])
+    for grade in grades:
+        outcome = {True: "passed", False: "failed", None: "not graded"}[grade["passed"]]
+        judged = f", model-judged by {grade['judge']}" if grade["judge"] else ""
+        _block(f"check {grade['number']}, {grade['check']}: {outcome}{judged}", grade["reason"] or "")
+    is_said = any(grade["reason"] == trial["reason"] for grade in grades)
+    _block(_outcome(trial), "" if is_said else trial["reason"] or "")
 
 
 def _print_reply(call: Row, folder: Path | None) -> None:

@@ -1,6 +1,5 @@
 """The tables and headings that the terminal, the page and Markdown share, as plain text."""
 
-import shlex
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +16,7 @@ _STATUSES = {
     "failed": "failed",
     "limit": "hit a limit",
     "unsupported": "unsupported",
-    "error": "errored",
+    "error": "in error",
     "missing": "missing",
 }
 _PER_TRIAL = {
@@ -47,7 +46,7 @@ BEHAVIOUR = {
     "restarts": "restarts",
     "hidden_attempts": "rejected as hidden",
     "invalid_calls": "rejected as invalid",
-    "cell_errors": "cell errors",
+    "cell_errors": "errors in calls",
     "recovered": "recovered from an error",
     "decoy_calls": "decoy calls",
     "searches": "tool searches",
@@ -56,6 +55,7 @@ BEHAVIOUR = {
     "cached_tokens": "of those, cached",
     "output_tokens": "output tokens",
 }
+_SHOWN_AT_ZERO = ("passed", "calls", "used_tool", "recovered")
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,23 @@ class Section:
 
 
 def side_by_side(group: Group) -> list[Section]:
-    statuses = {label: [f"{row[key]:,}" for row in group.counts.values()] for key, label in _STATUSES.items()}
-    if group.cells.unread.any():
-        statuses["failed as unread"] = [f"{unread:,}" for unread in group.cells.unread.sum(axis=1)]
+    statuses = Section("Trials")
+    for status, label in _STATUSES.items():
+        counts = [row[status] for row in group.counts.values()]
+        if any(counts) or status in ("passed", "failed"):
+            statuses.add(label, [f"{trials:,}" for trials in counts], status=status)
     rates = _means(group, {"passed": "pass rate"})
     if not group.agent.scripted and (ran := np.flatnonzero(group.cells.ran.any(axis=1)).tolist()):
         k, chances = pass_k(group.cells, ran)
         if k > 1:
             by_row = dict(zip(ran, chances, strict=True))
             rates[f"pass^{k}"] = [percent(by_row.get(row, np.nan)) for row in range(len(group.variants))]
-    sizes = {label: [number(row[f"{part}_bytes"]) for row in group.definitions] for part, label in _PARTS.items()}
+    by_part = {label: [row[f"{part}_bytes"] for row in group.definitions] for part, label in _PARTS.items()}
+    sizes = {label: list(map(number, values)) for label, values in by_part.items() if any(values)}
     tokens = {"whole, estimated": [f"{row['presentation_bytes'] / BYTES_PER_TOKEN:,.0f}" for row in group.definitions]}
     tokens |= _means(group, {"first_input_tokens": "with prompt, measured"})
     sections = [
-        Section("Trials", statuses),
+        statuses,
         Section(_per_trial(group), rates | _means(group, _PER_TRIAL)),
         Section("Presentation, in bytes", sizes),
         Section("Presentation, in tokens", tokens),
@@ -92,6 +95,14 @@ def side_by_side(group: Group) -> list[Section]:
 
 def behaviour(group: Group) -> Section:
     return Section(_per_trial(group), _means(group, BEHAVIOUR))
+
+
+def price(group: Group) -> tuple[str, Reals]:
+    """What to plot success against, by variant: tokens, or where there are none, the presentation's size."""
+    tokens = None if group.agent.scripted else group.cells.shared_means("total_tokens")
+    if tokens is None or np.isnan(tokens).all():
+        return "presentation, in bytes", np.array([row["presentation_bytes"] for row in group.definitions], dtype=float)
+    return "total tokens per trial, on the tasks that every variant ran", tokens
 
 
 def _per_trial(group: Group) -> str:
@@ -105,9 +116,12 @@ def _per_trial(group: Group) -> str:
 
 
 def _means(group: Group, labels: dict[str, str]) -> dict[str, list[str]]:
+    """What no trial did, such as polling a server that has no polls, gets no row."""
     cells, rows = group.cells, {}
     for name, label in labels.items():
-        if name in cells.measures and not np.isnan(values := cells.shared_means(name)).all():
+        if name not in cells.measures or np.isnan(values := cells.shared_means(name)).all():
+            continue
+        if np.nan_to_num(values).any() or name in _SHOWN_AT_ZERO:
             tasks = int(cells.shared_by(name).sum())
             label += f" ({count(tasks, 'task')})" if tasks < cells.shared.sum() else ""
             is_rate = name in ("passed", "used_tool", "recovered")
@@ -129,23 +143,15 @@ def percent(value: float) -> str:
     return "–" if np.isnan(value) else f"{value:.1%}"
 
 
+def shortfall(summary: Summary) -> str:
+    amounts = {"missing": summary.missing, "in error": summary.errors}
+    return " and ".join(f"{count(trials, 'trial')} {state}" for state, trials in amounts.items() if trials)
+
+
 def incomplete(summary: Summary) -> str:
     if not summary.groups:
         return "Incomplete: the study has no trials."
-    return (
-        f"Incomplete: {count(summary.missing, 'trial')} missing and {summary.errors:,} in error, so nothing here is "
-        f"final. To finish, resume it with {shlex.quote(f'study={summary.study}')}."
-    )
-
-
-def unfinished(summary: Summary) -> list[str]:
-    lines = [
-        f"{row['task']}, repeat {row['repeat']}, under {row['variant']}: {row['status']}"
-        + (f" ({row['reason'][:200]})" if row["reason"] else "")
-        for row in summary.unfinished
-    ]
-    more = summary.missing + summary.errors - len(lines)
-    return lines + ([f'and {more:,} more: evalkit sql "FROM unfinished"'] if more > 0 else [])
+    return f"Incomplete: {shortfall(summary)}, so every verdict is provisional."
 
 
 def notes(group: Group) -> list[str]:

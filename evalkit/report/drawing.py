@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import number
 from evalkit.analysis.summary import Group, Summary
-from evalkit.report import content
+from evalkit.report import content, headlines
 from evalkit.report.grid import cell_text, ranked_tasks
 from evalkit.terminal import plain
 
@@ -100,9 +100,7 @@ def _differences(panel: SubFigure, group: Group) -> None:
         for row, item in enumerate(items):
             for estimate in [item.estimate, *item.costs]:
                 if estimate.metric == metric:
-                    color = (
-                        _VERDICTS[item.suite.verdict] if estimate is item.estimate and not item.passes_less else _INK
-                    )
+                    color = _VERDICTS[headlines.shade(item)] if estimate is item.estimate else _INK
                     axes.plot(scale * estimate.difference, row, "o", color=color, markersize=5)
                     low, high = estimate.interval("suite")
                     if math.isfinite(low):
@@ -122,11 +120,7 @@ def _differences(panel: SubFigure, group: Group) -> None:
 
 def _tradeoff(panel: SubFigure, group: Group) -> None:
     cells, axes = group.cells, panel.subplots()
-    tokens = None if group.agent.scripted else cells.shared_means("total_tokens")
-    if tokens is None or np.isnan(tokens).all():
-        sizes, label = np.array([row["presentation_bytes"] for row in group.definitions]), "presentation, in bytes"
-    else:
-        sizes, label = tokens, "total tokens per trial, on the tasks that every variant ran"
+    label, sizes = content.price(group)
     rates = cells.pass_rates_of_all_tasks()
     points = zip(group.variants, sizes, rates, cycle(_SERIES), cycle("osD^vP<X>"), strict=False)
     marks = [
@@ -166,9 +160,19 @@ _HABITS = {
 }
 
 
+def _habits(group: Group) -> dict[str, tuple[str, ...]]:
+    """Those that some trial showed."""
+    return {
+        title: columns
+        for title, columns in _HABITS.items()
+        if any(np.nan_to_num(group.cells.shared_means(column)).any() for column in columns)
+    }
+
+
 def _behaviour(panel: SubFigure, group: Group) -> None:
-    row_of_axes = panel.subplots(1, len(_HABITS), sharey=True)
-    for axes, (title, columns) in zip(row_of_axes, _HABITS.items(), strict=True):
+    habits = _habits(group)
+    row_of_axes = panel.subplots(1, len(habits), sharey=True, squeeze=False)[0]
+    for axes, (title, columns) in zip(row_of_axes, habits.items(), strict=True):
         reach = np.zeros(len(group.variants))
         for column, color in zip(columns, _SERIES[1:], strict=False):
             means = np.nan_to_num(group.cells.shared_means(column))
@@ -201,6 +205,6 @@ TRADEOFF = Chart(_tradeoff, _tradeoff_height, "no trial ran")
 GRID = Chart(_grid, lambda group: _height(min(len(group.cells.tasks), _GRID_TASKS), 1.5, 0.24), "no trial ran")
 BEHAVIOUR = Chart(
     _behaviour,
-    lambda group: _height(len(group.variants) if group.cells.shared.any() else 0),
-    "no task ran under every variant",
+    lambda group: _height(len(group.variants) if _habits(group) else 0),
+    "no trial chose a language, polled or had a call rejected, on the tasks that every variant ran",
 )

@@ -1,26 +1,23 @@
-"""A summary as Markdown, JSON and JUnit."""
+"""A summary as JSON and JUnit."""
 
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.explanations import details
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.rows import record
 from evalkit.analysis.summary import Group, Summary
-from evalkit.report import content, headlines
 from evalkit.report.gate import Requirement
+from evalkit.report.recommendation import Recommendation
 from evalkit.terminal import plain
 
-_MOST_FINDINGS = 40
 
-
-def as_json(summary: Summary, requirements: Sequence[Requirement]) -> str:
+def as_json(summary: Summary, recommendation: Recommendation, requirements: Sequence[Requirement]) -> str:
     def records(group: Group, items: list[Comparison]) -> list[dict[str, Any]]:
         return [record(item, group.cells) | _costs(item) | _retries(item) for item in items]
 
@@ -39,6 +36,12 @@ def as_json(summary: Summary, requirements: Sequence[Requirement]) -> str:
         "study": summary.study,
         "question": summary.question,
         "complete": summary.complete,
+        "recommendation": {
+            "action": recommendation.action,
+            "variant": recommendation.candidate and recommendation.candidate.variant,
+            "headline": recommendation.headline,
+            "next_command": recommendation.next_step and recommendation.next_step.command,
+        },
         "margin": summary.criteria.margin,
         "checks": [{"scope": each.where, "name": each.name, "failure": each.failure} for each in requirements],
         "groups": groups,
@@ -80,57 +83,3 @@ def as_junit(summary: Summary, requirements: Sequence[Requirement]) -> str:
 
 def _xml(text: str) -> str:
     return re.sub("[\ufffe\uffff]", "\ufffd", plain(text))  # XML 1.0 cannot hold these, nor control characters
-
-
-def as_markdown(summary: Summary, requirements: Sequence[Requirement]) -> str:
-    blocks = [f"# Study {_text(summary.study)}", _text(summary.question or "")]
-    if not summary.complete:
-        blocks += [f"**{_text(content.incomplete(summary))}**", _bullets(content.unfinished(summary))]
-    if failed := [f"{each.failure} ({each.where})" for each in requirements if each.failure]:
-        blocks += ["## Requirements that were not met", _bullets(failed)]
-    for group in summary.groups:
-        blocks += _markdown_group(summary, group)
-    if across := headlines.across_agents(summary):
-        rows = [["", "verdict", *across.headings], [":--", ":--", *["--:"] * len(across.headings)]]
-        rows += [[_text(name), headlines.verdict(summary, item), *figures] for name, item, figures in across.rows]
-        blocks += [f"## {_text(across.title)}", _table(rows)]
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _markdown_group(summary: Summary, group: Group) -> Iterator[str]:
-    yield f"## {_text(str(group.agent))}"
-    yield from map(_text, content.notes(group))
-    for heading, found in content.findings(group).items():
-        yield f"### {heading}"
-        lines = [f"{content.named(item)}, under {', '.join(item.variants)}: {item.text}" for item in found]
-        if len(lines) > _MOST_FINDINGS:
-            lines = [*lines[:_MOST_FINDINGS], "and more, which the report lists"]
-        yield _bullets(lines)
-    for heading, items in {"Verdicts on these tasks": group.comparisons, "Effect of each axis": group.effects}.items():
-        if items:
-            yield f"### {heading}"
-        for item in items:
-            variant, baseline = _text(item.contrast.variant), _text(item.contrast.baseline)
-            yield f"**{variant}: {headlines.verdict(summary, item)}**, against {baseline}"
-            yield _bullets(details(item))
-    yield "### Side by side"
-    rows = [["", *map(_text, group.variants)], [":--", *["--:"] * len(group.variants)]]
-    for section in content.side_by_side(group):
-        rows.append([f"**{section.title}**", *[""] * len(group.variants)])
-        rows += [[label, *values] for label, values in section.rows.items()]
-    yield _table(rows)
-
-
-def _table(rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def _bullets(lines: Sequence[str]) -> str:
-    return "\n".join(f"- {_text(line)}" for line in lines if line)
-
-
-def _text(text: str) -> str:
-    """One line that Markdown shows as it is. An underscore inside a word is never markup."""
-    line = " ".join(plain(text).split())
-    line = re.sub(r"[\\`*\[\]<>|&~#$@]|(?<![^\W_])_|_(?![^\W_])|^[-+]|:(?=[^\s\d])", r"\\\g<0>", line)
-    return re.sub(r"^(\d+)([.)])", r"\1\\\2", line)

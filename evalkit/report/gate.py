@@ -7,10 +7,11 @@ from evalkit.analysis import explanations, words
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import Metric
 from evalkit.analysis.pairing import Scope
+from evalkit.analysis.review import Review
 from evalkit.analysis.savings import measure_saving
 from evalkit.analysis.summary import Group, Summary
 from evalkit.errors import EvalkitError
-from evalkit.report import content
+from evalkit.report import content, failure_tables
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Requirement:
     name: str
     failure: str | None  # sentences that stand alone
     detail: str = ""
+    variant: str | None = None
 
 
 def gated_comparisons(summary: Summary) -> list[tuple[Group, Comparison]]:
@@ -49,7 +51,8 @@ def gated_comparisons(summary: Summary) -> list[tuple[Group, Comparison]]:
     return [(group, item) for group, item in compared if item.contrast.variant not in summary.replaced]
 
 
-def run_gate(summary: Summary, gate: Gate) -> list[Requirement]:
+def run_gate(review: Review, gate: Gate) -> list[Requirement]:
+    summary = review.summary
     compared = gated_comparisons(summary)
     if gate.compares and not compared:
         raise EvalkitError(f"Study {summary.study} has no two variants to compare, so this gate could never fail.")
@@ -57,7 +60,7 @@ def run_gate(summary: Summary, gate: Gate) -> list[Requirement]:
     found = []
     if gate.needs_every_trial:
         failure = None if summary.complete else content.incomplete(summary)
-        found.append(Requirement(summary.study, "complete", failure, "\n".join(content.unfinished(summary))))
+        found.append(Requirement(summary.study, "complete", failure, "\n".join(failure_tables.unfinished(review))))
     for group in summary.groups:
         if gate.compares and (first := group.variants[0]) not in {summary.baseline, *summary.replaced}:
             failure = f"{first} was never compared with {summary.baseline}, which did not run under {group.agent}."
@@ -75,7 +78,7 @@ def run_gate(summary: Summary, gate: Gate) -> list[Requirement]:
         variant, detail = item.contrast.variant, explanations.explanation(item)
         for name, problem in problems.items():
             failure = f"{variant} {problem}" if problem else None
-            found.append(Requirement(str(group.agent), f"{variant}: {name}", failure, detail))
+            found.append(Requirement(str(group.agent), f"{variant}: {name}", failure, detail, variant))
     return found
 
 
@@ -137,7 +140,7 @@ def _no_evidence(item: Comparison) -> str | None:
     if item.unpaired or item.contrast.unreadable:
         return f"could not be compared. {explanations.meaning(item)}"
     if item.never_passed:
-        return f"passed no trial, nor did {item.contrast.baseline}, and that is no evidence."
+        return f"passed no trial, nor did {item.contrast.baseline}, so nothing tells them apart."
     return None
 
 
@@ -159,7 +162,7 @@ def _pass_rates(summary: Summary, group: Group, least: float) -> Iterator[Requir
         rate, failure = rates[group.variants.index(name)], None
         if not round(rate, 12) >= least:
             failure = f"{name} has a pass rate of {content.percent(rate)}, below the required {_share(least)}."
-        yield Requirement(str(group.agent), f"{name}: passes at least {_share(least)}", failure)
+        yield Requirement(str(group.agent), f"{name}: passes at least {_share(least)}", failure, variant=name)
 
 
 def _where(item: Comparison, scope: Scope) -> str:

@@ -12,6 +12,7 @@ from evalkit.analysis.metrics import Metric
 class Square:
     text: str
     shade: str  # a class of the page's style sheet
+    spoken: str  # for a screen reader
 
 
 def ranked_tasks(cells: Cells) -> list[int]:
@@ -36,7 +37,8 @@ def cell_text(cells: Cells, variant: int, task: int) -> str:
 def square(cells: Cells, metric: Metric, variant: int, task: int) -> Square:
     text, rate = cell_text(cells, variant, task), cells.measures["passed"].mean[variant, task]
     if np.isnan(rate):
-        return Square(text, "out")
+        return Square(text, "out", text)
     if metric.name != "passed":
         text += f" · {metric.level(cells.measures[metric.name].mean[variant, task])}"
-    return Square(text, "all" if rate == 1 else "none" if rate == 0 else "most" if rate > 0.5 else "some")
+    shade = "all" if rate == 1 else "none" if rate == 0 else "most" if rate > 0.5 else "some"
+    return Square(text, shade, "passed " + text.replace("/", " of ", 1))

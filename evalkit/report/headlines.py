@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.explanations import verdict_word
 from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.words import change
+from evalkit.analysis.words import change, signed_share
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,8 @@ def verdict(summary: Summary, item: Comparison) -> str:
     return word if summary.complete else f"{word} (provisional)"
 
 
-def shade(summary: Summary, item: Comparison) -> str:
-    """What colours a verdict. Green is kept for what can be shipped."""
-    if not summary.complete:
-        return "provisional"
+def shade(item: Comparison) -> str:
+    """What colours a verdict."""
     return "worse" if item.passes_less else item.suite.verdict
 
 
@@ -50,15 +48,26 @@ def recap(group: Group, names: Mapping[str, str] | None = None) -> Recap | None:
     return _gather(f"In short, on these tasks, against {names[group.variants[0]]}", items)
 
 
+def agent_name(summary: Summary, group: Group) -> str:
+    """Its driver, model and client, as far as they tell it from the study's other groups."""
+    settings = vars(group.agent)
+    differing = [key for key in settings if len({getattr(other.agent, key) for other in summary.groups}) > 1]
+    return " ".join(f"{key}={settings[key]}" for key in differing if settings[key]) or str(group.agent)
+
+
+def under(summary: Summary, *groups: Group) -> str:
+    """Such as " under model=small"; nothing where the study has one group."""
+    return f" under {' and '.join(agent_name(summary, group) for group in groups)}" if summary.groups[1:] else ""
+
+
 def across_agents(summary: Summary) -> Recap | None:
-    """Each variant under every driver, model and client, which are named by what tells them apart."""
+    """Each variant under every driver, model and client."""
     groups = [group for group in summary.groups if group.comparisons]
     if len(groups) < 2:
         return None
-    keys = [key for key in vars(groups[0].agent) if len({getattr(group.agent, key) for group in groups}) > 1]
     by_variant: dict[str, list[tuple[str, Comparison]]] = {}
     for group in groups:
-        agent = " ".join(f"{key}={value}" for key, value in vars(group.agent).items() if key in keys and value)
+        agent = agent_name(summary, group)
         for item in group.comparisons:
             against = "" if item.contrast.baseline == summary.baseline else f" against {item.contrast.baseline}"
             by_variant.setdefault(item.contrast.variant, []).append(
@@ -73,7 +82,7 @@ def _gather(title: str, named: list[tuple[str, Comparison]]) -> Recap:
     scripted = all(item.contrast.scripted for item in items)
     columns = {}
     if not (scripted and items[0].metric.name == "passed"):  # there the tasks lost and gained say it all
-        columns[items[0].metric.label] = [change(item.estimate) if item.measured else "–" for item in items]
+        columns[_difference_heading(items[0])] = [change(item.estimate) if item.measured else "–" for item in items]
     lost = [len({*item.lost, *item.script_losses}) for item in items]
     if scripted or any(lost):
         columns["tasks lost"] = [f"{tasks:,}" for tasks in lost]
@@ -81,14 +90,18 @@ def _gather(title: str, named: list[tuple[str, Comparison]]) -> Recap:
         columns["tasks gained"] = [f"{len(item.script_gains):,}" for item in items]
         columns["size"] = [_size_change(item) for item in items]
     else:
-        columns["beyond them"] = [_beyond(item) for item in items]
+        columns["on other tasks"] = [_beyond(item) for item in items]
     rows = [(name, item, figures) for (name, item), *figures in zip(named, *columns.values(), strict=True)]
     return Recap(title, list(columns), rows)
 
 
+def _difference_heading(item: Comparison) -> str:
+    return item.metric.label if item.estimate.exact else f"{item.metric.label} (95% interval)"
+
+
 def _size_change(item: Comparison) -> str:
     old, new = item.presentation_bytes or (0, 0)
-    return f"{new / old - 1:+.1%}".replace("-", "−") if old != new else "same"
+    return signed_share(new / old - 1) if old != new else "same"
 
 
 def _beyond(item: Comparison) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from evalkit.analysis import explanations, words
-from evalkit.report import content, headlines
+from evalkit.report import charts, content, failure_tables, grounds, headlines, terms, tool_tables
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -18,5 +18,6 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    engine.globals.update(words=words, explanations=explanations, content=content, headlines=headlines)
+    modules = (charts, content, explanations, failure_tables, grounds, headlines, terms, tool_tables, words)
+    engine.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
     return engine.get_template(template).render(**values)

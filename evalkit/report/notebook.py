@@ -1,14 +1,16 @@
 """How `Results` shows in a notebook."""
 
-from evalkit.analysis.summary import summarize
+from evalkit.analysis.review import review_study
 from evalkit.report.html import render
+from evalkit.report.recommendation import recommend
 from evalkit.store.results import Results
 
 
 def results_html(results: Results) -> str:
     """One study's comparison, or the list of several."""
     if len(results.studies) == 1:
-        return render("notebook.html", summary=summarize(results))
+        review = review_study(results)
+        return render("notebook.html", review=review, summary=review.summary, recommendation=recommend(review))
     studies = results.rows("""
         SELECT study, count(DISTINCT variant) AS variants, count(DISTINCT task) AS tasks, count(*) AS trials
         FROM trials GROUP BY study ORDER BY max(started_at) DESC""")

@@ -5,72 +5,105 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
-from evalkit.analysis.summary import Group, Summary, changes, summarize
-from evalkit.report import transcripts
+from evalkit.analysis.review import GroupReview, Review, review_study
+from evalkit.analysis.searches import marked_texts, optimizer_path
+from evalkit.analysis.summary import Group
+from evalkit.report import commands, transcripts
 from evalkit.report.content import BEHAVIOUR
 from evalkit.report.files import write_text
 from evalkit.report.grid import Square, ranked_tasks, square
 from evalkit.report.html import TEMPLATES, render
+from evalkit.report.recommendation import Recommendation, recommend
 from evalkit.store.folders import study_folder
 from evalkit.store.results import Results
 from evalkit.variants.diff import Change
 
 _MOST_TASKS = 2_000
+_SCRIPTS = ("page.js", "transcript.js", "viewer.js", "list.js", "grid.js", "address.js")  # in the order that they run
 
 
 @dataclass(frozen=True)
 class _Part:
     """What the page shows of one group."""
 
-    group: Group
-    plots: dict[str, str]
-    grid: dict[int, list[Square]]  # by task, the most telling first
-    places: dict[str, int]  # of the tasks in the grid, by name
-    packed: dict[int, str]
+    review: GroupReview
+    agent: dict[str, str]  # what its addresses need to tell it from the other groups
+    grid: dict[str, list[Square]]  # by task, the most telling first
+    packed: transcripts.Packed
+
+    @property
+    def group(self) -> Group:
+        return self.review.group
+
+    def address(self, section: str, **values: str) -> str:
+        """Of a transcript or a filtered list. It uses names, so it still holds when the report is written again."""
+        return f"#{section}?{urlencode(self.agent | values)}"
 
 
 def write_report(results: Results, path: Path | None = None, **criteria: Any) -> Path:
     """Takes the keywords of `evalkit.compare`: baseline, metric, margin, better and effect."""
-    summary = summarize(results, also=list(BEHAVIOUR), **criteria)
-    script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
+    return write_page(review_for_page(results, **criteria), path)
+
+
+def review_for_page(results: Results, **criteria: Any) -> Review:
+    return review_study(results, also=list(BEHAVIOUR), **criteria)
+
+
+def write_page(review: Review, path: Path | None = None) -> Path:
+    parts, recommendation = [_part(review, each) for each in review.groups], recommend(review)
+    script = "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     page = render(
         "report.html",
-        summary=summary,
-        parts=[_part(results, summary, group) for group in summary.groups],
-        diffs=_diffs(summary),
-        most_repeats=transcripts.MOST_REPEATS,
+        review=review,
+        summary=review.summary,
+        recommendation=recommendation,
+        parts=parts,
+        diffs={} if review.is_tuning else _diffs(review),
+        steps=optimizer_path(review.results),
+        marked_texts=marked_texts(review.results),
+        study=transcripts.compressed(_for_script(review, recommendation, parts)),
         style=(TEMPLATES / "report.css").read_text(encoding="utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    return write_text(Path(path or study_folder(results.root, summary.study) / "report.html"), page)
+    return write_text(Path(path or study_folder(review.results.root, review.summary.study) / "report.html"), page)
 
 
-def _part(results: Results, summary: Summary, group: Group) -> _Part:
-    cells, variants = group.cells, range(len(group.variants))
-    tasks = ranked_tasks(cells)[:_MOST_TASKS]
+def _part(review: Review, part: GroupReview) -> _Part:
+    cells, metric = part.group.cells, review.summary.criteria.metric
+    tasks, variants = ranked_tasks(cells)[:_MOST_TASKS], range(len(cells.variants))
     return _Part(
-        group,
-        plots=_plots(summary, group) if group.comparisons else {},
-        grid={task: [square(cells, summary.criteria.metric, row, task) for row in variants] for task in tasks},
-        places={cells.tasks[task]: task for task in tasks},
-        packed=transcripts.pack(results, group, tasks, 1 / len(summary.groups)),
+        part,
+        agent={"agent": str(part.group.agent)} if review.groups[1:] else {},
+        grid={cells.tasks[task]: [square(cells, metric, row, task) for row in variants] for task in tasks},
+        packed=transcripts.pack(review.results, part.group, tasks, 1 / len(review.groups)),
     )
 
 
-def _plots(summary: Summary, group: Group) -> dict[str, str]:
-    from evalkit.report import drawing  # Matplotlib is slow to import, and one variant needs no plot
+def _for_script(review: Review, recommendation: Recommendation, parts: list[_Part]) -> dict[str, Any]:
+    groups = []
+    for index, part in enumerate(parts):
+        group = part.group
+        holders = {group.cells.tasks[task]: f"packed-{index}-{task}" for task in part.packed.transcripts}
+        groups.append(
+            {
+                "agent": str(group.agent),
+                "options": {key: value for key, value in vars(group.agent).items() if value and part.agent},
+                "variants": group.variants,
+                "tasks": [[task, holders.get(task)] for task in part.grid],
+                "trials": part.packed.listed,
+                "total": int(group.cells.trials.sum()) + sum(row["missing"] for row in group.counts.values()),
+            }
+        )
+    candidate = recommendation.candidate and recommendation.candidate.variant
+    return {"groups": groups, "candidate": candidate, "show": commands.on_study(review, "show")}
 
-    charts = {"differences": drawing.DIFFERENCES, "tradeoff": drawing.TRADEOFF, "behaviour": drawing.BEHAVIOUR}
-    plots = {name: drawing.draw(chart, summary, [group]) for name, chart in charts.items()}
-    return {name: base64.b64encode(plot.svg().encode()).decode() for name, plot in plots.items() if plot}
 
-
-def _diffs(summary: Summary) -> dict[tuple[str, str], list[Change]]:
-    pairs = {
-        (group.variants[0], row["variant"]): (group.definitions[0], row)
-        for group in summary.groups
-        for row in group.definitions[1:]
+def _diffs(review: Review) -> dict[tuple[str, str], list[Change]]:
+    return {
+        (part.group.variants[0], variant): changes
+        for part in review.groups
+        for variant, changes in part.changes.items()
     }
-    return {names: changes(*rows) for names, rows in pairs.items()}

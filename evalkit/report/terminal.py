@@ -11,79 +11,101 @@ from rich.text import Text
 
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.explanations import details
-from evalkit.analysis.review import Review, review_study
+from evalkit.analysis.review import GroupReview, Review, review_study
 from evalkit.analysis.summary import Group, Summary
-from evalkit.report import content, headlines, tool_tables
+from evalkit.report import content, failure_tables, grounds, headlines, terms, tool_tables
+from evalkit.report.recommendation import Recommendation, recommend
 from evalkit.store.results import Results
 from evalkit.terminal import plain, screen
 
-_STYLES = {"better": "bold green", "no_worse": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
+_COLOURS = {"better": "green", "no_worse": "green", "worse": "red", "inconclusive": "yellow"}
+_ACTION_STYLES = {"ship": "bold green", "keep": "bold blue", "open": "bold yellow", "none": "bold"}
+_LABEL_WIDTH = len("How sure:")
+_MOST_ROWS = 8
 _MOST_FINDINGS = 40
 _WIDEST_PROSE = 120
 
 
 def print_comparison(results: Results) -> None:
-    print_review(review_study(results))
+    review = review_study(results)
+    print_review(review, recommend(review))
 
 
-def print_review(review: Review) -> None:
-    with screen() as console:  # one write, and in a notebook one output
-        _print_study(console, review)
-
-
-def _print_study(console: Console, review: Review) -> None:
+def print_review(review: Review, recommendation: Recommendation) -> None:
+    """The recommendation comes last, since that is what stays on the screen. Its headline also comes first."""
     summary = review.summary
-    _write(console, f"Study {summary.study}", style="bold")
-    if summary.question:
-        _write(console, summary.question)
-    if not summary.complete:
-        console.print()
-        _write(console, content.incomplete(summary), style="bold red")
-        for line in content.unfinished(summary):
-            _write(console, line, indent=2)
-    for group in summary.groups:
-        _print_group(console, review, group)
-    _print_recap(console, summary, headlines.across_agents(summary))
+    with screen() as console:  # one write, and in a notebook one output
+        _write(console, f"Study {summary.study}", style="bold")
+        if summary.question:
+            _write(console, summary.question)
+        _write(console, recommendation.headline, style=_ACTION_STYLES[recommendation.action])
+        if not review.is_tuning:
+            for part in review.groups:
+                _print_group(console, summary, part)
+        _print_recap(console, summary, headlines.across_agents(summary))
+        _print_recommendation(console, review, recommendation)
 
 
-def _print_group(console: Console, review: Review, group: Group) -> None:
-    summary, tools = review.summary, review.tools[group.agent]
+def _print_recommendation(console: Console, review: Review, recommendation: Recommendation) -> None:
+    console.print()
+    _write(console, "─" * min(console.width, 80), style="dim")
+    _write(console, recommendation.headline, style=_ACTION_STYLES[recommendation.action])
+    for label, text in recommendation.grounds.items():
+        _write(console, text, indent=2, label=f"{label}:".ljust(_LABEL_WIDTH) + " ")
+    for cause in review.causes[: failure_tables.MOST_CAUSES]:
+        _write(console, failure_tables.cause_line(cause), indent=2)
+        for example in failure_tables.examples(cause):
+            _write(console, example, indent=4, style="dim")
+    if other_causes := failure_tables.other_causes(review):
+        _write(console, other_causes, indent=2)
+    if step := recommendation.next_step:
+        _write(console, step.purpose)
+        console.print(f"  {plain(step.command)}", soft_wrap=True)  # on one line, so that it can be copied
+
+
+def _print_group(console: Console, summary: Summary, part: GroupReview) -> None:
+    group = part.group
     _heading(console, str(group.agent))
-    for note in content.notes(group):
+    for note in content.notes(group) + failure_tables.cut_notes(part, group.variants):
         _write(console, note)
 
-    sections = content.side_by_side(group)
-    names = _short_names(console, group.variants, sections)
+    tables = [content.side_by_side(group), failure_tables.sections(part, _MOST_ROWS), tool_tables.sections(part.tools)]
+    names = _short_names(console, group.variants, [section for table in tables for section in table])
     if list(names.values()) != group.variants:
         console.print()
         for label, name in names.items():
             _write(console, f"{name}  {label}", indent=2)
-
-    for heading, found in content.findings(group).items():
-        _heading(console, heading)
-        for finding in found[:_MOST_FINDINGS]:
-            _write(
-                console, f"{content.named(finding)}, under {', '.join(map(names.__getitem__, finding.variants))}:", 2
-            )
-            _write(console, finding.text, indent=4, style="dim")
-        if more := sum(finding.total for finding in found[_MOST_FINDINGS:]):
-            _write(console, f"and {more:,} more, which the report lists", indent=2)
-
-    _print_table(console, list(names.values()), sections)
-    if tables := tool_tables.sections(tools):
-        _print_table(console, list(names.values()), tables)
-    for note in tool_tables.notes(tools):
+    _print_findings(console, group, names)
+    for table in filter(None, tables):
+        _print_table(console, list(names.values()), table)
+        for term, meaning in terms.explained(table).items():
+            _write(console, f"{term}: {meaning}", indent=2, style="dim")
+    for note in tool_tables.notes(part.tools):
         _write(console, note)
+
     if group.comparisons:
         _heading(console, f"Verdicts on {summary.criteria.metric.label}, on these tasks, against {group.variants[0]}")
     for item in group.comparisons:
         name = names[item.contrast.variant]
         _print_verdict(console, summary, item, "  ".join(dict.fromkeys([name, item.contrast.variant])))
+        for caution in grounds.cautions(part, item):
+            _write(console, caution, indent=4)
     if group.effects:
-        _heading(console, "Effect of each axis, averaged over the others")
+        _heading(console, "Effect of each setting, averaged over the others")
     for item in group.effects:
         _print_verdict(console, summary, item, f"{item.contrast.variant} against {item.contrast.baseline}")
     _print_recap(console, summary, headlines.recap(group, names))
+
+
+def _print_findings(console: Console, group: Group, names: Mapping[str, str]) -> None:
+    for heading, found in content.findings(group).items():
+        _heading(console, heading)
+        for finding in found[:_MOST_FINDINGS]:
+            variants = ", ".join(names[variant] for variant in finding.variants)
+            _write(console, f"{content.named(finding)}, under {variants}:", indent=2)
+            _write(console, finding.text, indent=4, style="dim")
+        if more := sum(finding.total for finding in found[_MOST_FINDINGS:]):
+            _write(console, f"and {more:,} more, which the report lists", indent=2)
 
 
 def _print_recap(console: Console, summary: Summary, recap: headlines.Recap | None) -> None:
@@ -101,7 +123,8 @@ def _print_recap(console: Console, summary: Summary, recap: headlines.Recap | No
 
 
 def _verdict(summary: Summary, item: Comparison) -> Text:
-    return Text(headlines.verdict(summary, item), _STYLES.get(headlines.shade(summary, item), "bold"))
+    weight = "bold" if summary.complete else "italic"
+    return Text(headlines.verdict(summary, item), f"{weight} {_COLOURS[headlines.shade(item)]}")
 
 
 def _short_names(console: Console, variants: list[str], sections: list[content.Section]) -> Mapping[str, str]:
@@ -152,9 +175,10 @@ def _heading(console: Console, text: str) -> None:
     _write(console, text, style="bold")
 
 
-def _write(console: Console, text: str, indent: int = 0, style: str | None = None) -> None:
+def _write(console: Console, text: str, indent: int = 0, style: str | None = None, label: str = "") -> None:
     """Wrapped at words in a terminal; whole in a pipe, so that it can be searched."""
-    whole = Text(plain(text))
-    room = min(console.width, _WIDEST_PROSE) - indent
+    whole, label = Text(plain(text)), plain(label)
+    room = max(20, min(console.width, _WIDEST_PROSE) - indent - len(label))
     for line in whole.wrap(console, room) if console.is_terminal else whole.split():
-        console.print(" " * indent + line.plain.rstrip(), style=style, soft_wrap=True)
+        console.print(" " * indent + label + line.plain.rstrip(), style=style, soft_wrap=True)
+        label = " " * len(label)

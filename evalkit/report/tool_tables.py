@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 
 from evalkit.analysis.tool_choices import Tool, ToolChoices
+from evalkit.analysis.trial_filters import NO_TOOL
 from evalkit.analysis.words import count, listing
 from evalkit.report.content import Section
-
-NO_TOOL = "no tool"
 
 
 def sections(found: ToolChoices | None) -> list[Section]:

@@ -1,75 +1,121 @@
-"""Transcripts for the page, compressed task by task. The browser unpacks only the task that is looked at."""
+"""Trials for the page: a list of them, and their transcripts. The browser unpacks only the task that is looked at."""
 
 import base64
 import gzip
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from evalkit.analysis.summary import Group
+from duckdb import ConstantExpression
+
+from evalkit.analysis.summary import Group, Row
+from evalkit.analysis.trial_filters import FAILURE, NO_TOOL
 from evalkit.store.results import Results
 
 MOST_BYTES = 24_000_000
 MOST_TRIALS = 12_000
-MOST_REPEATS = 10  # of each status, for one task and variant
-_TRIALS_AT_ONCE = 1_000
+MOST_REPEATS = 10  # of each status, for one task and variant, in a study of more than MOST_TRIALS
+_TRIALS_AT_ONCE = 2_000
+_MOST_TRIALS_SCANNED = 600_000  # each batch scans the whole study, so a huge study gets fewer batches
+_LISTED = ("task", "variant", "repeat", "status", "failure", "reason", "answer")
 
 
-def pack(results: Results, group: Group, tasks: Sequence[int], share: float) -> dict[int, str]:
-    """Base64 of gzipped JSON for as many of the first tasks as fit in this group's share of the page."""
-    packed: dict[int, str] = {}
-    room = MOST_BYTES * share
-    for batch in _batches(group, tasks, share):
-        found = _read(results, group, [group.cells.tasks[task] for task in batch])
+@dataclass
+class Packed:
+    """Of one group."""
+
+    transcripts: dict[int, str] = field(default_factory=dict)  # by task, compressed
+    listed: list[Row] = field(default_factory=list)  # what the page's list shows and filters by
+
+
+def compressed(data: object) -> str:
+    return base64.b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 6, mtime=0)).decode()
+
+
+def pack(results: Results, group: Group, tasks: Sequence[int], share: float) -> Packed:
+    """As many of the first tasks as fit in this group's share of the page."""
+    packed, room = Packed(), MOST_BYTES * share
+    all_fit = group.cells.trials.sum() <= MOST_TRIALS * share
+    most_repeats = MOST_TRIALS if all_fit else MOST_REPEATS
+    for batch in _batches(group, tasks, share, most_repeats):
+        found = _read(results, group, [group.cells.tasks[task] for task in batch], most_repeats)
         for task in batch:
-            text = json.dumps(found[group.cells.tasks[task]], separators=(",", ":"))
-            content = base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
-            if len(content) <= room:
-                packed[task], room = content, room - len(content)
-        if batch[-1] not in packed and room < MOST_BYTES * share / 10:
-            break
+            content = found[group.cells.tasks[task]]
+            packed.listed += map(_listed, content["trials"])
+            if room >= MOST_BYTES * share / 100 and len(text := compressed(content)) <= room:
+                packed.transcripts[task], room = text, room - len(text)
+    if any(row["missing"] for row in group.counts.values()):
+        packed.listed += results.rows(f"""
+            SELECT task, variant, repeat, status FROM {group.agent.rows("unfinished")} WHERE status = 'missing'
+            ORDER BY ALL LIMIT {int(MOST_TRIALS * share)}""")
     return packed
 
 
-def _batches(group: Group, tasks: Sequence[int], share: float) -> Iterator[list[int]]:
+def _batches(group: Group, tasks: Sequence[int], share: float, most_repeats: int) -> list[list[int]]:
     batches: dict[int, list[int]] = {}
     trials = 0
     for task in tasks:
         if trials < MOST_TRIALS * share:
             batches.setdefault(trials // _TRIALS_AT_ONCE, []).append(task)
-            trials += int(group.cells.trials[:, task].clip(max=2 * MOST_REPEATS).sum())
-    yield from batches.values()
+            trials += int(group.cells.trials[:, task].clip(max=2 * most_repeats).sum())
+    affordable = _MOST_TRIALS_SCANNED * share // max(group.cells.trials.sum(), 1)
+    return list(batches.values())[: max(int(affordable), 1)]
 
 
-def _read(results: Results, group: Group, names: list[str]) -> dict[str, dict[str, Any]]:
-    # Lists travel as JSON, since DuckDB imports pandas to bind a Python list.
-    among = "IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
+def _read(results: Results, group: Group, names: list[str], most_repeats: int) -> dict[str, dict[str, Any]]:
+    """By task. Its names go into the SQL as constants, which lets DuckDB skip the other tasks' long texts."""
+    of_tasks = f"task IN ({', '.join(str(ConstantExpression(name)) for name in names)})"
     found: dict[str, dict[str, Any]] = {name: {"prompt": None, "trials": [], "images": []} for name in names}
-    for row in results.rows(f"SELECT task, prompt FROM tasks WHERE task {among}", [json.dumps(names)]):
+    for row in results.rows(f"SELECT task, prompt FROM tasks WHERE {of_tasks}"):
         found[row["task"]]["prompt"] = row["prompt"]
 
     chosen = f"""
-        SELECT trial_id, task, variant, repeat, status, reason, answer, calls, total_tokens,
+        SELECT trial_id, task, variant, repeat, status, {FAILURE} AS failure, tags, reason, answer, calls, total_tokens,
             CASE WHEN isfinite(seconds) THEN seconds END AS seconds
-        FROM {group.agent.rows("trials")} WHERE task {among}
-        QUALIFY row_number() OVER (PARTITION BY task, variant, status ORDER BY repeat) <= {MOST_REPEATS}
+        FROM {group.agent.rows("trials")} WHERE {of_tasks}
+        QUALIFY row_number() OVER (PARTITION BY task, variant, status ORDER BY repeat) <= {most_repeats}
         ORDER BY repeat"""
-    trials: dict[str, dict[str, Any]] = {
-        row["trial_id"]: row | {"steps": []} for row in results.rows(chosen, [json.dumps(names)])
-    }
-    ids = [json.dumps(list(trials))]
-    for row in results.rows(f"SELECT trial_id, transcript FROM transcripts WHERE trial_id {among}", ids):
+    trials: dict[str, Row] = {row["trial_id"]: row | {"steps": [], "grades": []} for row in results.rows(chosen)}
+
+    def rows(view: str, order: str) -> list[Row]:
+        # The ids travel as JSON, since DuckDB imports pandas to bind a Python list.
+        query = f"""
+            SELECT * EXCLUDE (study, variant, driver, model, client, task, repeat) FROM {view}
+            WHERE {of_tasks} AND trial_id IN (SELECT unnest(from_json(?, '["VARCHAR"]'))) ORDER BY {order}"""
+        return results.rows(query, [json.dumps(list(trials))])
+
+    for row in rows("transcripts", "trial_id"):
         trials[row["trial_id"]]["messages"] = json.loads(row["transcript"] or "null")
-    steps = f"""
-        SELECT * EXCLUDE (study, variant, driver, model, client, repeat)
-        FROM calls WHERE trial_id {among} ORDER BY step"""
-    for step in results.rows(steps, ids):
-        images = found[step.pop("task")]["images"]
-        step["images"] = [_place(image, images) for image in step["images"] or ()]
-        trials[step.pop("trial_id")]["steps"].append(step)
-    for trial in trials.values():
-        found[trial.pop("task")]["trials"].append(trial | {"variant": group.variants.index(trial["variant"])})
+    for grade in rows("grades", "number"):
+        trials[grade.pop("trial_id")]["grades"].append(grade)
+    for step in rows("calls", "step"):
+        trial = trials[step.pop("trial_id")]
+        step["images"] = [_place(image, found[trial["task"]]["images"]) for image in step["images"] or ()]
+        trial["steps"].append(step)
+    for trial in sorted(trials.values(), key=lambda trial: group.variants.index(trial["variant"])):
+        found[trial["task"]]["trials"].append(trial)
     return found
+
+
+def _listed(trial: Row) -> Row:
+    """The values that `analysis.trial_filters` would match."""
+    choices = [grade for grade in trial["grades"] if grade["check"] in ("first_call", "called")]
+    tools = {step["server_tool"] or step["tool"] for step in trial["steps"]}
+    tools |= {choice["expected_tool"] for choice in choices if choice["expected_tool"]}
+    return {key: trial[key] for key in _LISTED} | {
+        "tags": trial["tags"] or [],
+        "tools": sorted(tools),
+        "choices": [
+            {
+                "expected": choice["expected_tool"] or NO_TOOL,
+                "called": choice["called_tool"] or NO_TOOL,
+                "arguments": choice["wrong_arguments"] or [],
+            }
+            for choice in choices
+            if choice["passed"] is not None
+        ],
+    }
 
 
 def _place(image: dict[str, Any], images: list[str]) -> int:

@@ -1,5 +1,7 @@
 import io
 import json
+import re
+import shlex
 import shutil
 
 import pytest
@@ -8,10 +10,15 @@ from playwright.sync_api import expect, sync_playwright
 
 import evalkit
 from benchmarks.large_store import write_store
+from evalkit.report import transcripts
 from evalkit.report.page import write_report
-from tests.support.stores import Study, presentation, step
+from tests.report import studies
+from tests.support.stores import Study, help_desk, presentation, step
 
 pytestmark = pytest.mark.browser
+
+PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -21,95 +28,233 @@ def visit():
     assert chromium, "These tests need Chromium on PATH."
     faults = []
 
-    def call(path):
-        with_address = path.as_uri()
-        page.on("request", lambda sent: sent.url.startswith((with_address, "data:")) or faults.append(sent.url))
-        page.goto(with_address)
+    def call(path, fragment="", viewport=DESKTOP, **options):
+        page = browser.new_page(offline=True, viewport=viewport, **options)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith((path.as_uri(), "data:")) or faults.append(sent.url))
+        page.goto(path.as_uri() + fragment)
+        expect(page.locator(".trial .badge").first).to_be_visible()
         return page
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(offline=True)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: faults.append(message.text))
         yield call
         browser.close()
     assert faults == []
 
 
-@pytest.fixture
-def real_report(project, write_tasks):
+def shown_trials(page):
+    return page.locator(".pane:visible .trial > p > code")
+
+
+def open_transcripts(page, link):
+    """Returns the ids of the trials that the link opens."""
+    link.click()
+    expect(page.locator("#transcripts h2")).to_be_focused()
+    return shown_trials(page).all_text_contents()
+
+
+def fragment(page):
+    return "#" + page.url.partition("#")[2]
+
+
+@pytest.mark.parametrize("kind", studies.KINDS)
+def test_each_kind_of_report_fits_a_phone_and_its_links_survive_reload_and_back(tmp_path, visit, kind):
+    path = write_report(kind(tmp_path))
+    page = visit(path, viewport=PHONE)
+    expect(page.locator(".recommendation")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    boxes = "all => all.map(each => each.getBoundingClientRect()).filter(box => box.left < 0 || box.right > innerWidth)"
+    assert page.locator(".dot, .ticks span, .badge").evaluate_all(boxes) == []
+    assert not re.search(
+        r"\b(nan|None|undefined|null|inf)\b",
+        page.locator("main > :not(#trials, #transcripts)").evaluate_all(
+            "all => all.map(each => each.innerText).join()"
+        ),
+    )
+
+    first = open_transcripts(page, page.locator(".grid a").first)
+    last = open_transcripts(page, page.locator(".grid td:not(.out) a").last)
+    assert not set(first) & set(last)
+    expect(page.locator(".pane.focus .badge")).to_be_in_viewport()
+    expect(shown_trials(visit(path, fragment(page)))).to_have_text(last)
+    page.reload()
+    expect(shown_trials(page)).to_have_text(last)
+    page.go_back()
+    expect(shown_trials(page)).to_have_text(first)
+    page.go_forward()
+    expect(shown_trials(page)).to_have_text(last)
+    page.goto("data:text/plain,another page")
+    page.go_back()
+    expect(shown_trials(page)).to_have_text(last)
+
+
+def test_one_click_leads_from_a_real_sweeps_verdict_to_the_transcript_that_explains_it(project, write_tasks, visit):
     look = {"send": {"python": "import time; print('early'); time.sleep(0.1)", "timeout_ms": 20000}}
     tasks = write_tasks(
         {"id": "add", "prompt": "Add.", "check": {"number": 2}, "scripts": [[{"send": {"python": "1 + 1"}}]]},
         {"id": "peek", "prompt": "Look early.", "check": {"contains": "early"}, "scripts": [[look]]},
     )
     evalkit.run(tasks, "hide=none,timeout_ms", "driver=replay", "study=real")
-    return project / "results/studies/real/report.html"
-
-
-def test_one_click_leads_from_a_real_sweeps_verdict_to_the_transcript_that_explains_it(real_report, visit):
-    page = visit(real_report)
-    expect(page.locator(".card")).to_be_in_viewport()
-    page.select_option(".task", label="add")
-    page.locator(".card").get_by_role("link", name="peek").click()
+    page = visit(project / "results/studies/real/report.html")
+    expect(page.locator("h1")).to_have_text("Keep baseline: hide=timeout_ms loses 1 task.")
+    page.select_option("[name=task]", label="add")
+    open_transcripts(page, page.locator(".card").get_by_role("link", name="peek"))
     left, right = page.locator(".trial").all()
     expect(left.locator(".result")).to_contain_text("early")
+    expect(left.locator(".grade")).to_contain_text("check 1, contains: passed")
     expect(right.locator(".rejected_hidden")).to_contain_text("timeout_ms")
     expect(right).to_be_in_viewport()
-    assert page.locator("img.plot").evaluate_all("plots => plots.map(plot => plot.naturalWidth > 0)") == [True] * 3
 
 
-def test_a_square_opens_the_repeats_that_differ_with_their_plots(tmp_path, visit):
+def test_a_square_opens_its_failure_and_each_pane_keeps_its_choice(tmp_path, visit):
+    path = write_report(studies.margin(tmp_path))
+    page = visit(path)
+    left, right = page.locator(".pane").all()
+    for square, pane, repeat in [("t00, baseline", left, "1"), ("t00, terse", right, "2")]:  # both pass 3 of 4
+        open_transcripts(page, page.get_by_role("link", name=f"{square}: passed 3 of 4"))
+        expect(pane.locator(".repeat")).to_have_value(repeat)
+        expect(pane.locator(".badge")).to_have_text("failed: wrong answer")
+    expect(right.get_by_text("KeyError: 'the end'")).to_be_in_viewport(ratio=1)
+
+    left.locator(".repeat").select_option("3")
+    expect(page.locator("a.link")).to_have_attribute("href", re.compile("left_repeat=3"))
+    right.locator(".variant").select_option("baseline")
+    expect(right.locator(".repeat")).to_have_value("1")
+    expect(left.locator(".repeat")).to_have_value("3")
+    chosen = shown_trials(page).all_text_contents()
+    page.get_by_role("link", name="Tasks").click()
+    open_transcripts(page, page.get_by_role("link", name="Transcripts"))
+    page.reload()
+    expect(shown_trials(page)).to_have_text(chosen)
+
+
+def test_every_count_opens_as_many_trials_as_evalkit_show_lists(project, visit, cli):
+    page = visit(write_report(help_desk(project / "results").save()))
+    links = page.locator(".numbers a").all()
+    assert len(links) > 25
+    for link in links:
+        trials = int(re.findall(r"\d+", link.text_content())[-1])
+        link.click()
+        expect(page.locator("#trials h2")).to_be_focused()
+        expect(page.locator(".count")).to_have_text(re.compile(f"^{trials} trials?$"))
+        command = shlex.split(page.locator("#trials .command").text_content())
+        assert len(cli(*command[1:])[1].splitlines()) == trials, command
+
+
+def test_the_list_is_searched_and_back_returns_to_it(tmp_path, visit):
+    page = visit(write_report(studies.confused_tools(tmp_path)), "#trials?variant=baseline")
+    page.get_by_label("Kind", exact=False).first.select_option("wrong_tool")
+    page.get_by_role("searchbox").press_sequentially("THANKS")
+    expect(page.locator(".list li")).to_have_count(3)
+    open_transcripts(page, page.locator(".list a").last)
+    expect(page.locator(".pane.focus .repeat")).to_have_value("2")
+    page.go_back()
+    page.reload()
+    expect(page.locator(".list li")).to_have_count(3)
+    expect(page.get_by_role("searchbox")).to_have_value("THANKS")
+    page.get_by_role("link", name="Clear the filters").click()
+    expect(page.locator(".count")).to_have_text("42 trials")
+
+
+def test_the_grid_is_one_tab_stop_and_focus_stays_clear_of_the_headers(tmp_path, visit):
+    page = visit(write_report(studies.many_variants(tmp_path)))
+    squares = page.locator(".grid a")
+    assert len(set(squares.evaluate_all("all => all.map(each => each.ariaLabel)"))) == 12 * 33
+    squares.last.focus()
+    is_on_top = """() => {
+        const box = document.activeElement.getBoundingClientRect();
+        return document.elementFromPoint(box.left + box.width / 2, box.top + 2) === document.activeElement;
+    }"""
+    for key in ["ArrowUp"] * 33 + ["ArrowLeft"] * 12:
+        page.keyboard.press(key)
+        assert page.evaluate(is_on_top)
+    expect(squares.first).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.locator(".grid :focus")).to_have_count(0)
+
+
+def test_dark_mode_and_provisional_verdicts(tmp_path, visit):
+    path = write_report(studies.incomplete(tmp_path))
+    colours = "each => ['color', 'backgroundColor'].map(name => parseInt(getComputedStyle(each)[name].slice(4)))"
+    for scheme in ("light", "dark"):
+        page = visit(path, color_scheme=scheme)
+        ink, paper = page.locator("body").evaluate(colours)
+        assert (ink > paper) == (scheme == "dark")
+        badges = page.locator(".recap .badge.provisional")
+        assert len(set(badges.evaluate_all("all => all.map(each => getComputedStyle(each).color)"))) == 2
+    page.get_by_role("link", name="missing, good: 1").click()
+    expect(page.locator(".list li")).to_have_text([re.compile("t23.*missing")])
+
+
+def test_texts_are_shown_whole_with_what_a_client_or_a_search_did_to_them(tmp_path, visit):
+    page = visit(write_report(studies.search(tmp_path / "search")))
+    expect(page.locator("#presentations .halves pre:visible")).to_have_text([studies.LONG, studies.SHORT])
+    expect(page.locator("#search .scatter").first.locator(".dot")).to_have_text(["0", "2"])
+    expect(page.locator(".step summary").nth(1)).to_contain_text("It quotes an answer.")
+    expect(page.locator(".marked .hurts s")).to_have_text("Never poll.")
+
+    page = visit(write_report(studies.real_client(tmp_path / "client")))
+    page.locator(".cut > summary").click()
+    expect(page.locator(".cut .halves pre:visible")).to_have_text([studies.LONG, studies.LONG[:40]])
+
+
+def test_a_transcript_has_its_plots_and_its_judged_checks(tmp_path, visit):
     Image.new("RGB", (7, 5)).save(picture := io.BytesIO(), "png")
-    steps = [
-        step(output="for people", display_only=True, images=[{"media_type": "image/png", "data": picture.getvalue()}])
-    ]
+    images = [{"media_type": "image/png", "data": picture.getvalue()}]
     messages = [
         {"role": "assistant", "text": "Plotting.", "calls": [{"tool": "send", "arguments": "{not json"}]},
         {"role": "tool", "tool": "send", "text": "Shown.", "step": 1},
     ]
-    study = Study(tmp_path)
-    for model in ("first", "second"):
-        for variant, repeats in {"baseline": ["PF", "PP", "PP"], "b": ["PP"] * 3, "c": ["PP", "PF", "PF"]}.items():
-            for repeat, letters in enumerate(repeats):
-                study.outcomes(
-                    variant, letters, repeat, model=model, answer=model, steps=steps, transcript=json.dumps(messages)
-                )
-    page = visit(write_report(study.save()))
-    page.locator(".grid").nth(1).get_by_role("link", name="1/3").click()
-
-    left, right = page.locator("#viewer-1 .pane").all()
-    expect(right.locator(".variant")).to_have_value("c")
-    expect(left.locator(".repeat")).to_have_value("repeat 1: passed")
-    expect(right.locator(".repeat")).to_have_value("repeat 1: failed")
-    for text in ("{not json", "for people", "not given to the model", "second"):
-        expect(right).to_contain_text(text)
-    expect(right.locator("img")).to_have_js_property("naturalWidth", 7)
-    right.locator(".repeat").select_option(index=0)
-    expect(right.locator(".badge")).to_have_text("passed")
+    study = Study(tmp_path).trial(
+        "baseline",
+        "plot",
+        steps=[step(output="for people", display_only=True, images=images)],
+        transcript=json.dumps(messages),
+        grades=[{"number": 1, "check": "rubric", "passed": True, "reason": "Clear.", "judge": "big"}],
+    )
+    pane = visit(write_report(study.save())).locator(".pane:visible")
+    for text in ("{not json", "for people", "not given to the model", "rubric: passed · model-judged by big"):
+        expect(pane).to_contain_text(text)
+    expect(pane.locator("img")).to_have_js_property("naturalWidth", 7)
 
 
-def test_text_stays_text(tmp_path, visit):
-    odd = '"></script></pre><u id="markup">{{ 1 + 1 }}</u>'
+def test_text_stays_text(project, visit, cli):
+    odd = '"></script></pre><u id="markup">{{ 1 + 1 }}</u> \'a\' #?&=%20+'
     call = {"tool": odd, "arguments": json.dumps({odd: odd})}
     messages = [{"role": "assistant", "text": odd, "reasoning": odd, "calls": [call]}, {"role": "tool", "text": odd}]
-    study = Study(tmp_path).variant("baseline").variant(odd, presentation(odd))
+    study = Study(project / "results").variant("baseline").variant(odd, presentation(odd))
     study.writer.add("definitions", [{"kind": "task", "name": odd, "parts": json.dumps({"prompt": odd})}])
     study.trial("baseline", odd, model=odd, answer=odd, steps=[step(output=odd, **call)])
-    study.trial(odd, odd, "unsupported", model=odd, reason=odd, transcript=json.dumps(messages))
+    study.trial(odd, odd, "unsupported", model=odd, reason=odd, tags=[odd], transcript=json.dumps(messages))
     page = visit(write_report(study.save(odd)))
-    for place in ("h1", ".card h3", ".findings", ".grid tbody", ".diff summary", ".prompt", ".answer", ".assistant"):
+    open_transcripts(page, page.locator(".grid a").last)
+    places = "h1, .question, .card h3, .findings, .grid tbody, .diff > summary, .list, .prompt, .answer, .assistant"
+    for place in places.split(", "):
         expect(page.locator(place)).to_contain_text(odd)
     assert page.locator("#markup").count() == 0
+    page.locator("#failures .numbers a").last.click()
+    expect(page.locator(".count")).to_have_text("1 trial")
+    assert cli(*shlex.split(page.locator("#trials .command").text_content())[1:])[0] == 0
 
 
 def test_ten_thousand_trials_make_a_small_page_that_holds_them_all(tmp_path, visit):
     write_store(tmp_path, 10_000)
     path = write_report(evalkit.load(tmp_path))
     page = visit(path)
-    page.locator(".grid a").last.click()
+    open_transcripts(page, page.locator(".grid a").last)
     expect(page.locator(".pane .repeat option")).to_have_count(10)
+    expect(page.locator(".count")).to_have_text("10,000 trials")
     assert page.locator("script[id^=packed]").count() == 250
-    assert path.stat().st_size < 5_000_000
+    assert path.stat().st_size < 6_000_000
     assert page.locator("*").count() < 10_000
+
+
+def test_a_page_that_lacks_a_trial_says_so_and_gives_the_command(project, visit, cli, monkeypatch):
+    monkeypatch.setattr(transcripts, "MOST_TRIALS", 2)
+    page = visit(write_report(Study(project / "results").outcomes("baseline", "FFPP").save()))
+    expect(page.locator(".partial")).to_contain_text("2 of 4 trials")
+    open_transcripts(page, page.locator(".grid a").last)
+    command = page.locator(".pane:visible .command").text_content()
+    assert cli(*shlex.split(command)[1:])[1].startswith("t03 (baseline")

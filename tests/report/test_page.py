@@ -6,7 +6,7 @@ import pytest
 import evalkit
 from evalkit.report import transcripts
 from evalkit.report.page import write_report
-from tests.support.stores import SCRIPT, Study, presentation, step
+from tests.support.stores import SCRIPT, Study, help_desk, presentation, step
 
 ODD = "<i>$\\bad{$ 漢"
 
@@ -23,7 +23,7 @@ def test_the_report_is_in_the_study_and_in_order(results, cli):
     path = results.root / "studies/study/report.html"
     assert (status, text) == (0, f"{path}\n")
     page = path.read_text()
-    order = ["verdict", "differences", "tasks", "behaviour", "presentations", "transcripts"]
+    order = ["verdicts", "failures", "differences", "figures", "tasks", "presentations", "trials", "transcripts"]
     assert re.findall(r'<section id="(\w+)"', page) == order
     assert re.findall(r'<th scope="row">(\w+)', page) == ["t03", "t02", "t00", "t01"]
     assert "<ins>&lt;" in page
@@ -54,13 +54,23 @@ def test_no_plot_of_what_a_script_cannot_measure(tmp_path):
         evalkit.plots.differences(study.outcomes("baseline", "PP").outcomes("short", "PP").save())
 
 
-def test_past_its_size_the_page_keeps_the_most_telling_transcripts_and_says_so(tmp_path, monkeypatch):
+def test_past_its_size_the_page_keeps_the_most_telling_transcripts(tmp_path, monkeypatch):
     results = Study(tmp_path).outcomes("baseline", "PPPPFP", steps=[step()]).save()
     whole = re.findall(r'id="packed-0-(\d)">(.*)<', write_report(results).read_text())
     monkeypatch.setattr(transcripts, "MOST_BYTES", len(whole[0][1]) + 10)
     page = write_report(results).read_text()
     assert (len(whole), re.findall(r'id="packed-0-(\d)"', page)) == (6, ["4"])
-    assert "transcripts of 1 task only" in page
+
+
+def test_a_help_desk_has_nothing_of_console(tmp_path):
+    study = help_desk(tmp_path)
+    for trial in study.pending:
+        trial.update(python_calls=0, short_polls=0, restarts=0, turns=1)
+    results = study.save()
+    page = write_report(results).read_text()
+    assert ("<td>turns" in page, re.findall("language|Python calls|polls|restarts", page)) == (True, [])
+    with pytest.raises(evalkit.EvalkitError, match="nothing to show"):
+        evalkit.plots.behaviour(results)
 
 
 def test_results_display_in_a_notebook(results):
