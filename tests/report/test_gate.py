@@ -192,4 +192,4 @@ def test_text_stays_text(study, cli):
     blocks = MarkdownIt("js-default", {"html": True}).parse(Path("a.md").read_text())
     pieces = [piece for block in blocks for piece in block.children or ()]
     assert {piece.type for piece in pieces} == {"text", "strong_open", "strong_close"}
-    assert [piece.content for piece in pieces].count(odd) == 2  # the question, and a heading of the table
+    assert [piece.content for piece in pieces].count(odd) == 3  # the question, and a heading of each table

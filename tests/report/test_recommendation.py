@@ -9,7 +9,7 @@ import evalkit
 from evalkit.analysis.review import review_study
 from evalkit.report.recommendation import recommend
 from tests.report import studies
-from tests.support.model_servers import ModelServer, say, script
+from tests.support.model_servers import ModelServer, Say, script
 from tests.support.stores import SCRIPT, Study, presentation
 
 ALL, NONE = "P" * 20, "F" * 20
@@ -142,9 +142,9 @@ def test_the_next_commands_lead_from_a_script_to_a_model_and_past_its_budget(pro
     command = shlex.split(recommended(evalkit.load("kept", "scripts")).next_step.command)
     assert command[-3:] == ["driver=model", "model=anthropic", "model.name=NAME"]
 
-    with ModelServer("anthropic", script(say("2"))) as server:
-        prices = ["model.price.input=1", "model.price.output=1", "model.settings.max_tokens=100"]
-        status, printed = cli(*command[1:-3], *server.settings, *prices, "budget_usd=0.02", "study=model")
+    with ModelServer("anthropic", script(Say("ANSWER: 2", tokens=(5000, 0, 1)))) as server:
+        prices = ["model.prices.input=0", "model.prices.output=10000", "model.settings.max_tokens=2"]  # a cent a trial
+        status, printed = cli(*command[1:-3], *server.settings, *prices, "budget_usd=0.04", "study=model")
         assert status == 0, printed
         found = recommended(evalkit.load("kept", "model"))
         more = int(re.match(r"Run (\d+) more trials", found.next_step.purpose)[1])
