@@ -153,7 +153,7 @@ def advice(item: Comparison) -> str:
     if needs is None or item.never_passed:
         return ""
     if math.isinf(needs.detectable):
-        seen = "This study was too small to detect a difference of any size reliably"
+        seen = "This study was too small to be sure of seeing any effect"
     else:
         seen = f"This study could detect a difference of about {size(float(f'{needs.detectable:.2g}'))}"
     if needs.detectable <= needs.effect:

@@ -62,10 +62,9 @@ def _without_comparison(review: Review) -> Recommendation:
     else:
         trials = int(review.groups[0].group.cells.trials.sum())
         headline = f"{min(variants)} passed {counts[0]['passed']:,} of {count(trials, 'trial')}. No other variant ran."
-    failing = next((part for part in review.groups if part.failures_by_kind), None)
-    return Recommendation(
-        "none", headline, grounds.alone(review), failing and next_steps.see_failures(review, failing, min(variants))
-    )
+    failing = [part for part in review.groups if part.failures_by_kind]
+    step = next_steps.see_failures(review, failing[0], min(variants)) if failing else None
+    return Recommendation("none", headline, grounds.alone(review), step)
 
 
 def _headline(review: Review, ranked: list[Candidate]) -> tuple[Action, str]:
