@@ -69,7 +69,11 @@ def _figures(item: Comparison) -> str:
         f"{metric.label[0].upper()}{metric.label[1:]} {metric.level(estimate.variant_mean)} against "
         f"{metric.level(estimate.baseline_mean)}: {change(estimate, '95% interval ')}{_p_value(item)}"
     )
-    return text + (f", at look {item.looks} (each further look needs stronger evidence)." if item.looks > 1 and not estimate.exact else ".")
+    return text + (
+        f", at look {item.looks} (each further look needs stronger evidence)."
+        if item.looks > 1 and not estimate.exact
+        else "."
+    )
 
 
 def _p_value(item: Comparison) -> str:
