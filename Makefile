@@ -5,10 +5,14 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: run test lint test-suite test-install test-r test-slurm test-browser test-servers test-clients test-local-model bench simulate pins
+.PHONY: run demo test lint test-suite test-install test-r test-slurm test-browser test-servers test-clients test-local-model bench simulate pins
 
 run: .venv/.run
 	$(BIN)/python -m evalkit +experiment=hide_timeout
+
+# `make demo ARGS='optimize …'` runs that evalkit command on the demo's model.
+demo: .venv/.demo
+	$(BIN)/python -m demo $(ARGS)
 
 test: .venv/.dev
 	$(PYTEST) -n auto --maxprocesses 4
@@ -39,7 +43,7 @@ test-servers: .venv/.dev $(TOOLS)/servers/.installed $(TOOLS)/actionlint/bin/act
 test-clients: .venv/.dev $(TOOLS)/clients/.installed
 	EVALKIT_TEST_CLIENTS=$(TOOLS)/clients .ci/loopback-only $(PYTEST) -m real_clients
 
-test-local-model: .venv/.local-model $(TOOLS)/llama/bin/llama-server
+test-local-model: .venv/.dev .venv/.demo $(TOOLS)/llama/bin/llama-server
 	PATH="$$PATH:$(TOOLS)/llama/bin" $(PYTEST) -m local_model
 
 bench: .venv/.dev $(TOOLS)/inspect/bin/inspect
@@ -67,8 +71,8 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.run
 
-.venv/.local-model: .venv/.dev
-	$(INSTALL) --editable '.[local-model-test]'
+.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[openai,local-model-test]'
 	@touch $@
 
 $(TOOLS)/r/bin/R:

@@ -1,24 +1,20 @@
 import re
 import shutil
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
+from demo import TOOLS
+from demo.weights import ensure_weights
+
 HERE = Path(__file__).parent
-WEIGHTS = HERE.parents[1] / ".tools" / "SmolLM2-135M-Instruct.gguf"
 
 
 @pytest.fixture(scope="session")
 def weights():
-    if not WEIGHTS.exists():
-        WEIGHTS.parent.mkdir(exist_ok=True)
-        partial = WEIGHTS.with_suffix(".partial")
-        subprocess.run([sys.executable, HERE / "to_gguf.py", partial], check=True)
-        partial.replace(WEIGHTS)
-    return WEIGHTS
+    return ensure_weights(TOOLS, "SmolLM2-135M-Instruct")
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,35 @@
+"""`make demo`: a real model on this machine, for any evalkit command."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from demo.ollama import SLOTS, ensure_ollama, require_memory, serving
+from demo.weights import MODEL, ensure_weights
+
+TOOLS = Path(os.environ.get("EVALKIT_TOOLS") or Path(__file__).parents[1] / ".tools").absolute()
+COMPARISON = ["+experiment=helpdesk", "stop=decided", "repeats=2"]
+
+
+@contextmanager
+def local_model() -> Iterator[str]:
+    """Set up what is missing, and yield the address of the running model."""
+    require_memory()
+    program = ensure_ollama(TOOLS)
+    with serving(program, ensure_weights(TOOLS), MODEL) as address:
+        yield address
+
+
+def as_agent(address: str) -> list[str]:
+    """A call to the help desk takes about 30 tokens."""
+    return ["driver=model", *_settings("model", address, temperature=0.2, max_tokens=64), f"concurrency={SLOTS}"]
+
+
+def as_writer(address: str) -> list[str]:
+    return _settings("writer", address, temperature=0.7, max_tokens=512)
+
+
+def _settings(group: str, address: str, **fields: float) -> list[str]:
+    settings = [f"{group}=compatible", f"{group}.name={MODEL}", f"{group}.base_url={address}"]
+    return settings + [f"{group}.settings.{key}={value}" for key, value in fields.items()]
