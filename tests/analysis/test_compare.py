@@ -185,7 +185,8 @@ def test_a_name_with_an_unknown_word_gives_no_direction(name):
 
 def test_every_stored_measure_has_a_direction():
     measures = [field.name for field in ATTEMPTS if str(field.type) in ("bool", "int64", "double")]
-    higher = {name for name in measures if name not in ("repeat", "look") and Metric.named(name).better == "higher"}
+    places = ("repeat", "max_repeats", "look")
+    higher = {name for name in measures if name not in places and Metric.named(name).better == "higher"}
     assert higher == {"passed", "used_tool", "recovered", "cached_tokens"}
 
 

@@ -94,10 +94,9 @@ def test_a_checks_error_is_graded_again_and_stays_visible(run, project, tmp_path
     assert len(results.calls) == 1
 
 
-def test_a_study_that_several_commands_built_resumes_and_grows_whole(run, project, tmp_path, write_tasks):
+def test_a_study_that_several_commands_built_resumes_and_grows_whole(run, tmp_path, write_tasks):
     mended = tmp_path / "mended"
-    (project / "checks.py").write_text(f"def flaky(answer):\n    return bool(open({str(mended)!r}))\n")
-    run(write_tasks(task(check={"function": "checks.py:flaky"})), "study=s")
+    run(write_tasks(task(setup=f"test -e {mended}")), "study=s")
     mended.touch()
     assert column(run("study=s", "hide=stdin"), "variant", "unfinished") == ["baseline"]
     assert column(run("study=s"), "status") == ["passed", "passed"]
