@@ -97,3 +97,13 @@ def test_a_secret_from_the_environment_never_enters_a_spec(project, monkeypatch)
     for argument in ("hydra/launcher=l", "+experiment=e"):
         with pytest.raises(EvalkitError, match="cannot hold the secret in MY_TOKEN"):
             compose([argument])
+
+
+def test_a_secret_does_not_enter_a_spec_through_another_setting(project, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "sk-9876543210")
+    model = "provider: compatible\nname: m\nbase_url: http://127.0.0.1:1\n"
+    write(project, "conf/model/m.yaml", model + "settings: {gates: ['${oc.env:MY_TOKEN}']}")
+    write(project, "conf/experiment/e.yaml", "judge: ${model}\nquestion: Is ${model.settings.gates.0} good?")
+    spec = compose(["driver=model", "model=m", "+experiment=e"]).spec
+    assert spec.judge.settings == {"gates": ["env:MY_TOKEN"]}
+    assert "sk-" not in spec.to_json()
