@@ -1,7 +1,7 @@
 """An earlier run of a study, as the store has it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from evalkit.drivers.model.settings import ClientSettings
 from evalkit.json_data import Json
 from evalkit.paths import SHIPPED, user_path
 from evalkit.study.spec import StudySettings, StudySpec
+from evalkit.tasks import Task
 from evalkit.tasks.loading import suites
 
 
@@ -64,3 +65,18 @@ class EarlierRun:
     def _config(self) -> Json:
         config: Json = json.loads(self.row["config"])
         return config
+
+
+def keep_files_of_format_1(tasks: Iterable[Task], root: Path, study: str) -> None:
+    """The trials of release 0.1.0 got no dotfiles or empty folders, so its studies' tasks go on without them."""
+    from evalkit.store.progress import stored_rows  # slow to import
+
+    if all(run["spec"] for run in stored_rows(root, study, "runs")):
+        return
+    rows = stored_rows(root, study, "definitions")
+    stored = {row["name"]: json.loads(row["parts"]) for row in rows if row["kind"] == "task"}
+    for task in tasks:
+        if parts := stored.get(task.id):
+            hidden_or_empty = {file.name for file in task.inputs if "/." in f"/{file.name}" or file.source.is_dir()}
+            left_out = {name for name in hidden_or_empty if f"file {name}" not in parts}
+            task.inputs[:] = [file for file in task.inputs if file.name not in left_out]

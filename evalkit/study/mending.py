@@ -10,7 +10,7 @@ from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.budget import spent_usd
 from evalkit.study.definitions import differences, refusal, task_parts
-from evalkit.study.earlier import EarlierRun
+from evalkit.study.earlier import EarlierRun, keep_files_of_format_1
 from evalkit.study.judge import judge_for, refuse_unused_judge
 from evalkit.study.provenance import now, provenance
 from evalkit.study.regrading import Regraded, Regrader
@@ -34,6 +34,7 @@ def regrade_study(writer: StudyWriter, runs: Sequence[EarlierRun], last: StudySp
     tasks = [written[name] for name in dict.fromkeys(row["name"] for row in stored) if name in written]
     if not tasks:
         raise EvalkitError(f"None of the tasks of study {writer.study} is in its task files. Give their tasks=.")
+    keep_files_of_format_1(tasks, writer.root, writer.study)
     changes = [
         change
         for row in stored

@@ -12,6 +12,7 @@ from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
 from evalkit.study.arms import Arm
 from evalkit.study.definitions import Definition, definitions, differences, refusal
+from evalkit.study.earlier import keep_files_of_format_1
 from evalkit.study.plan import Plan
 from evalkit.study.provenance import now, provenance, variant_row
 from evalkit.variants.presentation import Presentation
@@ -31,8 +32,7 @@ class Registration:
         stored = self._stored_definitions()
         self._settle_labels(stored)
         self._keep_order_of_tools()
-        if any(not run["spec"] for run in self._runs):
-            self._keep_files_of_format_1(dict(stored))
+        keep_files_of_format_1(plan.tasks, plan.root, plan.study)
         self._definitions = dict(definitions(plan, drivers))
         self._refuse_changes(stored)
         known = dict(stored)
@@ -122,14 +122,6 @@ class Registration:
     def _stored_definitions(self) -> list[Definition]:
         rows = stored_rows(self.plan.root, self.plan.study, "definitions")
         return [((row["kind"], row["name"]), json.loads(row["parts"])) for row in rows]
-
-    def _keep_files_of_format_1(self, stored: dict[tuple[str, str], dict[str, str]]) -> None:
-        """Its trials got no dotfiles or empty folders, so the study's further trials get none either."""
-        for task in self.plan.tasks:
-            if parts := stored.get(("task", task.id)):
-                hidden_or_empty = {file.name for file in task.inputs if "/." in f"/{file.name}" or file.source.is_dir()}
-                left_out = {name for name in hidden_or_empty if f"file {name}" not in parts}
-                task.inputs[:] = [file for file in task.inputs if file.name not in left_out]
 
     def _keep_order_of_tools(self) -> None:
         for subject in self.plan.subjects:

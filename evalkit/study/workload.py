@@ -10,7 +10,7 @@ from evalkit.components import shipped_preset
 from evalkit.errors import EvalkitError
 from evalkit.paths import project_path
 from evalkit.servers.console.logs import find_logs, read_log
-from evalkit.study.earlier import EarlierRun
+from evalkit.study.earlier import EarlierRun, keep_files_of_format_1
 from evalkit.study.recordings import study_recordings
 from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.tasks import Selection, Task, load_tasks
@@ -59,6 +59,7 @@ def _from_study(spec: StudySpec, store: Path) -> Workload:
     if lost and (not spec.tasks or len(lost) == len(recordings)):
         raise EvalkitError(f"replay.study: cannot find the recorded tasks {', '.join(lost[:10])}. Give their tasks=.")
     tasks = spec.select.model_copy(update={"slow": True}).apply([loaded[name] for name in recordings if name in loaded])
+    keep_files_of_format_1(tasks, results.root, results.studies[0])
     stored = {row["name"]: json.loads(row["parts"]) for row in results.rows("FROM definitions WHERE kind = 'task'")}
     for task in tasks:
         for part, value in task.parts().items():
