@@ -85,6 +85,8 @@ class Study:
             except EvalkitError as error:
                 notes.append(f"An earlier run's settings no longer work, so its trials are left undone. {error}")
         plans.append(self._plan(last_spec.replace(**settings)))
+        if changes.get("judge"):
+            refuse_unused_judge(next(filter(None, (plan.build_judge() for plan in plans)), None))
         briefings = [self._admit(plan, dry_run) for plan in plans]  # all before any trial, so that a stop forgets none
         briefings[0].notes += notes
         return briefings

@@ -4,6 +4,7 @@ import pytest
 
 import evalkit
 from tests.support.model_servers import PROVIDERS, Fail, ModelServer, Say, script
+from tests.support.quick import QUICK
 from tests.support.trials import column, task
 
 DOLLAR = "judge.prices.input=0", "judge.prices.output=20000", "judge.settings.max_tokens=50"
@@ -102,3 +103,9 @@ def test_another_judge_stays_the_studys_and_reads_unread_answers(run, cli, write
     assert results.rows("SELECT DISTINCT status, judge FROM trials") == [
         {"status": "passed", "judge": "loopback-model"}
     ]
+
+
+def test_a_resume_refuses_a_judge_that_no_task_would_use(cli, write_tasks):
+    evalkit.Study("s").add(evalkit.spec(write_tasks(task()), *QUICK))
+    status, printed = cli("study=s", "judge=compatible", "judge.name=j", "judge.base_url=http://127.0.0.1:1")
+    assert (status, "no task has a rubric" in printed) == (2, True), printed
