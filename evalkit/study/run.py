@@ -18,7 +18,7 @@ from evalkit.store.progress import StoredProgress
 from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.briefing import Briefing, make_briefing
 from evalkit.study.budget import refuse_unpriced, spent_usd
-from evalkit.study.estimate import budget_to_finish
+from evalkit.study.estimate import Trials, budget_to_finish
 from evalkit.study.jobs import jobs_folder, split_into_jobs
 from evalkit.study.plan import Plan, Slot
 from evalkit.study.pool import Pool, is_answered
@@ -66,7 +66,7 @@ class Run:
         run_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks))
         refuse_foreign_recordings(plan)
         refuse_unknown_calls(plan)
-        self.regraded: list[Regraded] = []
+        self.regraded: dict[str, Regraded] = {}  # the latest for each trial
         self.progress = StoredProgress(plan.root, plan.study)
         self.registration = Registration(plan, self.drivers, same_look=same_look)
         if len(self.progress):
@@ -100,9 +100,7 @@ class Run:
         """Returns a line for each job that failed."""
         self.progress.refresh()
         if len(self.progress):
-            growing = self.plan.tasks if self.plan.spec.stop else [slot.task for slot in self.remaining()]
-            self.regraded = self._regrader().run({task.id for task in growing})
-            self.progress.refresh()
+            self._regrade()
         while True:
             attempts = len(self.progress), self.progress.errors.total()
             failed = self._launch_remaining(launcher, watch)
@@ -114,6 +112,14 @@ class Run:
                 return []
             self.plan.rounds |= repeats
             self.registration.record([arm for arm in self.plan.arms if arm in repeats])
+            if self.progress.ungraded:
+                self._regrade()
+
+    def _regrade(self) -> None:
+        growing = self.plan.tasks if self.plan.spec.stop else [slot.task for slot in self.remaining()]
+        for regraded in self._regrader().run({task.id for task in growing}):
+            self.regraded[regraded.trial["trial_id"]] = regraded
+        self.progress.refresh()
 
     def _is_stuck(self, attempts_before: int, errors_before: int) -> bool:
         """A few errors are tried again in the next round. Missing trials, or nothing but errors, end the run."""
@@ -161,18 +167,29 @@ def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | Non
     end = RunEnd()
     for run in runs:
         end.failed_jobs += run.launch(launcher, watch)
-        end.regraded += run.regraded
+        end.regraded += run.regraded.values()
     if not runs:
         return end
     last = runs[-1]
-    left = {slot.trial_id: (slot, run.drivers[slot.arm]) for run in runs for slot in run.plan.slots()}
-    left = {trial_id: pair for trial_id, pair in left.items() if trial_id not in last.progress.finished}
+    left = _unfinished(runs, all_rounds=False)
     end.unfinished, end.spent_usd = len(left), spent_usd(last.writer, last.progress)
     end.budget_usd = last.plan.spec.budget_usd
-    if end.budget_usd and left:
-        needed = budget_to_finish(last.plan, list(left.values()), last.judge, end.spent_usd, last.progress.costliest)
-        end.budget_needed = needed if needed > end.budget_usd else None
+
+    def budget_for(trials: Trials) -> float:
+        return budget_to_finish(last.plan, trials, last.judge, end.spent_usd, last.progress.costliest)
+
+    if end.budget_usd and left and budget_for(left) > end.budget_usd:
+        end.budget_needed = budget_for(_unfinished(runs, all_rounds=True))
     return end
+
+
+def _unfinished(runs: Sequence[Run], *, all_rounds: bool) -> Trials:
+    """With `all_rounds`, also those that stop=decided has not planned yet."""
+    trials = {}
+    for run in runs:
+        plan = replace(run.plan, rounds={}) if all_rounds else run.plan
+        trials |= {slot.trial_id: (slot, run.drivers[slot.arm]) for slot in plan.slots()}
+    return [trial for trial_id, trial in trials.items() if trial_id not in runs[-1].progress.finished]
 
 
 def _import_ahead() -> None:

@@ -1,8 +1,12 @@
+import json
+import re
+
 import pytest
 
 import evalkit
+from tests.support.model_servers import ModelServer, Say, script
 from tests.support.quick import QUICK
-from tests.support.trials import task
+from tests.support.trials import column, task
 
 
 def repeats(results):
@@ -48,3 +52,20 @@ def test_a_margin_stops_an_equal_variant_and_stays_the_studys(run, cli, settings
 def test_stopping_that_could_not_work_is_refused(cli, settings, more, message):
     status, printed = cli(*settings, "instructions=1.md", more)
     assert (status, message in printed) == (2, True), printed
+
+
+def test_the_budget_that_is_named_covers_the_later_rounds_too(cli, settings, write_tasks):
+    write_tasks(task("0"))
+    printed = cli(*settings, "instructions=1.md", "label=old,new", "repeats=50", "budget_usd=0.015")[1]
+    needed = re.search(r"may not cover them; ([\d.]+) should", printed)[1]
+    assert float(needed) >= 100 * 0.01
+
+
+def test_a_judges_fault_is_graded_again_in_the_next_round(cli, settings, write_tasks):
+    write_tasks(task("0", check={"rubric": "It names a number."}))
+    verdict = Say(json.dumps({"reason": "It does.", "passed": True}))
+    with ModelServer("compatible", script(verdict), first=[Say("No verdict.")]) as server:
+        judge = [each.replace("model", "judge", 1) for each in server.settings if each != "driver=model"]
+        status, printed = cli(*settings, "instructions=1.md", "label=old,new", "repeats=2", *judge)
+    assert status == 0, printed
+    assert (column(evalkit.load(), "status"), len(evalkit.load().attempts)) == (["passed"] * 4, 4)
