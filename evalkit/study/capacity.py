@@ -12,6 +12,7 @@ from evalkit.drivers.base import Driver
 from evalkit.study.spec import StudySpec
 
 _TRIAL_BYTES = 400_000_000  # a worker with pandas and DuckDB loaded, and room for its data
+_CLIENT_BYTES = 140_000_000  # more, for a trial under a real client
 _GLANCE_SECONDS = 0.02
 _USUAL_REQUESTS = 32
 
@@ -40,10 +41,15 @@ def trials_at_once(spec: StudySpec, drivers: Collection[Driver], jobs: int) -> i
     """In one of so many jobs. A trial has one request under way at most, so the jobs share the limit on requests."""
     # A script keeps a core busy. A hosted model's trial mostly waits; a local model needs the cores itself.
     wanted = usable_cores() * (8 if all(driver.is_remote for driver in drivers) else 1)
-    count = spec.concurrency or min(wanted, usable_memory() // _TRIAL_BYTES)
+    count = spec.concurrency or min(wanted, usable_memory() // _trial_bytes(spec))
     if limit := request_limit(spec, drivers):
         count = min(count, limit // jobs)
     return max(1, count)
+
+
+def _trial_bytes(spec: StudySpec) -> int:
+    has_client = any(arm.driver.target.startswith("evalkit.drivers.clients.") for arm in spec.arms)
+    return _TRIAL_BYTES + _CLIENT_BYTES if has_client else _TRIAL_BYTES
 
 
 async def wait_for_room(running: int) -> None:

@@ -53,3 +53,9 @@ def test_the_jobs_of_a_run_share_the_limit_on_requests(monkeypatch, settings, jo
     monkeypatch.setattr(capacity, "usable_cores", lambda: 2)
     monkeypatch.setattr(capacity, "usable_memory", lambda: 2**40)
     assert jobs * capacity.trials_at_once(StudySpec(arms=[{}], **settings), [HOSTED], jobs) == in_all
+
+
+@pytest.mark.parametrize(("driver", "at_once"), [("model", 5), ("codex", 3), ("claude_code", 3)])
+def test_a_real_client_needs_memory_of_its_own(monkeypatch, driver, at_once):
+    monkeypatch.setattr(capacity, "usable_memory", lambda: 2 * 10**9)
+    assert capacity.trials_at_once(StudySpec(arms=[{"driver": driver}]), [HOSTED], jobs=1) == at_once
