@@ -1,20 +1,16 @@
 """Fitting a run into its study: one label never stands for two variants, and unlike trials are never mixed."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError, suggest
-from evalkit.json_data import to_json
-from evalkit.store.progress import StoredProgress, stored_rows
-from evalkit.store.writer import Row, StudyWriter
+from evalkit.store.progress import stored_rows
 from evalkit.study.arms import Arm
 from evalkit.study.definitions import Definition, definitions, differences, refusal
 from evalkit.study.earlier import keep_files_of_format_1
 from evalkit.study.plan import Plan
-from evalkit.study.provenance import now, provenance, variant_row
 from evalkit.variants.presentation import Presentation
 
 Sent = dict[Arm, str]  # what the model gets of the presentation, as JSON
@@ -25,7 +21,6 @@ class Registration:
 
     def __init__(self, plan: Plan, drivers: Mapping[Arm, Driver], *, same_look: bool = False) -> None:
         self.plan = plan
-        self._writer = StudyWriter(plan.root, plan.study)
         self._runs = stored_rows(plan.root, plan.study, "runs")
         self._variants = {row["variant"]: row for row in stored_rows(plan.root, plan.study, "variants")}
         self.resumes = bool(self._runs)
@@ -34,9 +29,9 @@ class Registration:
         self._keep_order_of_tools()
         keep_files_of_format_1(plan.tasks, plan.root, plan.study)
         self._definitions = dict(definitions(plan, drivers))
-        self._refuse_changes(stored)
+        self.refuse_changes()
         known = dict(stored)
-        self._new = {key: parts for key, parts in self._definitions.items() if key not in known}
+        self.new_definitions = {key: parts for key, parts in self._definitions.items() if key not in known}
 
         labels, names = {s.label for s in plan.subjects}, {s.variant.name for s in plan.subjects}
         self.labels = labels | set(self._variants)
@@ -50,74 +45,6 @@ class Registration:
                 raise EvalkitError("stop=decided needs two variants, since it stops on their comparison.")
             plan.rounds = {arm: self._repeats_so_far(arm) for arm in plan.arms}
         plan.look = max((run["look"] for run in self._runs), default=0) + (self.extends and not same_look)
-
-    def write(self, sent: Sent) -> None:
-        plan, writer = self.plan, self._writer
-        self._write_definitions()
-        for subject in plan.subjects:
-            holder = writer.add_once("variants", subject.label, variant_row(plan, subject))
-            if holder["fingerprint"] != subject.variant.fingerprint:
-                raise EvalkitError(f"Another run has just taken the label {subject.label}. Run this command again.")
-        for arm, text in sent.items():
-            # Store format 1 knew one driver with a model, and left it out of the key.
-            key = to_json([arm.subject.label, arm.model, arm.client, *([] if arm.driver == "model" else [arm.driver])])
-            if writer.add_once("sent", key, {**arm.key, "sent": text})["sent"] != text:
-                raise self._refusal([f"what variant {arm.subject.label} sends under {arm.driven_by}"])
-            if arm.model in self._files_of_new_models:
-                self._files_of_new_models[arm.model].append(writer.keyed_path("sent", key))
-        self._run: dict[str, object] = {
-            "run_id": plan.run_id,
-            "look": plan.look,
-            "started_at": now(),
-            "arguments": plan.spec.command,
-            "spec": plan.spec.to_json(),
-            "question": plan.spec.question,
-            "baseline": self.baseline,
-            "tasks": [task.id for task in plan.tasks],
-            "max_repeats": plan.max_repeats,
-            "replaces": self.replaces,
-            **provenance(plan.spec, plan.arms[0].spec, writer),
-        }
-        self._run_files: list[Path] = []
-        self.record(plan.arms)
-
-    def record(self, arms: Sequence[Arm]) -> None:
-        """Say that the study now waits for these arms' trials: at the start, and for each further round."""
-        repeats = [self.plan.repeats_of(arm) for arm in arms]
-        rows = [
-            self._run
-            | {"arms": [arm.key for arm, own in zip(arms, repeats, strict=True) if own == count], "repeats": count}
-            for count in dict.fromkeys(repeats or [self.plan.repeats])
-        ]
-        self._run_files.append(self._writer.add("runs", rows))
-
-    def withdraw_unused_models(self, progress: StoredProgress) -> None:
-        """After a stop for a wrong model name or setting, so that the mended command can take the model's place."""
-        progress.refresh()
-        tried = (
-            slot for slot in self.plan.slots() if slot.trial_id in progress.finished or slot.trial_id in progress.errors
-        )
-        unused = set(self._files_of_new_models) - {slot.arm.model for slot in tried}
-        if unused and stored_rows(self.plan.root, self.plan.study, "runs")[-1]["run_id"] == self.plan.run_id:
-            self.record([arm for arm in self.plan.arms if arm.model not in unused])
-            self._writer.remove(self._run_files[0])
-            for model in unused:
-                for path in self._files_of_new_models[model]:
-                    self._writer.remove(path)
-
-    def _write_definitions(self) -> None:
-        rows: dict[str | None, list[Row]] = {}  # a file for each new model, and one for the rest
-        for (kind, name), parts in self._new.items():
-            row = {"kind": kind, "name": name, "parts": json.dumps(parts)}
-            rows.setdefault(name if kind == "model" else None, []).append(row)
-        files = {model: self._writer.add("definitions", batch) for model, batch in rows.items()}
-        self._files_of_new_models: dict[str, list[Path]] = {model: [path] for model, path in files.items() if model}
-        try:  # Of two runs that start at once, at least one sees the other now.
-            self._refuse_changes(self._stored_definitions())
-        except EvalkitError:
-            for path in files.values():
-                self._writer.remove(path)
-            raise
 
     def _stored_definitions(self) -> list[Definition]:
         rows = stored_rows(self.plan.root, self.plan.study, "definitions")
@@ -145,7 +72,8 @@ class Registration:
             same = (name for (kind, name), parts in stored if kind == "driver" and _is_same_driver(arm, name, parts))
             arm.driver = next(same, arm.driver)
 
-    def _refuse_changes(self, stored: list[Definition]) -> None:
+    def refuse_changes(self) -> None:
+        stored = self._stored_definitions()
         changes = [
             change for key, before in stored for change in differences(*key, before, self._definitions.get(key, before))
         ]
@@ -154,9 +82,9 @@ class Registration:
             if row and not subject.advertised.matches(Presentation.from_json(row["advertised"])):
                 changes.append(f"variant {subject.label}: the server's tool list or instructions")
         if changes:
-            raise self._refusal(changes)
+            raise self.refusal(changes)
 
-    def _refusal(self, changes: list[str]) -> EvalkitError:
+    def refusal(self, changes: list[str]) -> EvalkitError:
         return refusal(self.plan.study, changes, "Restore them, or start a new study under another name.")
 
     def _choose_baseline(self) -> str:

@@ -1,7 +1,5 @@
 """Grading stored trials again, with no new trial. Earlier grades stay in the store."""
 
-import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
@@ -27,14 +25,10 @@ from evalkit.study.grading import grader, regrade
 from evalkit.study.judge import ModelJudge, TrialJudge
 from evalkit.study.measures import result_columns, storable
 from evalkit.study.provenance import now
+from evalkit.study.stored_trials import stored_evidence, stored_overlay
 from evalkit.tasks import Task
-from evalkit.variants.overlay import Overlay
-from evalkit.variants.presentation import Presentation
-from evalkit.variants.settings import ResponseHandling, ToolOverride
-from evalkit.variants.variant import Variant
 
 _BATCH = 500  # trials whose evidence is in memory at once
-_AMONG = "IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
 
 
 @dataclass(frozen=True)
@@ -97,7 +91,7 @@ class Regrader:
         self._claims = Claims(self.writer.folder)
         progress = StoredProgress(self.writer.root, self.writer.study)
         self._budget = Budget(self.budget_usd, self.writer, self.run_id, progress, self._claims)
-        self._overlays = {row["variant"]: _overlay(row) for row in self._results.rows("FROM variants")}
+        self._overlays = {row["variant"]: stored_overlay(row) for row in self._results.rows("FROM variants")}
         self._unstored: list[Json] = []
         # The claim tells other runs that this one's reservations will be settled.
         self._claims.take(self.run_id)
@@ -105,7 +99,8 @@ class Regrader:
             async with anyio.create_task_group() as background:
                 background.start_soon(self._claims.keep_alive)
                 for start in range(0, len(self._stale), _BATCH):
-                    rows = iter(self._evidence([row["attempt_id"] for row in self._stale[start : start + _BATCH]]))
+                    batch = [row["attempt_id"] for row in self._stale[start : start + _BATCH]]
+                    rows = iter(stored_evidence(self._results, batch))
                     async with anyio.create_task_group() as workers:
                         for _ in range(self.at_once):
                             workers.start_soon(self._work, rows)
@@ -119,23 +114,6 @@ class Regrader:
             if self.judge:
                 with anyio.CancelScope(shield=True):
                     await self.judge.assistant.aclose()
-
-    def _evidence(self, attempt_ids: list[str]) -> list[Json]:
-        """Rows of `trials` with their calls, transcript, kept files and earlier gradings."""
-        ids = [json.dumps(attempt_ids)]
-        chosen = f"(FROM trials WHERE attempt_id {_AMONG})"
-        rows = self._results.rows(
-            f"""SELECT t.*, reply, kept_files, transcript FROM {chosen} AS t
-                JOIN evidence USING (trial_id) JOIN transcripts USING (trial_id)
-                ORDER BY t.task, t.repeat, t.variant""",
-            ids,
-        )
-        steps, gradings = defaultdict(list), defaultdict(list)
-        for step in self._results.rows(f"FROM calls SEMI JOIN {chosen} USING (trial_id) ORDER BY step", ids):
-            steps[step["trial_id"]].append(step)
-        for grading in self._results.rows(f"FROM gradings WHERE attempt_id {_AMONG} ORDER BY grading", ids):
-            gradings[grading["attempt_id"]].append(grading)
-        return [row | {"steps": steps[row["trial_id"]], "gradings": gradings[row["attempt_id"]]} for row in rows]
 
     async def _work(self, rows: Iterator[Json]) -> None:
         for row in rows:
@@ -185,18 +163,3 @@ def _reads_values(task: Task) -> bool:
     on_answer = any(check.reads_text and not check.file for check in task.checks)
     on_numbers = any(check.model_fields_set & {"number", "items", "named"} for check in task.checks)
     return on_answer or on_numbers or bool(task.named_calls())
-
-
-def _overlay(variant: Json) -> Overlay:
-    """From a row of `variants`, with no server."""
-    settings = json.loads(variant["settings"])
-    stored = Variant(
-        name=variant["name"],
-        server_name=variant["server"],
-        axes={},
-        config={},
-        instructions=settings["instructions"],
-        overrides={tool: ToolOverride.model_validate(each) for tool, each in settings["overrides"].items()},
-        defaults=ResponseHandling.model_validate(settings["defaults"]),
-    )
-    return Overlay(Presentation.from_json(variant["advertised"]), stored)

@@ -18,6 +18,7 @@ from evalkit.store.progress import StoredProgress
 from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.briefing import Briefing, make_briefing
 from evalkit.study.budget import refuse_unpriced, spent_usd
+from evalkit.study.entry import Entry
 from evalkit.study.estimate import Trials, budget_to_finish
 from evalkit.study.jobs import jobs_folder, split_into_jobs
 from evalkit.study.plan import Plan, Slot
@@ -69,6 +70,7 @@ class Run:
         self.regraded: dict[str, Regraded] = {}  # the latest for each trial
         self.progress = StoredProgress(plan.root, plan.study)
         self.registration = Registration(plan, self.drivers, same_look=same_look)
+        self.entry = Entry(self.registration)
         if len(self.progress):
             self._regrader().refuse_other_graders()
 
@@ -93,7 +95,7 @@ class Run:
             remaining = [slot for slot in replace(self.plan, rounds={}).slots() if not is_answered(slot, self.progress)]
         briefing = make_briefing(self.registration, self.drivers, self.judge, sent, remaining, with_estimate=dry_run)
         if not dry_run:
-            self.registration.write(sent)
+            self.entry.write(sent)
         return briefing
 
     def launch(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
@@ -111,7 +113,7 @@ class Run:
             if not (repeats := next_round(self.plan)):
                 return []
             self.plan.rounds |= repeats
-            self.registration.record([arm for arm in self.plan.arms if arm in repeats])
+            self.entry.wait_for([arm for arm in self.plan.arms if arm in repeats])
             if self.progress.ungraded:
                 self._regrade()
 
@@ -151,7 +153,7 @@ class Run:
             compact(writer)
         except EvalkitError:
             with suppress(EvalkitError):  # the cause may be a full disk
-                self.registration.withdraw_unused_models(progress)
+                self.entry.withdraw_unused_models(progress)
             raise
         progress.refresh()
         return failed
