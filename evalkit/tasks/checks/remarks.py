@@ -7,7 +7,8 @@ _DATA = re.compile(r"""[|"'\[\]{}@]""")
 _OPENER = re.compile(r"#|---|```|(?:Note|Explanation|Reason(?:ing)?|Source)s?\W{0,2}:|(?:Thanks|Done)\W{0,2}\Z")
 _SECOND_THOUGHT = re.compile(
     r"(?im)^\W{0,4}(?:or|wait|actually|correction|no,|no wait|oops|alternatively|maybe|perhaps|on second thought)(?!\w)"
-    r"|\b(?:correct|right|real|actual) (?:answer|value) is\b|\b(?:that|it) should be\b"
+    r"|^\W{0,4}(?:sorry\W{1,3})?(?:my mistake|I made a mistake|I was wrong)[:,.!]"
+    r"|\b(?:correct|right|real|actual|true) (?:answer|value|total|count|number|result) is\b|\b(?:that|it) should be\b"
 )
 _FULL_STOP = re.compile(r"(?<!\A1)\. (?=[A-Z])")  # "1. " starts a numbered list
 

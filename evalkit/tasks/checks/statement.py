@@ -39,7 +39,7 @@ _MINUS = re.compile(
 )
 _DENIAL = re.compile(
     r"(?:(?:\bnot|n['’]t|\bnever|\b(?:more|less|greater|fewer) than|\b(?:(?<!left )over|under|above|below)"
-    r"|\b(?:half|root|square|cube) of|\btwice|~~"
+    r"|\bat (?:least|most)|\Aup to|\b(?:half|root|square|cube) of|\btwice|~~"
     r"|!=|≠|[<≤≥]=?|(?<![-=\w])>=?)(?: be| equal(?: to)?| exactly)? ?"
     r"|(?:\b(?:I|we) (?:cannot|can['’]t|could ?n[o'’]t|do ?n[o'’]t (?:know|think))|\bunable to)"
     r"(?:(?!\bbut\b)[^,;:.\n])*)\Z",
