@@ -16,6 +16,7 @@ from evalkit.optimize.settings import SearchSettings
 from evalkit.optimize.wording import Texts, Wording
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter, create_store
+from evalkit.study.briefing import ONE_VARIANT
 from evalkit.study.budget import spent_usd
 from evalkit.study.judge import judge_for
 from evalkit.study.provenance import now
@@ -84,6 +85,7 @@ class Search:
             select=spec.select, repeats=1, budget_usd=self.budget_usd, judge=spec.judge, margin=self.margin
         )
         self.briefing = self.tuning_study.add(whole, dry_run=True)
+        self.notes = [note for note in self.briefing.notes if note != ONE_VARIANT]
         self._plan = plan = self.briefing.plan
         self.spec = plan.spec
         self._driver = plan.build_drivers()[plan.arms[0]]

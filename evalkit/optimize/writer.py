@@ -18,6 +18,7 @@ from evalkit.optimize.search import Unfinished
 from evalkit.redaction import redact
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
+from evalkit.study.briefing import no_output_limit
 from evalkit.study.budget import Budget, TrialMeter
 from evalkit.study.claims import Claims
 
@@ -36,6 +37,11 @@ class Writer:
         self._drafts: dict[int, Row] = {row["draft"]: row for row in stored_rows(store.root, store.study, "drafts")}
         self._run_id = uuid.uuid4().hex[:12]
         self._asked = 0
+
+    def notes(self) -> list[str]:
+        if self._budget_usd and self._new_assistant().output_limit is None:
+            return [no_output_limit(self._model.name, "writer")]
+        return []
 
     def check_ready(self) -> None:
         self._new_assistant().check_ready()

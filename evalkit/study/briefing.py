@@ -15,6 +15,8 @@ from evalkit.study.register import Registration, Sent
 from evalkit.variants.cuts import cuts, describe_cuts
 from evalkit.variants.lint import lint
 
+ONE_VARIANT = "this run has one variant, so there is nothing to compare. Sweep a setting, such as hide=none,timeout_ms."
+
 
 @dataclass
 class Briefing:
@@ -51,12 +53,19 @@ def make_briefing(
     )
 
 
+def no_output_limit(name: str, group: str) -> str:
+    return (
+        f"{name} has no limit on output tokens, so the bill can pass the budget by the requests that are "
+        f"under way when it runs out. To rule that out, set one in {group}.settings."
+    )
+
+
 def _notes(
     registration: Registration, drivers: Mapping[Arm, Driver], judge: ModelJudge | None, sent: Sent
 ) -> Iterator[str]:
     plan = registration.plan
     if len(registration.labels) == 1:
-        yield "this run has one variant, so there is nothing to compare. Sweep a setting, such as hide=none,timeout_ms."
+        yield ONE_VARIANT
     for arm in registration.unpaired_arms():
         under = f"{arm.model} with client={arm.client}" if arm.client else f"driver={arm.driven_by}"
         yield f"{registration.baseline} has none of these tasks under {under}, so {arm.subject.label} has no pairs."
@@ -69,10 +78,7 @@ def _notes(
         limits[judge.name, "judge"] = judge.assistant.output_limit
     for (name, group), limit in limits.items():
         if plan.spec.budget_usd and limit is None:
-            yield (
-                f"{name} has no limit on output tokens, so the bill can pass the budget by the requests that are "
-                f"under way when it runs out. To rule that out, set one in {group}.settings."
-            )
+            yield no_output_limit(name, group)
     for arm, text in sent.items():
         if lost := cuts(arm.subject.presentation, shown := json.loads(text)):
             yield f"{arm.subject.label}: {shown['client']} {describe_cuts(lost)}. evalkit preview shows what is lost."
