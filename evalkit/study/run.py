@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from evalkit.background import run_async
+from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError
 from evalkit.json_data import to_json
 from evalkit.launchers.base import Launcher, Work, launcher_for
@@ -187,7 +188,7 @@ def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | Non
 
 def _unfinished(runs: Sequence[Run], *, all_rounds: bool) -> Trials:
     """With `all_rounds`, also those that stop=decided has not planned yet."""
-    trials = {}
+    trials: dict[str, tuple[Slot, Driver]] = {}
     for run in runs:
         plan = replace(run.plan, rounds={}) if all_rounds else run.plan
         trials |= {slot.trial_id: (slot, run.drivers[slot.arm]) for slot in plan.slots()}
