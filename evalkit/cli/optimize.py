@@ -26,6 +26,7 @@ def main(arguments: list[str]) -> int:
     settings = sweep.optimize
     search = Search("optimize", sweep.spec, settings, sweep.study, sweep.results)
     writer = Writer(sweep.writer, search.spec.folder, search.store, search.budget_usd)
+    search.notes += writer.notes()
     if not dry_run:
         writer.check_ready()
     drafts = f"{most_drafts(settings):,} drafts of {count(len(search.wording.texts), 'text')}"

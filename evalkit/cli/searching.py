@@ -44,6 +44,8 @@ def print_plan(search: "Search", tuning: str) -> None:
             "This is a further look, which needs stronger evidence. New tasks would not.",
             style="yellow",
         )
+    for note in search.notes:
+        say(f"Note: {note}", style="yellow")
     for finding in search.briefing.lint:
         say(f"Lint: {finding}", style="yellow")
 

@@ -30,6 +30,8 @@ class HydraLauncher(Launcher):
 
     def launch(self, work: Work) -> list[str]:
         jobs, loader = work.split(), make_loader(work.folder)
+        if not jobs:  # another run has finished them meanwhile
+            return []
         node = OmegaConf.create({"defaults": [{"override hydra/launcher": None}, "_self_"], "job": None})
         for key, value in self._settings.items():
             OmegaConf.update(node, f"hydra.{key}", _in_folder(value, str(work.folder).replace("${", r"\${")))

@@ -32,10 +32,12 @@ class SlurmLauncher(Launcher):
         """Waits for every job, whatever becomes of the others."""
         import submitit
 
+        if not (shards := work.split()):  # another run has finished them meanwhile
+            return []
         executor = submitit.AutoExecutor(work.folder, cluster="slurm")
         try:
             executor.update_parameters(**{"name": "evalkit", "slurm_signal_delay_s": 10, **self._options})
-            jobs = executor.map_array(operator.call, work.split())
+            jobs = executor.map_array(operator.call, shards)
         except (submitit.core.utils.FailedJobError, ValueError) as error:
             raise EvalkitError(f"Slurm refused the jobs: {error}") from error
         array = jobs[0].job_id.partition("_")[0]

@@ -164,6 +164,15 @@ def test_a_noisy_gain_is_mostly_confirmed(tmp_path, trials, least):
     assert found.count("better") >= least
 
 
+def test_a_search_says_beforehand_that_the_bill_can_pass_the_budget(project, cli):
+    with desk(project, has_planted_word, poor_writer()) as (settings, _, _):
+        unlimited = [each for each in settings if "max_tokens" not in each]
+        status, said = cli("optimize", *unlimited, *PRICES, "budget_usd=1", "--dry-run")
+    said = " ".join(said.split())
+    assert (status, "set one in model.settings" in said, "set one in writer.settings" in said) == (0, True, True), said
+    assert "nothing to compare" not in said
+
+
 def test_settings_without_an_effect_are_refused(project):
     for setting in ["optimize.trials=60", "ablate.trials=60"]:
         with pytest.raises(EvalkitError, match="has no effect here"):
