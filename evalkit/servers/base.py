@@ -35,13 +35,15 @@ class ServerFault(Incident):
 class Reader:
     """Makes sense of one session's replies. This one knows MCP and nothing more."""
 
-    runs_code = False  # the agent's code may end such a server, so the agent is told of that and goes on
+    tells_of_exit = True  # a call may be what ended the server, so the agent is told of that and goes on
 
     def read(self, call: Call, schema: Json) -> None:
         """Set a call's `outcome` and `printed` from its reply. Calls arrive in order."""
         call.printed = call.output
         if not call.is_error:
             call.outcome = Outcome.OK
+        elif call.output == SERVER_GONE:
+            call.outcome = Outcome.DIED
         else:  # MCP reports bad arguments and a tool's own failure alike
             call.outcome = Outcome.INVALID if schema_problem(call.arguments, schema) else Outcome.EXCEPTION
 
@@ -97,12 +99,21 @@ class Server(Protocol):
 
     async def verify(self, session: "Session", result: Stop) -> None:
         """After each trial. Raise an Incident if the server, and not the agent, may have decided the result."""
-        if not (await session.relist()).matches(session.overlay.advertised):
+        if not session.is_gone and not (await session.relist()).matches(session.overlay.advertised):
             raise ServerFault(TOOLS_CHANGED)
 
     async def verify_deaths(self, calls: Sequence[Call], seconds: float, reopen: Reopen) -> None:
-        """After a trial of that length in which a call's worker died. Raise an Incident unless the agent caused it."""
-        return None
+        """After a trial of that length in which a call found it dead. Raise an Incident unless the agent did that."""
+        async with reopen() as session:
+            for call in calls:
+                if isinstance(call.arguments, dict) and not call.outcome.rejected:
+                    try:
+                        await session.call(call.tool, call.arguments)
+                    except Incident:  # a call that hangs this time must not be scored as a limit
+                        break
+                if session.is_gone:
+                    return
+        raise ServerFault("the server exited, and the same calls do not make it exit again")
 
     def behaviour(self, calls: Sequence[Call]) -> dict[str, int]:
         """The columns of `trials` that only this server can count."""

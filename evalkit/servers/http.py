@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.redaction import keep_secret
-from evalkit.servers.base import Server
+from evalkit.servers.base import Reader, Server
 from evalkit.servers.process import variables
 from evalkit.servers.settings import HttpSettings
 
 if TYPE_CHECKING:
     from mcp import Client
+
+
+class _HttpReader(Reader):
+    tells_of_exit = False  # a closed connection is the network's or the host's doing, for all that evalkit can tell
 
 
 class HttpServer(Server):
@@ -40,6 +44,9 @@ class HttpServer(Server):
             transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
             async with Client(transport, cache=None, validate_tool_results=False) as client:
                 yield client
+
+    def reader(self) -> Reader:
+        return _HttpReader()
 
     def parts(self) -> dict[str, str]:
         return {"url": self._settings.url}

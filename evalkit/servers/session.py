@@ -54,6 +54,7 @@ class Session:
         self.presentation = overlay.presentation
         self.version = redact(f"{info.name} {info.version}".strip()) if (info := client.server_info) else "unknown"
         self.calls: list[Call] = []
+        self.is_gone = False  # whether a call has found that the server exited
         self.reader = server.reader()
         self.refund: Refund = lambda seconds: None  # told of each wait for the server's rate limit
         self.first_call_cancels: anyio.CancelScope | None = None  # when this is set, no call reaches the server
@@ -140,9 +141,10 @@ class Session:
             wire_form = result.model_dump(mode="json", by_alias=True, exclude_none=True)
             await _in_thread(read_result, call, wire_form, output_schema)
         except ConnectionClosedError as error:
-            if not self.reader.runs_code:
+            if not self.reader.tells_of_exit:
                 raise ServerFault(_describe(error)) from error
             call.output, call.is_error = SERVER_GONE, True
+            self.is_gone = True
         except MCPError as error:
             if isinstance(error, SessionNotFoundError) or error.code in _PROTOCOL_ERRORS:
                 raise ServerFault(_describe(error)) from error

@@ -78,7 +78,7 @@ class StdioServer(Server):
         return _without_workspace(advertised)
 
     async def verify(self, session: "Session", result: Stop) -> None:
-        if not _without_workspace(await session.relist()).matches(session.overlay.advertised):
+        if not session.is_gone and not _without_workspace(await session.relist()).matches(session.overlay.advertised):
             raise ServerFault(TOOLS_CHANGED)
 
     def parts(self) -> dict[str, str]:

@@ -14,12 +14,13 @@ from evalkit.drivers.base import Answer, Clock, Driver, Meter, Trial
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
 from evalkit.redaction import redact
-from evalkit.servers.base import SERVER_GONE, TOOLS_CHANGED, ServerFault
+from evalkit.servers.base import TOOLS_CHANGED, ServerFault
 from evalkit.servers.commands import set_up
 from evalkit.servers.disk import DiskWatch
 from evalkit.servers.privacy import Privacy
+from evalkit.servers.process import last_words
 from evalkit.servers.session import FirstCallMade, Session, open_session
-from evalkit.servers.workspace import new_workspace
+from evalkit.servers.workspace import LOG, new_workspace
 from evalkit.study.grading import Graded, grade
 from evalkit.study.plan import Slot
 from evalkit.study.provenance import now
@@ -50,6 +51,7 @@ class Attempt:
     seconds: float | None = None
     graded: Graded | None = None
     result: Stop | None = None  # None if it was interrupted
+    last_words: str = ""  # of a server that exited in mid-trial
 
     async def run(self, driver: Driver, meter_for: MeterFor) -> None:
         """Raises only what must stop the study."""
@@ -99,6 +101,8 @@ class Attempt:
         except ServerFault:
             if self.result is None:  # otherwise the server only failed to shut down
                 raise
+        if session.is_gone:
+            self.last_words = last_words(workspace.parent / LOG)
         return session.calls
 
     @asynccontextmanager
@@ -118,7 +122,7 @@ class Attempt:
         try:
             with trial.clock.deadline:
                 return await self._until_first_call(driver, trial)
-            if not any(call.output == SERVER_GONE for call in trial.session.calls):
+            if not trial.session.is_gone:
                 await trial.session.relist()  # a server that hangs is a fault, not a slow agent
             reason = f"outlasted limits.seconds ({self.limits.seconds:g} s)"
             if stalled := trial.stalled():

@@ -13,7 +13,7 @@ import pytest
 import evalkit
 from evalkit.calls import Call, Outcome
 from evalkit.redaction import forget_secrets
-from evalkit.servers.base import ServerFault
+from evalkit.servers.base import SERVER_GONE, ServerFault
 from evalkit.servers.http import HttpServer
 from evalkit.servers.settings import HttpSettings
 from evalkit.study.steps import step_of, stored_call
@@ -103,6 +103,14 @@ def test_a_reply_that_cannot_be_read_is_an_error(odd, tool, seconds):
     assert "reply cannot be read" in result.reason
 
 
+def test_a_crash_is_scored_only_if_the_same_calls_cause_it_again(odd, tmp_path):
+    done = attempt(odd, ("crashes", {"q": ""}), "get")
+    assert (done.result.status, done.last_words) == ("failed", "panic: no such row")
+    assert [(call.outcome, call.output) for call in done.trial.session.calls] == [("worker_died", SERVER_GONE)] * 2
+    result = attempt(odd, ("crashes", {"q": str(tmp_path / "spared")})).result
+    assert (result.status, result.failure) == ("error", "server_error")
+
+
 def test_a_server_may_log_to_standard_output(odd):
     assert attempt(odd, "logs").result.status == "passed"
 
@@ -171,10 +179,10 @@ def test_a_job_redacts_before_it_cuts_and_keeps_little_of_a_flood(monkeypatch, c
     forget_secrets()  # as in a cluster job's process
     assert "x[secret]" in attempt(pickle.loads(plan), "garbles").result.reason
     tracemalloc.start()
-    reason = attempt(pickle.loads(plan), "floods").result.reason
+    said = attempt(pickle.loads(plan), "floods").last_words
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert "[secret]..." in reason
+    assert "[secret]..." in said
     assert peak < 50e6
     assert not caplog.text
 

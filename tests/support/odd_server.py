@@ -56,7 +56,9 @@ RESULTS = {
     },
     "shapeless": {"content": "42"},
 }
-TOOLS = {name: taking() for name in [*RESULTS, "throws", "garbles", "mumbles", "logs", "floods", "touch"]} | {
+TOOLS = {
+    name: taking() for name in [*RESULTS, "throws", "garbles", "mumbles", "logs", "floods", "touch", "crashes"]
+} | {
     "outschema": taking() | {"outputSchema": {"type": "object", "properties": {"n": {"type": "number"}}}},
     "letters": taking(pattern=r"^\p{L}+$"),
     "backtracks": taking(pattern=r"^(\w|\w\w|\w\s?)+$"),
@@ -85,6 +87,10 @@ def answer(request, mode=""):
         return f'{{"jsonrpc": "2.0", "id": {request["id"]}, "result": {{"{"x" * 150}{TOKEN}'
     elif name == "mumbles":
         return "oops"
+    elif name == "crashes" and not os.path.exists(spared := request["params"]["arguments"]["q"]):  # noqa: PTH110
+        if spared:  # only this once, as when it is killed from outside
+            open(spared, "w").close()  # noqa: PTH123
+        sys.exit("panic: no such row")
     elif name == "floods":
         for _ in range(500):
             sys.stderr.write("x" * 10**6)

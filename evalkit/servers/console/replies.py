@@ -35,8 +35,6 @@ def crashed(reply: str) -> bool:
 
 
 class ConsoleReader(Reader):
-    runs_code = True
-
     def __init__(self) -> None:
         self._language: str | None = None  # of the latest cell, whose output a poll returns
         self._interrupted = False
