@@ -13,7 +13,8 @@ import psutil
 from anyio.abc import Process
 
 from evalkit.blame import Event, Incident
-from evalkit.servers.process import MARK, kill_marked, last_words, logging_to
+from evalkit.servers.marks import MARK, killing_marked
+from evalkit.servers.process import last_words, logging_to
 
 _SECONDS_ONCE_STOPPED = 10  # what is left to `teardown` when the run is stopped
 
@@ -70,7 +71,7 @@ class _Shell(ExitStack):
             "LANG": "C.UTF-8",
             MARK: str(home),
         }
-        self.callback(kill_marked, str(home))
+        self.enter_context(killing_marked(str(home)))
 
     async def run(self, command: str) -> str | None:
         """What went wrong, if anything did."""

@@ -7,17 +7,15 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-import psutil
-
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.redaction import keep_secret, redact
 from evalkit.servers.garbled import GarbleWatch
+from evalkit.servers.marks import MARK, killing_marked
 from evalkit.servers.workspace import LOG
 
 if TYPE_CHECKING:
     from mcp import Client
 
-MARK = "EVALKIT_TRIAL"
 _KEPT_BYTES = 2**16
 
 
@@ -41,7 +39,7 @@ async def child_server(
 
     def client(mode: str) -> Client:
         if not sandboxed:  # the sandbox's process namespace ends with the server
-            stack.callback(kill_marked, str(workspace))
+            stack.enter_context(killing_marked(str(workspace)))
         watch = GarbleWatch()
         return Client(
             stdio_client(parameters, stack.enter_context(logging_to(workspace.parent / LOG))),
@@ -91,11 +89,3 @@ def logging_to(log: Path) -> Iterator[TextIO]:
 
 def last_words(log: Path) -> str:
     return redact(log.read_text(errors="replace")).strip()[-600:] if log.exists() else ""
-
-
-def kill_marked(mark: str) -> None:
-    """Children inherit the mark in their environment, even those that leave their parent's process group."""
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get(MARK) == mark:
-                process.kill()

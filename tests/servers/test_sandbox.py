@@ -75,6 +75,23 @@ def test_the_proof_fails_on_a_readable_answer(desk):
 
 
 @pytest.mark.suite
+def test_what_runs_outside_the_sandbox_ends_when_evalkit_is_killed(desk, write_tasks, start):
+    database, child = (f"600.{uuid.uuid4().int % 10**9}" for _ in range(2))
+    write_tasks(PRICE_TASK | {"setup": f"sleep {database} &", "scripts": [[{"hang": {"seconds": child}}]]})
+    process = start(*DESK, "server.sandbox=false")
+    (sleeper,) = wait_until(lambda: running(child))
+    started = [sleeper.parent(), *running(database)]
+    sleeper.kill()  # it has cleared its environment, and so cannot be found
+    process.kill()
+    try:
+        assert len(started) == 2
+        wait_until(lambda: not alive(started), 20)
+    finally:
+        for left in alive(started):
+            left.kill()
+
+
+@pytest.mark.suite
 def test_a_hung_server_and_its_children_end_when_evalkit_is_killed(desk, write_tasks, start):
     marker = f"600.{uuid.uuid4().int % 10**9}"
     write_tasks(PRICE_TASK | {"scripts": [[{"hang": {"seconds": marker}}]]})

@@ -31,9 +31,10 @@ from evalkit.servers.console.runtimes import (
     path_without_r,
 )
 from evalkit.servers.console.settings import ConsoleSettings
+from evalkit.servers.marks import MARK
 from evalkit.servers.masks import Masks, nesting_bubblewrap
 from evalkit.servers.privacy import Privacy
-from evalkit.servers.process import MARK, child_server, variables
+from evalkit.servers.process import child_server, variables
 from evalkit.servers.workspace import scratch_folder
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.settings import LANGUAGES
