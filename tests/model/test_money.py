@@ -29,6 +29,7 @@ def test_the_reservation_covers_a_token_a_byte_at_the_dearest_price_and_the_long
         ("compatible", {"settings": {"max_tokens": -1}}, None),
         ("compatible", {"settings": {"max_tokens": 100, "n": 3}}, 300),
         ("compatible", {"settings": {"max_tokens": 100}, "base_url": "https://api.x.ai/v1"}, None),
+        ("openai", {"settings": {"max_output_tokens": 100}, "base_url": "https://eu-west-1.api.x.ai/v1"}, None),
     ],
 )
 def test_an_output_limit_is_claimed_only_where_it_bounds_the_bill(provider, fields, limit):

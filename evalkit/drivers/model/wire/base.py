@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from typing import ClassVar
+from urllib.parse import urlsplit
 
 from evalkit.calls import Image
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
@@ -63,6 +64,8 @@ class Wire(ABC):
     @property
     def output_limit(self) -> int | None:
         """The most output tokens that one request can be billed for."""
+        if str(urlsplit(self.model.endpoint).hostname).endswith("api.x.ai"):  # whose limits leave out reasoning
+            return None
         return self.limit_in(self.model.settings)
 
     def limit_in(self, request: Json) -> int | None:

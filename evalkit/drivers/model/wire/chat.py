@@ -33,7 +33,7 @@ class ChatCompletions(Wire):
     @property
     def output_limit(self) -> int | None:
         limit = super().output_limit
-        if limit is None or urlsplit(self.model.endpoint).hostname == "api.x.ai":  # whose limit leaves out reasoning
+        if limit is None:
             return None
         return limit * int(self.model.settings.get("n", 1))
 
