@@ -146,7 +146,9 @@ class StdioServer(Server):
 
     def _current_code(self) -> str:
         """Empty for a published server, and for a checkout, which cannot change."""
-        return code_state(self._sources, self._folder)[:12] if self._sources and not self._checkout else ""
+        if self._checkout or not self._sources:
+            return ""
+        return code_state(self._sources, self._folder, self._command())[:12]
 
     def _variables(self, command: Command) -> dict[str, str]:
         named = [word.removeprefix(FROM_VARIABLE) for word in command.words[1:] if word.startswith(FROM_VARIABLE)]

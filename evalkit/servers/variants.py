@@ -44,11 +44,11 @@ def _code(server: ServerSettings, folder: Path) -> str:
         return ""
     command = server.command_in(folder)
     if server.ref == WORKING_TREE:
-        return code_state([repository_for(command)], folder)[:12]
+        return code_state([repository_for(command)], folder, command)[:12]
     if server.ref:
         return commit_of(repository_for(command), server.ref)[:12]
     sources = command.sources()
-    return code_state(sources, folder)[:12] if any(map(repository_of, sources)) else ""
+    return code_state(sources, folder, command)[:12] if any(map(repository_of, sources)) else ""
 
 
 def _refuse_crossed_labels(variants: list[Variant]) -> None:

@@ -82,6 +82,31 @@ def test_only_the_servers_own_files_make_a_new_variant(desk, settings):
     assert len({first, second, fingerprint(*settings)}) == 3
 
 
+def test_a_script_at_the_top_counts_only_if_the_server_may_import_it(desk):
+    (subject,) = plan_of(*DESK).subjects
+    first = fingerprint()
+    write(desk / "analysis.py", "import desk")
+    assert (fingerprint(), replies(subject, PRICE)) == (first, ["42"])
+    write(desk / "desk/prices.py", "from rates import PRICE")
+    write(desk / "rates.py", "from taxes import PRICE")
+    second = fingerprint()
+    write(desk / "taxes.py", "PRICE = 41")
+    assert fingerprint() != second
+    write(desk / "desk/plugins.py", "import_module(name)")
+    third = fingerprint()
+    write(desk / "analysis.py", "")
+    assert fingerprint() != third
+
+
+def test_a_script_that_only_the_command_names_counts(desk):
+    settings = "server=stdio", "server.command=[python,-m,uvicorn,app:server]", "server.cwd=.", "tasks=tasks.yaml"
+    states = set()
+    for code in ("server = 1", "server = 2"):
+        write(desk / "app.py", code)
+        states.add(plan_of(*settings).subjects[0].variant.code)
+    assert len(states) == 2
+
+
 def test_a_variant_from_before_code_was_recorded_keeps_its_fingerprint(desk):
     variant = plan_of(*DESK).subjects[0].variant
     assert replace(variant, server_name="stdio").fingerprint == digest(["baseline", "stdio", variant.settings])

@@ -5,13 +5,15 @@ Prose, tasks, variants and results do not count: adding those to a study must no
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from evalkit.files import file_digest
 from evalkit.json_data import digest
+from evalkit.servers.local.command import Command
 from evalkit.servers.local.git import new_files, repository_of, tracked_files
+from evalkit.servers.local.scripts import unrelated_scripts
 
 _CODE = re.compile(
     r"(?i).*\.(pyi?|[cm]?[jt]sx?|sh|r|rb|pl|php|lua|go|rs|java|kts?|scala|cs|fs|swift|exs?|c|cc|cpp|h|hpp|sql|toml)"
@@ -23,14 +25,17 @@ _THIRD_PARTY = {"node_modules", "site-packages", "__pycache__"}
 _TASKS = re.compile(rb"""\b(prompt|table)["']?\s*:""")
 
 
-def code_state(sources: Iterable[Path], project: Path) -> str:
+def code_state(sources: Sequence[Path], project: Path, command: Command) -> str:
     """A digest of what `Command.sources` found. It is the same wherever the project lies."""
     states = set()
+    written = " ".join([*command.words, *command.env.values(), *(path.name for path in command.sources())])
     for source in sources:
         repository = repository_of(source)
         files = set(_code_of(repository, project.resolve())) if repository else set()
         if not any(file.is_relative_to(source) for file in files):  # no repository, or a build's ignored output
             files.update(_beside(source))
+        if repository:
+            files -= unrelated_scripts(files, [repository, project.resolve()], written)
         states.add(files_state(files, repository or source))
     return digest(sorted(states))
 
