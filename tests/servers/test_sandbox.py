@@ -34,6 +34,13 @@ def test_a_folder_of_tasks_is_hidden_whole_and_what_the_command_names_is_not(des
     assert reads(subject, write(desk / "evals/expected.csv", "42"), *named) == ["FileNotFoundError", "seed", "config"]
 
 
+def test_task_files_that_the_run_does_not_use_are_hidden(desk):
+    unused = [write(desk / name, [PRICE_TASK]) for name in ("held-out.yaml", "evals/old.yml")]
+    own = write(desk / "prompts.yaml", "prompt: Be brief."), write(desk / "desk/rules.yaml", "prompt: a\ncheck: b")
+    (subject,) = plan_of(*DESK).subjects
+    assert reads(subject, *unused, *own) == ["PermissionError", "PermissionError", *(file.read_text() for file in own)]
+
+
 def test_a_grant_opens_credentials_but_never_answers(desk, home):
     files = write(desk / ".env", "a"), write(home / ".config/desk/rc", "b"), write(home / ".config/gh/rc", "c")
     (subject,) = plan_of(*DESK, "server.readable=.env,~/.config/desk", "server.writable=.").subjects

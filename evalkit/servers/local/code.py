@@ -6,6 +6,7 @@ Prose, tasks, variants and results do not count: adding those to a study must no
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -23,6 +24,7 @@ _TABLE_OR_PROSE = {".md", ".rst", ".txt", ".html", ".ipynb", ".png", ".svg", ".c
 _OF_THE_PROJECT = ("conf", "experiments", ".github", ".gitignore")
 _THIRD_PARTY = {"node_modules", "site-packages", "__pycache__"}
 _TASKS = re.compile(rb"""\b(prompt|table)["']?\s*:""")
+_CHECK = re.compile(rb"""\bcheck["']?\s*:""")
 
 
 def code_state(sources: Sequence[Path], project: Path, command: Command) -> str:
@@ -45,6 +47,19 @@ def working_files(repository: Path) -> list[Path]:
     return _own([*tracked_files(repository), *new_files(repository)], repository)
 
 
+def task_files(project: Path) -> Iterator[Path]:
+    """The project's files that look like tasks, outside its packages. Without Git, only two levels are searched."""
+    if repository := repository_of(project):
+        files = [path for path in working_files(repository) if path.is_relative_to(project)]
+    else:
+        files = [*project.glob("*.y*ml"), *project.glob("*/*.y*ml")]
+    for path in files:
+        if path.suffix in (".yaml", ".yml") and not _is_in_package(path, project):
+            with suppress(OSError):
+                if _TASKS.search(text := path.read_bytes()) and _CHECK.search(text):
+                    yield path.resolve()
+
+
 def files_state(files: Iterable[Path], root: Path) -> str:
     return digest({os.path.relpath(path, root): _state(path) for path in files})
 
@@ -61,12 +76,16 @@ def _code_of(repository: Path, project: Path) -> Iterator[Path]:
 
 def _is_resource(path: Path, repository: Path) -> bool:
     """Whether the server may read this file, which is not code."""
-    folders = path.relative_to(repository).parents[:-1]
-    if any(folder.name == "src" or (repository / folder / "__init__.py").exists() for folder in folders):
+    if _is_in_package(path, repository):
         return True
     if path.suffix in (".yaml", ".yml") and path.is_file():
         return not _TASKS.search(path.read_bytes())
     return path.suffix not in _TABLE_OR_PROSE or path.name.startswith("requirements")
+
+
+def _is_in_package(path: Path, root: Path) -> bool:
+    folders = path.relative_to(root).parents[:-1]
+    return any(folder.name == "src" or os.path.exists(root / folder / "__init__.py") for folder in folders)  # noqa: PTH110 (Path.exists may raise)
 
 
 def _own(files: list[Path], repository: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from evalkit.paths import user_path
 from evalkit.servers import bubblewrap
 from evalkit.servers.bubblewrap import Access
 from evalkit.servers.local.checkouts import Checkout
+from evalkit.servers.local.code import task_files
 from evalkit.servers.local.command import Command
 from evalkit.servers.local.exposure import holds_answers, host_mounts, installation_of, trial_mounts
 from evalkit.servers.local.installers import install_folders
@@ -28,7 +29,10 @@ class Sandbox:
         self._checkout, self._privacy, self._folder, self._network = checkout, privacy, folder, settings.network
         self._needed = [checkout.path if checkout else folder.resolve(), *command.sources(), *command.named_paths()]
         self._needed += installation_of(command.program())
-        self._hidden = dict.fromkeys(settings.files_with_secrets(folder), Access.HIDDEN)
+        tasks = set(task_files(folder.resolve())) - set(self._needed)  # those that this run does not use too
+        if checkout:
+            tasks |= {checkout.counterpart(path) for path in tasks}
+        self._hidden = dict.fromkeys([*settings.files_with_secrets(folder), *tasks], Access.HIDDEN)
         self._granted = dict.fromkeys(self._checked(settings.readable, "server.readable"), Access.THROWAWAY)
         self._granted |= dict.fromkeys(self._checked(settings.writable, "server.writable"), Access.WRITABLE)
 
