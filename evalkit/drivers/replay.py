@@ -8,6 +8,7 @@ from evalkit.calls import Recording
 from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.drivers.scripted import NO_SCRIPT, run_script
 from evalkit.redaction import redact
+from evalkit.servers.base import SERVER_GONE
 
 # What differs between any two runs of the same calls: clocks, session folders, cell numbers and addresses.
 _VOLATILE = re.compile(
@@ -29,7 +30,7 @@ class ReplayDriver(Driver):
         return await run_script(trial, trial.task.scripts[0], verbatim=True) if trial.task.scripts else NO_SCRIPT
 
     async def _replay(self, trial: Trial, repeats: list[Recording]) -> Stop:
-        """Passes when no call is newly rejected. There is no answer to check: a model gave that in its own words."""
+        """Passes when no call is newly rejected or ends the server. A model gave the answer, so none is checked."""
         broken = []
         for number, recorded in enumerate(repeats[trial.repeat % len(repeats)], 1):
             if isinstance(recorded.arguments, dict):
@@ -39,7 +40,8 @@ class ReplayDriver(Driver):
             if recorded.output is not None:
                 call.recorded_output = recorded.output
                 call.changed = _VOLATILE.sub("", redact(call.output)) != _VOLATILE.sub("", recorded.output)
-            if call.outcome.rejected and not recorded.rejected:
+            newly_exited = call.output == SERVER_GONE and recorded.output != SERVER_GONE
+            if newly_exited or (call.outcome.rejected and not recorded.rejected):
                 broken.append(f"call {number}: {call.outcome}: {redact(call.output).strip()[:200]}")
             if trial.task.ends_at_first_call:
                 break

@@ -127,6 +127,16 @@ def test_a_changed_module_does_not_reuse_results(desk, run):
 
 
 @pytest.mark.suite
+def test_a_call_that_now_crashes_the_server_fails_scripts_and_replays(desk, run):
+    run(*DESK, "study=before")
+    write(desk / "desk/prices.py", "raise ValueError('no prices')")
+    for settings in (["study=scripted"], ["study=replayed", "driver=replay", "replay.study=before"]):
+        (trial,) = run(*DESK, *settings).rows("FROM trials")
+        assert trial["status"] == "failed"
+        assert trial["reason"].endswith("ValueError: no prices")
+
+
+@pytest.mark.suite
 def test_a_branch_is_compared_with_main_and_gated(branched, write_tasks, run, cli):
     write_tasks(*(PRICE_TASK | {"id": f"price-{n}", "prompt": f"What does item {n} cost?"} for n in range(12)))
     settings = *DESK, "server.ref=main,my-branch", "study=pr"

@@ -56,9 +56,8 @@ RESULTS = {
     },
     "shapeless": {"content": "42"},
 }
-TOOLS = {
-    name: taking() for name in [*RESULTS, "throws", "garbles", "mumbles", "logs", "floods", "touch", "crashes"]
-} | {
+ACTIONS = ["throws", "garbles", "mumbles", "logs", "floods", "touch", "crashes"]
+TOOLS = {name: taking() for name in [*RESULTS, *ACTIONS]} | {
     "outschema": taking() | {"outputSchema": {"type": "object", "properties": {"n": {"type": "number"}}}},
     "letters": taking(pattern=r"^\p{L}+$"),
     "backtracks": taking(pattern=r"^(\w|\w\w|\w\s?)+$"),
