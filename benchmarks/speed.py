@@ -123,6 +123,9 @@ def reading(scratch, options):
     cost = typical(options.rounds, *EVALKIT, "compare", "--results", scratch / "large")
     measured = f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
     report("`evalkit compare`, 1,000,000 trials", measured, "3 s, 1 GB", cost.seconds < 3 and cost.megabytes < 1000)
+    cost = typical(options.rounds, *EVALKIT, "report", "--results", scratch / "large")
+    measured = f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
+    report("`evalkit report`, 1,000,000 trials", measured, "10 s", cost.seconds <= 10)
 
 
 def scaling(scratch, options):

@@ -9,6 +9,8 @@ from evalkit.analysis.inference import ALPHA
 from evalkit.analysis.pairing import Scope
 from evalkit.analysis.words import count, listing, these_tasks
 
+INTERVAL_ALONE = "The interval alone would decide, but it does not allow for several variants or looks."
+
 
 def explanation(item: Comparison) -> str:
     """All that is said of a comparison, for places where it stands alone."""
@@ -119,9 +121,13 @@ def _conclusion(item: Comparison) -> str:
         text += "though there may be one."
     else:
         text += f"or to rule out a loss of {metric.size(item.margin)}."
-    if _interval_would_decide(item, "suite"):
-        text += " The interval alone would decide, but it does not allow for several variants or looks."
-    return text
+    return f"{text} {INTERVAL_ALONE}" if seems_decided(item) else text
+
+
+def seems_decided(item: Comparison) -> bool:
+    """Whether its verdict on these tasks is open, although its interval looks decisive."""
+    is_open = item.measured and not item.estimate.exact and item.suite.shown == "inconclusive"
+    return is_open and _interval_would_decide(item, "suite")
 
 
 def _interval_would_decide(item: Comparison, scope: Scope) -> bool:

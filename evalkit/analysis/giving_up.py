@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
+from duckdb import ConstantExpression
 
-from evalkit.analysis.cells import tally
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import Metric
 from evalkit.analysis.pairing import Estimate
@@ -40,22 +39,32 @@ def saved_share(item: Comparison) -> float:
 def false_savings(results: Results, group: Group) -> dict[str, FalseSaving]:
     """The variants that keep less than half of their saving when only passing trials are compared."""
     passed = group.cells.measures["passed"]
-    suspects = {
-        row: (item, cost)
+    suspects = [
+        (item, cost)
         for row, item in enumerate(group.comparisons, 1)
         if (cost := main_cost(item)) and saved_share(item) and (passed.total[row] < passed.count[row]).any()
-    }
+    ]
     if not suspects:
         return {}
-    metric = next(iter(suspects.values()))[1].metric
-    columns = {metric.name: f'CASE WHEN passed THEN "{metric.name}" END'}
-    means = tally(results.arrow, group.agent.rows("trials"), group.variants, columns).measures[metric.name].mean
+    metric = suspects[0][1].metric
+    changes = _changes_when_passing(results, group, metric)
 
     found = {}
-    for row, (item, _) in suspects.items():
-        both = ~np.isnan(means[0] + means[row])
-        old, new = means[0, both].sum(), means[row, both].sum()
-        change = float(new / old - 1) if old else math.nan
-        if not -change >= saved_share(item) / 2:
+    for item, _ in suspects:
+        change = changes.get(item.contrast.variant, math.nan)
+        if math.isnan(change) or -change < saved_share(item) / 2:
             found[item.contrast.variant] = FalseSaving(metric, saved_share(item), change)
     return found
+
+
+def _changes_when_passing(results: Results, group: Group, metric: Metric) -> dict[str, float]:
+    """By variant, as a share of the baseline's, over the passing trials of the tasks that both passed."""
+    rows = results.rows(f"""
+        WITH means AS MATERIALIZED (
+            SELECT variant, task, avg("{metric.name}"::DOUBLE) AS mean FROM {group.agent.rows("trials")}
+            WHERE passed AND "{metric.name}" NOT NULL GROUP BY ALL
+        )
+        SELECT new.variant, sum(new.mean) / sum(old.mean) - 1 AS change
+        FROM means AS new JOIN means AS old USING (task) WHERE old.variant = {ConstantExpression(group.variants[0])}
+        GROUP BY ALL HAVING sum(old.mean) > 0""")
+    return {row["variant"]: row["change"] for row in rows}

@@ -164,7 +164,7 @@ def _conclude(results: "Results", end: "RunEnd", to_finish: str) -> "Results":
         say(f"Spent: ${end.spent_usd:,.4f}, over all attempts of the study.")
     say(f"Report: {write_page(review)}")
     if is_unfinished:
-        say("\nThe study is incomplete: some trials are missing or ended in error.", stderr=True)
+        say(f"\nTrials left to finish: {review.summary.missing + review.summary.errors:,}.", stderr=True)
         if end.budget_needed:
             say(f"budget_usd={end.budget_usd:g} may not cover them; {end.budget_needed:g} should.", stderr=True)
         say(to_finish, stderr=True)

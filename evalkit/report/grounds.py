@@ -19,7 +19,7 @@ def of(review: Review, ranked: list[Candidate]) -> dict[str, str]:
         "Effect": _effect(item),
         "How sure": _certainty(best),
         "Cost": _cost(item),
-        "Caution": " ".join([*explanations.warnings(item), *cautions(best.part, item), *_cuts(best)]),
+        "Caution": _caution(best),
         "Others": _others(review, ranked),
     }
     return {label: text for label, text in lines.items() if text}
@@ -62,16 +62,25 @@ def _false_saving(saving: FalseSaving) -> str:
     return f"{text}: among passing trials the change is {words.signed_share(saving.change_when_passing)}."
 
 
-def _cuts(best: Candidate) -> list[str]:
-    return failure_tables.cut_notes(best.part, [best.variant])
+def _caution(best: Candidate) -> str:
+    item = best.item
+    sentences = explanations.warnings(item) + cautions(best.part, item)
+    is_sure_loss = all(end * item.metric.sign < 0 for end in item.estimate.interval("suite"))
+    if item.suite.verdict == "no_worse" and is_sure_loss:
+        sentences.append(f"It is worse in {item.metric.label}, but by less than the margin.")
+    return " ".join(sentences + failure_tables.cut_notes(best.part, [best.variant]))
 
 
 def _effect(item: Comparison) -> str:
     estimate, metric = item.estimate, item.metric
-    if not item.measured or (estimate.exact and metric.name == "passed"):
-        if item.measured and not (item.script_losses or item.script_gains):
-            return f"Its scripts pass the same tasks as under {item.contrast.baseline}."
+    if not item.measured:
         return explanations.script_tasks(item)
+    if estimate.exact and metric.name == "passed":
+        if not (item.script_losses or item.script_gains):
+            return f"Its scripts pass the same tasks as under {item.contrast.baseline}."
+        rates = f"{metric.level(estimate.variant_mean)} against {metric.level(estimate.baseline_mean)}"
+        tasks = words.count(estimate.tasks, "task")
+        return f"{explanations.script_tasks(item)} Of the {tasks} that both ran, it passes {rates}."
     if metric.proportion:
         size = f"{metric.change(estimate.difference, 0)} percentage points"
     else:
@@ -92,6 +101,8 @@ def _certainty(best: Candidate) -> str:
         text = f"On {words.these_tasks(item)}, the true difference is likely {span} (95% interval)."
     else:
         text = "There are too few trials for an interval."
+    if explanations.seems_decided(item):
+        text += f" {explanations.INTERVAL_ALONE}"
     if best.standing == Standing.OPEN:
         return f"{text} {explanations.advice(item)}".strip()
     return f"{text} {_ON_OTHER_TASKS[item.general.verdict]}"

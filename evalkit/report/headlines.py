@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.explanations import verdict_word
+from evalkit.analysis.explanations import seems_decided, verdict_word
 from evalkit.analysis.summary import Group, Summary
 from evalkit.analysis.words import change, signed_share
 
@@ -16,6 +16,12 @@ class Recap:
     title: str
     headings: list[str]
     rows: list[tuple[str, Comparison, list[str]]]
+
+    @property
+    def note(self) -> str:
+        if not any(seems_decided(item) for _, item, _ in self.rows):
+            return ""
+        return "A verdict allows for the number of variants and looks, so it can be open where an interval excludes 0."
 
 
 def verdict(summary: Summary, item: Comparison) -> str:

@@ -46,6 +46,7 @@ def _recap(summary: Summary, recap: headlines.Recap | None, level: str) -> Itera
         rows += [[_text(name), headlines.verdict(summary, item), *figures] for name, item, figures in recap.rows]
         yield f"{level} {_text(recap.title)}"
         yield _table(rows)
+        yield recap.note
 
 
 def _group(summary: Summary, part: GroupReview) -> Iterator[str]:

@@ -14,7 +14,7 @@ def for_best(review: Review, ranked: list[Candidate]) -> NextStep | None:
         case Standing.BETTER | Standing.CHEAPER if ranked[1:] and ranked[1].standing == best.standing:
             command = commands.on_study(review, "compare", f"--baseline={best.variant}", *_criteria(review))
             return NextStep("See whether the others differ from it:", command)
-        case Standing.TRADE_OFF:
+        case Standing.TRADE_OFF if not review.search:
             return _set_margin(review, 0.05 if largest_loss(item) < 0.05 else 0.1)
         case Standing.OPEN if item.passes and item.suite.verdict == "no_worse":
             return _set_margin(review, 0.1)

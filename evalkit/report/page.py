@@ -48,7 +48,10 @@ def write_report(results: Results, path: Path | None = None, **criteria: Any) ->
 
 
 def review_for_page(results: Results, **criteria: Any) -> Review:
-    return review_study(results, also=list(BEHAVIOUR), **criteria)
+    """It also tallies the kinds of behaviour that the study has values of."""
+    counts = ", ".join(f"count({name}) AS {name}" for name in BEHAVIOUR)
+    known = [name for name, values in results.rows(f"SELECT {counts} FROM trials")[0].items() if values]
+    return review_study(results, also=known, **criteria)
 
 
 def write_page(review: Review, path: Path | None = None) -> Path:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from evalkit.analysis.giving_up import main_cost, saved_share
 from evalkit.analysis.review import Review
+from evalkit.analysis.searches import Search
 from evalkit.analysis.words import count
 from evalkit.report import commands, content, grounds, headlines, next_steps
 from evalkit.report.commands import NextStep
@@ -72,6 +73,8 @@ def _headline(review: Review, ranked: list[Candidate]) -> tuple[Action, str]:
     item, variant, baseline = best.item, best.variant, best.item.contrast.baseline
     under = headlines.under(review.summary, best.part.group)
     is_better = f"is better{headlines.under(review.summary, *best.better_under)}"
+    if review.search and _misses_the_goal(review.search, best):
+        return "keep", f"Keep {baseline}: the held-out tasks did not confirm {variant}."
     match best.standing:
         case Standing.BETTER:
             return "ship", f"Ship {variant}: it {_gain(best)} than {baseline}{under}."
@@ -86,7 +89,8 @@ def _headline(review: Review, ranked: list[Candidate]) -> tuple[Action, str]:
         case Standing.OPEN if best.better_under:
             return "open", f"No decision yet: {variant} {is_better}, but unproven{under}."
         case Standing.OPEN if best.had_enough_trials:
-            return "keep", f"Keep {baseline}: {variant} shows no gain in {item.metric.label}{under}."
+            finding = "no variant shows a" if ranked[1:] else f"{variant} shows no"
+            return "keep", f"Keep {baseline}: {finding} gain in {item.metric.label}."
         case Standing.OPEN if ranked[1:]:
             return "open", f"Keep {baseline} for now: no variant is shown to be better."
         case Standing.OPEN:
@@ -104,6 +108,14 @@ def _headline(review: Review, ranked: list[Candidate]) -> tuple[Action, str]:
         case Standing.HARMFUL:
             elsewhere = f", though it {is_better}" if best.better_under else ""
             return "keep", f"Keep {baseline}: {variant} {_harm(best)}{under}{elsewhere}."
+
+
+def _misses_the_goal(search: Search, best: Candidate) -> bool:
+    """To be no worse is not enough for a search, unless it is an ablation that uses no more tokens."""
+    if best.standing == Standing.NO_WORSE and search.command == "ablate":
+        cost = main_cost(best.item)
+        return cost is not None and cost.suite_low > 0
+    return best.standing in (Standing.NO_WORSE, Standing.TRADE_OFF)
 
 
 def _gain(best: Candidate) -> str:

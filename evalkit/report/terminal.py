@@ -70,16 +70,19 @@ def _print_group(console: Console, summary: Summary, part: GroupReview) -> None:
         _write(console, note)
 
     tables = [content.side_by_side(group), failure_tables.sections(part, _MOST_ROWS), tool_tables.sections(part.tools)]
-    names = _short_names(console, group.variants, [section for table in tables for section in table])
+    sections = [section for table in tables for section in table]
+    names = _short_names(console, group.variants, sections)
     if list(names.values()) != group.variants:
         console.print()
         for label, name in names.items():
             _write(console, f"{name}  {label}", indent=2)
     _print_findings(console, group, names)
+    unexplained = terms.explained(sections)
     for table in filter(None, tables):
         _print_table(console, list(names.values()), table)
-        for term, meaning in terms.explained(table).items():
-            _write(console, f"{term}: {meaning}", indent=2, style="dim")
+        for term in terms.explained(table):
+            if meaning := unexplained.pop(term, None):
+                _write(console, f"{term}: {meaning}", indent=2, style="dim")
     for note in tool_tables.notes(part.tools):
         _write(console, note)
 
@@ -120,6 +123,8 @@ def _print_recap(console: Console, summary: Summary, recap: headlines.Recap | No
     for name, item, figures in recap.rows:
         table.add_row(Text(plain(name)), _verdict(summary, item), *figures)
     console.print(table)
+    if recap.note:
+        _write(console, recap.note, indent=2, style="dim")
 
 
 def _verdict(summary: Summary, item: Comparison) -> Text:

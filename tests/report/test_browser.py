@@ -191,7 +191,7 @@ def test_dark_mode_and_provisional_verdicts(tmp_path, visit):
 def test_texts_are_shown_whole_with_what_a_client_or_a_search_did_to_them(tmp_path, visit):
     page = visit(write_report(studies.search(tmp_path / "search")))
     expect(page.locator("#presentations .halves pre:visible")).to_have_text([studies.LONG, studies.SHORT])
-    expect(page.locator("#search .scatter").first.locator(".dot")).to_have_text(["0", "2"])
+    expect(page.locator("#tuning .scatter").first.locator(".dot")).to_have_text(["0", "2"])
     expect(page.locator(".step summary").nth(1)).to_contain_text("It quotes an answer.")
     expect(page.locator(".marked .hurts s")).to_have_text("Never poll.")
 

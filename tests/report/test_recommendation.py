@@ -76,6 +76,13 @@ def test_savings(study, cli, new, criteria, action, words):
         assert "Ship new" in run_next(cli, found)[1]
 
 
+def test_a_sure_loss_within_the_margin_is_named(study):
+    results = repeated(study, {"baseline": (ALL, 1000, 0), "new": ("FF" + ALL[2:], 500, 500)})
+    assert (
+        recommended(results, margin=0.3).grounds["Caution"] == "It is worse in pass rate, but by less than the margin."
+    )
+
+
 def test_nothing_is_shipped_while_provisional_and_errors_are_given_once(project, cli):
     study = Study(project / "results").outcomes("baseline", NONE + "FFFFFF").outcomes("new", ALL)
     for number in range(20, 26):
@@ -122,6 +129,16 @@ def test_a_wording_that_the_client_cut_away_is_not_shipped(tmp_path, cli):
 def test_a_gain_that_rests_on_unread_answers_is_not_shipped(study, cli):
     found = recommended(study.outcomes("baseline", NONE, failure="unread_answer").outcomes("new", ALL).save())
     assert (found.action, "failed, unread_answer" in run_next(cli, found)[1]) == ("open", True)
+
+
+@pytest.mark.parametrize(
+    ("command", "tokens", "action"),
+    [("optimize", 600, "ship"), ("optimize", 1000, "keep"), ("ablate", 1000, "ship"), ("ablate", 1500, "keep")],
+)
+def test_a_search_has_to_meet_its_goal(study, command, tokens, action):
+    study.writer.add("searches", [{"command": command, "tuning_study": "study-tuning", "started_at": study.now}])
+    results = repeated(study, {"baseline": (ALL, 1000, 0), "new": (ALL, tokens, 0)})
+    assert recommended(results, margin=0.1).action == action
 
 
 def test_a_variant_that_fails_the_gate_is_not_shipped(study, cli):
