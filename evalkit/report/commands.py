@@ -27,10 +27,9 @@ def on_study(review: Review, name: str, *options: str, study: str | None = None)
 
 
 def resume(review: Review) -> NextStep | None:
+    """None for a search, whose command is not stored."""
     if review.search:
-        arguments = _runs(review)[-1]["arguments"]
-        command = shlex.join(["evalkit", review.search.command, *_without(arguments, "study"), _search_study(review)])
-        return NextStep("Resume with:", command) if arguments else None
+        return None
     summary = review.summary
     return NextStep("Resume with:", _run(review, *_budget(review, summary.missing + summary.errors)))
 
@@ -61,10 +60,6 @@ def with_a_model(review: Review) -> NextStep | None:
 
 def held_out_study(review: Review) -> str:
     return review.summary.study.removesuffix(TUNING_SUFFIX) if review.is_tuning else review.summary.study
-
-
-def _search_study(review: Review) -> str:
-    return f"study={held_out_study(review)}"
 
 
 def _without(arguments: list[str] | None, *keys: str) -> list[str]:

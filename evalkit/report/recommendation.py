@@ -35,6 +35,8 @@ def recommend(review: Review, failing_gate: Collection[str] = ()) -> Recommendat
     if not summary.complete:
         headline = f"No decision yet: the study is incomplete, with {content.shortfall(summary)}."
         so_far = grounds.so_far(review, ranked)
+        if review.search:
+            so_far["To finish"] = f"Run the same evalkit {review.search.command} again, with study={summary.study}."
         return Recommendation("open", headline, so_far, commands.resume(review))
     if not ranked:
         return _without_comparison(review)

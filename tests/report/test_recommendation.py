@@ -141,6 +141,12 @@ def test_a_search_has_to_meet_its_goal(study, command, tokens, action):
     assert recommended(results, margin=0.1).action == action
 
 
+def test_an_unfinished_search_is_resumed_by_its_own_command(study):
+    study.writer.add("searches", [{"command": "ablate", "tuning_study": "study-tuning", "started_at": study.now}])
+    found = recommended(study.outcomes("baseline", "PP").outcomes("new", "PE").save())
+    assert (found.next_step, "evalkit ablate again, with study=study" in found.grounds["To finish"]) == (None, True)
+
+
 def test_a_variant_that_fails_the_gate_is_not_shipped(study, cli):
     study.outcomes("baseline", NONE).outcomes("new", ALL[:14] + NONE[:6]).save()
     assert "Ship new" in cli("compare")[1]
