@@ -57,7 +57,7 @@ simulate: .venv/.dev
 # Resolve every dependency afresh, and pin the result.
 pins:
 	$(PYTHON) -m venv --clear $(TOOLS)/pins
-	$(TOOLS)/pins/bin/pip install --quiet --editable '.[dev,local-model-test]'
+	$(TOOLS)/pins/bin/pip install --quiet --editable '.[dev,demo]'
 	$(TOOLS)/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 $(BIN)/python:
@@ -72,7 +72,7 @@ $(BIN)/python:
 	@touch $@ .venv/.run
 
 .venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[openai,local-model-test]'
+	$(INSTALL) --editable '.[openai,demo]'
 	@touch $@
 
 $(TOOLS)/r/bin/R:

@@ -54,6 +54,7 @@ Settings (docs/configuration.md has them all):
   model=, client=plain     anthropic, openai or compatible; plain, tools_only or deferred
   judge=, writer=          as model=: one grades rubrics; one writes for optimize and draft
   repeats=1  concurrency=  seed=0  limits.turns=  limits.seconds=  budget_usd=
+  stop=decided  margin=    stop each variant once its verdict is in; repeats is then the most
   results=results  study=NAME (resumes or extends it)  baseline=LABEL
 
 Options:

@@ -66,7 +66,7 @@ def print_dry_run(briefing: "Briefing") -> None:
 def _cost(estimate: "CostEstimate") -> str:
     tokens = " to ".join(map(_rounded, estimate.tokens))
     usd = " to ".join(f"${_rounded(end)}" for end in estimate.usd) if estimate.usd else "at a price that is unknown"
-    basis = "the presentation and 2 to 8 turns a trial, without prompt caching"
+    basis = "the presentation and a guess at each trial's length, without prompt caching"
     if estimate.earlier_trials:
         basis = f"the presentation and {_counted(estimate.earlier_trials, 'earlier trial')} in the store"
     return f"Estimate for {_counted(estimate.trials, 'trial')}: {tokens} tokens, {usd}. It rests on {basis}."

@@ -57,12 +57,13 @@ def estimate_cost(
     drivers = {slot.arm: driver for slot, driver in paid}
     counts = Counter(slot.arm for slot, _ in paid)
     prompt = fmean(len(slot.task.prompt.encode()) for slot, _ in trials) / BYTES_PER_TOKEN
+    most_turns = 1 if all(slot.task.ends_at_first_call for slot, _ in trials) else plan.spec.limits.turns
     history = _earlier_trials(plan, drivers, studies)
     tokens, usd = [0.0, 0.0], [0.0, 0.0]
     for arm, driver in drivers.items():
         shown = _sent_bytes(arm, driver) / BYTES_PER_TOKEN
         earlier = history.get(_model_of(arm))
-        for end, shape in enumerate(_range_of(earlier) if earlier else _guess(prompt, plan.spec.limits.turns)):
+        for end, shape in enumerate(_range_of(earlier) if earlier else _guess(prompt, most_turns)):
             each_input, each_output = shown + shape.input_tokens / shape.turns, shape.output_tokens / shape.turns
             each_input = max(each_input, 1)
             each_output = min(each_output, driver.output_limit or math.inf)

@@ -75,7 +75,7 @@ def test_a_run_without_an_output_limit_says_so_first(cli, write_tasks):
     model = "driver=model", "model=compatible", "model.name=m", "model.base_url=http://127.0.0.1:1/v1"
     printed = cli(write_tasks(task()), *model, *PRICES, "budget_usd=1", "--dry-run")[1]
     assert "no limit on output tokens, so the bill can pass the budget" in printed
-    assert "2 to 8 turns a trial" in printed
+    assert "a guess at each trial's length" in printed
 
 
 def test_a_reservation_outlives_its_process(tmp_path):

@@ -6,7 +6,7 @@ from tests.support.model_servers import ModelServer, Say, script
 
 pytestmark = pytest.mark.suite
 
-WORDING = {"descriptions", "instructions_deferred", "factorial"}
+WORDING = {"descriptions", "instructions_deferred", "factorial", "helpdesk"}
 
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted((SHIPPED / "conf" / "experiment").glob("*.yaml"))])

@@ -32,7 +32,7 @@ def test_an_installed_evalkit_runs_anywhere(project, tmp_path, write_tasks, sour
     assert (done.returncode, done.stderr) == (0, "")
     assert "hide=timeout_ms" in done.stdout
     sweep = "-m", "languages=python,sql", "hide=none,timeout_ms", "description=generated,minimal"
-    assert run(*sweep, "study=eight").returncode == 0
+    assert run(*sweep, "select.limit=2", "study=eight").returncode == 0
     assert evalkit.load("results", "eight").trials.variant.nunique() == 8
     assert (
         "pip install '.[openai]'"
