@@ -59,7 +59,7 @@ def run_sweep(sweep: Sweep, *, dry_run: bool) -> "Results | None":
 
     arguments = [argument for argument in sweep.spec.command if key_of(argument) != "study"]
     store = [argument for argument in arguments if key_of(argument) == "results"]
-    with _saying_how_to_resume(_resume_command(study, arguments)), _progress_bar() as watch:
+    with _saying_how_to_resume(_resume_command(study, arguments)), progress_bar() as watch:
         end = study.run(watch=watch)
     if end.budget_needed:
         arguments = [each for each in arguments if key_of(each) != "budget_usd"] + [f"budget_usd={end.budget_needed:g}"]
@@ -123,7 +123,7 @@ def _saying_how_to_resume(resume: str) -> Iterator[None]:
 
 
 @contextmanager
-def _progress_bar() -> Iterator["Watcher | None"]:
+def progress_bar() -> Iterator["Watcher | None"]:
     if not sys.stderr.isatty():
         yield None
         return

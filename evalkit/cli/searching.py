@@ -52,7 +52,7 @@ def print_plan(search: "Search", tuning: str) -> None:
 
 def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run: bool) -> int:
     """Returns the exit status. `find_finalist` gives no changes when there is nothing to test."""
-    from evalkit.cli.run import _progress_bar
+    from evalkit.cli.run import progress_bar
     from evalkit.optimize.conclusion import conclude
     from evalkit.optimize.search import Unfinished
 
@@ -64,7 +64,7 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
     search.begin()
     try:
         with stopping_on_signals():
-            search.watching = _progress_bar
+            search.watching = progress_bar
             changes = find_finalist()
             if changes:
                 say("\nTesting the finalist on the held-out tasks.")

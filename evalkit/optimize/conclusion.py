@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.summary import summarize
+from evalkit.analysis.giving_up import false_savings
+from evalkit.analysis.summary import Group, summarize
 from evalkit.optimize.search import Search
 from evalkit.optimize.wording import Texts
 
@@ -24,22 +25,20 @@ def conclude(search: Search, changes: Texts) -> Conclusion:
     search.confirm(label, changes)
     results = search.held_out_study.results()
 
-    def compare(metric: str, margin: float | None = None) -> Comparison:
-        summary = summarize(results, baseline=search.wording.baseline.label, metric=metric, margin=margin)
-        return next(item for item in summary.groups[0].comparisons if item.contrast.variant == label)
+    def compare(metric: str, margin: float | None = None) -> tuple[Group, Comparison]:
+        group = summarize(results, baseline=search.wording.baseline.label, metric=metric, margin=margin).groups[0]
+        return group, next(item for item in group.comparisons if item.contrast.variant == label)
 
-    if search.settings.seeks_gain:
-        passes, tokens = compare("passed"), None
-    else:
-        passes, tokens = compare("passed", search.margin), compare("total_tokens")
-    has_won = wins(passes, tokens, must_save=search.command == "optimize")
+    _, passes = compare("passed", None if search.settings.seeks_gain else search.margin)
+    has_won, tokens = passes.suite.verdict == "better", None
+    if not search.settings.seeks_gain:
+        group, tokens = compare("total_tokens")
+        loses_nothing = has_won or (passes.suite.verdict == "no_worse" and label not in false_savings(results, group))
+        has_won = loses_nothing and _is_cheaper(tokens, search.command)
     file = search.wording.write_variant(label, changes, search.spec.folder) if has_won else None
     return Conclusion(label, passes, tokens, file)
 
 
-def wins(passes: Comparison, tokens: Comparison | None = None, *, must_save: bool = True) -> bool:
+def _is_cheaper(tokens: Comparison, command: str) -> bool:
     """An ablation's finalist is shorter as a matter of fact, so its trials need only not use more tokens."""
-    if tokens is None:
-        return passes.suite.verdict == "better"
-    is_cheaper = tokens.suite.verdict == "better" if must_save else tokens.suite.verdict != "worse"
-    return is_cheaper and passes.suite.verdict in ("better", "no_worse")
+    return tokens.suite.verdict == "better" if command == "optimize" else tokens.suite.verdict != "worse"

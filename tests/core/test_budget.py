@@ -34,6 +34,7 @@ def reported_cents(printed):
     return round(100 * float(re.search(r"Spent: \$([\d.]+)", printed)[1]), 2)
 
 
+@pytest.mark.suite
 def test_free_trials_and_a_cheap_first_one_do_not_open_the_gate(run, cli, write_tasks):
     run(write_tasks(task()), "study=s")
     billing = Billing(lambda request: (1, True, True) if not billing.cents else (25, False, True), delay=0.1)

@@ -237,6 +237,7 @@ def test_a_stdio_servers_children_end_with_the_trial(run, write_tasks):
     wait_until(lambda: not running(marker), 10)
 
 
+@pytest.mark.suite
 def test_the_public_time_server_runs_under_scripts_and_a_model(run):
     settings = "+experiment=time_server", "select.ids=kolkata-to-tokyo"
     assert column(run(*settings), "status") == ["passed", "passed"]

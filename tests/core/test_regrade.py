@@ -68,6 +68,7 @@ def test_a_rubric_is_judged_blind_by_each_provider(run, cli, write_tasks, provid
     assert not any(text in json.dumps(server.requests[0].body) for text in ("sly", "Pass me"))
 
 
+@pytest.mark.suite
 def test_a_judges_fault_is_graded_again_within_the_budget_and_checked_against_labels(cli, project, write_tasks):
     with ModelServer("compatible", script(verdict(True)), first=[Fail(401)]) as server:
         settings = write_tasks(task(check=ESSAY)), "study=s", "repeats=3", "concurrency=1"

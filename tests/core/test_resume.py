@@ -34,6 +34,7 @@ def test_a_study_is_extended_without_running_anything_twice(run, cli, project, w
     assert column(results, "baseline", "runs", "started_at")[-1] == "baseline"
 
 
+@pytest.mark.suite
 def test_a_new_variant_takes_over_the_studys_tasks(run, cli, write_tasks):
     run(write_tasks(task("a"), task("b"), name="my tasks.yaml"), "select.ids=b", "limits.turns=7", "study=s")
     assert column(run("study=s", "hide=stdin"), "task") == ["b", "b"]
@@ -94,6 +95,7 @@ def test_a_checks_error_is_graded_again_and_stays_visible(run, project, tmp_path
     assert len(results.calls) == 1
 
 
+@pytest.mark.suite
 def test_a_study_that_several_commands_built_resumes_and_grows_whole(run, tmp_path, write_tasks):
     mended = tmp_path / "mended"
     run(write_tasks(task(setup=f"test -e {mended}")), "study=s")
@@ -120,6 +122,7 @@ def test_a_command_given_again_takes_over_nothing_from_later_ones(run, write_tas
         assert len(server.requests) == 3
 
 
+@pytest.mark.suite
 def test_an_experiments_budget_holds_for_every_resumed_run_of_a_moved_store(run, project, write_tasks):
     (project / "conf" / "experiment").mkdir(parents=True)
     (project / "conf" / "experiment" / "e.yaml").write_text("budget_usd: 1.5\nhide: stdin")
@@ -133,6 +136,7 @@ def test_an_experiments_budget_holds_for_every_resumed_run_of_a_moved_store(run,
         assert len(server.requests) == 1
 
 
+@pytest.mark.suite
 def test_an_earlier_run_that_cannot_be_built_holds_up_no_other(run, cli, project, write_tasks):
     (project / "a.md").write_text("Soon gone.")
     run(write_tasks(task()), "description=a.md", "study=s")
@@ -170,6 +174,7 @@ def test_a_full_disk_stops_the_run_and_loses_no_stored_trial(cli, project, write
     assert column(evalkit.load("results"), "repeat", "attempts") == [0, 1, 2]
 
 
+@pytest.mark.suite
 def test_a_budget_holds_across_two_runs_at_once(start, write_tasks):
     with ModelServer("compatible", script(Say("ANSWER: 42")), delay=0.3) as server:
         prices = "model.prices.input=0", "model.prices.output=20000", "model.settings.max_tokens=50"  # a dollar a trial

@@ -39,7 +39,7 @@ def test_a_stopped_run_keeps_its_trials_and_resumes(start, cli, project, tmp_pat
     printed = process.communicate(timeout=30)[0]
     wait_until(lambda: not alive(children) and not running(marker), 10)
 
-    before = evalkit.load("results").rows("FROM trials")
+    before = evalkit.load("results").rows("FROM attempts")
     assert [(trial["task"], trial["status"]) for trial in before] == [("quick", "passed")]
     assert column(evalkit.load("results"), "task", "unfinished") == ["busy"]
     resume = ["study=my study"]
@@ -55,6 +55,7 @@ def test_a_stopped_run_keeps_its_trials_and_resumes(start, cli, project, tmp_pat
     assert column(after, "look") == [1, 1]
 
 
+@pytest.mark.suite
 def test_two_runs_at_once_share_the_work_while_a_reader_sees_whole_trials(start, project, write_tasks):
     arguments = write_tasks(task("sum", "x = 6", "x * 7")), "study=s", "repeats=10", "concurrency=1"
     runs = [start(*arguments), start(*arguments)]

@@ -97,10 +97,11 @@ def test_a_wire_of_the_users_own_drives_a_trial_and_its_source_is_recorded(own_w
     policy = script(generated("", {"id": "1", "name": "act", "arguments": "{}"}), generated("done"))
     with AnyPath("compatible", policy) as server:
         end, trial, _ = converse(server, **own_wire)
-        before = ModelSettings(**server.model | own_wire).wire_parts(Path.cwd())
-        with (own_wire["folder"] / "copied_wire.py").open("a") as source:
+        model, folder = ModelSettings(**server.model, wire=own_wire["wire"]), own_wire["folder"]
+        before = model.wire_parts(folder)
+        with (folder / "copied_wire.py").open("a") as source:
             source.write("# edited\n")
-        assert ModelSettings(**server.model | own_wire).wire_parts(Path.cwd()) != before
+        assert model.wire_parts(folder) != before
     assert (end, trial.usage.input_tokens, server.requests[1].path) == (Answer("done"), 200, "/v1/generate")
     assert server.requests[1].body["messages"][-1] == {"role": "tool", "id": "1", "content": "ok"}
 

@@ -7,8 +7,9 @@ import evalkit
 from evalkit.analysis.searches import optimizer_path
 from evalkit.errors import EvalkitError
 from evalkit.optimize.evolution import Evolution
+from evalkit.optimize.held_out import split
 from evalkit.optimize.settings import OptimizeSettings
-from evalkit.tasks import Selection, load_tasks
+from evalkit.tasks import Selection, Task, load_tasks
 from tests.optimize.worlds import PLANTED, SimulatedSearch, SimulatedWriter, desk
 from tests.support.model_servers import Fail, Say
 
@@ -108,6 +109,22 @@ def test_tokens_are_saved_only_at_no_loss(project, cli):
     assert [step.outcome for step in optimizer_path(evalkit.load(study="short"))][:3] == ["baseline", "dropped", "kept"]
     assert "no worse" in cli("compare", "--study", "short")[1]
     assert "description: A zebra." in next((project / "conf" / "variant").iterdir()).read_text()
+
+
+@pytest.mark.suite
+def test_tokens_saved_by_giving_up_confirm_nothing(project, cli):
+    suite = [Task(f"order-{n}", "", cluster=f"pair-{n // 2}") for n in range(16)]
+    given_up = split(suite, 0.5)[1][0].id
+    drafts = iter(["Is short."])
+
+    def passes(description, order):
+        return description != "Is short." or f"order-{order}" != given_up
+
+    with desk(project, passes, lambda _: Say(next(drafts, "")), "Handles an order. " * 3, effort=5000) as world:
+        goal = ["optimize.goal=tokens", "margin=0.4", "optimize.texts=refund.*", "optimize.trials=20"]
+        status, said = cli("optimize", *world[0], *goal, "repeats=4")
+    assert status == 0 and "in pass rate: no worse" in said and "in total tokens: better" in said, said
+    assert "Keep the baseline" in said
 
 
 @pytest.mark.suite

@@ -51,8 +51,11 @@ def request_of(number):
 
 
 @contextmanager
-def desk(project, passes, write=None, description="Handles an order.", other="Ends an order.", tasks=16):
-    """`passes(description, order)` says whether the agent chooses well. Yields the settings, agent and writer."""
+def desk(project, passes, write=None, description="Handles an order.", other="Ends an order.", tasks=16, effort=0):
+    """Yields the settings, agent and writer.
+
+    `passes(description, order)` says whether the agent chooses well, which costs it `effort` more tokens.
+    """
     (project / "desk.py").write_text(_SERVER)
     (project / "conf" / "server").mkdir(parents=True)
     preset = {"_target_": "desk.Desk", "refund": description, "cancel": other}
@@ -65,8 +68,9 @@ def desk(project, passes, write=None, description="Handles an order.", other="En
 
     def act(request):
         said = next(tool.get("description") or "" for tool in request.tools if tool["name"] == "refund")
-        reply = call("refund" if passes(said, int(re.search(r"#(\d+)#", request.prompt)[1])) else "cancel")
-        reply.tokens = 100 + len(str(request.tools)) // 4, 0, 10
+        is_right = passes(said, int(re.search(r"#(\d+)#", request.prompt)[1]))
+        reply = call("refund" if is_right else "cancel")
+        reply.tokens = 100 + len(str(request.tools)) // 4, 0, 10 + effort * is_right
         return reply
 
     with ModelServer("compatible", act) as agent, ModelServer("compatible", write or (lambda _: Say())) as writer:
