@@ -6,14 +6,15 @@ from tests.support.model_servers import ModelServer, Say, script
 
 pytestmark = pytest.mark.suite
 
-WORDING = {"descriptions", "instructions_deferred", "factorial", "helpdesk"}
+# Scripts settle these two: one loses a task, and the other compares a presentation with itself.
+NEED_NO_MODEL = {"hide_timeout", "noise"}
 
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted((SHIPPED / "conf" / "experiment").glob("*.yaml"))])
 def test_every_shipped_experiment_runs(cli, name):
     status, printed = cli(f"+experiment={name}")
     assert status == 0, printed
-    assert (f"evalkit +experiment={name} driver=model" in printed) == (name in WORDING)
+    assert (f"evalkit +experiment={name} driver=model" in printed) == (name not in NEED_NO_MODEL)
     results = evalkit.load("results")
     assert results.rows("SELECT task, variant, reason FROM trials WHERE status NOT IN ('passed', 'unsupported')") == []
     assert len(results.variants) > 1

@@ -37,6 +37,6 @@ def test_every_script_passes_its_check(languages, tmp_path):
     ]
     (tmp_path / "scripts.yaml").write_text(json.dumps(tasks))
     settings = [f"tasks={tmp_path}/scripts.yaml", f"results={tmp_path}/results", "limits.seconds=300"]
-    trials = evalkit.run(f"languages={languages}", *settings).trials
+    trials = evalkit.run(f"languages={languages}", "concurrency=4", *settings).trials  # some scripts wait a minute
     assert len(trials) == len(tasks)
     assert {trial.task: trial.reason for trial in trials.itertuples() if trial.status != "passed"} == {}
