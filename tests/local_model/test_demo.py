@@ -9,7 +9,7 @@ from demo.__main__ import main
 pytestmark = pytest.mark.local_model
 
 
-def test_a_real_model_chooses_tools_and_does_no_worse_with_clear_descriptions(project):
+def test_a_real_model_chooses_tools_better_with_clear_descriptions(project):
     assert main(COMPARISON) == 0
     trials = evalkit.load("results").trials
     assert set(trials.status) <= {"passed", "failed", "limit"}
@@ -17,4 +17,4 @@ def test_a_real_model_chooses_tools_and_does_no_worse_with_clear_descriptions(pr
     # One tool for every request would pass 8 tasks.
     assert trials[(trials.variant == "clear") & (trials.status == "passed")].task.nunique() > 8
     (comparison,) = evalkit.compare(trials, baseline="vague").itertuples()
-    assert comparison.suite_verdict != "worse"
+    assert comparison.suite_verdict == "better"
