@@ -85,10 +85,10 @@ def test_plain_files_are_identified_by_their_content_alone(given, repo):
 
 
 def test_no_link_in_a_workspace_leads_out_of_it(given, repo, tmp_path, workspace):
-    put(tmp_path / "shared/big.csv", "1", mode=0o444)
-    put(tmp_path / "shared/.token")
-    (tmp_path / "shared/back").symlink_to(repo)
-    links = {"big": "../shared/big.csv", "all": "../shared", ".hidden": "../shared", "above": ".."}
+    put(tmp_path / "common/big.csv", "1", mode=0o444)
+    put(tmp_path / "common/.token")
+    (tmp_path / "common/back").symlink_to(repo)
+    links = {"big": "../common/big.csv", "all": "../common", ".hidden": "../common", "above": ".."}
     for name, target in (links | {"absolute": repo / "a.txt", "around": "../repo/a.txt"}).items():
         (repo / name).symlink_to(target)
     task = given("{work: repo}")
