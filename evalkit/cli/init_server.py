@@ -2,15 +2,14 @@
 
 import json
 import os
-import re
 import shlex
 from pathlib import Path
 from string import Template
-from typing import Any
 
 from evalkit.cli.presentations import observed_variants
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError, suggest
+from evalkit.interpolation import escape_interpolations
 from evalkit.json_data import Json
 from evalkit.paths import user_path
 from evalkit.redaction import REDACTED, redact
@@ -145,7 +144,7 @@ def _refuse_another_experiment(name: str, kind: str, options: Json) -> None:
         return
     written = read_yaml(path) or {}
     is_same_kind = {"override /server": kind} in written.get("defaults", [])
-    own, new = (_WHICH_SERVER | (given or {}) for given in (written.get("server"), _escaped(options)))
+    own, new = (_WHICH_SERVER | (given or {}) for given in (written.get("server"), escape_interpolations(options)))
     if not is_same_kind or any(own[key] != new[key] for key in _WHICH_SERVER):
         raise EvalkitError(f"{path} is for another server. Choose a new name: evalkit init NAME --server …")
 
@@ -171,13 +170,4 @@ def _editable(text: str | None) -> str | None:
 
 
 def _to_config(data: Json) -> str:
-    return to_yaml(_escaped(data))
-
-
-def _escaped(value: Any) -> Any:
-    """In conf/, `${` starts an interpolation, which could read a variable of the user's."""
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_escaped(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+    return to_yaml(escape_interpolations(data))

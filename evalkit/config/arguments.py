@@ -9,6 +9,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from evalkit.errors import EvalkitError, suggest
+from evalkit.interpolation import escape_interpolations
 
 _UNSWEPT = {"study", "results", "baseline", "question", "data", "replay.study", "replay.variant", "replay.results"}
 _LISTS = {"tasks", "select.tags", "select.without", "select.ids", "replay.recording", "replay.files"}
@@ -66,7 +67,7 @@ def _value(key: str, value: str) -> str:
     if key in _UNSWEPT and not (value.startswith(("'", '"')) and _parses(f"key={value}")):
         return _literal(key, value)
     if _HYDRA_SYNTAX.match(value) and _parses(f"key={value}"):
-        return _without_interpolation(value)
+        return escape_interpolations(value)
     if value.startswith(("[", "{")):
         try:
             levels = yaml.compose(f"[{value}]")
@@ -77,7 +78,7 @@ def _value(key: str, value: str) -> str:
     is_prose = _PROSE.fullmatch(key)
     # `python,[python,sql]` sweeps over a name and a list.
     if re.search(r", *[\[{]", value) and not (is_prose and " " in value) and _parses(f"key={value}"):
-        return _without_interpolation(value)
+        return escape_interpolations(value)
     levels_typed = _PROSE_COMMA.split(value) if is_prose else re.split(r", *", value)
     items = ",".join(_literal(key, item) for item in levels_typed)
     return f"[{items}]" if key in _LISTS and value != "null" else items
@@ -102,11 +103,7 @@ def _literal(key: str, text: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    return QuotedString(_without_interpolation(text), Quote.single).with_quotes()
-
-
-def _without_interpolation(text: str) -> str:
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return QuotedString(escape_interpolations(text), Quote.single).with_quotes()
 
 
 def _parses(override: str) -> bool:

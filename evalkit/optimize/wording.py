@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from evalkit.errors import EvalkitError, suggest
+from evalkit.interpolation import escape_interpolations
 from evalkit.json_data import Json, digest, layered
 from evalkit.store.disk import publish
 from evalkit.study.arms import Subject
@@ -114,7 +115,8 @@ class Wording:
         if named and named.server:
             bundle["server"] = named.server
         path = project / "conf" / "variant" / f"{name}.yaml"
-        _write(path, yaml.safe_dump(_literal(bundle), allow_unicode=True, sort_keys=False, width=120).rstrip("\n"))
+        text = yaml.safe_dump(escape_interpolations(bundle), allow_unicode=True, sort_keys=False, width=120)
+        _write(path, text.rstrip("\n"))
         return path
 
     def _find_texts(self) -> Iterator[tuple[Place, str]]:
@@ -152,15 +154,6 @@ class Wording:
 
 def _words(finding: str) -> set[str]:
     return set(re.findall(r"[^\W\d]\w*(?:\.\w+)*", finding))
-
-
-def _literal(value: object) -> object:
-    """Hydra would take `${…}` in a text for an interpolation, and read a setting or a variable into it."""
-    if isinstance(value, dict):
-        return {key: _literal(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_literal(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def _write(path: Path, text: str) -> None:
