@@ -28,6 +28,8 @@ from evalkit.tasks import Judge, Task
 
 MeterFor = Callable[[Clock], Meter]
 
+_STOP_SECONDS = 0.5  # Slurm and systemd signal every process of a job, so a server may die before the run hears of it
+
 
 @asynccontextmanager
 async def task_workspace(task: Task, limits: Limits) -> AsyncIterator[Path]:
@@ -52,6 +54,9 @@ class Attempt:
     graded: Graded | None = None
     result: Stop | None = None  # None if it was interrupted
     last_words: str = ""  # of a server that exited in mid-trial
+    _unproven: Stop | None = (
+        None  # the result after a server's death, until that is shown to be the agent's doing
+    )
 
     async def run(self, driver: Driver, meter_for: MeterFor) -> None:
         """Raises only what must stop the study."""
@@ -59,6 +64,8 @@ class Attempt:
             await self._run(driver, meter_for)
         except Exception as error:
             cause = first_cause(error)
+            if isinstance(cause, ServerFault):
+                await anyio.sleep(_STOP_SECONDS)
             if isinstance(cause, Incident):
                 self.result = blame(cause.event, str(cause))
             elif isinstance(cause, OSError):
@@ -75,11 +82,9 @@ class Attempt:
                 background.start_soon(disk.keep_looking)
                 calls = await self._run_in(workspace, driver, meter_for, disk)
                 background.cancel_scope.cancel()
-        is_scored = self.result is not None and self.result.status != "error"
-        if is_scored and not disk.filled_it and any(call.outcome is Outcome.DIED for call in calls):
-            result, self.result = self.result, None  # it does not stand if the run is stopped meanwhile
+        if self._unproven:
             await self.slot.arm.subject.server.verify_deaths(calls, self.seconds or 0, self._reopen)
-            self.result = result
+            self.result = self._unproven
 
     async def _run_in(self, workspace: Path, driver: Driver, meter_for: MeterFor, disk: DiskWatch) -> list[Call]:
         try:
@@ -97,9 +102,13 @@ class Attempt:
                     self.graded = await grade(self.trial, result, workspace, self.limits, self.judge)
                     result = self.graded.result
                 await self.slot.arm.subject.server.verify(session, result)
-                self.result = result
+                has_died = any(call.outcome is Outcome.DIED for call in session.calls)
+                if has_died and result.status != "error" and not disk.filled_it:
+                    self._unproven = result
+                else:
+                    self.result = result
         except ServerFault:
-            if self.result is None:  # otherwise the server only failed to shut down
+            if not (self.result or self._unproven):  # otherwise the server only failed to shut down
                 raise
         if session.is_gone:
             self.last_words = last_words(workspace.parent / LOG)

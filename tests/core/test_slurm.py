@@ -9,7 +9,7 @@ import pytest
 import evalkit
 from tests.support.model_servers import ModelServer, Say, script
 from tests.support.quick import QUICK
-from tests.support.trials import column, task, wait_until
+from tests.support.trials import column, daemon, running, task, wait_until
 
 pytestmark = pytest.mark.slurm
 
@@ -20,8 +20,8 @@ def queue(*options):
     return subprocess.check_output(["squeue", "--noheader", "--array", "--format=%i", *options], text=True).split()
 
 
-def gated(name, gate):
-    return task(name, f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.1)\n42")
+def gated(name, gate, *before):
+    return task(name, *before, f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.1)\n42")
 
 
 @pytest.mark.parametrize("launcher", ["ours", "submitit_slurm", "submitit_local"])
@@ -39,13 +39,12 @@ def test_a_sweep_ends_with_the_same_comparison_as_a_local_run(cli, project, writ
     assert sorted(path.name for path in project.iterdir()) == ["conf", "results", "tasks.yaml"]
 
 
-def test_a_cancelled_job_shows_as_missing_trials_and_resumes(start, cli, project, tmp_path, write_tasks):
+def test_a_cancelled_job_shows_as_missing_trials_and_resumes(start, cli, tmp_path, write_tasks):
     gate = tmp_path / "gate"
-    process = start("+experiment=hide_timeout", write_tasks(task("quick"), gated("stuck", gate)), *SLURM, "study=s")
-    claims = project / "results" / "studies" / "s" / "running"
-    wait_until(
-        lambda: len(jobs := queue()) == 1 and jobs[0].endswith("_1") and claims.is_dir() and list(claims.iterdir()), 180
-    )
+    cell, marker = daemon()
+    tasks = write_tasks(task("quick"), gated("stuck", gate, cell))
+    process = start("+experiment=hide_timeout", tasks, *SLURM, "study=s")
+    wait_until(lambda: running(marker) and len(queue()) == 1, 180)
     subprocess.run(["scancel", *queue()], check=True)
     printed = process.communicate(timeout=120)[0]
     assert process.returncode == 1, printed

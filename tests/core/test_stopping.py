@@ -1,21 +1,17 @@
 """Signals, kills and races lose no finished trial and leave no process."""
 
+import os
 import shlex
 import signal
-import uuid
+import threading
 
 import psutil
 import pytest
 
 import evalkit
 from evalkit.store.progress import StoredProgress
-from tests.support.trials import alive, column, running, task, wait_until
-
-
-def daemon():
-    """A cell that starts a detached process, and the argument to find that by."""
-    marker = f"600.{uuid.uuid4().int % 10**9}"
-    return f"import subprocess; subprocess.Popen(['sleep', '{marker}'], start_new_session=True)", marker
+from tests.support.quick import QUICK, Idle
+from tests.support.trials import alive, column, daemon, running, task, wait_until
 
 
 @pytest.mark.parametrize("sandbox", ["true", "false"])
@@ -53,6 +49,30 @@ def test_a_stopped_run_keeps_its_trials_and_resumes(start, cli, project, tmp_pat
     assert after.rows("FROM attempts WHERE task = 'quick'") == before
     assert column(after, "status", "attempts") == ["passed", "passed"]
     assert column(after, "look") == [1, 1]
+
+
+def test_a_death_is_not_scored_if_the_run_stops_before_its_cause_is_known(cli, write_tasks):
+    killed = task("killed", "import os; os.kill(os.getpid(), 9)", teardown=["kill $PPID; sleep 0.5"])
+    assert cli(write_tasks(killed))[0] == 128 + signal.SIGTERM
+    assert evalkit.load("results").rows("FROM attempts") == []
+
+
+class SignalledFirst(Idle):
+    """In a trial it is killed as it starts, and the same signal reaches evalkit a moment later."""
+
+    def connect(self, workspace):
+        if (workspace / "trial").exists():
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM]).start()
+            raise ConnectionError
+        return super().connect(workspace)
+
+
+def test_a_stop_that_reaches_the_server_first_is_no_error_of_the_server(cli, write_tasks, monkeypatch):
+    monkeypatch.setattr("evalkit.study.trial._STOP_SECONDS", 60)
+    tasks = write_tasks(task("first", setup=["touch trial"]), task("second", setup=["sleep 60"]))
+    status, _ = cli(tasks, f"server._target_={__name__}.SignalledFirst", QUICK[1], "concurrency=2")
+    assert status == 128 + signal.SIGTERM
+    assert evalkit.load("results").rows("FROM attempts") == []
 
 
 @pytest.mark.suite

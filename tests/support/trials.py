@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from contextlib import suppress
 
 import psutil
@@ -54,3 +55,9 @@ def readable(path):
     except OSError:
         return False
 print(json.dumps([path for path in {list(map(str, paths))!r} if readable(path)]))"""
+
+
+def daemon():
+    """A cell that starts a detached process, and the argument to find that by."""
+    marker = f"600.{uuid.uuid4().int % 10**9}"
+    return f"import subprocess; subprocess.Popen(['sleep', '{marker}'], start_new_session=True)", marker
