@@ -10,7 +10,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from tests.support.model_servers import ModelServer, answer_with_last_result, call, script
@@ -100,12 +100,22 @@ def waiting(scratch, options):
         n = int(re.match(r"\d+", request.prompt)[0])
         return script(*(call("send", python=cell) for cell in cells(n)), answer_with_last_result)(request)
 
-    by_cpu = 100 / measure(sys.executable, HERE / "floor.py", 100, 2, BLAS).seconds
-    allowed = min(at_once / turns, by_cpu)
+    def floor_rate():
+        return 100 / measure(sys.executable, HERE / "floor.py", 100, 2, BLAS).seconds
+
+    # The machine's speed drifts within minutes, so each round is held against the floor on both sides of it.
+    floors, rates, shares = [floor_rate()], [], []
     with ModelServer("compatible", policy, delay=1.0, keep_requests=False) as server:
-        rate = trials / run_study(scratch, tasks(scratch, trials), *server.settings, f"concurrency={at_once}").seconds
-    measured = f"{rate:.2f} a second, {rate / allowed:.0%} of {allowed:.2f} (the wait allows {at_once / turns:g})"
-    report(f"{trials} model trials, 1 s a turn, 32 at once", measured, "80%", rate / allowed >= 0.8)
+        for _ in range(options.rounds):
+            cost = run_study(scratch, tasks(scratch, trials), *server.settings, f"concurrency={at_once}")
+            rates.append(trials / cost.seconds)
+            floors.append(floor_rate())
+            shares.append(rates[-1] / min(at_once / turns, fmean(floors[-2:])))
+    measured = (
+        f"{median(rates):.2f} a second, {median(shares):.0%} of the rate allowed "
+        f"({', '.join(f'{share:.0%}' for share in shares)}; floors {', '.join(f'{rate:.2f}' for rate in floors)})"
+    )
+    report(f"{trials} model trials, 1 s a turn, 32 at once", measured, "80%", median(shares) >= 0.8)
 
 
 def startup(scratch, options):

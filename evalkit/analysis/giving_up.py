@@ -3,13 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from duckdb import ConstantExpression
-
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import Metric
 from evalkit.analysis.pairing import Estimate
-from evalkit.analysis.summary import Group
-from evalkit.store.results import Results
+from evalkit.analysis.summary import COST_WHEN_PASSING, Group, main_cost_name
 
 
 @dataclass(frozen=True)
@@ -20,11 +17,9 @@ class FalseSaving:
 
 
 def main_cost(item: Comparison) -> Estimate | None:
-    """The metric itself if it is a cost; otherwise tokens, or a script's calls."""
-    if item.metric.better == "lower":
-        return item.estimate if item.measured else None
-    name = "calls" if item.contrast.scripted else "total_tokens"
-    return next((cost for cost in item.costs if cost.metric.name == name), None)
+    name = main_cost_name(item.metric, scripted=item.contrast.scripted)
+    estimates = [item.estimate, *item.costs] if item.measured else []
+    return next((each for each in estimates if each.metric.name == name and each.metric.better == "lower"), None)
 
 
 def saved_share(item: Comparison) -> float:
@@ -36,35 +31,20 @@ def saved_share(item: Comparison) -> float:
     return -cost.difference / cost.baseline_mean if is_sure else 0
 
 
-def false_savings(results: Results, group: Group) -> dict[str, FalseSaving]:
+def false_savings(group: Group) -> dict[str, FalseSaving]:
     """The variants that keep less than half of their saving when only passing trials are compared."""
-    passed = group.cells.measures["passed"]
-    suspects = [
-        (item, cost)
-        for row, item in enumerate(group.comparisons, 1)
-        if (cost := main_cost(item)) and saved_share(item) and (passed.total[row] < passed.count[row]).any()
-    ]
-    if not suspects:
-        return {}
-    metric = suspects[0][1].metric
-    changes = _changes_when_passing(results, group, metric)
-
-    found = {}
-    for item, _ in suspects:
-        change = changes.get(item.contrast.variant, math.nan)
-        if math.isnan(change) or -change < saved_share(item) / 2:
-            found[item.contrast.variant] = FalseSaving(metric, saved_share(item), change)
+    passed, found = group.cells.measures["passed"], {}
+    for row, item in enumerate(group.comparisons, 1):
+        if (cost := main_cost(item)) and saved_share(item) and (passed.total[row] < passed.count[row]).any():
+            change = _change_when_passing(group, row)
+            if math.isnan(change) or -change < saved_share(item) / 2:
+                found[item.contrast.variant] = FalseSaving(cost.metric, saved_share(item), change)
     return found
 
 
-def _changes_when_passing(results: Results, group: Group, metric: Metric) -> dict[str, float]:
-    """By variant, as a share of the baseline's, over the passing trials of the tasks that both passed."""
-    rows = results.rows(f"""
-        WITH means AS MATERIALIZED (
-            SELECT variant, task, avg("{metric.name}"::DOUBLE) AS mean FROM {group.agent.rows("trials")}
-            WHERE passed AND "{metric.name}" NOT NULL GROUP BY ALL
-        )
-        SELECT new.variant, sum(new.mean) / sum(old.mean) - 1 AS change
-        FROM means AS new JOIN means AS old USING (task) WHERE old.variant = {ConstantExpression(group.variants[0])}
-        GROUP BY ALL HAVING sum(old.mean) > 0""")
-    return {row["variant"]: row["change"] for row in rows}
+def _change_when_passing(group: Group, row: int) -> float:
+    """As a share of the baseline's cost, over the passing trials of the tasks that both passed."""
+    cost = group.cells.measures[COST_WHEN_PASSING]
+    both = (cost.count[0] > 0) & (cost.count[row] > 0)
+    old, new = cost.mean[0, both].sum(), cost.mean[row, both].sum()
+    return float(new / old - 1) if old > 0 else math.nan

@@ -41,7 +41,7 @@ class GroupReview:
 
     @cached_property
     def false_savings(self) -> dict[str, FalseSaving]:
-        return false_savings(self.results, self.group)
+        return false_savings(self.group)
 
     @cached_property
     def cuts(self) -> dict[str, list[Change]]:

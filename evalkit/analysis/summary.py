@@ -33,6 +33,8 @@ _METRICS = [field.name for field in ATTEMPTS if field.type in (pa.bool_(), pa.in
 _FLAGS = [field.name for field in ATTEMPTS if field.type == pa.bool_()]
 
 # Tokens lead: prompt caching makes the cost in dollars depend on the order of the trials.
+COST_WHEN_PASSING = "cost_when_passing"  # a measure: the main cost, over the trials that passed
+
 _MODEL_COSTS = ("total_tokens", "calls", "seconds", "cost_usd")
 _SCRIPT_COSTS = ("calls", "seconds")
 
@@ -85,6 +87,13 @@ def stored_metric(name: str, better: str | None = None) -> Metric:
     if name not in _METRICS:
         raise EvalkitError(f"Unknown metric {name!r}. {suggest(name, _METRICS)}")
     return Metric.named(name, better, "boolean" if name in _FLAGS else "any")
+
+
+def main_cost_name(metric: Metric, *, scripted: bool) -> str:
+    """The metric itself if it is a cost; otherwise tokens, or a script's calls."""
+    if metric.better == "lower":
+        return metric.name
+    return "calls" if scripted else "total_tokens"
 
 
 def summarize(
@@ -160,7 +169,10 @@ def _group(
     columns = [criteria.metric.name, "passed", "polls", "rejected_calls", *costs, *also]
     if not agent.scripted:
         columns.append("first_input_tokens")
-    cells = tally(results.arrow, agent.rows("trials"), labels, {name: f'"{name}"' for name in columns})
+    metrics = {name: f'"{name}"' for name in columns}
+    main_cost = metrics[main_cost_name(criteria.metric, scripted=agent.scripted)]
+    metrics[COST_WHEN_PASSING] = f"CASE WHEN passed THEN {main_cost} END"
+    cells = tally(results.arrow, agent.rows("trials"), labels, metrics)
     criteria.refuse_wide_margin(cells)
 
     rows = [variants[label] for label in labels]

@@ -13,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from evalkit.config.hydra_settings import JOBS_FOLDER
 from evalkit.config.loader import make_loader
 from evalkit.errors import EvalkitError
+from evalkit.interpolation import escape_interpolations
 from evalkit.json_data import Json
 from evalkit.launchers.base import Job, Launcher, Work
 
@@ -34,7 +35,7 @@ class HydraLauncher(Launcher):
             return []
         node = OmegaConf.create({"defaults": [{"override hydra/launcher": None}, "_self_"], "job": None})
         for key, value in self._settings.items():
-            OmegaConf.update(node, f"hydra.{key}", _in_folder(value, str(work.folder).replace("${", r"\${")))
+            OmegaConf.update(node, f"hydra.{key}", _in_folder(value, escape_interpolations(str(work.folder))))
         ConfigStore.instance().store(name=_CONFIG, node=node)
         config = loader.load_configuration(_CONFIG, [], RunMode.MULTIRUN)
         context = HydraContext(config_loader=loader, callbacks=Callbacks(config))

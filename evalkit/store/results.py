@@ -41,6 +41,7 @@ class Results:
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
         with suppress(duckdb.InvalidInputException):  # a notebook without widgets has no bar, and refuses the setting
             self._database.execute("SET enable_progress_bar = false")
+        self._database.execute("SET parquet_metadata_cache = true")
         declare_views(self._database)
         self._files: list[Path] | None = None
         self.rows("SELECT 1")

@@ -54,9 +54,7 @@ class Attempt:
     graded: Graded | None = None
     result: Stop | None = None  # None if it was interrupted
     last_words: str = ""  # of a server that exited in mid-trial
-    _unproven: Stop | None = (
-        None  # the result after a server's death, until that is shown to be the agent's doing
-    )
+    _unproven: Stop | None = None  # the result after a server's death, until that is shown to be the agent's doing
 
     async def run(self, driver: Driver, meter_for: MeterFor) -> None:
         """Raises only what must stop the study."""
