@@ -17,10 +17,10 @@ from evalkit.servers.client_config import Entry, list_entries
 from evalkit.servers.local.command import Command
 from evalkit.servers.settings import FROM_VARIABLE
 from evalkit.study.drafting.starters import starter_tasks
-from evalkit.study.drafting.yaml_text import to_yaml
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
 from evalkit.yaml_files import read_yaml
+from evalkit.yaml_text import to_yaml
 
 CLIENT_CONFIGS = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 _WHICH_SERVER = {"file": CLIENT_CONFIGS[0], "name": None, "command": None, "url": None}  # with their defaults

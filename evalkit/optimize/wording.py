@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import yaml
-
 from evalkit.errors import EvalkitError, suggest
 from evalkit.interpolation import escape_interpolations
 from evalkit.json_data import Json, digest, layered
@@ -21,6 +19,7 @@ from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
 from evalkit.variants.settings import Bundle, ToolOverride
+from evalkit.yaml_text import to_yaml
 
 Texts = dict[str, str]  # by name: `instructions`, TOOL.description or TOOL.parameters.NAME
 
@@ -115,7 +114,7 @@ class Wording:
         if named and named.server:
             bundle["server"] = named.server
         path = project / "conf" / "variant" / f"{name}.yaml"
-        text = yaml.safe_dump(escape_interpolations(bundle), allow_unicode=True, sort_keys=False, width=120)
+        text = to_yaml(escape_interpolations(bundle))
         _write(path, text.rstrip("\n"))
         return path
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalkit.errors import EvalkitError
 from evalkit.json_data import Json
-from evalkit.study.drafting.yaml_text import to_yaml
+from evalkit.yaml_text import to_yaml
 
 
 class Output:

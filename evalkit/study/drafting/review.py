@@ -12,11 +12,11 @@ from pydantic import BaseModel, Field, ValidationError
 from evalkit.errors import EvalkitError, explain
 from evalkit.json_data import Json, digest
 from evalkit.study.drafting.briefs import Brief, words
-from evalkit.study.drafting.yaml_text import to_yaml
 from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters, schema_problem
 from evalkit.yaml_files import parse_yaml
+from evalkit.yaml_text import to_yaml
 
 MODEL_WRITTEN = "model-written"
 _COPIED_WORDS = 4  # in a row
