@@ -1,6 +1,7 @@
 """Grading a trial: as soon as its driver has answered, or again from the store."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -54,10 +55,19 @@ def grader(task: Task, judge: Judge | None = None) -> str:
     return digest([task.parts()["check"], READER_VERSION, identity, reads])[:16]
 
 
-async def grade(trial: Trial, answer: Answer, workspace: Path, limits: Limits, judge: Judge | None = None) -> Graded:
+async def grade(
+    trial: Trial,
+    answer: Answer,
+    workspace: Path,
+    limits: Limits,
+    judge: Judge | None = None,
+    if_stopped: Callable[[Graded], None] = lambda graded: None,
+) -> Graded:
+    """`if_stopped` is given, before any check runs, what lets a resume grade the trial without running it again."""
     session = trial.session
     evidence = await in_thread(gather, answer, session.calls, trial.transcript, session.overlay, workspace)
     kept = await in_thread(kept_columns, trial.task, evidence)
+    if_stopped(Graded(blame(Event.INTERRUPTION, "interrupted while grading"), grader(trial.task, judge), [], kept))
     return await _graded(trial.task, evidence, kept, limits, judge)
 
 

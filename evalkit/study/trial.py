@@ -97,11 +97,10 @@ class Attempt:
                 if disk.harmed(session.calls):
                     raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
                 if isinstance(result, Answer):
-                    self.graded = await grade(self.trial, result, workspace, self.limits, self.judge)
-                    result = self.graded.result
+                    self.graded = await grade(self.trial, result, workspace, self.limits, self.judge, self._keep_paid)
+                    result, self.result = self.graded.result, None
                 await self.slot.arm.subject.server.verify(session, result)
-                has_died = any(call.outcome is Outcome.DIED for call in session.calls)
-                if has_died and result.status != "error" and not disk.filled_it:
+                if _has_died(session) and result.status != "error" and not disk.filled_it:
                     self._unproven = result
                 else:
                     self.result = result
@@ -111,6 +110,10 @@ class Attempt:
         if session.is_gone:
             self.last_words = last_words(workspace.parent / LOG)
         return session.calls
+
+    def _keep_paid(self, ungraded: Graded) -> None:
+        if self.trial and self.trial.usage.turns and not _has_died(self.trial.session):
+            self.graded, self.result = ungraded, ungraded.result
 
     @asynccontextmanager
     async def _session(self, workspace: Path) -> AsyncIterator[Session]:
@@ -159,3 +162,7 @@ class Attempt:
         if not isinstance(ending, Answer | Stop):
             raise EvalkitError(f"driver={self.slot.arm.driver} returned {ending!r}, not an Answer or a Stop.")
         return ending
+
+
+def _has_died(session: Session) -> bool:
+    return any(call.outcome is Outcome.DIED for call in session.calls)

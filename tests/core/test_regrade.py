@@ -1,4 +1,7 @@
 import json
+import os
+import signal
+import time
 
 import pytest
 
@@ -39,6 +42,7 @@ def test_a_wrong_expected_answer_is_mended_with_no_request_to_the_model(run, cli
     assert (status, "task sum: prompt" in printed) == (2, True)
 
 
+@pytest.mark.suite
 def test_a_trial_that_cannot_be_graded_again_is_named_and_set_aside(run, cli, write_tasks):
     cell = "open('out.txt', 'w').write('x'); 42"
     run(write_tasks(task("a", cell)), "study=s")
@@ -104,6 +108,21 @@ def test_another_judge_stays_the_studys_and_reads_unread_answers(run, cli, write
     assert results.rows("SELECT DISTINCT status, judge FROM trials") == [
         {"status": "passed", "judge": "loopback-model"}
     ]
+
+
+def test_a_stop_while_the_judge_thinks_does_not_run_the_agent_again(cli, write_tasks):
+    def stop_the_run(request):
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(1)
+        return verdict(False)
+
+    with ModelServer("compatible", script(Say("It is 42."))) as agent, ModelServer("compatible", stop_the_run) as judge:
+        settings = write_tasks(task(check=ESSAY)), QUICK[0], *agent.settings, *judging(judge), "study=s"
+        assert cli(*settings)[0] == 128 + signal.SIGTERM
+        assert column(evalkit.load(), "failure") == ["interrupted"]
+        judge.policy = script(verdict(True))
+        assert cli("study=s")[0] == 0
+    assert (column(evalkit.load(), "status"), len(agent.requests)) == (["passed"], 1)
 
 
 def test_a_resume_refuses_a_judge_that_no_task_would_use(cli, write_tasks):
