@@ -59,8 +59,7 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
     if dry_run:
         say("Dry run: nothing was run, stored or spent.")
         return 0
-    settings = [each for each in search.spec.command if key_of(each) != "study"]
-    resume = command([search.command, *settings, f"study={search.held_out_study.name}"])
+    resume = _resume_command(search)
     search.begin()
     try:
         with stopping_on_signals():
@@ -73,6 +72,7 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
         say(f"\nStopped. What was paid for is stored. Resume with:\n  {resume}", stderr=True)
         return 128 + interrupt.number if isinstance(interrupt, Signalled) else 130
     except Unfinished as error:
+        resume = _resume_command(search, error.budget_needed)
         say(f"\n{error}\nThere is no result yet. Resume with:\n  {resume}", stderr=True)
         return 1
     except EvalkitError as error:
@@ -81,6 +81,12 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
         _print_comparison(search, changes, conclusion)
     _print_advice(search, conclusion)
     return 0
+
+
+def _resume_command(search: "Search", budget_usd: float | None = None) -> str:
+    changes = {"study": search.held_out_study.name} | ({"budget_usd": f"{budget_usd:g}"} if budget_usd else {})
+    kept = [each for each in search.spec.command if key_of(each) not in changes]
+    return command([search.command, *kept, *(f"{key}={value}" for key, value in changes.items())])
 
 
 def _print_comparison(search: "Search", changes: "Texts", conclusion: "Conclusion") -> None:

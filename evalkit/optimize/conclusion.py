@@ -33,8 +33,8 @@ def conclude(search: Search, changes: Texts) -> Conclusion:
     has_won, tokens = passes.suite.verdict == "better", None
     if not search.settings.seeks_gain:
         group, tokens = compare("total_tokens")
-        loses_nothing = has_won or (passes.suite.verdict == "no_worse" and label not in false_savings(group))
-        has_won = loses_nothing and _is_cheaper(tokens, search.command)
+        loses_nothing = passes.suite.verdict == "no_worse" and label not in false_savings(group)
+        has_won = has_won or (loses_nothing and _is_cheaper(tokens, search.command))
     file = search.wording.write_variant(label, changes, search.spec.folder) if has_won else None
     return Conclusion(label, passes, tokens, file)
 

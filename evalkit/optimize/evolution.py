@@ -155,9 +155,8 @@ class Evolution:
         if search.spent_usd() * (1 + to_come / self._board.trials_used) <= search.budget_usd:
             return False
         if not self._drafted:
-            raise Unfinished(
-                f"budget_usd={search.budget_usd:g} does not cover a step and the held-out trials. Raise it."
-            )
+            reason = f"budget_usd={search.budget_usd:g} does not cover a step and the held-out trials."
+            raise Unfinished(reason, search.budget_for(step_trials))
         self.ran_out_of_money = True
         return True
 

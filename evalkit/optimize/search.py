@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -18,6 +19,7 @@ from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter, create_store
 from evalkit.study.briefing import ONE_VARIANT
 from evalkit.study.budget import spent_usd
+from evalkit.study.estimate import budget_to_finish
 from evalkit.study.judge import judge_for
 from evalkit.study.provenance import now
 from evalkit.study.spec import ArmSpec, StudySpec
@@ -43,6 +45,10 @@ _TRIALS = """
 
 class Unfinished(EvalkitError):
     """Trials are missing or in error, or the money has run out. The same command goes on from there."""
+
+    def __init__(self, reason: str, budget_needed: float | None = None) -> None:
+        super().__init__(reason)
+        self.budget_needed = budget_needed
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,7 @@ class Search:
         self.watching: Callable[[], AbstractContextManager[Watcher | None]] = nullcontext  # around each run
         self.held_out_study = Study(name, results)
         self.tuning_study = Study(self.held_out_study.name + TUNING_SUFFIX, results)
+        self._studies = self.tuning_study, self.held_out_study
         self.store = StudyWriter(self.tuning_study.root, self.tuning_study.name)
         earlier, self._confirmation = self._record_of(self.tuning_study), self._record_of(self.held_out_study)
         self.budget_usd = spec.budget_usd or earlier.get("budget_usd")
@@ -112,7 +119,14 @@ class Search:
         return most_uses(self.held_out_tasks, self.store.root)
 
     def spent_usd(self) -> float:
-        return _spent_usd(self.tuning_study) + _spent_usd(self.held_out_study)
+        return sum(map(_spent_usd, self._studies))
+
+    def budget_for(self, tuning_trials: int) -> float:
+        """One that should cover so many more tuning trials, and then the held-out ones."""
+        count = tuning_trials + 2 * len(self.held_out_tasks) * self.held_out_repeats
+        trials = [(slot, self._driver) for slot in islice(cycle(self._plan.slots()), count)]
+        costliest = max(StoredProgress(self.store.root, study.name).costliest for study in self._studies)
+        return budget_to_finish(self._plan, trials, self._plan.build_judge(), self.spent_usd(), costliest)
 
     def begin(self) -> None:
         self._driver.check_ready()
@@ -143,7 +157,9 @@ class Search:
             StudyWriter(self.store.root, self.held_out_study.name).add("searches", [self._confirmation])
         left = self.budget_usd and self.budget_usd - _spent_usd(self.tuning_study)
         if left is not None and left <= 0:
-            raise Unfinished(f"budget_usd={self.budget_usd:g} leaves nothing for the held-out trials. Raise it.")
+            raise Unfinished(
+                f"budget_usd={self.budget_usd:g} leaves nothing for the held-out trials.", self.budget_for(0)
+            )
         variants = {self.wording.baseline.label: {}, label: changes}
         self._run(self.held_out_study, variants, self.held_out_tasks, self.held_out_repeats, left)
 
@@ -164,7 +180,8 @@ class Search:
             if not end.unfinished:
                 return
             if end.budget_needed:
-                raise Unfinished(f"budget_usd={self.budget_usd:g} does not cover the next trials. Raise it.")
+                needed = self.budget_for(end.unfinished if study is self.tuning_study else 0)
+                raise Unfinished(f"budget_usd={self.budget_usd:g} does not cover the next trials.", needed)
         errors = study.results().rows("SELECT task, reason FROM unfinished WHERE reason NOT NULL ORDER BY task LIMIT 3")
         lines = [f"Trials of study {study.name} are missing or ended in error: {end.unfinished:,}.", *end.failed_jobs]
         raise Unfinished("\n  ".join([*lines, *(f"{row['task']}: {row['reason']}" for row in errors)]))

@@ -1,5 +1,6 @@
 import itertools
 import re
+import shlex
 
 import pytest
 
@@ -134,6 +135,17 @@ def test_the_writer_cannot_spend_past_the_budget(project, cli):
         status, said = cli("optimize", *settings, *prices, "optimize.trials=20", "budget_usd=1")
     assert status == 1 and "budget_usd=1 does not cover its next request" in said
     assert not writer.requests
+
+
+@pytest.mark.suite
+@pytest.mark.parametrize("command", ["optimize", "ablate"])
+def test_a_search_that_runs_out_of_money_names_a_budget_that_finishes_it(project, cli, command):
+    writer, prices = (poor_writer(), PRICES) if command == "optimize" else (None, PRICES[:2])
+    with desk(project, has_planted_word, writer, "Handles an order. It is quick. It is safe.") as (settings, _, _):
+        status, said = cli(command, *settings, *prices, f"{command}.trials=64", "repeats=2", "budget_usd=0.004")
+        assert status == 1 and "does not cover" in said, said
+        status, said = cli(*shlex.split(said.splitlines()[-1])[1:])
+    assert status == 0, said
 
 
 @pytest.mark.suite
