@@ -46,6 +46,10 @@ def run_sweep(sweep: Sweep, *, dry_run: bool) -> "Results | None":
     """Say what will run, run it, and print the comparison. A dry run has no results."""
     study = Study(sweep.study, sweep.results, compose_old_run)
     changes = sweep.resume_changes if study.exists else None
+    if changes is None and "jobs" in sweep.typed_keys and sweep.spec.launcher is None:
+        raise EvalkitError(
+            "jobs splits a cluster run. Add hydra/launcher=slurm, or set concurrency for trials at once."
+        )
     briefings = (
         [study.add(sweep.spec, dry_run=dry_run)] if changes is None else study.resume(dry_run=dry_run, **changes)
     )

@@ -107,3 +107,8 @@ def test_a_secret_does_not_enter_a_spec_through_another_setting(project, monkeyp
     spec = compose(["driver=model", "model=m", "+experiment=e"]).spec
     assert spec.judge.settings == {"gates": ["env:MY_TOKEN"]}
     assert "sk-" not in spec.to_json()
+
+
+def test_jobs_are_refused_without_a_launcher(cli, project):
+    status, printed = cli("jobs=4")
+    assert (status, "concurrency" in printed, list(project.iterdir())) == (2, True, [])
