@@ -50,6 +50,7 @@ def test_free_trials_and_a_cheap_first_one_do_not_open_the_gate(run, cli, write_
         assert cli(*shlex.split(printed.splitlines()[-1])[1:])[0] == 0  # the hint's budget does
 
 
+@pytest.mark.suite
 def test_requests_without_usage_count_at_their_most_across_resumes(cli, write_tasks):
     billing = Billing(lambda request: (20, request.turn == 1, request.turn == 0))
     with ModelServer("compatible", billing) as server:

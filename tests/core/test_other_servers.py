@@ -193,6 +193,7 @@ def test_bad_overrides_are_refused_before_any_trial(cli, project, http, setting,
     assert message in printed
 
 
+@pytest.mark.suite
 def test_a_changed_tool_list_is_reported_not_averaged(run, write_tasks, tmp_path, monkeypatch):
     (state := tmp_path / "state").mkdir()
     monkeypatch.setenv("SHOP_STATE", str(state / "grown"))

@@ -9,6 +9,7 @@ from tests.support.model_servers import Fail, ModelServer, Say, script
 from tests.support.trials import column, task
 
 
+@pytest.mark.suite
 def test_a_study_is_extended_without_running_anything_twice(run, cli, project, write_tasks):
     (project / "d.md").write_text("First wording.")
     arguments = write_tasks(task("a")), "description=generated,d.md", "study=s"
@@ -113,6 +114,7 @@ def test_a_new_variant_takes_over_the_studys_client(run, write_tasks):
     assert column(results, "client") == ["tools_only decoys=2"] * 2
 
 
+@pytest.mark.suite
 def test_a_command_given_again_takes_over_nothing_from_later_ones(run, write_tasks):
     with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
         first = write_tasks(task()), *server.settings, "study=s"

@@ -21,6 +21,7 @@ def settings(project, write_tasks):
     return write_tasks(*(task(str(number)) for number in range(10))), *QUICK, "study=s", "stop=decided"
 
 
+@pytest.mark.suite
 def test_each_variant_stops_once_it_is_decided_also_across_a_resume(cli, settings):
     status, printed = cli(*settings, "instructions=1.md,10.md,0.md", "repeats=8", "budget_usd=0.45")
     assert (status, "240 trials at most" in printed) == (1, True), printed
