@@ -13,7 +13,8 @@ import anyio
 from evalkit.calls import Call, Outcome
 
 _FULL_BYTES = 2**20  # with less than this free
-_LOOK_SECONDS = 0.05
+_LOOK_SECONDS = 0.05  # the shortest pause between two looks
+_FILLING_RATE = 10 * 2**30  # bytes a second, which no disk's free space falls faster than
 _NO_SPACE = "No space left on device"
 
 
@@ -24,16 +25,18 @@ class DiskWatch:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._started = folder, time.monotonic()
+        self._free = 0
         self.filled_it = False
 
     async def keep_looking(self) -> None:
         while True:
             await self.look()
-            await anyio.sleep(_LOOK_SECONDS)
+            await anyio.sleep(max(_LOOK_SECONDS, self._free / _FILLING_RATE))
 
     async def look(self) -> None:
         with suppress(OSError):
             disk = shutil.disk_usage(self._folder)
+            self._free = disk.free
             if disk.free < _FULL_BYTES and disk.total and not self.filled_it:
                 DiskWatch._last_seen_full = time.monotonic()
                 own = await anyio.to_thread.run_sync(_size, self._folder, abandon_on_cancel=True)
