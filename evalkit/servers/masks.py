@@ -3,7 +3,7 @@
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePath
 from typing import Self
 
@@ -23,12 +23,14 @@ class Masks:
         kept = set(map(PurePath, reached(needed)))
         spared = kept | set(map(PurePath, reached(path for path in granted if not privacy.is_secret(path))))
         emptied = _holders(privacy.secret, kept) | _holders(privacy.personal, spared)
-        restored = {path for path in spared | {own} if not emptied.isdisjoint(path.parents)}
+        restored = {path for path in spared | {own} if not emptied.isdisjoint(_parents(path))}
         return cls(frozenset(emptied), frozenset(restored - emptied), own)
 
     def hide(self, path: PurePath) -> bool:
         """Whether a path is gone, so that it needs no denial."""
-        return self._nearest_mount(path) in self.emptied and path not in self.own.parents and path not in self.restored
+        return (
+            self._nearest_mount(path) in self.emptied and path not in _parents(self.own) and path not in self.restored
+        )
 
     def around(self, command: list[str], bubblewrap: Path) -> list[str]:
         """Only what can be seen changes. Console's own sandbox, inside this one, decides what can be written."""
@@ -47,13 +49,19 @@ class Masks:
         return [str(bubblewrap), "--dev-bind", "/", "/", *mounts, "--", *command]
 
     def _nearest_mount(self, path: PurePath) -> PurePath | None:
-        return next((above for above in path.parents if above in self.emptied or above in self.restored), None)
+        return next((above for above in _parents(path) if above in self.emptied or above in self.restored), None)
 
 
 def _holders(private: Iterable[Path], kept: set[PurePath]) -> set[PurePath]:
     """The private folders that have something kept in them. The root cannot be emptied."""
-    above = {parent for path in kept for parent in path.parents[:-1]}
+    above = {parent for path in kept for parent in _parents(path)[:-1]}
     return {path for path in private if path in above and path not in kept and path.is_dir()}
+
+
+@lru_cache(maxsize=4096)
+def _parents(path: PurePath) -> tuple[PurePath, ...]:
+    """Every trial asks about the same paths, and pathlib builds their parents slowly."""
+    return tuple(path.parents)
 
 
 @cache
