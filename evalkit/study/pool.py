@@ -16,11 +16,12 @@ from evalkit.store.progress import StoredProgress
 from evalkit.store.writer import StudyWriter
 from evalkit.study.arms import Arm
 from evalkit.study.budget import Budget, TrialMeter
-from evalkit.study.capacity import trials_at_once, wait_for_room
+from evalkit.study.capacity import trials_at_once, usable_cores, wait_for_room
 from evalkit.study.claims import Claims
 from evalkit.study.judge import TrialJudge
 from evalkit.study.measures import attempt_row
 from evalkit.study.plan import Plan, Slot
+from evalkit.study.time_slice import lengthen_time_slice
 from evalkit.study.trial import Attempt
 
 
@@ -45,6 +46,8 @@ class Pool:
         self._running = 0
 
     async def run(self) -> None:
+        if self._workers > usable_cores():
+            lengthen_time_slice()  # a run has a thread of its own, so the caller's is left as it is
         self._admission = anyio.Lock()
         self._budget = Budget(self._plan.spec.budget_usd, self._writer, self._plan.run_id, self._progress, self._claims)
         try:
