@@ -13,8 +13,8 @@ import anyio
 from evalkit.calls import Call, Outcome
 
 _FULL_BYTES = 2**20  # with less than this free
-_LOOK_SECONDS = 0.05  # the shortest pause between two looks
-_FILLING_RATE = 10 * 2**30  # bytes a second, which no disk's free space falls faster than
+_ROOMY_BYTES = 10 * 2**30  # with more than this free, it looks a tenth as often
+_LOOK_SECONDS = 0.05
 _NO_SPACE = "No space left on device"
 
 
@@ -31,7 +31,7 @@ class DiskWatch:
     async def keep_looking(self) -> None:
         while True:
             await self.look()
-            await anyio.sleep(max(_LOOK_SECONDS, self._free / _FILLING_RATE))
+            await anyio.sleep(_LOOK_SECONDS * (10 if self._free > _ROOMY_BYTES else 1))
 
     async def look(self) -> None:
         with suppress(OSError):
