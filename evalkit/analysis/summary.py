@@ -32,9 +32,9 @@ Row = dict[str, Any]
 _METRICS = [field.name for field in ATTEMPTS if field.type in (pa.bool_(), pa.int64(), pa.float64())]
 _FLAGS = [field.name for field in ATTEMPTS if field.type == pa.bool_()]
 
-# Tokens lead: prompt caching makes the cost in dollars depend on the order of the trials.
 COST_WHEN_PASSING = "cost_when_passing"  # a measure: the main cost, over the trials that passed
 
+# Tokens lead: prompt caching makes the cost in dollars depend on the order of the trials.
 _MODEL_COSTS = ("total_tokens", "calls", "seconds", "cost_usd")
 _SCRIPT_COSTS = ("calls", "seconds")
 
