@@ -82,3 +82,10 @@ def _rounded(value: float) -> str:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def resume_command(arguments: Sequence[str], study: str, budget_usd: float | None = None) -> str:
+    """The same command for that study, with a new budget if one is given."""
+    changes = ({"budget_usd": f"{budget_usd:g}"} if budget_usd else {}) | {"study": study}
+    kept = [each for each in arguments if key_of(each) not in changes]
+    return command([*kept, *(f"{key}={value}" for key, value in changes.items())])

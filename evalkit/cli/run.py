@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evalkit.background import Signalled
-from evalkit.cli.briefing import command, print_briefing, print_dry_run
+from evalkit.cli.briefing import print_briefing, print_dry_run, resume_command
 from evalkit.cli.regrade import print_regraded
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import Sweep, compose, compose_old_run
@@ -61,18 +61,16 @@ def run_sweep(sweep: Sweep, *, dry_run: bool) -> "Results | None":
         say("Dry run: nothing was run, stored or spent.")
         return None
 
-    arguments = [argument for argument in sweep.spec.command if key_of(argument) != "study"]
+    arguments = sweep.spec.command
     store = [argument for argument in arguments if key_of(argument) == "results"]
-    with _saying_how_to_resume(_resume_command(study, arguments)), progress_bar() as watch:
+    with _saying_how_to_resume(resume_command(arguments, study.name)), progress_bar() as watch:
         end = study.run(watch=watch)
-    if end.budget_needed:
-        arguments = [each for each in arguments if key_of(each) != "budget_usd"] + [f"budget_usd={end.budget_needed:g}"]
     if end.unfinished:
-        to_finish = f"Resume with:\n  {_resume_command(study, arguments)}"
+        to_finish = f"Resume with:\n  {resume_command(arguments, study.name, end.budget_needed)}"
     elif changes is not None:
         to_finish = "The study's settings no longer give them. Restore their tasks and texts."
     else:
-        to_finish = f"Earlier runs planned them. Resume with:\n  {_resume_command(study, store)}"
+        to_finish = f"Earlier runs planned them. Resume with:\n  {resume_command(store, study.name)}"
     return _conclude(study.results(), end, to_finish)
 
 
@@ -108,10 +106,6 @@ def _with_default_values(arguments: Sequence[str]) -> Iterator[str]:
         yield argument
         if argument in defaults and (following.startswith(("-", "~")) or "=" in following):
             yield defaults[argument]
-
-
-def _resume_command(study: Study, arguments: Sequence[str]) -> str:
-    return command([*arguments, f"study={study.name}"])
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from evalkit.background import Signalled, stopping_on_signals
-from evalkit.cli.briefing import command
+from evalkit.cli.briefing import command, resume_command
 from evalkit.cli.options import command_parser
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import COMMAND_SETTINGS, Sweep, compose
@@ -35,7 +35,7 @@ def print_plan(search: "Search", tuning: str) -> None:
     say(f"Study {search.held_out_study.name}, from {search.wording.baseline.label}.", style="bold")
     say(f"Tuning, on {count(len(search.tuning_tasks), 'task')}: {tuning}.")
     factors = f"2 variants × {count(held_out, 'task')} × {count(repeats, 'repeat')}"
-    say(f"Held out: {factors} = {count(2 * held_out * repeats, 'trial')}.")
+    say(f"Held out: {factors} = {count(search.held_out_trials, 'trial')}.")
     if search.budget_usd:
         say(f"Budget: ${search.budget_usd:g} for all of it.")
     if search.earlier_looks:
@@ -59,7 +59,8 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
     if dry_run:
         say("Dry run: nothing was run, stored or spent.")
         return 0
-    resume = _resume_command(search)
+    arguments, study = [search.command, *search.spec.command], search.held_out_study.name
+    resume = resume_command(arguments, study)
     search.begin()
     try:
         with stopping_on_signals():
@@ -72,7 +73,7 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
         say(f"\nStopped. What was paid for is stored. Resume with:\n  {resume}", stderr=True)
         return 128 + interrupt.number if isinstance(interrupt, Signalled) else 130
     except Unfinished as error:
-        resume = _resume_command(search, error.budget_needed)
+        resume = resume_command(arguments, study, error.budget_needed)
         say(f"\n{error}\nThere is no result yet. Resume with:\n  {resume}", stderr=True)
         return 1
     except EvalkitError as error:
@@ -81,12 +82,6 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
         _print_comparison(search, changes, conclusion)
     _print_advice(search, conclusion)
     return 0
-
-
-def _resume_command(search: "Search", budget_usd: float | None = None) -> str:
-    changes = {"study": search.held_out_study.name} | ({"budget_usd": f"{budget_usd:g}"} if budget_usd else {})
-    kept = [each for each in search.spec.command if key_of(each) not in changes]
-    return command([search.command, *kept, *(f"{key}={value}" for key, value in changes.items())])
 
 
 def _print_comparison(search: "Search", changes: "Texts", conclusion: "Conclusion") -> None:

@@ -151,7 +151,7 @@ class Evolution:
         search = self._search
         if not search.budget_usd or self._writer.is_replaying:
             return False
-        to_come = step_trials + 2 * len(search.held_out_tasks) * search.held_out_repeats
+        to_come = step_trials + search.held_out_trials
         if search.spent_usd() * (1 + to_come / self._board.trials_used) <= search.budget_usd:
             return False
         if not self._drafted:

@@ -112,6 +112,11 @@ class Search:
         return json.loads(self._confirmation["finalist"]) if self._confirmation else None
 
     @property
+    def held_out_trials(self) -> int:
+        """Of the finalist and the baseline together."""
+        return 2 * len(self.held_out_tasks) * self.held_out_repeats
+
+    @property
     def earlier_looks(self) -> int:
         """The most that other searches in the store have used any of the held-out tasks."""
         if self._confirmation:
@@ -123,7 +128,7 @@ class Search:
 
     def budget_for(self, tuning_trials: int) -> float:
         """One that should cover so many more tuning trials, and then the held-out ones."""
-        count = tuning_trials + 2 * len(self.held_out_tasks) * self.held_out_repeats
+        count = tuning_trials + self.held_out_trials
         trials = [(slot, self._driver) for slot in islice(cycle(self._plan.slots()), count)]
         costliest = max(StoredProgress(self.store.root, study.name).costliest for study in self._studies)
         return budget_to_finish(self._plan, trials, self._plan.build_judge(), self.spent_usd(), costliest)

@@ -10,7 +10,7 @@ import yaml
 
 import evalkit
 from evalkit.optimize.held_out import split
-from evalkit.optimize.search import TuningTrial
+from evalkit.optimize.search import Search, TuningTrial
 from evalkit.optimize.wording import Wording
 from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation
@@ -92,6 +92,7 @@ class SimulatedSearch:
     """Stands in for `Search`. `chance(description, ease)` is that of a pass, on a task whose ease is from 0 to 1."""
 
     budget_usd = margin = None
+    held_out_trials = Search.held_out_trials
 
     def __init__(self, seed, settings, description, chance, folder, tasks=40):
         self._random, self._chance, self.settings = random.Random(seed), chance, settings
