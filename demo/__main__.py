@@ -4,9 +4,9 @@ import sys
 
 from demo import COMPARISON, as_agent, as_writer, local_model
 from evalkit import cli
-from evalkit.background import stopping_on_signals
 from evalkit.config.arguments import key_of
 from evalkit.errors import EvalkitError
+from evalkit.support.background import stopping_on_signals
 
 ROLES = {"run": [as_agent], "ablate": [as_agent], "optimize": [as_agent, as_writer], "draft": [as_writer]}
 

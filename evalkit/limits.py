@@ -2,7 +2,7 @@
 
 from pydantic import PositiveFloat, PositiveInt
 
-from evalkit.strict import Strict
+from evalkit.support.strict import Strict
 
 
 class Limits(Strict):

@@ -7,9 +7,9 @@ comparison of that finalist with the baseline on the held-out tasks. The readers
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from evalkit.json_data import Json
 from evalkit.store.reading import stored_rows
 from evalkit.store.results import Results
+from evalkit.support.json_data import Json
 
 TUNING_SUFFIX = "-tuning"
 TUNING_NOTE = "These trials only chose a finalist, so they give no verdict. The held-out comparison does."

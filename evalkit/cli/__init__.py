@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with `main(arguments) -> int`, imported only when it is asked for."""
+"""The command line. A command is a function `NAME_command(arguments) -> int`, imported only when it is asked for."""
 
 import atexit
 import gc
@@ -31,6 +31,18 @@ COMMANDS = {
     "init": "scaffold an experiment and a task of your own",
     "draft": "have a model write tasks from a server's tools",
     "doctor": "what works on this host, and how to mend what does not",
+}
+
+# Commands that live beside others. Any other has a module of its own name.
+_MODULES = {
+    "report": "compare",
+    "sql": "query",
+    "studies": "query",
+    "optimize": "search",
+    "ablate": "search",
+    "diff": "presentations",
+    "lint": "presentations",
+    "history": "presentations",
 }
 
 HELP = """\
@@ -80,7 +92,7 @@ def main(arguments: list[str] | None = None) -> int:
             _say_warnings_plainly()
             return _dispatch(arguments)
     except EvalkitError as error:
-        from evalkit.terminal import say
+        from evalkit.support.terminal import say
 
         say(f"evalkit: {error}", stderr=True)
         return 2
@@ -99,7 +111,7 @@ def _say_warnings_plainly() -> None:
         if category is not StoreWarning:
             show_usually(message, category, *place, **more)
         elif str(message) not in said:
-            from evalkit.terminal import say
+            from evalkit.support.terminal import say
 
             said.add(str(message))
             say(f"evalkit: {message}", stderr=True)
@@ -124,5 +136,6 @@ def _dispatch(arguments: list[str]) -> int:
         raise EvalkitError(f"Unknown command {first!r}. {suggest(first, COMMANDS)} Settings are written KEY=VALUE.")
     else:
         command = "run"
-    status: int = import_module(f"evalkit.cli.{command}").main(arguments)
+    module = import_module(f"evalkit.cli.{_MODULES.get(command, command)}")
+    status: int = getattr(module, f"{command}_command")(arguments)
     return status

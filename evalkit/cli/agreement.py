@@ -4,18 +4,18 @@ from math import isnan
 
 from evalkit.cli.options import store_parser
 from evalkit.errors import EvalkitError
-from evalkit.paths import user_path
+from evalkit.support.paths import user_path
 
 
-def main(arguments: list[str]) -> int:
+def agreement_command(arguments: list[str]) -> int:
     parser = store_parser("agreement")
     parser.add_argument("labels", help="a table with `label` (pass or fail), and trial_id or task, variant and repeat")
     options = parser.parse_args(arguments)
 
     from evalkit.cli.tables import print_table
     from evalkit.store.results import load_one
-    from evalkit.study.labels import Agreement, read_labels
-    from evalkit.terminal import say
+    from evalkit.study.agreement import Agreement, read_labels
+    from evalkit.support.terminal import say
 
     labelled = read_labels(user_path(options.labels), load_one(options.results, options.study))
     pairs = [pair for pair in labelled if pair.trial["judge"] and pair.trial["passed"] is not None]

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.config.arguments import key_of
-from evalkit.json_data import leaves, to_json
-from evalkit.terminal import say
+from evalkit.support.json_data import leaves, to_json
+from evalkit.support.terminal import say
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 if TYPE_CHECKING:
+    from evalkit.money.estimate import CostEstimate
     from evalkit.study.briefing import Briefing
-    from evalkit.study.estimate import CostEstimate
 
 
 def command(arguments: Sequence[str]) -> str:

@@ -98,7 +98,7 @@ def _write(target: str, text: str) -> None:
         write_text(Path(target), text)
 
 
-def main(arguments: list[str]) -> int:
+def compare_command(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     targets = [options.markdown, options.json, options.junit]
     named = [target for target in targets if target is not None]
@@ -112,7 +112,7 @@ def main(arguments: list[str]) -> int:
     from evalkit.report.recommendation import recommend
     from evalkit.report.terminal import print_review
     from evalkit.store.results import load_one
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
 
     gate = _gate(options)
     gated = gate.compares or gate.needs_every_trial
@@ -140,3 +140,17 @@ def main(arguments: list[str]) -> int:
     if gated and not failed:
         say("Gate passed.", stderr=True)
     return 1 if failed else 0
+
+
+def report_command(arguments: list[str]) -> int:
+    parser = store_parser("report")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: report.html in the study's folder")
+    add_criteria(parser)
+    options = parser.parse_args(arguments)
+
+    from evalkit.report.page import write_report
+    from evalkit.store.results import load_one
+    from evalkit.support.terminal import say
+
+    say(write_report(load_one(options.results, options.study), options.output, **criteria(options)))
+    return 0

@@ -10,11 +10,11 @@ from evalkit.cli.options import command_parser
 from evalkit.errors import EvalkitError
 
 
-def main(arguments: list[str]) -> int:
+def config_command(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
 
     from evalkit.servers.console import config
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
 
     where = config.Where(project=options.project, executable=options.executable, version=options.version)
     overrides = _overrides(options.set)
@@ -71,8 +71,8 @@ def _dumper() -> Any:
 
 
 def _overrides(assignments: list[str]) -> dict[str, Any]:
-    from evalkit.json_data import layered
-    from evalkit.yaml_files import parse_yaml
+    from evalkit.support.json_data import layered
+    from evalkit.support.yaml_files import parse_yaml
 
     merged: dict[str, Any] = {}
     for assignment in assignments:

@@ -25,7 +25,7 @@ _PYTHON_MEND = (
 )
 
 
-def main(arguments: list[str]) -> int:
+def doctor_command(arguments: list[str]) -> int:
     parser = settings_parser("doctor")
     parser.epilog = "Takes server.* settings. Exits with 1 when Console, the sandbox or Python does not work."
     settings = parser.parse_intermixed_args(arguments).settings
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
     from evalkit.servers.choose import server_settings
     from evalkit.servers.console.binary import find_console
     from evalkit.servers.console.settings import ConsoleSettings
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
 
     spec = compose(settings).spec
     server = server_settings(spec.arms[0].server, spec.folder)
@@ -90,9 +90,9 @@ def _output(command: list[str], mend: str) -> str:
 
 
 def _try_cells(settings: list[str], limits: Limits, languages: str, mend: str) -> str:
-    from evalkit.background import run_async
     from evalkit.cli.presentations import observed_variants
     from evalkit.servers.console.server import ConsoleServer
+    from evalkit.support.background import run_async
 
     own = [setting for setting in settings if setting.lstrip("+").startswith(("server", "limits"))]
     try:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from evalkit.cli.options import command_parser
 from evalkit.errors import EvalkitError
-from evalkit.terminal import say
+from evalkit.support.terminal import say
 
 if TYPE_CHECKING:
     from evalkit.config.sweep import Sweep
+    from evalkit.draft.briefs import Brief
+    from evalkit.draft.drafter import Drafter
     from evalkit.drivers.model.assistant import Assistant
     from evalkit.drivers.model.settings import ModelSettings
-    from evalkit.study.drafting.briefs import Brief
-    from evalkit.study.drafting.drafter import Drafter
     from evalkit.tasks import Task
 
 DEFAULT_SUITE = "drafted"
@@ -24,7 +24,7 @@ _USED = {*_OF_THE_PRESENTATION, "experiment", "tasks", "limits", "budget_usd", "
 _OF_THE_WRITER = {"writer", "model", "driver"}
 
 
-def main(arguments: list[str]) -> int:
+def draft_command(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
     if options.each < 1 or options.pairs < 0:
@@ -36,13 +36,12 @@ def main(arguments: list[str]) -> int:
 
     from functools import partial
 
-    from evalkit.background import run_async, stopping_on_signals
     from evalkit.cli.presentations import observed_variants
-    from evalkit.study.drafting.briefs import briefs_for
-    from evalkit.study.drafting.drafter import Drafter, prompts_for
-    from evalkit.study.drafting.output import Output, new_path
-    from evalkit.study.drafting.review import Review
-    from evalkit.study.drafting.spending import Spending
+    from evalkit.draft.briefs import briefs_for
+    from evalkit.draft.drafter import Drafter, Output, new_path, prompts_for
+    from evalkit.draft.review import Review
+    from evalkit.draft.spending import Spending
+    from evalkit.support.background import run_async, stopping_on_signals
 
     folder, existing = _suite(sweep)
     output = Output(options.output or new_path(folder), model.name)
@@ -129,7 +128,7 @@ def _writer(sweep: "Sweep") -> tuple["ModelSettings", "Assistant"]:
 
 def _suite(sweep: "Sweep") -> tuple[Path, list["Task"]]:
     """The folder for the new file, and the tasks that it adds to."""
-    from evalkit.paths import SHIPPED
+    from evalkit.support.paths import SHIPPED
     from evalkit.tasks.loading import load_tasks, locate, suites
     from evalkit.tasks.selection import Selection
 
@@ -161,7 +160,7 @@ def _say_outcome(drafter: "Drafter") -> None:
 
 
 def _say_next(settings: list[str], tasks: Path, beside: list["Task"]) -> None:
-    from evalkit.study.drafting.starters import STARTER
+    from evalkit.draft.starters import STARTER
 
     kept = [each for each in settings if _group(each) in {*_OF_THE_PRESENTATION, "experiment", "limits"}]
     if any(STARTER in task.tags for task in beside):

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 _FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".diff": "diff"}
 
 
-def main(arguments: list[str]) -> int:
+def export_command(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
     subjects = {subject.label: subject for subject in observed_variants(options.settings)}
 
     from evalkit.servers.console.server import ConsoleServer
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
     from evalkit.variants.lint import lint
 
     other = None if options.against is None else _named(options.against, subjects, "--against")
@@ -59,8 +59,8 @@ def _named(label: str, subjects: dict[str, "Subject"], option: str) -> "Subject"
 
 def _export_changes(subject: "Subject", other: "Subject | None", options: Namespace) -> None:
     from evalkit.redaction import redact, redacted
-    from evalkit.terminal import plain, say
-    from evalkit.variants.edits import Side, edits
+    from evalkit.support.terminal import plain, say
+    from evalkit.variants.diff import Side, edits
 
     before = Side(other.presentation, other.variant) if other else Side(subject.advertised)
     found = edits(before, Side(subject.presentation, subject.variant))
@@ -90,7 +90,7 @@ def _write_new(path: Path, text: str) -> None:
 
 def _export_config(subject: "Subject", server: "ConsoleServer", options: Namespace) -> None:
     from evalkit.servers.console.config import resolve
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
 
     if subject.variant.overrides or subject.presentation != subject.advertised:
         raise EvalkitError(

@@ -7,9 +7,9 @@ from string import Template
 
 from evalkit.cli.options import command_parser
 from evalkit.errors import EvalkitError
-from evalkit.paths import SHIPPED
+from evalkit.support.paths import SHIPPED
+from evalkit.support.terminal import say
 from evalkit.tasks.schema import task_schema
-from evalkit.terminal import say
 
 DEFAULT_NAME = "mine"
 
@@ -50,7 +50,7 @@ Then edit the tasks and the description, and measure the wording with a model:
   evalkit +experiment=$name driver=model model=anthropic model.name=NAME repeats=3"""
 
 
-def main(arguments: list[str]) -> int:
+def init_command(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
     if options.schema:
         print(task_schema(), end="")

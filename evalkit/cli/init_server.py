@@ -8,19 +8,18 @@ from string import Template
 
 from evalkit.cli.presentations import observed_variants
 from evalkit.config.sweep import compose
+from evalkit.draft.starters import starter_tasks
 from evalkit.errors import EvalkitError, suggest
-from evalkit.interpolation import escape_interpolations
-from evalkit.json_data import Json
-from evalkit.paths import user_path
 from evalkit.redaction import REDACTED, redact
 from evalkit.servers.client_config import Entry, list_entries
 from evalkit.servers.local.command import Command
 from evalkit.servers.settings import FROM_VARIABLE
-from evalkit.study.drafting.starters import starter_tasks
+from evalkit.support.interpolation import escape_interpolations
+from evalkit.support.json_data import Json
+from evalkit.support.paths import user_path
+from evalkit.support.yaml_files import read_yaml, to_yaml
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
-from evalkit.yaml_files import read_yaml
-from evalkit.yaml_text import to_yaml
 
 CLIENT_CONFIGS = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
 _WHICH_SERVER = {"file": CLIENT_CONFIGS[0], "name": None, "command": None, "url": None}  # with their defaults

@@ -1,11 +1,15 @@
 """What `diff`, `lint`, `export` and `history` share: variants from settings, and their differences on screen."""
 
+import json
 from argparse import ArgumentParser
+from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from evalkit.cli.options import command_parser
+from evalkit.cli.options import command_parser, store_parser
+from evalkit.errors import EvalkitError, suggest
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -13,6 +17,92 @@ if TYPE_CHECKING:
     from evalkit.study.arms import Subject
     from evalkit.variants.diff import Change
     from evalkit.variants.presentation import Presentation
+
+
+def diff_command(arguments: list[str]) -> int:
+    settings = settings_parser("diff").parse_intermixed_args(arguments).settings
+    first, *others = observed_variants(settings)
+    if not others:
+        plain = observed_variants(settings, server_of=first)
+        print_diff(("as it comes", first.label), plain[0].presentation, first.presentation)
+    for index, other in enumerate(others):
+        print("\n" * bool(index), end="")
+        print_diff((first.label, other.label), first.presentation, other.presentation)
+    return 0
+
+
+def lint_command(arguments: list[str]) -> int:
+    parser = settings_parser("lint")
+    parser.epilog = "Exits with 1 when there are findings."
+    variants = observed_variants(parser.parse_intermixed_args(arguments).settings)
+
+    from evalkit.support.terminal import say
+    from evalkit.variants.lint import lint
+
+    findings = lint(variants)
+    say("\n".join(findings) or f"No findings in {', '.join(variant.label for variant in variants)}.")
+    return 1 if findings else 0
+
+
+Row = dict[str, Any]
+
+_QUERY = """
+SELECT v.name, v.variant, v.study, v.presentation, v.presentation_bytes, v.settings, v.server_version,
+    r.started_at, r.user, r.host, r.git_commit, r.evalkit_version
+FROM variants AS v JOIN runs AS r ON r.study = v.study AND list_contains([arm.variant FOR arm IN r.arms], v.variant)
+ORDER BY v.name, r.started_at
+"""
+
+
+def history_command(arguments: list[str]) -> int:
+    parser = store_parser("history", default_study="all of them")
+    parser.add_argument("variant", nargs="?", help="only this variant")
+    parser.add_argument("--diff", action="store_true", help="show each change word by word")
+    options = parser.parse_args(arguments)
+
+    from evalkit.store.results import load
+    from evalkit.support.terminal import say
+    from evalkit.variants.presentation import Presentation
+
+    rows = load(options.results, options.study).rows(_QUERY)
+    if options.variant:
+        names = {row["name"] for row in rows if options.variant in (row["name"], row["variant"])}
+        if not names:
+            raise EvalkitError(f"No variant {options.variant!r}. {suggest(options.variant, {r['name'] for r in rows})}")
+        rows = [row for row in rows if row["name"] in names]
+    for name, runs in groupby(rows, lambda row: row["name"]):
+        say(name, style="bold")
+        earlier = None
+        for run in runs:
+            label = "" if run["variant"] == name else f" as {run['variant']}"
+            commit = f", commit {run['git_commit'][:10]}" if run["git_commit"] else ""
+            who = f"{run['user']}@{run['host']}"
+            say(f"  {run['started_at']:%Y-%m-%d %H:%M} UTC  {who}  study {run['study']}{label}{commit}")
+            for change in (
+                _changes(earlier, run) if earlier else [f"{run['server_version']}, {run['presentation_bytes']:,} bytes"]
+            ):
+                say(f"      {change}")
+            if options.diff and earlier and earlier["presentation"] != run["presentation"]:
+                print_diff(
+                    ("before", "after"), *(Presentation.from_json(row["presentation"]) for row in (earlier, run))
+                )
+            earlier = run
+    return 0
+
+
+def _changes(before: Row, after: Row) -> Iterator[str]:
+    from evalkit.support.json_data import leaves
+    from evalkit.variants.diff import diff_presentations
+    from evalkit.variants.presentation import Presentation
+
+    for key, what in (("server_version", "server"), ("evalkit_version", "evalkit")):
+        if before[key] != after[key]:
+            yield f"changed {what}: {before[key]} → {after[key]}"
+    old, new = (leaves(json.loads(row["settings"])) for row in (before, after))
+    if keys := [key for key in old | new if old.get(key) != new.get(key)]:
+        yield f"changed settings: {', '.join(keys)}"
+    for change in diff_presentations(*(Presentation.from_json(row["presentation"]) for row in (before, after))):
+        yield f"changed {change.kind}: {change.part}, {change.before_bytes:,} → {change.after_bytes:,} bytes"
 
 
 def settings_parser(command: str) -> ArgumentParser:
@@ -24,10 +114,10 @@ def settings_parser(command: str) -> ArgumentParser:
 
 def observed_variants(settings: list[str], *, server_of: "Subject | None" = None) -> list["Subject"]:
     """Each server is started for its handshake only. `server_of` gives just that variant's server, as it comes."""
-    from evalkit.background import run_async
     from evalkit.config.sweep import COMMAND_SETTINGS, compose
-    from evalkit.servers.privacy import Privacy
+    from evalkit.sandbox.privacy import Privacy
     from evalkit.study.arms import make_subjects
+    from evalkit.support.background import run_async
 
     sweep = compose(settings, takes=COMMAND_SETTINGS)  # an experiment for `optimize` can be exported too
     spec = sweep.spec
@@ -50,7 +140,7 @@ def print_diff(labels: tuple[str, str], before: "Presentation", after: "Presenta
     from rich.table import Table
 
     from evalkit.cli.tables import print_table
-    from evalkit.terminal import plain, say, screen
+    from evalkit.support.terminal import plain, say, screen
     from evalkit.variants.diff import diff_presentations
 
     changes = diff_presentations(before, after)
@@ -74,7 +164,7 @@ def print_diff(labels: tuple[str, str], before: "Presentation", after: "Presenta
 def _side(change: "Change", own: str, coloured: bool) -> "Text":
     from rich.text import Text
 
-    from evalkit.terminal import plain
+    from evalkit.support.terminal import plain
 
     whole, style, marks = (change.before, "red", "[-{}-]") if own == "removed" else (change.after, "green", "{{+{}+}}")
     if not whole:

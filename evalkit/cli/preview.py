@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from evalkit.cli.presentations import observed_variants, settings_parser
 from evalkit.errors import EvalkitError
-from evalkit.json_data import Json, to_json
+from evalkit.support.json_data import Json, to_json
 
 if TYPE_CHECKING:
     from evalkit.drivers.clients.base import RealClient
@@ -24,7 +24,7 @@ _MODES = {
 }
 
 
-def main(arguments: list[str]) -> int:
+def preview_command(arguments: list[str]) -> int:
     parser = settings_parser("preview")
     parser.add_argument("--json", action="store_true", help="print all that was recorded, one variant a line")
     parser.epilog = (
@@ -33,11 +33,11 @@ def main(arguments: list[str]) -> int:
     )
     given = parser.parse_intermixed_args(arguments)
 
-    from evalkit.background import run_async
     from evalkit.config.sweep import compose
     from evalkit.drivers.clients.preview import preview
     from evalkit.redaction import redacted
-    from evalkit.terminal import say
+    from evalkit.support.background import run_async
+    from evalkit.support.terminal import say
     from evalkit.variants.cuts import cuts, describe_cuts
 
     settings = _completed(given.settings)
@@ -83,9 +83,9 @@ def _clients(spec: "StudySpec") -> list[tuple["RealClient", "Program"]]:
     """Those that the settings name or, if they name none, those that are installed."""
     import shutil
 
-    from evalkit.components import load_target
     from evalkit.drivers.clients.driver import CLIENTS, make_client
     from evalkit.drivers.clients.program import Program, how_to_get
+    from evalkit.support.components import load_target
 
     named = [(getattr(load_target(arm.driver.target, spec.folder), "client_class", None), arm) for arm in spec.arms]
     chosen = [(kind, arm.driver.options, arm.model) for kind, arm in named if kind]
@@ -116,7 +116,7 @@ def _who(client: "RealClient", sent: Json) -> str:
 
 def _print_variant(advertised: "Presentation", sent: Json, lost: list["Change"]) -> None:
     from evalkit.cli.tables import print_table
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
     from evalkit.variants.cuts import dropped_keywords
     from evalkit.variants.diff import Change
     from evalkit.variants.presentation import Presentation
@@ -150,7 +150,7 @@ def _print_variant(advertised: "Presentation", sent: Json, lost: list["Change"])
 
 
 def _print_change(change: "Change") -> None:
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
 
     fate = "whole" if change.before == change.after else "cut" if change.after else "dropped"
     say(f"  {change.part}: {fate}, {change.before_bytes:,} → {change.after_bytes:,} bytes")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from evalkit.cli.options import store_parser
 
 if TYPE_CHECKING:
-    from evalkit.study.regrading import Regraded
+    from evalkit.study.regrade import Regraded
 
 _MOST_LINES = 20
 
 
-def main(arguments: list[str]) -> int:
+def regrade_command(arguments: list[str]) -> int:
     parser = store_parser("regrade")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="judge=, judge.*, budget_usd=, tasks=")
     parser.epilog = "No trial runs. Exits with 1 when some trials could not be graded."
@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int:
     from evalkit.report.terminal import print_comparison
     from evalkit.store.results import load_one
     from evalkit.study.study import Study
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
 
     sweep = compose(options.settings)
     store = sweep.results if "results" in sweep.typed_keys else options.results
@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> int:
 
 
 def print_regraded(trials: Sequence["Regraded"]) -> None:
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
 
     graded = [trial for trial in trials if trial.status != "error"]
     moves = Counter(f"{each.trial['status']} → {each.status}" for each in graded if each.status != each.trial["status"])

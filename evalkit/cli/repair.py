@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 from evalkit.cli.options import store_parser
 
 if TYPE_CHECKING:
-    from evalkit.store.repair import Repair
-    from evalkit.store.salvage import Salvage
+    from evalkit.store.repair import Repair, Salvage
 
 
-def main(arguments: list[str]) -> int:
+def repair_command(arguments: list[str]) -> int:
     parser = store_parser("repair", default_study="all of them")
     parser.epilog = "Exit status: 0 when nothing was lost; 1 when something was; 2 for bad input."
     options = parser.parse_args(arguments)
@@ -24,7 +23,7 @@ def main(arguments: list[str]) -> int:
     from evalkit.store.repair import Repair, repair
     from evalkit.store.results import find_studies
     from evalkit.store.writer import create_store
-    from evalkit.terminal import say
+    from evalkit.support.terminal import say
 
     with warnings.catch_warnings(action="ignore", category=StoreWarning):  # they would advise this command
         root, studies = find_studies(options.results, options.study)

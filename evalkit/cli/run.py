@@ -7,14 +7,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from evalkit.background import Signalled
+import yaml
+from omegaconf import OmegaConf
+
 from evalkit.cli.briefing import print_briefing, print_dry_run, resume_command
 from evalkit.cli.regrade import print_regraded
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import Sweep, compose, compose_old_run
 from evalkit.errors import EvalkitError, suggest
+from evalkit.study.arms import flat_settings
 from evalkit.study.study import Study
-from evalkit.terminal import say, screen
+from evalkit.support.background import Signalled
+from evalkit.support.terminal import say, screen
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
@@ -24,12 +28,10 @@ _OPTIONS = ("-m", "--multirun", "--dry-run", "--cfg", "-c", "--resolve", "--info
 _OTHER_HYDRA_OPTIONS = ("--config-name", "-cn", "--config-path", "-cp", "--package", "-p", "--run", "-r")
 
 
-def main(arguments: list[str]) -> int:
+def run_command(arguments: list[str]) -> int:
     options = _parse(arguments)
     sweep = compose(options.settings, config_dirs=options.config_dir)
     if options.cfg or options.info:
-        from evalkit.cli.inspection import print_config, print_info
-
         if options.cfg:
             print_config(sweep, options.cfg, resolve=options.resolve)
         else:
@@ -167,3 +169,28 @@ def _conclude(results: "Results", end: "RunEnd", to_finish: str) -> "Results":
             say(f"budget_usd={end.budget_usd:g} may not cover them; {end.budget_needed:g} should.", stderr=True)
         say(to_finish, stderr=True)
     return results
+
+
+def print_config(sweep: Sweep, part: str, *, resolve: bool) -> None:
+    """A YAML document for each combination's settings, which are always resolved, and one for Hydra's own."""
+    documents = []
+    if part in ("hydra", "all"):
+        hydra = sweep.config.copy().hydra
+        hydra.job.num, hydra.runtime.output_dir = 0, ""  # known only within a job, and others refer to them
+        documents.append({"hydra": OmegaConf.to_container(hydra, resolve=resolve, enum_to_str=True)})
+    if part in ("job", "all"):
+        store = {"results": sweep.results, "study": sweep.study}
+        documents += [flat_settings(sweep.spec, arm) | store for arm in sweep.spec.arms]
+    say(yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True).rstrip("\n"))
+
+
+def print_info(sweep: Sweep, part: str) -> None:
+    if part in ("searchpath", "all"):
+        say("Configs are searched for in:", style="bold")
+        for source in sweep.loader.get_sources():
+            say(f"  {source.path if source.provider == 'evalkit' else source.full_path()}")
+    if part in ("defaults", "all"):
+        say("Chosen, before any sweep:", style="bold")
+        for group, choice in sorted(sweep.config.hydra.runtime.choices.items()):
+            if choice is not None:
+                say(f"  {group}={choice}")

@@ -11,7 +11,7 @@ from evalkit.analysis import trial_filters
 from evalkit.calls import is_for_model
 from evalkit.cli.options import store_parser
 from evalkit.errors import EvalkitError, suggest
-from evalkit.terminal import say
+from evalkit.support.terminal import say
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
@@ -31,7 +31,7 @@ _HELP = {
 }
 
 
-def main(arguments: list[str]) -> int:
+def show_command(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
 
     from evalkit.store.results import load, load_one

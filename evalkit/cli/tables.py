@@ -9,7 +9,7 @@ from datetime import datetime
 from rich import box
 from rich.table import Table
 
-from evalkit.terminal import plain, screen
+from evalkit.support.terminal import plain, screen
 
 
 def print_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.interpolation import escape_interpolations
+from evalkit.support.interpolation import escape_interpolations
 
 _UNSWEPT = {"study", "results", "baseline", "question", "data", "replay.study", "replay.variant", "replay.results"}
 _LISTS = {"tasks", "select.tags", "select.without", "select.ids", "replay.recording", "replay.files"}

@@ -13,9 +13,9 @@ from omegaconf import DictConfig, OmegaConf
 from evalkit.config.hydra_settings import JOBS_FOLDER
 from evalkit.config.loader import make_loader
 from evalkit.errors import EvalkitError
-from evalkit.interpolation import escape_interpolations
-from evalkit.json_data import Json
 from evalkit.launchers.base import Job, Launcher, Work
+from evalkit.support.interpolation import escape_interpolations
+from evalkit.support.json_data import Json
 
 _CONFIG = "evalkit_jobs"
 

@@ -7,9 +7,9 @@ from typing import Any
 from hydra.plugins.launcher import Launcher as HydraPlugin
 from omegaconf import DictConfig, OmegaConf
 
-from evalkit.components import Component, load_target
 from evalkit.config.secrets import without_secrets
 from evalkit.errors import EvalkitError
+from evalkit.support.components import Component, load_target
 
 JOBS_FOLDER = "<jobs folder>"  # stands for the run's own, which is known only when it starts
 

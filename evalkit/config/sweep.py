@@ -16,7 +16,6 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import Field, ValidationError, field_validator
 
-from evalkit.components import Component, shipped_preset
 from evalkit.config.arguments import key_of, to_override
 from evalkit.config.exclude import is_excluded
 from evalkit.config.hydra_settings import launcher_of
@@ -24,12 +23,13 @@ from evalkit.config.loader import PRIMARY, make_loader
 from evalkit.config.secrets import without_secrets
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError, explain, suggest
-from evalkit.json_data import Json
 from evalkit.optimize.settings import AblateSettings, OptimizeSettings
 from evalkit.servers.choose import server_settings
 from evalkit.study.earlier import EarlierRun
 from evalkit.study.spec import OPERATIONAL, ArmSpec, StudySettings, StudySpec
 from evalkit.study.study import MAX_NAME
+from evalkit.support.components import Component, shipped_preset
+from evalkit.support.json_data import Json
 
 MAX_COMBINATIONS = 500
 _GROUPS = ("variant", "server", "driver", "model", "client", "judge", "writer")

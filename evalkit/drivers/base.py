@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 import anyio
 
 from evalkit.blame import Stop
-from evalkit.json_data import Json
+from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
-    from evalkit.servers.privacy import Privacy
+    from evalkit.sandbox.privacy import Privacy
     from evalkit.servers.session import Session
     from evalkit.tasks import Task
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from evalkit.components import Component, build
 from evalkit.errors import EvalkitError
+from evalkit.support.components import Component, build
 
 STOP_FILE = "stopped.txt"
 

@@ -2,32 +2,71 @@
 
 import glob
 import json
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import cycle, islice
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from evalkit.analysis.searches import TUNING_SUFFIX
 from evalkit.errors import EvalkitError
-from evalkit.json_data import Json, digest, to_json
-from evalkit.optimize.held_out import identity, most_uses, split, usual_repeats
+from evalkit.money.estimate import budget_to_finish
+from evalkit.money.meter import spent_usd
 from evalkit.optimize.settings import SearchSettings
 from evalkit.optimize.wording import Texts, Wording
+from evalkit.store.folders import study_names
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter, create_store
 from evalkit.study.briefing import ONE_VARIANT
-from evalkit.study.budget import spent_usd
-from evalkit.study.estimate import budget_to_finish
-from evalkit.study.judge import judge_for
-from evalkit.study.provenance import now
+from evalkit.study.records import now
 from evalkit.study.spec import ArmSpec, StudySpec
 from evalkit.study.study import MAX_NAME, Study
+from evalkit.support.json_data import Json, digest, to_json
 from evalkit.tasks import Selection, Task
+from evalkit.trial.judge import judge_for
 
 if TYPE_CHECKING:
     from evalkit.study.run import Watcher
+
+# For each side. To show that nothing is lost takes more than to show a gain.
+_TRIALS_FOR_A_GAIN, _TRIALS_FOR_NO_LOSS = 60, 150
+_MOST_REPEATS = 20
+
+
+def split(tasks: list[Task], holdout_share: float) -> tuple[list[Task], list[Task]]:
+    """The tuning tasks and the held-out ones, as `select.split` has them, so that a cluster stays whole."""
+    try:
+        tuning = Selection(split="tune", holdout_share=holdout_share, slow=True).apply(tasks)
+        return tuning, Selection(split="holdout", holdout_share=holdout_share, slow=True).apply(tasks)
+    except EvalkitError:
+        raise EvalkitError(
+            "The tasks cannot be split into tuning and held-out ones: their clusters all fall on one side. "
+            "Add tasks, or change select.holdout_share."
+        ) from None
+
+
+def usual_repeats(tasks: Sequence[Task], *, seeks_gain: bool) -> int:
+    trials = _TRIALS_FOR_A_GAIN if seeks_gain else _TRIALS_FOR_NO_LOSS
+    return min(ceil(trials / len(tasks)), _MOST_REPEATS)
+
+
+def identity(task: Task) -> str:
+    """The same after the task is renamed or its check is mended."""
+    parts = {key: value for key, value in task.parts().items() if key not in ("check", "scripts", "cluster")}
+    return digest(parts)[:16]
+
+
+def most_uses(tasks: Sequence[Task], root: Path) -> int:
+    """How many searches in the store have tested a finalist on the task that was used most."""
+    uses: Counter[str] = Counter()
+    for study in study_names(root):
+        for row in stored_rows(root, study, "searches"):
+            uses.update(set(row["held_out"] or ()))
+    return max(uses[identity(task)] for task in tasks)
+
 
 _USUAL_MARGIN = 0.1
 

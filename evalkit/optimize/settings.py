@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from evalkit.strict import Names, Strict
+from evalkit.support.strict import Names, Strict
 
 
 class SearchSettings(Strict):

@@ -8,18 +8,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.interpolation import escape_interpolations
-from evalkit.json_data import Json, digest, layered
 from evalkit.store.disk import publish
 from evalkit.study.arms import Subject
 from evalkit.study.spec import ArmSpec
-from evalkit.variants.edits import Edit, Side, edits
+from evalkit.support.interpolation import escape_interpolations
+from evalkit.support.json_data import Json, digest, layered
+from evalkit.support.yaml_files import to_yaml
+from evalkit.variants.diff import Edit, Side, edits
 from evalkit.variants.lint import lint
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
 from evalkit.variants.settings import Bundle, ToolOverride
-from evalkit.yaml_text import to_yaml
 
 Texts = dict[str, str]  # by name: `instructions`, TOOL.description or TOOL.parameters.NAME
 

@@ -20,7 +20,7 @@ from evalkit.analysis.metrics import number
 from evalkit.analysis.summary import Group, Summary
 from evalkit.report import content, headlines
 from evalkit.report.grid import cell_text, ranked_tasks
-from evalkit.terminal import plain
+from evalkit.support.terminal import plain
 
 _INK, _GREY = "#1f2933", "#7b8794"
 _VERDICTS = {"better": "#1a7f4b", "no_worse": "#1a7f4b", "worse": "#c0362c", "inconclusive": "#a86a00"}

@@ -14,7 +14,7 @@ from evalkit.analysis.rows import record
 from evalkit.analysis.summary import Group, Summary
 from evalkit.report.gate import Requirement
 from evalkit.report.recommendation import Recommendation
-from evalkit.terminal import plain
+from evalkit.support.terminal import plain
 
 
 def as_json(summary: Summary, recommendation: Recommendation, requirements: Sequence[Requirement]) -> str:

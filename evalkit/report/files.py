@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
-from evalkit.paths import user_path
 from evalkit.store.writer import publishing
+from evalkit.support.paths import user_path
 
 
 def write_text(path: Path, text: str) -> Path:

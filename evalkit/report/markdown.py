@@ -10,7 +10,7 @@ from evalkit.analysis.summary import Summary
 from evalkit.report import content, failure_tables, grounds, headlines, terms, tool_tables
 from evalkit.report.gate import Requirement
 from evalkit.report.recommendation import Recommendation
-from evalkit.terminal import plain
+from evalkit.support.terminal import plain
 
 _MOST_FINDINGS = 40
 _MOST_ROWS = 20

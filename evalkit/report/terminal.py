@@ -16,7 +16,7 @@ from evalkit.analysis.summary import Group, Summary
 from evalkit.report import content, failure_tables, grounds, headlines, terms, tool_tables
 from evalkit.report.recommendation import Recommendation, recommend
 from evalkit.store.results import Results
-from evalkit.terminal import plain, screen
+from evalkit.support.terminal import plain, screen
 
 _COLOURS = {"better": "green", "no_worse": "green", "worse": "red", "inconclusive": "yellow"}
 _ACTION_STYLES = {"ship": "bold green", "keep": "bold blue", "open": "bold yellow", "none": "bold"}

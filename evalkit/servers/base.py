@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from evalkit.blame import Event, Incident, Stop
 from evalkit.calls import Call, Outcome
-from evalkit.json_data import Json
 from evalkit.limits import Limits
 from evalkit.servers.settings import ServerSettings
+from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import schema_problem
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from evalkit.components import Component, build, load_target
 from evalkit.errors import EvalkitError, explain
+from evalkit.sandbox.privacy import Privacy
 from evalkit.servers.base import Server
-from evalkit.servers.privacy import Privacy
 from evalkit.servers.settings import LocalSettings, ServerSettings
+from evalkit.support.components import Component, build, load_target
 from evalkit.variants.variant import Variant
 
 

@@ -13,10 +13,10 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain, suggest
-from evalkit.files import read_text
-from evalkit.json_data import Json, digest
-from evalkit.paths import user_path
 from evalkit.redaction import is_secret_name, keep_secret
+from evalkit.support.files import read_text
+from evalkit.support.json_data import Json, digest
+from evalkit.support.paths import user_path
 
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}")
 _PLAIN = re.compile(r"[A-Za-z_/ .:,-]{0,24}|[~.]?/\S*/\S*|https?://[^/@]+[A-Za-z/]*")  # words, a path, an address

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from evalkit.calls import Call, Image, is_for_model, reply_text
-from evalkit.json_data import Json, to_json
 from evalkit.redaction import redacted
+from evalkit.support.json_data import Json, to_json
 from evalkit.variants.schemas import schema_problem
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that the providers take

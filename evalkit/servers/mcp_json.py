@@ -6,13 +6,13 @@ from typing import Self
 from pydantic import PrivateAttr, model_validator
 
 from evalkit.errors import EvalkitError
-from evalkit.paths import user_path
 from evalkit.servers.client_config import Entry, read_entry
 from evalkit.servers.http import HttpServer
 from evalkit.servers.local.command import Command
 from evalkit.servers.settings import LocalSettings, refuse_secret_arguments
 from evalkit.servers.stdio import StdioServer
-from evalkit.strict import Names
+from evalkit.support.paths import user_path
+from evalkit.support.strict import Names
 
 
 class McpJsonSettings(LocalSettings):

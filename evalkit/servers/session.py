@@ -17,14 +17,14 @@ from pydantic import ValidationError
 from evalkit.blame import Event, Incident
 from evalkit.calls import ACKNOWLEDGEMENT, Call, Outcome
 from evalkit.errors import EvalkitError, explain, first_cause
-from evalkit.json_data import to_json
 from evalkit.limits import Limits
 from evalkit.redaction import redact
+from evalkit.sandbox.workspace import LOG
 from evalkit.servers.base import SERVER_GONE, Server, ServerFault
 from evalkit.servers.content import read_result
 from evalkit.servers.process import last_words
 from evalkit.servers.waits import Refund, deadline_in, refunding
-from evalkit.servers.workspace import LOG
+from evalkit.support.json_data import to_json
 from evalkit.variants.overlay import Overlay, hidden_arguments
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import schema_problem

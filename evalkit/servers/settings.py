@@ -10,10 +10,10 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evalkit.errors import EvalkitError
-from evalkit.json_data import Json, leaves, to_json
 from evalkit.redaction import is_secret_name
 from evalkit.servers.local.command import WORKSPACE, Command
-from evalkit.strict import Names, Strict
+from evalkit.support.json_data import Json, leaves, to_json
+from evalkit.support.strict import Names, Strict
 from evalkit.variants.settings import ResponseHandling
 from evalkit.variants.texts import GENERATED
 

@@ -11,19 +11,26 @@ import anyio
 
 from evalkit.blame import Stop
 from evalkit.errors import EvalkitError, first_cause
-from evalkit.files import file_digest
-from evalkit.json_data import to_json
 from evalkit.limits import Limits
+from evalkit.sandbox.privacy import Privacy
+from evalkit.sandbox.workspace import scratch_folder
 from evalkit.servers.base import TOOLS_CHANGED, Server, ServerFault
-from evalkit.servers.local import installers
 from evalkit.servers.local.checkouts import Checkout, repository_for
 from evalkit.servers.local.code import code_state
-from evalkit.servers.local.command import WORKSPACE, Command
+from evalkit.servers.local.command import (
+    WORKSPACE,
+    Command,
+    first_start_variables,
+    installs,
+    one_at_a_time,
+    trial_options,
+    trial_variables,
+)
 from evalkit.servers.local.sandbox import Sandbox
-from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import child_server, variables
 from evalkit.servers.settings import FROM_VARIABLE, LocalSettings, StdioSettings
-from evalkit.servers.workspace import scratch_folder
+from evalkit.support.files import file_digest
+from evalkit.support.json_data import to_json
 from evalkit.tasks.inputs import find_inputs
 from evalkit.variants.presentation import Presentation
 
@@ -56,7 +63,7 @@ class StdioServer(Server):
         self._code = self._current_code()
         self._inputs = {name: find_inputs([name], command.folder)[0] for name in command.data_files()}
         self._sandbox = Sandbox(settings, command, self._checkout, privacy, folder) if settings.sandbox else None
-        self._is_installed = not installers.installs(command)
+        self._is_installed = not installs(command)
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator["Client"]:
@@ -69,7 +76,7 @@ class StdioServer(Server):
             if not (workspace / file.name).exists():  # the task's own comes first
                 file.copy_into(workspace)
         if not self._is_installed:
-            async with installers.one_at_a_time(), self._started(workspace, to_install=True):
+            async with one_at_a_time(), self._started(workspace, to_install=True):
                 self._is_installed = True
         async with self._started(workspace, to_install=False) as client:
             yield client
@@ -123,9 +130,9 @@ class StdioServer(Server):
         command = self._command()
         env = command.variables()
         words = [str(self._program)]
-        if installers.installs(command):
-            env = (installers.first_start_variables() if to_install else installers.trial_variables()) | env
-            words += [] if to_install else installers.trial_options(command)
+        if installs(command):
+            env = (first_start_variables() if to_install else trial_variables()) | env
+            words += [] if to_install else trial_options(command)
         env = {name: value.replace(WORKSPACE, str(workspace)) for name, value in env.items()} | self._variables(command)
         for word in command.arguments({name: file.name for name, file in self._inputs.items()}):
             is_variable = word.startswith(FROM_VARIABLE)

@@ -6,11 +6,11 @@ from itertools import combinations, product
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
-from evalkit.json_data import Json, agreed, leaves
 from evalkit.servers.local.checkouts import WORKING_TREE, repository_for
 from evalkit.servers.local.code import code_state
 from evalkit.servers.local.git import commit_of, repository_of
 from evalkit.servers.settings import LocalSettings, ServerSettings
+from evalkit.support.json_data import Json, agreed, leaves
 from evalkit.variants.names import default_axes, level, presentation_name, server_label, server_name
 from evalkit.variants.settings import DEFAULT_LANGUAGES, LANGUAGES, Bundle, ToolOverride, VariantSettings
 from evalkit.variants.texts import GENERATED, load_text, with_files_read

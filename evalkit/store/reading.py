@@ -10,13 +10,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalkit.paths import user_path
 from evalkit.store.damage import Damaged, repair_command, warn_of_damage
 from evalkit.store.disk import despite_vanishing, names_in
 from evalkit.store.folders import COPIES, DAMAGED, parquet_names, study_folder
 from evalkit.store.integrity import is_sound, seal_of, stem_of
 from evalkit.store.schema import EVIDENT, TABLES
 from evalkit.store.spending import balances
+from evalkit.support.paths import user_path
 
 PAID_TABLES = ("attempts", "regrades")
 

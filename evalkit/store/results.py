@@ -12,7 +12,6 @@ import duckdb
 import pyarrow as pa
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.paths import user_path
 from evalkit.store.damage import Damaged, warn_of_damage
 from evalkit.store.disk import despite_vanishing
 from evalkit.store.folders import check_format, study_folder, study_names
@@ -21,6 +20,7 @@ from evalkit.store.reading import list_files, sound_files
 from evalkit.store.schema import TABLES
 from evalkit.store.spending import balances
 from evalkit.store.views import attach_files, declare_views
+from evalkit.support.paths import user_path
 
 if TYPE_CHECKING:
     import pandas as pd

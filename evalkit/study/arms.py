@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from evalkit.components import shipped_preset
 from evalkit.drivers.model.settings import ModelSettings
-from evalkit.json_data import Json, leaves
+from evalkit.sandbox.privacy import Privacy
 from evalkit.servers.base import Server
 from evalkit.servers.choose import server_for, server_settings
-from evalkit.servers.privacy import Privacy
 from evalkit.servers.variants import build_variants
 from evalkit.study.spec import ArmSpec, StudySettings, StudySpec
+from evalkit.support.components import shipped_preset
+from evalkit.support.json_data import Json, leaves
 from evalkit.variants.diff import Digests
 from evalkit.variants.names import level
 from evalkit.variants.presentation import Presentation

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 from evalkit.drivers.base import Driver
-from evalkit.json_data import Json
+from evalkit.money.estimate import CostEstimate, estimate_cost
 from evalkit.study.arms import Arm
-from evalkit.study.estimate import CostEstimate, estimate_cost
-from evalkit.study.judge import ModelJudge
 from evalkit.study.plan import Plan, Slot
 from evalkit.study.register import Registration, Sent
+from evalkit.support.json_data import Json
+from evalkit.trial.judge import ModelJudge
 from evalkit.variants.cuts import cuts, describe_cuts
 from evalkit.variants.lint import lint
 

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from evalkit.background import run_async, stopping_on_signals
-from evalkit.components import allow_imports_from
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import STOP_FILE, Job
@@ -15,10 +13,11 @@ from evalkit.store.folders import study_folder
 from evalkit.store.progress import StoredProgress
 from evalkit.store.writer import publishing
 from evalkit.study.arms import Arm
-from evalkit.study.capacity import request_limit
 from evalkit.study.plan import Plan
-from evalkit.study.pool import Pool, is_answered
+from evalkit.study.pool import Pool, is_answered, request_limit
 from evalkit.study.preflight import prove_isolation
+from evalkit.support.background import run_async, stopping_on_signals
+from evalkit.support.components import allow_imports_from
 
 
 def jobs_folder(plan: Plan) -> Path:

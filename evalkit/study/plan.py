@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalkit.calls import Recording
-from evalkit.components import build
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError
-from evalkit.json_data import digest, to_json
-from evalkit.servers.privacy import Privacy
+from evalkit.sandbox.privacy import Privacy
 from evalkit.study.arms import Arm, Subject, make_arm, make_subjects
-from evalkit.study.judge import ModelJudge, judge_for
 from evalkit.study.spec import StudySpec
 from evalkit.study.workload import load_workload
+from evalkit.support.components import build
+from evalkit.support.json_data import digest, to_json
 from evalkit.tasks import Task
+from evalkit.trial.judge import ModelJudge, judge_for
 
 MAX_TRIALS = 2_000_000
 

@@ -1,28 +1,88 @@
 """Running a plan's unfinished trials, several at once, and storing each as it ends."""
 
+import os
 import random
 from collections import deque
-from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from collections.abc import Collection, Mapping
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from math import inf
+from pathlib import Path
 
 import anyio
+import psutil
 
 from evalkit.blame import Failure
 from evalkit.drivers.base import Clock, Driver, Usage
 from evalkit.errors import EvalkitError, first_cause
+from evalkit.money.meter import Budget, TrialMeter
 from evalkit.store.progress import StoredProgress
 from evalkit.store.writer import StudyWriter
 from evalkit.study.arms import Arm
-from evalkit.study.budget import Budget, TrialMeter
-from evalkit.study.capacity import trials_at_once, usable_cores, wait_for_room
 from evalkit.study.claims import Claims
-from evalkit.study.judge import TrialJudge
-from evalkit.study.measures import attempt_row
 from evalkit.study.plan import Plan, Slot
-from evalkit.study.time_slice import lengthen_time_slice
-from evalkit.study.trial import Attempt
+from evalkit.study.spec import StudySpec
+from evalkit.trial.attempt import Attempt
+from evalkit.trial.judge import TrialJudge
+from evalkit.trial.row import attempt_row
+
+_TRIAL_BYTES = 400_000_000  # a worker with pandas and DuckDB loaded, and room for its data
+_CLIENT_BYTES = 140_000_000  # more, for a trial under a real client
+_GLANCE_SECONDS = 0.02
+_USUAL_REQUESTS = 32
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
+
+
+def usable_memory() -> int:
+    """In bytes: what is free, or less where Slurm has granted less."""
+    cpus = int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or 1)
+    granted = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * cpus
+    free: int = psutil.virtual_memory().available
+    return min(free, granted * 2**20) if granted else free
+
+
+def request_limit(spec: StudySpec, drivers: Collection[Driver]) -> int | None:
+    """The most model requests that a run may have under way, over all its jobs. None when it sends none."""
+    if not spec.judge and not any(driver.spends for driver in drivers):
+        return spec.requests_at_once
+    return spec.requests_at_once or max(_USUAL_REQUESTS, spec.concurrency or 0)
+
+
+def trials_at_once(spec: StudySpec, drivers: Collection[Driver], jobs: int) -> int:
+    """In one of so many jobs. A trial has one request under way at most, so the jobs share the limit on requests."""
+    # A script keeps a core busy. A hosted model's trial mostly waits; a local model needs the cores itself.
+    wanted = usable_cores() * (8 if all(driver.is_remote for driver in drivers) else 1)
+    count = spec.concurrency or min(wanted, usable_memory() // _trial_bytes(spec))
+    if limit := request_limit(spec, drivers):
+        count = min(count, limit // jobs)
+    return max(1, count)
+
+
+def _trial_bytes(spec: StudySpec) -> int:
+    has_client = any(arm.driver.target.startswith("evalkit.drivers.clients.") for arm in spec.arms)
+    return _TRIAL_BYTES + _CLIENT_BYTES if has_client else _TRIAL_BYTES
+
+
+async def wait_for_room(running: int) -> None:
+    """On busy cores, one more trial gains nothing, and the queue for them would count in every trial's time.
+
+    The wait is bounded, since the cores may be busy with other people's work.
+    """
+    if running < (cores := usable_cores()):
+        return
+    with anyio.move_on_after(2 / cores), suppress(OSError):  # only Linux tells
+        await anyio.sleep(_GLANCE_SECONDS)  # so that the last trial to start shows
+        while _runnable_threads() > (os.cpu_count() or 1):
+            await anyio.sleep(_GLANCE_SECONDS)
+
+
+def _runnable_threads() -> int:
+    """On the whole host at this instant, besides the one that asks."""
+    return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1
 
 
 def is_answered(slot: Slot, progress: StoredProgress) -> bool:
@@ -46,8 +106,6 @@ class Pool:
         self._running = 0
 
     async def run(self) -> None:
-        if self._workers > usable_cores():
-            lengthen_time_slice()  # a run has a thread of its own, so the caller's is left as it is
         self._admission = anyio.Lock()
         self._budget = Budget(self._plan.spec.budget_usd, self._writer, self._plan.run_id, self._progress, self._claims)
         try:

@@ -15,9 +15,9 @@ from evalkit.limits import Limits
 from evalkit.servers.session import open_session
 from evalkit.study.arms import Subject
 from evalkit.study.plan import Plan
-from evalkit.study.trial import task_workspace
 from evalkit.tasks import Task
 from evalkit.tasks.task import NamedCall, NamedCalls
+from evalkit.trial.attempt import task_workspace
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.schemas import parameters
 

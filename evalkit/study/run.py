@@ -7,28 +7,31 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from evalkit.background import run_async
+from evalkit.analysis.summary import summarize
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError
-from evalkit.json_data import to_json
 from evalkit.launchers.base import Launcher, Work, launcher_for
-from evalkit.servers.workspace import remove_abandoned
+from evalkit.money.estimate import Trials, budget_to_finish
+from evalkit.money.meter import refuse_unpriced, spent_usd
+from evalkit.sandbox.workspace import remove_abandoned
 from evalkit.store.compaction import compact, compact_batch
 from evalkit.store.folders import FORMAT_FILE, check_format
 from evalkit.store.progress import StoredProgress
+from evalkit.store.results import Results
 from evalkit.store.writer import StudyWriter, create_store
+from evalkit.study.arms import Arm
 from evalkit.study.briefing import Briefing, make_briefing
-from evalkit.study.budget import refuse_unpriced, spent_usd
-from evalkit.study.entry import Entry
-from evalkit.study.estimate import Trials, budget_to_finish
 from evalkit.study.jobs import jobs_folder, split_into_jobs
 from evalkit.study.plan import Plan, Slot
 from evalkit.study.pool import Pool, is_answered
 from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings, refuse_unknown_calls
+from evalkit.study.records import Entry
 from evalkit.study.register import Registration, Sent
+from evalkit.support.background import run_async
+from evalkit.support.json_data import to_json
 
 if TYPE_CHECKING:
-    from evalkit.study.regrading import Regraded, Regrader
+    from evalkit.study.regrade import Regraded, Regrader
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,6 @@ class Run:
             failed = self._launch_remaining(launcher, watch)
             if failed or not self.plan.spec.stop or self._is_stuck(*attempts):
                 return failed
-            from evalkit.study.rounds import next_round
 
             if not (repeats := next_round(self.plan)):
                 return []
@@ -160,7 +162,7 @@ class Run:
         return failed
 
     def _regrader(self) -> "Regrader":
-        from evalkit.study.regrading import Regrader  # it imports DuckDB, which a new study needs only at its end
+        from evalkit.study.regrade import Regrader  # it imports DuckDB, which a new study needs only at its end
 
         plan, spec = self.plan, self.plan.spec
         return Regrader(self.writer, plan.run_id, plan.tasks, spec.limits, plan.build_judge(), spec.budget_usd)
@@ -199,3 +201,23 @@ def _import_ahead() -> None:
     """While the proof waits for Console, a core is free for what the store and the analysis will import."""
     for module in ("pandas", "evalkit.analysis.summary"):
         import_module(module)
+
+
+def next_round(plan: Plan) -> dict[Arm, int]:
+    """The repeats of each open variant, and of its baseline where that must keep up; nothing when none is open.
+
+    It asks what `evalkit compare` asks, so a study stops on the very verdict that it then prints.
+    """
+    arms = {tuple(arm.key.values()): arm for arm in plan.arms}
+    repeats: dict[Arm, int] = {}
+    for group in summarize(Results(plan.root, [plan.study])).groups:
+        agent = group.agent.driver, group.agent.model, group.agent.client
+        for item in group.comparisons:
+            arm = arms.get((item.contrast.variant, *agent))
+            is_open = item.suite.verdict == "inconclusive" and not item.contrast.scripted  # a script repeats itself
+            if arm and is_open and plan.repeats_of(arm) < plan.repeats:
+                repeats[arm] = plan.repeats_of(arm) + 1
+                baseline = arms.get((item.contrast.baseline, *agent))
+                if baseline and repeats.get(baseline, plan.repeats_of(baseline)) < repeats[arm]:
+                    repeats[baseline] = repeats[arm]
+    return repeats

@@ -13,12 +13,12 @@ from pydantic import (
     model_validator,
 )
 
-from evalkit.components import Component, load_target, parameter_names
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.errors import EvalkitError, explain, suggest
-from evalkit.json_data import Json, layered
 from evalkit.limits import Limits
-from evalkit.strict import Names, Strict
+from evalkit.support.components import Component, load_target, parameter_names
+from evalkit.support.json_data import Json, layered
+from evalkit.support.strict import Names, Strict
 from evalkit.tasks import Selection
 from evalkit.variants.settings import VariantSettings
 

@@ -7,20 +7,19 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.background import stopping_on_signals
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import Launcher, launcher_for
-from evalkit.paths import user_path
-from evalkit.study.earlier import EarlierRun
-from evalkit.study.inheritance import is_same_request, paired_with, refuse_other_changes, with_work_left
-from evalkit.study.judge import refuse_unused_judge
+from evalkit.study.earlier import EarlierRun, is_same_request, paired_with, refuse_other_changes, with_work_left
 from evalkit.study.plan import Plan, make_plan
 from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
+from evalkit.support.background import stopping_on_signals
+from evalkit.support.paths import user_path
+from evalkit.trial.judge import refuse_unused_judge
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
     from evalkit.study.briefing import Briefing
-    from evalkit.study.mending import RegradeEnd
+    from evalkit.study.regrade import RegradeEnd
     from evalkit.study.run import Run, RunEnd, Watcher
 
 MAX_NAME = 80
@@ -106,7 +105,7 @@ class Study:
         `settings` may be `judge`, `budget_usd`, `concurrency`, and `tasks` and `data` where those have moved.
         """
         from evalkit.store.writer import StudyWriter
-        from evalkit.study.mending import regrade_study
+        from evalkit.study.regrade import regrade_study
 
         for key in settings.keys() - {"judge", "budget_usd", "concurrency", "tasks", "data"}:
             raise EvalkitError(f"A regrade has no use for {key}. It takes judge, budget_usd, concurrency and tasks.")

@@ -1,20 +1,45 @@
 """The tasks of a run: a suite's, or those that recorded calls belong to."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from evalkit.calls import Recording
-from evalkit.components import shipped_preset
-from evalkit.errors import EvalkitError
-from evalkit.paths import project_path
+from evalkit.calls import Outcome, RecordedCall, Recording
+from evalkit.errors import EvalkitError, suggest
 from evalkit.servers.console.logs import find_logs, read_log
 from evalkit.study.earlier import EarlierRun, keep_files_of_format_1
-from evalkit.study.recordings import study_recordings
 from evalkit.study.spec import StudySettings, StudySpec
+from evalkit.support.components import shipped_preset
+from evalkit.support.paths import project_path
 from evalkit.tasks import Selection, Task, load_tasks
 from evalkit.tasks.inputs import find_inputs
+
+if TYPE_CHECKING:
+    from evalkit.store.results import Results
+
+
+def study_recordings(results: "Results", variant: str | None) -> dict[str, list[Recording]]:
+    """The calls of one variant's finished trials, by task. The default is the study's baseline."""
+    labels = [row["variant"] for row in results.rows("SELECT variant FROM variants")]
+    variant = variant or results.rows("SELECT last(baseline ORDER BY started_at) AS label FROM runs")[0]["label"]
+    if variant not in labels:
+        raise EvalkitError(f"replay.variant: the study has no variant {variant!r}. {suggest(str(variant), labels)}")
+    query = """SELECT calls.task, trial_id, tool, arguments, output, outcome FROM calls JOIN trials USING (trial_id)
+               WHERE trials.variant = ? AND status != 'error' ORDER BY calls.task, calls.repeat, trial_id, step"""
+    trials: dict[str, dict[str, Recording]] = defaultdict(lambda: defaultdict(list))
+    for row in results.rows(query, [variant]):
+        outcome, arguments = Outcome(row["outcome"]), row["arguments"]
+        with suppress(ValueError):
+            arguments = parsed if isinstance(parsed := json.loads(arguments), dict | str) else arguments
+        output = None if outcome is Outcome.UNANSWERED else row["output"]
+        trials[row["task"]][row["trial_id"]].append(RecordedCall(row["tool"], arguments, output, outcome.rejected))
+    if not trials:
+        raise EvalkitError(f"replay.study: variant {variant} of that study made no calls.")
+    return {task: list(repeats.values()) for task, repeats in trials.items()}
 
 
 @dataclass(frozen=True)

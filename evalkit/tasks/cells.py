@@ -9,8 +9,8 @@ from math import isfinite
 from typing import Any
 
 from evalkit.errors import EvalkitError
+from evalkit.support.yaml_files import Literal, typed
 from evalkit.tasks.rows import Row, column_key, is_blank
-from evalkit.yaml_files import Literal, typed
 
 PLACEHOLDER = re.compile(r"\{\{\s*(\w[^{}]*?)\s*\}\}")
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, JsonValue, TypeAdapter, WithJsonSchema, WrapValidator
 
-from evalkit.yaml_files import typed
+from evalkit.support.yaml_files import typed
 
 
 def listed(value: Any) -> Any:

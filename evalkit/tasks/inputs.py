@@ -1,15 +1,178 @@
 """What a task puts into each trial's workspace: files, links and empty folders."""
 
+import hashlib
+import os
+import re
 import shutil
+import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from evalkit.errors import EvalkitError
-from evalkit.files import MB, file_digest, require_file
-from evalkit.paths import user_path
-from evalkit.tasks import repositories
-from evalkit.tasks.trees import Entry, walk
+from evalkit.support.files import MB, file_digest, require_file
+from evalkit.support.paths import user_path
+
+_CREDENTIAL = re.compile(rb"https?://([^/\s@]+:[^/\s@]+|\w{32,})@|extraheader\s*=\s*\W?authorization", re.IGNORECASE)
+
+
+def staged_digest(file: Path) -> str | None:
+    """For a Git index, a digest of what is staged: its bytes also hold timestamps, which `git status` rewrites."""
+    if file.name != "index" or not _is_git_folder(file.parent) or not shutil.which("git"):
+        return None
+    # Without fsmonitor, which is a command that the repository's own config may name.
+    command = ["git", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "ls-files", "--stage", "-v", "-z"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    listing = subprocess.run(command, cwd=file.parent, env=environment, capture_output=True, check=False)
+    if listing.returncode:  # a repository may be broken on purpose
+        return None
+    return hashlib.sha256(listing.stdout).hexdigest()
+
+
+def refuse_credentials(file: Path) -> None:
+    if file.name == "config" and _is_git_folder(file.parent) and _CREDENTIAL.search(file.read_bytes()):
+        raise EvalkitError(f"files: {file} holds a password or token, which the agent could read. Remove it there.")
+
+
+def history_elsewhere(path: Path, root: Path) -> bool:
+    """Whether this is the `.git` file of a work tree or submodule, and trials would share the history that it names."""
+    if path.name != ".git" or not path.is_file():
+        return False
+    history = Path(os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip())
+    return history.is_absolute() or not (path.parent / history).resolve().is_relative_to(root)
+
+
+def _is_git_folder(folder: Path) -> bool:
+    return (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+
+
+# What editors, Python and macOS leave behind. It changes when the task does not.
+_LITTER = ("__pycache__", "__MACOSX", ".DS_Store", "._*", ".*.sw?", ".#*", ".*_cache", ".ipynb_checkpoints", ".venv")
+_CREDENTIAL_FOLDERS = (".ssh", ".aws", ".azure", ".docker", ".gnupg", ".kube")
+_CREDENTIAL_FILES = (".env", ".env.*", ".netrc", ".git-credentials", ".npmrc", ".pypirc", ".mcp.json", ".claude.json")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, a link or an empty folder."""
+
+    place: Path  # below the path that the task names
+    source: Path  # with links resolved
+    mode: int = 0o644
+    folder_modes: tuple[int, ...] = ()  # innermost first
+    link: str | None = None
+
+
+def walk(named: Path, tasks_folder: Path) -> Iterator[Entry]:
+    root = _resolved(named)
+    if not root.is_dir():
+        yield Entry(Path(), root, _mode(root) | 0o600)
+        return
+    # A folder around the tasks is the user's project: its history holds the answers, and its .env the keys.
+    tree = _Tree(root, with_dotfiles=not tasks_folder.resolve().is_relative_to(root))
+    yield from tree.folder((root,), Path())
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files below the folder, less dotfiles and litter."""
+    found = []
+    for path in sorted(folder.iterdir()):
+        if _is_hidden(Path(path.name)) or _is_litter(Path(path.name)):
+            continue
+        if not path.is_dir():
+            found.append(path)
+        elif not folder.resolve().is_relative_to(path.resolve()):  # a link to a folder above would never end
+            found += visible_files(path)
+    return found
+
+
+@dataclass(frozen=True)
+class _Tree:
+    root: Path
+    with_dotfiles: bool
+
+    def folder(self, trail: tuple[Path, ...], place: Path) -> Iterator[Entry]:
+        """`trail` is the folder and those through which it was reached, innermost first."""
+        modes = tuple(_mode(folder) | 0o700 for folder in trail)
+        is_empty = True
+        for path in sorted(trail[0].iterdir()):
+            for entry in self._child(path, place / path.name, trail, modes):
+                is_empty = False
+                yield entry
+        if is_empty:
+            yield Entry(place, trail[0], modes[0], modes[1:])
+
+    def _child(self, path: Path, place: Path, trail: tuple[Path, ...], modes: tuple[int, ...]) -> Iterator[Entry]:
+        source = _resolved(path)
+        is_own = trail[0] == self.root / place.parent  # not reached through a link
+        if self._stays_behind(place) or history_elsewhere(path, self.root):
+            return
+        if is_own and self._holds(source):
+            if path.is_symlink():
+                yield Entry(place, source, folder_modes=modes, link=self._link_text(path, source))
+                return
+            if _is_hidden(place) and not (source.is_file() or source.is_dir()):  # such as a daemon's socket
+                return
+            # Where the whole folder is read-only, that protects the original and says nothing about the task.
+            added_mode = 0 if _mode(self.root) & 0o200 else 0o600
+        else:
+            # What a link brings from elsewhere arrives as a copy, without anything hidden.
+            if _is_hidden(place) or any(folder.is_relative_to(source) for folder in trail):
+                return
+            _refuse_private_target(path, source)
+            added_mode = 0o600
+        if source.is_dir():
+            yield from self.folder((source, *trail), place)
+        else:
+            yield Entry(place, source, _mode(source) | added_mode | 0o400, modes)
+
+    def _stays_behind(self, place: Path) -> bool:
+        return _is_litter(place) or (_is_hidden(place) and not self.with_dotfiles)
+
+    def _holds(self, source: Path) -> bool:
+        return source.is_relative_to(self.root) and not self._stays_behind(source.relative_to(self.root))
+
+    def _link_text(self, link: Path, source: Path) -> str:
+        """As written, unless that goes by way of the folder's own name or place, which differ in a workspace."""
+        written = link.readlink()
+        steps = link.parent.relative_to(self.root) / written
+        stops = [_resolved(self.root / step) for step in (steps, *steps.parents)]
+        if not written.is_absolute() and all(stop.is_relative_to(self.root) for stop in stops):
+            return os.readlink(link)  # noqa: PTH115 (Path would drop a leading ./, which Git sees as a change)
+        return os.path.relpath(source, link.parent)
+
+
+def _refuse_private_target(link: Path, target: Path) -> None:
+    private_folders = (Path("/proc"), _resolved(Path.home() / ".config"))
+    in_history = ".git" in target.parts and "annex" not in target.parts  # git-annex keeps its data there
+    if (
+        in_history
+        or any(target.is_relative_to(folder) for folder in private_folders)
+        or any(part in _CREDENTIAL_FOLDERS for part in target.parts)
+        or any(fnmatchcase(target.name, pattern) for pattern in _CREDENTIAL_FILES)
+    ):
+        raise EvalkitError(f"files: {link} leads to {target}, which may hold secrets or answers. Remove the link.")
+
+
+def _is_hidden(place: Path) -> bool:
+    return any(part.startswith(".") for part in place.parts)
+
+
+def _is_litter(place: Path) -> bool:
+    if ".git" in place.parts:
+        return False
+    return any(fnmatchcase(part, pattern) for part in place.parts for pattern in _LITTER)
+
+
+def _resolved(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises for a link to itself
+
+
+def _mode(path: Path) -> int:
+    return path.stat().st_mode & 0o777 if path.exists() else 0
+
 
 MAX_FILE_BYTES = 2000 * MB
 MAX_FILES = 10_000
@@ -43,7 +206,7 @@ class Input:
     def _copy(self, target: Path) -> str:
         """Returns the digest of what was copied."""
         shutil.copyfile(self.source, target)
-        return repositories.staged_digest(self.source) or file_digest(target)
+        return staged_digest(self.source) or file_digest(target)
 
 
 def find_inputs(entries: list[str | dict[str, str]], folder: Path) -> list[Input]:
@@ -87,8 +250,8 @@ def _input(name: str, entry: Entry) -> Input:
 
 def _digest(file: Path) -> str:
     require_file(file, MAX_FILE_BYTES)
-    repositories.refuse_credentials(file)
-    if staged := repositories.staged_digest(file):
+    refuse_credentials(file)
+    if staged := staged_digest(file):
         return staged
     status = file.stat()
     return _digest_once(file, status.st_ctime_ns, status.st_size) if status.st_size > MB else file_digest(file)

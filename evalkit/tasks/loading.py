@@ -7,16 +7,16 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain, suggest
-from evalkit.files import read_text
-from evalkit.paths import project_path, search_folders
-from evalkit.strict import Strict
+from evalkit.support.files import read_text
+from evalkit.support.paths import project_path, search_folders
+from evalkit.support.strict import Strict
+from evalkit.support.yaml_files import read_yaml
 from evalkit.tasks.fields import Texts
+from evalkit.tasks.inputs import visible_files
 from evalkit.tasks.mapping import TableMapping
 from evalkit.tasks.selection import Selection
 from evalkit.tasks.tables import table_format
 from evalkit.tasks.task import Task
-from evalkit.tasks.trees import visible_files
-from evalkit.yaml_files import read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 

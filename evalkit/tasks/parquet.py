@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from evalkit.errors import EvalkitError
-from evalkit.files import require_file
+from evalkit.support.files import require_file
 from evalkit.tasks.rows import MAX_TABLE_BYTES, Row, limit_expansion
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError
-from evalkit.files import MB
+from evalkit.support.files import MB
 
 MAX_TABLE_BYTES = 256 * MB  # as a file, and again when unpacked
 MAX_VALUES = 10_000_000  # in a compressed table: each takes far more memory than it does room in the file

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.strict import Names, Strict
+from evalkit.support.strict import Names, Strict
 from evalkit.tasks.task import Task
 
 

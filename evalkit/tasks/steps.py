@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from evalkit.calls import Call, Outcome
-from evalkit.strict import Strict
+from evalkit.support.strict import Strict
 from evalkit.tasks.checks.calls import enough_images
 from evalkit.tasks.checks.evidence import Grade, all_of, graded
 from evalkit.tasks.checks.text import TextCheck

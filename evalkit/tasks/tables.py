@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError
-from evalkit.files import read_text, require_file, text_of
+from evalkit.support.files import read_text, require_file, text_of
+from evalkit.support.yaml_files import Literal
 from evalkit.tasks.rows import HEADER_WITHIN, MAX_ROWS, MAX_TABLE_BYTES, Row, column_key, is_blank, limit_expansion
-from evalkit.yaml_files import Literal
 
 _TEXT_FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 _BINARY_FORMATS = (".parquet", ".xlsx")

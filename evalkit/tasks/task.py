@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain
-from evalkit.json_data import digest
 from evalkit.limits import Limits
-from evalkit.strict import Strict
+from evalkit.support.json_data import digest
+from evalkit.support.strict import Strict
 from evalkit.tasks.checks.arguments import paths
 from evalkit.tasks.checks.check import Check, Criterion
 from evalkit.tasks.checks.evidence import Evidence, Grade, all_of

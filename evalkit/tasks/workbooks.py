@@ -14,7 +14,7 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.files import require_file
+from evalkit.support.files import require_file
 from evalkit.tasks.rows import HEADER_WITHIN, MAX_TABLE_BYTES, Row, column_key, is_blank, limit_expansion
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, ValueError, TypeError, SyntaxError)

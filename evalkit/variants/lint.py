@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Protocol
 
-from evalkit.variants.client_limits import past_limits
+from evalkit.variants.cuts import past_limits
 from evalkit.variants.mentions import mentions
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Collection, Sequence
 
-from evalkit.json_data import Json, digest, to_json
+from evalkit.support.json_data import Json, digest, to_json
 from evalkit.variants.settings import DEFAULT_LANGUAGES
 from evalkit.variants.texts import GENERATED
 

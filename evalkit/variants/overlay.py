@@ -7,7 +7,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.json_data import Json, to_json
+from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import branches, schema_problem, target
 from evalkit.variants.settings import ParameterOverride, ToolOverride

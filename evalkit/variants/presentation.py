@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from evalkit import redaction
-from evalkit.json_data import Json, to_json
+from evalkit.support.json_data import Json, to_json
 
 BYTES_PER_TOKEN = 4  # for estimates; a rule of thumb for English prose and JSON
 

@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from evalkit.components import Component
-from evalkit.json_data import Json, layered
-from evalkit.strict import Names, Strict
+from evalkit.support.components import Component
+from evalkit.support.json_data import Json, layered
+from evalkit.support.strict import Names, Strict
 
 LANGUAGES = ("r", "python", "sql")
 DEFAULT_LANGUAGES = ["python", "sql"]

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.files import read_text
-from evalkit.paths import project_path, search_folders
+from evalkit.support.files import read_text
+from evalkit.support.paths import project_path, search_folders
 
 GENERATED = "generated"
 _SUFFIXES = (".md", ".txt")

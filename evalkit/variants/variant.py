@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from evalkit.json_data import Json, digest
+from evalkit.support.json_data import Json, digest
 from evalkit.variants.settings import ResponseHandling, ToolOverride, hidden_paths
 from evalkit.variants.texts import GENERATED
 

@@ -8,7 +8,7 @@ import evalkit
 from evalkit.analysis.searches import optimizer_path
 from evalkit.errors import EvalkitError
 from evalkit.optimize.evolution import Evolution
-from evalkit.optimize.held_out import split
+from evalkit.optimize.search import split
 from evalkit.optimize.settings import OptimizeSettings
 from evalkit.tasks import Selection, Task, load_tasks
 from tests.optimize.worlds import PLANTED, SimulatedSearch, SimulatedWriter, desk

@@ -9,8 +9,7 @@ import pandas as pd
 import yaml
 
 import evalkit
-from evalkit.optimize.held_out import split
-from evalkit.optimize.search import Search, TuningTrial
+from evalkit.optimize.search import Search, TuningTrial, split
 from evalkit.optimize.wording import Wording
 from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation

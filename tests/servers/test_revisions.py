@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from evalkit.errors import EvalkitError
-from evalkit.json_data import digest
+from evalkit.support.json_data import digest
 from tests.servers.projects import DESK, PRICE_TASK, commit, git, plan_of, reads, replies, write
 from tests.support.trials import column
 

@@ -8,7 +8,7 @@ import pytest
 
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
-from evalkit.servers.workspace import new_workspace
+from evalkit.sandbox.workspace import new_workspace
 from tests.servers.projects import DESK, PRICE_TASK, plan_of, reads, replies, write
 from tests.support.trials import alive, running, wait_until
 

@@ -8,14 +8,14 @@ import anyio
 
 from evalkit.drivers.base import Answer, Driver, Unmetered
 from evalkit.limits import Limits
+from evalkit.sandbox.privacy import Privacy
+from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.base import Server
-from evalkit.servers.privacy import Privacy
 from evalkit.servers.process import child_server, variables
 from evalkit.servers.session import open_session
-from evalkit.servers.workspace import new_workspace
 from evalkit.study.plan import Slot
-from evalkit.study.trial import Attempt
 from evalkit.tasks import Task
+from evalkit.trial.attempt import Attempt
 from evalkit.variants.settings import ResponseHandling
 from evalkit.variants.variant import Variant
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from evalkit.paths import SHIPPED
+from evalkit.support.paths import SHIPPED
 
 
 def blocks(page, language):

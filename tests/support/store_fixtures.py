@@ -18,8 +18,8 @@ from evalkit.store.writer import StudyWriter
 from tests.support.model_servers import ModelServer, Say, script
 from tests.support.trials import task
 
-FIXTURES = Path(__file__).resolve().parents[1] / "core"
-FORMAT_1 = FIXTURES / "store-format-1"
+FIXTURES = Path(__file__).resolve().parents[1] / "store"
+FORMAT_1 = FIXTURES / "format-1"
 
 
 def digest(results, view, columns):
@@ -63,4 +63,4 @@ def write_fixture(target):
 
 
 if __name__ == "__main__":
-    write_fixture(FIXTURES / f"store-format-{FORMAT_VERSION}")
+    write_fixture(FIXTURES / f"format-{FORMAT_VERSION}")

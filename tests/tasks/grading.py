@@ -6,7 +6,7 @@ import anyio
 
 from evalkit.drivers.base import Answer
 from evalkit.limits import Limits
-from evalkit.study.grading import grade
+from evalkit.trial.grading import grade
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.settings import ToolOverride

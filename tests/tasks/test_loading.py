@@ -6,10 +6,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from evalkit.errors import EvalkitError
-from evalkit.paths import SHIPPED
+from evalkit.support.paths import SHIPPED
+from evalkit.support.yaml_files import read_yaml
 from evalkit.tasks import Selection, load_tasks
 from evalkit.tasks.schema import task_schema
-from evalkit.yaml_files import read_yaml
 
 TASK = """\
 id: total

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from evalkit.errors import EvalkitError
-from evalkit.files import MB
+from evalkit.support.files import MB
 from evalkit.tasks import load_tasks, parquet, rows, tables
 
 RECORDS = [{"q": "Où?", "meta": {"The Answer": "007"}}, {"q": "Two\nlines", "meta": {"The Answer": "no"}}]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from evalkit.calls import Call, Image
-from evalkit.paths import SHIPPED
+from evalkit.support.paths import SHIPPED
 from evalkit.tasks import Evidence, Selection, load_tasks
 from experiments.suites.generators import Written, generate
 

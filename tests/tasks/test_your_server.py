@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from evalkit.paths import PACKAGE
+from evalkit.support.paths import PACKAGE
 from tests.support.drafts import REQUESTS, as_writer, writes_requests
 from tests.support.model_servers import ModelServer, Say, call
 from tests.support.pages import blocks, follow

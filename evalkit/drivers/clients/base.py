@@ -9,8 +9,8 @@ from typing import ClassVar, NamedTuple
 
 from evalkit.blame import Event
 from evalkit.drivers.model.messages import ToolCall
-from evalkit.json_data import Json
-from evalkit.strict import Strict
+from evalkit.support.json_data import Json
+from evalkit.support.strict import Strict
 from evalkit.variants.presentation import Presentation
 
 PORT = 8900  # always free, since each client has a network of its own

@@ -8,7 +8,7 @@ from pathlib import Path
 from evalkit.blame import Event
 from evalkit.drivers.clients.base import NEVER_MS, URL, Launch, RealClient, View, mcp_tool, own_name, texts
 from evalkit.drivers.model.messages import ToolCall
-from evalkit.json_data import Json, to_json
+from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
 
 _SEARCH = "ToolSearch"

@@ -1,17 +1,60 @@
 """Codex: `codex exec`, and its use of OpenAI's Responses API."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from pydantic import PositiveInt
 
 from evalkit.blame import Event
-from evalkit.drivers.clients import code_mode
 from evalkit.drivers.clients.base import NEVER_MS, URL, Launch, Options, RealClient, View, mcp_tool, texts
 from evalkit.drivers.model.messages import ToolCall
-from evalkit.json_data import Json, leaves, to_json
+from evalkit.support.json_data import Json, leaves, to_json
+from evalkit.variants.cuts import only_keywords
 from evalkit.variants.presentation import Presentation
+
+_DECLARATION = "exec tool declaration:\n```ts\n"
+_COMMENT = re.compile(r"(?:^ *//.*\n)+", re.MULTILINE)
+_IN_TYPES = {"type", "enum", "const", "required", "$ref"}  # what TypeScript can express, besides structure
+
+
+def look_up_in_code_mode(prefix: str, index: int) -> Json:
+    """A call that prints one of the server's tools. One call for all would outgrow the limit on a script's output."""
+    script = f"text(ALL_TOOLS.filter(tool => tool.name.startsWith({to_json(prefix)}))[{index}] ?? null)"
+    pragma = '// @exec: {"max_output_tokens": 1000000}'
+    return {"type": "custom_tool_call", "call_id": f"look_{index}", "name": "exec", "input": f"{pragma}\n{script}"}
+
+
+def read_code_mode(entries: list[Json], prefix: str, presentation: Presentation) -> Presentation:
+    """An entry's description is the tool's own, then the server's instructions, then the declaration."""
+    instructions = (presentation.instructions or "").strip()
+    has_instructions, tools = False, []
+    for entry in entries:
+        prose, _, declaration = entry["description"].rpartition(_DECLARATION)
+        prose = prose.strip()
+        if instructions and prose.endswith(instructions):
+            has_instructions, prose = True, prose.removesuffix(instructions).strip()
+        tool = mcp_tool(entry["name"].removeprefix(f"{prefix}__"), prose, {}, presentation)
+        comments = {_words(re.sub(r"(?m)^ *//", "", comment)) for comment in _COMMENT.findall(declaration)}
+        advertised = presentation.tool(tool["name"]) or tool
+        tools.append(tool | {"inputSchema": _declared(advertised["inputSchema"], comments)})
+    return Presentation(instructions if has_instructions else None, tools)
+
+
+def _declared(schema: Any, comments: set[str]) -> Any:
+    """The schema's types, with those of its descriptions that the declaration has as comments."""
+
+    def keeps(key: str, value: Any) -> bool:
+        return key in _IN_TYPES or (key == "description" and _words(str(value)) in comments)
+
+    return only_keywords(schema, keeps)
+
+
+def _words(text: str) -> str:
+    return " ".join(text.split())
+
 
 _FEATURES_OFF = ("goals", "apps", "plugins", "sleep_tool", "image_generation")
 
@@ -128,7 +171,7 @@ class Codex(RealClient):
     def search(self, first: Json, presentation: Presentation) -> Json | None:
         mode, count = self._mode(first), len(presentation.tools)
         if mode == "code" and count:
-            return {"output": [code_mode.look_up(self.prefix, index) for index in range(count)]}
+            return {"output": [look_up_in_code_mode(self.prefix, index) for index in range(count)]}
         if mode == "search":
             arguments = {"query": self.server, "limit": count + 100}  # its own deferred tools may match too
             call = {"type": "tool_search_call", "call_id": "search", "execution": "client", "arguments": arguments}
@@ -141,7 +184,7 @@ class Codex(RealClient):
         if mode == "code":
             found = [json.loads(text.partition("Output:\n")[2]) for text in self.results(last).values()]
             found = [entry for entry in found if entry]
-            received = code_mode.read(found, self.prefix, presentation)
+            received = read_code_mode(found, self.prefix, presentation)
         else:
             found = self._namespaces(last)
             tools = [

@@ -8,23 +8,22 @@ from typing import Any, ClassVar
 import anyio
 from pydantic import ValidationError
 
-from evalkit.background import run_async
 from evalkit.blame import Event, Incident, Stop, blame
 from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.drivers.clients.base import RealClient, identifier
 from evalkit.drivers.clients.claude_code import ClaudeCode
 from evalkit.drivers.clients.codex import Codex
 from evalkit.drivers.clients.preview import preview
-from evalkit.drivers.clients.program import Place, Program
+from evalkit.drivers.clients.program import Place, Program, run_client
 from evalkit.drivers.clients.relay import Relay
-from evalkit.drivers.clients.running import run_client
-from evalkit.drivers.model.answer import INSTRUCTION
+from evalkit.drivers.model.client import INSTRUCTION
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError, explain
-from evalkit.json_data import Json
-from evalkit.servers.workspace import new_workspace
+from evalkit.sandbox.workspace import new_workspace
+from evalkit.support.background import run_async
+from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
 CLIENTS: tuple[type[RealClient], ...] = (Codex, ClaudeCode)

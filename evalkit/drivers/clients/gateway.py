@@ -21,7 +21,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
 from evalkit.drivers.clients.base import NEVER_MS, RealClient
-from evalkit.json_data import Json, to_json
+from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import BYTES_PER_TOKEN, Presentation
 
 T = TypeVar("T")

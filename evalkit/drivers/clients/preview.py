@@ -6,13 +6,12 @@ from pathlib import Path
 
 from evalkit.blame import Incident
 from evalkit.drivers.clients.base import RealClient
-from evalkit.drivers.clients.program import Place, Program
-from evalkit.drivers.clients.running import run_client
-from evalkit.drivers.model.answer import INSTRUCTION
+from evalkit.drivers.clients.program import Place, Program, run_client
+from evalkit.drivers.model.client import INSTRUCTION
 from evalkit.errors import EvalkitError
-from evalkit.json_data import Json
-from evalkit.servers.privacy import Privacy
-from evalkit.servers.workspace import new_workspace
+from evalkit.sandbox.privacy import Privacy
+from evalkit.sandbox.workspace import new_workspace
+from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
 _PROMPT = "Look at the tools."

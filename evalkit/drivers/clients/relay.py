@@ -10,13 +10,12 @@ from evalkit.calls import Call, Image, Outcome
 from evalkit.drivers.base import Trial
 from evalkit.drivers.clients.base import RealClient, own_name
 from evalkit.drivers.clients.preview import system_text
-from evalkit.drivers.model.conversation import Conversation
+from evalkit.drivers.model.conversation import ENDINGS, Conversation, classify
 from evalkit.drivers.model.faults import Fault
 from evalkit.drivers.model.messages import ToolCall
 from evalkit.drivers.model.provider import Provider
-from evalkit.drivers.model.stops import ENDINGS, classify
-from evalkit.json_data import Json, to_json
 from evalkit.servers.session import Session
+from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
 
 

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from evalkit.blame import Incident, blame
 from evalkit.drivers.base import Clock, Meter, Unmetered, Usage
-from evalkit.drivers.model.conversation import Conversation
+from evalkit.drivers.model.conversation import ENDINGS, Conversation, classify
 from evalkit.drivers.model.faults import Fault
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ModelSettings
-from evalkit.drivers.model.stops import ENDINGS, classify
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,72 @@
 """What of a presentation a model sees, and when; and where each of its calls goes."""
 
+import re
 from collections import Counter
+from itertools import count
 
 from evalkit.calls import Call
 from evalkit.drivers.base import Trial
-from evalkit.drivers.model import answer, decoys
+from evalkit.drivers.model import decoys
 from evalkit.drivers.model.adapt import cut_description
+from evalkit.drivers.model.decoys import text_tool
 from evalkit.drivers.model.messages import ToolCall, ToolResult
-from evalkit.drivers.model.names import stand_ins
-from evalkit.drivers.model.search import SEARCH, search, searchable
 from evalkit.drivers.model.settings import ClientSettings
+from evalkit.drivers.model.wire.base import accepted_name
 from evalkit.errors import EvalkitError
-from evalkit.json_data import Json
 from evalkit.redaction import redact
+from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
+
+INSTRUCTION = (
+    "Complete the user's task on your own; nobody can reply to questions. "
+    'End your final message with "ANSWER:" followed by the answer alone.'
+)
+
+
+def stand_ins(names: list[str], longest: int) -> dict[str, str]:
+    """For each name that a provider would refuse, one that it takes and that no other tool has."""
+    taken, chosen = set(names), {}
+    for name in sorted(names):
+        if (stand_in := accepted_name(name, longest)) == name:
+            continue
+        endings = (f"_{number}" for number in count(2))
+        while stand_in in taken:
+            ending = next(endings)
+            stand_in = accepted_name(name, longest - len(ending)) + ending
+        taken.add(stand_in)
+        chosen[name] = stand_in
+    return chosen
+
+
+SEARCH = text_tool(
+    "search_tools",
+    "Search for tools that are not loaded yet. The tools it finds can be called from your next message on.",
+    "query",
+    "Keywords for what you need to do.",
+)
+MOST_MATCHES = 5
+_COMMON = {"a", "an", "and", "by", "for", "from", "i", "in", "is", "it", "of", "on", "or", "the", "to", "tool", "with"}
+
+
+def search(query: str, texts: dict[str, str]) -> list[str]:
+    """The names whose texts share the most words with the query. A word of the name itself counts three times."""
+    wanted = _words(query)
+    scores = {name: 3 * len(wanted & _words(name)) + len(wanted & _words(text)) for name, text in texts.items()}
+    return sorted(filter(scores.get, scores), key=lambda name: -scores[name])[:MOST_MATCHES]
+
+
+def searchable(tool: Json) -> str:
+    """A tool's description, and its parameters' names and descriptions."""
+    texts = [tool.get("description") or ""]
+    for name, schema in tool["inputSchema"].get("properties", {}).items():
+        texts += [name, str(schema.get("description", "")) if isinstance(schema, dict) else ""]
+    return " ".join(texts)
+
+
+def _words(text: str) -> set[str]:
+    # Six letters and no plural: "calculate" finds "calculations", and "plot" finds "plots".
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return {word.removesuffix("s")[:6] for word in words if word not in _COMMON} - _COMMON - {""}
 
 
 class Client:
@@ -32,8 +85,8 @@ class Client:
         tools = [*decoy_tools[:half], *presentation.tools, *decoy_tools[half:]]
         tools = [cut_description(tool, settings.cut) for tool in tools]
         self.tools, self.deferred = ([SEARCH], tools) if self.defers else (tools, [])
-        for name, count in Counter(tool["name"] for tool in self.tools + self.deferred).items():
-            if count > 1:
+        for name, times in Counter(tool["name"] for tool in self.tools + self.deferred).items():
+            if times > 1:
                 raise EvalkitError(
                     f"client={settings.label} would show two tools named {name!r}. "
                     f"Rename the server's with overrides.{name}.name=NEW, or choose other decoys."
@@ -52,7 +105,7 @@ class Client:
         if self.defers:
             summary = shown.strip().partition("\n")[0][: self._settings.summary]
             shown = f"More tools can be found with {SEARCH['name']}.\n{summary}".strip()
-        return f"{shown}\n\n{answer.INSTRUCTION}" if shown else answer.INSTRUCTION
+        return f"{shown}\n\n{INSTRUCTION}" if shown else INSTRUCTION
 
     async def call(self, call: ToolCall, offered: list[str], trial: Trial) -> ToolResult:
         """Carry out one call. `offered` names the tools that the model could see when it wrote it."""

@@ -5,9 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from evalkit.errors import EvalkitError, explain
-from evalkit.json_data import Json
-from evalkit.paths import project_path
-from evalkit.yaml_files import read_yaml
+from evalkit.support.json_data import Json
+from evalkit.support.paths import project_path
+from evalkit.support.yaml_files import read_yaml
 
 REPLY = "This tool is not available for this task."
 

@@ -8,19 +8,16 @@ import anyio
 
 from evalkit.blame import Event, Stop, blame
 from evalkit.drivers.base import Answer, Driver, Trial
-from evalkit.drivers.model.adapt import adapt_tool
-from evalkit.drivers.model.client import Client
-from evalkit.drivers.model.conversation import Conversation
+from evalkit.drivers.model.adapt import adapt_tool, with_sendable_images
+from evalkit.drivers.model.client import Client, searchable
+from evalkit.drivers.model.conversation import ENDINGS, Conversation, classify
 from evalkit.drivers.model.decoys import load_decoys
 from evalkit.drivers.model.faults import Fault
-from evalkit.drivers.model.images import with_sendable_images
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.provider import Provider
-from evalkit.drivers.model.search import searchable
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
-from evalkit.drivers.model.stops import ENDINGS, classify
-from evalkit.json_data import Json, to_json
 from evalkit.redaction import redact
+from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
 
 UNREADABLE_CALL = "(unreadable call)"

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, Self
 
-from evalkit.json_data import to_json
+from evalkit.support.json_data import to_json
 
 UNREADABLE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)  # raised by JSON of another shape
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic_core import from_json
 
 from evalkit.calls import Image
-from evalkit.json_data import Json
+from evalkit.support.json_data import Json
 
 Ending = Literal["finished", "refused", "cut_off", "context_full", "malformed_call"]
 

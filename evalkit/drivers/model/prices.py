@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from evalkit.drivers.model.access import import_extra
 from evalkit.drivers.model.messages import Tokens
-from evalkit.drivers.model.sdk_clients import import_extra
 from evalkit.drivers.model.settings import HOSTED, ModelSettings, Prices
 
 Price = Callable[[Tokens], float]

@@ -5,15 +5,14 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit.calls import Image
+from evalkit.drivers.model.access import find_key, import_sdk, is_home, with_variables
 from evalkit.drivers.model.endpoint import Endpoint
 from evalkit.drivers.model.faults import Fault, FaultKind
-from evalkit.drivers.model.keys import find_key, is_home, with_variables
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.prices import dearest, find_price
-from evalkit.drivers.model.sdk_clients import import_sdk
 from evalkit.drivers.model.settings import HOSTED, ModelSettings
 from evalkit.drivers.model.wire import load_wire
-from evalkit.json_data import Json, to_json
+from evalkit.support.json_data import Json, to_json
 
 _ADDED_TOKENS = 1000  # a provider's own instructions for tools, and its chat template
 _OUTPUT_ALLOWANCE = 4096  # reserved where no limit is set

@@ -17,9 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from evalkit.components import Component
 from evalkit.redaction import is_secret_name, keep_secret
-from evalkit.strict import Names, Strict
+from evalkit.support.components import Component
+from evalkit.support.strict import Names, Strict
 
 HOSTED = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 LOOPBACK = ("localhost", "127.0.0.1", "::1")

@@ -10,7 +10,7 @@ from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
-from evalkit.paths import user_path
+from evalkit.support.paths import user_path
 
 NAME = "mcp-console"
 

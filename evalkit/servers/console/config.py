@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.files import read_text
-from evalkit.json_data import Json, leaves, to_json
-from evalkit.paths import user_path
 from evalkit.servers.console.binary import find_console
+from evalkit.support.files import read_text
+from evalkit.support.json_data import Json, leaves, to_json
+from evalkit.support.paths import user_path
+from evalkit.support.yaml_files import read_yaml
 from evalkit.variants.mentions import mentions
 from evalkit.variants.settings import LANGUAGES, hidden_paths
-from evalkit.yaml_files import read_yaml
 
 PROJECT_FILE = ".agents/console/config.yaml"
 

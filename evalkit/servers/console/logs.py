@@ -5,8 +5,8 @@ from pathlib import Path
 
 from evalkit.calls import Call, RecordedCall, Recording, reply_text
 from evalkit.errors import EvalkitError
-from evalkit.paths import project_path
 from evalkit.servers.console.replies import ConsoleReader
+from evalkit.support.paths import project_path
 
 
 def find_logs(source: str, folder: Path) -> list[Path]:

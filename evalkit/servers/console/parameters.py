@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evalkit.json_data import Json
+from evalkit.support.json_data import Json
 from evalkit.variants.settings import LANGUAGES
 
 TOOL = "send"

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from evalkit.calls import Call, Outcome
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
+from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.base import ServerFault
 from evalkit.servers.console.parameters import TOOL
 from evalkit.servers.session import CallTimeout, Session, open_session
-from evalkit.servers.workspace import new_workspace
 from evalkit.variants.variant import Variant
 
 if TYPE_CHECKING:

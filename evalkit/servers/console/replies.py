@@ -3,9 +3,9 @@
 import re
 
 from evalkit.calls import Call, Outcome
-from evalkit.json_data import Json
 from evalkit.servers.base import SERVER_GONE, Reader
 from evalkit.servers.console.parameters import is_poll, language_of
+from evalkit.support.json_data import Json
 
 # A notice of state ends the reply on a line of its own, with no newline after it. A cell that prints the same words
 # ends its line, and lacks the notice of elapsed time.

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError
-from evalkit.paths import user_path
-from evalkit.servers.workspace import scratch_folder
+from evalkit.sandbox.workspace import scratch_folder
+from evalkit.support.paths import user_path
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 INSTALL_R = "micromamba create -p ./r -c conda-forge r-base r-reticulate r-dbi r-duckdb r-nanoarrow"

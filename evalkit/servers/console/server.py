@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 from evalkit.blame import Stop
 from evalkit.calls import Call, Outcome
 from evalkit.errors import EvalkitError
-from evalkit.files import file_digest
-from evalkit.json_data import Json, digest, layered, leaves, to_json
 from evalkit.limits import Limits
-from evalkit.paths import user_path
+from evalkit.sandbox.marks import MARK
+from evalkit.sandbox.masks import Masks, nesting_bubblewrap
+from evalkit.sandbox.privacy import Privacy
+from evalkit.sandbox.workspace import scratch_folder
 from evalkit.servers.base import Reopen, Server
 from evalkit.servers.console.behaviour import console_behaviour
 from evalkit.servers.console.binary import cache_folder, find_console
 from evalkit.servers.console.config import resolve
-from evalkit.servers.console.environment import ENVIRONMENT_KEYS, with_values
 from evalkit.servers.console.parameters import TOOL, language_of
 from evalkit.servers.console.replies import ConsoleReader
 from evalkit.servers.console.runtimes import (
@@ -30,12 +30,11 @@ from evalkit.servers.console.runtimes import (
     find_r,
     path_without_r,
 )
-from evalkit.servers.console.settings import ConsoleSettings
-from evalkit.servers.marks import MARK
-from evalkit.servers.masks import Masks, nesting_bubblewrap
-from evalkit.servers.privacy import Privacy
+from evalkit.servers.console.settings import ENVIRONMENT_KEYS, ConsoleSettings, with_values
 from evalkit.servers.process import child_server, variables
-from evalkit.servers.workspace import scratch_folder
+from evalkit.support.files import file_digest
+from evalkit.support.json_data import Json, digest, layered, leaves, to_json
+from evalkit.support.paths import user_path
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.settings import LANGUAGES
 from evalkit.variants.variant import Variant

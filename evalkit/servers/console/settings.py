@@ -1,20 +1,48 @@
 """Console's settings, and how a variant's presentation settings become Console's own configuration."""
 
+import copy
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from evalkit.errors import EvalkitError
-from evalkit.json_data import Json, agreed, layered, leaves
+from evalkit.redaction import keep_secret
 from evalkit.servers.console.binary import find_console
 from evalkit.servers.console.config import base_config
-from evalkit.servers.console.environment import with_digests
 from evalkit.servers.console.parameters import TOOL, hiding
 from evalkit.servers.settings import ProcessSettings
-from evalkit.strict import Names
+from evalkit.support.json_data import Json, agreed, digest, layered, leaves
+from evalkit.support.strict import Names
 from evalkit.variants.settings import DEFAULT_LANGUAGES, hidden_paths
 from evalkit.variants.texts import with_files_read
+
+ENVIRONMENT_KEYS = ("environment.", "resolver.environment.")
+
+
+def with_digests(config: Json) -> Json:
+    config = copy.deepcopy(config)
+    for environment in _environments(config):
+        environment.update({name: digest(keep_secret(value, name)) for name, value in environment.items()})
+    return config
+
+
+def with_values(config: Json, source: Json) -> Json:
+    """Put back the values from `source`, which is the user's config, read again."""
+    values = {digest(value): keep_secret(value, name) for each in _environments(source) for name, value in each.items()}
+    config = copy.deepcopy(config)
+    for environment in _environments(config):
+        for name, value in environment.items():
+            if value not in values:
+                raise EvalkitError(f"server.config: environment.{name} has changed since the run began.")
+            environment[name] = values[value]
+    return config
+
+
+def _environments(config: Json) -> Iterator[Json]:
+    for section in (config, config.get("resolver") or {}):
+        yield section.get("environment") or {}
 
 
 class ConsoleSettings(ProcessSettings):

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Self
 
 from evalkit.errors import EvalkitError
-from evalkit.json_data import digest
 from evalkit.redaction import redact
 from evalkit.servers.console.binary import cache_folder
 from evalkit.servers.local.code import files_state, working_files
 from evalkit.servers.local.command import Command
 from evalkit.servers.local.git import commit_of, git, repository_of
+from evalkit.support.json_data import digest
 
 WORKING_TREE = "working-tree"
 

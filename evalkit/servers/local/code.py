@@ -5,16 +5,48 @@ Prose, tasks, variants and results do not count: adding those to a study must no
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from evalkit.files import file_digest
-from evalkit.json_data import digest
 from evalkit.servers.local.command import Command
 from evalkit.servers.local.git import new_files, repository_of, tracked_files
-from evalkit.servers.local.scripts import unrelated_scripts
+from evalkit.support.files import file_digest
+from evalkit.support.json_data import digest
+
+_RUN_UNNAMED = {"setup", "hatch_build", "pdm_build", "sitecustomize", "__main__"}
+_IMPORT_OF_ANY_NAME = re.compile(
+    r"""\b(import_module|__import__|spec_from_file_location|run_path|run_module)\((?!\s*["'][\w.]+["']\s*\))"""
+)
+
+
+def unrelated_scripts(files: Collection[Path], tops: Collection[Path], command: str) -> set[Path]:
+    """Those of `files` directly in one of `tops` that neither the command nor any other of the server's files names."""
+    tops = [top for top in tops if not (top / "__init__.py").exists()]
+    scripts = {file for file in files if file.parent in tops and file.suffix == ".py" and file.stem not in _RUN_UNNAMED}
+    names = frozenset(script.stem for script in scripts)
+    scripts = {script for script in scripts if script.stem not in _named_in(command, names)}
+    unread = [file for file in files if file not in scripts]
+    while unread and scripts:
+        if (file := unread.pop()).is_file():
+            named = _named_in_file(file, file.stat().st_ctime_ns, names)
+            used = {script for script in scripts if script.stem in named}
+            scripts -= used
+            unread += used
+    return scripts
+
+
+@lru_cache(maxsize=100_000)
+def _named_in_file(file: Path, changed: int, names: frozenset[str]) -> frozenset[str]:
+    return _named_in(file.read_text(errors="replace"), names)
+
+
+def _named_in(text: str, names: frozenset[str]) -> frozenset[str]:
+    if _IMPORT_OF_ANY_NAME.search(text):
+        return names
+    return frozenset(name for name in names if name in text and re.search(rf"\b{re.escape(name)}\b", text))
+
 
 _CODE = re.compile(
     r"(?i).*\.(pyi?|[cm]?[jt]sx?|sh|r|rb|pl|php|lua|go|rs|java|kts?|scala|cs|fs|swift|exs?|c|cc|cpp|h|hpp|sql|toml)"

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from evalkit.json_data import Json
+from evalkit.support.json_data import Json
+from evalkit.support.yaml_files import Literal, typed
 from evalkit.tasks.checks.isolation import has_match
-from evalkit.yaml_files import Literal, typed
 
 _ABSENT = object()
 _MOST_REFERENCES = 20

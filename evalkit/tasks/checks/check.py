@@ -9,14 +9,12 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from evalkit.blame import Failure
-from evalkit.tasks.checks.calls import CallGrader, enough_images, few_enough
-from evalkit.tasks.checks.evidence import Evidence, Grade, graded
+from evalkit.tasks.checks.calls import CallGrader, CallPattern, CallPatterns, FirstCall, enough_images, few_enough
+from evalkit.tasks.checks.evidence import Evidence, Grade, graded, is_gone, was_written, written_text
 from evalkit.tasks.checks.finding import is_still_thinking, stated_value
 from evalkit.tasks.checks.function import Function
 from evalkit.tasks.checks.judging import Question, shown, shown_transcript
-from evalkit.tasks.checks.patterns import CallPattern, CallPatterns, FirstCall
 from evalkit.tasks.checks.text import MODIFIERS, Passage, TextCheck
-from evalkit.tasks.checks.written import is_gone, was_written, written_text
 from evalkit.tasks.fields import Arguments, Filled, Texts, listed
 
 NO_ANSWER = Grade(False, "no answer: the model never closed its <think>", Failure.UNREAD_ANSWER)

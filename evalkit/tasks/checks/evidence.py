@@ -1,13 +1,16 @@
 """What a check is given, and what it returns."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from evalkit.blame import Failure
 from evalkit.calls import Call
-from evalkit.json_data import Json
+from evalkit.errors import EvalkitError
 from evalkit.redaction import redacted
+from evalkit.support.files import read_text
+from evalkit.support.json_data import Json
 
 
 @dataclass(frozen=True)
@@ -64,3 +67,30 @@ def quoted(value: object) -> str:
     """Short enough for a cell of a table."""
     text = repr(redacted(value))
     return text if len(text) <= 120 else f"{text[:80]}…{text[-39:]}"
+
+
+def is_present(workspace: Path, name: str) -> bool:
+    return os.path.lexists(workspace / name)
+
+
+def was_written(workspace: Path, name: str) -> Grade:
+    if not os.path.isfile(workspace / name):  # noqa: PTH113 (Path.is_file raises in a folder that cannot be read)
+        return graded(False, f"{name} was not written")
+    if not (workspace / name).resolve().is_relative_to(workspace.resolve()):
+        return graded(False, f"{name} is a link out of the workspace")
+    return Grade(True, f"{name} was written")
+
+
+def is_gone(workspace: Path, name: str) -> Grade:
+    return graded(False, f"{name} exists") if is_present(workspace, name) else Grade(True, f"{name} does not exist")
+
+
+def written_text(workspace: Path, name: str) -> str | Grade:
+    """The file's text, or the failure of a check that wanted to read it."""
+    if not (written := was_written(workspace, name)).passed:
+        return written
+    path = (workspace / name).resolve()
+    try:
+        return read_text(path)
+    except EvalkitError as error:  # the agent's file, so the agent's failure
+        return graded(False, str(error).replace(str(path), name).partition(". ")[0])

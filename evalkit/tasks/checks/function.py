@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.files import read_text
+from evalkit.support.files import read_text
 from evalkit.tasks.checks.evidence import Evidence, Grade, graded
 from evalkit.tasks.checks.isolation import isolated
 

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from evalkit.blame import Failure
 from evalkit.calls import Call
-from evalkit.json_data import Json
 from evalkit.redaction import REDACTED, redact, redacted
+from evalkit.support.json_data import Json
 from evalkit.tasks.checks.evidence import Evidence, Grade, quoted
 from evalkit.tasks.checks.isolation import CheckFault
 

@@ -10,11 +10,11 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from evalkit.blame import Failure
-from evalkit.strict import Strict
+from evalkit.support.strict import Strict
 from evalkit.tasks.checks import numbers
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
+from evalkit.tasks.checks.finding import is_sentence
 from evalkit.tasks.checks.isolation import has_match
-from evalkit.tasks.checks.remarks import is_sentence
 from evalkit.tasks.checks.values import Comparison
 from evalkit.tasks.fields import Filled, Json, Pattern, Text, Texts, decoded, listed, one_or_several
 

@@ -12,9 +12,8 @@ from typing import Any
 from evalkit.blame import Failure
 from evalkit.tasks.checks import numbers
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
-from evalkit.tasks.checks.finding import only_block
+from evalkit.tasks.checks.finding import is_sentence, only_block
 from evalkit.tasks.checks.printed import unfenced, values_only
-from evalkit.tasks.checks.remarks import is_sentence
 from evalkit.tasks.checks.statement import stated_numbers
 from evalkit.tasks.checks.wrapping import bare, chosen_letter, plain_typography, spellings
 

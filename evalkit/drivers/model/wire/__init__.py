@@ -6,7 +6,6 @@ A wire of the user's own needs only the names here.
 import inspect
 from pathlib import Path
 
-from evalkit.components import load_target
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.drivers.model.wire.anthropic import Messages
@@ -14,6 +13,7 @@ from evalkit.drivers.model.wire.base import Wire
 from evalkit.drivers.model.wire.chat import ChatCompletions
 from evalkit.drivers.model.wire.responses import Responses
 from evalkit.errors import EvalkitError
+from evalkit.support.components import load_target
 
 __all__ = ["ChatCompletions", "Messages", "Reply", "Responses", "Tokens", "ToolCall", "ToolResult", "Wire", "load_wire"]
 

@@ -7,7 +7,7 @@ from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, Tool
 from evalkit.drivers.model.settings import HOSTED
 from evalkit.drivers.model.wire.base import Wire, base64, definition
 from evalkit.drivers.model.wire.streams import MessagesAssembler
-from evalkit.json_data import Json, to_json
+from evalkit.support.json_data import Json, to_json
 
 MAX_TOKENS = 16_000  # the API requires a limit, and thinking counts towards it
 _ENDINGS: dict[str, Ending] = {

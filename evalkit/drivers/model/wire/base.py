@@ -10,7 +10,7 @@ from evalkit.calls import Image
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.drivers.model.wire.streams import Assembler
-from evalkit.json_data import Json
+from evalkit.support.json_data import Json
 
 
 class Wire(ABC):

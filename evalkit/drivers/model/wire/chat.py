@@ -8,7 +8,7 @@ from evalkit.drivers.model.faults import Fault, FaultKind
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.wire.base import Wire, data_url, definition, echo_call, openai_tokens
 from evalkit.drivers.model.wire.streams import ChatAssembler
-from evalkit.json_data import Json, to_json
+from evalkit.support.json_data import Json, to_json
 
 _FINISHED = ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use")
 _REFUSED = ("content_filter", "refusal", "safety", "recitation", "prohibited_content", "sensitive")

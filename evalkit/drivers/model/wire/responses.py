@@ -6,7 +6,7 @@ from evalkit.drivers.model.faults import Fault, FaultKind
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.wire.base import Wire, data_url, definition, echo_call, openai_tokens
 from evalkit.drivers.model.wire.streams import ResponsesAssembler
-from evalkit.json_data import Json
+from evalkit.support.json_data import Json
 
 _INCOMPLETE: dict[str, Ending] = {
     "content_filter": "refused",

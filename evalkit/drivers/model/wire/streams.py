@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from evalkit.drivers.model.faults import Fault
-from evalkit.json_data import Json
+from evalkit.support.json_data import Json
 
 
 class Assembler(ABC):

@@ -1,0 +1,58 @@
+"""`evalkit studies`."""
+
+from evalkit.cli.options import store_parser
+
+
+def sql_command(arguments: list[str]) -> int:
+    parser = store_parser("sql")
+    parser.add_argument("query", help="DuckDB SQL over trials, calls, grades, variants, unfinished, spending, …")
+    parser.add_argument("--all", action="store_true", help="query every study")
+    parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
+    options = parser.parse_args(arguments)
+    if options.all and options.study:
+        parser.error("give --all or --study, not both")
+
+    from evalkit.cli.tables import print_csv, print_json, print_table
+    from evalkit.store.results import load, load_one
+
+    results = load(options.results) if options.all else load_one(options.results, options.study)
+    table = results.arrow(options.query)
+    rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+    {"table": print_table, "csv": print_csv, "json": print_json}[options.format](table.column_names, rows)
+    return 0
+
+
+_QUERY = """
+SELECT study, "last run (UTC)", variants, tasks, coalesce(trials, 0) AS trials, coalesce(unfinished, 0) AS unfinished,
+    coalesce(driver, '') AS driver, coalesce(printf('$%.4f', cost), '') AS spent
+FROM (SELECT study, max(started_at) AS "last run (UTC)" FROM runs GROUP BY ALL)
+FULL JOIN (
+    SELECT study, count(*) AS trials, string_agg(DISTINCT coalesce(model, driver), ', ') AS driver
+    FROM trials GROUP BY ALL
+) USING (study)
+LEFT JOIN (SELECT study, count(*) AS variants FROM variants GROUP BY ALL) USING (study)
+LEFT JOIN (SELECT study, count(*) AS tasks FROM tasks GROUP BY ALL) USING (study)
+LEFT JOIN (SELECT study, sum(spent_usd) AS cost FROM spending GROUP BY ALL) USING (study)
+LEFT JOIN (SELECT study, count(*) AS unfinished FROM unfinished GROUP BY ALL) USING (study)
+ORDER BY 2
+"""
+
+
+def studies_command(arguments: list[str]) -> int:
+    options = store_parser("studies", default_study="all of them").parse_args(arguments)
+
+    from evalkit.cli.tables import print_table
+    from evalkit.store.damage import warn_of_damage
+    from evalkit.store.reading import are_lost, lost_settings
+    from evalkit.store.results import load
+
+    results = load(options.results, options.study)
+    for study in results.studies:
+        if are_lost(results.root, study, "runs"):
+            warn_of_damage(lost_settings(results.root, study, "runs"))
+    rows = results.rows(_QUERY)
+    if rows:
+        print_table(list(rows[0]), (list(row.values()) for row in rows))
+    else:
+        print("The store has no studies yet.")
+    return 0

@@ -1,0 +1,95 @@
+"""How often a judge agrees with the user's own labels."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan, sqrt
+from pathlib import Path
+from statistics import NormalDist, fmean
+
+from evalkit.errors import EvalkitError
+from evalkit.store.results import Results
+from evalkit.support.json_data import Json
+from evalkit.tasks.rows import Row, is_blank
+from evalkit.tasks.tables import read_table
+
+_KEYS = ("trial_id", "task", "variant", "repeat", "driver", "model", "client")
+_LABELS = dict.fromkeys(["passed", "pass", "true", "yes", "y", "1"], True)
+_LABELS |= dict.fromkeys(["failed", "fail", "false", "no", "n", "0"], False)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    trial: Json  # with `passed`, `judge`, and the judge's `reasons`
+    label: bool
+
+    @property
+    def agrees(self) -> bool:
+        return bool(self.trial["passed"] == self.label)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Over trials that both have graded."""
+
+    pairs: Sequence[Labelled]
+
+    @property
+    def share(self) -> float:
+        return fmean(pair.agrees for pair in self.pairs)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's, at 95%."""
+        count, z = len(self.pairs), NormalDist().inv_cdf(0.975)
+        centre = self.share + z**2 / (2 * count)
+        reach = z * sqrt(self.share * (1 - self.share) / count + z**2 / (4 * count**2))
+        return (centre - reach) / (1 + z**2 / count), (centre + reach) / (1 + z**2 / count)
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's: 0 is what chance alone would give, and 1 is full agreement. NaN when both give one grade only."""
+        judged, labelled = fmean(pair.trial["passed"] for pair in self.pairs), fmean(pair.label for pair in self.pairs)
+        by_chance = judged * labelled + (1 - judged) * (1 - labelled)
+        return (self.share - by_chance) / (1 - by_chance) if by_chance < 1 else nan
+
+
+def read_labels(path: Path, results: Results) -> list[Labelled]:
+    """Each row names one trial, and has its `label`. Rows with an empty label are passed over."""
+    trials = results.rows("""
+        SELECT trial_id, task, variant, repeat, driver, model, client, passed, judge, reasons FROM trials
+        LEFT JOIN (SELECT trial_id, list(reason ORDER BY number) AS reasons FROM grades WHERE judge NOT NULL GROUP BY 1)
+        USING (trial_id)""")
+    by_task, by_id = defaultdict(list), {trial["trial_id"]: trial for trial in trials}
+    for trial in trials:
+        by_task[trial["task"]].append(trial)
+    labelled: dict[str, Labelled] = {}
+    for row in read_table(path, {"label", *_KEYS}):
+        if "label" not in row.cells:
+            raise EvalkitError(f"{row.place}: no column `label`. It holds pass or fail for each trial.")
+        if is_blank(row.cells["label"]):
+            continue
+        given = {key: _text(row.cells[key]) for key in _KEYS if not is_blank(row.cells.get(key))}
+        if given.get("trial_id") in by_id:
+            matches = [by_id[given["trial_id"]]]
+        else:  # a spreadsheet may have turned the id into a number
+            keys = given.keys() - {"trial_id"}
+            matches = [each for each in by_task[given.get("task")] if all(_text(each[k]) == given[k] for k in keys)]
+        if len(matches) != 1:
+            problem = f"fits {len(matches)} trials" if matches else "fits no trial"
+            mend = "Name each by trial_id, or by task, variant and repeat"
+            raise EvalkitError(f"{row.place} {problem} of study {results.studies[0]}. {mend}.")
+        entry = Labelled(matches[0], _label(row))
+        if labelled.setdefault(entry.trial["trial_id"], entry).label != entry.label:
+            raise EvalkitError(f"{row.place} gives its trial a second, different label. Keep one.")
+    return list(labelled.values())
+
+
+def _label(row: Row) -> bool:
+    if (label := _LABELS.get(_text(row.cells["label"]).lower())) is None:
+        raise EvalkitError(f"{row.place}: the label {row.cells['label']!r} is neither pass nor fail.")
+    return label
+
+
+def _text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()

@@ -1,0 +1,168 @@
+"""One attempt at one trial: a workspace, a server, a driver and the grading."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import anyio
+
+from evalkit.blame import Event, Incident, Stop, blame
+from evalkit.calls import Call, Outcome
+from evalkit.drivers.base import Answer, Clock, Driver, Meter, Trial
+from evalkit.errors import EvalkitError, first_cause
+from evalkit.limits import Limits
+from evalkit.redaction import redact
+from evalkit.sandbox.disk import DiskWatch
+from evalkit.sandbox.privacy import Privacy
+from evalkit.sandbox.workspace import LOG, new_workspace
+from evalkit.servers.base import TOOLS_CHANGED, ServerFault
+from evalkit.servers.process import last_words
+from evalkit.servers.session import FirstCallMade, Session, open_session
+from evalkit.study.plan import Slot
+from evalkit.study.records import now
+from evalkit.tasks import Judge, Task
+from evalkit.trial.grading import Graded, grade
+from evalkit.trial.setup import set_up
+
+MeterFor = Callable[[Clock], Meter]
+
+_STOP_SECONDS = 0.5  # Slurm and systemd signal every process of a job, so a server may die before the run hears of it
+
+
+@asynccontextmanager
+async def task_workspace(task: Task, limits: Limits) -> AsyncIterator[Path]:
+    """A new workspace with the task's files, between its `setup` and its `teardown`."""
+    with new_workspace() as workspace:
+        await anyio.to_thread.run_sync(task.populate, workspace)
+        async with set_up(task.setup, task.teardown, workspace, limits.call_seconds):
+            yield workspace
+
+
+@dataclass
+class Attempt:
+    """Filled in as the trial goes, so that whatever ends it, what happened so far can be stored."""
+
+    slot: Slot
+    limits: Limits
+    privacy: Privacy
+    judge: Judge | None = None
+    started_at: datetime = field(default_factory=now)
+    trial: Trial | None = None
+    seconds: float | None = None
+    graded: Graded | None = None
+    result: Stop | None = None  # None if it was interrupted
+    last_words: str = ""  # of a server that exited in mid-trial
+    _unproven: Stop | None = None  # the result after a server's death, until that is shown to be the agent's doing
+
+    async def run(self, driver: Driver, meter_for: MeterFor) -> None:
+        """Raises only what must stop the study."""
+        try:
+            await self._run(driver, meter_for)
+        except Exception as error:
+            cause = first_cause(error)
+            if isinstance(cause, ServerFault):
+                await anyio.sleep(_STOP_SECONDS)
+            if isinstance(cause, Incident):
+                self.result = blame(cause.event, str(cause))
+            elif isinstance(cause, OSError):
+                self.result = blame(Event.HOST_FAULT, str(cause))
+            else:
+                if self.trial and self.trial.usage.turns:  # kept for what it cost; otherwise it is simply not run
+                    self.result = blame(Event.UNKNOWN, str(cause))
+                raise cause from None
+
+    async def _run(self, driver: Driver, meter_for: MeterFor) -> None:
+        async with task_workspace(self.slot.task, self.limits) as workspace:
+            disk = DiskWatch(workspace.parent)
+            async with anyio.create_task_group() as background:
+                background.start_soon(disk.keep_looking)
+                calls = await self._run_in(workspace, driver, meter_for, disk)
+                background.cancel_scope.cancel()
+        if self._unproven:
+            await self.slot.arm.subject.server.verify_deaths(calls, self.seconds or 0, self._reopen)
+            self.result = self._unproven
+
+    async def _run_in(self, workspace: Path, driver: Driver, meter_for: MeterFor, disk: DiskWatch) -> list[Call]:
+        try:
+            async with self._session(workspace) as session:
+                clock = Clock(self.limits.seconds)
+                session.refund = clock.refund
+                task, repeat = self.slot.task, self.slot.repeat
+                self.trial = Trial(task, session, clock, self.limits.turns, repeat, meter=meter_for(clock))
+                self.trial.workspace, self.trial.privacy = workspace, self.privacy
+                result = await self._drive(driver, self.trial)
+                await disk.look()
+                if disk.harmed(session.calls):
+                    raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
+                if isinstance(result, Answer):
+                    self.graded = await grade(self.trial, result, workspace, self.limits, self.judge, self._keep_paid)
+                    result, self.result = self.graded.result, None
+                await self.slot.arm.subject.server.verify(session, result)
+                if _has_died(session) and result.status != "error" and not disk.filled_it:
+                    self._unproven = result
+                else:
+                    self.result = result
+        except ServerFault:
+            if not (self.result or self._unproven):  # otherwise the server only failed to shut down
+                raise
+        if session.is_gone:
+            self.last_words = last_words(workspace.parent / LOG)
+        return session.calls
+
+    def _keep_paid(self, ungraded: Graded) -> None:
+        if self.trial and self.trial.usage.turns and not _has_died(self.trial.session):
+            self.graded, self.result = ungraded, ungraded.result
+
+    @asynccontextmanager
+    async def _session(self, workspace: Path) -> AsyncIterator[Session]:
+        subject = self.slot.arm.subject
+        async with open_session(subject.server, subject.variant, workspace, self.limits, subject.advertised) as session:
+            if not session.overlay.advertised.matches(subject.advertised) or session.version != redact(subject.version):
+                raise ServerFault(TOOLS_CHANGED)
+            yield session
+
+    @asynccontextmanager
+    async def _reopen(self) -> AsyncIterator[Session]:
+        async with task_workspace(self.slot.task, self.limits) as workspace, self._session(workspace) as session:
+            yield session
+
+    async def _drive(self, driver: Driver, trial: Trial) -> Answer | Stop:
+        try:
+            with trial.clock.deadline:
+                return await self._until_first_call(driver, trial)
+            if not trial.session.is_gone:
+                await trial.session.relist()  # a server that hangs is a fault, not a slow agent
+            reason = f"outlasted limits.seconds ({self.limits.seconds:g} s)"
+            if stalled := trial.stalled():
+                return blame(Event.PROVIDER_FAULT, f"{stalled}, and the trial {reason}")
+            return blame(Event.LIMIT, reason)
+        except Exception as error:
+            cause = first_cause(error)
+            if isinstance(cause, ServerFault | EvalkitError | OSError):
+                raise cause from None
+            if isinstance(cause, Incident):
+                return blame(cause.event, str(cause))
+            return blame(Event.UNKNOWN, f"{type(cause).__name__}: {cause}")
+        finally:
+            self.seconds = max(0, trial.clock.seconds)  # a wait is refunded before it is over
+
+    async def _until_first_call(self, driver: Driver, trial: Trial) -> Answer | Stop:
+        """The driver's ending, unless the task ends at its first call and that is made."""
+        with anyio.CancelScope() as driving:
+            if trial.task.ends_at_first_call:
+                trial.session.first_call_cancels = driving
+            try:
+                ending = await driver.drive(trial)
+            except* FirstCallMade:
+                pass
+        if driving.cancel_called:
+            return Answer("")
+        if not isinstance(ending, Answer | Stop):
+            raise EvalkitError(f"driver={self.slot.arm.driver} returned {ending!r}, not an Answer or a Stop.")
+        return ending
+
+
+def _has_died(session: Session) -> bool:
+    return any(call.outcome is Outcome.DIED for call in session.calls)

@@ -1,0 +1,158 @@
+"""A trial's evidence: gathered as it ends, kept in its row of the store, and taken from that row again."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from evalkit.calls import ACKNOWLEDGEMENT, Call, Image, Outcome
+from evalkit.drivers.base import Answer
+from evalkit.redaction import REDACTED, redacted
+from evalkit.support.files import MB
+from evalkit.support.json_data import Json, to_json
+from evalkit.tasks import Evidence, Task
+from evalkit.tasks.checks.evidence import is_present, was_written
+from evalkit.tasks.checks.finding import final_answer
+from evalkit.variants.overlay import Overlay
+
+
+def step_of(step: int, call: Call) -> dict[str, Any]:
+    return {
+        "step": step,
+        "tool": call.tool,
+        "arguments": to_json(redacted(call.arguments)),  # malformed ones become a JSON string
+        "output": call.output,
+        "images": [asdict(image) for image in call.images],
+        "outcome": call.outcome.value,
+        "seconds": call.seconds,
+        "display_only": call.acknowledgement is not None,
+        "recorded_output": call.recorded_output,
+        "changed": call.changed,
+        "server_tool": call.server_tool,
+        "printed": None if call.printed == call.output else call.printed,
+        "is_error": call.is_error,
+        "structured": None if call.structured is None else to_json(redacted(call.structured)),
+        "content": None if call.content is None else to_json(redacted(call.content)),
+    }
+
+
+def stored_call(step: Mapping[str, Any], server_names: Mapping[str, str]) -> Call:
+    """The call that a stored step records. Release 0.1.0 kept neither `is_error` nor the server's name for the tool."""
+    outcome = Outcome(step["outcome"])
+    is_complete = step.get("is_error") is not None
+    return Call(
+        tool=step["tool"],
+        arguments=json.loads(step["arguments"]),
+        outcome=outcome,
+        server_tool=step["server_tool"] if is_complete else server_names.get(step["tool"]),
+        output=step["output"],
+        printed=step["output"] if step.get("printed") is None else step["printed"],
+        images=[Image(**image) for image in step["images"] or ()],
+        is_error=step["is_error"] if is_complete else outcome.rejected or outcome is Outcome.DIED,
+        seconds=step["seconds"],
+        acknowledgement=ACKNOWLEDGEMENT if step["display_only"] else None,
+        recorded_output=step["recorded_output"],
+        changed=step["changed"],
+        structured=json.loads(step.get("structured") or "null"),
+        content=json.loads(step.get("content") or "null"),
+    )
+
+
+MAX_KEPT_BYTES = 1 * MB  # of each file
+
+
+def gather(answer: Answer, calls: list[Call], transcript: list[Json], overlay: Overlay, workspace: Path) -> Evidence:
+    def received(call: Call) -> Call:
+        if not (call.server_tool and call.server_tool in overlay.overrides and isinstance(call.arguments, dict)):
+            return call
+        return replace(call, arguments=overlay.with_fixed_values(call.server_tool, call.arguments))
+
+    return Evidence(
+        answer=answer.text if answer.printed else final_answer(answer.text),
+        calls=calls,
+        workspace=workspace,
+        reply=None if answer.printed else answer.text,
+        transcript=transcript,
+        schemas={tool["name"]: tool["inputSchema"] for tool in overlay.advertised.tools},
+        received=[received(call) for call in calls],
+        server_names=overlay.server_names,
+    )
+
+
+def kept_columns(task: Task, evidence: Evidence) -> Json:
+    """What a row needs, besides its calls and transcript, to be graded again."""
+    names = dict.fromkeys(name for check in task.checks for name in check.files)
+    files = [file for name in names if (file := _kept_file(evidence.workspace, name))]
+    columns = {"answer": evidence.answer, "reply": evidence.reply, "kept_files": files}
+    steps = [{"arguments": to_json(call.arguments), "output": call.output} for call in evidence.calls]
+    return columns | {"not_kept": lacking(task, redacted(columns | {"steps": steps}))}
+
+
+def lacking(task: Task, row: Json) -> str | None:
+    """What the task's checks need and a stored attempt does not hold; None if it can be graded again."""
+    if row.get("answer") is None:
+        return "the trial ended before its checks"
+    functions = task.functions.values()
+    reads = {part for function in functions for part in function.reads}
+    missing = [f"the workspace, which {each.name}() reads" for each in functions if "workspace" in each.reads]
+    kept = {_path(file["name"]): file["data"] for file in row.get("kept_files") or ()}
+    for check in task.checks:
+        for name in check.files:
+            if _path(name) not in kept:
+                missing.append(f"{name}, which was over {MAX_KEPT_BYTES // MB} MB, unreadable or not named by a check")
+        if check.file and check.reads_text and REDACTED.encode() in (kept.get(_path(check.file)) or b""):
+            missing.append(f"a secret in {check.file}")
+        if check.reads_text and not check.file:
+            reads.add("reply")
+    if reads & {"answer", "reply"} and REDACTED in _stored_answer(row).text:
+        missing.append("a secret in the reply")
+    fields = ["arguments"] if any(each.arguments for group in task.named_calls() for each in group.calls) else []
+    if "calls" in reads:
+        fields = ["arguments", "output"]
+    if any(REDACTED in (step[field] or "") for step in row.get("steps") or () for field in fields):
+        missing.append("a secret in a call")
+    return "; ".join(dict.fromkeys(missing)) or None
+
+
+def restore(row: Json, overlay: Overlay, folder: Path) -> Evidence:
+    """The evidence of a stored attempt. Its files are written into the empty `folder`."""
+    for file in row.get("kept_files") or ():
+        path = folder / file["name"]
+        if file["data"] is None or not path.resolve().is_relative_to(folder.resolve()):
+            continue
+        if file["name"].endswith("/"):
+            path.mkdir(parents=True, exist_ok=True)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(file["data"])
+    calls = [stored_call(step, overlay.server_names) for step in row.get("steps") or ()]
+    return gather(_stored_answer(row), calls, json.loads(row.get("transcript") or "[]"), overlay, folder)
+
+
+def _kept_file(workspace: Path, name: str) -> Json | None:
+    """Null data says that nothing was there. A name that ends in / stands for a folder, or a link that leads out."""
+    if not is_present(workspace, name):
+        return {"name": _path(name), "data": None}
+    if not was_written(workspace, name).passed:
+        return {"name": f"{_path(name)}/", "data": b""}
+    try:
+        with (workspace / name).open("rb") as file:
+            data = file.read(MAX_KEPT_BYTES + 1)
+    except OSError:
+        return None
+    return {"name": _path(name), "data": data} if len(data) <= MAX_KEPT_BYTES else None
+
+
+def _path(name: str) -> str:
+    return str(PurePosixPath(name))
+
+
+def _stored_answer(row: Json) -> Answer:
+    if row.get("reply") is not None:
+        return Answer(row["reply"])
+    if row.get("grader") is None:  # release 0.1.0 kept a model's reply in the transcript alone
+        for message in reversed(json.loads(row.get("transcript") or "[]")):
+            if message["role"] == "assistant":
+                return Answer(message["text"])
+    return Answer(row["answer"], printed=True)

@@ -1,0 +1,166 @@
+"""Grading a trial: as soon as its driver has answered, or again from the store."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import anyio
+
+from evalkit.blame import RULES, Event, Failure, Incident, Stop, blame
+from evalkit.drivers.base import Answer, Trial
+from evalkit.errors import EvalkitError
+from evalkit.limits import Limits
+from evalkit.support.json_data import Json, digest
+from evalkit.tasks import Evidence, Grade, Judge, Task
+from evalkit.tasks.checks.check import Criterion
+from evalkit.tasks.checks.evidence import all_of, quoted
+from evalkit.tasks.checks.finding import is_still_thinking
+from evalkit.tasks.checks.isolation import CheckFault, in_thread
+from evalkit.tasks.checks.judging import Question, judged, read_answer
+from evalkit.tasks.checks.text import VALUE_KEYS
+from evalkit.trial.evidence import gather, kept_columns, lacking, restore
+from evalkit.variants.overlay import Overlay
+
+# Raise it with any change that could grade the same evidence differently, a judge's prompt included.
+READER_VERSION = 1
+_GRACE_SECONDS = 1  # so that a function is stopped by its own deadline, which names it
+
+
+@dataclass(frozen=True)
+class Fault:
+    """In place of a grade that could not be reached."""
+
+    stop: Stop
+    is_judges: bool = False
+
+
+@dataclass(frozen=True)
+class Graded:
+    result: Stop
+    grader: str
+    grades: list[Json]
+    kept: Json
+
+    def columns(self) -> Json:
+        """What the attempt's row keeps of the grading, besides its result."""
+        judge = next((grade["judge"] for grade in self.grades if grade.get("judge")), None)
+        return {"grader": self.grader, "judge": judge, "grades": self.grades, **self.kept}
+
+
+def grader(task: Task, judge: Judge | None = None) -> str:
+    """The same for two trials of a task only if they were graded alike."""
+    reads = judge is not None and judge.reads_unread and any(each.key in VALUE_KEYS for each in task.criteria())
+    identity = judge.identity if judge and (reads or task.needs_judge) else None
+    return digest([task.parts()["check"], READER_VERSION, identity, reads])[:16]
+
+
+async def grade(
+    trial: Trial,
+    answer: Answer,
+    workspace: Path,
+    limits: Limits,
+    judge: Judge | None = None,
+    if_stopped: Callable[[Graded], None] = lambda graded: None,
+) -> Graded:
+    """`if_stopped` is given, before any check runs, what lets a resume grade the trial without running it again."""
+    session = trial.session
+    evidence = await in_thread(gather, answer, session.calls, trial.transcript, session.overlay, workspace)
+    kept = await in_thread(kept_columns, trial.task, evidence)
+    if_stopped(Graded(blame(Event.INTERRUPTION, "interrupted while grading"), grader(trial.task, judge), [], kept))
+    return await _graded(trial.task, evidence, kept, limits, judge)
+
+
+async def regrade(task: Task, row: Json, overlay: Overlay, limits: Limits, judge: Judge | None = None) -> Graded:
+    """Grade a stored attempt, with no server and no workspace. `lacking` says beforehand whether that can be done."""
+    if missing := lacking(task, row):
+        raise EvalkitError(f"A trial of {task.id} cannot be graded again. The store lacks {missing}.")
+    with tempfile.TemporaryDirectory(prefix="evalkit-regrade-") as folder:
+        evidence = await in_thread(restore, row, overlay, Path(folder))
+        kept = {
+            "answer": evidence.answer,
+            "reply": evidence.reply,
+            "kept_files": row.get("kept_files"),
+            "not_kept": None,
+        }
+        return await _graded(task, evidence, kept, limits, judge)
+
+
+async def _graded(task: Task, evidence: Evidence, kept: Json, limits: Limits, judge: Judge | None) -> Graded:
+    criteria = task.criteria(limits.call_seconds)
+    outcomes = []
+    for criterion in criteria:
+        outcome = await _apply(criterion, evidence, limits)
+        if isinstance(outcome, Question) or (judge and judge.reads_unread and _is_unread(criterion, outcome, evidence)):
+            outcome = await _refer(judge, task, criterion, outcome, evidence)
+        outcomes.append(outcome)
+    rows = [_row(number, *pair) for number, pair in enumerate(zip(criteria, outcomes, strict=True), 1)]
+    return Graded(_result(outcomes), grader(task, judge), rows, kept)
+
+
+async def _apply(criterion: Criterion, evidence: Evidence, limits: Limits) -> Grade | Question | Fault:
+    try:
+        with anyio.fail_after(limits.call_seconds + _GRACE_SECONDS):
+            return await in_thread(criterion.test, evidence)
+    except TimeoutError:
+        return Fault(blame(Event.CHECK_FAULT, f"the check {criterion.key} outlasted limits.call_seconds"))
+    except Exception as error:
+        return Fault(blame(Event.CHECK_FAULT, _problem("the check", error)))
+
+
+def _is_unread(criterion: Criterion, outcome: Grade | Fault, evidence: Evidence) -> bool:
+    """Whether there is an answer that a judge might read."""
+    has_reply = evidence.reply is not None and evidence.reply.strip() and not is_still_thinking(evidence.reply)
+    is_unread = isinstance(outcome, Grade) and outcome.failure is Failure.UNREAD_ANSWER
+    return bool(has_reply) and is_unread and criterion.key in VALUE_KEYS
+
+
+async def _refer(
+    judge: Judge | None, task: Task, criterion: Criterion, outcome: Grade | Question | Fault, evidence: Evidence
+) -> Grade | Fault:
+    """Have the judge answer a rubric's question, or else read an unread answer."""
+    if judge is None:
+        return Fault(blame(Event.CHECK_FAULT, "a rubric needs a judge. Give one with judge="), is_judges=True)
+    asked = [task.prompt, *task.followups]
+    try:
+        if isinstance(outcome, Question):
+            return await judged(judge, asked, outcome)
+        answer, reason = await read_answer(judge, asked, criterion.key, evidence)
+        if answer is None:
+            return Grade(False, f"model-judged to give no answer: {reason}", Failure.WRONG_ANSWER, judge.name)
+        again = await in_thread(criterion.test, replace(evidence, answer=answer, reply=None))
+        assert isinstance(again, Grade)
+        return replace(again, reason=f"model-judged to say {quoted(answer)}: {again.reason}", judge=judge.name)
+    except Incident as incident:
+        # The judge's refusal or limit is not the agent's.
+        event = incident.event if RULES[incident.event].status == "error" else Event.CHECK_FAULT
+        return Fault(blame(event, f"the judge: {incident}"), is_judges=True)
+    except EvalkitError:
+        raise
+    except Exception as error:
+        return Fault(blame(Event.CHECK_FAULT, _problem("the judge", error)), is_judges=True)
+
+
+def _problem(party: str, error: Exception) -> str:
+    return str(error) if isinstance(error, CheckFault) else f"{party} raised {type(error).__name__}: {error}"
+
+
+def _result(outcomes: list[Grade | Fault]) -> Stop:
+    """A plain failure outweighs a broken check: a function may well raise on a file that was never written."""
+    grades = [outcome for outcome in outcomes if isinstance(outcome, Grade)]
+    faults = [outcome for outcome in outcomes if isinstance(outcome, Fault)]
+    failed = [grade for grade in grades if not grade.passed]
+    if judges := [fault for fault in faults if fault.is_judges]:
+        return judges[0].stop
+    if failed:
+        # `unread_answer` only where the trial might have passed had its answer been read.
+        first = next((grade for grade in failed if grade.failure is not Failure.UNREAD_ANSWER), failed[0])
+        return Stop("failed", first.reason, first.failure)
+    return faults[0].stop if faults else Stop("passed", all_of(grades).reason)
+
+
+def _row(number: int, criterion: Criterion, outcome: Grade | Fault) -> Json:
+    row = {"number": number, "check": criterion.key}
+    if isinstance(outcome, Fault):
+        return row | {"passed": None, "reason": outcome.stop.reason, "failure": outcome.stop.failure}
+    return row | asdict(outcome)

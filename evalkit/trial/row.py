@@ -1,0 +1,102 @@
+"""An attempt as a row of the store."""
+
+import socket
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from evalkit.blame import Event, Stop, blame
+from evalkit.calls import Call, Outcome
+from evalkit.drivers.base import Usage
+from evalkit.redaction import redacted
+from evalkit.study.plan import Plan
+from evalkit.study.records import now
+from evalkit.support.json_data import to_json
+from evalkit.trial.attempt import Attempt
+from evalkit.trial.evidence import step_of
+
+_PASSED = {"passed": True, "failed": False, "limit": False}
+
+
+def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
+    slot, trial = attempt.slot, attempt.trial
+    variant, result = slot.arm.subject.variant, attempt.result or blame(Event.INTERRUPTION, "interrupted")
+    if attempt.last_words:
+        result = replace(result, reason=f"{result.reason}. The server said as it exited: {attempt.last_words}")
+    calls, usage = (trial.session.calls, trial.usage) if trial else ([], Usage())
+    counted = usage.input_tokens is not None and usage.output_tokens is not None
+    row = {
+        "trial_id": slot.trial_id,
+        **slot.arm.key,
+        "languages": variant.languages,
+        "hidden": variant.hidden,
+        "description": variant.description,
+        **slot.arm.subject.digests._asdict(),
+        "task": slot.task.id,
+        "cluster": slot.task.cluster,
+        "tags": slot.task.tags,
+        "repeat": slot.repeat,
+        **result_columns(result),
+        **_grading_columns(attempt),
+        "seconds": attempt.seconds,
+        "waited_seconds": trial.clock.waited if trial else None,
+        **_behaviour(calls),
+        **slot.arm.subject.server.behaviour(calls),
+        **asdict(usage),
+        "total_tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0) if counted else None,
+        "look": plan.look,
+        "max_repeats": plan.max_repeats,
+        "run_id": plan.run_id,
+        "attempt_id": uuid.uuid4().hex,
+        "attempt": number,
+        "host": socket.gethostname(),
+        "started_at": attempt.started_at,
+        "finished_at": now(),
+        "steps": [redacted(step_of(step, call)) for step, call in enumerate(calls, 1)],
+        "transcript": to_json(redacted(trial.transcript)) if trial and trial.transcript else None,
+    }
+    return {column: storable(value) for column, value in row.items()}
+
+
+def result_columns(result: Stop) -> dict[str, Any]:
+    passed, reason = _PASSED.get(result.status), redacted(result.reason)
+    return {"status": result.status, "passed": passed, "failure": result.failure, "reason": reason}
+
+
+def _grading_columns(attempt: Attempt) -> dict[str, Any]:
+    """An error with a `grader` is graded again and never run again, so only a failed grading may keep one."""
+    if attempt.graded is None:
+        return {}
+    columns: dict[str, Any] = redacted(attempt.graded.columns())
+    if attempt.result is not attempt.graded.result:  # a later fault overruled the grade
+        return {"answer": columns["answer"], "reply": columns["reply"]}
+    if attempt.result.status == "error" and columns["not_kept"]:
+        return columns | {"grader": None}
+    return columns
+
+
+def _behaviour(calls: Sequence[Call]) -> dict[str, int | None]:
+    outcomes = [call.outcome for call in calls]
+    errors = [index for index, outcome in enumerate(outcomes) if outcome in (Outcome.EXCEPTION, Outcome.DIED)]
+    compared = [call.changed for call in calls if call.changed is not None]
+    later = calls[errors[-1] + 1 :] if errors else []
+    return {
+        "used_tool": any(call.server_tool for call in calls),
+        "calls": len(calls),
+        "rejected_calls": sum(outcome.rejected for outcome in outcomes),
+        "hidden_attempts": outcomes.count(Outcome.HIDDEN),
+        "invalid_calls": outcomes.count(Outcome.INVALID),
+        "cell_errors": len(errors),
+        "recovered": any(call.outcome is Outcome.OK and call.printed.strip() for call in later) if errors else None,
+        "changed_outputs": sum(compared) if compared else None,
+    }
+
+
+def storable(value: Any) -> Any:
+    """A model can write half of a surrogate pair, which Parquet's UTF-8 cannot hold."""
+    if isinstance(value, dict):
+        return {key: storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item) for item in value]
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
