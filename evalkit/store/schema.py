@@ -46,6 +46,7 @@ _GRADE = pa.struct(
         "expected_tool": _TEXT,
         "called_tool": _TEXT,
         "wrong_arguments": _TEXTS,
+        "critical": _FLAG,
     }
 )
 
@@ -117,6 +118,8 @@ ATTEMPTS = pa.schema(
         "reply": _TEXT,
         "kept_files": pa.list_(pa.struct({"name": _TEXT, "data": pa.binary()})),
         "not_kept": _TEXT,  # what a later grading would lack
+        "served_model": _TEXT,  # as the provider named it
+        "replies_digest": _TEXT,  # of the replies' ids and content: equal only for trials that a cache answered alike
     }
 )
 
