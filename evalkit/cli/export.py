@@ -10,7 +10,7 @@ from evalkit.errors import EvalkitError, suggest
 
 if TYPE_CHECKING:
     from evalkit.servers.console.server import ConsoleServer
-    from evalkit.study.arms import Subject
+    from evalkit.trial.arm import Subject
 
 _FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".diff": "diff"}
 

@@ -14,7 +14,7 @@ from evalkit.errors import EvalkitError, suggest
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from evalkit.study.arms import Subject
+    from evalkit.trial.arm import Subject
     from evalkit.variants.diff import Change
     from evalkit.variants.presentation import Presentation
 
@@ -116,7 +116,7 @@ def observed_variants(settings: list[str], *, server_of: "Subject | None" = None
     """Each server is started for its handshake only. `server_of` gives just that variant's server, as it comes."""
     from evalkit.config.sweep import COMMAND_SETTINGS, compose
     from evalkit.sandbox.privacy import Privacy
-    from evalkit.study.arms import make_subjects
+    from evalkit.study.plan import make_subjects
     from evalkit.support.background import run_async
 
     sweep = compose(settings, takes=COMMAND_SETTINGS)  # an experiment for `optimize` can be exported too

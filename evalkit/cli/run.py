@@ -15,7 +15,7 @@ from evalkit.cli.regrade import print_regraded
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import Sweep, compose, compose_old_run
 from evalkit.errors import EvalkitError, suggest
-from evalkit.study.arms import flat_settings
+from evalkit.study.plan import flat_settings
 from evalkit.study.study import Study
 from evalkit.support.background import Signalled
 from evalkit.support.terminal import say, screen

@@ -5,7 +5,8 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.study.spec import ArmSpec, StudySettings
+from evalkit.study.spec import StudySettings
+from evalkit.trial.arm import ArmSpec
 from evalkit.variants.settings import DEFAULT_LANGUAGES
 from evalkit.variants.texts import GENERATED
 

@@ -26,10 +26,11 @@ from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.optimize.settings import AblateSettings, OptimizeSettings
 from evalkit.servers.choose import server_settings
 from evalkit.study.earlier import EarlierRun
-from evalkit.study.spec import OPERATIONAL, ArmSpec, StudySettings, StudySpec
+from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
 from evalkit.study.study import MAX_NAME
 from evalkit.support.components import Component, shipped_preset
 from evalkit.support.json_data import Json
+from evalkit.trial.arm import ArmSpec
 
 MAX_COMBINATIONS = 500
 _GROUPS = ("variant", "server", "driver", "model", "client", "judge", "writer")

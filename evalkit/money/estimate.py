@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,9 +13,8 @@ from evalkit.drivers.base import Driver
 from evalkit.drivers.model.assistant import Assistant
 from evalkit.errors import EvalkitError
 from evalkit.store.folders import FORMAT_FILE, study_names
-from evalkit.study.arms import Arm
-from evalkit.study.plan import Plan, Slot
 from evalkit.support.json_data import to_json
+from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.judge import ModelJudge
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
@@ -38,6 +38,14 @@ _QUESTIONS = (500, 50), (5_000, 1_000)  # to a judge, short and long: tokens in 
 Trials = Sequence[tuple[Slot, Driver]]
 
 
+class History(NamedTuple):
+    """Where the earlier trials are that an estimate learns from."""
+
+    root: Path
+    study: str
+    most_turns: int
+
+
 @dataclass(frozen=True)
 class CostEstimate:
     trials: int
@@ -47,7 +55,7 @@ class CostEstimate:
 
 
 def estimate_cost(
-    plan: Plan, trials: Trials, judge: ModelJudge | None, studies: Iterable[str] | None = None
+    history: History, trials: Trials, judge: ModelJudge | None, studies: Iterable[str] | None = None
 ) -> CostEstimate | None:
     """A range for the given trials; None if they are free. `studies` are those to learn from, by default all."""
     paid = [(slot, driver) for slot, driver in trials if driver.spends]
@@ -57,12 +65,12 @@ def estimate_cost(
     drivers = {slot.arm: driver for slot, driver in paid}
     counts = Counter(slot.arm for slot, _ in paid)
     prompt = fmean(len(slot.task.prompt.encode()) for slot, _ in trials) / BYTES_PER_TOKEN
-    most_turns = 1 if all(slot.task.ends_at_first_call for slot, _ in trials) else plan.spec.limits.turns
-    history = _earlier_trials(plan, drivers, studies)
+    most_turns = 1 if all(slot.task.ends_at_first_call for slot, _ in trials) else history.most_turns
+    shapes = _earlier_trials(history.root, {slot.task.id for slot, _ in trials}, drivers, studies)
     tokens, usd = [0.0, 0.0], [0.0, 0.0]
     for arm, driver in drivers.items():
         shown = _sent_bytes(arm, driver) / BYTES_PER_TOKEN
-        earlier = history.get(_model_of(arm))
+        earlier = shapes.get(_model_of(arm))
         for end, shape in enumerate(_range_of(earlier) if earlier else _guess(prompt, most_turns)):
             each_input, each_output = shown + shape.input_tokens / shape.turns, shape.output_tokens / shape.turns
             each_input = max(each_input, 1)
@@ -76,12 +84,14 @@ def estimate_cost(
             tokens[end] += questions * sum(size)
             usd[end] += math.nan if price is None else questions * price
     known = None if math.isnan(usd[0]) else (usd[0], usd[1])
-    return CostEstimate(len(trials), (tokens[0], tokens[1]), known, sum(map(len, history.values())))
+    return CostEstimate(len(trials), (tokens[0], tokens[1]), known, sum(map(len, shapes.values())))
 
 
-def budget_to_finish(plan: Plan, trials: Trials, judge: ModelJudge | None, spent: float, costliest: float) -> float:
+def budget_to_finish(
+    history: History, trials: Trials, judge: ModelJudge | None, spent: float, costliest: float
+) -> float:
     """Enough for the high estimate of these trials, and for what their last request must reserve."""
-    estimate = estimate_cost(plan, trials, judge, [plan.study])
+    estimate = estimate_cost(history, trials, judge, [history.study])
     payers: list[Driver | Assistant] = [driver for _, driver in trials if driver.spends]
     if judge:
         payers.append(judge.assistant)
@@ -126,15 +136,15 @@ def _range_of(earlier: list[Shape]) -> list[Shape]:
 
 
 def _earlier_trials(
-    plan: Plan, drivers: dict[Arm, Driver], studies: Iterable[str] | None
+    root: Path, tasks: set[str], drivers: dict[Arm, Driver], studies: Iterable[str] | None
 ) -> dict[tuple[str, str | None], list[Shape]]:
-    if not (plan.root / FORMAT_FILE).exists():
+    if not (root / FORMAT_FILE).exists():
         return {}
     from evalkit.store.results import Results
 
     rows = []
     with suppress(EvalkitError):  # damage elsewhere in the store is no reason to refuse an estimate
-        rows = Results(plan.root, list(studies or study_names(plan.root))).rows(f"""
+        rows = Results(root, list(studies or study_names(root))).rows(f"""
             SELECT t.driver, t.model, task, turns, input_tokens, output_tokens, cost_usd,
                 coalesce(strlen(sent), presentation_bytes) / {BYTES_PER_TOKEN} AS shown
             FROM trials AS t JOIN variants USING (study, variant)
@@ -143,7 +153,6 @@ def _earlier_trials(
             WHERE status != 'error' AND turns > 0 AND total_tokens NOT NULL
             ORDER BY t.finished_at DESC LIMIT {_MOST_TRIALS}""")
     by_model = {_model_of(arm): driver for arm, driver in drivers.items()}
-    tasks = {task.id for task in plan.tasks}
     same_tasks, any_task = defaultdict(list), defaultdict(list)
     for row in rows:
         if driver := by_model.get(key := (row["driver"], row["model"])):

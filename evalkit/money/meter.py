@@ -13,19 +13,18 @@ import anyio
 from evalkit.blame import Event, Incident
 from evalkit.drivers.base import Bill, Clock, Driver
 from evalkit.errors import EvalkitError
+from evalkit.store.claims import Claims
 from evalkit.store.progress import StoredProgress
 from evalkit.store.spending import Account, balances, total_usd
 from evalkit.store.writer import StudyWriter
-from evalkit.study.arms import Arm
-from evalkit.study.claims import Claims
-from evalkit.study.plan import Plan
+from evalkit.trial.arm import Arm
 
 _ROUNDING = 1e-9
 
 
-def refuse_unpriced(plan: Plan, drivers: Mapping[Arm, Driver]) -> None:
+def refuse_unpriced(budget_usd: float | None, drivers: Mapping[Arm, Driver]) -> None:
     for arm, driver in drivers.items():
-        if plan.spec.budget_usd and driver.spends and driver.price(1, 1) is None:
+        if budget_usd and driver.spends and driver.price(1, 1) is None:
             raise EvalkitError(
                 f"budget_usd cannot be kept: the prices of {arm.model or arm.driver} are unknown. "
                 "Give model.prices.input and model.prices.output, in US dollars per million tokens."

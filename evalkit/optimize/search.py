@@ -21,11 +21,12 @@ from evalkit.store.folders import study_names
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter, create_store
 from evalkit.study.briefing import ONE_VARIANT
-from evalkit.study.records import now
-from evalkit.study.spec import ArmSpec, StudySpec
+from evalkit.study.spec import StudySpec
 from evalkit.study.study import MAX_NAME, Study
 from evalkit.support.json_data import Json, digest, to_json
 from evalkit.tasks import Selection, Task
+from evalkit.trial.arm import ArmSpec
+from evalkit.trial.attempt import now
 from evalkit.trial.judge import judge_for
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ class Search:
         count = tuning_trials + self.held_out_trials
         trials = [(slot, self._driver) for slot in islice(cycle(self._plan.slots()), count)]
         costliest = max(StoredProgress(self.store.root, study.name).costliest for study in self._studies)
-        return budget_to_finish(self._plan, trials, self._plan.build_judge(), self.spent_usd(), costliest)
+        return budget_to_finish(self._plan.history, trials, self._plan.build_judge(), self.spent_usd(), costliest)
 
     def begin(self) -> None:
         self._driver.check_ready()

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.disk import publish
-from evalkit.study.arms import Subject
-from evalkit.study.spec import ArmSpec
 from evalkit.support.interpolation import escape_interpolations
 from evalkit.support.json_data import Json, digest, layered
 from evalkit.support.yaml_files import to_yaml
+from evalkit.trial.arm import ArmSpec, Subject
 from evalkit.variants.diff import Edit, Side, edits
 from evalkit.variants.lint import lint
 from evalkit.variants.overlay import Overlay

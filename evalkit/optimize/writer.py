@@ -19,10 +19,10 @@ from evalkit.money.meter import Budget, TrialMeter
 from evalkit.optimize.search import TuningTrial, Unfinished
 from evalkit.optimize.wording import Texts, Wording
 from evalkit.redaction import redact
+from evalkit.store.claims import Claims
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
 from evalkit.study.briefing import no_output_limit
-from evalkit.study.claims import Claims
 from evalkit.support.background import run_async, stopping_on_signals
 from evalkit.tasks import Task
 

@@ -7,10 +7,10 @@ from itertools import combinations
 
 from evalkit.drivers.base import Driver
 from evalkit.money.estimate import CostEstimate, estimate_cost
-from evalkit.study.arms import Arm
-from evalkit.study.plan import Plan, Slot
+from evalkit.study.plan import Plan
 from evalkit.study.register import Registration, Sent
 from evalkit.support.json_data import Json
+from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.judge import ModelJudge
 from evalkit.variants.cuts import cuts, describe_cuts
 from evalkit.variants.lint import lint
@@ -49,7 +49,7 @@ def make_briefing(
         notes=list(dict.fromkeys(_notes(registration, drivers, judge, sent))),
         lint=lint(plan.subjects),
         needs_a_model=rewords and not any(driver.reads_prose for driver in drivers.values()),
-        estimate=estimate_cost(plan, trials, judge),
+        estimate=estimate_cost(plan.history, trials, judge),
     )
 
 

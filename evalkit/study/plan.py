@@ -5,30 +5,26 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from evalkit.calls import Recording
 from evalkit.drivers.base import Driver
+from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
+from evalkit.money.estimate import History
 from evalkit.sandbox.privacy import Privacy
-from evalkit.study.arms import Arm, Subject, make_arm, make_subjects
-from evalkit.study.spec import StudySpec
+from evalkit.servers.choose import server_for, server_settings
+from evalkit.servers.variants import build_variants
+from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.study.workload import load_workload
-from evalkit.support.components import build
-from evalkit.support.json_data import digest, to_json
+from evalkit.support.components import build, shipped_preset
+from evalkit.support.json_data import Json, digest, leaves, to_json
 from evalkit.tasks import Task
+from evalkit.trial.arm import Arm, ArmSpec, Slot, Subject
 from evalkit.trial.judge import ModelJudge, judge_for
+from evalkit.variants.names import level
+from evalkit.variants.variant import Variant
 
 MAX_TRIALS = 2_000_000
-
-
-class Slot(NamedTuple):
-    """One planned trial."""
-
-    trial_id: str
-    arm: Arm
-    task: Task
-    repeat: int
 
 
 @dataclass
@@ -51,6 +47,10 @@ class Plan:
     @property
     def max_repeats(self) -> int | None:
         return self.repeats if self.spec.stop else None
+
+    @property
+    def history(self) -> History:
+        return History(self.root, self.study, self.spec.limits.turns)
 
     def repeats_of(self, arm: Arm) -> int:
         return self.rounds.get(arm, self.repeats)
@@ -114,3 +114,65 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     if plan.size > MAX_TRIALS:
         raise EvalkitError(f"The sweep has {plan.size:,} trials, past the limit of {MAX_TRIALS:,}. Lower repeats.")
     return plan
+
+
+def variants_of(spec: StudySpec) -> list[Variant]:
+    """One for each arm."""
+    return build_variants([(arm, server_settings(arm.server, spec.folder)) for arm in spec.arms], spec.folder)
+
+
+def make_subjects(spec: StudySpec, privacy: Privacy) -> list[Subject]:
+    """One for each arm. Arms with equal variants share theirs."""
+    variants = variants_of(spec)
+    distinct: dict[str, Subject] = {}
+    for arm, variant in zip(spec.arms, variants, strict=True):
+        if variant.fingerprint not in distinct:
+            taken = any(other.label == variant.name for other in distinct.values())
+            server = server_for(arm.server, variant, privacy, spec.folder)
+            label = variant.revision_label if taken else variant.name
+            distinct[variant.fingerprint] = Subject(variant, server, arm, label)
+    return [distinct[variant.fingerprint] for variant in variants]
+
+
+def make_arm(own: ArmSpec, subject: Subject, spec: StudySpec) -> Arm:
+    arm = Arm(subject, own, *_driver_identity(own, spec))
+    if own.model and own.driver_takes("model", spec.folder):
+        arm.model, arm.model_parts = _model_identity(own.model, spec)
+        arm.model_parts |= own.model.wire_parts(spec.folder)
+    if own.driver_takes("client", spec.folder):
+        arm.client = own.client.label
+    return arm
+
+
+def _driver_identity(own: ArmSpec, spec: StudySpec) -> tuple[str, dict[str, str]]:
+    """Its label is its preset's name, with the options that tell it from the sweep's other drivers of that name."""
+    for script in ("scripted", "replay"):  # the analysis knows scripts by these names, whatever a preset calls them
+        if own.driver.target == shipped_preset("driver", script)["_target_"]:
+            return script, {}
+    options = leaves(own.driver.options)
+    namesakes = [leaves(arm.driver.options) for arm in spec.arms if arm.driver.name == own.driver.name]
+    varied = [key for key, value in options.items() if any(other.get(key) != value for other in namesakes)]
+    label = " ".join([own.driver.name, *(f"{key}={level(options[key])}" for key in varied)])
+    return label, {key: level(value) for key, value in options.items()} | own.driver.parts(spec.folder)
+
+
+def _model_identity(model: ModelSettings, spec: StudySpec) -> tuple[str, dict[str, str]]:
+    """Its label is its name, with whatever tells it from the sweep's other models of that name."""
+    namesakes = [other for arm in spec.arms if (other := arm.model) and other.name == model.name]
+    parts = model.parts()
+    varied = [key for key in parts if any(other.parts().get(key) != parts[key] for other in namesakes)]
+    if any(other.parts() == parts and other.endpoint != model.endpoint for other in namesakes):
+        parts["base_url"] = model.endpoint  # two servers on one host
+        varied.append("base_url")
+    return " ".join([model.name, *(f"{key.removeprefix('settings.')}={parts[key]}" for key in varied)]), parts
+
+
+def flat_settings(spec: StudySpec, arm: ArmSpec) -> Json:
+    """One arm's settings with those of its run, laid out as in conf/."""
+    driver = arm.driver
+    return {
+        **arm.model_dump(mode="json", exclude={"variant_name"}),
+        "server": server_settings(arm.server, spec.folder).model_dump(mode="json"),
+        "driver": {"_target_": driver.target, **driver.options} if driver.options else driver.name,
+        **spec.model_dump(mode="json", include=set(StudySettings.model_fields)),
+    }

@@ -1,6 +1,7 @@
-"""Running a plan's unfinished trials, several at once, and storing each as it ends."""
+"""Running a plan's unfinished trials, several at once, in this process or in jobs, and storing each as it ends."""
 
 import os
+import pickle
 import random
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -15,13 +16,19 @@ import psutil
 from evalkit.blame import Failure
 from evalkit.drivers.base import Clock, Driver, Usage
 from evalkit.errors import EvalkitError, first_cause
+from evalkit.launchers.base import STOP_FILE, Job
 from evalkit.money.meter import Budget, TrialMeter
+from evalkit.redaction import redact
+from evalkit.store.claims import Claims
+from evalkit.store.folders import study_folder
 from evalkit.store.progress import StoredProgress
-from evalkit.store.writer import StudyWriter
-from evalkit.study.arms import Arm
-from evalkit.study.claims import Claims
-from evalkit.study.plan import Plan, Slot
+from evalkit.store.writer import StudyWriter, publishing
+from evalkit.study.plan import Plan
+from evalkit.study.preflight import prove_isolation
 from evalkit.study.spec import StudySpec
+from evalkit.support.background import run_async, stopping_on_signals
+from evalkit.support.components import allow_imports_from
+from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.attempt import Attempt
 from evalkit.trial.judge import TrialJudge
 from evalkit.trial.row import attempt_row
@@ -190,8 +197,14 @@ class Pool:
             )
 
     async def _store(self, attempt: Attempt, judge_cost_usd: float | None) -> None:
-        row = attempt_row(self._plan, attempt, self._progress.errors[attempt.slot.trial_id] + 1)
-        row["judge_cost_usd"] = judge_cost_usd
+        row = attempt_row(attempt, self._progress.errors[attempt.slot.trial_id] + 1)
+        plan = self._plan
+        row |= {
+            "run_id": plan.run_id,
+            "look": plan.look,
+            "max_repeats": plan.max_repeats,
+            "judge_cost_usd": judge_cost_usd,
+        }
         try:
             with anyio.CancelScope(shield=True):
                 path = await anyio.to_thread.run_sync(self._writer.add, "attempts", [row])
@@ -199,3 +212,43 @@ class Pool:
             self._stop = self._stop or error
         else:
             self._progress.note(path, row)
+
+
+def jobs_folder(plan: Plan) -> Path:
+    """In the store, which trials cannot read: the plan holds the answers."""
+    return study_folder(plan.root, plan.study) / "jobs" / plan.run_id
+
+
+def split_into_jobs(plan: Plan, drivers: Mapping[Arm, Driver], progress: StoredProgress) -> list[Job]:
+    """The jobs that have work left. Each takes some tasks under every variant, so no variant is tied to a node."""
+    shards = min(plan.spec.jobs, len(plan.tasks), request_limit(plan.spec, drivers.values()) or plan.spec.jobs)
+    path = jobs_folder(plan) / "plan.pickle"
+    with publishing(path) as file:
+        pickle.dump(plan, file)
+    return [
+        partial(run_shard, path, plan.spec.folder, shard, shards)
+        for shard in range(shards)
+        if not all(is_answered(slot, progress) for slot in plan.slots(shard, shards))
+    ]
+
+
+def run_shard(path: Path, project: Path, shard: int, shards: int) -> str | None:
+    """Returns what stopped the job, if that must stop the study."""
+    stop = path.with_name(STOP_FILE)
+    if stop.exists():
+        return stop.read_text()
+    try:
+        allow_imports_from(project)  # the plan may hold a server of the user's own
+        plan: Plan = pickle.loads(path.read_bytes())
+        with stopping_on_signals():
+            run_async(partial(prove_isolation, plan))  # this host's sandbox is not the submitting host's
+            try:
+                run_async(Pool(plan, plan.build_drivers(), StoredProgress(plan.root, plan.study), shard, shards).run)
+            except EvalkitError as error:
+                stop.write_text(reason := redact(str(error)))  # spares the jobs still queued
+                return reason
+    except KeyboardInterrupt:
+        raise RuntimeError("The job was cancelled.") from None
+    except Exception as error:  # the launcher writes it to the job's files
+        raise RuntimeError(redact(f"{type(error).__name__}: {error}")) from None
+    return None

@@ -13,10 +13,10 @@ from evalkit.blame import Event, Incident
 from evalkit.errors import EvalkitError, first_cause, suggest
 from evalkit.limits import Limits
 from evalkit.servers.session import open_session
-from evalkit.study.arms import Subject
 from evalkit.study.plan import Plan
 from evalkit.tasks import Task
 from evalkit.tasks.task import NamedCall, NamedCalls
+from evalkit.trial.arm import Subject
 from evalkit.trial.attempt import task_workspace
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.schemas import parameters

@@ -15,19 +15,19 @@ from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
 from evalkit.money.meter import Budget, TrialMeter, spent_usd
 from evalkit.redaction import redacted
+from evalkit.store.claims import Claims
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.results import Results
 from evalkit.store.schema import GRADING
 from evalkit.store.writer import StudyWriter, create_store
-from evalkit.study.claims import Claims
 from evalkit.study.earlier import EarlierRun, keep_files_of_format_1
-from evalkit.study.records import now, provenance
-from evalkit.study.register import differences, refusal, task_parts
+from evalkit.study.register import differences, provenance, refusal, task_parts
 from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.study.workload import tasks_of_runs
 from evalkit.support.background import run_async
 from evalkit.support.json_data import Json
 from evalkit.tasks import Task
+from evalkit.trial.attempt import now
 from evalkit.trial.evidence import lacking
 from evalkit.trial.grading import grader, regrade
 from evalkit.trial.judge import ModelJudge, TrialJudge, judge_for, refuse_unused_judge

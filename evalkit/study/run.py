@@ -19,16 +19,14 @@ from evalkit.store.folders import FORMAT_FILE, check_format
 from evalkit.store.progress import StoredProgress
 from evalkit.store.results import Results
 from evalkit.store.writer import StudyWriter, create_store
-from evalkit.study.arms import Arm
 from evalkit.study.briefing import Briefing, make_briefing
-from evalkit.study.jobs import jobs_folder, split_into_jobs
-from evalkit.study.plan import Plan, Slot
-from evalkit.study.pool import Pool, is_answered
+from evalkit.study.plan import Plan
+from evalkit.study.pool import Pool, is_answered, jobs_folder, split_into_jobs
 from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings, refuse_unknown_calls
-from evalkit.study.records import Entry
-from evalkit.study.register import Registration, Sent
+from evalkit.study.register import Registration, RunRecord, Sent
 from evalkit.support.background import run_async
 from evalkit.support.json_data import to_json
+from evalkit.trial.arm import Arm, Slot
 
 if TYPE_CHECKING:
     from evalkit.study.regrade import Regraded, Regrader
@@ -66,7 +64,7 @@ class Run:
         remove_abandoned()
         self.plan, self.writer = plan, StudyWriter(plan.root, plan.study)
         self.drivers = plan.build_drivers()
-        refuse_unpriced(plan, self.drivers)
+        refuse_unpriced(plan.spec.budget_usd, self.drivers)
         self.judge = plan.build_judge()
         run_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks))
         refuse_foreign_recordings(plan)
@@ -74,7 +72,7 @@ class Run:
         self.regraded: dict[str, Regraded] = {}  # the latest for each trial
         self.progress = StoredProgress(plan.root, plan.study)
         self.registration = Registration(plan, self.drivers, same_look=same_look)
-        self.entry = Entry(self.registration)
+        self.record = RunRecord(self.registration)
         if len(self.progress):
             self._regrader().refuse_other_graders()
 
@@ -99,7 +97,7 @@ class Run:
             remaining = [slot for slot in replace(self.plan, rounds={}).slots() if not is_answered(slot, self.progress)]
         briefing = make_briefing(self.registration, self.drivers, self.judge, sent, remaining, with_estimate=dry_run)
         if not dry_run:
-            self.entry.write(sent)
+            self.record.write(sent)
         return briefing
 
     def launch(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
@@ -116,7 +114,7 @@ class Run:
             if not (repeats := next_round(self.plan)):
                 return []
             self.plan.rounds |= repeats
-            self.entry.wait_for([arm for arm in self.plan.arms if arm in repeats])
+            self.record.wait_for([arm for arm in self.plan.arms if arm in repeats])
             if self.progress.ungraded:
                 self._regrade()
 
@@ -156,7 +154,7 @@ class Run:
             compact(writer)
         except EvalkitError:
             with suppress(EvalkitError):  # the cause may be a full disk
-                self.entry.withdraw_unused_models(progress)
+                self.record.withdraw_unused_models(progress)
             raise
         progress.refresh()
         return failed
@@ -181,7 +179,7 @@ def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | Non
     end.budget_usd = last.plan.spec.budget_usd
 
     def budget_for(trials: Trials) -> float:
-        return budget_to_finish(last.plan, trials, last.judge, end.spent_usd, last.progress.costliest)
+        return budget_to_finish(last.plan.history, trials, last.judge, end.spent_usd, last.progress.costliest)
 
     if end.budget_usd and left and budget_for(left) > end.budget_usd:
         end.budget_needed = budget_for(_unfinished(runs, all_rounds=True))

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     PositiveFloat,
     PositiveInt,
@@ -13,32 +12,14 @@ from pydantic import (
     model_validator,
 )
 
-from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.limits import Limits
-from evalkit.support.components import Component, load_target, parameter_names
+from evalkit.support.components import Component
 from evalkit.support.json_data import Json, layered
 from evalkit.support.strict import Names, Strict
 from evalkit.tasks import Selection
-from evalkit.variants.settings import VariantSettings
-
-
-def _component(group: str) -> BeforeValidator:
-    def read(value: Any) -> Any:
-        is_stored = isinstance(value, dict) and "target" in value and "_target_" not in value
-        return value if is_stored or value is None else Component.written(group, value)
-
-    return BeforeValidator(read)
-
-
-def _with_provider(settings: Any, group: str) -> Any:
-    if isinstance(settings, dict) and "provider" not in settings:
-        raise ValueError(f"choose a provider too: {group}=anthropic, {group}=openai or {group}=compatible")
-    return settings
-
-
-class JudgeSettings(ModelSettings):
-    read_unread: bool = False  # it also reads the answers that the checks could not
+from evalkit.trial.arm import ArmSpec, component, with_provider
+from evalkit.trial.judge import JudgeSettings
 
 
 class ReplaySettings(Strict):
@@ -59,24 +40,6 @@ class ReplaySettings(Strict):
         if self.files and not self.recording:
             raise ValueError("replay.files needs replay.recording=PATH")
         return self
-
-
-class ArmSpec(VariantSettings):
-    """One combination of a sweep: a presentation on a server, under a driver."""
-
-    server: Annotated[Component, _component("server")] = Field("console", validate_default=True)
-    driver: Annotated[Component, _component("driver")] = Field("scripted", validate_default=True)
-    model: ModelSettings | None = None
-    client: ClientSettings = Field(default_factory=ClientSettings)
-
-    @field_validator("model", mode="before")
-    @classmethod
-    def _names_a_provider(cls, model: Any) -> Any:
-        return _with_provider(model, "model")
-
-    def driver_takes(self, setting: str, folder: Path) -> bool:
-        """Whether the driver's constructor names `model`, `client` or `recordings`."""
-        return setting in parameter_names(load_target(self.driver.target, folder))
 
 
 class StudySettings(Strict):
@@ -102,7 +65,7 @@ class StudySettings(Strict):
     @field_validator("judge", mode="before")
     @classmethod
     def _names_a_provider(cls, judge: Any) -> Any:
-        return _with_provider(judge, "judge")
+        return with_provider(judge, "judge")
 
     @classmethod
     def validated(cls, values: Json) -> Self:
@@ -132,7 +95,7 @@ class StudySpec(StudySettings):
 
     arms: list[ArmSpec] = Field(min_length=1)
     folder: Path = Field(default_factory=Path.cwd)  # where relative paths, conf/ and experiments/ are found
-    launcher: Annotated[Component | None, _component("hydra/launcher")] = None  # None is this process
+    launcher: Annotated[Component | None, component("hydra/launcher")] = None  # None is this process
     command: list[str] = Field(default_factory=list)  # only for the record
 
     @field_validator("folder")

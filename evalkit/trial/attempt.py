@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import anyio
@@ -20,15 +20,19 @@ from evalkit.sandbox.workspace import LOG, new_workspace
 from evalkit.servers.base import TOOLS_CHANGED, ServerFault
 from evalkit.servers.process import last_words
 from evalkit.servers.session import FirstCallMade, Session, open_session
-from evalkit.study.plan import Slot
-from evalkit.study.records import now
 from evalkit.tasks import Judge, Task
+from evalkit.trial.arm import Slot
 from evalkit.trial.grading import Graded, grade
 from evalkit.trial.setup import set_up
 
 MeterFor = Callable[[Clock], Meter]
 
 _STOP_SECONDS = 0.5  # Slurm and systemd signal every process of a job, so a server may die before the run hears of it
+
+
+def now() -> datetime:
+    """In UTC, without a zone, as the store keeps times."""
+    return datetime.now(UTC).replace(tzinfo=None)
 
 
 @asynccontextmanager

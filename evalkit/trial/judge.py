@@ -5,9 +5,13 @@ from pathlib import Path
 
 from evalkit.blame import Event, Incident
 from evalkit.drivers.base import Meter
+from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
-from evalkit.study.spec import JudgeSettings
 from evalkit.tasks import Task
+
+
+class JudgeSettings(ModelSettings):
+    read_unread: bool = False  # it also reads the answers that the checks could not
 
 
 class ModelJudge:

@@ -10,16 +10,14 @@ from evalkit.blame import Event, Stop, blame
 from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Usage
 from evalkit.redaction import redacted
-from evalkit.study.plan import Plan
-from evalkit.study.records import now
 from evalkit.support.json_data import to_json
-from evalkit.trial.attempt import Attempt
+from evalkit.trial.attempt import Attempt, now
 from evalkit.trial.evidence import step_of
 
 _PASSED = {"passed": True, "failed": False, "limit": False}
 
 
-def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
+def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
     slot, trial = attempt.slot, attempt.trial
     variant, result = slot.arm.subject.variant, attempt.result or blame(Event.INTERRUPTION, "interrupted")
     if attempt.last_words:
@@ -45,9 +43,6 @@ def attempt_row(plan: Plan, attempt: Attempt, number: int) -> dict[str, Any]:
         **slot.arm.subject.server.behaviour(calls),
         **asdict(usage),
         "total_tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0) if counted else None,
-        "look": plan.look,
-        "max_repeats": plan.max_repeats,
-        "run_id": plan.run_id,
         "attempt_id": uuid.uuid4().hex,
         "attempt": number,
         "host": socket.gethostname(),

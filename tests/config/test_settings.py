@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
-from evalkit.study.arms import variants_of
-from evalkit.study.plan import make_plan
+from evalkit.study.plan import make_plan, variants_of
 from evalkit.support.paths import SHIPPED
 from tests.support.trials import task
 

@@ -5,7 +5,7 @@ from evalkit.cli.presentations import observed_variants
 from evalkit.optimize.rules import Rules
 from evalkit.optimize.wording import Wording
 from evalkit.optimize.writer import text_in
-from evalkit.study.arms import variants_of
+from evalkit.study.plan import variants_of
 from evalkit.tasks import load_tasks
 from tests.optimize.worlds import desk, wording_of
 

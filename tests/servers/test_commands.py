@@ -5,7 +5,7 @@ import pytest
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
 from evalkit.servers.base import ServerFault
-from evalkit.study.arms import variants_of
+from evalkit.study.plan import variants_of
 from tests.servers.projects import DESK, PRICE_TASK, how_started, plan_of, replies, write
 from tests.support.trials import column
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from evalkit.cli.presentations import observed_variants
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
-from evalkit.study.arms import variants_of
+from evalkit.study.plan import variants_of
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from tests.support.mcp_server import Address

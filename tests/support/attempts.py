@@ -13,8 +13,8 @@ from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.base import Server
 from evalkit.servers.process import child_server, variables
 from evalkit.servers.session import open_session
-from evalkit.study.plan import Slot
 from evalkit.tasks import Task
+from evalkit.trial.arm import Slot
 from evalkit.trial.attempt import Attempt
 from evalkit.variants.settings import ResponseHandling
 from evalkit.variants.variant import Variant

@@ -21,7 +21,7 @@ from evalkit.limits import Limits
 from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.session import open_session
-from evalkit.study.arms import make_subjects
+from evalkit.study.plan import make_subjects
 from evalkit.support.paths import SHIPPED
 from evalkit.tasks import Task
 from tests.drivers.clients.support import (

@@ -15,7 +15,7 @@ from evalkit.limits import Limits
 from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.session import open_session
-from evalkit.study.arms import make_subjects
+from evalkit.study.plan import make_subjects
 from evalkit.support.paths import SHIPPED
 from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation

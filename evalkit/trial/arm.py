@@ -1,0 +1,98 @@
+"""What a trial runs: a variant on its server, under a driver, on one task."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from evalkit.drivers.model.settings import ClientSettings, ModelSettings
+from evalkit.servers.base import Server
+from evalkit.support.components import Component, load_target, parameter_names
+from evalkit.tasks import Task
+from evalkit.variants.diff import Digests
+from evalkit.variants.presentation import Presentation
+from evalkit.variants.settings import VariantSettings
+from evalkit.variants.variant import Variant
+
+
+def component(group: str) -> BeforeValidator:
+    """Reads a setting that chooses a class, such as `driver`, as it is written or as it was stored."""
+
+    def read(value: Any) -> Any:
+        is_stored = isinstance(value, dict) and "target" in value and "_target_" not in value
+        return value if is_stored or value is None else Component.written(group, value)
+
+    return BeforeValidator(read)
+
+
+def with_provider(settings: Any, group: str) -> Any:
+    if isinstance(settings, dict) and "provider" not in settings:
+        raise ValueError(f"choose a provider too: {group}=anthropic, {group}=openai or {group}=compatible")
+    return settings
+
+
+class ArmSpec(VariantSettings):
+    """One combination of a sweep: a presentation on a server, under a driver."""
+
+    server: Annotated[Component, component("server")] = Field("console", validate_default=True)
+    driver: Annotated[Component, component("driver")] = Field("scripted", validate_default=True)
+    model: ModelSettings | None = None
+    client: ClientSettings = Field(default_factory=ClientSettings)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _names_a_provider(cls, model: Any) -> Any:
+        return with_provider(model, "model")
+
+    def driver_takes(self, setting: str, folder: Path) -> bool:
+        """Whether the driver's constructor names `model`, `client` or `recordings`."""
+        return setting in parameter_names(load_target(self.driver.target, folder))
+
+
+@dataclass(eq=False)
+class Subject:
+    """A variant, with what preflight sees of it and what the study calls it."""
+
+    variant: Variant
+    server: Server
+    spec: ArmSpec  # the first that has this variant
+    label: str
+    advertised: Presentation = field(init=False)  # by the server
+    presentation: Presentation = field(init=False)  # after `overrides`
+    version: str = field(init=False)
+
+    @cached_property
+    def digests(self) -> Digests:
+        return Digests.of(self.presentation, self.variant.server_name, self.version)
+
+
+@dataclass(eq=False)
+class Arm:
+    """A variant under one driver, model and client. Each of the three has a label, and parts that identify it."""
+
+    subject: Subject
+    spec: ArmSpec
+    driver: str
+    driver_parts: dict[str, str]
+    model: str | None = None
+    model_parts: dict[str, str] = field(default_factory=dict)
+    client: str | None = None
+
+    @property
+    def key(self) -> dict[str, str | None]:
+        return {"variant": self.subject.label, "driver": self.driver, "model": self.model, "client": self.client}
+
+    @property
+    def driven_by(self) -> str:
+        return ", ".join(filter(None, [self.driver, self.model, self.client]))
+
+
+class Slot(NamedTuple):
+    """One planned trial."""
+
+    trial_id: str
+    arm: Arm
+    task: Task
+    repeat: int
