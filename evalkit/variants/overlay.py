@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from evalkit.errors import EvalkitError, suggest
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.schemas import branches, schema_problem, target
+from evalkit.variants.schemas import editable, inline, schema_problem
 from evalkit.variants.settings import ParameterOverride, ToolOverride
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _fixed(arguments: Any, parameters: Parameters, schema: Json, root: Json) -> 
     if not isinstance(arguments, dict):
         return arguments
     filled = arguments | {name: override.value for name, override in parameters.items() if override.is_fixed}
-    for node, (name, override) in product(list(_objects(schema, root)), parameters.items()):
+    for node, (name, override) in product(list(editable(schema, root)), parameters.items()):
         if override.is_fixed or not override.parameters or not (own := node.get("properties", {}).get(name)):
             continue
         if filled.get(name) is not None:
@@ -109,7 +109,7 @@ def _overridden(advertised: Json, override: ToolOverride) -> Json:
 
 
 def _edit(schema: Json, parameters: Parameters, root: Json, key: str) -> None:
-    objects = list(_objects(schema, root))
+    objects = list(editable(schema, root))
     known = {name for node in objects for name in node.get("properties", {})}
     for node, keyword in product(objects, ("default", "examples")):
         if keyword in node:
@@ -132,31 +132,10 @@ def _edit(schema: Json, parameters: Parameters, root: Json, key: str) -> None:
             if override.parameters:
                 _edit(node["properties"][name], override.parameters, root, path)
             if override.description is not None:
-                _inline(node["properties"][name], root)
+                inline(node["properties"][name], root)
                 node["properties"][name]["description"] = override.description
             if override.is_hidden:
                 del node["properties"][name]
-
-
-def _objects(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Iterator[Json]:
-    """The schemas that describe one value's fields: through references, unions and array items."""
-    if not isinstance(schema, dict) or schema.get("$ref") in followed:
-        return
-    followed += (schema["$ref"],) if "$ref" in schema else ()
-    _inline(schema, root)
-    yield schema
-    for branch in branches(schema):
-        yield from _objects(branch, root, followed)
-
-
-def _inline(schema: Json, root: Json) -> None:
-    """Replace a reference by a copy of its target, so that an edit leaves the target's other users alone."""
-    seen = set()
-    while (reference := schema.get("$ref", "")).startswith("#") and reference not in seen:
-        seen.add(schema.pop("$ref"))
-        for keyword, value in copy.deepcopy(target(reference, root)).items():
-            if keyword not in ("$defs", "definitions"):
-                schema.setdefault(keyword, value)
 
 
 def _drop_orphans(schema: Json, original: Json) -> None:

@@ -1,5 +1,6 @@
-"""Finding one's way in a tool's JSON Schema."""
+"""Finding one's way in a tool's JSON Schema, and whether a value fits it. `root` is always the whole schema."""
 
+import copy
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -7,14 +8,81 @@ from typing import Any
 import regex
 from jsonschema.exceptions import ValidationError, best_match
 from jsonschema.validators import extend, validator_for
-from referencing import Registry
+from referencing import Registry, Resource
+from referencing.jsonschema import DRAFT202012
 
 from evalkit.support.json_data import Json, to_json
 
+_UNIONS = ("anyOf", "oneOf", "allOf")
 _PATTERN_SECONDS = 1  # for all the patterns of one validation
 
 
-def first_problem(value: Any, schema: Json, part: Json | None) -> str | None:
+def target(reference: str, root: Json) -> Json:
+    """The schema that a `$ref` points to. Empty if it is not within `root`: nothing is ever fetched."""
+    try:
+        resource = Resource.from_contents(root, default_specification=DRAFT202012)
+        found = Registry[Any]().resolver_with_root(resource).lookup(reference).contents
+    except Exception:  # a malformed schema can raise anything
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def branches(schema: Json) -> list[Any]:
+    """The members of a schema's unions, and the schema of an array's items."""
+    return [*_members(schema), schema.get("items")]
+
+
+def expanded(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Iterator[Json]:
+    """The schema, and all that describe the same value: the members of its unions, and what it refers to."""
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    for member in _members(schema):
+        yield from expanded(member, root, followed)
+    if (reference := schema.get("$ref")) and reference not in followed:
+        yield from expanded(target(reference, root), root, (*followed, reference))
+
+
+def parameters(schema: Any, root: Json, prefix: str = "", followed: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """The dotted path and the description of every parameter, at any depth."""
+    if not isinstance(schema, dict):
+        return
+    if (reference := schema.get("$ref")) and reference not in followed:
+        yield from parameters(target(reference, root), root, prefix, (*followed, reference))
+    for branch in branches(schema):
+        yield from parameters(branch, root, prefix, followed)
+    for name, parameter in schema.get("properties", {}).items():
+        yield prefix + name, next(filter(None, (each.get("description") for each in expanded(parameter, root))), "")
+        yield from parameters(parameter, root, f"{prefix}{name}.", followed)
+
+
+def editable(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Iterator[Json]:
+    """The schemas that describe one value's fields, through unions and array items. Each is inlined, in place."""
+    if not isinstance(schema, dict) or schema.get("$ref") in followed:
+        return
+    followed += (schema["$ref"],) if "$ref" in schema else ()
+    inline(schema, root)
+    yield schema
+    for branch in branches(schema):
+        yield from editable(branch, root, followed)
+
+
+def inline(schema: Json, root: Json) -> None:
+    """Replace a reference by a copy of its target, so that an edit leaves the target's other users alone."""
+    seen = set()
+    while (reference := schema.get("$ref", "")).startswith("#") and reference not in seen:
+        seen.add(schema.pop("$ref"))
+        for keyword, value in copy.deepcopy(target(reference, root)).items():
+            if keyword not in ("$defs", "definitions", "$anchor"):
+                schema.setdefault(keyword, value)
+
+
+def _members(schema: Json) -> list[Any]:
+    return [member for union in _UNIONS for member in schema.get(union, ())]
+
+
+def schema_problem(value: Any, schema: Json, part: Json | None = None) -> str | None:
+    """Why a value does not fit a schema (or that `part` of it). None if it does, or if the schema cannot tell."""
     patterns = _Patterns()
     keywords = {
         "pattern": patterns.pattern,
@@ -72,40 +140,3 @@ class _Patterns:
         found = regex.search(pattern, text, timeout=self._seconds_left, concurrent=True)
         self._seconds_left -= time.monotonic() - started
         return found is not None
-
-
-def branches(schema: Json) -> list[Any]:
-    """The other schemas that describe the same value, or an array's items."""
-    return [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ()), schema.get("items")]
-
-
-def target(reference: str, root: Json) -> Json:
-    """What a local `$ref` points to; nothing for any other."""
-    node: Any = root if reference.startswith("#") else None
-    for step in reference.split("/")[1:]:
-        node = (
-            dict(enumerate(node)).get(int(step))
-            if isinstance(node, list)
-            else (node or {}).get(step.replace("~1", "/").replace("~0", "~"))
-        )
-    return node if isinstance(node, dict) else {}
-
-
-def parameters(schema: Any, root: Json, prefix: str = "", followed: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    """The path and description of every parameter, at any depth."""
-    if not isinstance(schema, dict):
-        return
-    if (reference := schema.get("$ref")) and reference not in followed:
-        yield from parameters(target(reference, root), root, prefix, (*followed, reference))
-    for branch in branches(schema):
-        yield from parameters(branch, root, prefix, followed)
-    for name, parameter in schema.get("properties", {}).items():
-        own = parameter if isinstance(parameter, dict) else {}
-        yield prefix + name, own.get("description") or target(own.get("$ref", ""), root).get("description") or ""
-        yield from parameters(parameter, root, f"{prefix}{name}.", followed)
-
-
-def schema_problem(arguments: Any, schema: Json, part: Json | None = None) -> str | None:
-    """Why the arguments do not fit a tool's schema (or that `part` of it). None if they do, or it cannot tell."""
-
-    return first_problem(arguments, schema, part)

@@ -9,9 +9,9 @@ from typing import Any
 from evalkit.support.json_data import Json
 from evalkit.support.yaml_files import Literal, typed
 from evalkit.tasks.checks.isolation import has_match
+from evalkit.variants.schemas import expanded
 
 _ABSENT = object()
-_MOST_REFERENCES = 20
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,8 @@ class ArgumentComparison:
         fits = [[self._same(item, each, items) for item in given] for each in wanted]
         return not fits or all(fits[a][b] for a, b in zip(*linear_sum_assignment(fits, maximize=True), strict=True))
 
-    def _expanded(self, schemas: list[Any], depth: int = 0) -> list[Json]:
-        """The schemas, with those that they refer to or combine."""
-        found = []
-        for schema in schemas:
-            if isinstance(schema, dict) and depth < _MOST_REFERENCES:
-                inner = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]
-                found += [schema, *self._expanded([*inner, self._target(schema.get("$ref", ""))], depth + 1)]
-        return found
-
-    def _target(self, reference: str) -> Any:
-        node: Any = self.root if reference.startswith("#") else None
-        for step in reference.split("/")[1:]:
-            node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
-        return node
+    def _expanded(self, schemas: list[Any]) -> list[Json]:
+        return [each for schema in schemas for each in expanded(schema, self.root)]
 
 
 def paths(arguments: Any, prefix: str = "") -> Iterator[str]:

@@ -60,6 +60,26 @@ def test_arguments_are_compared_by_the_schema(graded, wanted, given, modifier, f
     assert [grade["passed"] for grade in result.grades] == [fits, not fits]
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "integer"},
+        {"$ref": "#/properties/a/anyOf/0"},
+        {"$ref": "#/$defs/whole%20number"},
+        {"$ref": "#whole"},
+        {"$ref": "urn:find#/$defs/loop"},
+    ],
+)
+def test_a_check_grades_the_same_through_a_reference(graded, schema):
+    definitions = {
+        "whole number": {"$anchor": "whole", "type": "integer"},
+        "loop": {"anyOf": [{"$ref": "#/$defs/loop"}, {"type": "integer"}]},
+    }
+    find = {"$id": "urn:find", "properties": {"a": {"anyOf": [{"type": "integer"}]}, "b": schema}, "$defs": definitions}
+    result = graded("{called: {tool: find, arguments: {b: 2}}}", "", [call("find", b="2")], tools={"find": find})
+    assert result.grades[0]["passed"]
+
+
 def test_a_value_that_the_variant_fixes_counts_and_its_default_does_not(graded):
     fixed = {"tools": TOOLS, "overrides": {"find": {"parameters": {"open": {"value": False}}}}}
     for value, status in ((False, "passed"), (True, "failed")):
