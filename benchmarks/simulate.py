@@ -11,10 +11,9 @@ from functools import partial
 import numpy as np
 
 from evalkit.analysis.cells import Cells, Measure
-from evalkit.analysis.comparison import Comparison, Contrast
-from evalkit.analysis.criteria import Criteria
+from evalkit.analysis.comparison import Comparison, Contrast, Criteria
 from evalkit.analysis.metrics import PASSED, Metric
-from evalkit.analysis.verdicts import decide
+from evalkit.analysis.verdicts import give_verdicts
 
 STUDIES = 2000
 COST = Metric.named("cost_usd")
@@ -130,7 +129,7 @@ def compare_values(
         graders=(none, none),
     )
     contrasts = [Contrast(name, "v0", [(0, row)]) for row, name in enumerate(cells.variants)]
-    return decide(cells, Criteria(metric, margin), contrasts[1:], scopes=["general"])
+    return give_verdicts(cells, Criteria(metric, margin), contrasts[1:], scopes=["general"])
 
 
 def simulate(world: World, design: Design, studies: int, margin: float | None = None) -> list[list[Comparison]]:

@@ -1,14 +1,17 @@
-"""One variant against its baseline: the figures, and a decision in each of the two scopes."""
+"""One variant against its baseline: what is compared, on what, the figures, and a verdict in each of the two scopes."""
 
 import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from evalkit.analysis.inference import ALPHA, look_penalty
-from evalkit.analysis.metrics import Metric
+import numpy as np
+
+from evalkit.analysis.cells import Cells
+from evalkit.analysis.inference import ALPHA, look_penalty, round_level
+from evalkit.analysis.metrics import Metric, number
 from evalkit.analysis.pairing import Estimate, Pairs, Scope
 from evalkit.analysis.power import Advice
-from evalkit.analysis.stopping import round_level
+from evalkit.errors import EvalkitError
 
 Verdict = Literal["better", "worse", "no_worse", "inconclusive"]
 
@@ -32,8 +35,8 @@ class Contrast:
 
 
 @dataclass
-class Decision:
-    """In one scope."""
+class Ruling:
+    """The test and the verdict in one scope."""
 
     p: float = math.nan
     p_adjusted: float = math.nan
@@ -61,8 +64,8 @@ class Comparison:
     mixed_graders: list[str]
     looks: int
     rounds: tuple[int, int]  # under stop=decided, those that have run and the most that could; otherwise the most is 0
-    suite: Decision = field(default_factory=Decision)
-    general: Decision = field(default_factory=Decision)
+    suite: Ruling = field(default_factory=Ruling)
+    general: Ruling = field(default_factory=Ruling)
     fixed: list[str] = field(default_factory=list)  # the pass rate moved by more than a half
     broke: list[str] = field(default_factory=list)
     suite_fixed: list[str] = field(default_factory=list)  # it moved by more than chance explains
@@ -78,7 +81,7 @@ class Comparison:
     def metric(self) -> Metric:
         return self.estimate.metric
 
-    def decision(self, scope: Scope) -> Decision:
+    def ruling(self, scope: Scope) -> Ruling:
         return self.suite if scope == "suite" else self.general
 
     @property
@@ -125,3 +128,39 @@ class Comparison:
         """One side was retried more than twice as often as the other, and it was more than a single retry."""
         old, new = (retries / max(trials, 1) for retries, trials in zip(self.retried, self.trials, strict=True))
         return max(old, new) > 2 * min(old, new) and abs(self.retried[0] - self.retried[1]) > 1
+
+
+_WIDEST_MARGIN = 3  # times the mean of a token count, a time or a cost
+
+
+@dataclass(frozen=True)
+class Criteria:
+    metric: Metric
+    margin: float | None = None  # the largest loss that still counts as no worse
+    effect: float | None = None  # the difference to plan a larger study for
+
+    def __post_init__(self) -> None:
+        for name, value in {"margin": self.margin, "effect": self.effect}.items():
+            if value is None:
+                continue
+            if not (isinstance(value, int | float | np.number) and 0 < value < math.inf):
+                raise EvalkitError(f"The {name} must be a number above 0, in the unit of the metric; not {value!r}.")
+            if self.metric.proportion and value >= 1:
+                raise EvalkitError(f"The {name} for {self.metric.name} is a fraction: write 0.05 for 5 points.")
+            if self.metric.whole_unit and value < 1:
+                raise EvalkitError(
+                    f"The {name} for {self.metric.name} is in {self.metric.whole_unit}, and {value:g} is less than "
+                    f"one. It is not a share: for 5% of 2,000 {self.metric.whole_unit}, write 100."
+                )
+
+    def refuse_wide_margin(self, cells: Cells) -> None:
+        """Such a margin was meant as a share or in another unit, and would let any variant pass."""
+        measure = cells.measures[self.metric.name]
+        if self.margin is None or not self.metric.continuous or not measure.count[0].any():
+            return
+        mean = abs(measure.total[0].sum() / measure.count[0].sum())
+        if mean and self.margin > _WIDEST_MARGIN * mean:
+            raise EvalkitError(
+                f"A margin of {self.metric.size(self.margin)} is {number(self.margin / mean)} times the baseline's "
+                f"mean {self.metric.label}. It is in the metric's own unit: for 5%, write {0.05 * mean:.2g}."
+            )

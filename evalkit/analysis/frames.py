@@ -1,28 +1,40 @@
 """`evalkit.compare`: the comparison, for any DataFrame of trials."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import numpy as np
+import pandas as pd
 
 from evalkit.analysis.cells import Cells, tally
-from evalkit.analysis.comparison import SCRIPTS, Contrast
-from evalkit.analysis.criteria import Criteria
+from evalkit.analysis.comparison import SCRIPTS, Comparison, Contrast, Criteria
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.metrics import Metric, Values
-from evalkit.analysis.rows import record
 from evalkit.analysis.searches import TUNING_NOTE
-from evalkit.analysis.verdicts import decide
-from evalkit.analysis.words import model_judged
+from evalkit.analysis.verdicts import give_verdicts
+from evalkit.analysis.words import model_judged, record
 from evalkit.errors import EvalkitError, suggest
 from evalkit.variants.diff import Digests
 
-if TYPE_CHECKING:
-    import pandas as pd
+NEVER_POOLED = ("study", "driver", "model", "client")
+MAIN_COLUMNS = ("variant", "metric", "tasks", "difference", "low", "high", "p", "p_adjusted", "verdict")
+SUITE_COLUMNS = ("suite_low", "suite_high", "suite_p", "suite_p_adjusted", "suite_verdict")
+_SHOWN = ("variant", "metric", "tasks", "suite_verdict", "difference", "suite_low", "suite_high", "verdict")
+
+
+class ComparisonTable(pd.DataFrame):  # type: ignore[misc]
+    def _repr_html_(self) -> str:
+        """In a notebook: the main columns and each verdict's words in full, where pandas would cut out the middle."""
+        keys = [key for key in NEVER_POOLED if key in self and self[key].nunique(dropna=False) > 1]
+        main = self.filter([*keys, *_SHOWN, "explanation"])
+        table = main.to_html(index=False, border=0, float_format="{:.4g}".format, na_rep="–")
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
 
 
 def compare(
-    trials: "pd.DataFrame",
+    trials: pd.DataFrame,
     baseline: str = "baseline",
     metric: str = "passed",
     *,
@@ -30,7 +42,7 @@ def compare(
     better: str | None = None,
     effect: float | None = None,
     cluster: str | None = "cluster",
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Compare each variant with the baseline, paired by task, within each study, driver, model and client.
 
     The `suite_` columns are about these very tasks; `verdict`, `low`, `high` and `p` are about tasks like them.
@@ -43,8 +55,41 @@ def compare(
     effect: the difference for which `tasks_needed` and `repeats_needed` are given.
     cluster: the column that groups tasks which are not independent; None treats all as independent.
     """
-    from evalkit.analysis.table import MAIN_COLUMNS, NEVER_POOLED, SUITE_COLUMNS, ComparisonTable
 
+    records = []
+    for group in compared_groups(trials, baseline, metric, margin, better, effect, cluster):
+        judges = group.trials["judge"].dropna().astype(str).unique() if "judge" in group.trials else []
+        labels = {str(label): label for label in group.trials["variant"].unique()}
+        for item in group.comparisons:
+            fields = group.keys | record(item, group.cells) | {"variant": labels[item.contrast.variant]}
+            if len(judges):
+                fields["explanation"] += f" {model_judged(judges)}"
+            records.append(fields)
+    keys = [key for key in NEVER_POOLED if key in trials]
+    return ComparisonTable(records) if records else ComparisonTable(columns=[*keys, *MAIN_COLUMNS, *SUITE_COLUMNS])
+
+
+@dataclass(frozen=True)
+class FrameGroup:
+    """The part of a DataFrame that has one study, driver, model and client, and its comparisons."""
+
+    keys: dict[str, Any]
+    trials: pd.DataFrame  # as the user gave them
+    criteria: Criteria
+    cells: Cells
+    comparisons: list[Comparison]
+
+
+def compared_groups(
+    trials: pd.DataFrame,
+    baseline: str,
+    metric: str,
+    margin: float | None,
+    better: str | None,
+    effect: float | None,
+    cluster: str | None,
+) -> Iterator[FrameGroup]:
+    """Each group's comparisons. `compare` explains the arguments."""
     _check_columns(trials, metric, cluster)
     if "tuning" in trials:  # the trials that chose a wording flatter it
         trials = trials[trials["tuning"].ne(True)]
@@ -53,37 +98,28 @@ def compare(
     rows = _normalize(trials, metric, cluster)
     criteria = Criteria(Metric.named(metric, better, _values(trials[metric], rows["value"].dropna())), margin, effect)
 
-    labels = {str(label): label for label in trials["variant"].unique()}
-    baseline = str(baseline)
+    baseline, labels = str(baseline), list(rows["variant"].unique())
     if baseline not in labels:
         raise EvalkitError(f"No variant {baseline!r} to use as the baseline. {suggest(baseline, labels)}")
 
     keys = [key for key in NEVER_POOLED if key in trials]
     groups = trials.groupby(keys, dropna=False, sort=False, observed=True).ngroup() if keys else np.zeros(len(rows))
-    records = []
     for _, part in rows.groupby(np.asarray(groups)):
-        group = {key: trials[key].iloc[part.index[0]] for key in keys}
+        given = trials.iloc[part.index]
+        group = {key: given[key].iloc[0] for key in keys}
         scripted = str(group.get("driver")) in SCRIPTS
         cells = _cells(part, baseline, metric)
-        reworded = _reworded(trials.iloc[part.index], baseline) if scripted else set()
-        earlier = int(trials["earlier_looks"].fillna(0).iloc[part.index].max()) if "earlier_looks" in trials else 0
+        reworded = _reworded(given, baseline) if scripted else set()
+        earlier = int(given["earlier_looks"].fillna(0).max()) if "earlier_looks" in given else 0
         contrasts = [
             Contrast(name, baseline, [(0, row)], scripted, name in reworded, earlier_looks=earlier)
             for row, name in enumerate(cells.variants)
         ]
         criteria.refuse_wide_margin(cells)
-        judges = trials["judge"].iloc[part.index].dropna().astype(str).unique() if "judge" in trials else []
-        for item in decide(cells, criteria, contrasts[1:]):
-            fields = group | record(item, cells) | {"variant": labels[item.contrast.variant]}
-            if len(judges):
-                fields["explanation"] += f" {model_judged(judges)}"
-            records.append(fields)
-    return ComparisonTable(records) if records else ComparisonTable(columns=[*keys, *MAIN_COLUMNS, *SUITE_COLUMNS])
+        yield FrameGroup(group, given, criteria, cells, give_verdicts(cells, criteria, contrasts[1:]))
 
 
 def _check_columns(trials: Any, metric: str, cluster: str | None) -> None:
-    import pandas as pd
-
     if not isinstance(trials, pd.DataFrame):
         raise EvalkitError(f"compare takes a DataFrame, such as results.trials; not {type(trials).__name__}.")
     if trials.columns.has_duplicates:
@@ -98,10 +134,8 @@ def _check_columns(trials: Any, metric: str, cluster: str | None) -> None:
             raise EvalkitError(f"Some trials have no {column}. Fill that column in, or drop those rows.")
 
 
-def _normalize(trials: "pd.DataFrame", metric: str, cluster: str | None) -> "pd.DataFrame":
+def _normalize(trials: pd.DataFrame, metric: str, cluster: str | None) -> pd.DataFrame:
     """The columns and types of the store's `trials`, numbered from 0."""
-    import pandas as pd
-
     trials = trials.reset_index(drop=True)
     rows = trials[["variant", "task"]].astype(str)
     rows["value"] = _numbers(trials, metric)
@@ -123,17 +157,13 @@ def _normalize(trials: "pd.DataFrame", metric: str, cluster: str | None) -> "pd.
     return rows
 
 
-def _values(column: "pd.Series", numbers: "pd.Series") -> Values:
-    import pandas as pd
-
+def _values(column: pd.Series, numbers: pd.Series) -> Values:
     if pd.api.types.infer_dtype(column) == "boolean":
         return "boolean"
     return "0 or 1" if numbers.isin([0, 1]).all() else "0 to 1" if numbers.between(0, 1).all() else "any"
 
 
-def _numbers(trials: "pd.DataFrame", column: str) -> "pd.Series":
-    import pandas as pd
-
+def _numbers(trials: pd.DataFrame, column: str) -> pd.Series:
     try:
         values = pd.to_numeric(trials[column]).astype(float)
     except (TypeError, ValueError) as error:
@@ -143,7 +173,7 @@ def _numbers(trials: "pd.DataFrame", column: str) -> "pd.Series":
     return values
 
 
-def _cells(rows: "pd.DataFrame", baseline: str, metric: str) -> Cells:
+def _cells(rows: pd.DataFrame, baseline: str, metric: str) -> Cells:
     variants = list(dict.fromkeys([baseline, *rows["variant"].unique()]))
     metrics = {metric: "value"} | ({"passed": "passed"} if "passed" in rows and metric != "passed" else {})
     with duckdb.connect(config={"temp_directory": ""}) as database:
@@ -151,7 +181,7 @@ def _cells(rows: "pd.DataFrame", baseline: str, metric: str) -> Cells:
         return tally(lambda query: database.sql(query).to_arrow_table(), "trials", variants, metrics)
 
 
-def _reworded(trials: "pd.DataFrame", baseline: str) -> set[str]:
+def _reworded(trials: pd.DataFrame, baseline: str) -> set[str]:
     """Variants that differ from the baseline in prose alone. Only stored trials can tell."""
     if not set(Digests._fields) <= set(trials):
         return set()

@@ -1,22 +1,25 @@
-"""Intervals and p-values for tasks like those of the suite. docs/statistics.md gives the reasons and the simulations.
+"""The statistical methods: intervals, tests and their levels. docs/statistics.md gives the reasons and the simulations.
 
-Distributions come from scipy.special. Importing scipy.stats or statsmodels would take half of the time that
-`evalkit compare` has, so the sign-flip test and Holm's method are written out, and tested against theirs.
+Distributions come from scipy.special. Importing scipy.stats, scipy.optimize or statsmodels would take half of the time
+that `evalkit compare` has, so what only they offer is written out here, and tested against theirs.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 
-from evalkit.analysis.cells import Integers, Reals
+from evalkit.analysis.cells import Flags, Integers, Measure, Reals, ratio
 
 ALPHA = 0.05
 _EXACT_CLUSTERS = 30
-_UNSEEN_TAIL = 3  # times the most extreme cluster, on the side to which the differences lean
+_UNSEEN_CLUSTER = 3  # times the most extreme cluster, on the side to which the differences lean
+
+
+# On tasks like those of the suite
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,8 @@ def amount_interval(sample: Sample, level: float, alpha: float) -> tuple[float, 
     if len(sample) < 2:
         return -math.inf, math.inf
     means = sample.sums / sample.sizes
-    below = min(means.min(), 0) * (_UNSEEN_TAIL if sample.mean <= 0 else 1)
-    above = max(means.max(), 0) * (_UNSEEN_TAIL if sample.mean >= 0 else 1)
+    below = min(means.min(), 0) * (_UNSEEN_CLUSTER if sample.mean <= 0 else 1)
+    above = max(means.max(), 0) * (_UNSEEN_CLUSTER if sample.mean >= 0 else 1)
     if not means.any():
         below, above = -level, level
     low, high = t_interval(sample, alpha)
@@ -159,3 +162,167 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
     return [min(1.0, float(p)) for p in adjusted]
+
+
+# On these very tasks
+
+_UNSEEN_TRIALS = 2  # the variance allows for this many changed outcomes besides those that were seen
+_CONTINUITY = 0.5  # of a trial, since a rate moves in steps
+_UNSEEN_TAIL = 1.5  # times the standard error of the task that varies most
+_UNSEEN_TAIL_WITHOUT_REPEATS = 3.0
+
+
+@dataclass(frozen=True)
+class SuiteDifference:
+    """A mean difference, with what is known of its error. The level is the caller's to choose.
+
+    The tasks are fixed, so only the draws within each of them are random. Arrays have an entry for each task along
+    their last axis. Any axes before it are studies, which simulations use to work on thousands at once.
+    """
+
+    mean: Reals
+    variance: Reals  # of the mean, as the trials show it
+    allowance: Reals  # added to the variance, for what so few trials may not have shown
+    freedom: Reals  # the degrees of freedom of the variance
+    below: Reals  # how much further each end of the interval reaches
+    above: Reals
+
+    @classmethod
+    def of(cls, old: Measure, new: Measure, weights: Reals, *, rate: bool) -> Self:
+        """Both sides have a trial of every task, and the weights add up to 1."""
+        differences = subtract(new.mean, old.mean)
+        repeated = (old.count > 1) & (new.count > 1)
+        # The variance of the mean is a sum of parts: two for a task with repeats, and one for a task without.
+        parts = [np.where(repeated, side.variance / side.count, 0) * weights**2 for side in (old, new)]
+        parts.append(_variance_without_repeats(differences, ~repeated) * weights**2)
+        variance = sum(part.sum(axis=-1) for part in parts)
+        freedom = np.where(repeated, old.count + new.count - 2, 0).sum(axis=-1)
+        freedom = freedom + np.maximum((~repeated).sum(axis=-1) - 1, 0)
+        pairs = 1 / np.sum(weights**2 * (1 / old.count + 1 / new.count) / 2, axis=-1)
+        allowance = _UNSEEN_TRIALS / pairs**2
+
+        mean = (weights * differences).sum(axis=-1)
+        if rate:
+            return cls(mean, np.asarray(variance), allowance, freedom, _CONTINUITY / pairs, _CONTINUITY / pairs)
+
+        # An amount has no natural step, so the usual difference stands in for one.
+        step = np.abs(differences).mean(axis=-1)
+        step = np.where(step > 0, step, np.abs(old.mean).mean(axis=-1))
+        # A few expensive tasks make most of its variance, and their rare high values are often missed. Those of the
+        # baseline would lower the difference, and those of the variant would raise it.
+        freedom = np.fmin(freedom, _satterthwaite(parts, [old.count, new.count, np.full(old.count.shape, 3)]))
+        below, above = (_UNSEEN_TAIL * np.sqrt(part.max(axis=-1)) for part in parts[:2])
+        # Without repeats the side is not known, so the tail is taken to be on the side to which the differences lean.
+        tail = _UNSEEN_TAIL_WITHOUT_REPEATS * np.sqrt(parts[2].max(axis=-1))
+        below, above = below + np.where(mean <= 0, tail, 0), above + np.where(mean >= 0, tail, 0)
+        return cls(mean, np.asarray(variance), allowance * step**2, freedom, below, above)
+
+    @property
+    def error(self) -> Reals:
+        return np.sqrt(self.variance + self.allowance)
+
+    def interval(self, level: float) -> tuple[Reals, Reals]:
+        """It misses the truth with chance `level`, and excludes 0 exactly when p is below that."""
+        from scipy.special import stdtrit
+
+        reach = np.where(self.freedom > 0, stdtrit(self.freedom, 1 - level / 2) * self.error, np.inf)
+        return self.mean - reach - self.below, self.mean + reach + self.above
+
+    def p(self) -> Reals:
+        from scipy.special import stdtr
+
+        distance = np.maximum(np.maximum(self.mean - self.below, -self.mean - self.above), 0)
+        p = 2 * stdtr(self.freedom, -ratio(distance, self.error))
+        return np.asarray(np.nan_to_num(p, nan=1.0))
+
+
+def subtract(new: Reals, old: Reals) -> Reals:
+    """Sums taken in another order differ in their last bits, which must not count as a difference."""
+    return np.where(np.abs(new - old) <= 1e-12 * np.abs(old), 0, new - old)
+
+
+def _variance_without_repeats(differences: Reals, single: Flags) -> Reals:
+    """Chance cannot be told from real differences between these tasks, so their whole spread counts as chance."""
+    count = single.sum(axis=-1, keepdims=True)
+    mean = np.where(single, differences, 0).sum(axis=-1, keepdims=True) / np.maximum(count, 1)
+    spread = np.where(count > 1, (differences - mean) ** 2 * count / np.maximum(count - 1, 1), differences**2)
+    return np.where(single, spread, 0)
+
+
+def _satterthwaite(parts: list[Reals], divisors: list[Integers]) -> Reals:
+    """The degrees of freedom of a sum of variances; NaN when they are all 0.
+
+    A part's divisor is a little more than its own degrees of freedom, since the square of a variance from so few
+    trials is too large on average.
+    """
+    return ratio(np.sum(parts, axis=(0, -1)) ** 2, np.sum(np.square(parts) / np.array(divisors), axis=(0, -1)))
+
+
+# Task by task
+
+
+def changed_tasks(old: Measure, new: Measure, level: float) -> Flags:
+    """Fisher's exact test for each task, with Benjamini and Hochberg's bound on the share that is named wrongly.
+
+    A task whose trials nearly all agree could not be significant however they were split between the variants.
+    It is no test, so it does not raise the bar for the others.
+    """
+    tables = np.column_stack([old.count, old.total, new.count, new.total]).astype(int)
+    # One number for each table, since finding the distinct ones among numbers is far quicker than among rows.
+    keys = np.ravel_multi_index(tuple(tables.T), tuple(tables.max(axis=0, initial=0) + 1))
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+    p, least = np.array([fisher_p(*table) for table in tables[first].tolist()]).reshape(-1, 2)[places].T
+    ordered = np.sort(p[least <= level])
+    significant = ordered[ordered <= level * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
+    return np.asarray(p <= significant.max(initial=-1))
+
+
+@lru_cache(maxsize=4096)
+def fisher_p(old_trials: int, old_passes: int, new_trials: int, new_passes: int) -> tuple[float, float]:
+    """The two-sided p-value, and the least that any split of these passes would have."""
+    passes = old_passes + new_passes
+    splits = range(max(0, passes - new_trials), min(old_trials, passes) + 1)
+    ways = {split: math.comb(old_trials, split) * math.comb(new_trials, passes - split) for split in splits}
+
+    def share_as_rare_as(limit: int) -> float:
+        return sum(count for count in ways.values() if count <= limit) / sum(ways.values())
+
+    return share_as_rare_as(ways[old_passes]), share_as_rare_as(min(ways.values()))
+
+
+# Stopping early, by Wang and Tsiatis's boundary. An interval at a round's level covers the truth in all rounds at
+# once, so it is valid whenever the study stops.
+
+# Between O'Brien and Fleming's 0, which hardly ever stops early, and Pocock's 0.5, which costs much power at the end.
+SHAPE = 0.35
+_STEP = 0.05  # of the grid, in standard deviations of one round
+
+
+def round_level(level: float, done: int, most: int, shape: float = SHAPE) -> float:
+    """The level after `done` of at most `most` rounds, such that all rounds together have `level`."""
+    if most <= 1:
+        return level
+    share = min(max(done, 1), most) / most
+    return math.erfc(last_critical_value(level, most, shape) * share ** (shape - 0.5) / math.sqrt(2))
+
+
+@cache
+def last_critical_value(level: float, rounds: int, shape: float) -> float:
+    low, high = 0.0, 10.0
+    for _ in range(20):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _chance_of_crossing(middle, rounds, shape) > level else (low, middle)
+    return high
+
+
+def _chance_of_crossing(critical: float, rounds: int, shape: float) -> float:
+    """For a sum of standard normal steps, one a round. Its distribution is carried forward on a grid."""
+    bounds = critical * rounds ** (0.5 - shape) * np.arange(1, rounds + 1) ** shape
+    step = np.exp(-((_STEP * np.arange(-160, 161)) ** 2) / 2)
+    reach = int(bounds[-1] / _STEP) + 161
+    distance = _STEP * np.abs(np.arange(-reach, reach + 1))
+    mass = (distance == 0).astype(float)
+    for bound in bounds:
+        inside = np.clip((bound - distance) / _STEP + 0.5, 0, 1)  # the share of each cell
+        mass = np.convolve(mass, step / step.sum(), "same") * inside
+    return float(1 - mass.sum())

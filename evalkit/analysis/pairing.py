@@ -9,9 +9,16 @@ from typing import Literal
 import numpy as np
 
 from evalkit.analysis.cells import Cells, Flags, Integers, Reals
-from evalkit.analysis.inference import ALPHA, Sample, amount_interval, rate_interval, yes_no_interval
+from evalkit.analysis.inference import (
+    ALPHA,
+    Sample,
+    SuiteDifference,
+    amount_interval,
+    rate_interval,
+    subtract,
+    yes_no_interval,
+)
 from evalkit.analysis.metrics import OCCASIONAL, Metric
-from evalkit.analysis.suite import SuiteDifference, subtract
 
 Pairs = Sequence[tuple[int, int]]  # rows of Cells: (baseline, variant). An axis of a factorial has several.
 Scope = Literal["suite", "general"]  # on these very tasks, or on tasks like them

@@ -13,13 +13,12 @@ import pyarrow as pa
 
 from evalkit.analysis import findings
 from evalkit.analysis.cells import Cells, tally
-from evalkit.analysis.comparison import Comparison, Contrast
-from evalkit.analysis.criteria import Criteria
-from evalkit.analysis.factorial import axis_contrasts
+from evalkit.analysis.comparison import Comparison, Contrast, Criteria
+from evalkit.analysis.effects import axis_contrasts
 from evalkit.analysis.findings import Agent, Finding
 from evalkit.analysis.metrics import PASSED, Metric, number
 from evalkit.analysis.searches import TUNING_NOTE, search_of
-from evalkit.analysis.verdicts import decide
+from evalkit.analysis.verdicts import give_verdicts
 from evalkit.analysis.words import model_judged
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
@@ -195,8 +194,8 @@ def _group(
         cells=cells,
         counts={label: counts[label] for label in labels},
         unsupported=findings.unsupported(results, agent, labels) if cells.unsupported.any() else [],
-        comparisons=decide(cells, criteria, contrasts, beside),
-        effects=decide(cells, criteria, axes, beside),
+        comparisons=give_verdicts(cells, criteria, contrasts, beside),
+        effects=give_verdicts(cells, criteria, axes, beside),
         rejected=findings.rejected_calls(results, agent, labels) if replay else [],
         changed=findings.changed_outputs(results, agent, labels) if replay else [],
         notes=notes,

@@ -5,19 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from evalkit.analysis.cells import Cells
-from evalkit.analysis.comparison import Comparison, Contrast, Verdict
-from evalkit.analysis.criteria import Criteria
-from evalkit.analysis.inference import ALPHA, fewest_clusters, holm, look_penalty, paired_p
+from evalkit.analysis.comparison import Comparison, Contrast, Criteria, Verdict
+from evalkit.analysis.inference import ALPHA, changed_tasks, fewest_clusters, holm, look_penalty, paired_p, round_level
 from evalkit.analysis.metrics import PASSED, Metric
 from evalkit.analysis.pairing import SCOPES, Pairing, Scope
 from evalkit.analysis.power import Advice, Noise, SuiteNoise
-from evalkit.analysis.stopping import round_level
-from evalkit.analysis.task_changes import changed_tasks
 
 _Family = list[tuple[Comparison, Pairing]]
 
 
-def decide(
+def give_verdicts(
     cells: Cells,
     criteria: Criteria,
     contrasts: Sequence[Contrast],
@@ -34,22 +31,22 @@ def decide(
         if criteria.margin is not None:
             _mark_no_worse(samples, scope, criteria.margin)
         for item, pairing in samples:
-            decision = item.decision(scope)
-            if item.measured and (decision.shown == "worse" or not item.unpaired):
-                decision.verdict = decision.shown
-            if item.measured and decision.shown == "inconclusive":
-                decision.advice = _advise(item, pairing, scope, criteria, len(samples))
+            ruling = item.ruling(scope)
+            if item.measured and (ruling.shown == "worse" or not item.unpaired):
+                ruling.verdict = ruling.shown
+            if item.measured and ruling.shown == "inconclusive":
+                ruling.advice = _advise(item, pairing, scope, criteria, len(samples))
     for item in items:
         if item.estimate.exact and not item.contrast.unreadable and not item.mixed_graders:
             item.suite.shown = item.suite.verdict = _state_fact(item)
 
     if criteria.metric.name != "passed" and "passed" in cells.measures:  # cheaper is no gain if it fails more
-        for item, passes in zip(items, decide(cells, Criteria(PASSED), contrasts, scopes=scopes), strict=True):
+        for item, passes in zip(items, give_verdicts(cells, Criteria(PASSED), contrasts, scopes=scopes), strict=True):
             item.passes = passes
     elif criteria.metric.name == "passed" and cells.unread.any():
-        lenient = decide(cells.with_unread_as_passed(), criteria, contrasts, scopes=scopes)
+        lenient = give_verdicts(cells.with_unread_as_passed(), criteria, contrasts, scopes=scopes)
         for item, other in zip(items, lenient, strict=True):
-            if any(item.decision(scope).verdict != other.decision(scope).verdict for scope in scopes):
+            if any(item.ruling(scope).verdict != other.ruling(scope).verdict for scope in scopes):
                 item.if_read = other
     return items
 
@@ -109,13 +106,13 @@ def _name_tasks(item: Comparison, passes: Pairing, scopes: Sequence[Scope]) -> N
 
 def _test(family: _Family, scope: Scope) -> None:
     for item, pairing in family:
-        item.decision(scope).p = float(pairing.suite.p()) if scope == "suite" else paired_p(pairing.sample)
-    scaled = [item.decision(scope).p * (ALPHA / item.level) for item, _ in family]
+        item.ruling(scope).p = float(pairing.suite.p()) if scope == "suite" else paired_p(pairing.sample)
+    scaled = [item.ruling(scope).p * (ALPHA / item.level) for item, _ in family]
     for (item, _), p_adjusted in zip(family, holm(scaled) if family else [], strict=True):
-        decision, (low, high) = item.decision(scope), item.estimate.interval(scope)
-        decision.p_adjusted = p_adjusted
+        ruling, (low, high) = item.ruling(scope), item.estimate.interval(scope)
+        ruling.p_adjusted = p_adjusted
         if p_adjusted <= ALPHA and not low <= 0 <= high:
-            decision.shown = "better" if item.estimate.difference * item.metric.sign > 0 else "worse"
+            ruling.shown = "better" if item.estimate.difference * item.metric.sign > 0 else "worse"
 
 
 def _mark_no_worse(family: _Family, scope: Scope, margin: float) -> None:
@@ -130,8 +127,8 @@ def _mark_no_worse(family: _Family, scope: Scope, margin: float) -> None:
     remaining = family
     while cleared := [item for item, pairing in remaining if clears(item, pairing, len(remaining))]:
         for item in cleared:
-            if item.decision(scope).shown != "better":
-                item.decision(scope).shown = "no_worse"
+            if item.ruling(scope).shown != "better":
+                item.ruling(scope).shown = "no_worse"
         remaining = [entry for entry in remaining if not any(entry[0] is item for item in cleared)]
 
 

@@ -174,7 +174,7 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
 
 
 def _print_comparison(search: "Search", changes: "Texts", conclusion: "Conclusion") -> None:
-    from evalkit.analysis.explanations import details, verdict_word
+    from evalkit.analysis.words import details, verdict_word
 
     say(f"\n--- {search.wording.baseline.label}\n+++ {conclusion.label}", style="bold")
     for edit in search.wording.edits(changes):

@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.findings import STATUSES
-from evalkit.analysis.rows import record
 from evalkit.analysis.summary import Group, Summary
+from evalkit.analysis.words import record
 from evalkit.report.gate import Requirement
 from evalkit.report.recommendation import Recommendation
 from evalkit.support.terminal import plain

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from evalkit.analysis.failures import Cause, Counts
-from evalkit.analysis.review import GroupReview, Review
+from evalkit.analysis.review import Cause, Counts, GroupReview, Review
 from evalkit.analysis.trial_filters import NOT_PASSED
 from evalkit.analysis.words import count
 from evalkit.report import commands

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from evalkit.analysis import explanations, words
+from evalkit.analysis import words
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import Metric
 from evalkit.analysis.pairing import Scope
@@ -75,7 +75,7 @@ def run_gate(review: Review, gate: Gate) -> list[Requirement]:
             problems["no worse"] = _not_no_worse(item, gate.scope)
         for metric, share in gate.savings.items():
             problems[f"saves {_share(share)} of {metric.label}"] = _no_saving(group, item, metric, share, gate.scope)
-        variant, detail = item.contrast.variant, explanations.explanation(item)
+        variant, detail = item.contrast.variant, words.explanation(item)
         for name, problem in problems.items():
             failure = f"{variant} {problem}" if problem else None
             found.append(Requirement(str(group.agent), f"{variant}: {name}", failure, detail, variant))
@@ -96,11 +96,11 @@ def _regression(item: Comparison) -> str | None:
 def _not_no_worse(item: Comparison, scope: Scope) -> str | None:
     if problem := _no_evidence(item) or (item.passes and _loss(item.passes)):
         return problem
-    if item.decision(scope).verdict in ("better", "no_worse"):
+    if item.ruling(scope).verdict in ("better", "no_worse"):
         return None
     margin, exact = item.metric.size(item.margin or 0), item.estimate.exact and scope == "suite"
     text = f"{'is' if exact else 'may be'} more than {margin} worse {_where(item, scope)}: {_figure(item, scope)}."
-    if scope == "suite" and (advice := explanations.advice(item)):
+    if scope == "suite" and (advice := words.advice(item)):
         text += f" {advice}"
     return text
 
@@ -117,7 +117,7 @@ def _no_saving(group: Group, item: Comparison, metric: Metric, share: float, sco
         figure = words.change(estimate, scope=scope)
         return f"{verb} less than {_share(share)} of {metric.label} {_where(item, scope)}: {figure}."
     passes = item.passes or item  # giving up saves tokens too
-    return None if passes.decision(scope).verdict == "no_worse" else _loss(passes)
+    return None if passes.ruling(scope).verdict == "no_worse" else _loss(passes)
 
 
 def _lost_tasks(item: Comparison) -> str | None:
@@ -129,7 +129,7 @@ def _lost_tasks(item: Comparison) -> str | None:
 
 def _not_comparable(item: Comparison) -> str | None:
     if item.mixed_graders or not item.estimate.tasks:
-        return f"could not be compared. {explanations.meaning(item)}"
+        return f"could not be compared. {words.meaning(item)}"
     return None
 
 
@@ -138,7 +138,7 @@ def _no_evidence(item: Comparison) -> str | None:
     if problem := _lost_tasks(item) or _not_comparable(item):
         return problem
     if item.unpaired or item.contrast.unreadable:
-        return f"could not be compared. {explanations.meaning(item)}"
+        return f"could not be compared. {words.meaning(item)}"
     if item.never_passed:
         return f"passed no trial, nor did {item.contrast.baseline}, so nothing tells them apart."
     return None

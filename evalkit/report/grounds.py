@@ -2,7 +2,7 @@
 
 import math
 
-from evalkit.analysis import explanations, words
+from evalkit.analysis import words
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.giving_up import FalseSaving
 from evalkit.analysis.pairing import Estimate
@@ -64,7 +64,7 @@ def _false_saving(saving: FalseSaving) -> str:
 
 def _caution(best: Candidate) -> str:
     item = best.item
-    sentences = explanations.warnings(item) + cautions(best.part, item)
+    sentences = words.warnings(item) + cautions(best.part, item)
     is_sure_loss = all(end * item.metric.sign < 0 for end in item.estimate.interval("suite"))
     if item.suite.verdict == "no_worse" and is_sure_loss:
         sentences.append(f"It is worse in {item.metric.label}, but by less than the margin.")
@@ -74,13 +74,13 @@ def _caution(best: Candidate) -> str:
 def _effect(item: Comparison) -> str:
     estimate, metric = item.estimate, item.metric
     if not item.measured:
-        return explanations.script_tasks(item)
+        return words.script_tasks(item)
     if estimate.exact and metric.name == "passed":
         if not (item.script_losses or item.script_gains):
             return f"Its scripts pass the same tasks as under {item.contrast.baseline}."
         rates = f"{metric.level(estimate.variant_mean)} against {metric.level(estimate.baseline_mean)}"
         tasks = words.count(estimate.tasks, "task")
-        return f"{explanations.script_tasks(item)} Of the {tasks} that both ran, it passes {rates}."
+        return f"{words.script_tasks(item)} Of the {tasks} that both ran, it passes {rates}."
     if metric.proportion:
         size = f"{metric.change(estimate.difference, 0)} percentage points"
     else:
@@ -101,10 +101,10 @@ def _certainty(best: Candidate) -> str:
         text = f"On {words.these_tasks(item)}, the true difference is likely {span} (95% interval)."
     else:
         text = "There are too few trials for an interval."
-    if explanations.seems_decided(item):
-        text += f" {explanations.INTERVAL_ALONE}"
+    if words.seems_decided(item):
+        text += f" {words.INTERVAL_ALONE}"
     if best.standing == Standing.OPEN:
-        return f"{text} {explanations.advice(item)}".strip()
+        return f"{text} {words.advice(item)}".strip()
     return f"{text} {_ON_OTHER_TASKS[item.general.verdict]}"
 
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.explanations import seems_decided, verdict_word
 from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.words import change, signed_share
+from evalkit.analysis.words import change, seems_decided, signed_share, verdict_word
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from evalkit.analysis import explanations, words
+from evalkit.analysis import words
 from evalkit.report import charts, content, failure_tables, grounds, headlines, terms, tool_tables
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -18,6 +18,6 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    modules = (charts, content, explanations, failure_tables, grounds, headlines, terms, tool_tables, words)
+    modules = (charts, content, failure_tables, grounds, headlines, terms, tool_tables, words)
     engine.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
     return engine.get_template(template).render(**values)

@@ -4,9 +4,9 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from evalkit.analysis.explanations import details
 from evalkit.analysis.review import GroupReview, Review
 from evalkit.analysis.summary import Summary
+from evalkit.analysis.words import details
 from evalkit.report import content, failure_tables, grounds, headlines, terms, tool_tables
 from evalkit.report.gate import Requirement
 from evalkit.report.recommendation import Recommendation

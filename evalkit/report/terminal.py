@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.explanations import details
 from evalkit.analysis.review import GroupReview, Review, review_study
 from evalkit.analysis.summary import Group, Summary
+from evalkit.analysis.words import details
 from evalkit.report import content, failure_tables, grounds, headlines, terms, tool_tables
 from evalkit.report.recommendation import Recommendation, recommend
 from evalkit.store.results import Results

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from evalkit.analysis.tool_choices import Tool, ToolChoices
+from evalkit.analysis.review import Tool, ToolChoices
 from evalkit.analysis.trial_filters import NO_TOOL
 from evalkit.analysis.words import count, listing
 from evalkit.report.content import Section
