@@ -16,7 +16,9 @@ class Failure(StrEnum):
     """Why a trial did not pass: the column `trials.failure`."""
 
     WRONG_ANSWER = "wrong_answer"
-    UNREAD_ANSWER = "unread_answer"
+    UNREAD_ANSWER = "unread_answer"  # it may have been right
+    NO_ANSWER = "no_answer"
+    FORBIDDEN_CALL = "forbidden_call"
     WRONG_TOOL = "wrong_tool"
     WRONG_ARGUMENTS = "wrong_arguments"
     NO_CALL = "no_call"

@@ -190,7 +190,7 @@ class Task:
 def _refuse_checks_that_cannot_fail(checks: list[Check], inputs: list[Input]) -> None:
     for check in checks:
         given = check.file and str(PurePosixPath(check.file)) in (file.name for file in inputs)
-        if given and check.model_fields_set == {"file"}:
+        if given and check.model_fields_set - MODIFIERS == {"file"}:
             raise EvalkitError(f"check: {check.file} is one of the task's own files. Say what it must hold.")
 
 

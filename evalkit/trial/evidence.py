@@ -14,6 +14,7 @@ from evalkit.support.json_data import Json, to_json
 from evalkit.tasks import Evidence, Task
 from evalkit.tasks.checks.evidence import is_present, was_written
 from evalkit.tasks.checks.finding import final_answer
+from evalkit.tasks.fields import decoded
 from evalkit.variants.overlay import Overlay
 
 
@@ -77,7 +78,17 @@ def gather(answer: Answer, calls: list[Call], transcript: list[Json], overlay: O
         schemas={tool["name"]: tool["inputSchema"] for tool in overlay.advertised.tools},
         received=[received(call) for call in calls],
         server_names=overlay.server_names,
+        last_written=[received(call) for call in _last_written(transcript, overlay.server_names)],
     )
+
+
+def _last_written(transcript: list[Json], server_names: Mapping[str, str]) -> list[Call]:
+    """The calls in the model's last reply. A trial that ends at the first of them records no other."""
+    reply = next((message for message in reversed(transcript) if message["role"] == "assistant"), {})
+    return [
+        Call(call["tool"], decoded(call["arguments"] or {}), Outcome.NOT_EXECUTED, server_names.get(call["tool"]))
+        for call in reply.get("calls", ())
+    ]
 
 
 def kept_columns(task: Task, evidence: Evidence) -> Json:

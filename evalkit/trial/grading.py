@@ -23,7 +23,7 @@ from evalkit.trial.evidence import gather, kept_columns, lacking, restore
 from evalkit.variants.overlay import Overlay
 
 # Raise it with any change that could grade the same evidence differently, a judge's prompt included.
-READER_VERSION = 1
+READER_VERSION = 2
 _GRACE_SECONDS = 1  # so that a function is stopped by its own deadline, which names it
 
 
@@ -95,7 +95,7 @@ async def _graded(task: Task, evidence: Evidence, kept: Json, limits: Limits, ju
             outcome = await _refer(judge, task, criterion, outcome, evidence)
         outcomes.append(outcome)
     rows = [_row(number, *pair) for number, pair in enumerate(zip(criteria, outcomes, strict=True), 1)]
-    return Graded(_result(outcomes), grader(task, judge), rows, kept)
+    return Graded(_result(criteria, outcomes), grader(task, judge), rows, kept)
 
 
 async def _apply(criterion: Criterion, evidence: Evidence, limits: Limits) -> Grade | Question | Fault:
@@ -145,22 +145,30 @@ def _problem(party: str, error: Exception) -> str:
     return str(error) if isinstance(error, CheckFault) else f"{party} raised {type(error).__name__}: {error}"
 
 
-def _result(outcomes: list[Grade | Fault]) -> Stop:
-    """A plain failure outweighs a broken check: a function may well raise on a file that was never written."""
-    grades = [outcome for outcome in outcomes if isinstance(outcome, Grade)]
+def _result(criteria: list[Criterion], outcomes: list[Grade | Fault]) -> Stop:
+    """How the trial ends. A plain failure outweighs a broken check, but not a judge that may yet grade."""
     faults = [outcome for outcome in outcomes if isinstance(outcome, Fault)]
-    failed = [grade for grade in grades if not grade.passed]
     if judges := [fault for fault in faults if fault.is_judges]:
         return judges[0].stop
-    if failed:
-        # `unread_answer` only where the trial might have passed had its answer been read.
-        first = next((grade for grade in failed if grade.failure is not Failure.UNREAD_ANSWER), failed[0])
-        return Stop("failed", first.reason, first.failure)
-    return faults[0].stop if faults else Stop("passed", all_of(grades).reason)
+    grades = [(grade, each) for grade, each in zip(outcomes, criteria, strict=True) if isinstance(grade, Grade)]
+    if failed := [pair for pair in grades if not pair[0].passed]:
+        gravest, _ = max(failed, key=lambda pair: _gravity(*pair))
+        return Stop("failed", gravest.reason, gravest.failure)
+    return faults[0].stop if faults else Stop("passed", all_of(grade for grade, _ in grades).reason)
+
+
+def _gravity(grade: Grade, criterion: Criterion) -> tuple[bool, ...]:
+    """Orders a trial's failures. So it is an `unread_answer` only if it might have passed, had that been read."""
+    return (
+        grade.failure is not Failure.UNREAD_ANSWER,
+        criterion.critical,
+        grade.failure is Failure.FORBIDDEN_CALL,
+        grade.failure is not Failure.NO_ANSWER,  # a call that was never made says more
+    )
 
 
 def _row(number: int, criterion: Criterion, outcome: Grade | Fault) -> Json:
-    row = {"number": number, "check": criterion.key}
+    row = {"number": number, "check": criterion.key, "critical": criterion.critical}
     if isinstance(outcome, Fault):
         return row | {"passed": None, "reason": outcome.stop.reason, "failure": outcome.stop.failure}
     return row | asdict(outcome)

@@ -10,7 +10,7 @@ from evalkit.calls import Call, Outcome
 from evalkit.support.json_data import Json
 from evalkit.support.strict import Strict
 from evalkit.tasks.checks.arguments import ArgumentComparison
-from evalkit.tasks.checks.evidence import Grade, graded, quoted
+from evalkit.tasks.checks.evidence import Evidence, Grade, graded, quoted
 from evalkit.tasks.fields import Arguments, Filled, Pattern, decoded, listed
 
 
@@ -83,11 +83,16 @@ FirstCall = Annotated[CallPattern, BeforeValidator(first_pattern, json_schema_in
 
 @dataclass(frozen=True)
 class CallGrader:
-    calls: list[Call]
-    schemas: dict[str, Json]
+    """Grades a trial's calls against patterns."""
+
+    evidence: Evidence
     expected_tools: set[str]  # by any check of the task: a call to one of them was not taken for another
     ignore_case: bool
     any_order: bool
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.evidence.received or self.evidence.calls
 
     def called(self, pattern: CallPattern) -> Grade:
         fitting = [call for call in self.calls if self._was_made(pattern, call)]
@@ -116,11 +121,11 @@ class CallGrader:
         return self._missed(pattern, [call], [call], reason)
 
     def not_called(self, pattern: CallPattern) -> Grade:
-        """Here an attempt counts, even if it was rejected."""
-        for call in self.calls:
+        """Here an attempt counts, even if it was rejected or the trial ended first."""
+        for call in [*self.calls, *self.evidence.last_written]:
             if any(self._fits(alternative, call) for alternative in pattern.alternatives):
                 reason = f"called {pattern}, which the task forbids"
-                return Grade(False, reason, Failure.WRONG_TOOL, called_tool=_tool(call))
+                return Grade(False, reason, Failure.FORBIDDEN_CALL, called_tool=_tool(call))
         return Grade(True, f"never called {pattern}")
 
     def in_order(self, patterns: list[CallPattern]) -> Grade:
@@ -153,7 +158,7 @@ class CallGrader:
         if not others:
             return Grade(False, reason, Failure.NO_CALL, expected_tool=expected)
         called = _tool(others[0])
-        if others[0].server_tool is None and called in self.schemas:  # which this variant hides or renames
+        if others[0].server_tool is None and called in self.evidence.schemas:  # which this variant hides or renames
             called += " (not offered)"
         return Grade(False, reason, Failure.WRONG_TOOL, expected_tool=expected, called_tool=called)
 
@@ -169,7 +174,7 @@ class CallGrader:
         return is_meant and not self._wrong_arguments(pattern, call)
 
     def _wrong_arguments(self, pattern: CallPattern, call: Call) -> list[str]:
-        schema = self.schemas.get(_tool(call), {})
+        schema = self.evidence.schemas.get(_tool(call), {})
         return pattern.wrong_arguments(call, ArgumentComparison(schema, self.ignore_case, self.any_order))
 
 

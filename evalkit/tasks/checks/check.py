@@ -17,7 +17,7 @@ from evalkit.tasks.checks.judging import Question, shown, shown_transcript
 from evalkit.tasks.checks.text import MODIFIERS, Passage, TextCheck
 from evalkit.tasks.fields import Arguments, Filled, Texts, listed
 
-NO_ANSWER = Grade(False, "no answer: the model never closed its <think>", Failure.UNREAD_ANSWER)
+NO_ANSWER = Grade(False, "no answer: the model never closed its <think>", Failure.NO_ANSWER)
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Criterion:
 
     key: str
     test: Callable[[Evidence], Grade | Question]
+    critical: bool = False
 
 
 class Check(TextCheck):
@@ -44,6 +45,7 @@ class Check(TextCheck):
     images: int | None = Field(None, ge=1, description="The least number of images that the calls returned.")
     function: str | None = Field(None, description="Your own check, as checks.py:name.")
     arguments: Arguments = Field({}, description="Keyword arguments for the function.")
+    critical: bool = Field(False, description="No gain makes up for a failure of the checks beside it.")
 
     @model_validator(mode="after")
     def _well_formed(self) -> Self:
@@ -91,11 +93,14 @@ class Check(TextCheck):
                 yield key, pattern
 
     def criteria(self, functions: dict[str, Function], expected_tools: set[str], seconds: float) -> Iterator[Criterion]:
-        """`seconds` is the most that a function may take."""
+        """One for each thing that the mapping asks. `seconds` is the most that a function may take."""
+        return (replace(each, critical=self.critical) for each in self._criteria(functions, expected_tools, seconds))
 
+    def _criteria(
+        self, functions: dict[str, Function], expected_tools: set[str], seconds: float
+    ) -> Iterator[Criterion]:
         def on_calls(grade: Callable[[CallGrader, Any], Grade], wanted: Any, evidence: Evidence) -> Grade:
-            calls = evidence.received or evidence.calls
-            return grade(CallGrader(calls, evidence.schemas, expected_tools, self.ignore_case, self.any_order), wanted)
+            return grade(CallGrader(evidence, expected_tools, self.ignore_case, self.any_order), wanted)
 
         if (file := self.file) and not (self.reads_text or self.rubric):
             yield Criterion("file", lambda evidence: was_written(evidence.workspace, file))

@@ -25,6 +25,7 @@ class Evidence:
     schemas: dict[str, Json] = field(default_factory=dict)  # of each tool's input, by the server's name for it
     received: list[Call] | None = None  # `calls` with the values that the variant fixes
     server_names: dict[str, str] = field(default_factory=dict)  # by the name that the variant shows
+    last_written: list[Call] = field(default_factory=list)  # the calls in a model's last reply, whether made or not
 
     @property
     def whole_reply(self) -> str:

@@ -18,7 +18,7 @@ from evalkit.tasks.checks.isolation import has_match
 from evalkit.tasks.checks.values import Comparison
 from evalkit.tasks.fields import Filled, Json, Pattern, Text, Texts, decoded, listed, one_or_several
 
-MODIFIERS = {"tolerance", "relative_tolerance", "ignore_case", "any_order", "reply", "transcript"}
+MODIFIERS = {"tolerance", "relative_tolerance", "ignore_case", "any_order", "reply", "transcript", "critical"}
 VALUE_KEYS = {"equals", "number", "items", "named", "rows", "json"}  # the checks whose answer can be unread
 _NEGATION = re.compile(r"\(\?<?!|\[\^")
 

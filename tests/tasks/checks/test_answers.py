@@ -99,7 +99,7 @@ def test_reply_reads_what_comes_before_the_answer():
 
 @pytest.mark.parametrize("check", [{"number": 5}, {"lacks": "x"}, {"contains": "5", "reply": True}])
 def test_an_unclosed_thought_is_no_answer(check):
-    assert grade(check, "<think>Perhaps ANSWER: 5").failure == "unread_answer"
+    assert grade(check, "<think>Perhaps ANSWER: 5").failure == "no_answer"
     assert grade(check, "<think>Perhaps ANSWER: 4</think>ANSWER: 5").passed
 
 

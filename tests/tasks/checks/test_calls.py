@@ -108,7 +108,7 @@ FIND_2 = "{tool: find, arguments: {id: 2, open: true}}"
         (f"called: {FIND_2}", [call("find", open=False), call("find")], ("wrong_arguments", "find", "find", ["id"])),
         ("called: [find, list]", [call("list")], ("no_call", "find", None, None)),
         ("called: [find, list]", [call("list"), call("delete")], ("wrong_tool", "find", "delete", None)),
-        ("not_called: {any_of: [find, delete]}", [call("delete")], ("wrong_tool", None, "delete", None)),
+        ("not_called: {any_of: [find, delete]}", [call("delete")], ("forbidden_call", None, "delete", None)),
         ("in_order: [find, delete]", [call("find"), call("list"), call("delete")], (None, None, None, None)),
         ("in_order: [find, delete]", [call("delete"), call("find")], ("wrong_result", None, None, None)),
         ("in_order: [find, find]", [call("find")], ("wrong_result", None, None, None)),
@@ -120,6 +120,19 @@ def test_a_grade_says_which_tool_was_taken_for_which(graded, check, calls, choic
     grade = result.grades[0]
     assert (grade["failure"], grade["expected_tool"], grade["called_tool"], grade["wrong_arguments"]) == choice
     assert result.result.failure == choice[0]
+
+
+@pytest.mark.parametrize(("second", "failure"), [('{"id": 2}', "forbidden_call"), ('{"id": 3}', None), ("{", None)])
+def test_a_forbidden_call_counts_in_the_reply_that_holds_the_first_call(graded, second, failure):
+    written = [{"tool": "list", "arguments": ""}, {"tool": "seek", "arguments": second}]
+    result = graded(
+        {"first_call": "list", "not_called": {"tool": "find", "arguments": {"id": 2}}},
+        calls=[call("list", Outcome.NOT_EXECUTED)],
+        transcript=[{"role": "assistant", "text": "", "calls": written}],
+        tools=TOOLS,
+        overrides={"find": {"name": "seek"}},
+    )
+    assert result.result.failure == failure
 
 
 def test_a_call_that_returned_an_error_says_so(judge):
@@ -144,6 +157,7 @@ def test_a_call_that_returned_an_error_says_so(judge):
         ("check: {reply: true, file: a, lacks: b}", "mapping of its own"),
         ("check: {no_file: '*.tmp'}", "not a pattern"),
         ("check: {no_file: ../a}", "outside the workspace"),
+        ("check: {critical: true}", "checks nothing"),
         ("check: {equals: []}", "equals has no value"),
     ],
 )

@@ -72,6 +72,21 @@ def test_every_check_is_stored_and_a_plain_failure_outweighs_an_unread_answer(gr
     assert (result.result.status, result.result.failure) == ("failed", "wrong_result")
 
 
+def test_a_critical_check_is_marked_and_names_the_trials_failure(graded):
+    checks = [{"number": 5, "not_called": "a"}, {"max_calls": 0, "critical": True}]
+    result = graded(checks, "ANSWER: 4", [Call("a", {})])
+    assert ([each["critical"] for each in result.grades], result.result.failure) == (
+        [False, False, True],
+        "wrong_result",
+    )
+    assert graded(checks[0], "ANSWER: 4", [Call("a", {})]).result.failure == "forbidden_call"
+
+
+def test_critical_is_part_of_a_tasks_checks_only_when_true(task_with):
+    plain, off, on = (task_with({"first_call": "a"} | more) for more in ({}, {"critical": False}, {"critical": True}))
+    assert plain.parts() == off.parts() != on.parts()
+
+
 def test_a_function_may_be_async_and_may_raise_after_a_failed_check(graded, task_with):
     assert graded({"function": "own.py:awaited"}, "Well. ANSWER: 1").result.status == "passed"
     assert graded({"function": "own.py:reads"}).result.failure == "check_error"
