@@ -109,6 +109,12 @@ class Trial:
     workspace: Path | None = None  # the task's folder
     privacy: "Privacy | None" = None  # what a program that the driver starts may not read
 
+    def record(self, role: str, text: str, **details: Any) -> Json:
+        """Add a message to the transcript, without the details that are empty."""
+        message = {"role": role, "text": text, **{name: value for name, value in details.items() if value}}
+        self.transcript.append(message)
+        return message
+
 
 class Driver(Protocol):
     """Makes the calls of a trial. One instance serves all the trials that run at once, so it keeps none's state.

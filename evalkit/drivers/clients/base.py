@@ -98,6 +98,10 @@ class RealClient(ABC):
     def context(self, request: Json) -> list[str]:
         """The texts of a first request, the prompt among them."""
 
+    def system_text(self, first: Json, prompt: str) -> str:
+        """All that a first request tells the model, apart from the prompt and the tools."""
+        return "\n\n".join(text for text in self.context(first) if text.strip() != prompt.strip())
+
     @abstractmethod
     def search(self, first: Json, presentation: Presentation) -> Json | None:
         """A reply to the first request that asks for all the server's tools; None if they are in it already."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from evalkit.blame import Event
 from evalkit.drivers.clients.base import NEVER_MS, URL, Launch, RealClient, View, mcp_tool, own_name, texts
 from evalkit.drivers.model.messages import ToolCall
+from evalkit.drivers.model.wire.anthropic import read_call
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
 
@@ -86,7 +87,7 @@ class ClaudeCode(RealClient):
             deltas = [{"type": kind, field: block[field]} for field, kind in _DELTAS.items() if field in block]
             empty: Json = {field: "" for field in _DELTAS if field in block}
             if "input" in block:
-                deltas.append({"type": "input_json_delta", "partial_json": _written(block)})
+                deltas.append({"type": "input_json_delta", "partial_json": read_call(block).written})
                 empty["input"] = {}
             yield {"type": "content_block_start", "index": index, "content_block": block | empty}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
@@ -95,8 +96,7 @@ class ClaudeCode(RealClient):
         yield {"type": "message_stop"}
 
     def calls(self, reply: Json) -> list[ToolCall]:
-        blocks = [block for block in reply["content"] if block["type"] == "tool_use"]
-        return [ToolCall(block["id"], block["name"], _written(block)) for block in blocks]
+        return [read_call(block) for block in reply["content"] if block["type"] == "tool_use"]
 
     def is_search(self, call: ToolCall) -> bool:
         return call.name == _SEARCH
@@ -157,11 +157,6 @@ class ClaudeCode(RealClient):
 def _unescaped(text: str) -> str:
     """Claude Code escapes what could open a tag. That loses nothing."""
     return text.replace("&lt;", "<")
-
-
-def _written(block: Json) -> str:
-    """An input that was not valid JSON has stayed a text."""
-    return block["input"] if isinstance(block["input"], str) else to_json(block["input"])
 
 
 def _result_text(content: str | list[Json]) -> str:

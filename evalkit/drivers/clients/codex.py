@@ -1,4 +1,7 @@
-"""Codex: `codex exec`, and its use of OpenAI's Responses API."""
+"""Codex: `codex exec`, and its use of OpenAI's Responses API.
+
+In code mode it offers no MCP tool to the model, which finds and calls them from scripts.
+"""
 
 import json
 import re
@@ -18,44 +21,6 @@ from evalkit.variants.presentation import Presentation
 _DECLARATION = "exec tool declaration:\n```ts\n"
 _COMMENT = re.compile(r"(?:^ *//.*\n)+", re.MULTILINE)
 _IN_TYPES = {"type", "enum", "const", "required", "$ref"}  # what TypeScript can express, besides structure
-
-
-def look_up_in_code_mode(prefix: str, index: int) -> Json:
-    """A call that prints one of the server's tools. One call for all would outgrow the limit on a script's output."""
-    script = f"text(ALL_TOOLS.filter(tool => tool.name.startsWith({to_json(prefix)}))[{index}] ?? null)"
-    pragma = '// @exec: {"max_output_tokens": 1000000}'
-    return {"type": "custom_tool_call", "call_id": f"look_{index}", "name": "exec", "input": f"{pragma}\n{script}"}
-
-
-def read_code_mode(entries: list[Json], prefix: str, presentation: Presentation) -> Presentation:
-    """An entry's description is the tool's own, then the server's instructions, then the declaration."""
-    instructions = (presentation.instructions or "").strip()
-    has_instructions, tools = False, []
-    for entry in entries:
-        prose, _, declaration = entry["description"].rpartition(_DECLARATION)
-        prose = prose.strip()
-        if instructions and prose.endswith(instructions):
-            has_instructions, prose = True, prose.removesuffix(instructions).strip()
-        tool = mcp_tool(entry["name"].removeprefix(f"{prefix}__"), prose, {}, presentation)
-        comments = {_words(re.sub(r"(?m)^ *//", "", comment)) for comment in _COMMENT.findall(declaration)}
-        advertised = presentation.tool(tool["name"]) or tool
-        tools.append(tool | {"inputSchema": _declared(advertised["inputSchema"], comments)})
-    return Presentation(instructions if has_instructions else None, tools)
-
-
-def _declared(schema: Any, comments: set[str]) -> Any:
-    """The schema's types, with those of its descriptions that the declaration has as comments."""
-
-    def keeps(key: str, value: Any) -> bool:
-        return key in _IN_TYPES or (key == "description" and _words(str(value)) in comments)
-
-    return only_keywords(schema, keeps)
-
-
-def _words(text: str) -> str:
-    return " ".join(text.split())
-
-
 _FEATURES_OFF = ("goals", "apps", "plugins", "sleep_tool", "image_generation")
 
 
@@ -171,7 +136,7 @@ class Codex(RealClient):
     def search(self, first: Json, presentation: Presentation) -> Json | None:
         mode, count = self._mode(first), len(presentation.tools)
         if mode == "code" and count:
-            return {"output": [look_up_in_code_mode(self.prefix, index) for index in range(count)]}
+            return {"output": [_look_up_in_code_mode(self.prefix, index) for index in range(count)]}
         if mode == "search":
             arguments = {"query": self.server, "limit": count + 100}  # its own deferred tools may match too
             call = {"type": "tool_search_call", "call_id": "search", "execution": "client", "arguments": arguments}
@@ -184,7 +149,7 @@ class Codex(RealClient):
         if mode == "code":
             found = [json.loads(text.partition("Output:\n")[2]) for text in self.results(last).values()]
             found = [entry for entry in found if entry]
-            received = read_code_mode(found, self.prefix, presentation)
+            received = _read_code_mode(found, self.prefix, presentation)
         else:
             found = self._namespaces(last)
             tools = [
@@ -205,3 +170,39 @@ class Codex(RealClient):
 
     def _namespaces(self, request: Json) -> list[Json]:
         return [tool for tool in self.offered(request) if tool.get("name") == self.prefix]
+
+
+def _look_up_in_code_mode(prefix: str, index: int) -> Json:
+    """A call that prints one of the server's tools. One call for all would outgrow the limit on a script's output."""
+    script = f"text(ALL_TOOLS.filter(tool => tool.name.startsWith({to_json(prefix)}))[{index}] ?? null)"
+    pragma = '// @exec: {"max_output_tokens": 1000000}'
+    return {"type": "custom_tool_call", "call_id": f"look_{index}", "name": "exec", "input": f"{pragma}\n{script}"}
+
+
+def _read_code_mode(entries: list[Json], prefix: str, presentation: Presentation) -> Presentation:
+    """The presentation in `ALL_TOOLS`. An entry holds a tool's description, the instructions and a declaration."""
+    instructions = (presentation.instructions or "").strip()
+    has_instructions, tools = False, []
+    for entry in entries:
+        prose, _, declaration = entry["description"].rpartition(_DECLARATION)
+        prose = prose.strip()
+        if instructions and prose.endswith(instructions):
+            has_instructions, prose = True, prose.removesuffix(instructions).strip()
+        tool = mcp_tool(entry["name"].removeprefix(f"{prefix}__"), prose, {}, presentation)
+        comments = {_one_line(re.sub(r"(?m)^ *//", "", comment)) for comment in _COMMENT.findall(declaration)}
+        advertised = presentation.tool(tool["name"]) or tool
+        tools.append(tool | {"inputSchema": _declared(advertised["inputSchema"], comments)})
+    return Presentation(instructions if has_instructions else None, tools)
+
+
+def _declared(schema: Any, comments: set[str]) -> Any:
+    """The schema's types, with those of its descriptions that the declaration has as comments."""
+
+    def keeps(key: str, value: Any) -> bool:
+        return key in _IN_TYPES or (key == "description" and _one_line(str(value)) in comments)
+
+    return only_keywords(schema, keeps)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -14,9 +14,9 @@ from evalkit.drivers.clients.base import RealClient, identifier
 from evalkit.drivers.clients.claude_code import ClaudeCode
 from evalkit.drivers.clients.codex import Codex
 from evalkit.drivers.clients.preview import preview
-from evalkit.drivers.clients.program import Place, Program, run_client
+from evalkit.drivers.clients.program import Confinement, Program, run_client
 from evalkit.drivers.clients.relay import Relay
-from evalkit.drivers.model.client import INSTRUCTION
+from evalkit.drivers.model.imitation import INSTRUCTION
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ModelSettings
@@ -76,7 +76,7 @@ class RealClientDriver(Driver):
         system = f"{task.system}\n\n{INSTRUCTION}" if task.system else INSTRUCTION
         relay = Relay(client, self._provider, trial, self._accepted)
         with new_workspace() as home:
-            run = partial(run_client, client, program, Place(trial.workspace, home, trial.privacy), relay)
+            run = partial(run_client, client, program, Confinement(trial.workspace, home, trial.privacy), relay)
             for number, prompt in enumerate([task.prompt, *task.followups]):
                 with relay.begin(prompt):
                     await run(system=system, prompt=prompt, resumes=number > 0)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from evalkit.blame import Incident
 from evalkit.drivers.clients.base import RealClient
-from evalkit.drivers.clients.program import Place, Program, run_client
-from evalkit.drivers.model.client import INSTRUCTION
+from evalkit.drivers.clients.program import Confinement, Program, run_client
+from evalkit.drivers.model.imitation import INSTRUCTION
 from evalkit.errors import EvalkitError
 from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
@@ -50,9 +50,9 @@ async def preview(client: RealClient, program: Program, presentation: Presentati
     """A real client's `sent`. docs/clients.md describes its fields."""
     recorder, name = _Recorder(client, presentation), f"{client.title} {program.version()}"
     with new_workspace() as workspace, new_workspace() as home:
-        place = Place(workspace, home, Privacy.of((), folder))
+        confinement = Confinement(workspace, home, Privacy.of((), folder))
         try:
-            await run_client(client, program, place, recorder, system=INSTRUCTION, prompt=_PROMPT)
+            await run_client(client, program, confinement, recorder, system=INSTRUCTION, prompt=_PROMPT)
             raise EvalkitError(f"{name} ended before it had shown the tools to the model.")
         except Incident as incident:
             raise EvalkitError(f"The preview failed: {incident}") from None
@@ -62,7 +62,7 @@ async def preview(client: RealClient, program: Program, presentation: Presentati
         view = client.view(recorder.requests, presentation)
     except (LookupError, TypeError, ValueError) as error:
         raise EvalkitError(f"evalkit cannot read the requests of {name}: {type(error).__name__}: {error}") from error
-    system = system_text(client, first, _PROMPT).replace(str(workspace), "{workspace}").replace(str(home), "{home}")
+    system = client.system_text(first, _PROMPT).replace(str(workspace), "{workspace}").replace(str(home), "{home}")
     for pattern, placeholder in _VOLATILE.items():
         system = re.sub(pattern, placeholder, system)
     return {
@@ -76,8 +76,3 @@ async def preview(client: RealClient, program: Program, presentation: Presentati
         "first": asdict(view.first),
         "received": asdict(view.received),
     }
-
-
-def system_text(client: RealClient, first: Json, prompt: str) -> str:
-    """All that a client's first request tells the model, apart from the prompt and the tools."""
-    return "\n\n".join(text for text in client.context(first) if text.strip() != prompt.strip())

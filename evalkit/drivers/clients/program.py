@@ -1,4 +1,4 @@
-"""A client's executable, and the sandbox that it runs in: no network, and no sight of the user's files."""
+"""Running a real client: its executable, in a sandbox with no network and no sight of the user's files."""
 
 import json
 import shutil
@@ -42,11 +42,14 @@ os.execv(sys.argv[2], sys.argv[2:])
 """
 # The sockets of local services, and the settings that an administrator gives the clients.
 _HIDDEN = ("/run", "/var/tmp", "/etc/codex", "/etc/claude-code")
+START_SECONDS = 120
+_LONGEST_EVENT = 2**30
+_KILLED = (-9, 128 + 9)  # the sandbox itself, or the client in it
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where one trial's client runs."""
+class Confinement:
+    """The folders that one trial's client may write to, and what it may not read."""
 
     workspace: Path
     home: Path
@@ -59,6 +62,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Program:
+    """An installed client."""
+
     words: tuple[Path, ...]  # the executable, after Node if it is a script
 
     @classmethod
@@ -82,17 +87,17 @@ class Program:
         return _version(self, (status.st_ino, status.st_mtime_ns))
 
     @asynccontextmanager
-    async def started(self, launch: Launch, place: Place) -> AsyncIterator[tuple[Process, socket.socket]]:
+    async def started(self, launch: Launch, confinement: Confinement) -> AsyncIterator[tuple[Process, socket.socket]]:
         """The process, and the one port that it can connect to. Leaving ends it and all that it started."""
-        sandbox = await anyio.to_thread.run_sync(self._sandbox, place)
+        sandbox = await anyio.to_thread.run_sync(self._sandbox, confinement)
         ours, theirs = socket.socketpair()
-        with ours, theirs, logging_to(place.log) as log:
+        with ours, theirs, logging_to(confinement.log) as log:
             hand_over = [str(_python()), "-I", "-S", "-c", _HAND_OVER_PORT, str(theirs.fileno())]
             command = [*sandbox, *hand_over, *map(str, self.words), *launch.arguments]
             process = await anyio.open_process(
                 command,
                 stderr=log,
-                env=_variables(place) | launch.variables,
+                env=_variables(confinement) | launch.variables,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for evalkit to handle
             )
@@ -108,9 +113,9 @@ class Program:
                     if process.returncode is None:
                         process.kill()
                     await process.aclose()
-        raise Incident(Event.HOST_FAULT, f"the client's sandbox did not start: {last_words(place.log)}")
+        raise Incident(Event.HOST_FAULT, f"the client's sandbox did not start: {last_words(confinement.log)}")
 
-    def _sandbox(self, place: Place) -> list[str]:
+    def _sandbox(self, confinement: Confinement) -> list[str]:
         needed = [_python(), Path(sys.base_prefix).resolve()]
         needed += [folder for word in self.words for folder in installation_of(word)]
         if ((package := self.words[-1].parent.parent) / "codex-package.json").exists():  # its helpers are there
@@ -118,60 +123,39 @@ class Program:
         shared = [Path(path).resolve() for path in (*_HIDDEN, "/tmp", tempfile.gettempdir())]
         mounts = dict.fromkeys([*shared, scratch_folder("trials"), checkouts_folder()], Access.HIDDEN)
         mounts |= {path: Access.THROWAWAY for path in needed if not mounts.keys().isdisjoint(path.parents)}
-        mounts |= {Path(path): Access.HIDDEN for path in place.privacy.denied([*needed, place.workspace, place.home])}
-        mounts |= dict.fromkeys([place.workspace, place.home], Access.WRITABLE)
-        return bubblewrap.command(mounts, place.workspace, network=False)
+        mounts |= {
+            Path(path): Access.HIDDEN
+            for path in confinement.privacy.denied([*needed, confinement.workspace, confinement.home])
+        }
+        mounts |= dict.fromkeys([confinement.workspace, confinement.home], Access.WRITABLE)
+        return bubblewrap.command(mounts, confinement.workspace, network=False)
 
 
 def how_to_get(client: type[RealClient]) -> str:
     return f"Install it with `npm install --global {client.package}`, or give its path as driver.executable=PATH."
 
 
-@cache
-def _version(program: Program, _state: object) -> str:
-    with new_workspace() as folder:
-        place = Place(folder, folder, Privacy.of((), Path.cwd()))
-        command = [*program._sandbox(place), *map(str, program.words), "--version"]
-        done = subprocess.run(command, env=_variables(place), stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    numbers = [word for word in done.stdout.split() if word[0].isdigit()]
-    if done.returncode or not numbers:
-        raise EvalkitError(f"{program.words[-1]} does not start in the sandbox: {done.stderr.strip()[-600:]}")
-    return numbers[0]
-
-
-def _variables(place: Place) -> dict[str, str]:
-    # Codex will not set itself up inside the temporary folder, so that is not the one which holds its home.
-    fixed = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TMPDIR": "/dev/shm", "LANG": "C.UTF-8", "TZ": "UTC"}
-    return fixed | {"HOME": str(place.home), "SHELL": "/bin/bash"}
-
-
-def _python() -> Path:
-    return Path(sys.executable).resolve()
-
-
-START_SECONDS = 120
-_LONGEST_EVENT = 2**30
-_KILLED = (-9, 128 + 9)  # the sandbox itself, or the client in it
-
-
 async def run_client(
     client: RealClient,
     program: Program,
-    place: Place,
+    confinement: Confinement,
     counterpart: Counterpart,
     *,
     system: str,
     prompt: str,
     resumes: bool = False,
 ) -> None:
-    """Raises what the counterpart raises, or an Incident if the client fails. `resumes` goes on from the last run."""
+    """Run the client on one prompt. `resumes` goes on from its last run.
+
+    Raises what the counterpart raises, or an Incident if the client fails.
+    """
     key = token_hex(16)
-    launch = client.launch(place.home, key, system, resumes=resumes)
+    launch = client.launch(confinement.home, key, system, resumes=resumes)
     try:
         async with anyio.create_task_group() as tasks:
             gateway = Gateway(client, counterpart, key, tasks)
             tasks.start_soon(_expect_request, client, gateway)
-            async with program.started(launch, place) as (process, port), gateway.serving(port):
+            async with program.started(launch, confinement) as (process, port), gateway.serving(port):
                 tasks.start_soon(_write_prompt, process, client.typed(prompt))
                 events = await _read_events(process, counterpart)
                 status = await process.wait()
@@ -182,7 +166,7 @@ async def run_client(
         raise Incident(Event.HOST_FAULT, f"{client.title} was killed from outside")
     event, problem = client.failure(events) or (Event.UNKNOWN, "")
     if problem or status:
-        said = "; ".join(filter(None, [redact(problem)[:600], last_words(place.log)]))
+        said = "; ".join(filter(None, [redact(problem)[:600], last_words(confinement.log)]))
         raise Incident(event, f"{client.title} failed with exit status {status}: {said}")
 
 
@@ -213,3 +197,27 @@ async def _read_events(process: Process, counterpart: Counterpart) -> list[Json]
         if isinstance(event, dict):
             events.append(event)
             counterpart.hear(event)
+
+
+@cache
+def _version(program: Program, _state: object) -> str:
+    with new_workspace() as folder:
+        confinement = Confinement(folder, folder, Privacy.of((), Path.cwd()))
+        command = [*program._sandbox(confinement), *map(str, program.words), "--version"]
+        done = subprocess.run(
+            command, env=_variables(confinement), stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+    numbers = [word for word in done.stdout.split() if word[0].isdigit()]
+    if done.returncode or not numbers:
+        raise EvalkitError(f"{program.words[-1]} does not start in the sandbox: {done.stderr.strip()[-600:]}")
+    return numbers[0]
+
+
+def _variables(confinement: Confinement) -> dict[str, str]:
+    # Codex will not set itself up inside the temporary folder, so that is not the one which holds its home.
+    fixed = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TMPDIR": "/dev/shm", "LANG": "C.UTF-8", "TZ": "UTC"}
+    return fixed | {"HOME": str(confinement.home), "SHELL": "/bin/bash"}
+
+
+def _python() -> Path:
+    return Path(sys.executable).resolve()

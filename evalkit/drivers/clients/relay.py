@@ -1,19 +1,19 @@
 """A trial as its client meets it: calls go to the trial's session, and requests to the provider."""
 
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from evalkit.blame import Event, Incident, blame
+from evalkit.blame import Event, Incident
 from evalkit.calls import Call, Image, Outcome
 from evalkit.drivers.base import Trial
 from evalkit.drivers.clients.base import RealClient, own_name
-from evalkit.drivers.clients.preview import system_text
-from evalkit.drivers.model.conversation import ENDINGS, Conversation, classify
-from evalkit.drivers.model.faults import Fault
+from evalkit.drivers.model.conversation import ENDINGS, Conversation
+from evalkit.drivers.model.faults import ProviderFault
 from evalkit.drivers.model.messages import ToolCall
 from evalkit.drivers.model.provider import Provider
+from evalkit.drivers.model.wire.base import base64
 from evalkit.servers.session import Session
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
@@ -39,9 +39,9 @@ class Relay:
         trial.usage.decoy_calls = trial.usage.searches = 0
 
     def begin(self, prompt: str) -> ExitStack:
-        """Stops the trial's clock while the client starts: until its first request, or the end of the context."""
+        """Pauses the trial's clock while the client starts: until its first request, or the end of the context."""
         self.answer, self._prompt = None, prompt
-        self._record("user", prompt)
+        self._trial.record("user", prompt)
         self._starting = ExitStack()
         self._starting.enter_context(self._trial.clock.paused())
         return self._starting
@@ -58,13 +58,12 @@ class Relay:
         shown = self.presentation.to_json()
         try:
             body, reply = await self._conversation.relay(request, headers, list(_images(request)))
-        except Fault as fault:
-            event, reason = classify(fault, self._provider, accepted_before=shown in self._accepted)
-            raise Incident(event, blame(event, reason).reason) from None
+        except ProviderFault as fault:
+            raise self._provider.incident(fault, accepted_before=shown in self._accepted) from None
         self._accepted.add(shown)
         calls = self._client.calls(body)
         written = [{"tool": self._tool_name(call), "arguments": call.written} for call in calls]
-        self._record("assistant", reply.text, reasoning=reply.reasoning, calls=written)
+        self._trial.record("assistant", reply.text, reasoning=reply.reasoning, calls=written)
         if reply.ending != "finished":
             raise Incident(*ENDINGS[reply.ending])
         usage.searches = (usage.searches or 0) + sum(map(self._client.is_search, calls))
@@ -76,7 +75,7 @@ class Relay:
         session = self._trial.session
         step = len(session.calls) + 1
         made = await session.call(tool, arguments)
-        self._results[call_id] = self._record("tool", made.acknowledgement or made.output, tool=tool, step=step)
+        self._results[call_id] = self._trial.record("tool", made.acknowledgement or made.output, tool=tool, step=step)
         return _mcp_result(made)
 
     def hear(self, event: Json) -> None:
@@ -90,7 +89,7 @@ class Relay:
         if self.presentation.tools and self._client.prefix not in to_json(request):
             raise Incident(Event.SERVER_FAULT, f"{self._client.title} went on without the server's tools")
         if not self._trial.usage.turns:
-            system = system_text(self._client, request, self._prompt)
+            system = self._client.system_text(request, self._prompt)
             self._trial.transcript.insert(0, {"role": "system", "text": system})
 
     def _record_results(self, request: Json) -> None:
@@ -104,7 +103,7 @@ class Relay:
             if call_id in self._results:
                 self._results.pop(call_id)["text"] = text
             elif call.name in own and not call.name.startswith("mcp__"):
-                self._record("tool", text, tool=call.name)
+                self._trial.record("tool", text, tool=call.name)
             else:
                 self._record_rejection(call, text)
 
@@ -113,17 +112,12 @@ class Relay:
         session, tool = self._trial.session, self._tool_name(call)
         is_hidden = not self.presentation.tool(tool) and session.overlay.is_hidden(tool)
         outcome = Outcome.HIDDEN if is_hidden else Outcome.INVALID
-        session.refuse(tool, call.written if call.arguments is None else call.arguments, text, outcome)
-        self._record("tool", text, tool=tool, step=len(session.calls))
+        session.refuse(tool, call.recorded, text, outcome)
+        self._trial.record("tool", text, tool=tool, step=len(session.calls))
 
     def _tool_name(self, call: ToolCall) -> str:
         start = f"{self._client.prefix}__"
         return own_name(call.name.removeprefix(start), self.presentation) if call.name.startswith(start) else call.name
-
-    def _record(self, role: str, text: str, **details: Any) -> Json:
-        message = {"role": role, "text": text, **{name: value for name, value in details.items() if value}}
-        self._trial.transcript.append(message)
-        return message
 
 
 def _as_answered(session: Session) -> Presentation:
@@ -144,7 +138,7 @@ def _mcp_result(call: Call) -> Json:
     if blocks is None:
         blocks = [{"type": "text", "text": call.output}] if call.output else []
         for image in call.images:
-            blocks.append({"type": "image", "mimeType": image.media_type, "data": b64encode(image.data).decode()})
+            blocks.append({"type": "image", "mimeType": image.media_type, "data": base64(image)})
     structured = {} if call.structured is None else {"structuredContent": call.structured}
     return {"content": blocks, "isError": call.is_error, **structured}
 

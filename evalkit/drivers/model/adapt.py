@@ -1,4 +1,4 @@
-"""The named departures from what a server advertised (`model.adapt`)."""
+"""Changes to tools and images that a provider would refuse: those that `model.adapt` names, and shrinking."""
 
 from dataclasses import replace
 from io import BytesIO
@@ -11,6 +11,9 @@ from evalkit.support.json_data import Json
 
 _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _DATA = ("const", "default", "enum", "examples", "dependentRequired")
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+# Anthropic's limits, which are the strictest: 5 MiB as base64, and 2000 pixels once a request holds many images.
+_MOST_BYTES, _LONGEST_SIDE = 5 * 2**20 * 3 // 4, 2000
 
 
 def adapt_tool(tool: Json, adapt: Adaptations) -> Json:
@@ -56,16 +59,11 @@ def _without_null(schema: Json) -> Json:
     return schema
 
 
-_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-# Anthropic's limits, which are the strictest: 5 MiB as base64, and 2000 pixels once a request holds many images.
-_MOST_BYTES, _LONGEST_SIDE = 5 * 2**20 * 3 // 4, 2000
-
-
 def with_sendable_images(result: ToolResult, drop: bool) -> ToolResult:
     """Shrink each image that is too large, and put a note in the place of each that cannot be sent."""
     kept, notes = [], []
     for image in result.images:
-        if not drop and image.media_type in _TYPES and (fitted := _fitted(image)):
+        if not drop and image.media_type in _IMAGE_TYPES and (fitted := _fitted(image)):
             kept.append(fitted)
         else:
             notes.append(f"[{image.media_type} image not shown]")
@@ -80,7 +78,7 @@ def _fitted(image: Image) -> Image | None:
         with pillow.open(BytesIO(image.data), formats=["PNG", "JPEG", "GIF", "WEBP"]) as picture:
             if is_small and max(picture.size) <= _LONGEST_SIDE:
                 true_type = picture.get_format_mimetype()  # a wrongly declared one is refused
-                return Image(true_type, image.data) if true_type in _TYPES else image
+                return Image(true_type, image.data) if true_type in _IMAGE_TYPES else image
             picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
             shrunk = pillow.new("RGBA", picture.size, "white")
             shrunk.alpha_composite(picture.convert("RGBA"))

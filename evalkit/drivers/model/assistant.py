@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
-from evalkit.blame import Incident, blame
+from evalkit.blame import Incident
 from evalkit.drivers.base import Clock, Meter, Unmetered, Usage
-from evalkit.drivers.model.conversation import ENDINGS, Conversation, classify
-from evalkit.drivers.model.faults import Fault
+from evalkit.drivers.model.conversation import ENDINGS, Conversation
+from evalkit.drivers.model.faults import ProviderFault
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ModelSettings
@@ -46,9 +46,8 @@ class Assistant:
         conversation.say("user", prompt)
         try:
             reply = await conversation.next_reply(tools=[])
-        except Fault as fault:
-            event, reason = classify(fault, self._provider, accepted_before=self._was_answered)
-            raise Incident(event, blame(event, reason).reason) from None
+        except ProviderFault as fault:
+            raise self._provider.incident(fault, accepted_before=self._was_answered) from None
         self._was_answered = True
         if reply.ending != "finished":
             raise Incident(*ENDINGS[reply.ending])

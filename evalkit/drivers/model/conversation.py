@@ -8,18 +8,27 @@ from evalkit.blame import Event
 from evalkit.calls import Image
 from evalkit.drivers.base import Bill, Clock, Meter, Usage
 from evalkit.drivers.model.endpoint import Progress
-from evalkit.drivers.model.faults import UNREADABLE, Fault, FaultKind
+from evalkit.drivers.model.faults import UNREADABLE, FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolResult
 from evalkit.drivers.model.provider import Provider, text_bytes
 from evalkit.drivers.model.retries import with_retries
-from evalkit.drivers.model.truncation import TokenFloor
 from evalkit.support.json_data import Json, to_json
 
 _CHARACTERS_PER_TOKEN = 4
+_WORD = re.compile(r"[^\W\d_]{1,16}|\d{1,4}")  # tokenisers spend a token or more on each
+_SMALLEST_CONTEXT = 1024
+
+# The endings of a reply that end the trial too.
+ENDINGS: dict[Ending, tuple[Event, str]] = {
+    "refused": (Event.REFUSAL, "the model refused"),
+    "cut_off": (Event.LIMIT, "the reply was cut off at the limit on output tokens"),
+    "context_full": (Event.LIMIT, "the model's context is full"),
+    "malformed_call": (Event.PROVIDER_FAULT, "the provider found a tool call where no tool was offered"),
+}
 
 
 class Conversation:
-    """`usage` is kept current after every request, since a trial may be cancelled at any time."""
+    """The messages so far. `usage` is updated after every request, since a trial may be cancelled at any time."""
 
     def __init__(self, provider: Provider, system: str, meter: Meter, clock: Clock, usage: Usage) -> None:
         self._provider, self._wire, self._system = provider, provider.wire, system
@@ -50,13 +59,13 @@ class Conversation:
         return self._awaited.stall if self._awaited else None
 
     async def next_reply(self, tools: list[Json]) -> Reply:
-        """Raises a Fault when the provider gives none. A call that it could not parse is a reply, and a turn."""
+        """Raises a ProviderFault if none comes. A call that it could not parse is a reply, and a turn."""
         while True:
             request = self._provider.request(self._system, tools, self._history)
             try:
                 body, tokens, reply = await self._ask(request)
                 break
-            except Fault as fault:
+            except ProviderFault as fault:
                 if fault.kind is FaultKind.MALFORMED_CALL:
                     self._count_turn(None)
                     return Reply(fault.message, ending="malformed_call")
@@ -69,13 +78,13 @@ class Conversation:
         return reply
 
     async def relay(self, request: Json, headers: dict[str, str], images: list[Image]) -> tuple[Json, Reply]:
-        """One turn of a real client, which keeps the history and writes the request. Raises a Fault as above."""
+        """One turn of a real client, which keeps the history and writes the request. May raise a ProviderFault."""
         self._headers, self._images = headers, images
         body, tokens, reply = await self._ask(request | self._provider.settings())
         self._count_turn(tokens)
         return body, reply
 
-    def _drop_stale_reasoning(self, fault: Fault) -> bool:
+    def _drop_stale_reasoning(self, fault: ProviderFault) -> bool:
         if fault.kind is not FaultKind.STALE_REASONING:
             return False
         before, self._history = self._history, self._wire.without_reasoning(self._history)
@@ -87,19 +96,19 @@ class Conversation:
         # Some servers count only what their cache lacks. The same request then gets another count.
         _, again, _ = await self._ask(request)
         if again and again.input == tokens.input:
-            raise Fault(FaultKind.PROMPT_CUT, f"it read {tokens.input} tokens of at least {self.floor.least}")
+            raise ProviderFault(FaultKind.PROMPT_CUT, f"it read {tokens.input} tokens of at least {self.floor.least}")
         self._provider.may_cut_prompts = again is None
 
     async def _ask(self, request: Json) -> tuple[Json, Tokens | None, Reply]:
         async def once() -> tuple[Json, Tokens | None, Reply]:
             body, tokens = await self._send(request)
             if body.get("error"):
-                raise Fault.from_reply(body["error"])
+                raise ProviderFault.from_reply(body["error"])
             try:
                 reply = self._wire.read(body)
             except UNREADABLE as error:
                 problem = f"the reply is not in the provider's format ({type(error).__name__}: {error})"
-                raise Fault(FaultKind.TRANSIENT, f"{problem}: {to_json(body)}") from None
+                raise ProviderFault(FaultKind.TRANSIENT, f"{problem}: {to_json(body)}") from None
             if tokens is None:
                 self._usage.cost_usd = None
             return body, tokens, reply
@@ -120,7 +129,7 @@ class Conversation:
                     bill.usd = provider.price(tokens)
                     self._usage.cost_usd = _add(self._usage.cost_usd, bill.usd)
                 self._awaited = None
-            except Fault as fault:
+            except ProviderFault as fault:
                 self._awaited = None
                 if fault.is_free:
                     bill.usd = 0.0
@@ -156,60 +165,43 @@ def _add(total: Any, more: Any) -> Any:
     return None if total is None or more is None else total + more
 
 
-ENDINGS: dict[Ending, tuple[Event, str]] = {
-    "refused": (Event.REFUSAL, "the model refused"),
-    "cut_off": (Event.LIMIT, "the reply was cut off at the limit on output tokens"),
-    "context_full": (Event.LIMIT, "the model's context is full"),
-    "malformed_call": (Event.PROVIDER_FAULT, "the provider found a tool call where no tool was offered"),
-}
+class TokenFloor:
+    """The fewest input tokens that a conversation can have: the server's last count, and the words added since.
 
+    A count below it shows that the server silently drops part of the prompt, as Ollama does to fit its context.
+    """
 
-def classify(fault: Fault, provider: Provider, accepted_before: bool) -> tuple[Event, str]:
-    """`accepted_before` says that the provider has answered a request with these very tools."""
-    model, group, said = provider.model, provider.group, provider.endpoint.key.redact_error(fault.message)[:1000]
-    variable = provider.endpoint.key.variable
-    match fault.kind:
-        case FaultKind.OUTPUT_LIMIT if not _is_modest(provider.output_limit, said):
-            problem = "has no room for so long a reply"
-            mend = f"Lower the limit on output tokens in {group}.settings, or give the server a larger context."
-        case FaultKind.CONTEXT_FULL | FaultKind.OUTPUT_LIMIT:
-            return Event.LIMIT, f"the model's context is full: {said}"
-        case FaultKind.REFUSED:
-            return Event.REFUSAL, f"the provider refused the content: {said}"
-        case FaultKind.IMAGE:
-            return Event.PROVIDER_FAULT, f"the endpoint refused an image; try {group}.adapt.drop_images=true: {said}"
-        case FaultKind.TIMED_OUT:
-            return Event.PROVIDER_FAULT, f"{said}, and the reply is not streamed; try a longer {group}.timeout"
-        case FaultKind.PROMPT_CUT:
-            problem = "silently drops part of the prompt, which favours shorter texts"
-            mend = "Give the server a larger context. For Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768."
-        case FaultKind.KEY if variable:
-            problem, mend = f"refused the key in {variable}", f"Check the key, and its access to {model.name}."
-        case FaultKind.KEY if model.platform:
-            problem, mend = "got no valid credentials", f"Log in, or name a token's variable in {group}.api_key_env."
-        case FaultKind.KEY:
-            problem, mend = "wants a key", f"Add {group}.api_key_env=NAME, with the variable that holds it."
-        case FaultKind.BILLING:
-            problem, mend = "will not bill this account", "Add credit or raise the account's limit."
-        case FaultKind.NOT_FOUND:
-            problem, mend = f"does not know the model {model.name!r}, or this address", f"Check {group}.name."
-            if model.base_url and not model.platform:
-                ends = "has no /v1 at its end" if model.provider == "anthropic" else "usually ends in /v1"
-                mend = f"Check {group}.name, and {group}.base_url, which {ends}."
-        case FaultKind.UNREACHABLE:
-            problem, mend = "cannot be reached", f"Check {group}.base_url, the network, and that the server runs."
-        case FaultKind.MALFORMED_REQUEST:
-            problem = "cannot read the request"
-            mend = f"Check {group}.settings. If the server speaks Chat Completions, try {group}=compatible."
-        case FaultKind.REJECTED if not accepted_before:
-            problem = "refused the request"
-            mend = f"Check {group}.name and {group}.settings; if it objects to a tool's definition, see {group}.adapt."
-        case _:
-            return Event.PROVIDER_FAULT, f"the provider failed: {said}"
-    return Event.BAD_SETTINGS, f"{model.endpoint or model.platform} {problem} ({said}). {mend}"
+    def __init__(self) -> None:
+        self.least = 0
+        self._counts: set[int] = set()
+        self._optional = 0  # tokens of earlier reasoning and images, which a chat template may leave out
+        self._counted_by: object = None
 
+    def add(self, text: str, image_tokens: int = 0) -> None:
+        self.least += min(_WORD.subn("", text)[1], len(text) // 4) * 3 // 4
+        self._optional += image_tokens
 
-def _is_modest(output_limit: int | None, said: str) -> bool:
-    """Whether the limit leaves most of the context free, so that the conversation is what filled it."""
-    context = re.search(r"context length is (\d+)", said)
-    return bool(output_limit and context and output_limit <= int(context[1]) / 4)
+    def is_undercut(self, count: int, counted_by: object) -> bool:
+        if self._counts and counted_by != self._counted_by:  # a router chose another server, with another template
+            self.least, self._counts = 0, set()
+        self._counted_by = counted_by
+        if count >= self.least * 0.98 - 16:
+            return False
+        # A prompt that is cut in mid-message fills the context, or half of it, to within a few tokens.
+        if count > 8 and (count + 8) % 512 <= 16:
+            return True
+        if not self._counts:
+            return count > _SMALLEST_CONTEXT
+        return self._counts != {count}  # a server that always reports one number does not count at all
+
+    def take(self, tokens: Tokens | None, reply: Reply) -> None:
+        if tokens:
+            known = tokens.input - self._optional
+            # A count below the floor that proved to be no cut shows that the floor was too high.
+            self.least = min(max(self.least, known), tokens.input)
+            self._counts.add(tokens.input)
+        shown = len(reply.text) + sum(len(call.written) for call in reply.calls)
+        if reply.reasoning or (tokens and tokens.output > shown):  # more tokens than characters: it reasoned unseen
+            self._optional += tokens.output if tokens else len(reply.reasoning)
+        for call in reply.calls:
+            self.add(call.written if call.arguments else "")

@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import anyio
 
 from evalkit.blame import Event, Stop, blame
 from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.drivers.model.adapt import adapt_tool, with_sendable_images
-from evalkit.drivers.model.client import Client, searchable
-from evalkit.drivers.model.conversation import ENDINGS, Conversation, classify
+from evalkit.drivers.model.conversation import ENDINGS, Conversation
 from evalkit.drivers.model.decoys import load_decoys
-from evalkit.drivers.model.faults import Fault
+from evalkit.drivers.model.faults import ProviderFault
+from evalkit.drivers.model.imitation import Imitation, searchable
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
@@ -27,7 +26,7 @@ class ModelDriver(Driver):
     """Shared by the trials that run at once. Building it sends nothing and needs no key."""
 
     def __init__(self, model: ModelSettings, client: ClientSettings, folder: Path = Path()) -> None:
-        self._model, self._client = model, client
+        self._model, self._client_settings = model, client
         self._decoys = load_decoys(client.decoys, folder)
         self._provider = Provider(model, folder)
         self._accepted: set[str] = set()  # the instructions and tools that the provider has taken
@@ -57,9 +56,9 @@ class ModelDriver(Driver):
             conversation.floor.add(searchable(adapt_tool(tool, self._model.adapt)))
         trial.stalled = conversation.stalled
         trial.usage.decoy_calls = trial.usage.searches = 0
-        _record(trial, "system", system)
+        trial.record("system", system)
         for prompt in [task.prompt, *task.followups]:
-            _record(trial, "user", prompt)
+            trial.record("user", prompt)
             conversation.say("user", prompt)
             ending = await self._until_answer(conversation, client, trial)
             if isinstance(ending, Stop):
@@ -69,21 +68,22 @@ class ModelDriver(Driver):
     async def aclose(self) -> None:
         await self._provider.aclose()
 
-    async def _until_answer(self, conversation: Conversation, client: Client, trial: Trial) -> Answer | Stop:
+    async def _until_answer(self, conversation: Conversation, client: Imitation, trial: Trial) -> Answer | Stop:
         while (trial.usage.turns or 0) < trial.max_turns:
             offered, tools = [tool["name"] for tool in client.tools], self._on_wire(client.tools, client)
             shown = to_json([client.system, tools])
             try:
                 reply = await conversation.next_reply(tools)
-            except Fault as fault:
-                return blame(*classify(fault, self._provider, accepted_before=shown in self._accepted))
+            except ProviderFault as fault:
+                incident = self._provider.incident(fault, accepted_before=shown in self._accepted)
+                return blame(incident.event, str(incident))
             self._accepted.add(shown)
             if reply.ending == "malformed_call":
                 _refuse_unreadable_call(reply, conversation, trial)
                 continue
             calls = [replace(call, name=client.own_name(call.name)) for call in reply.calls]
             written = [{"tool": call.name, "arguments": call.written} for call in calls]
-            _record(trial, "assistant", reply.text, reasoning=reply.reasoning, calls=written)
+            trial.record("assistant", reply.text, reasoning=reply.reasoning, calls=written)
             if reply.ending != "finished":
                 return blame(*ENDINGS[reply.ending])
             conversation.repeat(reply)
@@ -95,33 +95,29 @@ class ModelDriver(Driver):
             conversation.answer_calls(results)
         return blame(Event.LIMIT, f"no answer within limits.turns={trial.max_turns}")
 
-    async def _carry_out(self, call: ToolCall, offered: list[str], client: Client, trial: Trial) -> ToolResult:
+    async def _carry_out(self, call: ToolCall, offered: list[str], client: Imitation, trial: Trial) -> ToolResult:
         result = await client.call(call, offered, trial)
         if result.images:
             with trial.clock.paused():
                 result = await anyio.to_thread.run_sync(with_sendable_images, result, self._model.adapt.drop_images)
-        _record(trial, "tool", result.text, tool=call.name or "(unnamed)", step=result.step)
+        trial.record("tool", result.text, tool=call.name or "(unnamed)", step=result.step)
         return result
 
-    def _client_for(self, presentation: Presentation) -> Client:
-        return Client(self._client, presentation, self._decoys, self._provider.wire.longest_name)
+    def _client_for(self, presentation: Presentation) -> Imitation:
+        return Imitation(self._client_settings, presentation, self._decoys, self._provider.wire.longest_name)
 
-    def _on_wire(self, tools: list[Json], client: Client) -> list[Json]:
+    def _on_wire(self, tools: list[Json], client: Imitation) -> list[Json]:
         renamed = [tool | {"name": client.sent_name(tool["name"])} for tool in tools]
         return [self._provider.wire.tool(adapt_tool(tool, self._model.adapt)) for tool in renamed]
-
-
-def _record(trial: Trial, role: str, text: str, **details: Any) -> None:
-    trial.transcript.append({"role": role, "text": text, **{name: value for name, value in details.items() if value}})
 
 
 def _refuse_unreadable_call(reply: Reply, conversation: Conversation, trial: Trial) -> None:
     """Count a call that the server could not parse as the model's mistake, and tell the model."""
     said = redact(reply.text)[:1000]
     told = f"Your tool call could not be read, and nothing was run. {said}"
-    _record(trial, "assistant", UNREADABLE_CALL)
+    trial.record("assistant", UNREADABLE_CALL)
     trial.session.refuse(UNREADABLE_CALL, said, told)
-    _record(trial, "tool", told, tool=UNREADABLE_CALL, step=len(trial.session.calls))
+    trial.record("tool", told, tool=UNREADABLE_CALL, step=len(trial.session.calls))
     # There is no call to attach a result to, and many chat templates insist that the roles alternate.
     conversation.say("assistant", UNREADABLE_CALL)
     conversation.say("user", told)

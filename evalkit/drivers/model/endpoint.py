@@ -1,24 +1,159 @@
-"""One request through the provider's official SDK. Bodies stay plain JSON, so no layer can rewrite a schema."""
+"""A provider's endpoint: its key, its official SDK, and one request through that.
+
+Bodies stay plain JSON, so no layer can rewrite a schema.
+"""
 
 import json
 import os
+import re
+from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 
-from evalkit.drivers.model.access import Key, import_sdk, is_home, open_client
-from evalkit.drivers.model.faults import UNREADABLE, Fault, FaultKind
+from evalkit.drivers.model.faults import UNREADABLE, FaultKind, ProviderFault
+from evalkit.drivers.model.settings import FROM_VARIABLE, HOSTED, ModelSettings
 from evalkit.drivers.model.wire import Wire
-from evalkit.drivers.model.wire.streams import Assembler
+from evalkit.drivers.model.wire.base import Assembler
+from evalkit.errors import EvalkitError
+from evalkit.redaction import REDACTED, keep_secret, redact
 from evalkit.support.json_data import Json, to_json
 
+_MASKED = re.compile(r"(?<![\w-])[\w-]+\*{4,}[\w-]*")  # OpenAI echoes a wrong key's two ends
+_AZURE_VARIABLES = {"anthropic": "ANTHROPIC_FOUNDRY_API_KEY", "openai": "AZURE_OPENAI_API_KEY"}
+_DOMAINS = {"bedrock": (".amazonaws.com", ".api.aws"), "vertex": (".googleapis.com",), "azure": (".azure.com",)}
+_CONNECT_SECONDS = 10.0
+_PLATFORM_MODULES = {"bedrock": "boto3", "vertex": "google.auth"}
+_AWS_SECRETS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _UNSEEN_THINKING = 10  # times the timeout, while the provider says that the model is reasoning
 _CLOSING_SECONDS = 5.0  # for the token counts that follow a whole reply
 _STALL_SECONDS = 30.0
 
 
+@dataclass(frozen=True)
+class Key:
+    """An API key, and the environment variable that held it. Both are empty where none is sent."""
+
+    variable: str | None = None
+    value: str = field(default="", repr=False)
+
+    def redact_error(self, message: str) -> str:
+        """An error may quote a key that is too short to be redacted everywhere, or only its ends."""
+        message = redact(message)
+        if self.value:
+            message = re.sub(rf"(?<!\w){re.escape(self.value)}(?!\w)", REDACTED, message)
+        return _MASKED.sub(REDACTED, message)
+
+
+def is_home(model: ModelSettings) -> bool:
+    """Whether the endpoint is one that the provider's or the platform's own environment variables are meant for."""
+    url = urlsplit(model.endpoint)
+    if model.platform:
+        return not model.base_url or (url.scheme == "https" and str(url.hostname).endswith(_DOMAINS[model.platform]))
+    return url[:2] == urlsplit(model.home)[:2]
+
+
+def find_key(model: ModelSettings, group: str = "model") -> Key:
+    variable = model.api_key_env or _usual_variable(model, group)
+    if variable is None:
+        return Key()
+    value = os.environ.get(variable, "").strip()
+    # A name in lower case may be a key that was pasted in the wrong place.
+    name = variable if variable.isupper() else f"the variable that {group}.api_key_env names"
+    if not value:
+        raise EvalkitError(
+            f"{group}={model.provider} needs an API key, but {name} is not set. "
+            f"Export it, or give another variable's name as {group}.api_key_env=NAME."
+        )
+    if not re.fullmatch(r"[!-~]+", value):
+        raise EvalkitError(f"The API key in {name} holds a space, a line break or a non-ASCII sign. Copy it again.")
+    # Local servers take a word such as "ollama" for a key. Without the name, so short a value is no secret.
+    return Key(variable, keep_secret(value, "" if model.is_local else "api_key"))
+
+
+def _usual_variable(model: ModelSettings, group: str) -> str | None:
+    if model.provider not in HOSTED:
+        return None
+    variable = None  # Bedrock's and Vertex's SDKs find credentials themselves
+    if model.platform == "azure":
+        variable = _AZURE_VARIABLES[model.provider]
+    elif model.platform is None:
+        variable = f"{model.provider.upper()}_API_KEY"
+    if not (is_home(model) or model.is_local):
+        raise EvalkitError(
+            f"{variable or 'Your cloud login'} is not sent to {model.endpoint} unless you say so. "
+            f"Add {group}.api_key_env=NAME, with the name of the variable that holds that server's key."
+        )
+    return variable
+
+
+def with_variables(value: Any, key: str) -> Any:
+    """The settings under `key`, with each env:NAME replaced by that variable's value."""
+    if isinstance(value, dict):
+        return {name: with_variables(item, f"{key}.{name}") for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_variables(item, key) for item in value]
+    if not (isinstance(value, str) and (named := FROM_VARIABLE.fullmatch(value))):
+        return value
+    if not os.environ.get(named[1]):
+        raise EvalkitError(f"{key} names the variable {named[1]}, which is not set. Export it.")
+    return keep_secret(os.environ[named[1]], key)
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise EvalkitError(
+            f"This model needs the package {module}. In evalkit's folder: pip install '.[{extra}]'"
+        ) from None
+
+
+def import_sdk(model: ModelSettings) -> Any:
+    if model.platform in _PLATFORM_MODULES:
+        import_extra(_PLATFORM_MODULES[model.platform], model.platform)
+    return import_extra(model.sdk, model.sdk)
+
+
+def _connect(model: ModelSettings, key: str) -> Any:
+    """The SDK's object for requests. Without a key, those for Bedrock and Vertex find the user's credentials."""
+    sdk = import_sdk(model)
+    # No limit on reading: a keep-alive would satisfy it. The endpoint times the reply's progress instead.
+    common = {"max_retries": 0, "timeout": sdk.Timeout(None, connect=min(model.timeout / 2, _CONNECT_SECONDS))}
+    url = model.base_url
+    if model.platform == "bedrock":
+        for name in _AWS_SECRETS:
+            keep_secret(os.environ.get(name, ""), name)
+    match model.sdk, model.platform:
+        case "anthropic", "bedrock":
+            return sdk.AsyncAnthropicBedrock(aws_region=model.region, api_key=key or None, base_url=url, **common)
+        case "anthropic", "vertex":
+            place = {"region": model.region, "project_id": model.project}
+            return sdk.AsyncAnthropicVertex(access_token=key or None, base_url=url, **place, **common)
+        case "anthropic", "azure":
+            return sdk.AsyncAnthropicFoundry(api_key=key, base_url=url, **common)
+        case "openai", "bedrock":
+            from openai.providers import bedrock
+
+            given: dict[str, Any] = {name: value for name, value in [("api_key", key), ("base_url", url)] if value}
+            return sdk.AsyncOpenAI(provider=bedrock(region=model.region, **given), **common)
+        case "openai", "vertex":
+            from openai.providers import vertex
+
+            token = (lambda: key) if key else None
+            provider = vertex(project=model.project, location=model.region, base_url=url, token_provider=token)
+            return sdk.AsyncOpenAI(provider=provider, **common)
+        case "openai", "azure":
+            return sdk.AsyncAzureOpenAI(api_key=key, base_url=url, api_version="preview", **common)
+    api = sdk.AsyncAnthropic if model.sdk == "anthropic" else sdk.AsyncOpenAI
+    # Given no key, an SDK looks for credentials of its own.
+    return api(api_key=key or "none", base_url=model.endpoint, **common)
+
+
 class Progress:
-    """Of one request. Its `watchdog` cancels the request after too long a silence."""
+    """How far one request's reply has come. Its `watchdog` cancels the request after too long a silence."""
 
     def __init__(self, timeout: float, assembler: Assembler | None) -> None:
         self.assembler = assembler  # None unless the reply is streamed
@@ -48,13 +183,15 @@ class Progress:
 
 
 class Endpoint:
+    """Sends requests, and turns every way in which one can fail into a ProviderFault."""
+
     def __init__(self, wire: Wire, key: Key) -> None:
         self.key, self._model, self._path = key, wire.model, wire.path
         self._sdk = import_sdk(wire.model)
-        self._client = open_client(wire.model, key.value)
+        self._api = _connect(wire.model, key.value)
         withheld = [] if is_home(wire.model) else _ambient_headers(wire.model.sdk)
         self._headers = {name: self._sdk.omit for name in withheld if name.lower() != "authorization"}
-        if not wire.model.platform:  # a platform's client signs its requests itself
+        if not wire.model.platform:  # a platform's SDK signs its requests itself
             self._headers |= {"Authorization": self._sdk.omit} | (wire.headers(key.value) if key.value else {})
         self._reached = False
 
@@ -65,20 +202,20 @@ class Endpoint:
                 return _valid_unicode(await self._receive(request, progress, headers))
             silence = f"no progress for {progress.silence:.3g} s"
             if progress.assembler is None:  # it may be a long reply, and drawing again would favour short ones
-                raise Fault(FaultKind.TIMED_OUT, silence)
-            raise Fault(FaultKind.TRANSIENT, silence)
+                raise ProviderFault(FaultKind.TIMED_OUT, silence)
+            raise ProviderFault(FaultKind.TRANSIENT, silence)
         except Exception as error:
-            fault = error if isinstance(error, Fault) else self._fault(error)
+            fault = error if isinstance(error, ProviderFault) else self._fault(error)
             assembler = progress.assembler
             if fault.kind is FaultKind.TRANSIENT and assembler and assembler.is_whole:  # only the closing was lost
                 return _valid_unicode(assembler.body())
             raise fault from None
 
     async def aclose(self) -> None:
-        await self._client.close()
+        await self._api.close()
 
     async def _receive(self, request: Json, progress: Progress, headers: dict[str, str]) -> Json:
-        stream = await self._client.post(
+        stream = await self._api.post(
             self._path,
             body=request,
             cast_to=object,
@@ -95,34 +232,34 @@ class Endpoint:
                 return _json_object(stream.response.text)
             async for event in stream:
                 if event.get("error"):
-                    raise Fault.from_reply(event["error"])
+                    raise ProviderFault.from_reply(event["error"])
                 assembler.add(event)
                 progress.note(assembler)
             if not assembler.is_whole:
-                raise Fault(FaultKind.TRANSIENT, "the reply broke off")
+                raise ProviderFault(FaultKind.TRANSIENT, "the reply broke off")
             return assembler.body()
         finally:
             with anyio.move_on_after(1, shield=True):
                 await stream.close()
 
-    def _fault(self, error: Exception) -> Fault:
+    def _fault(self, error: Exception) -> ProviderFault:
         import httpx2  # comes with either SDK
 
         if isinstance(error, self._sdk.APIStatusError) and error.status_code != 200:
             self._reached = True
             body = error.body or error.response.reason_phrase
-            return Fault.from_response(error.status_code, body, error.response.headers)
+            return ProviderFault.from_response(error.status_code, body, error.response.headers)
         if isinstance(error, self._sdk.APIConnectionError | httpx2.RequestError):
             cause = error.__cause__ if isinstance(error, self._sdk.APIConnectionError) and error.__cause__ else error
             unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             kind = FaultKind.UNREACHABLE if unsent and not self._reached else FaultKind.TRANSIENT
-            return Fault(kind, f"{type(cause).__name__}: {str(cause) or error}", is_free=unsent)
+            return ProviderFault(kind, f"{type(cause).__name__}: {str(cause) or error}", is_free=unsent)
         if isinstance(error, self._sdk.APIError):  # an event of the stream
-            return Fault.from_reply(error.body or error.message)
+            return ProviderFault.from_reply(error.body or error.message)
         if self._model.platform and not self._reached:  # each cloud's library has its own errors for credentials
-            return Fault(FaultKind.KEY, f"{type(error).__name__}: {error}", is_free=True)
+            return ProviderFault(FaultKind.KEY, f"{type(error).__name__}: {error}", is_free=True)
         if isinstance(error, UNREADABLE):
-            return Fault(FaultKind.TRANSIENT, f"the reply cannot be read: {type(error).__name__}: {error}")
+            return ProviderFault(FaultKind.TRANSIENT, f"the reply cannot be read: {type(error).__name__}: {error}")
         raise error
 
 
@@ -132,7 +269,7 @@ def _json_object(text: str) -> Json:
     except (ValueError, RecursionError):
         body = None
     if not isinstance(body, dict):
-        raise Fault(FaultKind.TRANSIENT, f"the reply is not a JSON object: {' '.join(text.split())}")
+        raise ProviderFault(FaultKind.TRANSIENT, f"the reply is not a JSON object: {' '.join(text.split())}")
     return body
 
 

@@ -73,7 +73,7 @@ _BY_STATUS = {
 }
 
 
-class Fault(Exception):
+class ProviderFault(Exception):
     """`is_free` says that the request surely was not billed."""
 
     def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None, is_free: bool = False) -> None:

@@ -29,6 +29,11 @@ class ToolCall:
             return None
         return value if isinstance(value, dict) else None
 
+    @property
+    def recorded(self) -> Json | str:
+        """The arguments as a `Call` holds them: the object, or else the text."""
+        return self.written if self.arguments is None else self.arguments
+
 
 @dataclass(frozen=True)
 class ToolResult:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from evalkit.drivers.model.access import import_extra
+from evalkit.drivers.model.endpoint import import_extra
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.settings import HOSTED, ModelSettings, Prices
 

@@ -1,13 +1,13 @@
-"""A model at its provider: how a request to it is written, sent and priced."""
+"""A model at its provider: how a request to it is written and priced, and what a fault means for the user."""
 
 import re
 from functools import cached_property
 from pathlib import Path
 
+from evalkit.blame import Event, Incident, blame
 from evalkit.calls import Image
-from evalkit.drivers.model.access import find_key, import_sdk, is_home, with_variables
-from evalkit.drivers.model.endpoint import Endpoint
-from evalkit.drivers.model.faults import Fault, FaultKind
+from evalkit.drivers.model.endpoint import Endpoint, find_key, import_sdk, is_home, with_variables
+from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.prices import dearest, find_price
 from evalkit.drivers.model.settings import HOSTED, ModelSettings
@@ -46,7 +46,7 @@ class Provider:
         written = self.wire.request(system, tools, history)
         return {key: value for key, value in written.items() if key not in self._refused_fields} | self.settings()
 
-    def drop_refused_field(self, request: Json, fault: Fault) -> bool:
+    def drop_refused_field(self, request: Json, fault: ProviderFault) -> bool:
         """Whether the provider objects to a field that the request can do without. Later requests then leave it out."""
         if fault.kind not in (FaultKind.REJECTED, FaultKind.MALFORMED_REQUEST):
             return False
@@ -55,6 +55,14 @@ class Provider:
                 self._refused_fields |= {field, "stream_options"} if field == "stream" else {field}
                 return True
         return False
+
+    def incident(self, fault: ProviderFault, accepted_before: bool) -> Incident:
+        """What a fault that was not overcome does to the trial. Raises EvalkitError if every trial would meet it.
+
+        `accepted_before` says that the provider has answered a request with these very tools.
+        """
+        event, reason = _explain(fault, self, accepted_before)
+        return Incident(event, blame(event, reason).reason)
 
     def price(self, tokens: Tokens) -> float | None:
         return self._price(tokens) if self._price else None
@@ -82,3 +90,53 @@ def text_bytes(request: Json, images: list[Image]) -> int:
     size = len(to_json(request).encode(errors="replace"))
     encoded = sum(len(image.data) * 4 // 3 for image in images)
     return size - encoded if encoded < size else size  # a user's wire may leave images out
+
+
+def _explain(fault: ProviderFault, provider: Provider, accepted_before: bool) -> tuple[Event, str]:
+    model, group, said = provider.model, provider.group, provider.endpoint.key.redact_error(fault.message)[:1000]
+    variable = provider.endpoint.key.variable
+    match fault.kind:
+        case FaultKind.OUTPUT_LIMIT if not _is_modest(provider.output_limit, said):
+            problem = "has no room for so long a reply"
+            advice = f"Lower the limit on output tokens in {group}.settings, or give the server a larger context."
+        case FaultKind.CONTEXT_FULL | FaultKind.OUTPUT_LIMIT:
+            return Event.LIMIT, f"the model's context is full: {said}"
+        case FaultKind.REFUSED:
+            return Event.REFUSAL, f"the provider refused the content: {said}"
+        case FaultKind.IMAGE:
+            return Event.PROVIDER_FAULT, f"the endpoint refused an image; try {group}.adapt.drop_images=true: {said}"
+        case FaultKind.TIMED_OUT:
+            return Event.PROVIDER_FAULT, f"{said}, and the reply is not streamed; try a longer {group}.timeout"
+        case FaultKind.PROMPT_CUT:
+            problem = "silently drops part of the prompt, which favours shorter texts"
+            advice = "Give the server a larger context. For Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768."
+        case FaultKind.KEY if variable:
+            problem, advice = f"refused the key in {variable}", f"Check the key, and its access to {model.name}."
+        case FaultKind.KEY if model.platform:
+            problem, advice = "got no valid credentials", f"Log in, or name a token's variable in {group}.api_key_env."
+        case FaultKind.KEY:
+            problem, advice = "wants a key", f"Add {group}.api_key_env=NAME, with the variable that holds it."
+        case FaultKind.BILLING:
+            problem, advice = "will not bill this account", "Add credit or raise the account's limit."
+        case FaultKind.NOT_FOUND:
+            problem, advice = f"does not know the model {model.name!r}, or this address", f"Check {group}.name."
+            if model.base_url and not model.platform:
+                ends = "has no /v1 at its end" if model.provider == "anthropic" else "usually ends in /v1"
+                advice = f"Check {group}.name, and {group}.base_url, which {ends}."
+        case FaultKind.UNREACHABLE:
+            problem, advice = "cannot be reached", f"Check {group}.base_url, the network, and that the server runs."
+        case FaultKind.MALFORMED_REQUEST:
+            problem = "cannot read the request"
+            advice = f"Check {group}.settings. If the server speaks Chat Completions, try {group}=compatible."
+        case FaultKind.REJECTED if not accepted_before:
+            problem = "refused the request"
+            advice = f"Check {group}.name and {group}.settings; for a tool's definition, see {group}.adapt."
+        case _:
+            return Event.PROVIDER_FAULT, f"the provider failed: {said}"
+    return Event.BAD_SETTINGS, f"{model.endpoint or model.platform} {problem} ({said}). {advice}"
+
+
+def _is_modest(output_limit: int | None, said: str) -> bool:
+    """Whether the limit leaves most of the context free, so that the conversation is what filled it."""
+    context = re.search(r"context length is (\d+)", said)
+    return bool(output_limit and context and output_limit <= int(context[1]) / 4)

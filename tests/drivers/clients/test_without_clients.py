@@ -12,7 +12,7 @@ import pytest
 from evalkit.blame import Event, Incident
 from evalkit.drivers.clients.claude_code import ClaudeCode
 from evalkit.drivers.clients.driver import ClaudeCodeDriver, CodexDriver, make_client
-from evalkit.drivers.clients.program import Place, Program, run_client
+from evalkit.drivers.clients.program import Confinement, Program, run_client
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.sandbox.privacy import Privacy
@@ -50,7 +50,7 @@ def run_stand_in(folder, script, prompt=""):
     (folder / "client").chmod(0o755)
     client, listener = make_client(ClaudeCode, {"executable": "./client"}, "console", None), Listener()
     with new_workspace() as workspace, new_workspace() as home:
-        place = Place(workspace, home, Privacy.of((), folder))
+        place = Confinement(workspace, home, Privacy.of((), folder))
         anyio.run(partial(run_client, client, Program.of(client, folder), place, listener, system="", prompt=prompt))
     return listener
 

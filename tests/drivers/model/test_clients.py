@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from evalkit.drivers.base import Answer
-from evalkit.drivers.model.client import INSTRUCTION
+from evalkit.drivers.model.imitation import INSTRUCTION
 from evalkit.errors import EvalkitError
 from evalkit.variants.presentation import Presentation
 from tests.drivers.model.trials import PROMPT, build_driver, drive

@@ -12,7 +12,7 @@ from evalkit.blame import Event, Incident
 from evalkit.calls import Image
 from evalkit.drivers.base import Answer
 from evalkit.drivers.model.assistant import Assistant, Response
-from evalkit.drivers.model.client import stand_ins
+from evalkit.drivers.model.imitation import stand_ins
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact

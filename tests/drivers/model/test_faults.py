@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from evalkit.drivers.base import Answer
-from evalkit.drivers.model.faults import Fault, FaultKind
+from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
 from tests.drivers.model.trials import converse
@@ -43,7 +43,7 @@ def test_retry_after_is_honoured_off_the_clock():
 
 def test_retry_after_in_its_other_forms():
     def asked(headers):
-        return Fault.from_response(429, "", headers).retry_after
+        return ProviderFault.from_response(429, "", headers).retry_after
 
     assert asked({"retry-after-ms": "1500", "retry-after": "2"}) == 1.5
     assert asked({"retry-after": formatdate(time.time() + 100, usegmt=True)}) == pytest.approx(100, abs=10)
@@ -66,7 +66,7 @@ def test_retry_after_in_its_other_forms():
     ],
 )
 def test_similar_words_are_not_confused(status, message, kind):
-    fault = Fault.from_response(status, {"error": {"message": message}}, {})
+    fault = ProviderFault.from_response(status, {"error": {"message": message}}, {})
     assert (fault.kind, fault.message.isascii()) == (kind, True)
 
 
@@ -198,7 +198,7 @@ def test_no_room_for_a_modest_reply_is_a_full_context():
 
 def test_openrouters_error_names_the_cause_behind_it():
     error = {"message": "Provider returned error", "code": 400, "metadata": {"raw": "tools.0.name: too long"}}
-    for fault in (Fault.from_response(400, {"error": error}, {}), Fault.from_reply(error)):
+    for fault in (ProviderFault.from_response(400, {"error": error}, {}), ProviderFault.from_reply(error)):
         assert fault.message.endswith("Provider returned error: tools.0.name: too long")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evalkit.drivers.base import Answer
-from evalkit.drivers.model.access import find_key
+from evalkit.drivers.model.endpoint import find_key
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.prices import find_price
 from evalkit.drivers.model.settings import ModelSettings

@@ -5,8 +5,8 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from evalkit.drivers.model.access import find_key
 from evalkit.drivers.model.driver import ModelDriver
+from evalkit.drivers.model.endpoint import find_key
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.prices import find_price
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings

@@ -1,12 +1,14 @@
 """Anthropic's Messages API."""
 
+import json
+from collections import defaultdict
+from contextlib import suppress
 from typing import ClassVar
 
-from evalkit.drivers.model.faults import Fault, FaultKind
+from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.settings import HOSTED
-from evalkit.drivers.model.wire.base import Wire, base64, definition
-from evalkit.drivers.model.wire.streams import MessagesAssembler
+from evalkit.drivers.model.wire.base import Assembler, Wire, base64, definition
 from evalkit.support.json_data import Json, to_json
 
 MAX_TOKENS = 16_000  # the API requires a limit, and thinking counts towards it
@@ -18,6 +20,46 @@ _ENDINGS: dict[str, Ending] = {
     "max_tokens": "cut_off",
     "model_context_window_exceeded": "context_full",
 }
+
+
+class MessagesAssembler(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._message: Json = {}
+        self._blocks: dict[int, Json] = {}
+        self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)  # by block and field
+
+    def add(self, event: Json) -> None:
+        match event["type"]:
+            case "message_start":
+                self._message = event["message"]
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+                self.thinks_unseen = event["content_block"]["type"] == "thinking"
+                self.written += 1
+            case "content_block_delta":
+                for field in ("text", "thinking", "signature", "partial_json"):
+                    if piece := event["delta"].get(field):
+                        self._pieces[event["index"], field].append(piece)
+                        self.written += 1 if field == "signature" else len(piece)
+                        self.thinks_unseen = False
+            case "content_block_stop":
+                self.thinks_unseen = False
+            case "message_delta":
+                counts = {key: count for key, count in (event.get("usage") or {}).items() if count is not None}
+                self._message |= event["delta"] | {"usage": (self._message.get("usage") or {}) | counts}
+                self.is_whole = True
+
+    def body(self) -> Json:
+        for (index, field), pieces in self._pieces.items():
+            block, text = self._blocks[index], "".join(pieces)
+            if field == "partial_json":
+                block["input"] = text  # stays a text if it is malformed, or was cut off
+                with suppress(ValueError, RecursionError):
+                    block["input"] = json.loads(text)
+            else:
+                block[field] = (block.get(field) or "") + text
+        return self._message | {"content": list(self._blocks.values())}
 
 
 class Messages(Wire):
@@ -48,13 +90,13 @@ class Messages(Wire):
 
     def read(self, body: Json) -> Reply:
         if body["stop_reason"] not in _ENDINGS:
-            raise Fault(FaultKind.TRANSIENT, f"the reply ended with stop_reason {to_json(body['stop_reason'])}")
+            raise ProviderFault(FaultKind.TRANSIENT, f"the reply ended with stop_reason {to_json(body['stop_reason'])}")
         # Thinking goes back untouched, signature and all. The API refuses the blank texts that it sometimes writes.
         blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
         return Reply(
             text="\n".join(block["text"] for block in blocks if block["type"] == "text"),
             reasoning="\n".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
-            calls=[_call(block) for block in blocks if block["type"] == "tool_use"],
+            calls=[read_call(block) for block in blocks if block["type"] == "tool_use"],
             ending=_ENDINGS[body["stop_reason"]],
             echo=[{"role": "assistant", "content": [_echo(block) for block in blocks]}] if blocks else [],
         )
@@ -85,14 +127,14 @@ class Messages(Wire):
         ]
 
 
-def _call(block: Json) -> ToolCall:
+def read_call(block: Json) -> ToolCall:
     given = block["input"]
     return ToolCall(block["id"], block["name"], given if isinstance(given, str) else to_json(given))
 
 
 def _echo(block: Json) -> Json:
     """A gateway to another model may pass on a malformed input, which no request may hold."""
-    return {**block, "input": _call(block).arguments or {}} if block["type"] == "tool_use" else block
+    return {**block, "input": read_call(block).arguments or {}} if block["type"] == "tool_use" else block
 
 
 def _result(result: ToolResult) -> Json:

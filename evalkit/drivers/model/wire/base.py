@@ -9,8 +9,22 @@ from urllib.parse import urlsplit
 from evalkit.calls import Image
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.settings import ModelSettings
-from evalkit.drivers.model.wire.streams import Assembler
 from evalkit.support.json_data import Json
+
+
+class Assembler(ABC):
+    """Puts one streamed reply together, into the body that the same request would have got in one piece."""
+
+    def __init__(self) -> None:
+        self.written = 0  # characters that the model has written. Keep-alives add none.
+        self.is_whole = False
+        self.thinks_unseen = False  # the provider has announced reasoning, and shows none of it
+
+    @abstractmethod
+    def add(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def body(self) -> Json: ...
 
 
 class Wire(ABC):

@@ -1,13 +1,14 @@
 """Chat Completions, as llama.cpp, vLLM, Ollama and OpenRouter speak it."""
 
+import json
 import secrets
+from collections import defaultdict
 from typing import ClassVar
 from urllib.parse import urlsplit
 
-from evalkit.drivers.model.faults import Fault, FaultKind
+from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
-from evalkit.drivers.model.wire.base import Wire, data_url, definition, echo_call, openai_tokens
-from evalkit.drivers.model.wire.streams import ChatAssembler
+from evalkit.drivers.model.wire.base import Assembler, Wire, data_url, definition, echo_call, openai_tokens
 from evalkit.support.json_data import Json, to_json
 
 _FINISHED = ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use")
@@ -22,6 +23,75 @@ _ENDINGS: dict[str, Ending] = {
 }
 _MALFORMED_CALL = "MALFORMED_FUNCTION_CALL"  # Gemini's
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")  # a server that writes one may require it back
+
+
+class ChatAssembler(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._body: Json = {}
+        self._choice: Json = {}
+        self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # by field of the message
+        self._details: list[Json] = []
+        self._calls: list[Json] = []
+        self._call_at: dict[int | None, Json] = {}
+
+    def add(self, event: Json) -> None:
+        self._body |= {key: event[key] for key in ("usage", "model", "provider") if event.get(key)}
+        if event.get("usage") and not event.get("choices"):  # the closing count
+            self.is_whole = True
+        for choice in event.get("choices") or []:
+            if not choice.get("index"):
+                self._add_delta(choice.get("delta") or {})
+                for key in ("finish_reason", "native_finish_reason", "error"):
+                    if choice.get(key):
+                        self._choice[key], self.is_whole = choice[key], True
+
+    def body(self) -> Json:
+        message: Json = {field: "".join(pieces) for field, pieces in self._pieces.items()}
+        message |= {"tool_calls": self._calls, "reasoning_details": self._details or None}
+        return self._body | {"choices": [self._choice | {"message": message}]}
+
+    def _add_delta(self, delta: Json) -> None:
+        for field in ("content", "refusal", "reasoning_content", "reasoning"):
+            if (piece := delta.get(field)) is None:
+                continue
+            if isinstance(piece, list):  # Mistral's parts, of which some are thinking
+                self.written += len(piece)
+                piece = "".join(part.get("text", "") for part in piece)
+            self._pieces[field].append(piece)
+            self.written += len(piece)
+        for detail in delta.get("reasoning_details") or []:
+            self._add_detail(detail)
+        for piece in delta.get("tool_calls") or []:
+            self._add_call(piece)
+
+    def _add_detail(self, detail: Json) -> None:
+        """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
+        self.written += 1
+        last = self._details[-1] if self._details else {}
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        if field and (last.get("type"), last.get("index")) == (detail["type"], detail.get("index")):
+            text = (last.get(field) or "") + (detail.get(field) or "")
+            last |= {key: value for key, value in detail.items() if value} | {field: text}
+        else:
+            self._details.append(detail)
+
+    def _add_call(self, piece: Json) -> None:
+        """Some servers give every call the same index, or none. A name under another id then starts the next call."""
+        function, call = piece.get("function") or {}, self._call_at.get(piece.get("index"))
+        if call is None or (function.get("name") and call["function"]["name"] and _is_another(piece, call)):
+            call = self._call_at[piece.get("index")] = {"function": {"name": "", "arguments": ""}}
+            self._calls.append(call)
+        call |= {key: piece[key] for key in ("id", "extra_content") if piece.get(key)}
+        arguments = function.get("arguments") or ""
+        written = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call["function"]["name"] = function.get("name") or call["function"]["name"]
+        call["function"]["arguments"] += written
+        self.written += len(written) + len(function.get("name") or "")
+
+
+def _is_another(piece: Json, call: Json) -> bool:
+    return piece.get("index") is None or (piece.get("id") or call.get("id")) != call.get("id")
 
 
 class ChatCompletions(Wire):
@@ -51,7 +121,7 @@ class ChatCompletions(Wire):
         if _MALFORMED_CALL in f"{choice.get('finish_reason')} {choice.get('native_finish_reason')}".upper():
             return Reply(_MALFORMED_CALL, ending="malformed_call")
         if choice.get("error") or choice.get("finish_reason") == "error":
-            raise Fault.from_reply(choice.get("error") or "the reply ended in an error")
+            raise ProviderFault.from_reply(choice.get("error") or "the reply ended in an error")
         message = choice["message"]
         content = message.get("content") or ""
         written = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
@@ -92,7 +162,7 @@ def _ending(reason: str | None, has_content: bool) -> Ending:
         return "finished"
     known = (reason or "").partition(":")[0].lower()  # Gemini writes "content_filter: SAFETY"
     if known not in _ENDINGS:
-        raise Fault(FaultKind.TRANSIENT, f"the reply ended with finish_reason {to_json(reason)}")
+        raise ProviderFault(FaultKind.TRANSIENT, f"the reply ended with finish_reason {to_json(reason)}")
     return _ENDINGS[known]
 
 

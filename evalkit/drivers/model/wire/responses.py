@@ -2,10 +2,9 @@
 
 from typing import ClassVar
 
-from evalkit.drivers.model.faults import Fault, FaultKind
+from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
-from evalkit.drivers.model.wire.base import Wire, data_url, definition, echo_call, openai_tokens
-from evalkit.drivers.model.wire.streams import ResponsesAssembler
+from evalkit.drivers.model.wire.base import Assembler, Wire, data_url, definition, echo_call, openai_tokens
 from evalkit.support.json_data import Json
 
 _INCOMPLETE: dict[str, Ending] = {
@@ -13,6 +12,32 @@ _INCOMPLETE: dict[str, Ending] = {
     "max_output_tokens": "cut_off",
     "reasoning_deadline_exceeded": "cut_off",
 }
+
+
+class ResponsesAssembler(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._response: Json = {}
+        self._items: list[Json] = []
+
+    def add(self, event: Json) -> None:
+        match event.get("type"):
+            case "error":
+                raise ProviderFault.from_reply(event)
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._response, self.is_whole = event["response"], True
+            case "response.output_item.added":
+                self.thinks_unseen = event["item"]["type"] == "reasoning"
+                self.written += 1
+            case "response.output_item.done":
+                self._items.append(event["item"])
+                self.thinks_unseen = False
+                self.written += 1
+            case _ if event.get("delta"):
+                self.written += len(event["delta"])  # a summary of reasoning too, between whose parts it goes on unseen
+
+    def body(self) -> Json:
+        return self._response | {"output": self._response.get("output") or self._items}
 
 
 class Responses(Wire):
@@ -36,7 +61,7 @@ class Responses(Wire):
 
     def read(self, body: Json) -> Reply:
         if (status := body.get("status") or "completed") not in ("completed", "incomplete"):
-            raise Fault(FaultKind.TRANSIENT, f"the response is {status}")
+            raise ProviderFault(FaultKind.TRANSIENT, f"the response is {status}")
         items = body["output"]
         messages = [item for item in items if item["type"] == "message"]
         final = [message for message in messages if message.get("phase") == "final_answer"]
@@ -51,14 +76,14 @@ class Responses(Wire):
         if status == "incomplete":
             reason = (body.get("incomplete_details") or {}).get("reason")
             if reason not in _INCOMPLETE:
-                raise Fault(FaultKind.TRANSIENT, f"the response is incomplete: {reason}")
+                raise ProviderFault(FaultKind.TRANSIENT, f"the response is incomplete: {reason}")
             ending = _INCOMPLETE[reason]
         return Reply(
             text="\n".join(part.get("text") or part.get("refusal") or "" for part in parts),
             reasoning="\n".join(thoughts),
-            calls=[_call(item) for item in items if item["type"] == "function_call"],
+            calls=[read_call(item) for item in items if item["type"] == "function_call"],
             ending=ending,
-            echo=[item | echo_call(_call(item)) if item["type"] == "function_call" else item for item in items],
+            echo=[item | echo_call(read_call(item)) if item["type"] == "function_call" else item for item in items],
         )
 
     def tokens(self, body: Json) -> Tokens | None:
@@ -68,7 +93,7 @@ class Responses(Wire):
         return [{"type": "function_call_output", "call_id": each.call.id, "output": _output(each)} for each in results]
 
 
-def _call(item: Json) -> ToolCall:
+def read_call(item: Json) -> ToolCall:
     return ToolCall(item["call_id"], item["name"], item["arguments"])
 
 

@@ -1,4 +1,4 @@
-"""What of a presentation a model sees, and when; and where each of its calls goes."""
+"""An imitated MCP client (`client=`): what of a presentation the model sees, and where each of its calls goes."""
 
 import re
 from collections import Counter
@@ -21,23 +21,6 @@ INSTRUCTION = (
     "Complete the user's task on your own; nobody can reply to questions. "
     'End your final message with "ANSWER:" followed by the answer alone.'
 )
-
-
-def stand_ins(names: list[str], longest: int) -> dict[str, str]:
-    """For each name that a provider would refuse, one that it takes and that no other tool has."""
-    taken, chosen = set(names), {}
-    for name in sorted(names):
-        if (stand_in := accepted_name(name, longest)) == name:
-            continue
-        endings = (f"_{number}" for number in count(2))
-        while stand_in in taken:
-            ending = next(endings)
-            stand_in = accepted_name(name, longest - len(ending)) + ending
-        taken.add(stand_in)
-        chosen[name] = stand_in
-    return chosen
-
-
 SEARCH = text_tool(
     "search_tools",
     "Search for tools that are not loaded yet. The tools it finds can be called from your next message on.",
@@ -48,29 +31,8 @@ MOST_MATCHES = 5
 _COMMON = {"a", "an", "and", "by", "for", "from", "i", "in", "is", "it", "of", "on", "or", "the", "to", "tool", "with"}
 
 
-def search(query: str, texts: dict[str, str]) -> list[str]:
-    """The names whose texts share the most words with the query. A word of the name itself counts three times."""
-    wanted = _words(query)
-    scores = {name: 3 * len(wanted & _words(name)) + len(wanted & _words(text)) for name, text in texts.items()}
-    return sorted(filter(scores.get, scores), key=lambda name: -scores[name])[:MOST_MATCHES]
-
-
-def searchable(tool: Json) -> str:
-    """A tool's description, and its parameters' names and descriptions."""
-    texts = [tool.get("description") or ""]
-    for name, schema in tool["inputSchema"].get("properties", {}).items():
-        texts += [name, str(schema.get("description", "")) if isinstance(schema, dict) else ""]
-    return " ".join(texts)
-
-
-def _words(text: str) -> set[str]:
-    # Six letters and no plural: "calculate" finds "calculations", and "plot" finds "plots".
-    words = re.findall(r"[^\W_]+", text.casefold())
-    return {word.removesuffix("s")[:6] for word in words if word not in _COMMON} - _COMMON - {""}
-
-
-class Client:
-    """One trial's view of a presentation."""
+class Imitation:
+    """The client of one trial. Under `deferred`, its `tools` grow as the model searches."""
 
     def __init__(
         self, settings: ClientSettings, presentation: Presentation, decoy_tools: list[Json], longest_name: int = 64
@@ -113,7 +75,7 @@ class Client:
         if call.name in self._decoys and call.name in offered:
             usage.decoy_calls = (usage.decoy_calls or 0) + 1
             if trial.task.ends_at_first_call:  # the choice of a decoy is then what the check must see
-                session.refuse(call.name, call.written if call.arguments is None else call.arguments, decoys.REPLY)
+                session.refuse(call.name, call.recorded, decoys.REPLY)
             return ToolResult(call, decoys.REPLY, is_error=True)
         is_search = self.defers and call.name == SEARCH["name"]
         if call.arguments is None:
@@ -129,7 +91,7 @@ class Client:
             return _result(call, await session.call(call.name, call.arguments), step=len(session.calls))
         if is_search and trial.task.ends_at_first_call:  # not even a bad search is the first call
             return ToolResult(call, problem, is_error=True)
-        made = session.refuse(call.name, call.written if call.arguments is None else call.arguments, problem)
+        made = session.refuse(call.name, call.recorded, problem)
         return _result(call, made, step=len(session.calls))
 
     def _load(self, query: str) -> str:
@@ -138,7 +100,7 @@ class Client:
             tool["name"]: searchable(tool) + (f" {self.instructions}" if tool["name"] in self._real else "")
             for tool in self.deferred
         }
-        found = search(query, texts)
+        found = _search(query, texts)
         loaded = {tool["name"] for tool in self.tools}
         self.tools = self.tools + [tool for tool in self.deferred if tool["name"] in set(found) - loaded]
         if not found:
@@ -152,3 +114,39 @@ def _result(call: ToolCall, made: Call, step: int) -> ToolResult:
     if made.acknowledgement is not None:
         return ToolResult(call, made.acknowledgement, made.is_error, step=step)
     return ToolResult(call, made.output, made.is_error, made.images, step)
+
+
+def stand_ins(names: list[str], longest: int) -> dict[str, str]:
+    """For each name that a provider would refuse, one that it takes and that no other tool has."""
+    taken, chosen = set(names), {}
+    for name in sorted(names):
+        if (stand_in := accepted_name(name, longest)) == name:
+            continue
+        endings = (f"_{number}" for number in count(2))
+        while stand_in in taken:
+            ending = next(endings)
+            stand_in = accepted_name(name, longest - len(ending)) + ending
+        taken.add(stand_in)
+        chosen[name] = stand_in
+    return chosen
+
+
+def _search(query: str, texts: dict[str, str]) -> list[str]:
+    """The names whose texts share the most words with the query. A word of the name itself counts three times."""
+    wanted = _words(query)
+    scores = {name: 3 * len(wanted & _words(name)) + len(wanted & _words(text)) for name, text in texts.items()}
+    return sorted(filter(scores.get, scores), key=lambda name: -scores[name])[:MOST_MATCHES]
+
+
+def searchable(tool: Json) -> str:
+    """A tool's description, and its parameters' names and descriptions."""
+    texts = [tool.get("description") or ""]
+    for name, schema in tool["inputSchema"].get("properties", {}).items():
+        texts += [name, str(schema.get("description", "")) if isinstance(schema, dict) else ""]
+    return " ".join(texts)
+
+
+def _words(text: str) -> set[str]:
+    # Six letters and no plural: "calculate" finds "calculations", and "plot" finds "plots".
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return {word.removesuffix("s")[:6] for word in words if word not in _COMMON} - _COMMON - {""}
