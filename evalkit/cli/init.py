@@ -9,7 +9,7 @@ from evalkit.cli.options import command_parser
 from evalkit.errors import EvalkitError
 from evalkit.support.paths import SHIPPED
 from evalkit.support.terminal import say
-from evalkit.tasks.schema import task_schema
+from evalkit.tasks.loading import task_schema
 
 DEFAULT_NAME = "mine"
 

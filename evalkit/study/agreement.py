@@ -10,7 +10,7 @@ from statistics import NormalDist, fmean
 from evalkit.errors import EvalkitError
 from evalkit.store.results import Results
 from evalkit.support.json_data import Json
-from evalkit.tasks.rows import Row, is_blank
+from evalkit.tasks.rows import TableRow, is_blank
 from evalkit.tasks.tables import read_table
 
 _KEYS = ("trial_id", "task", "variant", "repeat", "driver", "model", "client")
@@ -85,7 +85,7 @@ def read_labels(path: Path, results: Results) -> list[Labelled]:
     return list(labelled.values())
 
 
-def _label(row: Row) -> bool:
+def _label(row: TableRow) -> bool:
     if (label := _LABELS.get(_text(row.cells["label"]).lower())) is None:
         raise EvalkitError(f"{row.place}: the label {row.cells['label']!r} is neither pass nor fail.")
     return label

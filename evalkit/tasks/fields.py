@@ -42,11 +42,12 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
-def decoded(value: Any) -> Any:
-    """A table's cell holds an object or an array as text."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError):
-            return json.loads(value)
+def decoded(value: Any, kinds: type | tuple[type, ...] = (list, dict), parse_float: type = float) -> Any:
+    """The list or mapping that a text holds as JSON, as a table's cell does. Any other value stays as it is."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            if isinstance(data := json.loads(value, parse_float=parse_float), kinds):
+                return data
     return value
 
 
@@ -67,7 +68,7 @@ def one_or_several(kind: Any) -> WrapValidator:
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Filled = Annotated[Text, AfterValidator(_filled)]
 Phrase = Annotated[Filled, AfterValidator(_phrase)]
-Texts = Annotated[list[Phrase], BeforeValidator(listed, json_schema_input_type=Filled | list[Filled])]
+Phrases = Annotated[list[Phrase], BeforeValidator(listed, json_schema_input_type=Filled | list[Filled])]
 Pattern = Annotated[Phrase, AfterValidator(_compiles)]
-Json = Annotated[JsonValue, BeforeValidator(_json), WithJsonSchema({})]
+JsonData = Annotated[JsonValue, BeforeValidator(_json), WithJsonSchema({})]
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_json), WithJsonSchema({"type": "object"})]

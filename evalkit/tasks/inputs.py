@@ -15,48 +15,53 @@ from evalkit.errors import EvalkitError
 from evalkit.support.files import MB, file_digest, require_file
 from evalkit.support.paths import user_path
 
-_CREDENTIAL = re.compile(rb"https?://([^/\s@]+:[^/\s@]+|\w{32,})@|extraheader\s*=\s*\W?authorization", re.IGNORECASE)
-
-
-def staged_digest(file: Path) -> str | None:
-    """For a Git index, a digest of what is staged: its bytes also hold timestamps, which `git status` rewrites."""
-    if file.name != "index" or not _is_git_folder(file.parent) or not shutil.which("git"):
-        return None
-    # Without fsmonitor, which is a command that the repository's own config may name.
-    command = ["git", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "ls-files", "--stage", "-v", "-z"]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    listing = subprocess.run(command, cwd=file.parent, env=environment, capture_output=True, check=False)
-    if listing.returncode:  # a repository may be broken on purpose
-        return None
-    return hashlib.sha256(listing.stdout).hexdigest()
-
-
-def refuse_credentials(file: Path) -> None:
-    if file.name == "config" and _is_git_folder(file.parent) and _CREDENTIAL.search(file.read_bytes()):
-        raise EvalkitError(f"files: {file} holds a password or token, which the agent could read. Remove it there.")
-
-
-def history_elsewhere(path: Path, root: Path) -> bool:
-    """Whether this is the `.git` file of a work tree or submodule, and trials would share the history that it names."""
-    if path.name != ".git" or not path.is_file():
-        return False
-    history = Path(os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip())
-    return history.is_absolute() or not (path.parent / history).resolve().is_relative_to(root)
-
-
-def _is_git_folder(folder: Path) -> bool:
-    return (folder / "HEAD").is_file() and (folder / "objects").is_dir()
-
-
+MAX_FILE_BYTES = 2000 * MB
+MAX_FILES = 10_000
+_EMPTY_FOLDER = "empty folder"  # in place of a digest
 # What editors, Python and macOS leave behind. It changes when the task does not.
 _LITTER = ("__pycache__", "__MACOSX", ".DS_Store", "._*", ".*.sw?", ".#*", ".*_cache", ".ipynb_checkpoints", ".venv")
 _CREDENTIAL_FOLDERS = (".ssh", ".aws", ".azure", ".docker", ".gnupg", ".kube")
 _CREDENTIAL_FILES = (".env", ".env.*", ".netrc", ".git-credentials", ".npmrc", ".pypirc", ".mcp.json", ".claude.json")
+_GIT_CREDENTIAL = re.compile(
+    rb"https?://([^/\s@]+:[^/\s@]+|\w{32,})@|extraheader\s*=\s*\W?authorization", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A file, a link or an empty folder."""
+class Input:
+    """A file, a link or an empty folder that each trial gets a copy of."""
+
+    name: str  # the path in the workspace
+    source: Path  # with links resolved
+    digest: str
+    link: str | None = field(default=None, compare=False)  # where it points, if it arrives as a link
+    mode: int = field(default=0o644, compare=False)
+    folder_modes: tuple[int, ...] = field(default=(), compare=False)  # of the folders around it, innermost first
+
+    def copy_into(self, workspace: Path) -> None:
+        target = workspace / self.name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for folder, mode in zip(target.parents, self.folder_modes, strict=False):
+            if folder != workspace:
+                folder.chmod(mode)
+        if self.link is not None:
+            target.symlink_to(self.link)
+            return
+        if self.digest == _EMPTY_FOLDER:
+            target.mkdir(exist_ok=True)
+        elif not self.source.is_file() or self._copy(target) != self.digest:
+            raise EvalkitError(f"{self.source} changed while the study ran. Restore it, or start a new study.")
+        target.chmod(self.mode)
+
+    def _copy(self, target: Path) -> str:
+        """Returns the digest of what was copied."""
+        shutil.copyfile(self.source, target)
+        return _staged_digest(self.source) or file_digest(target)
+
+
+@dataclass(frozen=True)
+class _Found:
+    """What a walk finds on the host, before it is named and digested as an Input."""
 
     place: Path  # below the path that the task names
     source: Path  # with links resolved
@@ -65,10 +70,67 @@ class Entry:
     link: str | None = None
 
 
-def walk(named: Path, tasks_folder: Path) -> Iterator[Entry]:
+def find_inputs(entries: list[str | dict[str, str]], folder: Path) -> list[Input]:
+    """The inputs that a task's `files` name.
+
+    A path keeps its place below `folder`; one from elsewhere keeps its last name; a mapping gives the name.
+    """
+    inputs: dict[str, Input] = {}
+    for entry in entries:
+        for name, written in ({_default_name(entry): entry} if isinstance(entry, str) else entry).items():
+            if _leaves(name):
+                raise EvalkitError(f"files: {name!r} is outside the workspace. Give a relative name without ..")
+            for part in _walk(folder / user_path(written), folder):
+                found = _input(str(PurePosixPath(name, part.place)), part)
+                if inputs.setdefault(found.name, found) != found:
+                    raise EvalkitError(f"files: two files would be named {found.name}. Rename one: {{NAME: PATH}}.")
+                if len(inputs) > MAX_FILES:
+                    mend = "Name fewer; `git gc` packs a repository's history into a few"
+                    raise EvalkitError(f"files: past the limit of {MAX_FILES:,} for one task. {mend}.")
+    files = {name for name, found in inputs.items() if found.digest != _EMPTY_FOLDER}
+    for name in inputs:
+        if name == "." or any(str(parent) in files for parent in PurePosixPath(name).parents):
+            raise EvalkitError(f"files: {name} would need a file to be a folder. Rename one: {{NAME: PATH}}.")
+    return list(inputs.values())
+
+
+def _leaves(path: str) -> bool:
+    return path.startswith(("/", "~/")) or ".." in PurePosixPath(path).parts
+
+
+def _default_name(path: str) -> str:
+    return PurePosixPath(path).name if _leaves(path) else path
+
+
+def _input(name: str, entry: _Found) -> Input:
+    if entry.link is not None and not entry.source.is_file():
+        digest = f"link to {entry.link}"
+    elif entry.source.is_dir():
+        digest = _EMPTY_FOLDER
+    else:
+        digest = _digest(entry.source)
+    return Input(name, entry.source, digest, entry.link, entry.mode, entry.folder_modes)
+
+
+def _digest(file: Path) -> str:
+    require_file(file, MAX_FILE_BYTES)
+    _refuse_git_credentials(file)
+    if staged := _staged_digest(file):
+        return staged
+    status = file.stat()
+    return _digest_once(file, status.st_ctime_ns, status.st_size) if status.st_size > MB else file_digest(file)
+
+
+@lru_cache(maxsize=4096)
+def _digest_once(path: Path, changed: int, size: int) -> str:
+    """Many tasks share one file. Only a large one is worth trusting its timestamp for."""
+    return file_digest(path)
+
+
+def _walk(named: Path, tasks_folder: Path) -> Iterator[_Found]:
     root = _resolved(named)
     if not root.is_dir():
-        yield Entry(Path(), root, _mode(root) | 0o600)
+        yield _Found(Path(), root, _mode(root) | 0o600)
         return
     # A folder around the tasks is the user's project: its history holds the answers, and its .env the keys.
     tree = _Tree(root, with_dotfiles=not tasks_folder.resolve().is_relative_to(root))
@@ -90,10 +152,12 @@ def visible_files(folder: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class _Tree:
+    """A folder that a task names."""
+
     root: Path
     with_dotfiles: bool
 
-    def folder(self, trail: tuple[Path, ...], place: Path) -> Iterator[Entry]:
+    def folder(self, trail: tuple[Path, ...], place: Path) -> Iterator[_Found]:
         """`trail` is the folder and those through which it was reached, innermost first."""
         modes = tuple(_mode(folder) | 0o700 for folder in trail)
         is_empty = True
@@ -102,16 +166,16 @@ class _Tree:
                 is_empty = False
                 yield entry
         if is_empty:
-            yield Entry(place, trail[0], modes[0], modes[1:])
+            yield _Found(place, trail[0], modes[0], modes[1:])
 
-    def _child(self, path: Path, place: Path, trail: tuple[Path, ...], modes: tuple[int, ...]) -> Iterator[Entry]:
+    def _child(self, path: Path, place: Path, trail: tuple[Path, ...], modes: tuple[int, ...]) -> Iterator[_Found]:
         source = _resolved(path)
         is_own = trail[0] == self.root / place.parent  # not reached through a link
-        if self._stays_behind(place) or history_elsewhere(path, self.root):
+        if self._stays_behind(place) or _has_history_elsewhere(path, self.root):
             return
         if is_own and self._holds(source):
             if path.is_symlink():
-                yield Entry(place, source, folder_modes=modes, link=self._link_text(path, source))
+                yield _Found(place, source, folder_modes=modes, link=self._link_text(path, source))
                 return
             if _is_hidden(place) and not (source.is_file() or source.is_dir()):  # such as a daemon's socket
                 return
@@ -126,7 +190,7 @@ class _Tree:
         if source.is_dir():
             yield from self.folder((source, *trail), place)
         else:
-            yield Entry(place, source, _mode(source) | added_mode | 0o400, modes)
+            yield _Found(place, source, _mode(source) | added_mode | 0o400, modes)
 
     def _stays_behind(self, place: Path) -> bool:
         return _is_litter(place) or (_is_hidden(place) and not self.with_dotfiles)
@@ -174,90 +238,31 @@ def _mode(path: Path) -> int:
     return path.stat().st_mode & 0o777 if path.exists() else 0
 
 
-MAX_FILE_BYTES = 2000 * MB
-MAX_FILES = 10_000
-_EMPTY_FOLDER = "empty folder"  # in place of a digest
+def _staged_digest(file: Path) -> str | None:
+    """For a Git index, a digest of what is staged: its bytes also hold timestamps, which `git status` rewrites."""
+    if file.name != "index" or not _is_git_folder(file.parent) or not shutil.which("git"):
+        return None
+    # Without fsmonitor, which is a command that the repository's own config may name.
+    command = ["git", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "ls-files", "--stage", "-v", "-z"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    listing = subprocess.run(command, cwd=file.parent, env=environment, capture_output=True, check=False)
+    if listing.returncode:  # a repository may be broken on purpose
+        return None
+    return hashlib.sha256(listing.stdout).hexdigest()
 
 
-@dataclass(frozen=True)
-class Input:
-    name: str  # the path in the workspace
-    source: Path  # with links resolved
-    digest: str
-    link: str | None = field(default=None, compare=False)  # where it points, if it arrives as a link
-    mode: int = field(default=0o644, compare=False)
-    folder_modes: tuple[int, ...] = field(default=(), compare=False)  # of the folders around it, innermost first
-
-    def copy_into(self, workspace: Path) -> None:
-        target = workspace / self.name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        for folder, mode in zip(target.parents, self.folder_modes, strict=False):
-            if folder != workspace:
-                folder.chmod(mode)
-        if self.link is not None:
-            target.symlink_to(self.link)
-            return
-        if self.digest == _EMPTY_FOLDER:
-            target.mkdir(exist_ok=True)
-        elif not self.source.is_file() or self._copy(target) != self.digest:
-            raise EvalkitError(f"{self.source} changed while the study ran. Restore it, or start a new study.")
-        target.chmod(self.mode)
-
-    def _copy(self, target: Path) -> str:
-        """Returns the digest of what was copied."""
-        shutil.copyfile(self.source, target)
-        return staged_digest(self.source) or file_digest(target)
+def _refuse_git_credentials(file: Path) -> None:
+    if file.name == "config" and _is_git_folder(file.parent) and _GIT_CREDENTIAL.search(file.read_bytes()):
+        raise EvalkitError(f"files: {file} holds a password or token, which the agent could read. Remove it there.")
 
 
-def find_inputs(entries: list[str | dict[str, str]], folder: Path) -> list[Input]:
-    """A path keeps its place below `folder`; one from elsewhere keeps its last name; a mapping gives the name."""
-    inputs: dict[str, Input] = {}
-    for entry in entries:
-        for name, written in ({_default_name(entry): entry} if isinstance(entry, str) else entry).items():
-            if _leaves(name):
-                raise EvalkitError(f"files: {name!r} is outside the workspace. Give a relative name without ..")
-            for part in walk(folder / user_path(written), folder):
-                found = _input(str(PurePosixPath(name, part.place)), part)
-                if inputs.setdefault(found.name, found) != found:
-                    raise EvalkitError(f"files: two files would be named {found.name}. Rename one: {{NAME: PATH}}.")
-                if len(inputs) > MAX_FILES:
-                    mend = "Name fewer; `git gc` packs a repository's history into a few"
-                    raise EvalkitError(f"files: past the limit of {MAX_FILES:,} for one task. {mend}.")
-    files = {name for name, found in inputs.items() if found.digest != _EMPTY_FOLDER}
-    for name in inputs:
-        if name == "." or any(str(parent) in files for parent in PurePosixPath(name).parents):
-            raise EvalkitError(f"files: {name} would need a file to be a folder. Rename one: {{NAME: PATH}}.")
-    return list(inputs.values())
+def _has_history_elsewhere(path: Path, root: Path) -> bool:
+    """Whether this is the `.git` file of a work tree or submodule, and trials would share the history that it names."""
+    if path.name != ".git" or not path.is_file():
+        return False
+    history = Path(os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip())
+    return history.is_absolute() or not (path.parent / history).resolve().is_relative_to(root)
 
 
-def _leaves(path: str) -> bool:
-    return path.startswith(("/", "~/")) or ".." in PurePosixPath(path).parts
-
-
-def _default_name(path: str) -> str:
-    return PurePosixPath(path).name if _leaves(path) else path
-
-
-def _input(name: str, entry: Entry) -> Input:
-    if entry.link is not None and not entry.source.is_file():
-        digest = f"link to {entry.link}"
-    elif entry.source.is_dir():
-        digest = _EMPTY_FOLDER
-    else:
-        digest = _digest(entry.source)
-    return Input(name, entry.source, digest, entry.link, entry.mode, entry.folder_modes)
-
-
-def _digest(file: Path) -> str:
-    require_file(file, MAX_FILE_BYTES)
-    refuse_credentials(file)
-    if staged := staged_digest(file):
-        return staged
-    status = file.stat()
-    return _digest_once(file, status.st_ctime_ns, status.st_size) if status.st_size > MB else file_digest(file)
-
-
-@lru_cache(maxsize=4096)
-def _digest_once(path: Path, changed: int, size: int) -> str:
-    """Many tasks share one file. Only a large one is worth trusting its timestamp for."""
-    return file_digest(path)
+def _is_git_folder(folder: Path) -> bool:
+    return (folder / "HEAD").is_file() and (folder / "objects").is_dir()

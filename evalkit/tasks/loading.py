@@ -1,22 +1,24 @@
-"""From the config keys `tasks` and `data` to validated tasks."""
+"""Task files: finding them by the config keys `tasks` and `data`, loading them, and their JSON Schema."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import Field, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.support.files import read_text
 from evalkit.support.paths import project_path, search_folders
 from evalkit.support.strict import Strict
 from evalkit.support.yaml_files import read_yaml
-from evalkit.tasks.fields import Texts
+from evalkit.tasks.fields import Phrases
 from evalkit.tasks.inputs import visible_files
 from evalkit.tasks.mapping import TableMapping
 from evalkit.tasks.selection import Selection
 from evalkit.tasks.tables import table_format
-from evalkit.tasks.task import Task
+from evalkit.tasks.task import Task, WrittenTask
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -24,7 +26,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 class Include(Strict):
     """Other task files or folders, as part of this suite."""
 
-    include: Texts = Field(description="Paths relative to this file.")
+    include: Phrases = Field(description="Paths relative to this file.")
 
 
 def load_tasks(
@@ -154,3 +156,16 @@ def _refuse_private_files(tasks: list[Task], project: Path) -> None:
                     f"{task.origin}: files would give the agent {file.source}, which holds {held}. "
                     "Name only the data, or move it to a folder of its own."
                 )
+
+
+class _WithoutFieldTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def task_schema() -> str:
+    """The JSON Schema of task files, for editors."""
+    adapter: TypeAdapter[object] = TypeAdapter(WrittenTask | list[WrittenTask] | TableMapping | Include)
+    schema = adapter.json_schema(schema_generator=_WithoutFieldTitles)
+    heading = {"$schema": GenerateJsonSchema.schema_dialect, "title": "evalkit task file"}
+    return json.dumps(heading | schema, indent=2) + "\n"

@@ -9,155 +9,27 @@ from pydantic import Field
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.support.strict import Strict
-from evalkit.tasks.cells import PLACEHOLDER, as_text, decoded, field_names, fill, placeholders, spelled, with_fields
 from evalkit.tasks.checks.evidence import quoted
+from evalkit.tasks.checks.numbers import parse_fraction
 from evalkit.tasks.fields import Filled, Pattern, listed
-from evalkit.tasks.rows import Row, column_key, is_blank
+from evalkit.tasks.rows import (
+    PLACEHOLDER,
+    TableRow,
+    as_text,
+    column_key,
+    decoded_cell,
+    field_names,
+    fill,
+    is_blank,
+    placeholders,
+    spelled,
+    with_fields,
+)
 from evalkit.tasks.tables import read_table
 from evalkit.tasks.task import Task
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
-
-
-def with_messages_mapped(task: dict[str, Any], place: str) -> dict[str, Any]:
-    """Leading system messages become `system`, the first user message `prompt`, and the others `followups`."""
-    messages = [message for turn in listed(decoded(task.get("prompt"))) for message in listed(turn)]
-    if not any(isinstance(message, dict) and _is_message(message) for message in messages):
-        if isinstance(task.get("prompt"), list):
-            raise EvalkitError(f"{place}: the prompt is a list, but not of chat messages with a role and a content.")
-        return task
-    texts: dict[str, list[str]] = {"system": [], "user": []}
-    for number, message in enumerate(messages, start=1):
-        where = f"{place}: message {number} of the prompt"
-        role, text = _role_and_text(message, where)
-        if role == "system" and texts["user"]:
-            raise EvalkitError(f"{where} is a system message after a user's. A task has those only at its start.")
-        texts[role].append(text)
-    if not texts["user"]:
-        raise EvalkitError(f"{place}: the prompt has no user message. Add one, or drop the row.")
-    prompt, *followups = texts["user"]
-    others = {"system": "\n\n".join(texts["system"]).strip(), "followups": followups}
-    others = {key: value for key, value in others.items() if value}
-    for key in others:
-        if task.get(key):
-            raise EvalkitError(f"{place}: both the mapping and the prompt's messages give {key}. Remove one.")
-    return task | others | {"prompt": prompt}
-
-
-def _is_message(message: dict[str, Any]) -> bool:
-    return {"role", "content"} <= message.keys() or {"from", "value"} <= message.keys()
-
-
-def _role_and_text(message: Any, where: str) -> tuple[str, str]:
-    """The message's role and its text."""
-    if not isinstance(message, dict) or not message.keys() & {"role", "from"}:
-        raise EvalkitError(f"{where} has no role.")
-    role = str(message.get("role", message.get("from"))).lower()
-    if role not in _ROLES:
-        raise EvalkitError(
-            f"{where} has the role {role!r}. A task holds only system and user messages, since the model writes the "
-            "replies. Drop the row, or pick one message, as in {{messages.0.content}}."
-        )
-    texts = []
-    for part in listed(message.get("content", message.get("value"))):
-        text = part.get("text") if isinstance(part, dict) else part
-        if not isinstance(text, str):
-            raise EvalkitError(f"{where} holds something other than text. Give it as a file, or drop the row.")
-        texts.append(text)
-    return _ROLES[role], "\n".join(texts)
-
-
-_SEPARATED = re.compile(r"[-+]?(\d+,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)")
-_FRACTION = re.compile(r"[-+]?\d+\s*/\s*\d+")
-
-
-@dataclass(frozen=True)
-class CheckFiller:
-    row: Row
-    decimal: str | None  # the mapping's decimal mark
-
-    def fill(self, template: Any) -> Any:
-        if isinstance(template, list):
-            return [self.fill(check) for check in template]
-        if not isinstance(template, dict):
-            return self._required(template)
-        return {key: self._value(key, value) if placeholders(value) else value for key, value in template.items()}
-
-    def _value(self, key: str, template: Any) -> Any:
-        if key in ("equals", "number"):
-            answers = self._accepted(template, is_number=key == "number")
-            return answers[0] if len(answers) == 1 else answers
-        if key == "any_of":
-            return self.fill(template)
-        value = self._required(template)
-        if key == "items" and self._may_have_decimal_commas(value):
-            value = re.split(r"\s*[;\n]\s*|,(?!\d)\s*", value)
-        if key in ("named", "rows"):
-            value = decoded(value)
-        return self._with_points(value, template) if key in ("named", "items", "rows") else value
-
-    def _may_have_decimal_commas(self, cell: Any) -> bool:
-        is_plain_text = type(cell) is str and isinstance(decoded(cell), str)
-        uses_commas = self.decimal == "," or (self.decimal is None and self.row.semicolons)
-        return is_plain_text and uses_commas and bool(re.search(r"\d[,.]\d", cell))
-
-    def _required(self, template: Any) -> Any:
-        for key in sorted(placeholders(template)):
-            if is_blank(self.row.cells.get(key)):
-                raise self._empty(key)
-        return fill(template, self.row.cells)
-
-    def _empty(self, key: str) -> EvalkitError:
-        return EvalkitError(f"{self.row.place}: {key!r} is empty, and check needs it. Fill or drop the row.")
-
-    def _accepted(self, template: Any, *, is_number: bool) -> list[Any]:
-        """A cell may hold several answers, or none if another cell has one."""
-        answers = []
-        for item in listed(template):
-            if not isinstance(item, str) or not (whole := PLACEHOLDER.fullmatch(item)):
-                text = self._required(item)
-                answers.append(self._with_points(text, item, is_number=True) if is_number else text)
-                continue
-            cell = self.row.cells.get(column_key(whole[1]))
-            if is_number or isinstance(template, list):  # alone under `equals`, "[1, 2]" is the very text expected
-                cell = decoded(cell, list)
-            for answer in listed(cell):
-                if not is_blank(answer):
-                    text = answer if isinstance(answer, list | dict) else spelled(answer)
-                    answers.append(self._with_points(text, item, is_number=True) if is_number else text)
-        if not answers:
-            raise self._empty(min(placeholders(template)))
-        return answers
-
-    def _with_points(self, value: Any, template: Any, *, is_number: bool = False) -> Any:
-        """With decimal points in the numbers that came from cells. Outside `number`, a cell may as well be text."""
-        if isinstance(template, list):
-            return [self._with_points(*pair) for pair in zip(value, template, strict=True)]
-        if isinstance(template, dict):
-            pairs = zip(value.items(), template.values(), strict=False)
-            return {name: self._with_points(item, own) for (name, item), own in pairs}
-        if isinstance(value, list) and not is_number:
-            return [self._with_points(item, template) for item in value]
-        if type(value) is str and placeholders(template) and (is_number or _SEPARATED.fullmatch(value)):
-            return self._with_point(value, may_be_text=not is_number)
-        return value
-
-    def _with_point(self, number: str, *, may_be_text: bool) -> str:
-        if _FRACTION.fullmatch(number):
-            return number
-        row = self.row
-        is_ambiguous = may_be_text or re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", number)
-        if self.decimal is None and row.semicolons and is_ambiguous:
-            mend = 'Add decimal: "," or decimal: "." to the mapping'
-            raise EvalkitError(f"{row.place}: {number} reads two ways in a file with semicolons. {mend}.")
-        has_decimal_comma = re.fullmatch(r"\D*(\d+|[1-9]\d{0,2}([.\s]\d{3})+)(,\d+)?\D*", number)
-        if self.decimal == "," and not has_decimal_comma:
-            raise EvalkitError(f'{row.place}: {number} is not a number under decimal: ",". Correct one of them.')
-        if self.decimal == "," or (self.decimal is None and row.semicolons and has_decimal_comma):
-            return number.replace(".", "").replace(",", ".")
-        return number
-
-
+_SEPARATED = re.compile(r"[-+]?(\d+,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)")  # 1,5 or 1.234: a decimal comma may be meant
 _ASKING = ("prompt", "system", "followups", "files", "setup", "scripts")  # the keys that can set a row's task apart
 
 
@@ -173,7 +45,7 @@ class Extraction(Strict):
     column: Filled
     pattern: Pattern = Field(description="A regular expression. Its first group, or else its match, is the value.")
 
-    def value(self, row: Row) -> str:
+    def value(self, row: TableRow) -> str:
         text = as_text(row.cells.get(column_key(self.column)))
         found = {match[1 if match.re.groups else 0] or "" for match in re.finditer(self.pattern, text)}
         if len(found) != 1:
@@ -227,19 +99,19 @@ class TableMapping(Strict):
             raise EvalkitError(f"{path} maps {self.table}, which {where}. Give that file or its folder as data=PATH.")
         return table
 
-    def _rows(self, table: Path, wanted: set[str]) -> tuple[list[Row], list[Path]]:
+    def _rows(self, table: Path, wanted: set[str]) -> tuple[list[TableRow], list[Path]]:
         if not self.join:
             return _read(table, wanted, self.sheet), [table.resolve()]
         other, on = table.parent / self.join.table, column_key(self.join.on)
 
-        def key(row: Row) -> str:
+        def key(row: TableRow) -> str:
             if is_blank(row.cells.get(on)):
                 raise EvalkitError(
                     f"{row.place}: no value to join on in {on!r}. {suggest(on, row.cells.keys() - {on})}"
                 )
             return as_text(row.cells[on])
 
-        partners: dict[str, Row] = {}
+        partners: dict[str, TableRow] = {}
         for row in _read(other, wanted | {on}, self.join.sheet):
             if partners.setdefault(key(row), row).cells != row.cells:
                 raise EvalkitError(f"{row.place}: a second row for {on} {key(row)}. Keep one.")
@@ -250,10 +122,10 @@ class TableMapping(Strict):
             for name in sorted(wanted & row.cells.keys() & partner.cells.keys()):
                 if as_text(row.cells[name]) != as_text(partner.cells[name]):
                     raise EvalkitError(f"{row.place} and {partner.place} disagree on {name!r}. Rename one column.")
-            rows.append(Row(row.place, partner.cells | row.cells, row.semicolons or partner.semicolons))
+            rows.append(TableRow(row.place, partner.cells | row.cells, row.semicolons or partner.semicolons))
         return rows, [table.resolve(), other.resolve()]
 
-    def _written(self, template: dict[str, Any], row: Row) -> dict[str, Any]:
+    def _written(self, template: dict[str, Any], row: TableRow) -> dict[str, Any]:
         """The row's task as if it had been written out."""
         for part in ("id", "prompt"):
             keys = sorted(placeholders(template.get(part)))
@@ -262,7 +134,7 @@ class TableMapping(Strict):
                 raise EvalkitError(f"{row.place}: {blank[0]!r} is empty, and {part} needs it. Fill or drop the row.")
         task = {key: fill(value, row.cells) for key, value in template.items()}
         for key in task.keys() & {"tags", "files", "followups", "setup", "teardown"}:
-            entries = [entry for item in listed(task[key]) for entry in listed(decoded(item, list))]
+            entries = [entry for item in listed(task[key]) for entry in listed(decoded_cell(item, list))]
             if key == "tags":
                 entries = [tag.strip() for entry in entries for tag in re.split("[,;]", as_text(entry))]
             task[key] = [entry for entry in entries if not is_blank(entry)]
@@ -270,8 +142,8 @@ class TableMapping(Strict):
             if is_blank(task.get(key)):
                 task.pop(key, None)
         if "check" in template:
-            task["check"] = CheckFiller(row, self.decimal).fill(template["check"])
-        return with_messages_mapped(task, row.place)
+            task["check"] = _CheckFiller(row, self.decimal).fill(template["check"])
+        return _with_messages_mapped(task, row.place)
 
     def _split(self, cells: dict[str, Any]) -> dict[str, Any]:
         lists = {}
@@ -281,6 +153,142 @@ class TableMapping(Strict):
         return cells | lists
 
 
-def _read(table: Path, wanted: set[str], sheet: str | None) -> list[Row]:
+def _read(table: Path, wanted: set[str], sheet: str | None) -> list[TableRow]:
     columns = wanted | {key.partition(".")[0] for key in wanted}
     return [with_fields(row, wanted) for row in read_table(table, columns, sheet)]
+
+
+@dataclass(frozen=True)
+class _CheckFiller:
+    """Fills a mapping's `check` from one row. No cell that it needs may be empty, and numbers get decimal points."""
+
+    row: TableRow
+    decimal: str | None  # the mapping's decimal mark
+
+    def fill(self, template: Any) -> Any:
+        if isinstance(template, list):
+            return [self.fill(check) for check in template]
+        if not isinstance(template, dict):
+            return self._required(template)
+        return {key: self._value(key, value) if placeholders(value) else value for key, value in template.items()}
+
+    def _value(self, key: str, template: Any) -> Any:
+        if key in ("equals", "number"):
+            answers = self._accepted(template, is_number=key == "number")
+            return answers[0] if len(answers) == 1 else answers
+        if key == "any_of":
+            return self.fill(template)
+        value = self._required(template)
+        if key == "items" and self._may_have_decimal_commas(value):
+            value = re.split(r"\s*[;\n]\s*|,(?!\d)\s*", value)
+        if key in ("named", "rows"):
+            value = decoded_cell(value)
+        return self._with_points(value, template) if key in ("named", "items", "rows") else value
+
+    def _may_have_decimal_commas(self, cell: Any) -> bool:
+        is_plain_text = type(cell) is str and isinstance(decoded_cell(cell), str)
+        uses_commas = self.decimal == "," or (self.decimal is None and self.row.semicolons)
+        return is_plain_text and uses_commas and bool(re.search(r"\d[,.]\d", cell))
+
+    def _required(self, template: Any) -> Any:
+        for key in sorted(placeholders(template)):
+            if is_blank(self.row.cells.get(key)):
+                raise self._empty(key)
+        return fill(template, self.row.cells)
+
+    def _empty(self, key: str) -> EvalkitError:
+        return EvalkitError(f"{self.row.place}: {key!r} is empty, and check needs it. Fill or drop the row.")
+
+    def _accepted(self, template: Any, *, is_number: bool) -> list[Any]:
+        """A cell may hold several answers, or none if another cell has one."""
+        answers = []
+        for item in listed(template):
+            if not isinstance(item, str) or not (whole := PLACEHOLDER.fullmatch(item)):
+                text = self._required(item)
+                answers.append(self._with_points(text, item, is_number=True) if is_number else text)
+                continue
+            cell = self.row.cells.get(column_key(whole[1]))
+            if is_number or isinstance(template, list):  # alone under `equals`, "[1, 2]" is the very text expected
+                cell = decoded_cell(cell, list)
+            for answer in listed(cell):
+                if not is_blank(answer):
+                    text = answer if isinstance(answer, list | dict) else spelled(answer)
+                    answers.append(self._with_points(text, item, is_number=True) if is_number else text)
+        if not answers:
+            raise self._empty(min(placeholders(template)))
+        return answers
+
+    def _with_points(self, value: Any, template: Any, *, is_number: bool = False) -> Any:
+        """With decimal points in the numbers that came from cells. Outside `number`, a cell may as well be text."""
+        if isinstance(template, list):
+            return [self._with_points(*pair) for pair in zip(value, template, strict=True)]
+        if isinstance(template, dict):
+            pairs = zip(value.items(), template.values(), strict=False)
+            return {name: self._with_points(item, own) for (name, item), own in pairs}
+        if isinstance(value, list) and not is_number:
+            return [self._with_points(item, template) for item in value]
+        if type(value) is str and placeholders(template) and (is_number or _SEPARATED.fullmatch(value)):
+            return self._with_point(value, may_be_text=not is_number)
+        return value
+
+    def _with_point(self, number: str, *, may_be_text: bool) -> str:
+        if parse_fraction(number) is not None:
+            return number
+        row = self.row
+        is_ambiguous = may_be_text or re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", number)
+        if self.decimal is None and row.semicolons and is_ambiguous:
+            mend = 'Add decimal: "," or decimal: "." to the mapping'
+            raise EvalkitError(f"{row.place}: {number} reads two ways in a file with semicolons. {mend}.")
+        has_decimal_comma = re.fullmatch(r"\D*(\d+|[1-9]\d{0,2}([.\s]\d{3})+)(,\d+)?\D*", number)
+        if self.decimal == "," and not has_decimal_comma:
+            raise EvalkitError(f'{row.place}: {number} is not a number under decimal: ",". Correct one of them.')
+        if self.decimal == "," or (self.decimal is None and row.semicolons and has_decimal_comma):
+            return number.replace(".", "").replace(",", ".")
+        return number
+
+
+def _with_messages_mapped(task: dict[str, Any], place: str) -> dict[str, Any]:
+    """Leading system messages become `system`, the first user message `prompt`, and the others `followups`."""
+    messages = [message for turn in listed(decoded_cell(task.get("prompt"))) for message in listed(turn)]
+    if not any(isinstance(message, dict) and _is_message(message) for message in messages):
+        if isinstance(task.get("prompt"), list):
+            raise EvalkitError(f"{place}: the prompt is a list, but not of chat messages with a role and a content.")
+        return task
+    texts: dict[str, list[str]] = {"system": [], "user": []}
+    for number, message in enumerate(messages, start=1):
+        where = f"{place}: message {number} of the prompt"
+        role, text = _role_and_text(message, where)
+        if role == "system" and texts["user"]:
+            raise EvalkitError(f"{where} is a system message after a user's. A task has those only at its start.")
+        texts[role].append(text)
+    if not texts["user"]:
+        raise EvalkitError(f"{place}: the prompt has no user message. Add one, or drop the row.")
+    prompt, *followups = texts["user"]
+    others = {"system": "\n\n".join(texts["system"]).strip(), "followups": followups}
+    others = {key: value for key, value in others.items() if value}
+    for key in others:
+        if task.get(key):
+            raise EvalkitError(f"{place}: both the mapping and the prompt's messages give {key}. Remove one.")
+    return task | others | {"prompt": prompt}
+
+
+def _is_message(message: dict[str, Any]) -> bool:
+    return {"role", "content"} <= message.keys() or {"from", "value"} <= message.keys()
+
+
+def _role_and_text(message: Any, where: str) -> tuple[str, str]:
+    if not isinstance(message, dict) or not message.keys() & {"role", "from"}:
+        raise EvalkitError(f"{where} has no role.")
+    role = str(message.get("role", message.get("from"))).lower()
+    if role not in _ROLES:
+        raise EvalkitError(
+            f"{where} has the role {role!r}. A task holds only system and user messages, since the model writes the "
+            "replies. Drop the row, or pick one message, as in {{messages.0.content}}."
+        )
+    texts = []
+    for part in listed(message.get("content", message.get("value"))):
+        text = part.get("text") if isinstance(part, dict) else part
+        if not isinstance(text, str):
+            raise EvalkitError(f"{where} holds something other than text. Give it as a file, or drop the row.")
+        texts.append(text)
+    return _ROLES[role], "\n".join(texts)

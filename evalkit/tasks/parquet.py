@@ -10,17 +10,17 @@ import pyarrow.parquet as pq
 
 from evalkit.errors import EvalkitError
 from evalkit.support.files import require_file
-from evalkit.tasks.rows import MAX_TABLE_BYTES, Row, limit_expansion
+from evalkit.tasks.rows import MAX_TABLE_BYTES, TableRow, limit_expansion
 
 
-def parquet_rows(path: Path) -> Iterator[Row]:
+def parquet_rows(path: Path) -> Iterator[TableRow]:
     require_file(path, MAX_TABLE_BYTES)
     try:
         with pq.ParquetFile(path) as file:
             _limit_declared_size(path, file)
             _limit_repeated_texts(path, file)
             for number, record in enumerate(_records(path, file), start=1):
-                yield Row.of(f"{path}, row {number}", record.items())
+                yield TableRow.of(f"{path}, row {number}", record.items())
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise EvalkitError(f"{path} cannot be read as Parquet: {error}") from None
 

@@ -13,7 +13,7 @@ from typing import Any
 from evalkit.errors import EvalkitError
 from evalkit.support.files import read_text, require_file, text_of
 from evalkit.support.yaml_files import Literal
-from evalkit.tasks.rows import HEADER_WITHIN, MAX_ROWS, MAX_TABLE_BYTES, Row, column_key, is_blank, limit_expansion
+from evalkit.tasks.rows import HEADER_WITHIN, MAX_ROWS, MAX_TABLE_BYTES, TableRow, column_key, is_blank, limit_expansion
 
 _TEXT_FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 _BINARY_FORMATS = (".parquet", ".xlsx")
@@ -28,7 +28,7 @@ def table_format(path: Path) -> str | None:
     return None
 
 
-def read_table(path: Path, wanted: set[str], sheet: str | None = None) -> list[Row]:
+def read_table(path: Path, wanted: set[str], sheet: str | None = None) -> list[TableRow]:
     """The rows that are not blank. `wanted` are keys of columns; the table need not have them all."""
     filled = (row for row in _rows(path, wanted, sheet) if not all(map(is_blank, row.cells.values())))
     found = list(islice(filled, MAX_ROWS + 1))
@@ -39,7 +39,7 @@ def read_table(path: Path, wanted: set[str], sheet: str | None = None) -> list[R
     return found
 
 
-def _rows(path: Path, wanted: set[str], sheet: str | None) -> Iterator[Row]:
+def _rows(path: Path, wanted: set[str], sheet: str | None) -> Iterator[TableRow]:
     suffix = table_format(path)
     if sheet is not None and suffix != ".xlsx":
         raise EvalkitError(f"{path} is not a workbook. Remove sheet from the mapping.")
@@ -76,7 +76,7 @@ def _text(path: Path) -> str:
     return text_of(content, path).removesuffix("\n")
 
 
-def _json(path: Path, wanted: set[str]) -> Iterator[Row]:
+def _json(path: Path, wanted: set[str]) -> Iterator[TableRow]:
     if not (text := _text(path)).strip():
         return
     try:
@@ -91,7 +91,7 @@ def _json(path: Path, wanted: set[str]) -> Iterator[Row]:
     for number, record in enumerate(_records(path, document, wanted), start=1):
         if not isinstance(record, dict):
             raise EvalkitError(f"{path}, row {number}: not a JSON object. A table is an array of objects.")
-        yield Row.of(f"{path}, row {number}", record.items())
+        yield TableRow.of(f"{path}, row {number}", record.items())
 
 
 def _records(path: Path, document: Any, wanted: set[str]) -> list[Any]:
@@ -113,7 +113,7 @@ def _records(path: Path, document: Any, wanted: set[str]) -> list[Any]:
     raise EvalkitError(f"{path} has no array of objects with the mapping's columns. Save it with one for each row.")
 
 
-def _json_lines(path: Path, text: str) -> Iterator[Row]:
+def _json_lines(path: Path, text: str) -> Iterator[TableRow]:
     for number, line in enumerate(text.split("\n"), start=1):
         if not line.strip():
             continue
@@ -124,10 +124,10 @@ def _json_lines(path: Path, text: str) -> Iterator[Row]:
             raise EvalkitError(f"{place}: not valid JSON ({getattr(error, 'msg', 'too large')}). {mend}.") from None
         if not isinstance(record, dict):
             raise EvalkitError(f"{place}: not a JSON object. {mend}.")
-        yield Row.of(place, record.items())
+        yield TableRow.of(place, record.items())
 
 
-def _csv(path: Path, wanted: set[str]) -> Iterator[Row]:
+def _csv(path: Path, wanted: set[str]) -> Iterator[TableRow]:
     lines = io.StringIO(_text(path)).readlines()
     if not lines:
         return
@@ -149,7 +149,7 @@ def _csv(path: Path, wanted: set[str]) -> Iterator[Row]:
                 raise EvalkitError(f"{widest}: more cells than the header has. Quote a cell that holds {delimiter!r}.")
             if cells != header:  # repeated where files were joined
                 padded = [cell.strip() for cell in cells] + [""] * len(header)
-                yield Row.of(place, zip(header, padded, strict=False), semicolons=delimiter == ";")
+                yield TableRow.of(place, zip(header, padded, strict=False), semicolons=delimiter == ";")
             place = f"{path}, line {start + reader.line_num + 1}"
     except csv.Error as error:
         raise EvalkitError(f"{place}: not valid CSV ({error}). Check its quotation marks.") from None

@@ -15,7 +15,7 @@ from evalkit.tasks.checks.check import Check, Criterion
 from evalkit.tasks.checks.evidence import Evidence, Grade, all_of
 from evalkit.tasks.checks.function import Function
 from evalkit.tasks.checks.text import MODIFIERS
-from evalkit.tasks.fields import Filled, Texts, listed
+from evalkit.tasks.fields import Filled, Phrases, listed
 from evalkit.tasks.inputs import Input, find_inputs
 from evalkit.tasks.steps import Script, Step
 
@@ -44,13 +44,13 @@ class WrittenTask(Strict, title="Task"):
     files: Annotated[list[_File], BeforeValidator(listed, json_schema_input_type=_File | list[_File])] = Field(
         [], description="Files or folders to copy into the workspace, relative to this file; {NAME: PATH} renames."
     )
-    tags: Texts = Field([])
+    tags: Phrases = Field([])
     cluster: Name | None = Field(None, description="Tasks that share data or a template are not independent.")
     check: Annotated[list[Check], BeforeValidator(_checks, json_schema_input_type=Check | list[Check])]
     system: Filled | None = Field(None, description="The task's own system prompt.")
-    followups: Texts = Field([], description="Further user messages, each sent after a reply.")
-    setup: Texts = Field([], description="Shell commands, run in the workspace before the server starts.")
-    teardown: Texts = Field([], description="Shell commands, run in the workspace after the check.")
+    followups: Phrases = Field([], description="Further user messages, each sent after a reply.")
+    setup: Phrases = Field([], description="Shell commands, run in the workspace before the server starts.")
+    teardown: Phrases = Field([], description="Shell commands, run in the workspace after the check.")
     scripts: list[Script] = Field([], description="Alternatives, best first. A model never sees them.")
 
 

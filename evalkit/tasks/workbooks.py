@@ -15,12 +15,12 @@ from openpyxl.utils import range_boundaries
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.support.files import require_file
-from evalkit.tasks.rows import HEADER_WITHIN, MAX_TABLE_BYTES, Row, column_key, is_blank, limit_expansion
+from evalkit.tasks.rows import HEADER_WITHIN, MAX_TABLE_BYTES, TableRow, column_key, is_blank, limit_expansion
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, ValueError, TypeError, SyntaxError)
 
 
-def workbook_rows(path: Path, wanted: set[str], sheet: str | None) -> Iterator[Row]:
+def workbook_rows(path: Path, wanted: set[str], sheet: str | None) -> Iterator[TableRow]:
     require_file(path, MAX_TABLE_BYTES)
     try:
         _limit_unpacked_size(path)
@@ -63,7 +63,7 @@ def _find_header(sheet: Any, wanted: set[str]) -> tuple[int, int]:
     return keys.index(header) + 1, len(header & wanted)
 
 
-def _rows(path: Path, sheet: Any, wanted: set[str]) -> Iterator[Row]:
+def _rows(path: Path, sheet: Any, wanted: set[str]) -> Iterator[TableRow]:
     start = _find_header(sheet, wanted)[0]
     rows = sheet.iter_rows(min_row=start)
     header = ["" if cell.value is None else str(cell.value) for cell in next(rows, ())]
@@ -86,7 +86,7 @@ def _rows(path: Path, sheet: Any, wanted: set[str]) -> Iterator[Row]:
             if cell.data_type == "e" and column_key(name) in wanted:
                 raise EvalkitError(f"{place}: {name} holds the error {cell.value}. Mend the formula, or drop the row.")
         if is_filled and [value or "" for value in values] != header:  # repeated where sheets were joined
-            yield Row.of(place, zip(header, values, strict=True))
+            yield TableRow.of(place, zip(header, values, strict=True))
 
 
 def _merged_downward(sheet: Any, header_row: int) -> dict[tuple[int, int], int]:

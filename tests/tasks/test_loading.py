@@ -9,7 +9,7 @@ from evalkit.errors import EvalkitError
 from evalkit.support.paths import SHIPPED
 from evalkit.support.yaml_files import read_yaml
 from evalkit.tasks import Selection, load_tasks
-from evalkit.tasks.schema import task_schema
+from evalkit.tasks.loading import task_schema
 
 TASK = """\
 id: total

@@ -15,7 +15,7 @@ from evalkit.tasks.checks.finding import is_still_thinking, stated_value
 from evalkit.tasks.checks.function import Function
 from evalkit.tasks.checks.judging import Question, shown, shown_transcript
 from evalkit.tasks.checks.text import MODIFIERS, Passage, TextCheck
-from evalkit.tasks.fields import Arguments, Filled, Texts, listed
+from evalkit.tasks.fields import Arguments, Filled, Phrases, listed
 
 NO_ANSWER = Grade(False, "no answer: the model never closed its <think>", Failure.NO_ANSWER)
 
@@ -33,9 +33,9 @@ class Check(TextCheck):
     """Every key that is given must hold."""
 
     file: Filled | None = Field(None, description="A file in the workspace. Text checks beside it read the file.")
-    no_file: Texts = Field([], description="Paths that must not exist in the workspace.")
+    no_file: Phrases = Field([], description="Paths that must not exist in the workspace.")
     reply: bool = Field(False, description="Text checks beside it read the whole final message, not only the answer.")
-    rubric: Texts = Field([], description="Criteria that a model, given as judge=, holds the text against.")
+    rubric: Phrases = Field([], description="Criteria that a model, given as judge=, holds the text against.")
     transcript: bool = Field(False, description="The rubric beside it is held against the whole conversation.")
     called: CallPatterns = Field([], description="Calls that must have been made.")
     not_called: CallPatterns = Field([], description="Calls that must not have been attempted.")

@@ -1,7 +1,7 @@
-"""Running what users write, regular expressions and functions, where it can be stopped.
+"""Running what users write, regular expressions and functions, so that it can be stopped.
 
-A thread cannot be stopped, and a regular expression in one holds up every other. So they run in worker processes,
-which start when first needed and are used again.
+A thread cannot be stopped, so functions run in worker processes, which start when first needed and are used again.
+This file is also a worker's program, and so imports nothing of evalkit.
 """
 
 import atexit
@@ -14,25 +14,38 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
+import regex
 
 T = TypeVar("T")
 
 REGEX_SECONDS = 10.0
+# An escape, or a brace that starts no repeat. To `re` the one in `/users/{id}` is text; to `regex`, a fuzzy match.
+_BRACE = re.compile(r"\\N\{|\\.|\{(?!(?:\d+,?|,)\d*\})")
 
 
 class CheckFault(Exception):
     """A check reached no grade."""
 
 
+def has_match(pattern: str, text: str, *, ignore_case: bool) -> bool:
+    """Whether a pattern in the syntax of `re` is found. `regex` runs it, for its time limit."""
+    escaped = _BRACE.sub(lambda found: r"\{" if found[0] == "{" else found[0], pattern)
+    try:
+        return bool(regex.search(escaped, text, regex.I if ignore_case else 0, timeout=REGEX_SECONDS, concurrent=True))
+    except TimeoutError:
+        raise CheckFault(f"the regular expression /{pattern}/ did not finish in {REGEX_SECONDS:g} s") from None
+
+
 class _Worker:
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
         with theirs:
-            command = [sys.executable, "-P", "-u", str(Path(__file__).with_name("worker.py")), str(theirs.fileno())]
+            command = [sys.executable, "-P", "-u", __file__, str(theirs.fileno())]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True
             )
@@ -70,15 +83,6 @@ def isolated(name: str, seconds: float, function: Callable[..., T], *arguments: 
     return result
 
 
-def has_match(pattern: str, text: str, *, ignore_case: bool) -> bool:
-    flags = re.IGNORECASE if ignore_case else re.NOFLAG
-    # `subn` counts the first match; the match object of `search` cannot be sent between processes.
-    _, count = isolated(
-        f"the regular expression /{pattern}/", REGEX_SECONDS, re.compile(pattern, flags).subn, "", text, 1
-    )
-    return count > 0
-
-
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     """Off the event loop, never queued behind another check, and abandoned when the run is stopped."""
     return await anyio.to_thread.run_sync(
@@ -102,3 +106,31 @@ def _kill_workers() -> None:
 
 os.register_at_fork(after_in_child=_idle.clear)
 os.register_at_fork(after_in_child=_running.clear)
+
+
+def _serve(connection: Connection) -> None:
+    """A worker's loop: call each function that is sent."""
+    while True:
+        try:
+            seconds, folder, environment, sys.path, call = connection.recv()
+        except (EOFError, OSError):
+            return
+        outcome: tuple[object, str | None]
+        signal.alarm(int(seconds) + 5)  # ends a runaway call even if the parent was killed
+        try:
+            os.chdir(folder)
+            os.environ.clear()
+            os.environ.update(environment)
+            function, arguments = pickle.loads(call)
+            outcome = function(*arguments), None
+        except BaseException as error:
+            outcome = None, f"{type(error).__name__}: {error}"
+        signal.alarm(0)
+        try:
+            connection.send(outcome)
+        except OSError:
+            return
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

@@ -15,8 +15,8 @@ from evalkit.tasks.checks import numbers
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
 from evalkit.tasks.checks.finding import is_sentence
 from evalkit.tasks.checks.isolation import has_match
-from evalkit.tasks.checks.values import Comparison
-from evalkit.tasks.fields import Filled, Json, Pattern, Text, Texts, decoded, listed, one_or_several
+from evalkit.tasks.checks.values import ValueComparison
+from evalkit.tasks.fields import Filled, JsonData, Pattern, Phrases, Text, decoded, listed, one_or_several
 
 MODIFIERS = {"tolerance", "relative_tolerance", "ignore_case", "any_order", "reply", "transcript", "critical"}
 VALUE_KEYS = {"equals", "number", "items", "named", "rows", "json"}  # the checks whose answer can be unread
@@ -79,8 +79,8 @@ class TextCheck(Strict):
     number: Annotated[Number | list[Number], one_or_several(Number)] | None = Field(
         None, description="The one number that the text states; of a list, any one."
     )
-    contains: Texts = Field([], description="Text that must appear; of a list, all of it.")
-    lacks: Texts = Field([], description="Text that must not appear.")
+    contains: Phrases = Field([], description="Text that must appear; of a list, all of it.")
+    lacks: Phrases = Field([], description="Text that must not appear.")
     regex: Pattern | None = Field(None, description="A Python regular expression to find.")
     items: Annotated[list[Filled], BeforeValidator(_items, json_schema_input_type=str | list[Filled])] = Field(
         [], description="The values of a list, separated by commas or lines."
@@ -89,7 +89,7 @@ class TextCheck(Strict):
     rows: Annotated[list[list[Text]], BeforeValidator(decoded)] = Field(
         [], description="The rows of a CSV text, header first."
     )
-    json_: Json = Field(None, alias="json", description="The value of a JSON text.")
+    json_: JsonData = Field(None, alias="json", description="The value of a JSON text.")
     tolerance: Margin = Field(Decimal(0), description="The absolute error allowed in a number.")
     relative_tolerance: Margin = Field(Decimal(0), description="The error allowed, as a fraction of the number.")
     ignore_case: bool = False
@@ -123,9 +123,9 @@ class TextCheck(Strict):
     def text_tests(self) -> Iterator[tuple[str, Callable[[Passage], Grade]]]:
         """Each thing that the text must show, with the key that asks for it."""
         if self.equals is not None:
-            yield "equals", partial(self._value, Comparison.equals, listed(self.equals))
+            yield "equals", partial(self._value, ValueComparison.equals, listed(self.equals))
         if self.number is not None:
-            yield "number", partial(self._value, Comparison.number, listed(self.number))
+            yield "number", partial(self._value, ValueComparison.number, listed(self.number))
         for part in self.contains:
             yield "contains", partial(self._holds, part, True)
         for part in self.lacks:
@@ -133,25 +133,27 @@ class TextCheck(Strict):
         if self.regex is not None:
             yield "regex", partial(self._matches, self.regex)
         if self.items:
-            yield "items", partial(self._value, Comparison.items, self.items)
+            yield "items", partial(self._value, ValueComparison.items, self.items)
         for name, expected in self.named.items():
             yield "named", partial(self._named, name, expected)
         if self.rows:
-            yield "rows", partial(self._value, Comparison.rows, self.rows)
+            yield "rows", partial(self._value, ValueComparison.rows, self.rows)
         if self.json_ is not None:
-            yield "json", partial(self._value, Comparison.json, self.json_)
+            yield "json", partial(self._value, ValueComparison.json, self.json_)
 
-    def _comparison(self, passage: Passage) -> Comparison:
-        return Comparison(self.tolerance, self.relative_tolerance, self.ignore_case, self.any_order, passage.verbatim)
+    def _comparison(self, passage: Passage) -> ValueComparison:
+        return ValueComparison(
+            self.tolerance, self.relative_tolerance, self.ignore_case, self.any_order, passage.verbatim
+        )
 
-    def _value(self, compare: Callable[[Comparison, Any, str], Grade], expected: Any, passage: Passage) -> Grade:
+    def _value(self, compare: Callable[[ValueComparison, Any, str], Grade], expected: Any, passage: Passage) -> Grade:
         comparison = self._comparison(passage)
         grade = compare(comparison, expected, _unix(passage.value))
         if grade.passed or passage.value == passage.whole:
             return grade
         # What looked like a closing remark may be the rest of the answer. A number is sought only in its paragraph.
         paragraph = passage.whole.partition("\n\n")[0]
-        if compare is not Comparison.number:
+        if compare is not ValueComparison.number:
             longer = compare(comparison, expected, passage.whole)
         elif grade.failure is Failure.UNREAD_ANSWER and is_sentence(passage.value) and passage.value in paragraph:
             longer = compare(comparison, expected, paragraph)

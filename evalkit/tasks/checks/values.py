@@ -13,16 +13,16 @@ from evalkit.blame import Failure
 from evalkit.tasks.checks import numbers
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
 from evalkit.tasks.checks.finding import is_sentence, only_block
-from evalkit.tasks.checks.printed import unfenced, values_only
-from evalkit.tasks.checks.statement import stated_numbers
-from evalkit.tasks.checks.wrapping import bare, chosen_letter, plain_typography, spellings
+from evalkit.tasks.checks.wrapping import bare, chosen_letter, plain_typography, spellings, unfenced, values_only
 
 # Tried in turn. In "a, 1,234" the second comma groups thousands; in "1,234,5" it does not.
 _SEPARATORS = (r',\s+(?:and )?| and |[;|\n]\s*|(?<=") +(?=")', r"[,;|\n]\s*", r"[,;|\n]\s*(?:and )?| and ", r"\s+")
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ValueComparison:
+    """A check's modifiers, with a method for each kind of value."""
+
     tolerance: Decimal
     relative_tolerance: Decimal
     ignore_case: bool
@@ -47,7 +47,7 @@ class Comparison:
         expected = " or ".join(map(str, accepted))
         if "Traceback (most recent call last)" in text:  # its line numbers are no answer
             return Grade(False, f"expected {expected}, got a traceback", Failure.WRONG_ANSWER)
-        found = stated_numbers(text)
+        found = numbers.stated_numbers(text)
         if found and any(all(self._close(each.value, number) for each in found) for number in accepted):
             return Grade(True, f"got {found[0].text}")
         values = {each.value for each in found}

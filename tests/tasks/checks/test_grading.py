@@ -1,6 +1,7 @@
 """Grading as a study does it: every check, a judge, runaway checks, and grading again from the store."""
 
 import json
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,7 +34,7 @@ def spins(answer):
 def dies(answer): __import__("os")._exit(1)
 """
 SHOP = "server=stdio", f"server.command=[{sys.executable},{Path(__file__).parents[2] / 'support/mcp_server.py'}]"
-RUNAWAY = r"^(\w+\s?)+$"
+RUNAWAY = r"^(\w|\w\w|\s)+$"
 TWELVE_WORDS = "there are twelve rather ordinary words standing here within this single answer!"
 
 
@@ -116,10 +117,16 @@ def test_a_runaway_check_is_one_error_and_holds_up_no_other(task_with, workspace
 
 def test_workers_are_used_again_and_replaced_when_they_die(graded, task_with):
     assert graded({"function": "own.py:dies"}).result.reason == "dies() ended its process"
-    assert graded({"regex": "a"}, "a").result.status == "passed"
+    assert graded({"function": "own.py:awaited"}, "Well.").result.status == "passed"
     workers = set(isolation._running)
-    assert graded({"regex": "b"}, "a").result.status == "failed"
+    assert graded({"function": "own.py:awaited"}, "No.").result.status == "failed"
     assert isolation._running == workers
+
+
+@pytest.mark.parametrize("pattern", ["/u/{id}", "/u/{i}", "a{s}", "a{2}", "^a{,1}$", "a{}", r"\\{e}", r"\N{DIGIT ONE}"])
+def test_a_pattern_means_what_it_does_in_python(pattern):
+    for text in ("/u/{id}", "/u/{i}", "/u/", "a", "aa", "a{}", "b", "\\{e}", "1"):
+        assert isolation.has_match(pattern, text, ignore_case=False) is bool(re.search(pattern, text))
 
 
 def test_a_rubric_is_judged_with_a_reason(graded):
