@@ -1,6 +1,7 @@
 """Whose fault an event is, and what it does to a trial. Nothing else decides that; docs/running.md has the table.
 
 What the agent caused is scored, once. What anything else caused is an `error`, which a resume tries again.
+No list of faults is complete, so whatever is drawn again is counted, with a `Failure` as its cause.
 """
 
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ class Failure(StrEnum):
     REFUSED = "refused"
     LIMIT = "limit"
     UNSUPPORTED = "unsupported"
+    RATE_LIMIT = "rate_limit"  # or an overload
     PROVIDER_ERROR = "provider_error"
     SERVER_ERROR = "server_error"
     HOST_ERROR = "host_error"
@@ -35,13 +37,19 @@ class Failure(StrEnum):
     HARNESS_ERROR = "harness_error"
 
 
+# The only causes of a redraw that cannot depend on what the agent did. Any other may hide a failure of its own.
+NEVER_THE_AGENTS = (Failure.RATE_LIMIT, Failure.OUT_OF_BUDGET, Failure.INTERRUPTED)
+
+
 class Event(Enum):
     """What can end a trial before its checks have graded it. A bad call does not: the agent is told, and goes on."""
 
     REFUSAL = "The model, or the provider's filter, refuses"
+    UNREADABLE_CALL = "The provider cannot read a call that the model wrote for a real client"
     BROKEN_SCRIPT = "A script's step or a replayed call fails"
     LIMIT = "The agent runs out of turns, time, output tokens or context, or one of its calls runs out of time"
     NO_SCRIPT = "No script fits the variant"
+    RATE_LIMIT = "A rate limit or an overload outlasts the retries"
     PROVIDER_FAULT = "The provider still fails after its retries, stalls, or ends a reply for an unknown reason"
     SERVER_FAULT = "The server does not start, dies, hangs, loses its session or sends what cannot be read"
     HOST_FAULT = "The disk is full, or a process is killed from outside"
@@ -63,9 +71,11 @@ class Rule:
 
 RULES = {
     Event.REFUSAL: Rule("agent", "failed", Failure.REFUSED),
+    Event.UNREADABLE_CALL: Rule("agent", "failed", Failure.NO_ANSWER),
     Event.BROKEN_SCRIPT: Rule("variant", "failed", Failure.WRONG_RESULT),
     Event.LIMIT: Rule("agent", "limit", Failure.LIMIT),
     Event.NO_SCRIPT: Rule("variant", "unsupported", Failure.UNSUPPORTED),
+    Event.RATE_LIMIT: Rule("provider", "error", Failure.RATE_LIMIT),
     Event.PROVIDER_FAULT: Rule("provider", "error", Failure.PROVIDER_ERROR),
     Event.SERVER_FAULT: Rule("server", "error", Failure.SERVER_ERROR),
     Event.HOST_FAULT: Rule("host", "error", Failure.HOST_ERROR),
