@@ -12,11 +12,11 @@ import numpy as np
 
 from evalkit.analysis.cells import Cells, Measure
 from evalkit.analysis.comparison import Comparison, Contrast, Criteria
-from evalkit.analysis.metrics import PASSED, Metric
+from evalkit.analysis.metrics import METRICS, PASSED, Metric
 from evalkit.analysis.verdicts import give_verdicts
 
 STUDIES = 2000
-COST = Metric.named("cost_usd")
+COST = METRICS["cost_usd"]
 
 
 @dataclass(frozen=True)

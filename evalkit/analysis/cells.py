@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evalkit.analysis.metrics import OCCASIONAL
+from evalkit.analysis.metrics import METRICS
 from evalkit.blame import Failure
 
 Reals = NDArray[np.float64]
@@ -81,7 +81,8 @@ class Cells:
     def shared_by(self, metric: str) -> Flags:
         """The shared tasks, less those where the value is known under some variants only."""
         known = self.measures[metric].count > 0
-        return self.shared if metric in OCCASIONAL else self.shared & known[known.any(axis=1)].all(axis=0)
+        is_occasional = metric in METRICS and METRICS[metric].occasional
+        return self.shared if is_occasional else self.shared & known[known.any(axis=1)].all(axis=0)
 
     def shared_means(self, metric: str) -> Reals:
         """By variant; each task weighs the same."""

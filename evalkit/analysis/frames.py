@@ -1,7 +1,8 @@
 """`evalkit.compare`: the comparison, for any DataFrame of trials."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
@@ -11,7 +12,7 @@ import pandas as pd
 from evalkit.analysis.cells import Cells, tally
 from evalkit.analysis.comparison import SCRIPTS, Comparison, Contrast, Criteria
 from evalkit.analysis.findings import STATUSES
-from evalkit.analysis.metrics import Metric, Values
+from evalkit.analysis.metrics import METRICS, Kind, Metric, own_measure
 from evalkit.analysis.searches import TUNING_NOTE
 from evalkit.analysis.verdicts import give_verdicts
 from evalkit.analysis.words import model_judged, record
@@ -23,8 +24,20 @@ MAIN_COLUMNS = ("variant", "metric", "tasks", "difference", "low", "high", "p", 
 SUITE_COLUMNS = ("suite_low", "suite_high", "suite_p", "suite_p_adjusted", "suite_verdict")
 _SHOWN = ("variant", "metric", "tasks", "suite_verdict", "difference", "suite_low", "suite_high", "verdict")
 
+# A foreign column's name is read word by word, so that `latency_ms` or `f1_score` is understood.
+_GOOD = re.compile(r"pass(ed)?|correct|success|solved|accuracy|score|reward|precision|recall|f1|recovered")
+_AMOUNTS = re.compile(r"seconds|ms|time|latency|duration|cost|usd|price|tokens|bytes")
+_COUNTS = re.compile(r"(call|poll|turn|step|error|attempt|restart|interrupt|resubmission|failure)s?|searches|failed")
+# Any other word may turn the meaning round, as in `time_saved` or `toxicity_score`.
+_NEUTRAL = re.compile(
+    r"is|n|num|count|rate|total|mean|avg|s|wall|first|judge|waited|input|output|cached|prompt|completion|tool|python|sql"
+    r"|r|cell|short|hidden|invalid|rejected|decoy"
+)
+
 
 class ComparisonTable(pd.DataFrame):  # type: ignore[misc]
+    """The DataFrame that `evalkit.compare` returns. Anything derived from it is an ordinary one."""
+
     def _repr_html_(self) -> str:
         """In a notebook: the main columns and each verdict's words in full, where pandas would cut out the middle."""
         keys = [key for key in NEVER_POOLED if key in self and self[key].nunique(dropna=False) > 1]
@@ -90,13 +103,18 @@ def compared_groups(
     cluster: str | None,
 ) -> Iterator[FrameGroup]:
     """Each group's comparisons. `compare` explains the arguments."""
+    _check_frame(trials)
+    is_own = metric not in trials and metric in _own_measures(trials)
+    if is_own:
+        values = [each.get(metric) if isinstance(each, dict) else None for each in trials["metrics"]]
+        trials = trials.assign(**{metric: values})
     _check_columns(trials, metric, cluster)
     if "tuning" in trials:  # the trials that chose a wording flatter it
         trials = trials[trials["tuning"].ne(True)]
         if trials.empty:
             raise EvalkitError(TUNING_NOTE)
     rows = _normalize(trials, metric, cluster)
-    criteria = Criteria(Metric.named(metric, better, _values(trials[metric], rows["value"].dropna())), margin, effect)
+    criteria = Criteria(_metric(trials[metric], rows["value"].dropna(), better, is_own=is_own), margin, effect)
 
     baseline, labels = str(baseline), list(rows["variant"].unique())
     if baseline not in labels:
@@ -119,14 +137,23 @@ def compared_groups(
         yield FrameGroup(group, given, criteria, cells, give_verdicts(cells, criteria, contrasts[1:]))
 
 
-def _check_columns(trials: Any, metric: str, cluster: str | None) -> None:
+def _check_frame(trials: Any) -> None:
     if not isinstance(trials, pd.DataFrame):
         raise EvalkitError(f"compare takes a DataFrame, such as results.trials; not {type(trials).__name__}.")
     if trials.columns.has_duplicates:
         raise EvalkitError(f"The trials have two columns called {trials.columns[trials.columns.duplicated()][0]!r}.")
+
+
+def _own_measures(trials: pd.DataFrame) -> set[str]:
+    """The names in the column `metrics` of stored trials."""
+    return {name for each in trials.get("metrics", ()) if isinstance(each, dict) for name in each}
+
+
+def _check_columns(trials: pd.DataFrame, metric: str, cluster: str | None) -> None:
     for column in ["variant", "task", metric, *([cluster] if cluster and cluster != "cluster" else [])]:
         if column not in trials:
-            raise EvalkitError(f"The trials have no column {column!r}. {suggest(str(column), map(str, trials))}")
+            known = map(str, [*trials, *_own_measures(trials)])
+            raise EvalkitError(f"The trials have no column {column!r}. {suggest(str(column), known)}")
     if trials.empty:
         raise EvalkitError("There are no trials to compare.")
     for column in ("variant", "task"):
@@ -157,10 +184,26 @@ def _normalize(trials: pd.DataFrame, metric: str, cluster: str | None) -> pd.Dat
     return rows
 
 
-def _values(column: pd.Series, numbers: pd.Series) -> Values:
-    if pd.api.types.infer_dtype(column) == "boolean":
-        return "boolean"
-    return "0 or 1" if numbers.isin([0, 1]).all() else "0 to 1" if numbers.between(0, 1).all() else "any"
+def _metric(column: pd.Series, numbers: pd.Series, better: str | None, *, is_own: bool) -> Metric:
+    """The declared metric of that name if the values fit it. Otherwise a user's own measure, or a guess."""
+    name, yes_or_no, is_share = str(column.name), numbers.isin([0, 1]).all(), numbers.between(0, 1).all()
+    is_boolean = pd.api.types.infer_dtype(column) == "boolean"
+    if name in METRICS and (is_share if METRICS[name].proportion else not is_boolean):
+        return METRICS[name].directed(better)
+    if is_own:
+        return own_measure(name, better, yes_or_no=yes_or_no)
+
+    words = re.findall(r"[^\W_]+", name.lower())
+    good, amount, count = (any(map(pattern.fullmatch, words)) for pattern in (_GOOD, _AMOUNTS, _COUNTS))
+    bad = amount or count
+    is_plain = all(any(pattern.fullmatch(word) for pattern in (_GOOD, _AMOUNTS, _COUNTS, _NEUTRAL)) for word in words)
+    if better is None and is_plain and good != bad:
+        better = "higher" if good else "lower"
+    if is_boolean or (not bad and (yes_or_no or (good and is_share))):
+        return Metric.undeclared(name, better, "proportion")
+    kind: Kind = "amount" if amount else "count"
+    whole_unit = next((word for word in words if word in ("tokens", "bytes")), None)
+    return replace(Metric.undeclared(name, better, kind), whole_unit=whole_unit)
 
 
 def _numbers(trials: pd.DataFrame, column: str) -> pd.Series:

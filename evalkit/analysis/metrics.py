@@ -1,73 +1,61 @@
-"""What a column measures: which direction is better, and how its values read."""
+"""The metrics of a trial: each one's name, direction and unit, and how its values read.
+
+To add one, count it where the trial runs and declare it in `METRICS`. It needs no column: the store keeps it in
+`trials.metrics`.
+"""
 
 import math
-import re
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from evalkit.errors import EvalkitError
 
 Direction = Literal["higher", "lower"]
-Values = Literal["boolean", "0 or 1", "0 to 1", "any"]
-
-# A column's name is read word by word, so that the user's own `latency_ms` or `f1_score` is understood too.
-_GOOD = re.compile(r"pass(ed)?|correct|success|solved|accuracy|score|reward|precision|recall|f1|recovered|used_tool")
-_CONTINUOUS = re.compile(r"seconds|ms|time|latency|duration|cost|usd|price|tokens|bytes")
-_COUNTS = re.compile(
-    r"(call|poll|turn|step|error|attempt|restart|interrupt|resubmission|failure)s?|searches|failed|changed_outputs"
-)
-# Any other word may turn the meaning round, as in `time_saved` or `toxicity_score`.
-_NEUTRAL = re.compile(
-    r"is|n|num|count|rate|total|mean|avg|s|wall|first|judge|waited|input|output|cached|prompt|completion|tool|python|sql|r|cell"
-    r"|short|hidden|invalid|rejected|decoy"
-)
-OCCASIONAL = ("recovered", "changed_outputs")  # null means that there was no occasion, not that it is unknown
-_LABELS = {"passed": "pass rate", "seconds": "time", "cost_usd": "cost"}
+# A proportion lies between 0 and 1, and a count moves in steps of 1. An amount, such as a time, has no natural step.
+Kind = Literal["proportion", "count", "amount"]
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    better: Direction
-    proportion: bool = False  # known to lie between 0 and 1
+    better: Direction = "lower"
+    kind: Kind = "count"
+    unit: str = ""  # of a difference, with its space
+    whole_unit: str | None = None  # the unit, where a fraction of one means nothing
+    occasional: bool = False  # null means that there was no occasion, not that it is unknown
+    noun: str = ""  # in a sentence, where the name will not do
+    heading: str = ""  # of its row in a table, likewise
+    meaning: str = ""  # where the heading does not say it
 
     @classmethod
-    def named(cls, name: str, better: str | None = None, values: Values = "any") -> Self:
-        good, bad = _mentions(name, _GOOD), _mentions(name, _CONTINUOUS) or _mentions(name, _COUNTS)
-        if better is None and (good == bad or not _is_plain(name)):
+    def undeclared(cls, name: str, better: str | None, kind: Kind) -> Self:
+        """A user's own measure, or a column of a DataFrame."""
+        if better is None:
             raise EvalkitError(f'Is a higher {name} better? Say so with better="higher" or "lower" (--better).')
+        return cls(name, kind=kind, unit=" points" if kind == "proportion" else "").directed(better)
+
+    def directed(self, better: str | None) -> Self:
+        """With the direction that the user gave, if any."""
         if better not in (None, "higher", "lower"):
             raise EvalkitError(f'better must be "higher" or "lower", not {better!r}.')
-        if better is None:
-            better = "higher" if good or name == "cached_tokens" else "lower"
-        proportion = {"boolean": True, "0 or 1": not bad, "0 to 1": good and not bad, "any": False}[values]
-        return cls(name, "higher" if better == "higher" else "lower", proportion)
+        return replace(self, better="higher" if (better or self.better) == "higher" else "lower")
+
+    @property
+    def proportion(self) -> bool:
+        return self.kind == "proportion"
+
+    @property
+    def continuous(self) -> bool:
+        return self.kind == "amount"
+
+    @property
+    def label(self) -> str:
+        return self.noun or self.name.replace("_", " ")
 
     @property
     def sign(self) -> int:
         """A difference times this is positive when it is a gain."""
         return 1 if self.better == "higher" else -1
-
-    @property
-    def continuous(self) -> bool:
-        """Its unit is arbitrary, so that 1 is no natural step."""
-        return not self.proportion and _mentions(self.name, _CONTINUOUS)
-
-    @property
-    def whole_unit(self) -> str | None:
-        """The unit, where a fraction of one means nothing."""
-        if self.proportion:
-            return None
-        return next((word for word in _words(self.name) if word in ("tokens", "bytes")), None)
-
-    @property
-    def label(self) -> str:
-        return _LABELS.get(self.name, self.name.replace("_", " "))
-
-    @property
-    def unit(self) -> str:
-        """Of a difference."""
-        return " points" if self.proportion else {"seconds": " s", "cost_usd": " USD"}.get(self.name, "")
 
     def level(self, value: float) -> str:
         if math.isnan(value):
@@ -87,7 +75,66 @@ class Metric:
         return ("+" if value > 0 else "−" if value < 0 else "") + digits
 
 
-PASSED = Metric("passed", "higher", proportion=True)
+def _rate(name: str, **details: Any) -> Metric:
+    return Metric(name, "higher", "proportion", " points", **details)
+
+
+def _tokens(name: str, better: Direction = "lower", **details: Any) -> Metric:
+    return Metric(name, better, "amount", whole_unit="tokens", **details)
+
+
+PASSED = _rate("passed", noun="pass rate")
+
+# How the agent went about its tasks. The report has a row for each, in this order.
+BEHAVIOUR = [
+    _rate("used_tool", heading="used the tool"),
+    Metric("python_calls", heading="Python calls"),
+    Metric("sql_calls", heading="SQL calls"),
+    Metric("r_calls", heading="R calls"),
+    Metric("polls", meaning="calls that only wait for a running cell"),
+    Metric("short_polls", meaning="polls that wait less than 5 seconds"),
+    Metric("resubmissions", meaning="the running cell was sent again"),
+    Metric("interrupts"),
+    Metric("restarts"),
+    Metric("hidden_attempts", heading="rejected as hidden", meaning="calls that used what the variant hides"),
+    Metric("invalid_calls", heading="rejected as invalid"),
+    Metric(
+        "cell_errors",
+        heading="errors in calls",
+        meaning="the tool returned an error, or a cell raised one or killed its worker",
+    ),
+    _rate(
+        "recovered",
+        occasional=True,
+        heading="recovered from an error",
+        meaning="a later call gave output without error",
+    ),
+    Metric("decoy_calls", meaning="calls to the unrelated tools that were offered beside the server's"),
+    Metric("searches", heading="tool searches"),
+    Metric("turns"),
+    _tokens("input_tokens"),
+    _tokens("cached_tokens", "higher", heading="of those, cached"),
+    _tokens("output_tokens"),
+]
+_OTHERS = [
+    _tokens("total_tokens"),
+    Metric("calls"),
+    Metric("rejected_calls", meaning="calls that were invalid, or used what the variant hides"),
+    Metric("seconds", kind="amount", unit=" s", noun="time", heading="seconds"),
+    Metric("cost_usd", kind="amount", unit=" USD", noun="cost", heading="cost, USD"),
+    _tokens(
+        "first_input_tokens", heading="with prompt, measured", meaning="the first request, as the provider counted it"
+    ),
+    Metric("changed_outputs", occasional=True),
+    Metric("waited_seconds", kind="amount", unit=" s"),
+    Metric("judge_cost_usd", kind="amount", unit=" USD", noun="judge's cost"),
+]
+METRICS = {metric.name: metric for metric in [PASSED, *BEHAVIOUR, *_OTHERS]}
+
+
+def own_measure(name: str, better: str | None, *, yes_or_no: bool) -> Metric:
+    """One that a user's code reported. It may be a time, so unless it is yes or no it is never a script's fact."""
+    return Metric.undeclared(name, better, "proportion" if yes_or_no else "amount")
 
 
 def number(value: float) -> str:
@@ -97,18 +144,3 @@ def number(value: float) -> str:
     decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").removesuffix(".") if decimals else text
-
-
-def _mentions(name: str, words: re.Pattern[str]) -> bool:
-    return any(words.fullmatch(word) for word in [name, *_words(name)])
-
-
-def _is_plain(name: str) -> bool:
-    def known(word: str) -> bool:
-        return any(words.fullmatch(word) for words in (_GOOD, _CONTINUOUS, _COUNTS, _NEUTRAL))
-
-    return known(name) or all(map(known, _words(name)))
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.lower())

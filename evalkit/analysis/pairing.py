@@ -18,7 +18,7 @@ from evalkit.analysis.inference import (
     subtract,
     yes_no_interval,
 )
-from evalkit.analysis.metrics import OCCASIONAL, Metric
+from evalkit.analysis.metrics import Metric
 
 Pairs = Sequence[tuple[int, int]]  # rows of Cells: (baseline, variant). An axis of a factorial has several.
 Scope = Literal["suite", "general"]  # on these very tasks, or on tasks like them
@@ -149,7 +149,7 @@ class Pairing:
         """Tasks that both ran, but only one with a value. A trial without a cost may have been the most expensive."""
         ran, known = self.cells.ran, self.measure.count > 0
         uneven = ran[self.before] & ran[self.after] & (known[self.before] != known[self.after])
-        return np.asarray(uneven.any(axis=0) & (self.metric.name not in OCCASIONAL))
+        return np.asarray(uneven.any(axis=0) & (not self.metric.occasional))
 
     @property
     def looks(self) -> int:

@@ -9,14 +9,14 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+from duckdb import ConstantExpression
 
 from evalkit.analysis import findings
 from evalkit.analysis.cells import Cells, tally
 from evalkit.analysis.comparison import Comparison, Contrast, Criteria
 from evalkit.analysis.effects import axis_contrasts
 from evalkit.analysis.findings import Agent, Finding
-from evalkit.analysis.metrics import PASSED, Metric, number
+from evalkit.analysis.metrics import METRICS, PASSED, Metric, number, own_measure
 from evalkit.analysis.searches import TUNING_NOTE, search_of
 from evalkit.analysis.verdicts import give_verdicts
 from evalkit.analysis.words import model_judged
@@ -27,9 +27,6 @@ from evalkit.variants.diff import Change, Digests, diff_presentations
 from evalkit.variants.presentation import Presentation
 
 Row = dict[str, Any]
-
-_METRICS = [field.name for field in ATTEMPTS if field.type in (pa.bool_(), pa.int64(), pa.float64())]
-_FLAGS = [field.name for field in ATTEMPTS if field.type == pa.bool_()]
 
 COST_WHEN_PASSING = "cost_when_passing"  # a measure: the main cost, over the trials that passed
 
@@ -81,11 +78,27 @@ class Summary:
         return bool(self.groups) and not self.unfinished
 
 
-def stored_metric(name: str, better: str | None = None) -> Metric:
-    """A column of the store's `trials`."""
-    if name not in _METRICS:
-        raise EvalkitError(f"Unknown metric {name!r}. {suggest(name, _METRICS)}")
-    return Metric.named(name, better, "boolean" if name in _FLAGS else "any")
+def stored_metric(name: str, better: str | None = None, results: Results | None = None) -> Metric:
+    """A declared metric, or a user's own measure in the study's `trials.metrics`."""
+    if name in METRICS:
+        return METRICS[name].directed(better)
+    own = own_measures(results) if results else {}
+    if name not in own:
+        raise EvalkitError(f"Unknown metric {name!r}. {suggest(name, [*METRICS, *own])}")
+    return own_measure(name, better, yes_or_no=own[name])
+
+
+def own_measures(results: Results) -> dict[str, bool]:
+    """The undeclared names in `trials.metrics`, and whether each has only the values 0 and 1."""
+    rows = results.rows("""
+        SELECT key, coalesce(bool_and(value IN (0, 1)), false) AS yes_or_no
+        FROM (SELECT unnest(map_entries(metrics), recursive := true) FROM trials) GROUP BY key ORDER BY key""")
+    return {row["key"]: row["yes_or_no"] for row in rows if row["key"] not in METRICS}
+
+
+def _value(metric: str) -> str:
+    """SQL for a metric's value in a row of `trials`."""
+    return f'"{metric}"' if metric in ATTEMPTS.names else f"metrics[{ConstantExpression(metric)}]"
 
 
 def main_cost_name(metric: Metric, *, scripted: bool) -> str:
@@ -116,7 +129,7 @@ def summarize(
     latest = runs[-1] if runs else dict.fromkeys(["question", "baseline", "margin"])
     if margin is None and metric == "passed":
         margin = latest["margin"]
-    criteria = Criteria(stored_metric(metric, better), margin, effect)
+    criteria = Criteria(stored_metric(metric, better, results), margin, effect)
     replaced: set[str] = set()
     for run in runs:
         replaced = replaced.union(run["replaces"] or ()) - {arm["variant"] for arm in run["arms"] or ()}
@@ -168,7 +181,7 @@ def _group(
     columns = [criteria.metric.name, "passed", "polls", "rejected_calls", *costs, *also]
     if not agent.scripted:
         columns.append("first_input_tokens")
-    metrics = {name: f'"{name}"' for name in columns}
+    metrics = {name: _value(name) for name in columns}
     main_cost = metrics[main_cost_name(criteria.metric, scripted=agent.scripted)]
     metrics[COST_WHEN_PASSING] = f"CASE WHEN passed THEN {main_cost} END"
     cells = tally(results.arrow, agent.rows("trials"), labels, metrics)
@@ -184,7 +197,7 @@ def _group(
         contrasts, axes, notes = [], [], [TUNING_NOTE]
     elif search:
         contrasts, axes = [replace(each, earlier_looks=search.earlier_looks) for each in contrasts], []
-    beside = [Metric.named(name) for name in costs]
+    beside = [METRICS[name] for name in costs]
     if criteria.metric.name != "passed":  # cheaper is no gain if it fails more
         beside.insert(0, PASSED)
     replay = agent.driver == "replay"

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import simulate, simulate_suite
 from evalkit import EvalkitError, compare
-from evalkit.analysis.metrics import Metric
+from evalkit.analysis.metrics import METRICS
 from evalkit.store.schema import ATTEMPTS
 from tests.analysis.frames import frame, only
 from tests.support.trials import task
@@ -183,10 +183,10 @@ def test_a_name_with_an_unknown_word_gives_no_direction(name):
         compare(frame(name, baseline=[1], new=[2]), metric=name)
 
 
-def test_every_stored_measure_has_a_direction():
-    measures = [field.name for field in ATTEMPTS if str(field.type) in ("bool", "int64", "double")]
-    places = ("repeat", "max_repeats", "look")
-    higher = {name for name in measures if name not in places and Metric.named(name).better == "higher"}
+def test_every_stored_measure_is_declared():
+    measures = {field.name for field in ATTEMPTS if str(field.type) in ("bool", "int64", "double")}
+    assert measures - METRICS.keys() <= {"repeat", "max_repeats", "look", "attempt", "redraws", "suspect_redraws"}
+    higher = {name for name, metric in METRICS.items() if metric.better == "higher"}
     assert higher == {"passed", "used_tool", "recovered", "cached_tokens"}
 
 
