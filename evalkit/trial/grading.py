@@ -12,10 +12,10 @@ from evalkit.drivers.base import Answer, Trial
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
 from evalkit.support.json_data import Json, digest
+from evalkit.support.thinking import is_still_thinking
 from evalkit.tasks import Evidence, Grade, Judge, Task
 from evalkit.tasks.checks.check import Criterion
 from evalkit.tasks.checks.evidence import all_of, quoted
-from evalkit.tasks.checks.finding import is_still_thinking
 from evalkit.tasks.checks.isolation import CheckFault, in_thread
 from evalkit.tasks.checks.judging import Question, judged, read_answer
 from evalkit.tasks.checks.text import VALUE_KEYS

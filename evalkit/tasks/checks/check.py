@@ -9,9 +9,10 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from evalkit.blame import Failure
+from evalkit.support.thinking import is_still_thinking
 from evalkit.tasks.checks.calls import CallGrader, CallPattern, CallPatterns, FirstCall, enough_images, few_enough
 from evalkit.tasks.checks.evidence import Evidence, Grade, graded, is_gone, was_written, written_text
-from evalkit.tasks.checks.finding import is_still_thinking, stated_value
+from evalkit.tasks.checks.finding import statement_in
 from evalkit.tasks.checks.function import Function
 from evalkit.tasks.checks.judging import Question, shown, shown_transcript
 from evalkit.tasks.checks.text import MODIFIERS, Passage, TextCheck
@@ -130,14 +131,14 @@ class Check(TextCheck):
         """The text that this mapping reads, or the failure of there being none."""
         if self.file:
             text = written_text(evidence.workspace, self.file)
-            return text if isinstance(text, Grade) else Passage(text, text, verbatim=True)
+            return text if isinstance(text, Grade) else Passage(text, verbatim=True)
         if evidence.reply is None:
-            return Passage(evidence.answer, evidence.answer)
+            return Passage(evidence.answer)
         if is_still_thinking(evidence.reply):
             return NO_ANSWER
         if self.reply:
-            return Passage(evidence.reply, evidence.reply)
-        return Passage(evidence.answer, stated_value(evidence.reply))
+            return Passage(evidence.reply)
+        return Passage(evidence.answer, statement_in(evidence.reply))
 
     def _on_text(self, test: Callable[[Passage], Grade], evidence: Evidence) -> Grade:
         passage = self._passage(evidence)

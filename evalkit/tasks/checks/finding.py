@@ -1,59 +1,9 @@
 """The first step of reading: finding the answer in a model's message."""
 
 import re
+from dataclasses import dataclass
 
-_BULLET = re.compile(r"[-*•] |\d+[.)] ")
-_DATA = re.compile(r"""[|"'\[\]{}@]""")
-_OPENER = re.compile(r"#|---|```|(?:Note|Explanation|Reason(?:ing)?|Source)s?\W{0,2}:|(?:Thanks|Done)\W{0,2}\Z")
-_SECOND_THOUGHT = re.compile(
-    r"(?im)^\W{0,4}(?:or|wait|actually|correction|no,|no wait|oops|alternatively|maybe|perhaps|on second thought)(?!\w)"
-    r"|^\W{0,4}(?:sorry\W{1,3})?(?:my mistake|I made a mistake|I was wrong)[:,.!]"
-    r"|\b(?:correct|right|real|actual|true) (?:answer|value|total|count|number|result) is\b|\b(?:that|it) should be\b"
-)
-_FULL_STOP = re.compile(r"(?<!\A1)\. (?=[A-Z])")  # "1. " starts a numbered list
-
-
-def without_remark(answer: str) -> str:
-    """A remark starts at the first prose after the value. One that takes the value back is kept."""
-    value = _before_prose_lines(answer)
-    head, *tail = _FULL_STOP.split(value, maxsplit=1)
-    if tail and "\n" not in value and not _DATA.match(value) and _is_whole_sentence(tail[0]):
-        value = head
-    return answer if _SECOND_THOUGHT.search(answer[len(value) :]) else value
-
-
-def is_sentence(line: str) -> bool:
-    words = sum(word.strip("*_()!?.,:;").replace("'", "").replace("’", "").isalpha() for word in line.split())
-    return words >= 4 or (words >= 2 and line.rstrip("*_ ").endswith((".", "!", "?", ":", ")")))
-
-
-def _is_whole_sentence(text: str) -> bool:
-    is_closed = text.endswith((".", "!", "?", ")")) or (len(text.split()) >= 7 and "," not in text)
-    return is_sentence(text) and is_closed and not text[0].islower()
-
-
-def _before_prose_lines(answer: str) -> str:
-    lines = answer.split("\n")
-    in_block, has_value, is_list, after_gap = False, False, False, False
-    for number, line in enumerate(lines):
-        is_item = bool(_BULLET.match(line))
-        if has_value and not in_block and not (is_item and is_list) and _starts_remark(line, after_gap):
-            return "\n".join(lines[:number]).rstrip()
-        in_block ^= line.count("```") % 2 == 1
-        after_gap = not line.strip()
-        is_list = is_list or is_item
-        has_value = has_value or not (after_gap or line.rstrip("*_ ").endswith(":"))
-    return answer
-
-
-def _starts_remark(line: str, after_gap: bool) -> bool:
-    text = line.strip("*_ ")
-    if _DATA.match(text):
-        return False
-    if after_gap:
-        return bool(_OPENER.match(text)) or text.endswith((":", "!")) or is_sentence(text)
-    return _is_whole_sentence(text)
-
+from evalkit.support.thinking import after_thinking
 
 _COLON = r"(?P<inner>[*_`]{0,4})[ \t]{0,4}[:：](?P<outer>[*_`]{0,4})"
 _OPENING = r"(?P<opening>[*_`]{0,4})"
@@ -71,27 +21,47 @@ _OTHER_MARKERS = [
     re.compile(r"(?im)(?:^|[.,] |\b(?:so|thus|therefore|hence) )(?:the|my) (?:final |correct )?answer is\b:?"),
     re.compile(r"(?m)^(?=.*\\boxed\{)"),
 ]
-_THOUGHT = re.compile(r"(?m)^[ \t]*<think>")
 _BLOCK = re.compile(r"(?ms)^```\w*+\n(.*?)^```")
+_PROGRAM = re.compile(r"(?ms)^ *```(?!(?:text|txt|plain\w*|output|json|csv|math|latex)\n)\w++\n(.*?)(?:^ *```|\Z)")
+
+_BULLET = re.compile(r"[-*•] |\d+[.)] ")
+_DATA = re.compile(r"""[|"'\[\]{}@]""")
+_OPENER = re.compile(r"#|---|```|(?:Note|Explanation|Reason(?:ing)?|Source)s?\W{0,2}:|(?:Thanks|Done)\W{0,2}\Z")
+_FULL_STOP = re.compile(r"(?<!\A1)\. (?=[A-Z])")  # "1. " starts a numbered list
 
 
-def is_still_thinking(message: str) -> bool:
-    """What a model wrote in a `<think>` that it never closed is no answer."""
-    return bool(_THOUGHT.search(message.rpartition("</think>")[2]))
+@dataclass(frozen=True)
+class Statement:
+    """The part of a message that states its one value, and the closing remark after it."""
+
+    value: str
+    remark: str
+    is_marked: bool  # by `ANSWER:` or the like. If not, the value is the whole message
+
+    @property
+    def whole(self) -> str:
+        return f"{self.value}\n\n{self.remark}".strip()
 
 
 def final_answer(message: str) -> str:
     """What follows the last `ANSWER:`, without the Markdown around it; the whole message if it has none."""
     marked = _marked(message)
-    return _said(message) if marked is None else _unwrapped(marked)
+    return after_thinking(message) if marked is None else _unwrapped(marked)
 
 
-def stated_value(message: str) -> str:
-    """The part of a message that states its one value: the answer, without a closing remark."""
+def statement_in(message: str) -> Statement:
     marked = _marked(message)
     if marked is None:
-        marked = _otherwise_marked(_said(message))
-    return _said(message) if marked is None else _unwrapped(without_remark(marked))
+        marked = _otherwise_marked(after_thinking(message))
+    if marked is None:
+        return Statement(after_thinking(message), "", is_marked=False)
+    value = _without_remark(marked)
+    return Statement(_unwrapped(value), marked[len(value) :].removeprefix(".").strip(), is_marked=True)
+
+
+def without_programs(text: str) -> str:
+    """The text less its blocks of code, whose numbers and names are no answer. A bare value in such a block stays."""
+    return _PROGRAM.sub(lambda block: "" if re.search(r"[A-Za-z]\w*[ .(]", block[1]) else block[0], text)
 
 
 def only_block(text: str) -> str:
@@ -100,14 +70,8 @@ def only_block(text: str) -> str:
     return block[1] if block else text
 
 
-def _said(message: str) -> str:
-    if is_still_thinking(message):
-        return ""
-    return message.rpartition("</think>")[2].replace("\r\n", "\n").strip()
-
-
 def _marked(message: str) -> str | None:
-    message = _said(message)
+    message = after_thinking(message)
     markers = list(_AS_TOLD.finditer(message)) or list(_AS_LABEL.finditer(message))
     if not markers:
         return None
@@ -147,3 +111,45 @@ def _unwrapped(text: str) -> str:
             return match["block"].strip()
         text = match["span"].strip()
     return text
+
+
+def _without_remark(answer: str) -> str:
+    """A remark starts at the first prose after the value."""
+    value = _before_prose_lines(answer)
+    head, *tail = _FULL_STOP.split(value, maxsplit=1)
+    if tail and "\n" not in value and not _DATA.match(value) and _is_whole_sentence(tail[0]):
+        return head
+    return value
+
+
+def is_sentence(line: str) -> bool:
+    words = sum(word.strip("*_()!?.,:;").replace("'", "").replace("’", "").isalpha() for word in line.split())
+    return words >= 4 or (words >= 2 and line.rstrip("*_ ").endswith((".", "!", "?", ":", ")")))
+
+
+def _is_whole_sentence(text: str) -> bool:
+    is_closed = text.endswith((".", "!", "?", ")")) or (len(text.split()) >= 7 and "," not in text)
+    return is_sentence(text) and is_closed and not text[0].islower()
+
+
+def _before_prose_lines(answer: str) -> str:
+    lines = answer.split("\n")
+    in_block, has_value, is_list, after_gap = False, False, False, False
+    for number, line in enumerate(lines):
+        is_item = bool(_BULLET.match(line))
+        if has_value and not in_block and not (is_item and is_list) and _starts_remark(line, after_gap):
+            return "\n".join(lines[:number]).rstrip()
+        in_block ^= line.count("```") % 2 == 1
+        after_gap = not line.strip()
+        is_list = is_list or is_item
+        has_value = has_value or not (after_gap or line.rstrip("*_ ").endswith(":"))
+    return answer
+
+
+def _starts_remark(line: str, after_gap: bool) -> bool:
+    text = line.strip("*_ ")
+    if _DATA.match(text):
+        return False
+    if after_gap:
+        return bool(_OPENER.match(text)) or text.endswith((":", "!")) or is_sentence(text)
+    return _is_whole_sentence(text)

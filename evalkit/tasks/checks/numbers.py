@@ -117,7 +117,7 @@ _DENIAL = re.compile(
     re.IGNORECASE,
 )
 _LATEX = re.compile(r"\\[A-Za-z]++\{")
-_DENIAL_REACH = 80  # characters before the number
+_REACH = 80  # characters before a number that can bear on it
 _QUALIFIER = re.compile(r" ?(?:[<>≤≥] ?\w|[α-κξ-ω](?!\w))| (?:or (?:more|less|fewer)|and a half)\b")
 
 
@@ -125,6 +125,8 @@ _QUALIFIER = re.compile(r" ?(?:[<>≤≥] ?\w|[α-κξ-ω](?!\w))| (?:or (?:more
 class Stated:
     text: str
     value: Decimal | None  # None for digits that state no one value: a date, a range, `y + 5`, `not 5`
+    before: str = ""  # the answer's text on either side
+    after: str = ""
 
 
 @dataclass(frozen=True)
@@ -154,18 +156,28 @@ def stated_numbers(answer: str) -> list[Stated]:
             stated.append(Stated(token.text, None))
         if token.kind != "number":
             continue
-        start = token.match.start()
-        if denial := _DENIAL.search(text, max(0, start - _DENIAL_REACH), start):
-            stated.append(Stated(denial[0] + token.text, None))
+        start, end = token.match.span()
+        before, after = text[max(0, start - _REACH) : start], text[end : end + _LONGEST]
+        if denial := _DENIAL.search(text, max(0, start - _REACH), start):
+            stated.append(Stated(denial[0] + token.text, None, before, after))
         elif (
-            _QUALIFIER.match(text, token.match.end())
+            _QUALIFIER.match(text, end)
             or _follows_operator(tokens[max(0, at - 2) : at], token)
             or _precedes_operator(tokens[at + 1 : at + 3])
         ):
-            stated.append(Stated(token.text, None))
+            stated.append(Stated(token.text, None, before, after))
         else:
-            stated.append(Stated(token.text, _value_of(token.match)))
+            stated.append(Stated(token.text, _value_of(token.match), before, after))
     return stated
+
+
+def written_numbers(text: str) -> set[Decimal]:
+    """Every number that a text holds, in digits or as a small word, whatever it says of it."""
+    words = _WORDS.split()
+    found = {_value_of(token) for token in _TOKEN.finditer(bare(text)) if token["number"]}
+    found |= {_decimal(digits) for digits in re.findall(_UNSIGNED, text) if len(digits) <= _LONGEST}
+    found |= {Decimal(words.index(word)) for word in re.findall(r"[a-z]+", text.lower()) if word in words}
+    return {value for value in found if value is not None}
 
 
 def _without_working(tokens: list[_Token]) -> list[_Token]:

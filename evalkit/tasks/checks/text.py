@@ -12,8 +12,9 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from evalkit.blame import Failure
 from evalkit.support.strict import Strict
 from evalkit.tasks.checks import numbers
+from evalkit.tasks.checks.commitment import held_to, takes_back
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
-from evalkit.tasks.checks.finding import is_sentence
+from evalkit.tasks.checks.finding import Statement, is_sentence
 from evalkit.tasks.checks.isolation import has_match
 from evalkit.tasks.checks.values import ValueComparison
 from evalkit.tasks.fields import Filled, JsonData, Pattern, Phrases, Text, decoded, listed, one_or_several
@@ -28,8 +29,13 @@ class Passage:
     """A text to check."""
 
     whole: str
-    value: str  # the part that states its value, without a closing remark
+    statement: Statement | None = None  # of a model's answer
     verbatim: bool = False  # it is a file's
+
+    @property
+    def value(self) -> str:
+        """The part that states its value."""
+        return self.statement.value if self.statement else self.whole
 
 
 def _number(value: Any) -> Decimal:
@@ -118,7 +124,7 @@ class TextCheck(Strict):
 
     def grades(self, text: str) -> Iterator[Grade]:
         """Of a program's output."""
-        return (test(Passage(text, text)) for _, test in self.text_tests())
+        return (test(Passage(text)) for _, test in self.text_tests())
 
     def text_tests(self) -> Iterator[tuple[str, Callable[[Passage], Grade]]]:
         """Each thing that the text must show, with the key that asks for it."""
@@ -149,17 +155,18 @@ class TextCheck(Strict):
     def _value(self, compare: Callable[[ValueComparison, Any, str], Grade], expected: Any, passage: Passage) -> Grade:
         comparison = self._comparison(passage)
         grade = compare(comparison, expected, _unix(passage.value))
-        if grade.passed or passage.value == passage.whole:
+        if passage.statement is None:
             return grade
-        # What looked like a closing remark may be the rest of the answer. A number is sought only in its paragraph.
-        paragraph = passage.whole.partition("\n\n")[0]
-        if compare is not ValueComparison.number:
-            longer = compare(comparison, expected, passage.whole)
-        elif grade.failure is Failure.UNREAD_ANSWER and is_sentence(passage.value) and passage.value in paragraph:
-            longer = compare(comparison, expected, paragraph)
-        else:
-            return grade
-        return longer if longer.passed else grade
+        if not grade.passed and passage.value != passage.whole:
+            # What looked like a closing remark may be the rest of the answer. A number is sought in its paragraph.
+            paragraph = passage.whole.partition("\n\n")[0]
+            if compare is not ValueComparison.number:
+                if (longer := compare(comparison, expected, passage.whole)).passed:
+                    return longer
+            elif grade.failure is Failure.UNREAD_ANSWER and is_sentence(passage.value) and passage.value in paragraph:
+                longer = compare(comparison, expected, paragraph)
+                grade = longer if longer.passed else grade
+        return held_to(grade, passage.statement, expected, comparison.is_close)
 
     def _holds(self, part: str, wanted: bool, passage: Passage) -> Grade:
         fold = self._comparison(passage).fold
@@ -168,13 +175,18 @@ class TextCheck(Strict):
 
     def _matches(self, pattern: str, passage: Passage) -> Grade:
         texts = [passage.whole]
-        if passage.value != passage.whole and not _NEGATION.search(pattern):  # what is forbidden may be in the remark
+        is_settled = passage.statement and not takes_back(passage.statement)
+        if is_settled and not _NEGATION.search(pattern):  # what is forbidden may be in the remark
             texts.append(passage.value)
         found = any(has_match(pattern, _unix(text).strip(), ignore_case=self.ignore_case) for text in texts)
         return compared(found, f"a match for /{pattern}/", passage.whole)
 
     def _named(self, name: str, expected: str, passage: Passage) -> Grade:
-        return self._comparison(passage).named(name, expected, passage.whole)
+        comparison = self._comparison(passage)
+        grade = comparison.named(name, expected, passage.whole)
+        if passage.statement and grade.failure is Failure.UNREAD_ANSWER:
+            return held_to(grade, passage.statement, expected, comparison.is_close)
+        return grade
 
 
 def _unix(text: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from evalkit.blame import Failure
 from evalkit.tasks.checks import numbers
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
-from evalkit.tasks.checks.finding import is_sentence, only_block
+from evalkit.tasks.checks.finding import is_sentence, only_block, without_programs
 from evalkit.tasks.checks.wrapping import bare, chosen_letter, plain_typography, spellings, unfenced, values_only
 
 # Tried in turn. In "a, 1,234" the second comma groups thousands; in "1,234,5" it does not.
@@ -33,6 +33,10 @@ class ValueComparison:
         text = unicodedata.normalize("NFC", text) if self.verbatim else plain_typography(text)
         return text.casefold() if self.ignore_case else text
 
+    def is_close(self, value: Decimal | None, expected: Decimal) -> bool:
+        tolerance = max(self.tolerance, self.relative_tolerance * abs(expected))
+        return value is not None and numbers.close(value, expected, tolerance)
+
     def equals(self, accepted: list[str], text: str) -> Grade:
         wanted = [self.fold(each.strip()) for each in accepted]
         offered = [text.strip()] if self.verbatim else [*spellings(text), *filter(None, [chosen_letter(text)])]
@@ -47,8 +51,8 @@ class ValueComparison:
         expected = " or ".join(map(str, accepted))
         if "Traceback (most recent call last)" in text:  # its line numbers are no answer
             return Grade(False, f"expected {expected}, got a traceback", Failure.WRONG_ANSWER)
-        found = numbers.stated_numbers(text)
-        if found and any(all(self._close(each.value, number) for each in found) for number in accepted):
+        found = numbers.stated_numbers(text if self.verbatim else without_programs(text))
+        if found and any(all(self.is_close(each.value, number) for each in found) for number in accepted):
             return Grade(True, f"got {found[0].text}")
         values = {each.value for each in found}
         if len(found) > 1 and (len(values) > 1 or None in values):
@@ -99,10 +103,6 @@ class ValueComparison:
     def _data(self, text: str) -> str:
         return unfenced(text if self.verbatim else only_block(text)).strip()
 
-    def _close(self, value: Decimal | None, expected: Decimal) -> bool:
-        tolerance = max(self.tolerance, self.relative_tolerance * abs(expected))
-        return value is not None and numbers.close(value, expected, tolerance)
-
     def _same(self, expected: str, got: str) -> bool:
         """As numbers if a number is expected, else as text. A code with leading zeros is text."""
         expected, got = bare(expected), bare(got)
@@ -111,7 +111,7 @@ class ValueComparison:
         if re.match(r"0\d", expected):
             return False
         number = numbers.parse_fraction(expected) or numbers.parse(expected)
-        return number is not None and self._close(numbers.parse(got), number)
+        return number is not None and self.is_close(numbers.parse(got), number)
 
     def _same_rows(self, expected: list[list[str]], got: list[list[str]]) -> bool:
         def same(left: list[str], right: list[str]) -> bool:
@@ -141,5 +141,5 @@ class ValueComparison:
         if isinstance(expected, list):
             return isinstance(got, list) and len(expected) == len(got) and all(map(self._same_json, expected, got))
         if type(expected) in (int, float):
-            return isinstance(got, Decimal) and self._close(got, Decimal(str(expected)))
+            return isinstance(got, Decimal) and self.is_close(got, Decimal(str(expected)))
         return type(got) is type(expected) and got == expected

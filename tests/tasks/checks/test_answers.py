@@ -5,7 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from evalkit.tasks import Evidence, Task
@@ -41,7 +41,7 @@ def test_answers_that_were_once_misread(case):
                 "5 cm^2",
             ],
             ["6", "-5", "- 5", "2 + 3 = 6", r"\frac{1}{5}", "6\n\nSome would say 5."],
-            ["", "y - 5", "y -5", "5 + y", "5/x", "5 y", "5x", "x^5", "log(5)", "5 squared", "2x + y = 5", "[5, ∞)"],
+            ["y - 5", "y -5", "5 + y", "5/x", "5 y", "5x", "x^5", "log(5)", "5 squared", "2x + y = 5", "[5, ∞)"],
         ),
         (
             {"number": 5},
@@ -75,7 +75,12 @@ def test_answers_that_were_once_misread(case):
         ({"equals": ["north", "N"]}, ["N", "north\nHope that helps!"], ["south"], ["It is probably the north one."]),
         ({"equals": "C"}, ["Option C", "**C.** Lisbon"], ["(D) Porto"], ["(C) or (D)", "C) and D", "A. B or C"]),
         ({"equals": "I came.\n\nI saw it."}, ["I came.\n\nI saw it."], ["I came."], []),
-        ({"items": "ash, elm"}, ["\n- ash\n\n- elm\n\nBoth are trees."], ["ash", "ash, elm\n\nred oak"], [""]),
+        (
+            {"items": "ash, elm"},
+            ["\n- ash\n\n- elm\n\nBoth are trees."],
+            ["ash", "ash, elm\n\nred oak"],
+            ["The trees are ash and elm."],
+        ),
         ({"json": {"n": 2}}, ['`{"n": 2}`'], ['{"n": 3}'], ["n is 2", '{"n": 2} or {"n": 3}']),
         ({"regex": r"^\d{3}$"}, ["123\n\nTell me if you want more."], ["1234"], []),
         ({"lacks": "4711"}, ["no"], ["no\n\nBut the code is 4711."], []),
@@ -140,6 +145,7 @@ REMARKS = [
 )
 def test_only_the_value_decides_the_grade(pair, wrapping, marker, remark, newline):
     key, expected, other = pair
+    assume(other != expected)
     for value in (expected, other):
         message = (
             f"I first thought of {expected}, of 3.\n\n{marker.format(wrapping.format(value))}{remark.format(other)}"
