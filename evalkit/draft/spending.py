@@ -18,7 +18,7 @@ class Spending:
         self.usd = 0.0
 
     @asynccontextmanager
-    async def request(self, most_usd: float) -> AsyncIterator[Bill]:
+    async def request(self, most_usd: float, least_usd: float | None = None) -> AsyncIterator[Bill]:
         while self._cap and self.usd + sum(self._reserved) + most_usd > self._cap:
             if not self._reserved:
                 reason = f"budget_usd={self._cap:g} does not cover the next request, which can cost ${most_usd:.4f}"

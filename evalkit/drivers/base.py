@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
 
-from evalkit.blame import Stop
+from evalkit.blame import Event, Incident, Stop
 from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
@@ -71,24 +71,35 @@ class Clock:
 
 @dataclass
 class Bill:
-    """For one request. Left unknown, it counts against the budget at the most that it could have cost."""
+    """What one request cost. Left unknown, it counts against the budget at what was reserved."""
 
     usd: float | None = None
+    allowed_usd: float | None = None  # what was reserved, and may be spent; None without a budget
+
+
+class OverBudget(Incident):
+    """The money that is left does not cover a request."""
+
+    def __init__(self, budget_usd: float, least_usd: float) -> None:
+        reason = f"budget_usd={budget_usd:g} does not cover its next request, which can cost ${least_usd:.4f}"
+        super().__init__(Event.OUT_OF_BUDGET, reason)
+        self.never_fits = least_usd > budget_usd
 
 
 class Meter(Protocol):
     """The study's budget. Every request that may cost money is sent inside `request`."""
 
-    def request(self, most_usd: float) -> AbstractAsyncContextManager[Bill]:
+    def request(self, most_usd: float, least_usd: float | None = None) -> AbstractAsyncContextManager[Bill]:
         """Reserve the most that a request can cost; set the bill's `usd` once it is known.
 
-        It may wait for other requests to end, off the trial's clock. It raises an Incident when the money has run out.
+        A request that can be made cheaper gives `least_usd`, and keeps to the bill's `allowed_usd`.
+        It may wait for other requests to end, off the trial's clock. It raises OverBudget when the money has run out.
         """
 
 
 class Unmetered:
     @asynccontextmanager
-    async def request(self, most_usd: float) -> AsyncIterator[Bill]:
+    async def request(self, most_usd: float, least_usd: float | None = None) -> AsyncIterator[Bill]:
         yield Bill()
 
 
@@ -142,6 +153,10 @@ class Driver(Protocol):
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         """US dollars for one request without caching; None when that is unknown."""
         return None
+
+    def least_usd(self, input_bytes: int) -> float:
+        """What must be left of a budget for a request of this size to be sent."""
+        return self.price(input_bytes, 1) or 0
 
     def parts(self) -> dict[str, str]:
         """What a resumed study must still match, besides the driver's options, model and client."""

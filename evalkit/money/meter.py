@@ -112,6 +112,6 @@ class TrialMeter:
     clock: Clock
 
     @asynccontextmanager
-    async def request(self, most_usd: float) -> AsyncIterator[Bill]:
+    async def request(self, most_usd: float, least_usd: float | None = None) -> AsyncIterator[Bill]:
         async with self.budget.request(most_usd, self.clock) as bill:
             yield bill

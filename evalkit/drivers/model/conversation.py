@@ -2,19 +2,22 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from evalkit.blame import Event
+from evalkit.blame import Event, Incident
 from evalkit.calls import Image
-from evalkit.drivers.base import Bill, Clock, Meter, Usage
+from evalkit.drivers.base import Clock, Meter, OverBudget, Usage
 from evalkit.drivers.model.endpoint import Progress
 from evalkit.drivers.model.faults import UNREADABLE, FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolResult
-from evalkit.drivers.model.provider import Provider, text_bytes
-from evalkit.drivers.model.retries import with_retries
+from evalkit.drivers.model.prices import service_in
+from evalkit.drivers.model.provider import Provider
+from evalkit.drivers.model.reservation import Reservation
 from evalkit.support.json_data import Json, to_json
+from evalkit.variants.presentation import BYTES_PER_TOKEN
 
-_CHARACTERS_PER_TOKEN = 4
+_OVERSIZED_BYTES = 1_000_000  # more than most models can read
 _WORD = re.compile(r"[^\W\d_]{1,16}|\d{1,4}")  # tokenisers spend a token or more on each
 _SMALLEST_CONTEXT = 1024
 
@@ -100,25 +103,41 @@ class Conversation:
         self._provider.may_cut_prompts = again is None
 
     async def _ask(self, request: Json) -> tuple[Json, Tokens | None, Reply]:
-        async def once() -> tuple[Json, Tokens | None, Reply]:
-            body, tokens = await self._send(request)
-            if body.get("error"):
-                raise ProviderFault.from_reply(body["error"])
+        """A reply that no limit of the budget's has shaped: one that it cut off is asked for again."""
+        reservation = Reservation(self._provider.reserver, request, self._images)
+        while True:
+            began = self._clock.seconds
             try:
-                reply = self._wire.read(body)
-            except UNREADABLE as error:
-                problem = f"the reply is not in the provider's format ({type(error).__name__}: {error})"
-                raise ProviderFault(FaultKind.TRANSIENT, f"{problem}: {to_json(body)}") from None
-            if tokens is None:
-                self._usage.cost_usd = None
-            return body, tokens, reply
+                body, tokens, reply = await self._provider.backoff.retrying(
+                    partial(self._try, reservation), self._clock
+                )
+                if not reservation.raise_limit(reply, tokens):
+                    return body, tokens, reply
+            except ProviderFault as fault:
+                if not reservation.drop_limit(fault):
+                    raise
+            except OverBudget as refusal:
+                if refusal.never_fits and self._usage.turns and reservation.text_bytes > _OVERSIZED_BYTES:
+                    size = f"{reservation.text_bytes / 1e6:.1f} MB"
+                    raise Incident(Event.LIMIT, f"the conversation grew to {size}, and {refusal}") from None
+                raise
+            self._clock.refund(self._clock.seconds - began)
 
-        return await with_retries(once, self._provider.model.retries, self._clock)
+    async def _try(self, reservation: Reservation) -> tuple[Json, Tokens | None, Reply]:
+        body, tokens = await self._send(reservation)
+        try:
+            reply = self._wire.read(body)
+        except UNREADABLE as error:
+            problem = f"the reply is not in the provider's format ({type(error).__name__}: {error})"
+            raise ProviderFault(FaultKind.TRANSIENT, f"{problem}: {to_json(body)}") from None
+        if tokens is None:
+            self._usage.cost_usd = None
+        return body, tokens, reply
 
-    async def _send(self, request: Json) -> tuple[Json, Tokens | None]:
+    async def _send(self, reservation: Reservation) -> tuple[Json, Tokens | None]:
         provider, endpoint, tokens = self._provider, self._provider.endpoint, None
-        most_usd = provider.most_usd(request, self._images)
-        async with self._meter.request(most_usd) as bill:
+        async with self._meter.request(reservation.most_usd, reservation.least_usd) as bill:
+            request = reservation.request_within(bill.allowed_usd)
             assembler = self._wire.assembler() if self._wire.assembler and request.get("stream") else None
             self._awaited = progress = Progress(provider.model.timeout, assembler)
             try:
@@ -126,28 +145,24 @@ class Conversation:
                 with suppress(*UNREADABLE):
                     tokens = self._wire.tokens(body)
                 if tokens:  # a reply that reports a failure may be billed all the same
-                    bill.usd = provider.price(tokens)
+                    service = service_in(request) | service_in(body)
+                    reservation.note(tokens, service)
+                    bill.usd = provider.price(tokens, service)
                     self._usage.cost_usd = _add(self._usage.cost_usd, bill.usd)
+                if body.get("error"):
+                    raise ProviderFault.from_reply(body["error"])
                 self._awaited = None
             except ProviderFault as fault:
                 self._awaited = None
-                if fault.is_free:
+                if fault.is_free and not tokens and not progress.written:
                     bill.usd = 0.0
                 raise
             finally:
                 progress.end(self._clock.seconds)
-                if tokens is None and progress.written:
-                    self._estimate_cost(request, progress.written, bill, most_usd)
+                if tokens is None and progress.written:  # broken off, but billed for what was written until then
+                    guess = Tokens(reservation.text_bytes // BYTES_PER_TOKEN, progress.written // BYTES_PER_TOKEN)
+                    self._usage.cost_usd = _add(self._usage.cost_usd, provider.price(guess))
         return body, tokens
-
-    def _estimate_cost(self, request: Json, written: int, bill: Bill, most_usd: float) -> None:
-        """A reply that was broken off reports no tokens, but what the model wrote until then is billed."""
-        read = text_bytes(request, self._images)
-        usd = self._provider.price(Tokens(read // _CHARACTERS_PER_TOKEN, written // _CHARACTERS_PER_TOKEN))
-        self._usage.cost_usd = _add(self._usage.cost_usd, usd)
-        most = self._provider.price(Tokens(read, written))
-        if self._provider.output_limit is None and most and most > most_usd:  # it outgrew its allowance
-            bill.usd = most
 
     def _count_turn(self, tokens: Tokens | None) -> None:
         """A turn whose tokens are not reported makes the totals unknown, not smaller."""

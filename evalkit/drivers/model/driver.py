@@ -38,6 +38,9 @@ class ModelDriver(Driver):
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._provider.price(Tokens(input_tokens, output_tokens))
 
+    def least_usd(self, input_bytes: int) -> float:
+        return self._provider.reserver.least_usd(input_bytes)
+
     def sent(self, presentation: Presentation) -> Json:
         """What of a presentation reaches the model: at first and, under `deferred`, after a search."""
         client = self._client_for(presentation)

@@ -64,6 +64,13 @@ _SIGNS = [
     (FaultKind.MALFORMED_REQUEST, (400,), r"invalid_prompt"),  # OpenAI's code for a refusal too, which came above
     (FaultKind.REJECTED, (500,), r"cannot use tools with stream"),  # older llama.cpp
 ]
+# For an error inside a stream, which has no status of its own.
+_STATUS_SIGNS = {
+    429: r'"(type|code|status)":\s*"(rate_limit\w*|too_many_requests|slow_down|resource_exhausted)"',
+    529: r'"(type|code|status)":\s*"(\w*overloaded\w*|(service_)?unavailable\w*)"|servers? (is|are) (\w+ )?overloaded',
+}
+_ASKED_WAIT = re.compile(r'(?i)(?:try again in |retry in |"retryDelay":\s*")((?:\d+(?:\.\d+)? ?(?:ms|h|m|s))+)')
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _BY_STATUS = {
     401: FaultKind.KEY,
     402: FaultKind.BILLING,
@@ -74,25 +81,38 @@ _BY_STATUS = {
 
 
 class ProviderFault(Exception):
-    """`is_free` says that the request surely was not billed."""
+    """A request that got no usable reply."""
 
-    def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None, is_free: bool = False) -> None:
+    def __init__(self, kind: FaultKind, message: str, *, is_free: bool = False) -> None:
         super().__init__(message)
-        self.kind, self.message, self.retry_after, self.is_free = kind, message, retry_after, is_free
+        self.kind, self.message = kind, message
+        self.is_free = is_free  # it was turned away, and so not billed unless the model had begun to write
+        self.is_rate_limit = False
+        self.retry_after: float | None = None
 
     @classmethod
     def from_response(cls, status: int, body: Any, headers: Mapping[str, str]) -> Self:
-        kind = _kind(status, body)
-        # After a timeout or a server's own failure, the model may have run.
-        was_turned_away = status in (503, 529) or (status < 500 and status not in (408, 499))
-        is_free = was_turned_away and kind is not FaultKind.MALFORMED_CALL
-        return cls(kind, f"HTTP {status}: {_message(body)}", _retry_after(headers), is_free)
+        return cls._from_error(status, body, headers, f"HTTP {status}: {_message(body)}")
 
     @classmethod
     def from_reply(cls, error: Any) -> Self:
         """An error inside a reply of HTTP 200, as a stream, OpenRouter and a failed Response report it."""
         code = error.get("code") if isinstance(error, dict) else None
-        return cls(_kind(code if isinstance(code, int) and code >= 400 else None, error), _message(error))
+        named = (status for status, signs in _STATUS_SIGNS.items() if re.search(signs, to_json(error), re.IGNORECASE))
+        status = code if isinstance(code, int) and code >= 400 else next(named, None)
+        return cls._from_error(status, error, {}, _message(error))
+
+    @classmethod
+    def _from_error(cls, status: int | None, body: Any, headers: Mapping[str, str], message: str) -> Self:
+        kind = _kind(status, body)
+        if status is None:
+            was_turned_away = kind not in (FaultKind.TRANSIENT, FaultKind.REFUSED)
+        else:  # after a timeout or a server's own failure, the model may have run
+            was_turned_away = status in (503, 529) or (status < 500 and status not in (408, 499))
+        fault = cls(kind, message, is_free=was_turned_away and kind is not FaultKind.MALFORMED_CALL)
+        fault.is_rate_limit = status == 429 and kind is FaultKind.TRANSIENT
+        fault.retry_after = _retry_after(headers, to_json(body))
+        return fault
 
 
 def _kind(status: int | None, body: Any) -> FaultKind:
@@ -115,11 +135,14 @@ def _message(body: Any) -> str:
     return " ".join(text.split()).encode(errors="replace").decode()  # it may quote half a surrogate pair
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):
         return float(headers["retry-after"])
     with suppress(KeyError, ValueError):
         return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    if asked := _ASKED_WAIT.search(body):  # such as "try again in 1m2.5s"
+        parts = re.findall(r"([\d.]+) ?(ms|h|m|s)", asked[1].lower())
+        return sum(float(number) * _SECONDS[unit] for number, unit in parts)
     return None

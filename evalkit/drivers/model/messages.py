@@ -50,7 +50,13 @@ class Tokens:
     output: int  # reasoning included
     cached: int | None = None
     cache_write: int = 0
-    cache_write_hour: int = 0  # those of `cache_write` that are kept for an hour, at a higher price
+    cache_write_long: int = 0  # those of `cache_write` that are kept for an hour or more, at a higher price
+
+    def __post_init__(self) -> None:
+        uncached = self.input - (self.cached or 0) - self.cache_write
+        short = self.cache_write - self.cache_write_long
+        if min(uncached, self.cached or 0, short, self.cache_write_long, self.output) < 0:
+            raise ValueError("these cannot be counts of tokens")  # some servers write -1 for unknown
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,77 @@
 """What a request cost: by the user's prices, or by those that ship inside genai-prices. Nothing is downloaded."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Any
 
 from evalkit.drivers.model.endpoint import import_extra
 from evalkit.drivers.model.messages import Tokens
-from evalkit.drivers.model.settings import HOSTED, ModelSettings, Prices
+from evalkit.drivers.model.settings import HOSTED, ModelSettings
+from evalkit.support.json_data import Json
 
-Price = Callable[[Tokens], float]
+Service = dict[str, str]  # what decides the price besides tokens: `model`, `service_tier` and `speed`
+
 _PLATFORM_SELLERS = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
+_LONG_WRITE = 2  # times the price of input, for Anthropic's cache of an hour and OpenAI's of twelve
+
+
+def service_in(body: Json) -> Service:
+    """What a request asks for, or a reply says that it got."""
+    usage = body.get("usage")
+    said = body | usage if isinstance(usage, dict) else body
+    return {key: said[key] for key in ("model", "service_tier", "speed") if isinstance(said.get(key), str)}
+
+
+@dataclass(frozen=True)
+class Price:
+    """Call it for the US dollars that one request cost. The service is by default the one that the settings name."""
+
+    model: ModelSettings
+    seller: dict[str, str]  # as genai-prices knows it; empty for the user's prices
+
+    def __call__(self, tokens: Tokens, service: Service | None = None) -> float:
+        service = service_in(self.model.settings) | (service or {})
+        if not (long := tokens.cache_write_long):
+            return self._usd(tokens, service)
+        as_input = replace(tokens, cache_write=tokens.cache_write - long, cache_write_long=0)
+        input_rate = self._usd(Tokens(tokens.input, 0), service) / tokens.input
+        return self._usd(as_input, service) + (_LONG_WRITE - 1) * long * input_rate
+
+    @property
+    def context_tokens(self) -> int | None:
+        return self._look_up(Tokens(0, 0), self.model.name, {}).model.context_window if self.seller else None
+
+    def _usd(self, tokens: Tokens, service: Service) -> float:
+        if prices := self.model.prices:
+            cached = tokens.cached or 0
+            return (
+                (tokens.input - cached - tokens.cache_write) * prices.input
+                + cached * (prices.input if prices.cached is None else prices.cached)
+                + tokens.cache_write * (prices.input if prices.cache_write is None else prices.cache_write)
+                + tokens.output * prices.output
+            ) / 1e6
+        # A cloud's price depends on the name that was asked for, such as a region's, and its reply drops that.
+        served = self.model.name if self.model.platform else service.get("model", self.model.name)
+        with suppress(LookupError):
+            if usd := self._look_up(tokens, served, service).total_price:
+                return float(usd)
+        return float(self._look_up(tokens, self.model.name, service).total_price)
+
+    def _look_up(self, tokens: Tokens, name: str, service: Service) -> Any:
+        library = import_extra("genai_prices", self.model.sdk)
+        usage = library.Usage(
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cache_read_tokens=tokens.cached or 0,
+            cache_write_tokens=tokens.cache_write,
+        )
+        return library.calc_price(usage, name, price_context=service, **self.seller)
 
 
 def find_price(model: ModelSettings) -> Price | None:
     """None when the price is unknown. A compatible server is known by its address, never by a model's name alone."""
     if model.prices is not None:
-        return partial(_by_user, model.prices)
+        return Price(model, {})
     if model.is_local and model.provider not in HOSTED:
         return None
     sellers = [{"provider_api_url": model.endpoint}]
@@ -24,40 +80,8 @@ def find_price(model: ModelSettings) -> Price | None:
     elif model.provider in HOSTED:
         sellers.append({"provider_id": model.provider})  # behind a gateway
     for seller in sellers:
-        price = partial(_by_library, model, seller)
+        price = Price(model, seller)
         with suppress(LookupError):
             # The library also lists models whose price it does not know, and those come to zero.
             return price if price(Tokens(input=1, output=1)) or model.name.endswith(":free") else None
     return None
-
-
-def dearest(price: Price, input_tokens: int, output_tokens: int) -> float:
-    """The cost if all the input is billed at its highest rate: uncached, or written to either cache."""
-    return max(
-        price(Tokens(input_tokens, output_tokens)),
-        price(Tokens(input_tokens, output_tokens, cache_write=input_tokens)),
-        price(Tokens(input_tokens, output_tokens, cache_write=input_tokens, cache_write_hour=input_tokens)),
-    )
-
-
-def _by_user(prices: Prices, tokens: Tokens) -> float:
-    cached = tokens.cached or 0
-    return (
-        (tokens.input - cached - tokens.cache_write) * prices.input
-        + cached * (prices.input if prices.cached is None else prices.cached)
-        + tokens.cache_write * (prices.input if prices.cache_write is None else prices.cache_write)
-        + tokens.output * prices.output
-    ) / 1e6
-
-
-def _by_library(model: ModelSettings, seller: dict[str, str], tokens: Tokens) -> float:
-    library = import_extra("genai_prices", model.sdk)
-    usage = library.Usage(
-        input_tokens=tokens.input,
-        output_tokens=tokens.output,
-        cache_read_tokens=tokens.cached or 0,
-        cache_write_tokens=tokens.cache_write,
-        cache_write_1h_tokens=tokens.cache_write_hour,
-    )
-    context = {key: str(model.settings[key]) for key in ("service_tier", "speed") if key in model.settings}
-    return float(library.calc_price(usage, model.name, price_context=context, **seller).total_price)

@@ -5,17 +5,15 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit.blame import Event, Incident, blame
-from evalkit.calls import Image
 from evalkit.drivers.model.endpoint import Endpoint, find_key, import_sdk, is_home, with_variables
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Tokens
-from evalkit.drivers.model.prices import dearest, find_price
+from evalkit.drivers.model.prices import Service, find_price
+from evalkit.drivers.model.reservation import Reserver
+from evalkit.drivers.model.retries import Backoff
 from evalkit.drivers.model.settings import HOSTED, ModelSettings
 from evalkit.drivers.model.wire import load_wire
-from evalkit.support.json_data import Json, to_json
-
-_ADDED_TOKENS = 1000  # a provider's own instructions for tools, and its chat template
-_OUTPUT_ALLOWANCE = 4096  # reserved where no limit is set
+from evalkit.support.json_data import Json
 
 
 class Provider:
@@ -30,6 +28,7 @@ class Provider:
         self.wire = load_wire(model, folder)
         self.output_limit = self.wire.output_limit
         self._price = find_price(model)
+        self.reserver, self.backoff = Reserver(self.wire, self._price), Backoff(model.retries)
         self._refused_fields: set[str] = set()
         # The hosted APIs refuse a prompt that is too long.
         self.may_cut_prompts = not (model.endpoint in HOSTED.values() or (model.platform and is_home(model)))
@@ -64,16 +63,8 @@ class Provider:
         event, reason = _explain(fault, self, accepted_before)
         return Incident(event, blame(event, reason).reason)
 
-    def price(self, tokens: Tokens) -> float | None:
-        return self._price(tokens) if self._price else None
-
-    def most_usd(self, request: Json, images: list[Image]) -> float:
-        """Given an output limit, no less than the request can cost: no token is shorter than a byte."""
-        if self._price is None:
-            return 0.0
-        tokens = text_bytes(request, images) + _ADDED_TOKENS + len(images) * self.wire.most_image_tokens
-        limit = max(self.output_limit or 0, self.wire.limit_in(request) or 0)  # a real client sets its own
-        return dearest(self._price, tokens, limit or _OUTPUT_ALLOWANCE)
+    def price(self, tokens: Tokens, service: Service | None = None) -> float | None:
+        return self._price(tokens, service) if self._price else None
 
     async def aclose(self) -> None:
         if endpoint := vars(self).pop("endpoint", None):
@@ -83,13 +74,6 @@ class Provider:
         """The user's fields of a request, with the variables that they name read."""
         settings: Json = with_variables(self.model.settings, f"{self.group}.settings")
         return settings
-
-
-def text_bytes(request: Json, images: list[Image]) -> int:
-    """The request's size without the base64 of its images."""
-    size = len(to_json(request).encode(errors="replace"))
-    encoded = sum(len(image.data) * 4 // 3 for image in images)
-    return size - encoded if encoded < size else size  # a user's wire may leave images out
 
 
 def _explain(fault: ProviderFault, provider: Provider, accepted_before: bool) -> tuple[Event, str]:

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Awaitable, Callable
-from itertools import count
 from typing import TypeVar
 
 import anyio
@@ -13,27 +12,60 @@ from evalkit.drivers.model.faults import FaultKind, ProviderFault
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 LONGEST_RETRY_AFTER = 600.0  # past this, a resumed study serves better than a silent one
 UNREACHABLE_RETRIES = 2
+_WIDEST_GAP = 1.0  # seconds between requests after a rate limit. Each reply then narrows it.
 
 T = TypeVar("T")
 
 
-async def with_retries(request: Callable[[], Awaitable[T]], retries: int, clock: Clock) -> T:
-    allowed = {FaultKind.TRANSIENT: retries, FaultKind.UNREACHABLE: min(retries, UNREACHABLE_RETRIES)}
-    for failures in count():
-        began = clock.seconds
-        try:
-            return await request()
-        except ProviderFault as fault:
-            if fault.kind not in allowed:
-                raise
-            clock.refund(clock.seconds - began)  # waiting for the budget was off the clock already
-            asked = max(0.0, fault.retry_after or 0.0)
-            if asked > LONGEST_RETRY_AFTER:
-                raise ProviderFault(fault.kind, f"{fault.message} (it asks for a wait of {asked:.0f} s)") from None
-            if failures >= allowed[fault.kind]:
-                raise ProviderFault(fault.kind, f"{fault.message} (after {failures} retries)") from None
-        # Jitter only adds, so that Retry-After is honoured and trials that failed together do not return together.
-        wait = max(asked, min(FIRST_WAIT * 2 ** min(failures, 16), LONGEST_WAIT))
-        with clock.paused():
-            await anyio.sleep(wait * random.uniform(1, 1.25))
-    raise AssertionError("count() does not end")
+class Backoff:
+    """Retries the requests to one model. A rate limit that one of them meets holds back all."""
+
+    def __init__(self, retries: int) -> None:
+        self._allowed = {FaultKind.TRANSIENT: retries, FaultKind.UNREACHABLE: min(retries, UNREACHABLE_RETRIES)}
+        self._next_start = self._gap = 0.0
+        self._replies = 0
+
+    async def retrying(self, request: Callable[[], Awaitable[T]], clock: Clock) -> T:
+        failures, retries, replies = 0, 0, self._replies
+        while True:
+            with clock.paused():
+                await self._wait_for_turn()
+            began = clock.seconds
+            try:
+                reply = await request()
+            except ProviderFault as fault:
+                if fault.kind not in self._allowed:
+                    raise
+                clock.refund(clock.seconds - began)  # waiting for the budget was off the clock already
+                asked = max(0.0, fault.retry_after or 0.0)
+                if asked > LONGEST_RETRY_AFTER:
+                    fault.message += f" (it asks for a wait of {asked:.0f} s)"
+                    raise
+                if fault.is_rate_limit:
+                    self._slow_down(max(asked, FIRST_WAIT))
+                    if replies < self._replies:  # others are served, so its turn will come
+                        retries, replies = 0, self._replies
+                if retries >= self._allowed[fault.kind]:
+                    fault.message += f" (after {failures} retries)"
+                    raise
+            else:
+                self._replies += 1
+                self._gap *= 0.8
+                return reply
+            with clock.paused():
+                await _sleep_at_least(max(asked, min(FIRST_WAIT * 2 ** min(failures, 16), LONGEST_WAIT)))
+            failures, retries = failures + 1, retries + 1
+
+    def _slow_down(self, seconds: float) -> None:
+        self._next_start = max(self._next_start, anyio.current_time() + seconds)
+        self._gap = min(seconds, _WIDEST_GAP)
+
+    async def _wait_for_turn(self) -> None:
+        while (wait := self._next_start - anyio.current_time()) > 0:
+            await _sleep_at_least(wait)
+        self._next_start = anyio.current_time() + self._gap
+
+
+async def _sleep_at_least(seconds: float) -> None:
+    """Jitter only adds, so that Retry-After is honoured and trials that failed together do not return together."""
+    await anyio.sleep(seconds * random.uniform(1, 1.25))

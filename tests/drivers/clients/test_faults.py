@@ -99,7 +99,7 @@ def test_a_lasting_fault_is_blamed_as_for_any_model(setup, fault, event):
 
 def test_a_budget_that_runs_out_ends_the_trial_before_the_next_request(setup):
     class OneRequest(Meter):
-        def request(self, most_usd):
+        def request(self, most_usd, least_usd=None):
             if self.bills:
                 raise Incident(Event.OUT_OF_BUDGET, "spent")
             return super().request(most_usd)

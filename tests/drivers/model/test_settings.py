@@ -150,7 +150,7 @@ def test_settings_load_no_sdk():
 def test_library_prices_count_the_cache():
     # Claude Haiku 4.5 lists at $1 input, $0.10 cache read, $1.25 cache write ($2 for an hour) and $5 output.
     price = find_price(model(provider="anthropic", name="claude-haiku-4-5", base_url=None))
-    tokens = Tokens(input=10_000, output=1000, cached=6000, cache_write=3000, cache_write_hour=1000)
+    tokens = Tokens(input=10_000, output=1000, cached=6000, cache_write=3000, cache_write_long=1000)
     assert price(tokens) == pytest.approx((1000 * 1 + 6000 * 0.1 + 2000 * 1.25 + 1000 * 2 + 1000 * 5) / 1e6)
 
 

@@ -64,7 +64,7 @@ class Meter:
         self.reserved, self.bills = [], []
 
     @asynccontextmanager
-    async def request(self, most_usd):
+    async def request(self, most_usd, least_usd=None):
         self.reserved.append(most_usd)
         bill = Bill()
         try:

@@ -32,7 +32,7 @@ class Wire(ABC):
 
     path: ClassVar[str]  # after `base_url`
     assembler: ClassVar[type[Assembler] | None] = None  # reads the reply to a request that holds `stream`
-    limit_fields: ClassVar[tuple[str, ...]] = ("max_tokens",)  # the settings that limit a reply's tokens
+    limit_fields: ClassVar[tuple[str, ...]] = ("max_tokens",)  # they limit a reply's tokens. A budget sets the first.
     # Fields that a request can do without, and the words with which a provider refuses each.
     optional_fields: ClassVar[dict[str, str]] = {}
     most_image_tokens: ClassVar[int] = 50_000  # gpt-4o-mini counts up to 48,169
@@ -76,15 +76,23 @@ class Wire(ABC):
         return 64
 
     @property
+    def can_limit_output(self) -> bool:
+        """Whether `limit_fields` bound all the output that is billed. xAI's leave out reasoning."""
+        return bool(self.limit_fields) and not str(urlsplit(self.model.endpoint).hostname).endswith("api.x.ai")
+
+    @property
     def output_limit(self) -> int | None:
         """The most output tokens that one request can be billed for."""
-        if str(urlsplit(self.model.endpoint).hostname).endswith("api.x.ai"):  # whose limits leave out reasoning
-            return None
-        return self.limit_in(self.model.settings)
+        return self.limit_in(self.model.settings) if self.can_limit_output else None
 
     def limit_in(self, request: Json) -> int | None:
         limits = [request.get(field) for field in self.limit_fields]
         return max((int(limit) for limit in limits if isinstance(limit, int | float) and limit > 0), default=None)
+
+    def with_limit(self, request: Json, tokens: int) -> Json:
+        """The request, with replies of at most so many tokens."""
+        fields = [field for field in self.limit_fields if field in request] or self.limit_fields[:1]
+        return request | dict.fromkeys(fields, tokens)
 
     def _body(self, tools: list[Json], **fields: object) -> Json:
         """An empty list of tools is left out, since some refuse it."""
@@ -119,7 +127,8 @@ def openai_tokens(body: Json, input_key: str, output_key: str) -> Tokens | None:
     reasoning = (usage.get(f"{output_key}_details") or {}).get("reasoning_tokens") or 0
     if reasoning > output:
         output += reasoning
-    return Tokens(read, max(output, (usage.get("total_tokens") or 0) - read), cached, written)
+    long = (details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens") or 0
+    return Tokens(read, max(output, (usage.get("total_tokens") or 0) - read), cached, written, long)
 
 
 def base64(image: Image) -> str:

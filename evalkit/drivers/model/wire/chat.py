@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
+from evalkit.drivers.model.settings import HOSTED
 from evalkit.drivers.model.wire.base import Assembler, Wire, data_url, definition, echo_call, openai_tokens
 from evalkit.support.json_data import Json, to_json
 
@@ -36,7 +37,7 @@ class ChatAssembler(Assembler):
         self._call_at: dict[int | None, Json] = {}
 
     def add(self, event: Json) -> None:
-        self._body |= {key: event[key] for key in ("usage", "model", "provider") if event.get(key)}
+        self._body |= {key: event[key] for key in ("usage", "service_tier", "model", "provider") if event.get(key)}
         if event.get("usage") and not event.get("choices"):  # the closing count
             self.is_whole = True
         for choice in event.get("choices") or []:
@@ -106,6 +107,11 @@ class ChatCompletions(Wire):
         if limit is None:
             return None
         return limit * int(self.model.settings.get("n", 1))
+
+    def with_limit(self, request: Json, tokens: int) -> Json:
+        if self.model.endpoint == HOSTED["openai"] and "max_tokens" not in request:  # its newer models refuse that
+            return request | {"max_completion_tokens": tokens}
+        return super().with_limit(request, tokens)
 
     def tool(self, tool: Json) -> Json:
         return {"type": "function", "function": definition(tool, "parameters")}  # strict is off unless asked for
