@@ -56,6 +56,8 @@ class Input:
     def _copy(self, target: Path) -> str:
         """Returns the digest of what was copied."""
         shutil.copyfile(self.source, target)
+        status = self.source.stat()
+        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))  # which `make` and `ls -t` go by
         return _staged_digest(self.source) or file_digest(target)
 
 

@@ -12,6 +12,7 @@ from evalkit.support.strict import Strict
 from evalkit.tasks.checks.evidence import quoted
 from evalkit.tasks.checks.numbers import parse_fraction
 from evalkit.tasks.fields import Filled, Pattern, listed
+from evalkit.tasks.history import Chat, UnreadableChat, is_message
 from evalkit.tasks.rows import (
     PLACEHOLDER,
     TableRow,
@@ -28,9 +29,9 @@ from evalkit.tasks.rows import (
 from evalkit.tasks.tables import read_table
 from evalkit.tasks.task import Task
 
-_ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
 _SEPARATED = re.compile(r"[-+]?(\d+,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)")  # 1,5 or 1.234: a decimal comma may be meant
-_ASKING = ("prompt", "system", "followups", "files", "setup", "scripts")  # the keys that can set a row's task apart
+# The keys that can set a row's task apart.
+_ASKING = ("prompt", "system", "history", "followups", "tools", "files", "setup", "scripts")
 
 
 class Join(Strict):
@@ -138,7 +139,7 @@ class TableMapping(Strict):
             if key == "tags":
                 entries = [tag.strip() for entry in entries for tag in re.split("[,;]", as_text(entry))]
             task[key] = [entry for entry in entries if not is_blank(entry)]
-        for key in ("cluster", "system"):
+        for key in ("cluster", "system", "history", "tools"):
             if is_blank(task.get(key)):
                 task.pop(key, None)
         if "check" in template:
@@ -248,47 +249,36 @@ class _CheckFiller:
 
 
 def _with_messages_mapped(task: dict[str, Any], place: str) -> dict[str, Any]:
-    """Leading system messages become `system`, the first user message `prompt`, and the others `followups`."""
-    messages = [message for turn in listed(decoded_cell(task.get("prompt"))) for message in listed(turn)]
-    if not any(isinstance(message, dict) and _is_message(message) for message in messages):
-        if isinstance(task.get("prompt"), list):
-            raise EvalkitError(f"{place}: the prompt is a list, but not of chat messages with a role and a content.")
-        return task
-    texts: dict[str, list[str]] = {"system": [], "user": []}
-    for number, message in enumerate(messages, start=1):
-        where = f"{place}: message {number} of the prompt"
-        role, text = _role_and_text(message, where)
-        if role == "system" and texts["user"]:
-            raise EvalkitError(f"{where} is a system message after a user's. A task has those only at its start.")
-        texts[role].append(text)
-    if not texts["user"]:
+    """Chat messages in `history` and `prompt` become the task's `system`, `history`, `prompt` and `followups`."""
+    for key in ("history", "prompt"):
+        messages = [message for turn in listed(decoded_cell(task.get(key))) for message in listed(turn)]
+        if not any(map(is_message, messages)):
+            continue
+        try:
+            chat = Chat.of(messages)
+        except UnreadableChat as error:
+            raise EvalkitError(f"{place}: in the {key}, {error}. Correct or drop the row.") from None
+        parts: dict[str, Any] = {"system": "\n\n".join(chat.system).strip()}
+        parts |= {"history": chat.turns} if key == "history" else _around_the_prompt(chat.turns, place)
+        del task[key]
+        for name in filter(parts.get, parts):
+            if task.get(name):
+                raise EvalkitError(f"{place}: both the mapping and the {key}'s messages give {name}. Remove one.")
+            task[name] = parts[name]
+    if isinstance(task.get("prompt"), list):
+        raise EvalkitError(f"{place}: the prompt is a list, but not of chat messages with a role and a content.")
+    return task
+
+
+def _around_the_prompt(turns: list[dict[str, Any]], place: str) -> dict[str, Any]:
+    """The prompt is the first user message that nothing has answered. After a result there may be none."""
+    if not any("user" in turn for turn in turns):
         raise EvalkitError(f"{place}: the prompt has no user message. Add one, or drop the row.")
-    prompt, *followups = texts["user"]
-    others = {"system": "\n\n".join(texts["system"]).strip(), "followups": followups}
-    others = {key: value for key, value in others.items() if value}
-    for key in others:
-        if task.get(key):
-            raise EvalkitError(f"{place}: both the mapping and the prompt's messages give {key}. Remove one.")
-    return task | others | {"prompt": prompt}
-
-
-def _is_message(message: dict[str, Any]) -> bool:
-    return {"role", "content"} <= message.keys() or {"from", "value"} <= message.keys()
-
-
-def _role_and_text(message: Any, where: str) -> tuple[str, str]:
-    if not isinstance(message, dict) or not message.keys() & {"role", "from"}:
-        raise EvalkitError(f"{where} has no role.")
-    role = str(message.get("role", message.get("from"))).lower()
-    if role not in _ROLES:
+    if "user" not in turns[-1] and "result" not in turns[-1]:
         raise EvalkitError(
-            f"{where} has the role {role!r}. A task holds only system and user messages, since the model writes the "
-            "replies. Drop the row, or pick one message, as in {{messages.0.content}}."
+            f"{place}: the prompt's messages end with the assistant's reply, which the model is to write. "
+            "Leave it out, or pick one message, as in {{messages.0.content}}."
         )
-    texts = []
-    for part in listed(message.get("content", message.get("value"))):
-        text = part.get("text") if isinstance(part, dict) else part
-        if not isinstance(text, str):
-            raise EvalkitError(f"{where} holds something other than text. Give it as a file, or drop the row.")
-        texts.append(text)
-    return _ROLES[role], "\n".join(texts)
+    answered = max((number for number, turn in enumerate(turns, 1) if "user" not in turn), default=0)
+    asked = [turn["user"] for turn in turns[answered:]]
+    return {"history": turns[:answered], "prompt": asked[0] if asked else None, "followups": asked[1:]}

@@ -4,8 +4,11 @@ import csv
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -133,26 +136,41 @@ def _csv(path: Path, wanted: set[str]) -> Iterator[TableRow]:
         return
     csv.field_size_limit(MAX_TABLE_BYTES)
     start, delimiter = _find_header(lines, wanted)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    place = f"{path}, line {start + 1}"
-    try:
-        header = next(reader)
-        place = f"{path}, line {start + reader.line_num + 1}"
-        first_of_width: dict[int, str] = {}
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                first_of_width.setdefault(len(cells), place)
-            # Every row may end in a delimiter. If only some do, a cell was split and has shifted the rest.
-            uneven = len(first_of_width) > 1 and max(first_of_width) > len(header)
-            if uneven or any(map(str.strip, cells[len(header) :])):
-                widest = first_of_width[max(first_of_width)]
-                raise EvalkitError(f"{widest}: more cells than the header has. Quote a cell that holds {delimiter!r}.")
-            if cells != header:  # repeated where files were joined
-                padded = [cell.strip() for cell in cells] + [""] * len(header)
-                yield TableRow.of(place, zip(header, padded, strict=False), semicolons=delimiter == ";")
-            place = f"{path}, line {start + reader.line_num + 1}"
-    except csv.Error as error:
-        raise EvalkitError(f"{place}: not valid CSV ({error}). Check its quotation marks.") from None
+    records = _csv_records(path, lines, start, delimiter)
+    _, header = next(records)
+    first_of_width: dict[int, str] = {}
+    for place, cells in records:
+        if any(map(str.strip, cells)):
+            first_of_width.setdefault(len(cells), place)
+        # Every row may end in a delimiter. If only some do, a cell was split and has shifted the rest.
+        uneven = len(first_of_width) > 1 and max(first_of_width) > len(header)
+        if uneven or any(map(str.strip, cells[len(header) :])):
+            widest = first_of_width[max(first_of_width)]
+            raise EvalkitError(f"{widest}: more cells than the header has. Quote a cell that holds {delimiter!r}.")
+        if cells != header:  # repeated where files were joined
+            padded = [cell.strip() for cell in cells] + [""] * len(header)
+            yield TableRow.of(place, zip(header, padded, strict=False), semicolons=delimiter == ";")
+
+
+def _csv_records(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[str, list[str]]]:
+    """The place and cells of each record, from the header's line on."""
+    read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True, strict=True)
+    # A cell that is quoted without doubling the quotes inside it: "He said "no" twice".
+    carelessly_quoted = re.compile(rf'(?<![^{delimiter}]) *"(.*?)" *(?=[{delimiter}]|\r?$)')
+    at, width = start, 0
+    while at < len(lines):
+        place, reader = f"{path}, line {at + 1}", read(lines[number] for number in range(at, len(lines)))
+        try:
+            cells, at = next(reader), at + reader.line_num
+        except csv.Error as error:
+            mended = carelessly_quoted.sub(lambda cell: '"{}"'.format(re.sub('""?', '""', cell[1])), lines[at])
+            cells, at = [], at + 1
+            with suppress(csv.Error):
+                cells = next(read([mended]))
+            if not cells or len(cells) != width:
+                raise EvalkitError(f"{place}: not valid CSV ({error}). Check its quotation marks.") from None
+        width = width or len(cells)
+        yield place, cells
 
 
 def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str]:

@@ -8,16 +8,23 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain
 from evalkit.limits import Limits
-from evalkit.support.json_data import digest
+from evalkit.support.json_data import Json, digest
 from evalkit.support.strict import Strict
 from evalkit.tasks.checks.arguments import paths
 from evalkit.tasks.checks.check import Check, Criterion
 from evalkit.tasks.checks.evidence import Evidence, Grade, all_of
 from evalkit.tasks.checks.function import Function
 from evalkit.tasks.checks.text import MODIFIERS
-from evalkit.tasks.fields import Filled, Phrases, listed
+from evalkit.tasks.definitions import ToolDefinitions
+from evalkit.tasks.fields import Filled, Phrases, Text, decoded, listed
+from evalkit.tasks.history import Turn
 from evalkit.tasks.inputs import Input, find_inputs
 from evalkit.tasks.steps import Script, Step
+
+INSTRUCTION = (
+    "Complete the user's task on your own; nobody can reply to questions. "
+    'End your final message with "ANSWER:" followed by the answer alone.'
+)
 
 
 def _one_line(name: str) -> str:
@@ -40,7 +47,7 @@ class WrittenTask(Strict, title="Task"):
     """A prompt with its files, check and scripts."""
 
     id: Name = Field(description="Unique within a study.")
-    prompt: Filled = Field(description="All that a model is told of the task.")
+    prompt: Filled | None = Field(None, description="The user's message. Required, unless history ends in a result.")
     files: Annotated[list[_File], BeforeValidator(listed, json_schema_input_type=_File | list[_File])] = Field(
         [], description="Files or folders to copy into the workspace, relative to this file; {NAME: PATH} renames."
     )
@@ -48,6 +55,9 @@ class WrittenTask(Strict, title="Task"):
     cluster: Name | None = Field(None, description="Tasks that share data or a template are not independent.")
     check: Annotated[list[Check], BeforeValidator(_checks, json_schema_input_type=Check | list[Check])]
     system: Filled | None = Field(None, description="The task's own system prompt.")
+    instruction: Text | None = Field(None, description="Replaces the instruction to work alone and end with ANSWER:.")
+    history: Annotated[list[Turn], BeforeValidator(decoded)] = Field([], description="What came before the prompt.")
+    tools: ToolDefinitions = Field([], description="Tools in place of the server's, for first_call.")
     followups: Phrases = Field([], description="Further user messages, each sent after a reply.")
     setup: Phrases = Field([], description="Shell commands, run in the workspace before the server starts.")
     teardown: Phrases = Field([], description="Shell commands, run in the workspace after the check.")
@@ -72,7 +82,7 @@ class NamedCalls:
 @dataclass(frozen=True)
 class Task:
     id: str
-    prompt: str
+    prompt: str  # the user's last message before the model's first reply
     tags: list[str] = field(default_factory=list)
     cluster: str | None = None
     scripts: list[list[Step]] = field(default_factory=list)
@@ -80,6 +90,10 @@ class Task:
     functions: dict[str, Function] = field(default_factory=dict)
     inputs: list[Input] = field(default_factory=list)
     system: str | None = None
+    instruction: str = INSTRUCTION
+    history: list[Turn] = field(default_factory=list)  # before the prompt
+    begun: list[Turn] = field(default_factory=list)  # after it: the assistant's work so far, which ends in a result
+    tools: list[Json] = field(default_factory=list)  # in place of the server's
     followups: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     teardown: list[str] = field(default_factory=list)
@@ -100,6 +114,7 @@ class Task:
             }
             _refuse_checks_that_cannot_fail(written.check, inputs)
             _refuse_what_follows_a_first_call(written)
+            history, prompt, begun = _around_the_prompt(written)
         except ValidationError as error:
             problems = explain(error)
             if not isinstance(data.get("check"), list):
@@ -109,7 +124,7 @@ class Task:
             raise EvalkitError(f"{origin}: {error}") from None
         return cls(
             id=written.id,
-            prompt=written.prompt,
+            prompt=prompt,
             tags=list(dict.fromkeys(written.tags)),
             cluster=written.cluster,
             scripts=written.scripts,
@@ -117,6 +132,10 @@ class Task:
             functions=functions,
             inputs=inputs,
             system=written.system,
+            instruction=INSTRUCTION if written.instruction is None else written.instruction.strip(),
+            history=history,
+            begun=begun,
+            tools=written.tools,
             followups=written.followups,
             setup=written.setup,
             teardown=written.teardown,
@@ -124,6 +143,14 @@ class Task:
             origin=origin,
             sources=sources,
         )
+
+    @property
+    def opening(self) -> list[Turn]:
+        """The conversation before the model's first reply."""
+        return [*self.history, Turn.model_construct(user=self.prompt), *self.begun]
+
+    def system_prompt(self, from_client: str = "") -> str:
+        return "\n\n".join(filter(None, [self.system, from_client, self.instruction]))
 
     def populate(self, workspace: Path) -> None:
         for file in self.inputs:
@@ -169,14 +196,17 @@ class Task:
         checks = [check.model_dump(mode="json", exclude_defaults=True, exclude={"function"}) for check in self.checks]
         functions = [(function.name, function.source) for function in self.functions.values()]
         scripts = [[step.model_dump(mode="json", exclude_defaults=True) for step in steps] for steps in self.scripts]
+        turns = [turn.model_dump(mode="json", exclude_defaults=True) for turn in self.opening]
         return {
             "prompt": self.prompt,
+            **({"history": digest(turns)} if turns[1:] else {}),
+            **({"instruction": digest(self.instruction)} if self.instruction != INSTRUCTION else {}),
             "check": digest([checks, functions]),
             "scripts": digest(scripts),
             "cluster": self.cluster or "",
             **{
                 key: digest(value)
-                for key in ("system", "followups", "setup", "teardown")
+                for key in ("system", "tools", "followups", "setup", "teardown")
                 if (value := getattr(self, key))
             },
             **{f"file {file.name}": file.digest for file in self.inputs},
@@ -185,6 +215,19 @@ class Task:
     def private_paths(self) -> list[Path]:
         """Every host file or folder that holds this task's answers."""
         return list(dict.fromkeys([*self.sources, *(function.path for function in self.functions.values())]))
+
+
+def _around_the_prompt(task: WrittenTask) -> tuple[list[Turn], str, list[Turn]]:
+    """The turns before the user's last message, that message, and the turns after it."""
+    turns = task.history
+    if turns and not turns[0].user:
+        raise EvalkitError("history: its first turn must be the user's.")
+    if task.prompt:
+        return turns, task.prompt, []
+    if not (turns and turns[-1].call):
+        raise EvalkitError("prompt: is required, unless history ends with a call and its result.")
+    last = max(at for at, turn in enumerate(turns) if turn.user)
+    return turns[:last], turns[last].user or "", turns[last + 1 :]
 
 
 def _refuse_checks_that_cannot_fail(checks: list[Check], inputs: list[Input]) -> None:
@@ -196,6 +239,8 @@ def _refuse_checks_that_cannot_fail(checks: list[Check], inputs: list[Input]) ->
 
 def _refuse_what_follows_a_first_call(task: WrittenTask) -> None:
     count = sum(check.first_call is not None for check in task.check)
+    if task.tools and not count:
+        raise EvalkitError("tools: no server stands behind them, so the check must be first_call.")
     if count > 1:
         raise EvalkitError("check: there is only one first call. Write alternatives as first_call: {any_of: [a, b]}.")
     keys = {key.rstrip("_") for check in task.check for key in check.model_fields_set}

@@ -61,6 +61,12 @@ def test_a_repository_arrives_whole(given, repo, workspace):
     assert (copy / "empty/inner").is_dir()
 
 
+def test_files_keep_their_times(given, repo, workspace):
+    os.utime(repo / "a.txt", (0, 86_400))
+    given().populate(workspace)
+    assert (workspace / "repo/a.txt").stat().st_mtime == 86_400
+
+
 def test_only_what_is_staged_identifies_an_index(given, repo, workspace):
     commit(repo)
     task, index = given(), (repo / ".git/index").read_bytes()

@@ -129,7 +129,9 @@ def test_chat_messages_become_system_prompt_and_followups(load, tmp_path, suffix
 @pytest.mark.parametrize(
     ("chat", "message"),
     [
-        ([say("user"), say("assistant")], "message 2 of the prompt has the role 'assistant'"),
+        ([say("user"), say("assistant")], "end with the assistant's reply"),
+        ([say("user"), say("tool")], "message 2 is the result of no call"),
+        ([say("user"), say("critic")], "unknown role 'critic'"),
         ([say("user"), say("system")], "system message after"),
         ([say("user", [{"type": "image_url"}])], "other than text"),
         ([say("system")], "no user message"),

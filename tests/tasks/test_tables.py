@@ -51,6 +51,17 @@ def test_csv_as_people_save_it(from_table, text):
     assert from_table(text) == EXPECTED
 
 
+@pytest.mark.parametrize("cell", ["(8.75)", "$-8.75", "-$8.75", "($8.75)", "$ (8.75)"])
+def test_a_loss_as_accountants_write_it(from_table, cell):
+    assert from_table(CLEAN.replace("-2", cell))[1][2] == -8.75
+
+
+@pytest.mark.parametrize("text", ['Who said "no" to me?', 'A 5" pipe, or not', 'Say "no"', '"No" is not "yes"'])
+def test_quotes_inside_a_cell_need_not_be_doubled(from_table, text):
+    rows = from_table(CLEAN.replace("NA", f'"{text}"') + 'last,"a ""b"", c",1,\n')
+    assert [row[1] for row in rows[1:]] == [text, 'a "b", c']
+
+
 def test_jsonl_and_parquet_give_the_same_tasks(from_table, tmp_path):
     pq.write_table(pa.Table.from_pylist(RECORDS), tmp_path / "t.parquet")
     assert from_table(None, "t.parquet") == EXPECTED
@@ -108,6 +119,7 @@ def test_a_number_that_reads_two_ways_needs_the_decimal_mark(from_table):
         ("t.csv", CLEAN.replace("NA", "a,b,c"), "line 4: more cells than the header"),
         ("t.csv", CLEAN.replace("-2", "1,234"), "line 4: more cells than the header"),
         ("t.csv", CLEAN.replace("NA", '"NA'), "line 4: not valid CSV"),
+        ("t.csv", CLEAN.replace("NA", '"NA') + 'x,"y",1,\n', "line 4: not valid CSV"),
         ("t.csv", CLEAN.replace("no,", "007,"), "Duplicate task id"),
         ("t.csv", CLEAN.replace("tags", "Answer"), "two columns"),
         ("t.csv", "", "no rows"),

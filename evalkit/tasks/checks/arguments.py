@@ -9,9 +9,11 @@ from typing import Any
 from evalkit.support.json_data import Json
 from evalkit.support.yaml_files import Literal, typed
 from evalkit.tasks.checks.isolation import has_match
+from evalkit.tasks.fields import listed
 from evalkit.variants.schemas import expanded
 
 _ABSENT = object()
+_CHOICE_KEYS = {"any_of", "optional"}
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,13 @@ class ArgumentComparison:
 
     def _same_field(self, given: Json, name: str, wanted: Any, schemas: list[Json]) -> bool:
         value, own = self._field(given, name, schemas)
+        if is_choice(wanted) and typed(wanted.get("optional")) and given.get(name) is None:
+            return True
         return value is not _ABSENT and self._same(value, wanted, own)
 
     def _same(self, given: Any, wanted: Any, schemas: list[Json]) -> bool:
+        if is_choice(wanted):
+            return any(self._same(given, each, schemas) for each in wanted["any_of"])
         types = {kind for schema in schemas for kind in _types(schema)}
         if isinstance(given, str) and types and "string" not in types:  # many servers accept "2" for 2
             given = _parsed(given)
@@ -73,8 +79,28 @@ class ArgumentComparison:
         return [each for schema in schemas for each in expanded(schema, self.root)]
 
 
+def is_choice(wanted: Any) -> bool:
+    """Whether an expected value is `{any_of: [a, b]}`, perhaps with `optional: true`."""
+    return isinstance(wanted, dict) and isinstance(wanted.get("any_of"), list) and wanted.keys() <= _CHOICE_KEYS
+
+
+def from_possible_answers(arguments: Any) -> Any:
+    """Expected arguments from BFCL's form: a list of accepted values for each, where "" stands for leaving it out."""
+    if isinstance(arguments, list):
+        return [from_possible_answers(item) for item in arguments]
+    if not isinstance(arguments, dict):
+        return arguments
+    choices = {}
+    for name, values in arguments.items():
+        accepted = [from_possible_answers(value) for value in listed(values) if value != ""]
+        choices[name] = {"any_of": accepted} | ({"optional": True} if "" in listed(values) else {})
+    return choices
+
+
 def paths(arguments: Any, prefix: str = "") -> Iterator[str]:
     """The dotted name of every argument, at any depth."""
+    if is_choice(arguments):
+        arguments = arguments["any_of"]
     for item in arguments if isinstance(arguments, list) else ():
         yield from paths(item, prefix)
     for name, value in arguments.items() if isinstance(arguments, dict) else ():

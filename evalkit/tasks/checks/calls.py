@@ -9,14 +9,24 @@ from evalkit.blame import Failure
 from evalkit.calls import Call, Outcome
 from evalkit.support.json_data import Json
 from evalkit.support.strict import Strict
-from evalkit.tasks.checks.arguments import ArgumentComparison
+from evalkit.tasks.checks.arguments import ArgumentComparison, from_possible_answers
 from evalkit.tasks.checks.evidence import Evidence, Grade, graded, quoted
 from evalkit.tasks.fields import Arguments, Filled, Pattern, decoded, listed
 
 
 def _pattern(value: Any) -> Any:
     value = decoded(value)
+    if isinstance(value, dict) and value.keys() == {"possible_answer"}:
+        return _possible_answer(value["possible_answer"])
     return {"tool": value} if isinstance(value, str) else value
+
+
+def _possible_answer(published: Any) -> Json:
+    calls = listed(decoded(published))
+    if len(calls) != 1 or not isinstance(calls[0], dict) or len(calls[0]) != 1:
+        raise ValueError("possible_answer holds one call, as {tool: {argument: [accepted values]}}")
+    ((tool, arguments),) = calls[0].items()
+    return {"tool": tool, "arguments": from_possible_answers(arguments)}
 
 
 def _patterns(value: Any) -> Any:

@@ -57,6 +57,7 @@ def _value_of(quantity: re.Match[str]) -> Decimal | None:
 def parse(text: str) -> Decimal | None:
     """The value of a text that is one decimal number and nothing else, such as `-$1,234.50` or `12%`."""
     plain = re.sub(r"(?<=\d)\s(?=\d{3}\b)", ",", text.strip().replace("−", "-"))
+    plain = re.sub(rf"\A({_CURRENCY}) ?-", r"-\1", plain)
     match = re.fullmatch(rf"([-+]?){_CURRENCY}? ?({_UNSIGNED})\.?\s?(?:%|{_CURRENCY})?", plain)
     return _decimal(match[1] + match[2]) if match and len(plain) <= _LONGEST else None
 

@@ -39,7 +39,8 @@ class Passage:
 
 
 def _number(value: Any) -> Decimal:
-    if (number := numbers.parse_fraction(str(value)) or numbers.parse(str(value))) is None:
+    text = re.sub(r"\A([^\d(]*)\(([^-+−]*)\)\Z", r"-\1\2", str(value).strip())  # accountants write -8.75 as (8.75)
+    if (number := numbers.parse_fraction(text) or numbers.parse(text)) is None:
         raise ValueError(f"{quoted(value)} is not a number. Write it like 1234.5; a tolerance is a key beside it")
     return number
 

@@ -1,0 +1,139 @@
+"""What was said and called before a task starts, and how chat messages in the providers' forms become that."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from evalkit.support.json_data import Json
+from evalkit.support.strict import Strict
+from evalkit.support.yaml_files import typed
+from evalkit.tasks.fields import Arguments, Filled, Text, decoded, listed
+
+_ROLES = {
+    **dict.fromkeys(["system", "developer"], "system"),
+    **dict.fromkeys(["user", "human"], "user"),
+    **dict.fromkeys(["assistant", "gpt", "model", "ai"], "assistant"),
+}
+_THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
+
+
+class Turn(Strict):
+    """A message from the user or the assistant, or a call with its result."""
+
+    user: Filled | None = None
+    assistant: Filled | None = None
+    call: Filled | None = Field(None, description="A tool, by the server's own name for it.")
+    arguments: Arguments = Field({})
+    result: Text | None = Field(None, description="What the call returned, as the server sent it.")
+    is_error: bool = False
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if [self.user, self.assistant, self.call].count(None) != 2:
+            raise ValueError("a turn has one of user, assistant and call. Start each with '- '")
+        if self.call and self.result is None:
+            raise ValueError(f"the call to {self.call} needs its result beside it")
+        if not self.call and (beside := sorted(self.model_fields_set & {"arguments", "result", "is_error"})):
+            raise ValueError(f"{beside[0]} needs call beside it")
+        return self
+
+
+class UnreadableChat(ValueError):
+    """A message holds what a task cannot, such as an image."""
+
+
+@dataclass
+class Chat:
+    """Messages in the form of Chat Completions, the Responses API, Anthropic's API or ShareGPT, as a task's turns."""
+
+    system: list[str] = field(default_factory=list)
+    turns: list[Json] = field(default_factory=list)  # as a task file has them. A call lacks `result` until that is read
+    _unanswered: list[tuple[str | None, Json]] = field(default_factory=list)  # with the call's id
+
+    @classmethod
+    def of(cls, messages: Iterable[Any]) -> "Chat":
+        chat = cls()
+        for number, message in enumerate(messages, start=1):
+            try:
+                chat.add(message)
+            except UnreadableChat as error:
+                raise UnreadableChat(f"message {number} {error}") from None
+        return chat
+
+    def add(self, message: Any) -> None:
+        if not isinstance(message, dict):
+            raise UnreadableChat("has no role")
+        role = str(message.get("role", message.get("from"))).lower()
+        if message.get("type") in _THOUGHTS:
+            return
+        if message.get("type") == "function_call":
+            self._call(message.get("call_id"), message.get("name"), message.get("arguments"))
+        elif message.get("type") == "function_call_output":
+            self._result(message.get("call_id"), message.get("output"))
+        elif role in ("tool", "function"):
+            self._result(message.get("tool_call_id"), message.get("content"))
+        elif role in _ROLES:
+            self._message(_ROLES[role], message)
+        else:
+            raise UnreadableChat("has no role" if role == "none" else f"has the unknown role {role!r}")
+
+    def _message(self, role: str, message: Json) -> None:
+        parts = listed(message.get("content", message.get("value")))
+        blocks = [part for part in parts if isinstance(part, dict) and part.get("type") in ("tool_use", "tool_result")]
+        for block in blocks:
+            if block["type"] == "tool_result":
+                self._result(block.get("tool_use_id"), block.get("content"), is_error=bool(block.get("is_error")))
+        if (text := _text([part for part in parts if part not in blocks])).strip():
+            self._say(role, text)
+        for block in blocks:
+            if block["type"] == "tool_use":
+                self._call(block.get("id"), block.get("name"), block.get("input"))
+        for call in listed(decoded(message.get("tool_calls") or message.get("function_call"))):
+            function = call.get("function", call) if isinstance(call, dict) else {}
+            self._call(call.get("id") if function else None, function.get("name"), function.get("arguments"))
+
+    def _say(self, role: str, text: str) -> None:
+        if role != "system":
+            self.turns.append({role: text})
+        elif self.turns:
+            raise UnreadableChat("is a system message after a user's. A task has those only at its start")
+        else:
+            self.system.append(text)
+
+    def _call(self, call_id: str | None, name: Any, arguments: Any) -> None:
+        arguments = typed(decoded(arguments or {}))
+        if not isinstance(name, str) or not isinstance(arguments, dict):
+            raise UnreadableChat("has a call without a name, or whose arguments are no JSON object")
+        self.turns.append({"call": name, "arguments": arguments})
+        self._unanswered.append((call_id, self.turns[-1]))
+
+    def _result(self, call_id: str | None, content: Any, *, is_error: bool = False) -> None:
+        """Without ids, results come in the order of their calls."""
+        at = next((at for at, (own, _) in enumerate(self._unanswered) if call_id in (own, None) or not own), None)
+        if at is None:
+            raise UnreadableChat("is the result of no call")
+        is_data = isinstance(content, dict) and "type" not in content
+        text = json.dumps(typed(content), ensure_ascii=False) if is_data else _text(listed(content))
+        self._unanswered.pop(at)[1].update({"result": text} | ({"is_error": True} if is_error else {}))
+
+
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and (
+        ("role" in value and bool(value.keys() & {"content", "tool_calls"})) or {"from", "value"} <= value.keys()
+    )
+
+
+def _text(parts: list[Any]) -> str:
+    return "\n".join(_texts(parts))
+
+
+def _texts(parts: list[Any]) -> Iterator[str]:
+    for part in parts:
+        if isinstance(part, dict) and part.get("type") in _THOUGHTS:
+            continue
+        if not isinstance(text := part.get("text") if isinstance(part, dict) else part, str):
+            raise UnreadableChat("holds something other than text")
+        yield text
