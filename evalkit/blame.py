@@ -53,7 +53,7 @@ class Event(Enum):
     PROVIDER_FAULT = "The provider still fails after its retries, stalls, or ends a reply for an unknown reason"
     SERVER_FAULT = "The server does not start, dies, hangs, loses its session or sends what cannot be read"
     HOST_FAULT = "The disk is full, or a process is killed from outside"
-    SETUP_FAULT = "The task's `setup` or `teardown` fails"
+    SETUP_FAULT = "The task's `setup` fails"
     CHECK_FAULT = "A check raises an exception or runs out of time, or its judge fails"
     OUT_OF_BUDGET = "The budget does not cover the next request"
     INTERRUPTION = "The run is stopped"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
 
-from evalkit.blame import Event, Incident, Stop
+from evalkit.blame import Event, Failure, Incident, Stop
 from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
@@ -29,7 +29,7 @@ class Answer:
 
 @dataclass
 class Usage:
-    """What a model used. None is unknown, or not applicable to a script."""
+    """What a model used, and which replies it gave. None is unknown, or not applicable to a script."""
 
     turns: int | None = None
     input_tokens: int | None = None  # all of them, cached ones included
@@ -39,6 +39,9 @@ class Usage:
     decoy_calls: int | None = None
     searches: int | None = None
     first_input_tokens: int | None = None  # of the first request: the presentation and the prompt
+    served_model: str | None = None  # as the provider named it; several are joined by ", "
+    replies_digest: str | None = None  # of the replies' ids and content; None unless each had an id
+    redraw_causes: list[Failure] = field(default_factory=list)  # one for each request that was sent again
 
 
 class Clock:

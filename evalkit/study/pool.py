@@ -186,7 +186,8 @@ class Pool:
             usage = attempt.trial.usage if attempt.trial else Usage()
             unaffordable = attempt.result is not None and attempt.result.failure is Failure.OUT_OF_BUDGET
             self._out_of_money |= unaffordable
-            if usage.turns or attempt.graded or (attempt.result and not unaffordable):  # also for what it cost
+            was_drawn = usage.turns or usage.redraw_causes or attempt.graded  # so its cost and its redraws must count
+            if was_drawn or (attempt.result and not unaffordable):
                 await self._store(attempt, judge.cost_usd if judge else None)
         if self._judge and self._judge.refusal:
             self._stop = self._judge.refusal

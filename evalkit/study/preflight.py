@@ -129,7 +129,7 @@ async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task]) -> N
     for task in candidates or [Task(id="", prompt="")]:
         try:
             async with (
-                task_workspace(task, limits) as workspace,
+                task_workspace(task, limits, []) as workspace,
                 open_session(subject.server, subject.variant, workspace, limits) as session,
             ):
                 subject.advertised, subject.version = session.overlay.advertised.redacted(), session.version
@@ -137,8 +137,6 @@ async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task]) -> N
         except Incident as incident:
             if incident.event is not Event.SETUP_FAULT:
                 raise EvalkitError(f"Variant {subject.label}: the server does not start. {incident}") from incident
-            if hasattr(subject, "advertised"):  # only the teardown failed, which its own trials will show
-                return
             failure = f"{task.origin}: {incident}"
     raise EvalkitError(failure)
 

@@ -36,11 +36,11 @@ def now() -> datetime:
 
 
 @asynccontextmanager
-async def task_workspace(task: Task, limits: Limits) -> AsyncIterator[Path]:
+async def task_workspace(task: Task, limits: Limits, remarks: list[str]) -> AsyncIterator[Path]:
     """A new workspace with the task's files, between its `setup` and its `teardown`."""
     with new_workspace() as workspace:
         await anyio.to_thread.run_sync(task.populate, workspace)
-        async with set_up(task.setup, task.teardown, workspace, limits.call_seconds):
+        async with set_up(task.setup, task.teardown, workspace, limits.call_seconds, remarks):
             yield workspace
 
 
@@ -57,7 +57,7 @@ class Attempt:
     seconds: float | None = None
     graded: Graded | None = None
     result: Stop | None = None  # None if it was interrupted
-    last_words: str = ""  # of a server that exited in mid-trial
+    remarks: list[str] = field(default_factory=list)  # added to the result's reason
     _unproven: Stop | None = None  # the result after a server's death, until that is shown to be the agent's doing
 
     async def run(self, driver: Driver, meter_for: MeterFor) -> None:
@@ -78,7 +78,7 @@ class Attempt:
                 raise cause from None
 
     async def _run(self, driver: Driver, meter_for: MeterFor) -> None:
-        async with task_workspace(self.slot.task, self.limits) as workspace:
+        async with task_workspace(self.slot.task, self.limits, self.remarks) as workspace:
             disk = DiskWatch(workspace.parent)
             async with anyio.create_task_group() as background:
                 background.start_soon(disk.keep_looking)
@@ -111,8 +111,8 @@ class Attempt:
         except ServerFault:
             if not (self.result or self._unproven):  # otherwise the server only failed to shut down
                 raise
-        if session.is_gone:
-            self.last_words = last_words(workspace.parent / LOG)
+        if session.is_gone and (said := last_words(workspace.parent / LOG)):
+            self.remarks.append(f"The server said as it exited: {said}")
         return session.calls
 
     def _keep_paid(self, ungraded: Graded) -> None:
@@ -129,7 +129,7 @@ class Attempt:
 
     @asynccontextmanager
     async def _reopen(self) -> AsyncIterator[Session]:
-        async with task_workspace(self.slot.task, self.limits) as workspace, self._session(workspace) as session:
+        async with task_workspace(self.slot.task, self.limits, []) as workspace, self._session(workspace) as session:
             yield session
 
     async def _drive(self, driver: Driver, trial: Trial) -> Answer | Stop:

@@ -20,8 +20,7 @@ _PASSED = {"passed": True, "failed": False, "limit": False}
 def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
     slot, trial = attempt.slot, attempt.trial
     variant, result = slot.arm.subject.variant, attempt.result or blame(Event.INTERRUPTION, "interrupted")
-    if attempt.last_words:
-        result = replace(result, reason=f"{result.reason}. The server said as it exited: {attempt.last_words}")
+    result = replace(result, reason=". ".join([result.reason, *attempt.remarks]))
     calls, usage = (trial.session.calls, trial.usage) if trial else ([], Usage())
     counted = usage.input_tokens is not None and usage.output_tokens is not None
     row = {

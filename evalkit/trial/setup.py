@@ -20,8 +20,13 @@ _SECONDS_ONCE_STOPPED = 10  # what is left to `teardown` when the run is stopped
 
 
 @asynccontextmanager
-async def set_up(setup: Sequence[str], teardown: Sequence[str], workspace: Path, seconds: float) -> AsyncIterator[None]:
-    """Each command has `seconds`. What one leaves running, such as a database, lives until `teardown` has ended."""
+async def set_up(
+    setup: Sequence[str], teardown: Sequence[str], workspace: Path, seconds: float, remarks: list[str]
+) -> AsyncIterator[None]:
+    """Each command has `seconds`. What one leaves running, such as a database, lives until `teardown` has ended.
+
+    A `teardown` may fail for what the agent did or left undone. So that only adds to `remarks`, and changes no result.
+    """
     if not setup and not teardown:
         yield
         return
@@ -32,20 +37,18 @@ async def set_up(setup: Sequence[str], teardown: Sequence[str], workspace: Path,
                     raise Incident(Event.SETUP_FAULT, f"setup: {problem}")
             yield
         finally:
-            problems = await _tear_down(shell, teardown)
-        if problems:
-            raise Incident(Event.SETUP_FAULT, f"teardown: {problems[0]}")
+            await _tear_down(shell, teardown, remarks)
 
 
-async def _tear_down(shell: "_Shell", commands: Sequence[str]) -> list[str]:
+async def _tear_down(shell: "_Shell", commands: Sequence[str], remarks: list[str]) -> None:
     """Runs every command, also when one fails or the trial has been cancelled."""
-    problems, shield, done = [], anyio.CancelScope(shield=True), anyio.Event()
+    shield, done = anyio.CancelScope(shield=True), anyio.Event()
 
     async def run_all() -> None:
         with shield:
             for command in commands:
                 if problem := await shell.run(command):
-                    problems.append(problem)
+                    remarks.append(f"Its teardown failed: {problem}")
         done.set()
 
     async with anyio.create_task_group() as group:
@@ -54,7 +57,6 @@ async def _tear_down(shell: "_Shell", commands: Sequence[str]) -> list[str]:
             await done.wait()
         finally:
             shield.deadline = anyio.current_time() + _SECONDS_ONCE_STOPPED
-    return problems
 
 
 class _Shell(ExitStack):

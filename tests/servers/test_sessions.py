@@ -105,7 +105,7 @@ def test_a_reply_that_cannot_be_read_is_an_error(odd, tool, seconds):
 
 def test_a_crash_is_scored_only_if_the_same_calls_cause_it_again(odd, tmp_path):
     done = attempt(odd, ("crashes", {"q": ""}), "get")
-    assert (done.result.status, done.last_words) == ("failed", "panic: no such row")
+    assert (done.result.status, done.remarks) == ("failed", ["The server said as it exited: panic: no such row"])
     assert [(call.outcome, call.output) for call in done.trial.session.calls] == [("worker_died", SERVER_GONE)] * 2
     result = attempt(odd, ("crashes", {"q": str(tmp_path / "spared")})).result
     assert (result.status, result.failure) == ("error", "server_error")
@@ -179,7 +179,7 @@ def test_a_job_redacts_before_it_cuts_and_keeps_little_of_a_flood(monkeypatch, c
     forget_secrets()  # as in a cluster job's process
     assert "x[secret]" in attempt(pickle.loads(plan), "garbles").result.reason
     tracemalloc.start()
-    said = attempt(pickle.loads(plan), "floods").last_words
+    (said,) = attempt(pickle.loads(plan), "floods").remarks
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert "[secret]..." in said

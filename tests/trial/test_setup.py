@@ -32,14 +32,22 @@ def test_setup_and_teardown_surround_the_trial_and_leave_nothing(odd, tmp_path, 
     [
         ("echo no disk >&2; exit 3", "exit 4", "exited with status 3: no disk"),
         ("sleep 600", "true", "setup: `sleep 600` outlasted limits.call_seconds"),
-        ("true", "false; true", "teardown: `false; true` exited with status 1"),
     ],
 )
-def test_a_failing_command_is_an_error_and_teardown_still_runs(odd, tmp_path, setup, teardown, reason):
+def test_a_failing_setup_is_an_error_and_teardown_still_runs(odd, tmp_path, setup, teardown, reason):
     task = make_task(setup=setup, teardown=[teardown, f"touch {tmp_path}/done"])
     result = attempt(odd, "get", task=task, call_seconds=1 if "sleep" in setup else 60).result
     assert result.status == "error"
     assert reason in result.reason
+    assert (tmp_path / "done").exists()
+
+
+@pytest.mark.parametrize(("check", "status"), [({"file": "out.txt"}, "failed"), ({"number": 42}, "passed")])
+def test_a_grade_survives_a_failing_teardown(odd, tmp_path, check, status):
+    task = make_task(check=check, teardown=["rm out.txt; true", f"touch {tmp_path}/done"])
+    done = attempt(odd, "get", task=task)
+    assert done.result.status == status
+    assert done.remarks[0].startswith("Its teardown failed: `rm out.txt; true` exited with status 1")
     assert (tmp_path / "done").exists()
 
 

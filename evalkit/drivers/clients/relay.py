@@ -11,9 +11,10 @@ from evalkit.drivers.base import Trial
 from evalkit.drivers.clients.base import RealClient, own_name
 from evalkit.drivers.model.conversation import ENDINGS, Conversation
 from evalkit.drivers.model.faults import ProviderFault
-from evalkit.drivers.model.messages import ToolCall
+from evalkit.drivers.model.messages import UNREADABLE_CALL, ToolCall
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.wire.base import base64
+from evalkit.redaction import redact
 from evalkit.servers.session import Session
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
@@ -61,6 +62,11 @@ class Relay:
         except ProviderFault as fault:
             raise self._provider.incident(fault, accepted_before=shown in self._accepted) from None
         self._accepted.add(shown)
+        if reply.ending == "malformed_call":  # the client keeps the history, so the model cannot be told
+            trial.record("assistant", UNREADABLE_CALL)
+            said = redact(reply.text)[:1000]
+            trial.session.refuse(UNREADABLE_CALL, said, said)
+            raise Incident(*ENDINGS[reply.ending])
         calls = self._client.calls(body)
         written = [{"tool": self._tool_name(call), "arguments": call.written} for call in calls]
         self._trial.record("assistant", reply.text, reasoning=reply.reasoning, calls=written)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from evalkit.blame import Event, Incident
+from evalkit.blame import Event, Failure, Incident
 from evalkit.calls import Image
 from evalkit.drivers.base import Clock, Meter, OverBudget, Usage
 from evalkit.drivers.model.endpoint import Progress
@@ -14,19 +14,20 @@ from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolResult
 from evalkit.drivers.model.prices import service_in
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.reservation import Reservation
-from evalkit.support.json_data import Json, to_json
+from evalkit.support.json_data import Json, digest, to_json
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 _OVERSIZED_BYTES = 1_000_000  # more than most models can read
 _WORD = re.compile(r"[^\W\d_]{1,16}|\d{1,4}")  # tokenisers spend a token or more on each
 _SMALLEST_CONTEXT = 1024
+_SILENT_TOKENS = 8  # the most that a reply of nothing takes: its end, and empty tags around its reasoning
 
 # The endings of a reply that end the trial too.
 ENDINGS: dict[Ending, tuple[Event, str]] = {
     "refused": (Event.REFUSAL, "the model refused"),
     "cut_off": (Event.LIMIT, "the reply was cut off at the limit on output tokens"),
     "context_full": (Event.LIMIT, "the model's context is full"),
-    "malformed_call": (Event.PROVIDER_FAULT, "the provider found a tool call where no tool was offered"),
+    "malformed_call": (Event.UNREADABLE_CALL, "the provider could not read what the model wrote"),
 }
 
 
@@ -40,6 +41,8 @@ class Conversation:
         self._images: list[Image] = []
         self._headers: dict[str, str] = {}
         self._awaited: Progress | None = None
+        self._served_models: set[str] = set()
+        self._replies: list[list[Any]] = []  # each one's id, and then its content
         self.floor = TokenFloor()
         self.floor.add(system)
         usage.turns, usage.cost_usd = 0, provider.price(Tokens(0, 0))
@@ -69,12 +72,10 @@ class Conversation:
                 body, tokens, reply = await self._ask(request)
                 break
             except ProviderFault as fault:
-                if fault.kind is FaultKind.MALFORMED_CALL:
-                    self._count_turn(None)
-                    return Reply(fault.message, ending="malformed_call")
-                if not (self._drop_stale_reasoning(fault) or self._provider.drop_refused_field(request, fault)):
+                if not (self._rewrite_history(fault) or self._provider.drop_refused_field(request, fault)):
                     raise
         self._count_turn(tokens)
+        self._identify(body, reply)
         if tokens and self._provider.may_cut_prompts:
             await self._refuse_cut_prompt(request, body, tokens)
         self.floor.take(tokens, reply)
@@ -85,12 +86,16 @@ class Conversation:
         self._headers, self._images = headers, images
         body, tokens, reply = await self._ask(request | self._provider.settings())
         self._count_turn(tokens)
+        self._identify(body, reply)
         return body, reply
 
-    def _drop_stale_reasoning(self, fault: ProviderFault) -> bool:
-        if fault.kind is not FaultKind.STALE_REASONING:
-            return False
-        before, self._history = self._history, self._wire.without_reasoning(self._history)
+    def _rewrite_history(self, fault: ProviderFault) -> bool:
+        """Whether the provider objects to a form of the history that can be changed. If so, it now is."""
+        before = self._history
+        if fault.kind is FaultKind.STALE_REASONING:
+            self._history = self._wire.without_reasoning(before)
+        elif fault.kind is FaultKind.ROLE_ORDER:
+            self._history = self._wire.with_turns_alternating(before)
         return self._history != before
 
     async def _refuse_cut_prompt(self, request: Json, body: Json, tokens: Tokens) -> None:
@@ -105,16 +110,20 @@ class Conversation:
     async def _ask(self, request: Json) -> tuple[Json, Tokens | None, Reply]:
         """A reply that no limit of the budget's has shaped: one that it cut off is asked for again."""
         reservation = Reservation(self._provider.reserver, request, self._images)
+        redraws = self._usage.redraw_causes
         while True:
             began = self._clock.seconds
             try:
                 body, tokens, reply = await self._provider.backoff.retrying(
-                    partial(self._try, reservation), self._clock
+                    partial(self._try, reservation), self._clock, redraws
                 )
                 if not reservation.raise_limit(reply, tokens):
-                    return body, tokens, reply
+                    return body, tokens, _unless_swallowed(reply, tokens) if request.get("tools") else reply
+                redraws.append(Failure.OUT_OF_BUDGET)
             except ProviderFault as fault:
-                if not reservation.drop_limit(fault):
+                if fault.kind is FaultKind.MALFORMED_CALL:
+                    return {}, None, Reply(fault.message, ending="malformed_call")
+                if not (reservation.drop_limit(fault) or reservation.lower_limit(fault)):
                     raise
             except OverBudget as refusal:
                 if refusal.never_fits and self._usage.turns and reservation.text_bytes > _OVERSIZED_BYTES:
@@ -130,6 +139,8 @@ class Conversation:
         except UNREADABLE as error:
             problem = f"the reply is not in the provider's format ({type(error).__name__}: {error})"
             raise ProviderFault(FaultKind.TRANSIENT, f"{problem}: {to_json(body)}") from None
+        if reply.is_blank and not reply.reasoning and not (tokens and tokens.output):
+            raise ProviderFault(FaultKind.TRANSIENT, "the reply is empty, and the model wrote no token")
         if tokens is None:
             self._usage.cost_usd = None
         return body, tokens, reply
@@ -174,6 +185,26 @@ class Conversation:
         usage.input_tokens = _add(usage.input_tokens, tokens and tokens.input)
         usage.cached_tokens = _add(usage.cached_tokens, tokens and tokens.cached)
         usage.output_tokens = _add(usage.output_tokens, tokens and tokens.output)
+
+    def _identify(self, body: Json, reply: Reply) -> None:
+        """Note which model gave a reply, and what tells the reply from a cached copy of another."""
+        if not body:  # the provider gave an error in its place
+            return
+        if model := body.get("model"):
+            self._served_models.add(str(model))
+            self._usage.served_model = ", ".join(sorted(self._served_models))
+        calls = [[call.name, call.written] for call in reply.calls]
+        self._replies.append([body.get("id"), reply.text, reply.reasoning, calls])
+        self._usage.replies_digest = digest(self._replies)[:16] if all(id_ for id_, *_ in self._replies) else None
+
+
+def _unless_swallowed(reply: Reply, tokens: Tokens | None) -> Reply:
+    """Tokens that show as neither text, reasoning nor call were a call that the server dropped, as Ollama does."""
+    if reply.is_blank and tokens:
+        unseen = tokens.output - max(tokens.reasoning, len(reply.reasoning)) - len(reply.text)
+        if unseen > _SILENT_TOKENS:
+            return Reply(f"The reply had {unseen} tokens, but neither a text nor a call.", ending="malformed_call")
+    return reply
 
 
 def _add(total: Any, more: Any) -> Any:

@@ -12,14 +12,12 @@ from evalkit.drivers.model.conversation import ENDINGS, Conversation
 from evalkit.drivers.model.decoys import load_decoys
 from evalkit.drivers.model.faults import ProviderFault
 from evalkit.drivers.model.imitation import Imitation, searchable
-from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
+from evalkit.drivers.model.messages import UNREADABLE_CALL, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.redaction import redact
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
-
-UNREADABLE_CALL = "(unreadable call)"
 
 
 class ModelDriver(Driver):

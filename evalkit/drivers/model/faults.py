@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, Self
 
+from evalkit.blame import Event
 from evalkit.support.json_data import to_json
 
 UNREADABLE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)  # raised by JSON of another shape
@@ -22,7 +23,9 @@ class FaultKind(Enum):
     BILLING = auto()
     MALFORMED_CALL = auto()  # the server could not parse what its own model wrote
     STALE_REASONING = auto()  # earlier reasoning is signed for other tools than the request now has
+    ROLE_ORDER = auto()  # the user may not speak straight after a tool
     CONTEXT_FULL = auto()
+    OVER_QUOTA = auto()  # this one request is larger than all that the account may send in a minute
     OUTPUT_LIMIT = auto()  # the context cannot hold the prompt and the longest reply that was allowed
     PROMPT_CUT = auto()
     REFUSED = auto()
@@ -31,6 +34,12 @@ class FaultKind(Enum):
     REJECTED = auto()  # any other objection to the request
 
 
+_FULL_CONTEXT = (
+    r"exceed.{0,30}context|context.{0,30}exceed(ed|s)|maximum (context|model|prompt) length",
+    r"(prompt|input) is too long|request_too_large|reduce the length of the messages",
+    r"(input|prompt) token count.{0,40}(exceeds|only supports)|exceeded model token limit",
+    r"(greater|longer) than the.{0,10} context length|with a larger context length",
+)
 # Providers agree on neither statuses nor codes, so each kind is known by its words. The first match counts, and a
 # malformed call comes first because that message quotes the model, which may have written anything.
 _SIGNS = [
@@ -39,9 +48,11 @@ _SIGNS = [
         (500,),
         r"failed to parse (input|tool call)|error parsing tool call|model produced output",
     ),
-    (FaultKind.MALFORMED_CALL, (400,), r"tool_use_failed"),
+    (FaultKind.MALFORMED_CALL, (400, 500), r"tool_use_failed|model produced invalid content"),
     (FaultKind.TRANSIENT, (400, 413, 422), r"deadline.exceeded|context cancel"),  # Go's words for a timeout
     (FaultKind.STALE_REASONING, (400,), r"bound to a different conversation"),
+    (FaultKind.ROLE_ORDER, (400,), r"unexpected role\W+user\W+after role\W+tool"),
+    (FaultKind.OVER_QUOTA, (413, 429), r"request too large.{0,200}tokens per"),
     (FaultKind.BILLING, (400, 403, 429), r"insufficient_quota|spend_limit_reached|billing_error|credit balance"),
     (FaultKind.BILLING, (400,), r"usage limits"),
     (FaultKind.OUTPUT_LIMIT, (400, 422), r"max_(completion_|output_)?tokens\W{0,3} is too large"),
@@ -50,14 +61,13 @@ _SIGNS = [
         (400, 422),
         r"context length is.{0,200}\b[1-9]\d* (in the (completion|output)|output)",
     ),
+    (FaultKind.CONTEXT_FULL, (400, 413, 422), "|".join(_FULL_CONTEXT)),
     (
-        FaultKind.CONTEXT_FULL,
-        (400, 413, 422),
-        r"exceed.{0,30}context|context.{0,30}exceeded|maximum (context|model) length",
+        FaultKind.REFUSED,
+        (400, 403),
+        r"content_filter|(bio|cyber)_policy|policy_violation|was flagged",
     ),
-    (FaultKind.CONTEXT_FULL, (400, 413), r"(prompt|input) is too long|request_too_large"),
-    (FaultKind.REFUSED, (400, 403), r"content_filter|(bio|cyber)_policy|policy_violation|was flagged"),
-    (FaultKind.REFUSED, (400, 403), r"usage polic|for safety reasons"),
+    (FaultKind.REFUSED, (400, 403), r"usage polic|content filtering|for safety reasons"),
     (FaultKind.IMAGE, (400, 404, 422, 500), r"image.input|image_url|support (images|vision)|not a multimodal"),
     (FaultKind.KEY, (400,), r"api.key.(not.valid|invalid)|(invalid|incorrect).api.key"),
     (FaultKind.NOT_FOUND, (400,), r"model_not_found|not a valid model|invalid.model\b"),
@@ -69,6 +79,7 @@ _STATUS_SIGNS = {
     429: r'"(type|code|status)":\s*"(rate_limit\w*|too_many_requests|slow_down|resource_exhausted)"',
     529: r'"(type|code|status)":\s*"(\w*overloaded\w*|(service_)?unavailable\w*)"|servers? (is|are) (\w+ )?overloaded',
 }
+_OVERLOADED = re.compile(r"(?i)overload|high demand|capacity|too busy")  # a 503 without these may have any cause
 _ASKED_WAIT = re.compile(r'(?i)(?:try again in |retry in |"retryDelay":\s*")((?:\d+(?:\.\d+)? ?(?:ms|h|m|s))+)')
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _BY_STATUS = {
@@ -87,8 +98,13 @@ class ProviderFault(Exception):
         super().__init__(message)
         self.kind, self.message = kind, message
         self.is_free = is_free  # it was turned away, and so not billed unless the model had begun to write
-        self.is_rate_limit = False
+        self.is_rate_limit = self.is_overload = False
         self.retry_after: float | None = None
+
+    @property
+    def event(self) -> Event:
+        """What it counts as, when nothing more is known of it than that the request failed."""
+        return Event.RATE_LIMIT if self.is_rate_limit or self.is_overload else Event.PROVIDER_FAULT
 
     @classmethod
     def from_response(cls, status: int, body: Any, headers: Mapping[str, str]) -> Self:
@@ -111,6 +127,7 @@ class ProviderFault(Exception):
             was_turned_away = status in (503, 529) or (status < 500 and status not in (408, 499))
         fault = cls(kind, message, is_free=was_turned_away and kind is not FaultKind.MALFORMED_CALL)
         fault.is_rate_limit = status == 429 and kind is FaultKind.TRANSIENT
+        fault.is_overload = status == 529 or (status == 503 and bool(_OVERLOADED.search(message)))
         fault.retry_after = _retry_after(headers, to_json(body))
         return fault
 
@@ -126,7 +143,7 @@ def _kind(status: int | None, body: Any) -> FaultKind:
 
 
 def _message(body: Any) -> str:
-    cause = None
+    cause, body = None, body[0] if isinstance(body, list) and len(body) == 1 else body  # Gemini's comes in a list
     while isinstance(body, dict) and (inner := body.get("message") or body.get("error") or body.get("detail")):
         if isinstance(body.get("metadata"), dict):  # OpenRouter's own message is only "Provider returned error"
             cause = body["metadata"].get("raw")

@@ -11,6 +11,7 @@ from evalkit.calls import Image
 from evalkit.support.json_data import Json
 
 Ending = Literal["finished", "refused", "cut_off", "context_full", "malformed_call"]
+UNREADABLE_CALL = "(unreadable call)"  # stands for the tool's name in a call that the provider could not parse
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Tokens:
     cached: int | None = None
     cache_write: int = 0
     cache_write_long: int = 0  # those of `cache_write` that are kept for an hour or more, at a higher price
+    reasoning: int = field(default=0, compare=False)  # the most of `output` that may be reasoning
 
     def __post_init__(self) -> None:
         uncached = self.input - (self.cached or 0) - self.cache_write
@@ -66,3 +68,8 @@ class Reply:
     echo: list[Json] = field(default_factory=list)  # the reply as the next request must repeat it
     reasoning: str = ""
     ending: Ending = "finished"  # after `malformed_call`, the text is what the provider said of the call
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is finished, and holds nothing for the user or for a tool."""
+        return self.ending == "finished" and not self.calls and not self.text.strip()

@@ -85,6 +85,11 @@ def _explain(fault: ProviderFault, provider: Provider, accepted_before: bool) ->
             advice = f"Lower the limit on output tokens in {group}.settings, or give the server a larger context."
         case FaultKind.CONTEXT_FULL | FaultKind.OUTPUT_LIMIT:
             return Event.LIMIT, f"the model's context is full: {said}"
+        case FaultKind.OVER_QUOTA if accepted_before:
+            return Event.LIMIT, f"the conversation outgrew the account's tokens a minute: {said}"
+        case FaultKind.OVER_QUOTA:
+            problem = "allows this account fewer tokens a minute than one request has"
+            advice = f"Raise that limit, show fewer tools, or lower the limit on output tokens in {group}.settings."
         case FaultKind.REFUSED:
             return Event.REFUSAL, f"the provider refused the content: {said}"
         case FaultKind.IMAGE:
@@ -116,7 +121,7 @@ def _explain(fault: ProviderFault, provider: Provider, accepted_before: bool) ->
             problem = "refused the request"
             advice = f"Check {group}.name and {group}.settings; for a tool's definition, see {group}.adapt."
         case _:
-            return Event.PROVIDER_FAULT, f"the provider failed: {said}"
+            return fault.event, f"the provider failed: {said}"
     return Event.BAD_SETTINGS, f"{model.endpoint or model.platform} {problem} ({said}). {advice}"
 
 

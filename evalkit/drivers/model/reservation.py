@@ -127,6 +127,13 @@ class Reservation:
             self._limit = self._reserver.default_limit = max(self._reserver.default_limit, self._shortest)
         return True
 
+    def lower_limit(self, fault: ProviderFault) -> bool:
+        """Whether the budget's limit, which counts towards a quota of tokens, can be lower. If so, it now is."""
+        if fault.kind is not FaultKind.OVER_QUOTA or self._own_limit or (self._imposed or 0) <= self._shortest:
+            return False
+        self._limit = self._shortest
+        return True
+
     def drop_limit(self, fault: ProviderFault) -> bool:
         """Whether the model cannot even write as much as the budget's limit. If so, the request does without it."""
         if not self._imposed or fault.kind is not FaultKind.OUTPUT_LIMIT:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import anyio
 
+from evalkit.blame import RULES, Failure
 from evalkit.drivers.base import Clock
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 
@@ -25,7 +26,8 @@ class Backoff:
         self._next_start = self._gap = 0.0
         self._replies = 0
 
-    async def retrying(self, request: Callable[[], Awaitable[T]], clock: Clock) -> T:
+    async def retrying(self, request: Callable[[], Awaitable[T]], clock: Clock, redraws: list[Failure]) -> T:
+        """The cause of each retry is added to `redraws`."""
         failures, retries, replies = 0, 0, self._replies
         while True:
             with clock.paused():
@@ -48,6 +50,7 @@ class Backoff:
                 if retries >= self._allowed[fault.kind]:
                     fault.message += f" (after {failures} retries)"
                     raise
+                redraws.append(RULES[fault.event].failure)
             else:
                 self._replies += 1
                 self._gap *= 0.8

@@ -81,6 +81,8 @@ def test_passing_faults_are_retried_unseen_by_the_client(setup):
         end, trial = drive(provider, meter=meter)
     assert end == Answer("ANSWER: 1")
     assert (trial.usage.turns, meter.bills) == (1, [0.0, None, pytest.approx(REQUEST_USD)])
+    assert trial.usage.redraw_causes == ["rate_limit", "provider_error"]
+    assert (trial.usage.served_model, bool(trial.usage.replies_digest)) == (provider.model["name"], True)
     request = provider.requests[0].body
     most_output = request.get("max_tokens", 0) * PRICES["output"]
     assert meter.reserved[0] > (len(json.dumps(request)) * 0.9 * PRICES["input"] + most_output) / 1e6
@@ -88,8 +90,12 @@ def test_passing_faults_are_retried_unseen_by_the_client(setup):
 
 @pytest.mark.parametrize(
     ("fault", "event"),
-    [(Fail(500), Event.PROVIDER_FAULT), (Fail(400, "prompt is too long"), Event.LIMIT)],
-    ids=["down", "full"],
+    [
+        (Fail(500), Event.PROVIDER_FAULT),
+        (Fail(400, "prompt is too long"), Event.LIMIT),
+        (Fail(500, "The model produced invalid content."), Event.UNREADABLE_CALL),
+    ],
+    ids=["down", "full", "unreadable"],
 )
 def test_a_lasting_fault_is_blamed_as_for_any_model(setup, fault, event):
     with Provider(setup, fault) as provider:

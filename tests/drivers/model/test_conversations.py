@@ -3,6 +3,7 @@
 import base64
 import random
 from io import BytesIO
+from itertools import pairwise
 
 import anyio
 import pytest
@@ -17,7 +18,7 @@ from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
 from tests.drivers.model.trials import Meter, Tools, build_driver, converse
-from tests.support.model_servers import Fail, ModelServer, Say, call, script
+from tests.support.model_servers import Fail, ModelServer, Raw, Say, call, script
 
 DONE = Say("done")
 
@@ -53,6 +54,36 @@ def test_an_errors_image_reaches_the_model(provider):
         end, trial, _ = converse(server, session, prices={"input": 1, "output": 0})
     assert (end, server.requests[-1].images) == (Answer("done"), 1)
     assert trial.meter.reserved[1] - trial.meter.reserved[0] > 0.005
+
+
+def test_an_image_reaches_a_model_that_must_speak_after_a_tool():
+    def mistral(request):
+        if ("tool", "user") in pairwise(message["role"] for message in request.body["messages"]):
+            return Fail(400, "Unexpected role 'user' after role 'tool'")
+        return Say("done") if len(request.results) == 2 else call("act")
+
+    with ModelServer("compatible", mistral) as server:
+        end, trial, _ = converse(server, Tools("act", images=[png(pillow.new("RGB", (4, 4)))]))
+    assert (end, server.requests[-1].images, trial.usage.turns) == (Answer("done"), 2, 3)
+
+
+def test_the_served_model_is_the_one_that_the_provider_names(provider):
+    with ModelServer(provider, script(call("act"), Say("done"))) as server:
+        versions, reply = ["v2", "v1"], server.api.reply
+        server.api.reply = lambda say, asked: reply(say, asked) | {"model": versions.pop(0) if versions else "v1"}
+        first, second = (converse(server)[1].usage for _ in range(2))
+    assert (first.served_model, second.served_model) == ("v1, v2", "v1")
+    assert first.replies_digest != second.replies_digest
+
+
+def test_only_replies_with_the_same_id_and_content_have_the_same_digest():
+    def digest(id_, text):
+        body = {"id": id_, "choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+        with ModelServer("compatible", script(Raw(body))) as server:
+            return converse(server)[1].usage.replies_digest
+
+    assert digest("a", "yes") == digest("a", "yes") not in (digest("b", "yes"), digest("a", "no"), None)
+    assert digest(None, "yes") is None
 
 
 def test_images_that_are_too_large_are_shrunk():

@@ -11,7 +11,7 @@ from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
 from tests.drivers.model.trials import converse
-from tests.support.model_servers import DROP, KEY, KEY_VARIABLE, Fail, ModelServer, Raw, Say, call, script
+from tests.support.model_servers import DROP, KEY, KEY_VARIABLE, Events, Fail, ModelServer, Raw, Say, call, script
 
 DONE = Say("ANSWER: done")
 A_TURN = call("act")
@@ -23,13 +23,23 @@ def test_passing_faults_are_retried_with_the_same_request(provider):
         end, trial, _ = converse(server)
     assert (end, trial.usage.turns, trial.usage.input_tokens) == (Answer("ANSWER: done"), 1, 1000)
     assert [request.body for request in server.requests] == [server.requests[0].body] * 7
+    assert trial.usage.redraw_causes == ["rate_limit"] * 2 + ["provider_error"] * 4
 
 
-@pytest.mark.parametrize(("provider", "fault"), [("anthropic", DROP), ("openai", Fail(503)), ("compatible", Fail(429))])
-def test_a_fault_that_outlasts_the_retries_is_an_error(provider, fault):
+@pytest.mark.parametrize(
+    ("provider", "fault", "cause"),
+    [
+        ("anthropic", DROP, "provider_error"),
+        ("openai", Fail(503, "The engine is currently overloaded"), "rate_limit"),
+        ("openai", Fail(503, "Something unheard of"), "provider_error"),
+        ("compatible", Fail(429), "rate_limit"),
+    ],
+)
+def test_a_fault_that_outlasts_the_retries_is_an_error(provider, fault, cause):
     with ModelServer(provider, script(fault)) as server:
-        end, _, _ = converse(server, retries=2)
-    assert (end.status, len(server.requests)) == ("error", 3)
+        end, trial, _ = converse(server, retries=2)
+    assert (end.status, end.failure, len(server.requests)) == ("error", cause, 3)
+    assert trial.usage.redraw_causes == [cause] * 2
     assert "after 2 retries" in end.reason
 
 
@@ -61,7 +71,7 @@ def test_retry_after_in_its_other_forms():
             "Context size has been exceeded",
             FaultKind.TRANSIENT,
         ),  # llama.cpp, when other trials fill its shared cache
-        (429, "Request too large for tokens per min; see your usage limits and billing details", FaultKind.TRANSIENT),
+        (429, "Rate limit reached on tokens per min; see your usage limits and billing details", FaultKind.TRANSIENT),
         (500, "Failed to parse input at pos 0: \ud83d", FaultKind.MALFORMED_CALL),
     ],
 )
@@ -104,6 +114,7 @@ def test_a_failed_response_is_paid_for_and_retried():
         Fail(500, "error parsing tool call: raw='{', err=unexpected end of JSON input"),
         Fail(500, "The model produced output that does not match the expected peg-native format"),
         Fail(400, "Failed to call a function.", "tool_use_failed"),
+        Fail(500, "The model produced invalid content. Consider modifying your prompt."),
     ],
 )
 def test_a_call_that_the_server_cannot_parse_is_the_models_mistake(fault):
@@ -122,6 +133,13 @@ def test_a_call_that_the_server_cannot_parse_is_the_models_mistake(fault):
         ("openai", Fail(400, "Your input exceeds the context window of this model.", "context_length_exceeded")),
         ("compatible", Fail(400, "request (9000 tokens) exceeds the available context size (8192 tokens)")),
         ("compatible", Fail(400, "This model's maximum context length is 4096 tokens.")),
+        ("compatible", Fail(400, "The input token count (150000) exceeds the maximum number of tokens allowed (9).")),
+        ("compatible", Fail(400, "This model's maximum prompt length is 131072 but the request contains 537812")),
+        ("compatible", Fail(400, "The number of tokens to keep is greater than the context length (n_keep: 13055)")),
+        (
+            "compatible",
+            Raw({"error": "Try to load the model with a larger context length, or a shorter input"}),
+        ),
     ],
 )
 def test_a_full_context_is_a_limit(provider, fault):
@@ -131,11 +149,28 @@ def test_a_full_context_is_a_limit(provider, fault):
     assert "context is full" in end.reason
 
 
-def test_content_that_the_provider_refuses_fails_that_trial_alone():
-    with ModelServer(
-        "openai", script(Fail(400, "Invalid prompt: your prompt was flagged", "invalid_prompt"))
-    ) as server:
-        assert converse(server)[0].status == "failed"
+OVER_QUOTA = Fail(429, "Request too large for gpt in organization org on tokens per min (TPM): Limit 30, Requested 45.")
+FILTERED = "Output blocked by content filtering policy"
+
+
+def test_a_conversation_that_outgrows_the_quota_is_a_limit():
+    with ModelServer("openai", script(A_TURN, OVER_QUOTA)) as server:
+        end, _, _ = converse(server)
+    assert (end.status, len(server.requests)) == ("limit", 2)
+
+
+@pytest.mark.parametrize(
+    ("provider", "fault"),
+    [
+        ("openai", Fail(400, "Invalid prompt: your prompt was flagged", "invalid_prompt")),
+        ("anthropic", Fail(400, FILTERED)),
+        ("anthropic", Events([{"type": "error", "error": {"type": "invalid_request_error", "message": FILTERED}}])),
+    ],
+)
+def test_content_that_the_provider_refuses_fails_that_trial_alone(provider, fault):
+    with ModelServer(provider, script(fault)) as server:
+        end, _, _ = converse(server)
+    assert (end.status, end.failure, len(server.requests)) == ("failed", "refused", 1)
 
 
 def test_a_later_objection_is_an_error_of_that_trial_alone():
@@ -164,6 +199,7 @@ def test_an_endpoint_without_vision_names_the_setting():
         ("openai", {}, Fail(429, "You exceeded your current quota", "insufficient_quota"), "will not bill"),
         ("anthropic", {}, Fail(429, "Over the monthly threshold", "enforced_spend_limit_reached"), "will not bill"),
         ("anthropic", {}, Fail(400, "Your credit balance is too low"), "will not bill"),
+        ("openai", {}, OVER_QUOTA, "fewer tokens a minute than one request has"),
     ],
 )
 def test_what_every_trial_would_meet_stops_the_study_at_once(provider, fields, fault, message):

@@ -3,6 +3,7 @@
 import pytest
 
 from evalkit.drivers.base import Answer
+from evalkit.drivers.model.wire.chat import ChatAssembler
 from tests.drivers.model.trials import converse
 from tests.support.model_servers import Events, Fail, ModelServer, Raw, Say, call, script
 
@@ -63,6 +64,9 @@ def finished(reason, content=None):
         ("compatible", finished(None), "null"),
         ("compatible", Events([chunk(content="ANSWER: 4")]), "broke off"),
         ("compatible", Events([chunk(content="4"), {"error": {"message": "upstream died"}}]), "upstream died"),
+        ("compatible", Events([chunk(role="assistant"), chunk("stop")]), "the reply is empty"),
+        ("openai", Say(tokens=None), "the reply is empty"),
+        ("anthropic", Say(tokens=(1000, 0, 0)), "the reply is empty"),
         ("compatible", Events(["{not json"]), "cannot be read"),
         ("compatible", Fail(400, "context deadline exceeded"), "context deadline"),
         ("compatible", Raw({"error": {"message": "context deadline exceeded"}}), "context deadline"),
@@ -92,6 +96,58 @@ def test_geminis_malformed_call_is_an_invalid_call(ending):
         end, trial, _ = converse(server)
     assert (end, trial.usage.turns, trial.usage.output_tokens) == (Answer("done"), 2, 55)
     assert [made.outcome for made in trial.session.calls] == ["rejected_invalid"]
+
+
+def test_tokens_that_show_as_nothing_are_an_invalid_call(provider):
+    with ModelServer(provider, script(Say(tokens=(1000, 0, 39)), DONE)) as server:
+        end, trial, _ = converse(server)
+    assert (end, trial.usage.turns, trial.usage.output_tokens) == (Answer("done"), 2, 89)
+    assert [made.outcome for made in trial.session.calls] == ["rejected_invalid"]
+    assert "could not be read" in str(server.requests[1].body)
+
+
+def silence(**usage):
+    return Raw(finished("stop").body | {"usage": {"prompt_tokens": 1000} | usage})
+
+
+@pytest.mark.parametrize(
+    ("provider", "reply"),
+    [
+        ("anthropic", Say(tokens=(1000, 0, 3))),
+        ("anthropic", Say(reasoning="A summary.", tokens=(1000, 0, 900))),
+        ("compatible", silence(completion_tokens=900, completion_tokens_details={"reasoning_tokens": 896})),
+        ("compatible", silence(completion_tokens=0, total_tokens=1900)),
+    ],
+)
+def test_a_model_that_chooses_to_say_nothing_has_answered(provider, reply):
+    with ModelServer(provider, script(reply)) as server:
+        assert (converse(server)[0], len(server.requests)) == (Answer(""), 1)
+
+
+ONE, TWO = '{"n": 1}', '{"n": 2}'
+
+
+@pytest.mark.parametrize(
+    ("pieces", "meant"),
+    [
+        ([("a", "get_s", ""), (None, "tock", ""), (None, None, ONE)], [("get_stock", ONE)]),
+        ([("a", "act", '{"n"'), ("a", "act", ": 1}"), ("a", "act", "")], [("act", ONE)]),
+        ([("a", "act", '{"n"'), (None, None, ":1}"), (None, None, ONE)], [("act", ONE)]),
+        ([("a", "act", ONE), ("a", "act", ONE)], [("act", ONE)]),
+        ([("a", "act", "{}"), (None, None, ONE)], [("act", ONE)]),
+        ([(None, "act", ONE), (None, "act", ""), (None, None, TWO)], [("act", ONE), ("act", TWO)]),
+        ([(None, "act", "{"), (None, "get", ONE)], [("act", "{"), ("get", ONE)]),
+        ([("a", "act", ONE), ("b", "act", ONE)], [("act", ONE), ("act", ONE)]),
+        ([("a", "act", '{"n": '), (None, None, "{}"), (None, None, "}")], [("act", '{"n": {}}')]),
+        ([("a", "act", ONE), (None, None, TWO)], [("act", ONE + TWO)]),  # the model's own mistake
+    ],
+)
+def test_calls_that_share_an_index_are_those_that_were_meant(pieces, meant):
+    assembler = ChatAssembler()
+    for id_, name, arguments in pieces:
+        assembler.add(chunk(tool_calls=[{"index": 0, "id": id_, "function": {"name": name, "arguments": arguments}}]))
+    calls = [entry["function"] for entry in assembler.body()["choices"][0]["message"]["tool_calls"]]
+    assert [(each["name"], each["arguments"]) for each in calls] == meant
 
 
 def test_the_streaming_habits_of_compatible_servers():

@@ -71,6 +71,10 @@ class Wire(ABC):
         """For a provider that can find earlier reasoning stale."""
         return history
 
+    def with_turns_alternating(self, history: list[Json]) -> list[Json]:
+        """For a provider that lets only the model speak after a tool."""
+        return history
+
     @property
     def longest_name(self) -> int:
         return 64
@@ -128,7 +132,8 @@ def openai_tokens(body: Json, input_key: str, output_key: str) -> Tokens | None:
     if reasoning > output:
         output += reasoning
     long = (details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens") or 0
-    return Tokens(read, max(output, (usage.get("total_tokens") or 0) - read), cached, written, long)
+    unlisted = max(0, (usage.get("total_tokens") or 0) - read - output)
+    return Tokens(read, output + unlisted, cached, written, long, max(reasoning, unlisted))
 
 
 def base64(image: Image) -> str:

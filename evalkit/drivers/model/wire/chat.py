@@ -23,7 +23,49 @@ _ENDINGS: dict[str, Ending] = {
     "model_context_window_exceeded": "context_full",
 }
 _MALFORMED_CALL = "MALFORMED_FUNCTION_CALL"  # Gemini's
+_OF_THE_WHOLE = ("id", "model", "provider", "service_tier", "usage")  # fields that any chunk may give
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")  # a server that writes one may require it back
+
+
+class StreamedCall:
+    """A call whose pieces are arriving. Servers split its name, repeat its name, or send all of it once more."""
+
+    def __init__(self, previous: "StreamedCall | None") -> None:
+        self.previous = previous  # at the same index
+        self.name = self.arguments = ""
+        self.fields: Json = {}
+
+    def is_ended_by(self, name: str, id_: str | None) -> bool:
+        """Whether a piece with this name starts another call."""
+        if not self.name:
+            return False
+        if id_ and id_ != self.fields.get("id", id_):
+            return True
+        return bool(self.arguments.strip()) and (name != self.name or _parsed(self.arguments) is not None)
+
+    def add(self, name: str, arguments: str) -> None:
+        self.name = name if name.startswith(self.name) else self.name + name
+        whole = _parsed(arguments)
+        if whole is not None and _parsed(self.arguments) in (whole, {}):  # sent again, or after a placeholder
+            self.arguments = arguments
+        else:
+            self.arguments += arguments
+
+    @property
+    def is_resent(self) -> bool:
+        """Whether nothing tells it from the call before: no index, id, name or arguments of its own."""
+        if not (earlier := self.previous) or self.fields.get("id") not in (None, earlier.fields.get("id")):
+            return False
+        is_alike = not self.arguments.strip() or _parsed(self.arguments) == _parsed(earlier.arguments)
+        return self.name == earlier.name and is_alike
+
+    def entry(self) -> Json:
+        return self.fields | {"function": {"name": self.name, "arguments": self.arguments}}
+
+
+def _parsed(arguments: str) -> Json | None:
+    """None unless they are a whole JSON object."""
+    return ToolCall("", "", arguments).arguments if arguments.rstrip().endswith("}") else None
 
 
 class ChatAssembler(Assembler):
@@ -33,11 +75,11 @@ class ChatAssembler(Assembler):
         self._choice: Json = {}
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # by field of the message
         self._details: list[Json] = []
-        self._calls: list[Json] = []
-        self._call_at: dict[int | None, Json] = {}
+        self._calls: list[StreamedCall] = []
+        self._call_at: dict[int | None, StreamedCall] = {}
 
     def add(self, event: Json) -> None:
-        self._body |= {key: event[key] for key in ("usage", "service_tier", "model", "provider") if event.get(key)}
+        self._body |= {key: event[key] for key in _OF_THE_WHOLE if event.get(key)}
         if event.get("usage") and not event.get("choices"):  # the closing count
             self.is_whole = True
         for choice in event.get("choices") or []:
@@ -49,7 +91,8 @@ class ChatAssembler(Assembler):
 
     def body(self) -> Json:
         message: Json = {field: "".join(pieces) for field, pieces in self._pieces.items()}
-        message |= {"tool_calls": self._calls, "reasoning_details": self._details or None}
+        calls = [call.entry() for call in self._calls if not call.is_resent]
+        message |= {"tool_calls": calls, "reasoning_details": self._details or None}
         return self._body | {"choices": [self._choice | {"message": message}]}
 
     def _add_delta(self, delta: Json) -> None:
@@ -78,21 +121,16 @@ class ChatAssembler(Assembler):
             self._details.append(detail)
 
     def _add_call(self, piece: Json) -> None:
-        """Some servers give every call the same index, or none. A name under another id then starts the next call."""
+        """Some servers give every call the same index, or none."""
         function, call = piece.get("function") or {}, self._call_at.get(piece.get("index"))
-        if call is None or (function.get("name") and call["function"]["name"] and _is_another(piece, call)):
-            call = self._call_at[piece.get("index")] = {"function": {"name": "", "arguments": ""}}
+        name, arguments = function.get("name") or "", function.get("arguments")
+        written = arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
+        if call is None or (name and call.is_ended_by(name, piece.get("id"))):
+            call = self._call_at[piece.get("index")] = StreamedCall(previous=call)
             self._calls.append(call)
-        call |= {key: piece[key] for key in ("id", "extra_content") if piece.get(key)}
-        arguments = function.get("arguments") or ""
-        written = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        call["function"]["name"] = function.get("name") or call["function"]["name"]
-        call["function"]["arguments"] += written
-        self.written += len(written) + len(function.get("name") or "")
-
-
-def _is_another(piece: Json, call: Json) -> bool:
-    return piece.get("index") is None or (piece.get("id") or call.get("id")) != call.get("id")
+        call.add(name, written)
+        call.fields |= {key: piece[key] for key in ("id", "extra_content") if piece.get(key)}
+        self.written += len(written) + len(name)
 
 
 class ChatCompletions(Wire):
@@ -161,6 +199,15 @@ class ChatCompletions(Wire):
                 parts.append({"type": "text", "text": f"Images returned by the tool call {result.call.id}:"})
                 parts += [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in result.images]
         return [*messages, {"role": "user", "content": parts}] if parts else messages
+
+    def with_turns_alternating(self, history: list[Json]) -> list[Json]:
+        # Mistral's models refuse the message with the images, unless one of their own comes before it.
+        alternating: list[Json] = []
+        for message in history:
+            if message["role"] == "user" and alternating and alternating[-1]["role"] == "tool":
+                alternating.append(self.message("assistant", "(awaiting the images)"))
+            alternating.append(message)
+        return alternating
 
 
 def _ending(reason: str | None, has_content: bool) -> Ending:
