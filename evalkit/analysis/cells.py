@@ -1,4 +1,7 @@
-"""Trials summed by variant and task. DuckDB does the summing; what follows works on these matrices."""
+"""Trials summed by variant and task. All statistics work on these matrices.
+
+DuckDB picks the trials and NumPy sums them, which takes half as long as a GROUP BY with so many sums.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +20,9 @@ Reals = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
-RAN = "status NOT IN ('error', 'unsupported')"
+_ERROR, _UNSUPPORTED, _UNREAD = 1, 2, 3
+_ENDING = f"""CASE WHEN status = 'error' THEN {_ERROR} WHEN status = 'unsupported' THEN {_UNSUPPORTED}
+    WHEN status = 'failed' AND failure = '{Failure.UNREAD_ANSWER}' THEN {_UNREAD} ELSE 0 END::TINYINT"""
 # A trial with a failure but no grader ended before it was graded. One with neither was graded by evalkit 0.1.0.
 _GRADER = """CASE WHEN status IN ('passed', 'failed') AND (grader IS NOT NULL OR failure IS NULL)
     THEN (hash(coalesce(grader, '')) >> 12)::DOUBLE END"""
@@ -124,33 +129,34 @@ def pass_k(cells: Cells, rows: Sequence[int]) -> tuple[int, list[float]]:
 
 
 def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], metrics: Mapping[str, str]) -> Cells:
-    """`query` runs SQL and gives an Arrow table; `trials` is the SQL for the rows; `metrics` maps names to columns."""
-    values = [f"CASE WHEN {RAN} THEN {column}::DOUBLE END" for column in metrics.values()]
-    sums = ", ".join(
-        f"count({x})::INT AS n{i}, coalesce(sum({x}), 0) AS sum{i}, coalesce(sum({x} * {x}), 0) AS squares{i}"
-        for i, x in enumerate(values)
-    )
+    """Sum trials into cells.
+
+    `query` runs SQL and gives an Arrow table; `trials` is the SQL for the rows; `metrics` maps names to columns.
+    """
+    values = ", ".join(f"coalesce(({column})::DOUBLE, 'nan') AS value{i}" for i, column in enumerate(metrics.values()))
     table = query(f"""
-        SELECT variant, task, coalesce(cluster, '') AS cluster, coalesce(look, 1) AS look, count(*)::INT AS trials,
-            count(CASE status WHEN 'error' THEN 1 END)::INT AS errors,
-            count(CASE status WHEN 'unsupported' THEN 1 END)::INT AS unsupported,
-            count(CASE WHEN status = 'failed' AND failure = '{Failure.UNREAD_ANSWER}' THEN 1 END)::INT AS unread,
-            coalesce(max(max_repeats), 0)::DOUBLE AS max_repeats,
-            coalesce(min({_GRADER}), 'nan') AS lowest_grader, coalesce(max({_GRADER}), 'nan') AS highest_grader, {sums}
-        FROM {trials} GROUP BY 1, 2, 3, 4""")
+        SELECT variant, task, coalesce(cluster, '') AS cluster, coalesce(look, 1)::INT AS look, {_ENDING} AS ending,
+            coalesce(max_repeats, 0)::INT AS max_repeats, coalesce({_GRADER}, 'nan') AS grader, {values}
+        FROM {trials}""")
 
     labels, row = _encode(table["variant"])
     row = np.array([variants.index(label) for label in labels], dtype=np.int64)[row]
     tasks, column = _encode(table["task"])
     shape, place = (len(variants), len(tasks)), row * len(tasks) + column
+    ending, look = _array(table["ending"]), _array(table["look"])
+    ran = (ending != _ERROR) & (ending != _UNSUPPORTED)
 
-    def matrix(name: str) -> Any:
-        flat = _array(table[name])
-        return np.bincount(place, flat, shape[0] * shape[1]).astype(flat.dtype, copy=False).reshape(shape)
+    def summed(places: Integers, weights: Reals | None = None) -> Any:
+        return np.bincount(places, weights, shape[0] * shape[1]).reshape(shape)
+
+    def measure(values: Reals) -> Measure:
+        known = ran & ~np.isnan(values)
+        places, values = (place, values) if known.all() else (place[known], values[known])
+        return Measure(summed(places), *(summed(places, each).astype(float) for each in (values, values**2)))
 
     def extreme(name: str, choose: np.ufunc) -> Reals:
         flat = np.full(shape[0] * shape[1], np.nan)
-        choose.at(flat, place, _array(table[name]))
+        choose.at(flat, place, _array(table[name]).astype(float, copy=False))
         return flat.reshape(shape)
 
     named, cluster = _encode(table["cluster"])
@@ -158,18 +164,19 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
     given = np.array([name != "" for name in named], dtype=bool)[cluster]
     np.minimum.at(clusters, column[given], cluster[given])
 
-    look = _array(table["look"])
-    looks = {
-        int(value): np.bincount(place[look == value], minlength=shape[0] * shape[1]).reshape(shape) > 0
-        for value in np.unique(look)
-    }
-    measures = {
-        name: Measure(matrix(f"n{i}"), matrix(f"sum{i}"), matrix(f"squares{i}")) for i, name in enumerate(metrics)
-    }
-    graders = extreme("lowest_grader", np.fmin), extreme("highest_grader", np.fmax)
-    counts = matrix("trials"), matrix("errors"), matrix("unsupported")
-    max_repeats = np.nan_to_num(extreme("max_repeats", np.fmax))
-    return Cells(list(variants), tasks, clusters, *counts, looks, measures, matrix("unread"), graders, max_repeats)
+    return Cells(
+        variants=list(variants),
+        tasks=tasks,
+        clusters=clusters,
+        trials=summed(place),
+        errors=summed(place[ending == _ERROR]),
+        unsupported=summed(place[ending == _UNSUPPORTED]),
+        looks={int(value): summed(place[look == value]) > 0 for value in np.unique(look)},
+        measures={name: measure(_array(table[f"value{i}"])) for i, name in enumerate(metrics)},
+        unread=summed(place[ending == _UNREAD]),
+        graders=(extreme("grader", np.fmin), extreme("grader", np.fmax)),
+        max_repeats=np.nan_to_num(extreme("max_repeats", np.fmax)),
+    )
 
 
 def _array(column: Any) -> NDArray[Any]:

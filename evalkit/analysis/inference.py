@@ -1,7 +1,7 @@
 """The statistical methods: intervals, tests and their levels. docs/statistics.md gives the reasons and the simulations.
 
-Distributions come from scipy.special. Importing scipy.stats, scipy.optimize or statsmodels would take half of the time
-that `evalkit compare` has, so what only they offer is written out here, and tested against theirs.
+Distributions and root finding come from SciPy. Importing scipy.stats would add half a second to every comparison, so
+the few tests that only it offers are written out here, and checked against it.
 """
 
 import math
@@ -87,24 +87,21 @@ def amount_interval(sample: Sample, level: float, alpha: float) -> tuple[float, 
 
 def tango_interval(gained: int, lost: int, pairs: int, alpha: float) -> tuple[float, float]:
     """Tango's score interval for independent pairs of yes-or-no outcomes."""
+    from scipy.optimize import bisect
     from scipy.special import ndtri
 
     critical = float(ndtri(1 - alpha / 2))
 
-    def plausible(difference: float) -> bool:
+    def side(difference: float) -> int:
+        """Positive inside the interval, negative outside. The score itself is 0 over 0 when no pair disagrees."""
         linear = (2 * pairs - gained + lost) * difference - gained - lost
         root = math.sqrt(max(linear**2 + 8 * pairs * lost * difference * (1 - difference), 0))
         variance = pairs * ((root - linear) / (2 * pairs) + difference * (1 - difference))
-        return (gained - lost - pairs * difference) ** 2 <= critical**2 * variance
+        return 1 if (gained - lost - pairs * difference) ** 2 <= critical**2 * variance else -1
 
-    def edge(outside: float) -> float:
-        inside = (gained - lost) / pairs
-        for _ in range(50):  # bisection needs no sign change, which the score lacks when no pair disagrees
-            middle = (inside + outside) / 2
-            inside, outside = (middle, outside) if plausible(middle) else (inside, middle)
-        return inside
-
-    return edge(-1), edge(1)
+    estimate = (gained - lost) / pairs
+    low, high = (end if end == estimate else bisect(side, estimate, end) for end in (-1.0, 1.0))
+    return low, high
 
 
 def yes_no_interval(gained: int, lost: int, pairs: int, alpha: float) -> tuple[float, float]:
@@ -228,6 +225,20 @@ class SuiteDifference:
         reach = np.where(self.freedom > 0, stdtrit(self.freedom, 1 - level / 2) * self.error, np.inf)
         return self.mean - reach - self.below, self.mean + reach + self.above
 
+    def minus(self, other: Self) -> Self:
+        """How far it lies from a difference that comes from other trials."""
+        shares = self.error**2, other.error**2
+        with np.errstate(divide="ignore", invalid="ignore"):  # Welch's degrees of freedom; none if either has none
+            freedom = sum(shares) ** 2 / (shares[0] ** 2 / self.freedom + shares[1] ** 2 / other.freedom)
+        return type(self)(
+            self.mean - other.mean,
+            self.variance + other.variance,
+            self.allowance + other.allowance,
+            np.nan_to_num(freedom),
+            self.below + other.above,
+            self.above + other.below,
+        )
+
     def p(self) -> Reals:
         from scipy.special import stdtr
 
@@ -308,11 +319,9 @@ def round_level(level: float, done: int, most: int, shape: float = SHAPE) -> flo
 
 @cache
 def last_critical_value(level: float, rounds: int, shape: float) -> float:
-    low, high = 0.0, 10.0
-    for _ in range(20):
-        middle = (low + high) / 2
-        low, high = (middle, high) if _chance_of_crossing(middle, rounds, shape) > level else (low, middle)
-    return high
+    from scipy.optimize import bisect
+
+    return float(bisect(lambda critical: _chance_of_crossing(critical, rounds, shape) - level, 0, 10, xtol=1e-5))
 
 
 def _chance_of_crossing(critical: float, rounds: int, shape: float) -> float:

@@ -43,13 +43,22 @@ class Estimate:
 
 
 class Pairing:
+    """The differences between the two sides of some pairs of variants, on all tasks or only on those in `among`."""
+
     def __init__(
-        self, cells: Cells, metric: Metric, pairs: Pairs, *, scripted: bool = False, baseline_factor: float = 1
+        self,
+        cells: Cells,
+        metric: Metric,
+        pairs: Pairs,
+        *,
+        scripted: bool = False,
+        baseline_factor: float = 1,
+        among: Flags | bool = True,
     ) -> None:
         self.cells, self.metric, self.measure = cells, metric, cells.measures[metric.name]
         self.before, self.after = (list(rows) for rows in zip(*pairs, strict=True))
         count = self.measure.count
-        self._both: Flags = (count[self.before] > 0) & (count[self.after] > 0)
+        self._both: Flags = (count[self.before] > 0) & (count[self.after] > 0) & among
         self._pairs: Integers = self._both.sum(axis=0)
         self.paired: Flags = self._pairs > 0
         self.tasks = int(self.paired.sum())

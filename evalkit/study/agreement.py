@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import nan, sqrt
+from math import nan
 from pathlib import Path
-from statistics import NormalDist, fmean
+from statistics import fmean
+
+from scipy.stats import binomtest
 
 from evalkit.errors import EvalkitError
 from evalkit.store.results import Results
@@ -41,10 +43,8 @@ class Agreement:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's, at 95%."""
-        count, z = len(self.pairs), NormalDist().inv_cdf(0.975)
-        centre = self.share + z**2 / (2 * count)
-        reach = z * sqrt(self.share * (1 - self.share) / count + z**2 / (4 * count**2))
-        return (centre - reach) / (1 + z**2 / count), (centre + reach) / (1 + z**2 / count)
+        low, high = binomtest(sum(pair.agrees for pair in self.pairs), len(self.pairs)).proportion_ci(method="wilson")
+        return float(low), float(high)
 
     @property
     def kappa(self) -> float:
