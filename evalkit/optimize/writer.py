@@ -24,6 +24,7 @@ from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
 from evalkit.study.briefing import no_output_limit
 from evalkit.support.background import run_async, stopping_on_signals
+from evalkit.support.thinking import after_thinking
 from evalkit.tasks import Task
 
 SYSTEM = "You write the documentation that an AI agent reads to choose and call tools. You reply with the text alone."
@@ -70,17 +71,17 @@ def prompt_for(
 
 
 def text_in(reply: str) -> str:
-    """Without the reasoning, introduction, tags, fence or quotes that models put around it."""
-    text = reply.rpartition("</think>")[2].strip()
+    """Without the reasoning, introduction, tags, fence, quotes or farewell that models put around it."""
+    text = after_thinking(reply)
     if tagged := re.findall(r"<text>(.*?)(?:</text>|\Z)", text, re.DOTALL):
         text = tagged[-1].strip()
     introduction = (
         r"\A(sure|here|(the )?(new|rewritten|revised|improved|updated|shorter) (text|description|version))\b[^\n:]*:\s*"
     )
     text = re.sub(introduction, "", text.removesuffix("</text>"), flags=re.IGNORECASE).strip()
-    if wrapped := re.fullmatch(r'```\w*\n((?:(?!```).)*)```|"([^"]*)"', text, re.DOTALL):
-        text = (wrapped[1] or wrapped[2] or "").strip()
-    return text
+    if wrapped := re.match(r'```\w*\n(.*)```|"([^"]*)"(?=\Z|\n\n)', text, re.DOTALL):
+        return (wrapped[1] or wrapped[2] or "").strip()
+    return re.sub(r"(?i)\n+(?:let me know|(?:I )?hope (?:this|that|it) helps|would you like me)\b.*\Z", "", text)
 
 
 def _subject(wording: Wording, name: str) -> str:

@@ -7,6 +7,7 @@ from evalkit.blame import Event, Incident
 from evalkit.drivers.base import Meter
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
+from evalkit.support.json_data import Json
 from evalkit.tasks import Task
 
 
@@ -45,11 +46,11 @@ class TrialJudge:
         self.name, self.identity, self.reads_unread = judge.name, judge.identity, judge.reads_unread
         self.cost_usd: float | None = None
 
-    async def ask(self, system: str, prompt: str) -> str:
+    async def ask(self, system: str, prompt: str, schema: Json) -> str:
         try:
             if self._judge.refusal:
                 raise self._judge.refusal
-            response = await self._judge.assistant.ask(system, prompt, self._meter)
+            response = await self._judge.assistant.ask(system, prompt, self._meter, schema=schema)
         except EvalkitError as error:  # the trial is paid for, so it is stored before the run stops
             self._judge.refusal = error
             raise Incident(Event.CHECK_FAULT, str(error)) from error

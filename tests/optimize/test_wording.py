@@ -47,10 +47,18 @@ def test_a_draft_may_add_no_finding_of_lint():
         "<think>Hm.</think>\nI suggest <text>\nPays back: all of it.\n</text> Hope it helps.",
         "Here is the new description:\n\n```text\nPays back: all of it.\n```",
         'New description: "Pays back: all of it."',
+        "```\nPays back: all of it.\n```\n\nLet me know if you want more.",
+        '"Pays back: all of it."\n\nThis is shorter.',
+        "Pays back: all of it.\n\nLet me know if you want more.",
     ],
 )
 def test_the_text_is_taken_from_a_chatty_reply(reply):
     assert text_in(reply) == "Pays back: all of it."
+
+
+def test_an_unclosed_thought_is_refused():
+    wording, draft = wording_of("Handles an order."), text_in("<think>The tool pays back, so")
+    assert "fewer than" in Rules(wording, [], shorter=False).objection(wording.texts, "refund.description", draft)
 
 
 def assert_served(settings, server, changes, project):

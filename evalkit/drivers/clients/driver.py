@@ -16,7 +16,6 @@ from evalkit.drivers.clients.codex import Codex
 from evalkit.drivers.clients.preview import preview
 from evalkit.drivers.clients.program import Confinement, Program, run_client
 from evalkit.drivers.clients.relay import Relay
-from evalkit.drivers.model.imitation import INSTRUCTION
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ModelSettings
@@ -76,7 +75,11 @@ class RealClientDriver(Driver):
         assert trial.workspace and trial.privacy
         if await anyio.to_thread.run_sync(program.version) != self._version:
             return blame(Event.BAD_SETTINGS, f"{client.title} was updated during the study. Restore {self._version}.")
-        system = f"{task.system}\n\n{INSTRUCTION}" if task.system else INSTRUCTION
+        if task.opening[1:]:
+            return blame(
+                Event.BAD_SETTINGS, f"{task.origin}: {client.title} cannot start from a history. Use driver=model."
+            )
+        system = task.system_prompt()
         relay = Relay(client, self._provider, trial, self._accepted)
         with new_workspace() as home:
             run = partial(run_client, client, program, Confinement(trial.workspace, home, trial.privacy), relay)

@@ -51,6 +51,12 @@ class Conversation:
         self._history.append(self._wire.message(role, text))
         self.floor.add(text)
 
+    def recall(self, text: str, result: ToolResult) -> None:
+        """Add a reply from a task's history, with the result of its call."""
+        self._history += self._wire.calling(text, result.call)
+        self.floor.add(f"{text} {result.call.written}")
+        self.answer_calls([result])
+
     def repeat(self, reply: Reply) -> None:
         self._history += reply.echo
 
@@ -64,10 +70,14 @@ class Conversation:
         """See `Trial.stalled`."""
         return self._awaited.stall if self._awaited else None
 
-    async def next_reply(self, tools: list[Json]) -> Reply:
-        """Raises a ProviderFault if none comes. A call that it could not parse is a reply, and a turn."""
+    async def next_reply(self, tools: list[Json], schema: Json | None = None) -> Reply:
+        """Raises a ProviderFault if none comes. A call that it could not parse is a reply, and a turn.
+
+        Given a JSON Schema, the provider is asked to hold the reply to it.
+        """
+        form = self._wire.structured(schema) if schema else {}
         while True:
-            request = self._provider.request(self._system, tools, self._history)
+            request = form | self._provider.request(self._system, tools, self._history)
             try:
                 body, tokens, reply = await self._ask(request)
                 break

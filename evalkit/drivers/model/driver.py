@@ -15,8 +15,11 @@ from evalkit.drivers.model.imitation import Imitation, searchable
 from evalkit.drivers.model.messages import UNREADABLE_CALL, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
+from evalkit.drivers.model.wire.base import accepted_name
 from evalkit.redaction import redact
 from evalkit.support.json_data import Json, to_json
+from evalkit.tasks import Task
+from evalkit.tasks.history import Turn
 from evalkit.variants.presentation import Presentation
 
 
@@ -42,7 +45,8 @@ class ModelDriver(Driver):
     def sent(self, presentation: Presentation) -> Json:
         """What of a presentation reaches the model: at first and, under `deferred`, after a search."""
         client = self._client_for(presentation)
-        sent: Json = {"system": client.system, "tools": self._on_wire(client.tools, client)}
+        system = Task(id="", prompt="").system_prompt(client.system)
+        sent: Json = {"system": system, "tools": self._on_wire(client.tools, client)}
         if client.defers:
             sent["deferred"] = {"instructions": client.instructions, "tools": self._on_wire(client.deferred, client)}
         if client.stand_ins:
@@ -51,16 +55,15 @@ class ModelDriver(Driver):
 
     async def drive(self, trial: Trial) -> Answer | Stop:
         client, task = self._client_for(trial.session.presentation), trial.task
-        system = f"{task.system}\n\n{client.system}" if task.system else client.system
+        system = task.system_prompt(client.system)
         conversation = Conversation(self._provider, system, trial.meter, trial.clock, trial.usage)
         for tool in client.tools:
             conversation.floor.add(searchable(adapt_tool(tool, self._model.adapt)))
         trial.stalled = conversation.stalled
         trial.usage.decoy_calls = trial.usage.searches = 0
         trial.record("system", system)
-        for prompt in [task.prompt, *task.followups]:
-            trial.record("user", prompt)
-            conversation.say("user", prompt)
+        for turns in [task.opening, *([Turn(user=text)] for text in task.followups)]:
+            _lay_out(turns, conversation, client, trial)
             ending = await self._until_answer(conversation, client, trial)
             if isinstance(ending, Stop):
                 break
@@ -110,6 +113,28 @@ class ModelDriver(Driver):
     def _on_wire(self, tools: list[Json], client: Imitation) -> list[Json]:
         renamed = [tool | {"name": client.sent_name(tool["name"])} for tool in tools]
         return [self._provider.wire.tool(adapt_tool(tool, self._model.adapt)) for tool in renamed]
+
+
+def _lay_out(turns: list[Turn], conversation: Conversation, client: Imitation, trial: Trial) -> None:
+    """Add turns that the model did not write. Their calls and results look as they would under this variant."""
+    said = ""
+    for number, turn in enumerate(turns):
+        said = "\n\n".join(filter(None, [said, turn.assistant]))
+        if turn.user:
+            for role, text in (("assistant", said), ("user", turn.user)):
+                if text:
+                    trial.record(role, text)
+                    conversation.say(role, text)
+        elif turn.call:
+            name, arguments, output = trial.session.shown_name(turn.call), turn.arguments, turn.result or ""
+            client.load([name])
+            call_id = f"past{number:05}"  # Mistral's templates take only nine letters or digits
+            call = ToolCall(call_id, client.stand_ins.get(name) or accepted_name(name), to_json(arguments))
+            trial.record("assistant", said, calls=[{"tool": name, "arguments": call.written}])
+            trial.record("tool", output, tool=name)
+            conversation.recall(said, ToolResult(call, output, turn.is_error))
+        if not turn.assistant:
+            said = ""
 
 
 def _refuse_unreadable_call(reply: Reply, conversation: Conversation, trial: Trial) -> None:

@@ -17,10 +17,6 @@ from evalkit.redaction import redact
 from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
-INSTRUCTION = (
-    "Complete the user's task on your own; nobody can reply to questions. "
-    'End your final message with "ANSWER:" followed by the answer alone.'
-)
 SEARCH = text_tool(
     "search_tools",
     "Search for tools that are not loaded yet. The tools it finds can be called from your next message on.",
@@ -63,11 +59,17 @@ class Imitation:
 
     @property
     def system(self) -> str:
+        """The client's part of the system prompt."""
         shown = self.instructions
         if self.defers:
             summary = shown.strip().partition("\n")[0][: self._settings.summary]
             shown = f"More tools can be found with {SEARCH['name']}.\n{summary}".strip()
-        return f"{shown}\n\n{INSTRUCTION}" if shown else INSTRUCTION
+        return shown
+
+    def load(self, names: list[str]) -> None:
+        """Make deferred tools callable."""
+        loaded = {tool["name"] for tool in self.tools}
+        self.tools = self.tools + [tool for tool in self.deferred if tool["name"] in set(names) - loaded]
 
     async def call(self, call: ToolCall, offered: list[str], trial: Trial) -> ToolResult:
         """Carry out one call. `offered` names the tools that the model could see when it wrote it."""
@@ -82,7 +84,7 @@ class Imitation:
             problem = f"The arguments must be one valid JSON object. You wrote: {redact(call.written)[:1000]}"
         elif is_search and isinstance(query := call.arguments.get("query"), str):
             usage.searches = (usage.searches or 0) + 1
-            return ToolResult(call, self._load(query))
+            return ToolResult(call, self._search(query))
         elif is_search:
             problem = "`query` is required, and must be a string."
         elif call.name not in offered and call.name in self._real | self._decoys:
@@ -94,15 +96,15 @@ class Imitation:
         made = session.refuse(call.name, call.recorded, problem)
         return _result(call, made, step=len(session.calls))
 
-    def _load(self, query: str) -> str:
+    def _search(self, query: str) -> str:
         """Load the tools that match. The first of the server's own brings the server's instructions with it."""
         texts = {
             tool["name"]: searchable(tool) + (f" {self.instructions}" if tool["name"] in self._real else "")
             for tool in self.deferred
         }
-        found = _search(query, texts)
+        found = _best_matches(query, texts)
         loaded = {tool["name"] for tool in self.tools}
-        self.tools = self.tools + [tool for tool in self.deferred if tool["name"] in set(found) - loaded]
+        self.load(found)
         if not found:
             return "No tool matches. Try other keywords."
         first = self._real.intersection(found) and self._real.isdisjoint(loaded)
@@ -131,7 +133,7 @@ def stand_ins(names: list[str], longest: int) -> dict[str, str]:
     return chosen
 
 
-def _search(query: str, texts: dict[str, str]) -> list[str]:
+def _best_matches(query: str, texts: dict[str, str]) -> list[str]:
     """The names whose texts share the most words with the query. A word of the name itself counts three times."""
     wanted = _words(query)
     scores = {name: 3 * len(wanted & _words(name)) + len(wanted & _words(text)) for name, text in texts.items()}

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,9 +50,14 @@ class Function:
     def _call(self, evidence: Evidence, arguments: dict[str, Any]) -> Grade:
         offered = {**vars(evidence), "reply": evidence.whole_reply, "evidence": evidence}
         wanted = {name: offered[name] for name in self._wanted()}
-        result = self._callable()(**wanted | arguments)
-        if inspect.iscoroutine(result):
-            result = asyncio.run(result)
+        try:
+            result = self._callable()(**wanted | arguments)
+            if inspect.iscoroutine(result):
+                result = asyncio.run(result)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+            if not Path(os.fsdecode(error.filename or "")).is_relative_to(evidence.workspace):
+                raise
+            return graded(False, f"{Path(error.filename).relative_to(evidence.workspace)} was not written")
         if isinstance(result, Grade):
             result = result.passed, result.reason
         passed, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, None)

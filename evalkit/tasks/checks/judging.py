@@ -2,13 +2,17 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol, TypeVar
+
+from pydantic import BaseModel, JsonValue, StringConstraints, WithJsonSchema
 
 from evalkit.blame import Failure
 from evalkit.calls import Call
 from evalkit.redaction import REDACTED, redact, redacted
 from evalkit.support.json_data import Json
+from evalkit.support.thinking import after_thinking
 from evalkit.tasks.checks.evidence import Evidence, Grade, quoted
 from evalkit.tasks.checks.isolation import CheckFault
 
@@ -33,6 +37,7 @@ _READING = (
     + _DATA
     + 'Reply with one JSON object and nothing else: {"reason": "one sentence", "answer": "text" or null}'
 )
+_REMINDER = "\nA reply in any other form cannot be read. Start yours with { and end it with }."
 _FORMS = {
     "equals": "the answer alone, spelled as in the reply",
     "number": "one decimal number, without a unit",
@@ -55,7 +60,7 @@ class Judge(Protocol):
     def reads_unread(self) -> bool:
         """Whether it also reads the answers that the checks could not."""
 
-    async def ask(self, system: str, prompt: str) -> str: ...
+    async def ask(self, system: str, prompt: str, schema: Json) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -67,19 +72,37 @@ class Question:
     failure: Failure
 
 
+class _Reply(BaseModel, defer_build=True):
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), WithJsonSchema({"type": "string"})]
+
+    @classmethod
+    def asked_for(cls) -> Json:
+        return cls.model_json_schema() | {"additionalProperties": False}
+
+
+class _Verdict(_Reply):
+    passed: bool
+
+
+class _Reading(_Reply):
+    answer: Annotated[JsonValue, WithJsonSchema({"type": ["string", "null"]})]
+
+
+_Form = TypeVar("_Form", bound=_Reply)
+
+
 async def judged(judge: Judge, asked: list[str], question: Question) -> Grade:
     data = {"task": asked, "work": question.work, "criteria": question.criteria}
-    reply = await _ask(judge, _RUBRIC, data, "passed", (bool,))
-    failure = None if reply["passed"] else question.failure
-    return Grade(reply["passed"], f"model-judged: {reply['reason']}", failure, judge.name)
+    reply = await _ask(judge, _RUBRIC, data, _Verdict)
+    return Grade(reply.passed, f"model-judged: {reply.reason}", None if reply.passed else question.failure, judge.name)
 
 
 async def read_answer(judge: Judge, asked: list[str], check: str, evidence: Evidence) -> tuple[str | None, str]:
     """The answer in the form that the check reads, and the judge's reason. It is not told what is expected."""
     data = {"task": asked, "work": shown(evidence.whole_reply, evidence), "form": _FORMS[check]}
-    reply = await _ask(judge, _READING, data, "answer", (str, int, float, list, dict, type(None)))
-    answer = reply["answer"]
-    return answer if answer is None or isinstance(answer, str) else json.dumps(answer), reply["reason"]
+    reply = await _ask(judge, _READING, data, _Reading)
+    answer = reply.answer
+    return answer if answer is None or isinstance(answer, str) else json.dumps(answer), reply.reason
 
 
 def shown(text: str, evidence: Evidence, longest: int = LONGEST_WORK) -> str:
@@ -116,15 +139,15 @@ def _shown_call(call: Call, evidence: Evidence) -> Json:
     return {"tool": call.server_tool or "(no such tool)", "arguments": call.arguments, "output": output}
 
 
-async def _ask(judge: Judge, system: str, data: Json, key: str, kinds: tuple[type, ...]) -> Json:
+async def _ask(judge: Judge, system: str, data: Json, form: type[_Form]) -> _Form:
+    """A reply that cannot be read is asked for once more."""
+    import json5  # it takes a trailing comma and `\(`; most studies have no judge
+
     prompt = json.dumps(redacted(data), ensure_ascii=False, indent=1).encode(errors="replace").decode()
-    text = (await judge.ask(system, prompt)).rpartition("</think>")[2]
-    try:
+    for reminder in ("", _REMINDER):
+        text = after_thinking(await judge.ask(system + reminder, prompt, form.asked_for()))
         # From the first brace to the last, so that a verdict quoted from the work is never taken for the judge's own.
-        reply: Json = json.loads(text[text.index("{") : text.rindex("}") + 1], strict=False)
-    except (ValueError, RecursionError):
-        reply = {}
-    has_reason = isinstance(reply.get("reason"), str) and reply["reason"].strip()
-    if "<think>" in text.partition("{")[0] or not has_reason or key not in reply or not isinstance(reply[key], kinds):
-        raise CheckFault(f"the judge's reply is not a JSON object with reason and {key}: {quoted(text)}")
-    return reply
+        with suppress(ValueError, RecursionError):
+            written = text[text.index("{") : text.rindex("}") + 1]
+            return form.model_validate(json5.loads(written, strict=False, allow_duplicate_keys=False))
+    raise CheckFault(f"the judge's reply is not a JSON object with {' and '.join(form.model_fields)}: {quoted(text)}")

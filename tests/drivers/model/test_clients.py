@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from evalkit.drivers.base import Answer
-from evalkit.drivers.model.imitation import INSTRUCTION
 from evalkit.errors import EvalkitError
+from evalkit.tasks.task import INSTRUCTION
 from evalkit.variants.presentation import Presentation
 from tests.drivers.model.trials import PROMPT, build_driver, drive
 from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call, script

@@ -1,6 +1,7 @@
 """What reaches the provider: names, images, a task's own messages, secret settings and plain exchanges."""
 
 import base64
+import json
 import random
 from io import BytesIO
 from itertools import pairwise
@@ -18,7 +19,7 @@ from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
 from tests.drivers.model.trials import Meter, Tools, build_driver, converse
-from tests.support.model_servers import Fail, ModelServer, Raw, Say, call, script
+from tests.support.model_servers import PROVIDERS, Fail, ModelServer, Raw, Say, call, script
 
 DONE = Say("done")
 
@@ -132,11 +133,11 @@ def test_a_variable_in_the_settings_is_read_for_the_request_and_kept_secret(monk
     assert "route-0" not in repr(ModelSettings(**server.model, settings=settings).parts())
 
 
-def ask(server, meter=None):
+def ask(server, meter=None, schema=None):
     async def run():
         assistant = Assistant(ModelSettings(**server.model, prices={"input": 1, "output": 0}), group="judge")
         try:
-            return await assistant.ask("Judge.", "Is it right?", meter)
+            return await assistant.ask("Judge.", "Is it right?", meter, schema=schema)
         finally:
             await assistant.aclose()
 
@@ -156,3 +157,12 @@ def test_an_assistant_raises_what_kept_it_from_a_whole_reply():
         with pytest.raises(EvalkitError, match=r"Check judge\.name"):
             ask(server)
     assert incident.value.event is Event.LIMIT
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_reply_is_held_to_a_schema_only_where_the_provider_can(provider):
+    schema, verdict = {"type": "object", "title": "Verdict"}, '{"reason": "It ends in </think>."}'
+    with ModelServer(provider, script(Say(verdict)), first=[Fail(400, "Some words that are new")]) as server:
+        assert ask(server, schema=schema).text == verdict
+        assert ask(server, schema=schema).text == verdict
+    assert ["Verdict" in json.dumps(request.body) for request in server.requests] == [True, False, True]

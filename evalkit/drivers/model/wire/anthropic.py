@@ -101,6 +101,14 @@ class Messages(Wire):
             echo=[{"role": "assistant", "content": [_echo(block) for block in blocks]}] if blocks else [],
         )
 
+    def calling(self, text: str, call: ToolCall) -> list[Json]:
+        said = [{"type": "text", "text": text}] if text else []
+        use = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+        return [{"role": "assistant", "content": [*said, use]}]
+
+    def structured(self, schema: Json) -> Json:
+        return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
+
     def tokens(self, body: Json) -> Tokens | None:
         usage = body.get("usage") or {}
         if usage.get("input_tokens") is None or usage.get("output_tokens") is None:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from evalkit.calls import Image
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.settings import ModelSettings
+from evalkit.errors import EvalkitError
 from evalkit.support.json_data import Json
 
 
@@ -59,6 +60,14 @@ class Wire(ABC):
     def message(self, role: str, text: str) -> Json:
         """A plain text from the `user` or the `assistant`."""
         return {"role": role, "content": text}
+
+    def calling(self, text: str, call: ToolCall) -> list[Json]:
+        """A reply in a task's history, which says `text` and makes the call."""
+        raise EvalkitError(f"{type(self).__name__} cannot send a history with calls. Give it the method `calling`.")
+
+    def structured(self, schema: Json) -> Json:
+        """The fields of a request that hold the reply to a JSON Schema."""
+        return {}
 
     def tokens(self, body: Json) -> Tokens | None:
         return None

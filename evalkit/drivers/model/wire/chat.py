@@ -11,6 +11,7 @@ from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, Tool
 from evalkit.drivers.model.settings import HOSTED
 from evalkit.drivers.model.wire.base import Assembler, Wire, data_url, definition, echo_call, openai_tokens
 from evalkit.support.json_data import Json, to_json
+from evalkit.support.thinking import split_thoughts
 
 _FINISHED = ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use")
 _REFUSED = ("content_filter", "refusal", "safety", "recitation", "prohibited_content", "sensitive")
@@ -169,8 +170,8 @@ class ChatCompletions(Wire):
         message = choice["message"]
         content = message.get("content") or ""
         written = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        thought, _, text = written.rpartition("</think>")  # servers without a reasoning parser leave it in the text
-        reasoning = message.get("reasoning_content") or message.get("reasoning") or thought.removeprefix("<think>")
+        thought, text = split_thoughts(written)
+        reasoning = message.get("reasoning_content") or message.get("reasoning") or thought
         entries = message.get("tool_calls") or []
         ids = [entry.get("id") for entry in entries]
         calls = [_call(entry, keep_id=ids.count(entry.get("id")) == 1) for entry in entries]
@@ -184,6 +185,13 @@ class ChatCompletions(Wire):
         if message.get("refusal"):
             return Reply(message["refusal"], calls, [echo], str(reasoning), "refused")
         return Reply(text, calls, [echo], str(reasoning), _ending(choice.get("finish_reason"), bool(text or calls)))
+
+    def calling(self, text: str, call: ToolCall) -> list[Json]:
+        return [self.message("assistant", text) | {"tool_calls": [_echo({}, call)]}]
+
+    def structured(self, schema: Json) -> Json:
+        form = {"name": "reply", "strict": True, "schema": schema}
+        return {"response_format": {"type": "json_schema", "json_schema": form}}
 
     def tokens(self, body: Json) -> Tokens | None:
         return openai_tokens(body, "prompt_tokens", "completion_tokens")

@@ -86,6 +86,13 @@ class Responses(Wire):
             echo=[item | echo_call(read_call(item)) if item["type"] == "function_call" else item for item in items],
         )
 
+    def calling(self, text: str, call: ToolCall) -> list[Json]:
+        said = [self.message("assistant", text)] if text else []
+        return [*said, {"type": "function_call", "call_id": call.id, **echo_call(call)}]
+
+    def structured(self, schema: Json) -> Json:
+        return {"text": {"format": {"type": "json_schema", "name": "reply", "strict": True, "schema": schema}}}
+
     def tokens(self, body: Json) -> Tokens | None:
         return openai_tokens(body, "input_tokens", "output_tokens")
 
