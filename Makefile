@@ -46,7 +46,7 @@ test-clients: .venv/.dev $(TOOLS)/clients/.installed
 test-local-model: .venv/.dev .venv/.demo $(TOOLS)/llama/bin/llama-server
 	PATH="$$PATH:$(TOOLS)/llama/bin" $(PYTEST) -m local_model
 
-bench: .venv/.dev $(TOOLS)/inspect/bin/inspect
+bench: .venv/.dev $(TOOLS)/inspect/.installed
 	$(BIN)/python -m benchmarks.speed --inspect $(TOOLS)/inspect/bin/python
 
 simulate: .venv/.dev
@@ -96,6 +96,7 @@ $(TOOLS)/clients/.installed:
 	  @openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358
 	@touch $@
 
-$(TOOLS)/inspect/bin/inspect:
+$(TOOLS)/inspect/.installed:
 	$(PYTHON) -m venv $(TOOLS)/inspect
-	$(TOOLS)/inspect/bin/pip install --quiet inspect-ai==0.3.299 mcp
+	$(TOOLS)/inspect/bin/pip install --quiet inspect-ai==0.3.299 mcp openai
+	@touch $@
