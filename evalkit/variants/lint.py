@@ -7,7 +7,7 @@ from typing import Protocol
 from evalkit.variants.cuts import past_limits
 from evalkit.variants.mentions import mentions
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.schemas import parameters
+from evalkit.variants.schemas import UNIONS, odd_names, parameters
 from evalkit.variants.settings import LANGUAGES
 from evalkit.variants.variant import Variant
 
@@ -40,6 +40,7 @@ def _findings(observed: Observed) -> Iterator[str]:
     for tool in presentation.tools:
         texts[f"the description of {tool['name']}"] = tool.get("description") or ""
     yield from past_limits(presentation)
+    yield from _refused_by_providers(presentation)
 
     for tool in presentation.tools:
         described = dict(parameters(tool["inputSchema"], tool["inputSchema"]))
@@ -54,3 +55,17 @@ def _findings(observed: Observed) -> Iterator[str]:
             places.setdefault(name, []).append(where)
     for name, found in places.items():
         yield f"{name} is not offered, but is mentioned in {', '.join(found)}."
+
+
+def _refused_by_providers(presentation: Presentation) -> Iterator[str]:
+    for tool in presentation.tools:
+        if unions := [union for union in UNIONS if union in tool["inputSchema"]]:
+            yield (
+                f"{tool['name']} has {unions[0]} at the root of its schema, which Anthropic's API refuses and "
+                "Claude Code rewrites. To test it all the same: model.adapt.merge_root_union=true."
+            )
+        if names := odd_names(tool["inputSchema"]):
+            yield (
+                f"{tool['name']} has parameters whose names Anthropic's API refuses, so Claude Code drops the tool: "
+                f"{', '.join(names)}. To test it all the same: model.adapt.rename_parameters=true."
+            )

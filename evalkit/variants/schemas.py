@@ -13,7 +13,7 @@ from referencing.jsonschema import DRAFT202012
 
 from evalkit.support.json_data import Json, to_json
 
-_UNIONS = ("anyOf", "oneOf", "allOf")
+UNIONS = ("anyOf", "oneOf", "allOf")
 _PATTERN_SECONDS = 1  # for all the patterns of one validation
 
 
@@ -56,6 +56,16 @@ def parameters(schema: Any, root: Json, prefix: str = "", followed: tuple[str, .
         yield from parameters(parameter, root, f"{prefix}{name}.", followed)
 
 
+def top_names(schema: Json) -> list[str]:
+    """The names of a tool's parameters, without those nested in them."""
+    return list(dict.fromkeys(name for node in expanded(schema, schema) for name in node.get("properties", ())))
+
+
+def odd_names(schema: Json) -> list[str]:
+    """Those of `top_names` that Anthropic's API refuses, such as `$filter` and `ids[]`."""
+    return [name for name in top_names(schema) if not regex.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name)]
+
+
 def editable(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Iterator[Json]:
     """The schemas that describe one value's fields, through unions and array items. Each is inlined, in place."""
     if not isinstance(schema, dict) or schema.get("$ref") in followed:
@@ -78,7 +88,7 @@ def inline(schema: Json, root: Json) -> None:
 
 
 def _members(schema: Json) -> list[Any]:
-    return [member for union in _UNIONS for member in schema.get(union, ())]
+    return [member for union in UNIONS for member in schema.get(union, ())]
 
 
 def schema_problem(value: Any, schema: Json, part: Json | None = None) -> str | None:

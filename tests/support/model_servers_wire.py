@@ -99,6 +99,8 @@ class Messages(Api):
         _check_fields(body, f"{self.fields} stream")
         for tool in body.get("tools", []):
             _check_fields(tool, "name description input_schema cache_control strict")
+            for name in tool["input_schema"].get("properties", ()):
+                need(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name), "Property keys should match pattern")
         self._read_tools(request, body.get("tools", []), "input_schema")
         request.system = self._text(body.get("system", ""), request)
         request.prompt = self._text(body["messages"][0]["content"], request)
@@ -285,6 +287,7 @@ class ChatCompletions(Api):
             total, cached, output = say.tokens
             details = {"cached_tokens": cached}
             body["usage"] = {"prompt_tokens": total, "prompt_tokens_details": details, "completion_tokens": output}
+            body["usage"]["total_tokens"] = total + output
         return body | {"choices": [{"index": 0, "message": message, "finish_reason": finish}]}
 
 

@@ -1,13 +1,17 @@
 """Changes to tools and images that a provider would refuse: those that `model.adapt` names, and shrinking."""
 
+from copy import deepcopy
 from dataclasses import replace
 from io import BytesIO
+from itertools import count
 from typing import Any
 
 from evalkit.calls import Image
-from evalkit.drivers.model.messages import ToolResult
+from evalkit.drivers.model.messages import ToolCall, ToolResult
 from evalkit.drivers.model.settings import Adaptations
-from evalkit.support.json_data import Json
+from evalkit.drivers.model.wire.base import accepted_name
+from evalkit.support.json_data import Json, to_json
+from evalkit.variants.schemas import UNIONS, expanded, inline, odd_names, top_names
 
 _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _DATA = ("const", "default", "enum", "examples", "dependentRequired")
@@ -17,7 +21,14 @@ _MOST_BYTES, _LONGEST_SIDE = 5 * 2**20 * 3 // 4, 2000
 
 
 def adapt_tool(tool: Json, adapt: Adaptations) -> Json:
-    tool = {**tool, "inputSchema": _adapt_schema(tool["inputSchema"], adapt)}
+    schema = tool["inputSchema"]
+    if adapt.rename_parameters:
+        schema = _renamed(schema, _parameter_stand_ins(schema))
+    if adapt.merge_root_union:
+        schema = _merged(schema, schema)
+    if adapt.drop_null_types or adapt.drop_keywords:
+        schema = _adapt_schema(schema, adapt)
+    tool = {**tool, "inputSchema": schema}
     if adapt.empty_description is not None and not tool.get("description"):
         tool["description"] = adapt.empty_description
     return cut_description(tool, adapt.max_description)
@@ -25,6 +36,69 @@ def adapt_tool(tool: Json, adapt: Adaptations) -> Json:
 
 def cut_description(tool: Json, length: int | None) -> Json:
     return {**tool, "description": tool["description"][:length]} if tool.get("description") else tool
+
+
+def stand_ins(names: list[str], longest: int) -> dict[str, str]:
+    """For each name that a provider would refuse, one that it takes and that no other tool has."""
+    taken, chosen = set(names), {}
+    for name in sorted(names):
+        if (stand_in := accepted_name(name, longest)) == name:
+            continue
+        endings = (f"_{number}" for number in count(2))
+        while stand_in in taken:
+            ending = next(endings)
+            stand_in = accepted_name(name, longest - len(ending)) + ending
+        taken.add(stand_in)
+        chosen[name] = stand_in
+    return chosen
+
+
+def with_own_parameters(call: ToolCall, schema: Json) -> ToolCall:
+    """A call that was written under `rename_parameters`, with the names that the tool's schema has."""
+    own = {stand_in: name for name, stand_in in _parameter_stand_ins(schema).items()}
+    if not call.arguments or own.keys().isdisjoint(call.arguments):
+        return call
+    return replace(call, written=to_json({own.get(name, name): value for name, value in call.arguments.items()}))
+
+
+def _parameter_stand_ins(schema: Json) -> dict[str, str]:
+    chosen = stand_ins(top_names(schema), 64)
+    return {name: chosen[name] for name in odd_names(schema)}
+
+
+def _renamed(schema: Json, names: dict[str, str]) -> Json:
+    if not names:
+        return schema
+    renamed = deepcopy(schema)
+    for node in list(expanded(renamed, renamed)):
+        if "properties" in node:
+            node["properties"] = {names.get(name, name): each for name, each in node["properties"].items()}
+        if "required" in node:
+            node["required"] = [names.get(name, name) for name in node["required"]]
+    return renamed
+
+
+def _merged(schema: Json, root: Json, followed: tuple[str, ...] = ()) -> Json:
+    """One object with the parameters of all a union's members. It requires what every choice among them requires."""
+    merged = dict(schema)
+    if reference := schema.get("$ref"):
+        if reference in followed:
+            return {}
+        inline(merged, root)
+        followed += (reference,)
+    for union in [union for union in UNIONS if union in merged]:
+        members = [_merged(member, root, followed) for member in merged.pop(union) if isinstance(member, dict)]
+        forms: dict[str, list[Any]] = {}
+        for node in (merged, *members):
+            for name, form in node.get("properties", {}).items():
+                if form not in forms.setdefault(name, []):
+                    forms[name].append(form)
+        joiner, holds = ("allOf", any) if union == "allOf" else ("anyOf", all)
+        merged["properties"] = {name: each[0] if len(each) == 1 else {joiner: each} for name, each in forms.items()}
+        needs = [member.get("required", []) for member in members]
+        needed = [name for names in needs for name in names if holds(name in other for other in needs)]
+        merged["required"] = list(dict.fromkeys([*merged.get("required", []), *needed]))
+    return merged
 
 
 def _adapt_schema(schema: Any, adapt: Adaptations) -> Any:

@@ -7,7 +7,7 @@ import anyio
 
 from evalkit.blame import Event, Stop, blame
 from evalkit.drivers.base import Answer, Driver, Trial
-from evalkit.drivers.model.adapt import adapt_tool, with_sendable_images
+from evalkit.drivers.model.adapt import adapt_tool, with_own_parameters, with_sendable_images
 from evalkit.drivers.model.conversation import ENDINGS, Conversation
 from evalkit.drivers.model.decoys import load_decoys
 from evalkit.drivers.model.faults import ProviderFault
@@ -85,7 +85,7 @@ class ModelDriver(Driver):
             if reply.ending == "malformed_call":
                 _refuse_unreadable_call(reply, conversation, trial)
                 continue
-            calls = [replace(call, name=client.own_name(call.name)) for call in reply.calls]
+            calls = [self._as_presented(call, client) for call in reply.calls]
             written = [{"tool": call.name, "arguments": call.written} for call in calls]
             trial.record("assistant", reply.text, reasoning=reply.reasoning, calls=written)
             if reply.ending != "finished":
@@ -98,6 +98,12 @@ class ModelDriver(Driver):
                 results.append(replace(await self._carry_out(call, offered, client, trial), call=as_written))
             conversation.answer_calls(results)
         return blame(Event.LIMIT, f"no answer within limits.turns={trial.max_turns}")
+
+    def _as_presented(self, call: ToolCall, client: Imitation) -> ToolCall:
+        """With the names of the presentation, where the provider was sent others."""
+        call = replace(call, name=client.own_name(call.name))
+        tool = next((tool for tool in client.tools if tool["name"] == call.name), None)
+        return with_own_parameters(call, tool["inputSchema"]) if tool and self._model.adapt.rename_parameters else call
 
     async def _carry_out(self, call: ToolCall, offered: list[str], client: Imitation, trial: Trial) -> ToolResult:
         result = await client.call(call, offered, trial)

@@ -2,16 +2,14 @@
 
 import re
 from collections import Counter
-from itertools import count
 
 from evalkit.calls import Call
 from evalkit.drivers.base import Trial
 from evalkit.drivers.model import decoys
-from evalkit.drivers.model.adapt import cut_description
+from evalkit.drivers.model.adapt import cut_description, stand_ins
 from evalkit.drivers.model.decoys import text_tool
 from evalkit.drivers.model.messages import ToolCall, ToolResult
 from evalkit.drivers.model.settings import ClientSettings
-from evalkit.drivers.model.wire.base import accepted_name
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
 from evalkit.support.json_data import Json
@@ -116,21 +114,6 @@ def _result(call: ToolCall, made: Call, step: int) -> ToolResult:
     if made.acknowledgement is not None:
         return ToolResult(call, made.acknowledgement, made.is_error, step=step)
     return ToolResult(call, made.output, made.is_error, made.images, step)
-
-
-def stand_ins(names: list[str], longest: int) -> dict[str, str]:
-    """For each name that a provider would refuse, one that it takes and that no other tool has."""
-    taken, chosen = set(names), {}
-    for name in sorted(names):
-        if (stand_in := accepted_name(name, longest)) == name:
-            continue
-        endings = (f"_{number}" for number in count(2))
-        while stand_in in taken:
-            ending = next(endings)
-            stand_in = accepted_name(name, longest - len(ending)) + ending
-        taken.add(stand_in)
-        chosen[name] = stand_in
-    return chosen
 
 
 def _best_matches(query: str, texts: dict[str, str]) -> list[str]:

@@ -50,6 +50,8 @@ class Adaptations(Strict):
     drop_null_types: bool = False
     drop_keywords: Names = Field(default_factory=list)
     drop_images: bool = False
+    merge_root_union: bool = False
+    rename_parameters: bool = False
 
 
 class ModelSettings(Strict):

@@ -13,8 +13,8 @@ from PIL import Image as pillow
 from evalkit.blame import Event, Incident
 from evalkit.calls import Image
 from evalkit.drivers.base import Answer
+from evalkit.drivers.model.adapt import stand_ins
 from evalkit.drivers.model.assistant import Assistant, Response
-from evalkit.drivers.model.imitation import stand_ins
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
