@@ -68,7 +68,7 @@ class Claims:
             heartbeat = path.lstat().st_mtime
         except OSError:
             return False
-        if host.rpartition("@")[2] == socket.gethostname() and not _is_running(int(pid)):
+        if host.rpartition("@")[2] == socket.gethostname() and not is_running(int(pid)):
             return False
         # Silence is timed on this host's clock, since another's may differ. An hour's age is beyond any such skew.
         if self._watched.get(path.name, (None, 0))[0] != heartbeat:
@@ -76,7 +76,7 @@ class Claims:
         return time.monotonic() - self._watched[path.name][1] < _STALE_SECONDS and time.time() - heartbeat < 3600
 
 
-def _is_running(pid: int) -> bool:
+def is_running(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

@@ -13,11 +13,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from evalkit.errors import EvalkitError
-from evalkit.store.files import MERGED, remove_file, to_parquet, write_file
+from evalkit.store.files import MERGED, is_sound, name_with_checksum, open_file, remove_file, to_parquet, write_file
 from evalkit.store.folders import table_files
-from evalkit.store.integrity import is_sound, sealed_name
-from evalkit.store.reading import in_todays_schema, open_file
 from evalkit.store.schema import ATTEMPTS
+from evalkit.store.upgrade import in_todays_schema
 from evalkit.store.writer import StudyWriter, new_stem
 
 BATCH = 200  # single attempts that may gather during a run
@@ -26,14 +25,14 @@ _GROUP_BYTES = 16_000_000
 
 
 def compact_batch(writer: StudyWriter) -> None:
-    """During a run. Merged files are left alone, which keeps the work linear."""
+    """Merge the single attempts that gather during a run. Merged files are left alone, which keeps the work linear."""
     singles = [path for path in table_files(writer.root, writer.study, "attempts") if MERGED not in path.name]
     if len(singles) >= BATCH:
         _merge(writer, singles)
 
 
 def compact(writer: StudyWriter) -> None:
-    """After a run: the small files into few. Drafts that killed runs left behind go too."""
+    """Merge the small files into few, after a run. Drafts that killed runs left behind go too."""
     small = []
     for path in table_files(writer.root, writer.study, "attempts"):
         with suppress(OSError):  # another compaction may have taken it
@@ -47,7 +46,7 @@ def compact(writer: StudyWriter) -> None:
 
 
 def _merge(writer: StudyWriter, sources: list[Path]) -> None:
-    """In files of bounded size, since each is put together in memory."""
+    """Merge into files of bounded size, since each is put together in memory."""
     waiting = deque(sources)
     while len(waiting) > 1:
         copied: list[Path] = []
@@ -58,7 +57,7 @@ def _merge(writer: StudyWriter, sources: list[Path]) -> None:
         try:
             write_file(writer.folder, "attempts", stem, content)
         except EvalkitError:  # a full disk is no reason to stop the trials under way
-            remove_file(writer.folder / "attempts" / sealed_name(stem, content))
+            remove_file(writer.folder / "attempts" / name_with_checksum(stem, content))
             return
         for path in copied:
             remove_file(path)

@@ -1,17 +1,37 @@
 """Where things are in a store: `RESULTS/studies/STUDY/TABLE/*.parquet`, beside a file that gives the format."""
 
 import json
+import re
+import shlex
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from evalkit.errors import EvalkitError
-from evalkit.store.damage import repair_command, warn_of_damage
-from evalkit.store.disk import despite_vanishing, names_in, publish
-from evalkit.store.schema import FORMAT_VERSION
+from evalkit.errors import EvalkitError, StoreWarning
+from evalkit.support.disk import despite_vanishing, names_in, publish
+from evalkit.support.json_data import digest
+from evalkit.support.paths import user_path
 
+FORMAT_VERSION = 3
 FORMAT_FILE = "format.json"
 COPIES = "copies"  # a study's folder of second copies, by table
 DAMAGED = "damaged"  # a study's folder of the files that a repair has set aside, by table
+
+
+def store_root(results: str | Path) -> Path:
+    """The folder of the store that a user named."""
+    if re.match(r"[a-z][a-z0-9+.-]+:+/", str(results), re.IGNORECASE):  # a Path keeps one of a URL's two slashes
+        raise EvalkitError(
+            f"{results} is a URL, but a store is a folder on a local or shared disk. Use one such as results=results, "
+            "and copy it to or from there with a tool such as `aws s3 sync` or rclone. `evalkit merge` joins stores."
+        )
+    return user_path(results).absolute()
+
+
+def trial_id(study: str, arm: Mapping[str, str | None], task: str, repeat: int) -> str:
+    """The id of a planned trial, which all its attempts share. `arm` has its variant, driver, model and client."""
+    return digest([study, arm, task, repeat])[:16]
 
 
 def study_folder(root: Path, study: str) -> Path:
@@ -54,8 +74,21 @@ def check_format(root: Path) -> None:
     if version is None:
         if not (root / FORMAT_FILE).exists() and not any(table_files(root, s, "runs") for s in study_names(root)):
             raise EvalkitError(f"No results in {root}. Run a study first, or name the store with --results DIR.")
-        warn_of_damage(f"{root / FORMAT_FILE} is damaged or missing. To write it again, run: {repair_command(root)}")
+        warn(f"{root / FORMAT_FILE} is damaged or missing. To write it again, run: {repair_command(root)}")
     elif version > FORMAT_VERSION:
         raise EvalkitError(
             f"{root} has store format {version}, newer than this evalkit reads ({FORMAT_VERSION}). Upgrade evalkit."
         )
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, StoreWarning, stacklevel=1)
+
+
+def repair_command(root: Path, study: str | None = None) -> str:
+    words = ["evalkit", "repair"]
+    if root != Path("results").absolute():
+        words.append(f"--results={root}")
+    if study is not None:
+        words.append(f"--study={study}")
+    return shlex.join(words)

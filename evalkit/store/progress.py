@@ -1,19 +1,21 @@
-"""What a study has finished and spent so far, in every process that writes to it."""
+"""What a study holds so far, as a run reads it without DuckDB: its settings, its finished trials and their costs."""
 
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from evalkit.store.disk import despite_vanishing
-from evalkit.store.integrity import stem_of
-from evalkit.store.reading import list_files, open_file, sound_one, stored_rows
+from evalkit.store.files import Damaged, list_files, open_file, sound_files, sound_one, stem_of
+from evalkit.store.folders import DAMAGED, study_folder
+from evalkit.store.repeats import further_repeats, is_answered
 from evalkit.store.schema import Row
+from evalkit.store.spending import balances
+from evalkit.store.upgrade import in_todays_schema
+from evalkit.support.disk import despite_vanishing, names_in
 
-__all__ = ["StoredProgress", "stored_rows"]
-
-_COLUMNS = ["attempt_id", "trial_id", "run_id", "status", "grader", "cost_usd", "judge_cost_usd"]
+_COLUMNS = ["attempt_id", "trial_id", "run_id", "status", "grader", "cost_usd", "judge_cost_usd", "reused_from"]
 _TIMES = ["finished_at", "graded_at"]
 
 
@@ -26,11 +28,14 @@ class _Answered(NamedTuple):
 
 
 class StoredProgress:
+    """What a study has finished and spent so far, in every process that writes to it."""
+
     def __init__(self, root: Path, study: str) -> None:
         self._root, self._study = root, study
         self._lock = threading.RLock()  # the progress bar refreshes it from another thread
         self._stems: set[str] = set()  # of the files that are counted
-        self._attempts: set[str] = set()
+        self._further = further_repeats(root, study)
+        self._attempts: dict[str, str] = {}  # the trial of each
         self._answered: dict[str, tuple[_Answered, ...]] = {}  # by trial
         self._regrades: defaultdict[str, dict[datetime, Row]] = defaultdict(dict)  # by attempt and time
         self.finished: set[str] = set()
@@ -49,11 +54,12 @@ class StoredProgress:
         with self._lock:
             despite_vanishing(self._read_new_files)
 
-    def note(self, path: Path, row: Row) -> None:
-        """Count an attempt that this process has just written, without reading it back."""
+    def note(self, path: Path, rows: Iterable[Row]) -> None:
+        """Count attempts that this process has just written, without reading them back."""
         with self._lock:
             self._stems.add(stem_of(path.name))
-            self._count(row)
+            for row in rows:
+                self._count(row)
 
     def _read_new_files(self) -> None:
         """A compaction may make a new one meanwhile, so go on until there is none."""
@@ -68,15 +74,16 @@ class StoredProgress:
     def _count(self, row: Row) -> None:
         if row["attempt_id"] in self._attempts:
             return
-        self._attempts.add(row["attempt_id"])
-        trial, is_error = row["trial_id"], row["status"] == "error"
+        further, is_error = self._further.get(row["attempt_id"]), row["status"] == "error"
+        trial = self._attempts[row["attempt_id"]] = further.trial_id if further else row["trial_id"]
         if is_error:
             self.errors[trial] += 1
-        if not is_error or row.get("grader") is not None:
+        if is_answered(row):
             answered = _Answered(is_error, row.get("finished_at") or datetime.max, row["attempt_id"])
             self._answered[trial] = (*self._answered.get(trial, ()), answered)
             self._classify(trial)
-        if costs := [cost for cost in (row.get("cost_usd"), row.get("judge_cost_usd")) if cost is not None]:
+        costs = [cost for cost in (row.get("cost_usd"), row.get("judge_cost_usd")) if cost is not None]
+        if costs and not row.get("reused_from"):
             self.cost_by_run[row["run_id"]] += sum(costs)
             self.costliest = max(self.costliest, sum(costs))
             if not is_error:
@@ -88,19 +95,47 @@ class StoredProgress:
         if row["judge_cost_usd"] and row["graded_at"] not in regrades:
             self.cost_by_run[row["run_id"]] += row["judge_cost_usd"]
         regrades[row["graded_at"]] = row
-        if row["trial_id"] in self._answered:
-            self._classify(row["trial_id"])
+        if (trial := self._attempts.get(row["attempt_id"])) in self._answered:
+            self._classify(trial)
 
     def _classify(self, trial: str) -> None:
-        """As finished or ungraded, by the latest grading of the attempt that counts. One set aside does not."""
+        """File a trial as finished or ungraded, by the latest grading of the attempt that counts."""
         for is_ungraded, _, attempt_id in sorted(self._answered[trial]):
             if regrades := self._regrades.get(attempt_id):
                 latest = regrades[max(regrades)]
                 is_ungraded = latest["status"] == "error"
-                if is_ungraded and latest["grader"] is None:
-                    continue
+                if not is_answered(latest):
+                    continue  # set aside
             (self.ungraded if is_ungraded else self.finished).add(trial)
             (self.finished if is_ungraded else self.ungraded).discard(trial)
             return
         self.finished.discard(trial)
         self.ungraded.discard(trial)
+
+
+def stored_rows(root: Path, study: str, table: str) -> list[dict[str, Any]]:
+    """A table of settings, oldest file first, for a run to build on. No rows of `runs` means that the study is new."""
+
+    def read() -> list[dict[str, Any]]:
+        parts = [open_file(path).read(use_threads=False) for path in sound_files(root, study, table)]
+        return [row for part in parts for row in in_todays_schema(part, table).to_pylist()]
+
+    rows = despite_vanishing(read)
+    if table in ("runs", "definitions") and has_lost(root, study, table):
+        raise Damaged(lost_settings_message(root, study, table))
+    return rows
+
+
+def has_lost(root: Path, study: str, table: str) -> bool:
+    """Whether a repair could not restore one of the table's files, or trials are left with no run at all."""
+    set_aside = {stem_of(name) for name in names_in(study_folder(root, study) / DAMAGED / table)}
+    has_run = table == "runs" and bool(list_files(root, study, "attempts") or balances(root, study))
+    stems = list_files(root, study, table).keys()  # listed last, since a run is stored before its trials
+    return bool(set_aside - stems) or (has_run and not stems)
+
+
+def lost_settings_message(root: Path, study: str, table: str) -> str:
+    return (
+        f"Study {study} has lost settings from {study_folder(root, study) / table}, so no trial can be added to it. "
+        "Its trials can still be queried. Put the files back from a backup, or start a study under another name."
+    )

@@ -10,8 +10,6 @@ import pyarrow as pa
 
 Row = Mapping[str, Any]
 
-FORMAT_VERSION = 2
-
 _TEXT, _COUNT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _TEXTS, _TIME = pa.list_(_TEXT), pa.timestamp("us")  # times are UTC
 
@@ -32,6 +30,9 @@ _STEP = pa.struct(
         "is_error": _FLAG,
         "structured": _TEXT,
         "content": _TEXT,
+        "given": _TEXT,  # what the variant's `output` made of `output`; null where that is the same
+        "is_unfit": _FLAG,
+        "questions": _TEXT,
     }
 )
 
@@ -120,6 +121,12 @@ ATTEMPTS = pa.schema(
         "not_kept": _TEXT,  # what a later grading would lack
         "served_model": _TEXT,  # as the provider named it
         "replies_digest": _TEXT,  # of the replies' ids and content: equal only for trials that a cache answered alike
+        "redraw_causes": _TEXTS,  # of each request that was sent again
+        "metrics": pa.map_(_TEXT, _REAL),
+        "result_bytes": _COUNT,
+        "changed_results": _COUNT,
+        "unfit_results": _COUNT,
+        "reused_from": _TEXT,  # the study that ran it and paid for it, if that is another
     }
 )
 
@@ -160,6 +167,8 @@ RUNS = pa.schema(
         **_PROVENANCE,
         "spec": _TEXT,
         "max_repeats": _COUNT,
+        "origin": _TEXT,  # identifies the store that it ran in; see repeats.py
+        "needless": _TEXTS,  # first-call tasks that were not run, since every variant presents the same
     }
 )
 
@@ -168,7 +177,7 @@ DEFINITIONS = pa.schema({"study": _TEXT, "kind": _TEXT, "name": _TEXT, "parts": 
 SENT = pa.schema({"study": _TEXT, "variant": _TEXT, "model": _TEXT, "client": _TEXT, "sent": _TEXT, "driver": _TEXT})
 
 # The columns of an attempt that a regrade replaces.
-GRADING = ("status", "passed", "failure", "reason", "answer", "grader", "judge", "judge_cost_usd", "grades")
+GRADING = ("status", "passed", "failure", "reason", "answer", "grader", "judge", "judge_cost_usd", "grades", "metrics")
 
 REGRADES = pa.schema(
     {
@@ -252,10 +261,4 @@ TABLES = {
     "steps": STEPS,
     "drafts": DRAFTS,
     "searches": SEARCHES,
-}
-
-# Columns whose value is evident for rows that were written without them, as SQL.
-EVIDENT = {
-    "attempts": {"failure": "coalesce(failure, CASE WHEN status IN ('limit', 'unsupported') THEN status END)"},
-    "sent": {"driver": "coalesce(driver, 'model')"},
 }

@@ -4,18 +4,22 @@ Each process that pays for requests has an account: an empty file whose name hol
 That is atomic on NFS too, needs no free space, and leaves no content that could be damaged.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from math import ceil
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from math import ceil, floor, log10
 from pathlib import Path
+from typing import Self
 
 from evalkit.errors import EvalkitError
-from evalkit.store.disk import names_in, publish, sync_folder
 from evalkit.store.folders import study_folder
+from evalkit.support.disk import names_in, publish, sync_folder
 
 _NANO = 10**9
+_OUTLOOK = "outlook.json"
 _NAME = re.compile(r"([^_]+)_([^_]+)_(\d+)_spent(\d+)_reserved(\d+)")
 
 
@@ -43,7 +47,7 @@ class Balance:
 
 
 def total_usd(accounts: Iterable[Balance], stored_by_run: Mapping[str, float]) -> float:
-    """What a study has spent: each run's accounts, or its stored costs where those are more, as in store format 1."""
+    """What a study has spent: each run's accounts, or its stored costs where those are more."""
     by_run: defaultdict[str, float] = defaultdict(float)
     for account in accounts:
         by_run[account.run_id] += account.usd
@@ -70,7 +74,7 @@ def balances(root: Path, study: str) -> list[Balance]:
 
 
 def open_missing_accounts(root: Path, study: str, stored_by_run: Mapping[str, float]) -> None:
-    """For runs whose only record of spending is their trials' costs, as in store format 1."""
+    """Open an account for each run whose only record of spending is its trials' costs."""
     recorded = {balance.run_id for balance in balances(root, study)}
     for run_id, usd in stored_by_run.items():
         if usd and run_id not in recorded:
@@ -79,7 +83,7 @@ def open_missing_accounts(root: Path, study: str, stored_by_run: Mapping[str, fl
 
 
 class Account:
-    """One process's. It is not safe for two threads at once."""
+    """What one process has spent and reserved. It is not safe for two threads at once."""
 
     def __init__(self, root: Path, study: str, run_id: str, holder: str) -> None:
         self._folder = spending_folder(root, study)
@@ -104,6 +108,53 @@ class Account:
             sync_folder(self._folder)
         except OSError as error:
             raise EvalkitError(f"Cannot record spending in {self._folder}: {error.strerror}.") from error
+
+
+def release(root: Path, study: str, holder: str, reserved_usd: float) -> None:
+    """Free what a process that has ended had reserved for one request."""
+    for balance in balances(root, study):
+        if balance.holder == holder and balance.reserved >= _units(reserved_usd):
+            account = Account(root, study, balance.run_id, holder)
+            account.balance = balance
+            account.settle(reserved_usd, 0)
+
+
+@dataclass
+class Outlook:
+    """What further trials take of a budget. A run keeps it with its study, so every command names the same budget."""
+
+    trial_usd: float = 0  # a high estimate
+    request_usd: float = 0  # what must be left for the dearest request to be sent
+    later_trials: int = 0  # that stop=decided has not planned yet
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        with suppress(OSError, ValueError, TypeError):
+            return cls(**json.loads((folder / _OUTLOOK).read_bytes()))
+        return None
+
+    @classmethod
+    def note_refusal(cls, folder: Path, request_usd: float) -> None:
+        outlook = cls.load(folder) or cls()
+        replace(outlook, request_usd=max(outlook.request_usd, request_usd)).save(folder)
+
+    def save(self, folder: Path) -> None:
+        with suppress(EvalkitError):  # it only serves advice
+            publish(folder / _OUTLOOK, json.dumps(asdict(self)).encode())
+
+    def budget_for(self, trials: int, spent_usd: float) -> float:
+        """One that should finish so many more trials, rounded up to two digits. 0 if they are free."""
+        if not (self.trial_usd or self.request_usd):
+            return 0.0
+        needed = spent_usd + trials * self.trial_usd + self.request_usd
+        step = 10.0 ** (floor(log10(needed)) - 1)
+        return round(ceil(needed / step) * step, 12)
+
+    def raised_budget(self, budget_usd: float, trials: int, spent_usd: float) -> float | None:
+        """None if the present one should do."""
+        if self.budget_for(trials, spent_usd) <= budget_usd:
+            return None
+        return self.budget_for(trials + self.later_trials, spent_usd)
 
 
 def _units(usd: float) -> int:

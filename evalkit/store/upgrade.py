@@ -1,28 +1,82 @@
-"""Bringing a study's files up to today's schema, so that other programs can read old and new files together.
+"""All that evalkit knows of older store formats, and the upgrade of a study's files to today's.
 
-evalkit itself reads any mixture. A new file is published before its old one is deleted, and a study is marked last,
-so an upgrade may be killed at any moment, or run twice at once.
+Format 1 has no copies, accounts, graders or specs. Format 2 lacks some columns, and its runs have no origin.
+
+evalkit reads any mixture; the upgrade lets other programs read old and new files together too. A new file is published
+before its old one is deleted, and a study is marked last, so an upgrade may be killed at any moment, or run twice.
 """
 
+import json
 import zlib
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from evalkit.store.disk import delete, despite_vanishing, publish
-from evalkit.store.files import has_copy, to_parquet, write_copy, write_file
+import pyarrow as pa
+
+from evalkit.errors import EvalkitError
+from evalkit.store.files import (
+    has_copy,
+    is_sound,
+    list_files,
+    open_file,
+    sound_files,
+    sound_one,
+    to_parquet,
+    write_copy,
+    write_file,
+)
 from evalkit.store.folders import study_folder
-from evalkit.store.integrity import is_sound
-from evalkit.store.progress import StoredProgress
-from evalkit.store.reading import in_todays_schema, list_files, open_file, sound_one
-from evalkit.store.schema import TABLES
+from evalkit.store.schema import TABLES, Row
 from evalkit.store.spending import open_missing_accounts
+from evalkit.support.disk import delete, despite_vanishing, publish
+
+# Columns whose value is evident for rows that were written without them, as SQL.
+EVIDENT = {
+    "attempts": {
+        "failure": """coalesce(failure, CASE WHEN status IN ('limit', 'unsupported') THEN status
+            WHEN status = 'failed' THEN 'unknown' END)"""
+    },
+    "sent": {"driver": "coalesce(driver, 'model')"},
+}
 
 _COLUMNS = [(table, field.name, str(field.type)) for table, schema in TABLES.items() for field in schema]
 _MARK = f".schema-{zlib.crc32(repr(_COLUMNS).encode()):08x}"
 
 
+def in_todays_schema(rows: pa.Table, table: str) -> pa.Table:
+    """The rows with today's columns. Those that they lack, nested ones too, are null or have their evident value."""
+    schema = TABLES[table]
+    lacking = set(schema.names) - set(rows.schema.names)
+    columns = [pa.nulls(len(rows), f.type) if f.name in lacking else rows[f.name].cast(f.type) for f in schema]
+    rows = pa.table(columns, schema=schema)
+    for name, value in EVIDENT.get(table, {}).items():
+        if name in lacking:
+            import duckdb  # slow to import, and only old files need it
+
+            with duckdb.connect() as database:
+                filled = database.from_arrow(rows).project(value).to_arrow_table()[0]
+            rows = rows.set_column(schema.get_field_index(name), name, filled.cast(schema.field(name).type))
+    return rows
+
+
+def origin_of(run: Row) -> str:
+    """Which store a run was made in. Before format 3, only another seed shows that it was another."""
+    return run.get("origin") or f"seed {json.loads(run.get('config') or '{}').get('seed')}"
+
+
+def refuse_format_1(runs: Sequence[Row]) -> None:
+    """Refuse to add trials or gradings to a study that format 1 began, which stored too little to match them with."""
+    if runs and not runs[0]["spec"]:
+        raise EvalkitError(
+            f"Study {runs[0]['study']} was begun by evalkit 0.1.0. It can be compared, shown and queried, but not "
+            "resumed, extended or graded again. Start a new study under another name."
+        )
+
+
 def mark_if_new(folder: Path) -> None:
-    """Before a study's first file is written, which spares it an upgrade."""
+    """Mark a study as up to date before its first file is written, which spares it an upgrade."""
     if not folder.is_dir():
         publish(folder / _MARK, b"")
 
@@ -31,10 +85,20 @@ def upgrade(root: Path, study: str) -> None:
     mark = study_folder(root, study) / _MARK
     if mark.exists():
         return
-    open_missing_accounts(root, study, StoredProgress(root, study).cost_by_run)
+    open_missing_accounts(root, study, despite_vanishing(partial(_cost_by_run, root, study)))
     for table in TABLES:
         despite_vanishing(partial(_upgrade_table, root, study, table))
     publish(mark, b"")
+
+
+def _cost_by_run(root: Path, study: str) -> dict[str, float]:
+    """In format 1, the attempts' costs are the only record of spending."""
+    files = map(open_file, sound_files(root, study, "attempts"))
+    rows = (row for file in files for row in file.read(["attempt_id", "run_id", "cost_usd"]).to_pylist())
+    costs: defaultdict[str, float] = defaultdict(float)
+    for row in {row["attempt_id"]: row for row in rows}.values():
+        costs[row["run_id"]] += row["cost_usd"] or 0
+    return costs
 
 
 def _upgrade_table(root: Path, study: str, table: str) -> None:
@@ -45,7 +109,7 @@ def _upgrade_table(root: Path, study: str, table: str) -> None:
         sound = [path for path in paths if is_sound(path)]  # a damaged one is left for `repair`
         if any(open_file(path).schema_arrow != TABLES[table] for path in sound):
             new_stem = f"{stem}-upgraded" if table == "attempts" else stem  # it sorts after the old name
-            written = write_file(folder, table, new_stem, _rewritten(source, table))
+            written = write_file(folder, table, new_stem, rewritten(source, table))
             for path in reversed(sound):  # the copy first
                 if path not in written:
                     delete(path)
@@ -53,7 +117,7 @@ def _upgrade_table(root: Path, study: str, table: str) -> None:
             write_copy(folder, table, stem, source.read_bytes())
 
 
-def _rewritten(path: Path, table: str) -> bytes:
+def rewritten(path: Path, table: str) -> bytes:
     file = open_file(path)
     groups = (file.read_row_group(index, use_threads=False) for index in range(file.num_row_groups))
     return to_parquet(table, (in_todays_schema(group, table) for group in groups))

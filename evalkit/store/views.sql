@@ -11,6 +11,10 @@ CREATE TEMP VIEW searches AS SELECT * EXCLUDE (_file, _row) FROM _searches;
 -- `earlier_looks` is looked up in a map, since a join would change the order of the rows.
 CREATE TEMP VIEW trials AS
 SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files),
+    coalesce(len(redraw_causes), 0) AS redraws,
+    coalesce(len([cause FOR cause IN redraw_causes IF cause NOT IN {never_the_agents}]), 0) AS suspect_redraws,
+    [grade."check" FOR grade IN grades IF NOT grade.passed] AS failed_checks,
+    coalesce(list_bool_or([grade.critical AND NOT grade.passed FOR grade IN grades]), false) AS critical_failure,
     study IN (SELECT tuning_study FROM _searches) AS tuning,
     coalesce((SELECT map(list(study), list(looks)) FROM (
         SELECT study, max(earlier_looks) AS looks FROM _searches GROUP BY study
@@ -41,7 +45,7 @@ CREATE TEMP VIEW gradings AS
 SELECT *, row_number() OVER (PARTITION BY attempt_id ORDER BY is_regrade, graded_at) AS grading
 FROM (
     SELECT study, attempt_id, trial_id, run_id, finished_at AS graded_at,
-        status, passed, failure, reason, answer, grader, judge, judge_cost_usd, grades, false AS is_regrade
+        status, passed, failure, reason, answer, grader, judge, judge_cost_usd, grades, metrics, false AS is_regrade
     FROM _distinct WHERE status IN ('passed', 'failed') OR grader NOT NULL
     UNION ALL BY NAME
     SELECT * EXCLUDE (_file, _row), true AS is_regrade FROM _regrades
@@ -54,7 +58,7 @@ SELECT study, run_id, greatest(sum(account_usd), sum(cost)) AS spent_usd,
 FROM (
     FROM _accounts
     UNION ALL BY NAME SELECT study, run_id, coalesce(cost_usd + judge_cost_usd, cost_usd, judge_cost_usd) AS cost
-    FROM _distinct
+    FROM _distinct WHERE reused_from IS NULL
     UNION ALL BY NAME SELECT study, run_id, judge_cost_usd AS cost FROM _regrades
 )
 GROUP BY study, run_id HAVING spent_usd NOT NULL;

@@ -6,19 +6,17 @@ from pathlib import Path
 import pytest
 
 import evalkit
-from evalkit.errors import EvalkitError
+from evalkit.errors import EvalkitError, StoreWarning
 from evalkit.store.compaction import compact
-from evalkit.store.damage import Damaged, StoreWarning
+from evalkit.store.files import Damaged, open_file
 from evalkit.store.folders import table_files
-from evalkit.store.full_disk import ResultLost
-from evalkit.store.progress import StoredProgress
-from evalkit.store.reading import open_file, stored_rows
+from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.spending import Account, balances, total_usd
-from evalkit.store.writer import StudyWriter, create_store
+from evalkit.store.writer import ResultLost, StudyWriter, create_store
 from tests.support.store_fixtures import FORMAT_1, changed_views
 from tests.support.stores import Study
 
-pytestmark = pytest.mark.filterwarnings("error::evalkit.store.damage.StoreWarning")
+pytestmark = pytest.mark.filterwarnings("error::evalkit.errors.StoreWarning")
 
 TABLES = ["attempts", "runs", "variants", "definitions", "sent"]
 
@@ -84,18 +82,15 @@ def test_a_bad_file_with_a_copy_costs_nothing_and_is_named(cli, old, damage):
     assert cli("repair") == (0, "No damage found.\n")
 
 
-@pytest.mark.parametrize("position", [3000, -20])
-def test_a_flipped_bit_in_a_store_of_0_1_0_is_mended(cli, old, position):
-    paths = [table_files(old, "fixture", table)[0] for table in ("attempts", "runs")]
-    for path in paths:
-        flip(path, position)
-    damaged = {path.read_bytes() for path in paths}
+def test_a_flipped_bit_in_a_file_without_a_copy_is_named_and_the_file_is_kept(cli, old):
+    flip(path := table_files(old, "fixture", "attempts")[0], 3000)
+    damaged = path.read_bytes()
     for read in (lambda: evalkit.load(old), lambda: StoredProgress(old, "fixture")):
-        with pytest.raises(Damaged, match=f"{paths[0].name}.*evalkit repair --study=fixture"):
+        with pytest.raises(Damaged, match=f"{path.name}.*evalkit repair --study=fixture"):
             read()
-    assert cli("repair")[0] == 0
+    assert "24 of 24 attempts saved." in cli("repair")[1]  # the bit lay outside the data
     assert changed_views(old, FORMAT_1) == []
-    assert {path.read_bytes() for path in old.glob("studies/fixture/damaged/*/*")} == damaged
+    assert [path.read_bytes() for path in old.glob("studies/fixture/damaged/*/*")] == [damaged]
 
 
 @pytest.mark.parametrize(

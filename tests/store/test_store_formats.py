@@ -1,4 +1,6 @@
+import json
 import os
+import platform
 import re
 import shutil
 from datetime import datetime
@@ -12,15 +14,17 @@ import pytest
 import evalkit
 from evalkit.store import schema, upgrade
 from evalkit.store.compaction import compact
+from evalkit.store.files import open_file
 from evalkit.store.folders import table_files
-from evalkit.store.progress import StoredProgress
-from evalkit.store.reading import open_file, stored_rows
+from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.spending import balances, total_usd
 from evalkit.store.writer import StudyWriter, create_store
+from tests.support.model_servers import ModelServer, Say, script
 from tests.support.store_fixtures import FIXTURES, FORMAT_1, changed_views, write_fixture
 from tests.support.stores import Study, step
+from tests.support.trials import task
 
-pytestmark = pytest.mark.filterwarnings("error::evalkit.store.damage.StoreWarning")
+pytestmark = pytest.mark.filterwarnings("error::evalkit.errors.StoreWarning")
 
 DOCS = (Path(__file__).parents[2] / "docs" / "store.md").read_text().partition("## Without evalkit")[2]
 # As release 0.1.0 printed them.
@@ -67,17 +71,56 @@ def test_every_format_opens_whole_without_being_written_to(cli, project, fixture
     assert changed_views(root, fixture) == []
 
 
+def test_a_study_of_0_2_0_resumes_and_extends(project, write_tasks):
+    """It fails when a fingerprint, a digest or a stored setting no longer matches what 0.2.0 wrote."""
+    root = shutil.copytree(FIXTURES / "format-2", project / "results")
+    tasks = write_tasks(task("right"), task("wrong", check={"number": 48}))
+    adopt_this_python(root)
+    before = evalkit.load(root).trials
+
+    study = evalkit.Study("fixture")
+    study.resume()
+    assert study.run().unfinished == 0
+    assert evalkit.load(root).attempts.attempt_id.tolist() == before.attempt_id.tolist()
+
+    with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
+        prices = "model.prices.input=1", "model.prices.output=5"
+        study.add(evalkit.spec(tasks, "select.ids=right", "repeats=2", *server.settings, *prices))
+        assert study.run().unfinished == 0
+    after = evalkit.load(root)
+    new = after.trials[~after.trials.attempt_id.isin(before.attempt_id)]
+    assert new[["variant", "model", "repeat", "passed"]].values.tolist() == [
+        [variant, "loopback-model", 1, True] for variant in ("baseline", "hide=timeout_ms")
+    ]
+    assert (len(after.trials), len(after.variants)) == (len(before) + 2, 2)
+    assert after.trials.set_index("attempt_id").passed[before.attempt_id].tolist() == before.passed.tolist()
+
+
+def adopt_this_python(root):
+    """A study must go on under the Python that it began with, and the fixture's may not be this host's."""
+    writer = StudyWriter(root, "fixture")
+    for path in table_files(root, "fixture", "definitions"):
+        rows = open_file(path).read().to_pylist()
+        if any(json.loads(row["parts"]).get("Python") not in (None, platform.python_version()) for row in rows):
+            writer.add(
+                "definitions",
+                [row | {"parts": row["parts"].replace("3.11.7", platform.python_version())} for row in rows],
+            )
+            writer.remove(path)
+
+
 def test_old_rows_get_their_evident_values(root):
     for _ in ("as written", "upgraded"):
         results = evalkit.load(root)
-        assert results.rows("SELECT status, failure FROM trials WHERE failure NOT NULL") == [
-            {"status": "unsupported", "failure": "unsupported"}
+        assert results.rows("SELECT DISTINCT status, failure FROM trials WHERE failure NOT NULL ORDER BY 1") == [
+            {"status": "failed", "failure": "unknown"},
+            {"status": "unsupported", "failure": "unsupported"},
         ]
         assert [row["driver"] for row in results.rows("FROM sent") + stored_rows(root, "fixture", "sent")] == [
             "model"
         ] * 4
         create_store(root)
-    assert duckdb.sql(SQL_RECIPE).filter("failure NOT NULL").project("failure").fetchall() == [("unsupported",)]
+    assert set(duckdb.sql(SQL_RECIPE).project("failure").fetchall()) == {(None,), ("unknown",), ("unsupported",)}
 
 
 def test_the_recipes_of_0_1_0_read_old_and_new_studies_and_runs_together(root):
