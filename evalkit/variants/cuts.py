@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from evalkit.support.json_data import Json, to_json
@@ -80,7 +81,7 @@ def cuts(presentation: Presentation, sent: Json | None) -> list[Change]:
         return []
     received = Presentation(**sent["received"])
     lost = []
-    for change in diff_presentations(presentation, received):
+    for change in diff_presentations(presentation, replace(received, extras=presentation.extras)):
         is_read = change.part == "instructions" or change.part.endswith(" description")  # titles are for people
         if change.kind == "prose" and is_read and _words(change.before) not in _words(change.after):
             lost.append(change)

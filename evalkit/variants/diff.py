@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from difflib import SequenceMatcher, unified_diff
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +12,7 @@ from evalkit.variants.presentation import Presentation
 from evalkit.variants.settings import ParameterOverride, ToolOverride
 from evalkit.variants.variant import Variant
 
-ChangeKind = Literal["prose", "schema"]
+ChangeKind = Literal["prose", "schema", "results"]
 _Part = tuple[tuple[str, ChangeKind], str]
 
 _PROSE = ("title", "description")
@@ -66,7 +66,7 @@ class Digests(NamedTuple):
 
     @classmethod
     def of(cls, presentation: Presentation, server: str, version: str) -> "Digests":
-        skeleton = {part: text for (part, kind), text in _parts(presentation) if kind == "schema"}
+        skeleton = {part: text for (part, kind), text in _parts(presentation) if kind != "prose"}
         return cls(digest(presentation.to_json())[:12], digest([server, version, skeleton])[:12])
 
     def rewords(self, other: "Digests") -> bool:
@@ -76,6 +76,7 @@ class Digests(NamedTuple):
 def _parts(presentation: Presentation) -> Iterator[_Part]:
     if presentation.instructions is not None:
         yield ("instructions", "prose"), presentation.instructions
+    yield from _extra_parts(presentation.extras)
     yield ("tools", "schema"), _text([tool["name"] for tool in presentation.tools])
     for tool in presentation.tools:
         name, rest = tool["name"], dict(tool)
@@ -83,6 +84,21 @@ def _parts(presentation: Presentation) -> Iterator[_Part]:
         yield from _take_prose(name, rest)
         yield (name, "schema"), _text(rest)
         yield from _schema_parts(name, schema, label=f"{name} parameters")
+
+
+def _extra_parts(extras: Json) -> Iterator[_Part]:
+    for tool, output in extras.get("output", {}).items():
+        for key, value in output.items():
+            part = f"output.{key}" if tool == "*" else f"{tool} output.{key}"
+            yield (part, "results"), value if isinstance(value, str) else _text(value)
+    for reference, source in extras.get("functions", {}).items():
+        yield (reference, "results"), source
+    for name, text in extras.get("files", {}).items():
+        yield (f"file {name}", "prose"), text
+    if "system" in extras:
+        yield ("system", "prose"), extras["system"]
+    if "tool_order" in extras:
+        yield ("tool_order", "schema"), extras["tool_order"]
 
 
 def _schema_parts(path: str, schema: Any, label: str | None = None) -> Iterator[_Part]:
@@ -119,7 +135,7 @@ def _text(value: object) -> str:
 
 @dataclass(frozen=True)
 class Edit:
-    tool: str | None  # None for the server's instructions and the order of its tools
+    tool: str | None  # None for what belongs to no one tool
     change: Change
 
     def to_dict(self) -> Json:
@@ -162,7 +178,7 @@ class Side:
 
 
 def edits(before: Side, after: Side) -> list[Edit]:
-    instructions = (Presentation(side.presentation.instructions, []) for side in (before, after))
+    instructions = (replace(side.presentation, tools=[]) for side in (before, after))
     found = [Edit(None, change) for change in diff_presentations(*instructions)]
     old, new = before.tools, after.tools
     orders = [to_json([name for name in tools if name in old and name in new]) for tools in (old, new)]

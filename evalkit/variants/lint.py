@@ -1,13 +1,15 @@
 """Faults in presentations that would spoil a comparison, or a real client's view of the tool."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from typing import Protocol
 
+from evalkit.support.json_data import Json
+from evalkit.variants.companions import prompt_for
 from evalkit.variants.cuts import past_limits
 from evalkit.variants.mentions import mentions
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.schemas import UNIONS, odd_names, parameters
+from evalkit.variants.schemas import UNIONS, odd_names, parameters, schema_problem
 from evalkit.variants.settings import LANGUAGES
 from evalkit.variants.variant import Variant
 
@@ -19,42 +21,68 @@ class Observed(Protocol):
     presentation: Presentation
 
 
-def lint(variants: Sequence[Observed]) -> list[str]:
-    findings = [f"{each.label}: {finding}" for each in variants for finding in _findings(each)]
+def lint(variants: Sequence[Observed], *, for_clients: bool = True) -> list[str]:
+    """Without `for_clients`, it leaves out what only a real client would cut."""
+    findings = [f"{each.label}: {finding}" for each in variants for finding in _findings(each, for_clients)]
     for one, other in combinations(variants, 2):
         if one.presentation == other.presentation:
             findings.append(f"{one.label} and {other.label} have identical presentations.")
     return findings
 
 
-def _findings(observed: Observed) -> Iterator[str]:
+def _findings(observed: Observed, for_clients: bool) -> Iterator[str]:
     variant, advertised, presentation = observed.variant, observed.advertised, observed.presentation
     names = {tool["name"] for tool in presentation.tools}
     gone = [tool["name"] for tool in advertised.tools if tool["name"] not in names]
-    hidden = [
-        path.partition(".")[2] if path.partition(".")[0] in variant.overrides else path for path in variant.hidden
-    ]
+    hidden = [path for path in variant.hidden if path.partition(".")[0] not in variant.overrides]  # Console's own
     absent = [name for name in LANGUAGES if variant.config and (name not in variant.languages or name in hidden)]
 
-    texts = {"the instructions": presentation.instructions or ""}
-    for tool in presentation.tools:
-        texts[f"the description of {tool['name']}"] = tool.get("description") or ""
-    yield from past_limits(presentation)
+    offered = {tool["name"]: dict(parameters(tool["inputSchema"], tool["inputSchema"])) for tool in presentation.tools}
+    own_names = {override.name or name: name for name, override in variant.overrides.items()}
+    withdrawn = {name: _withdrawn(variant, own_names.get(name, name), offered[name]) for name in offered}
+    # Each text, with the parameters that it must not mention. Another tool may have its own of the same name.
+    nowhere = [
+        path for paths in withdrawn.values() for path in paths if all(path not in own for own in offered.values())
+    ]
+    texts = {"the instructions": (presentation.instructions or "", nowhere)}
+    if companions := prompt_for(presentation.extras):
+        texts["what comes with the tools"] = companions, nowhere
+    if for_clients:
+        yield from past_limits(presentation)
     yield from _refused_by_providers(presentation)
-
     for tool in presentation.tools:
-        described = dict(parameters(tool["inputSchema"], tool["inputSchema"]))
-        texts |= {f"{tool['name']}.{path}": text for path, text in described.items()}
+        name, described = tool["name"], offered[tool["name"]]
+        unmentionable = list(dict.fromkeys([*withdrawn[name], *nowhere]))
+        texts[f"the description of {name}"] = tool.get("description") or "", unmentionable
+        texts |= {f"{name}.{path}": (text, unmentionable) for path, text in described.items()}
         if undescribed := [path for path, text in described.items() if not text.strip()]:
-            yield f"{tool['name']} has undescribed parameters: {', '.join(undescribed)}."
-
+            yield f"{name} has undescribed parameters: {', '.join(undescribed)}."
+        yield from _unfit_values(tool)
     places: dict[str, list[str]] = {}
-    for where, text in texts.items():
+    for where, (text, paths) in texts.items():
         # Packages can be requested for a language that is not exposed.
-        for name in mentions(text, [*hidden, *gone], [] if ".requirements" in where else absent):
+        for name in mentions(text, [*hidden, *paths, *gone], [] if ".requirements" in where else absent):
             places.setdefault(name, []).append(where)
     for name, found in places.items():
         yield f"{name} is not offered, but is mentioned in {', '.join(found)}."
+
+
+def _withdrawn(variant: Variant, tool: str, offered: Collection[str]) -> list[str]:
+    """The server's names of those parameters of a tool that the variant hides or renames."""
+    override = variant.overrides.get(tool)
+    renamed = [name for name, each in override.parameters.items() if each.name] if override else []
+    hidden = [path.removeprefix(f"{tool}.") for path in variant.hidden if path.startswith(f"{tool}.")]
+    return [path for path in (*hidden, *renamed) if path not in offered]
+
+
+def _unfit_values(tool: Json) -> Iterator[str]:
+    root = tool["inputSchema"]
+    for name, schema in root.get("properties", {}).items():
+        if isinstance(schema, dict):
+            examples = schema["examples"] if isinstance(schema.get("examples"), list) else []
+            for value in [*examples, *([] if schema.get("default") is None else [schema["default"]])]:
+                if problem := schema_problem(value, root, schema):
+                    yield f"a default or example of {tool['name']}.{name} does not fit its schema: {problem}."
 
 
 def _refused_by_providers(presentation: Presentation) -> Iterator[str]:

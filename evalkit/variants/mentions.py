@@ -13,7 +13,7 @@ def mentions(text: str, parameters: Iterable[str], languages: Iterable[str] = ()
 
 def _pattern(path: str) -> str:
     word = re.escape(path)
-    if not path.isalpha():  # `timeout_ms` and `requirements.python` are no English words
+    if not re.fullmatch("[A-Za-z][a-z]*", path):  # `timeout_ms`, `perPage` and `requirements.python` are no words
         return rf"(?<!\w){word}(?!\w)"
     # `control` is one, so it counts only where it is set as code or called a parameter.
     return rf"""[`'"]{word}[`'".=]|(?<![\w.]){word}(=|\.\w| (parameter|argument|field)\b)"""

@@ -58,7 +58,7 @@ def level(value: object) -> str:
 
 def _shortened(parts: list[str]) -> list[str]:
     """Inline prose is cut, and a mapping with many entries is named by its digest."""
-    nested = [part for part in parts if part.startswith(("tool.", "overrides."))]
+    nested = [part for part in parts if part.startswith(("tool.", "overrides.", "system", "output.replace"))]
     if len(nested) > 2:
         return [part for part in parts if part not in nested] + [f"{nested[0].partition('.')[0]}@{digest(nested)[:6]}"]
     return [part if part not in nested else _cut(part) for part in parts]

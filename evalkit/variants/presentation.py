@@ -1,7 +1,7 @@
 """What a server advertises. Tools stay in MCP's wire form, so that nothing is lost on the way to a model."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from evalkit import redaction
@@ -14,13 +14,20 @@ BYTES_PER_TOKEN = 4  # for estimates; a rule of thumb for English prose and JSON
 class Presentation:
     instructions: str | None
     tools: list[Json]  # each has `name` and `inputSchema`, and may have `description`, `title`, `_meta`, …
+    # Whatever else an agent meets, where there is any: `output`, `tool_order`, `system`, `files` and `resources`.
+    extras: Json = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         return cls(**json.loads(text))
 
     def to_json(self) -> str:
-        return to_json({"instructions": self.instructions, "tools": self.tools})
+        return to_json(self.to_dict())
+
+    def to_dict(self) -> Json:
+        return {"instructions": self.instructions, "tools": self.tools} | (
+            {"extras": self.extras} if self.extras else {}
+        )
 
     def tool(self, name: str) -> Json | None:
         return next((tool for tool in self.tools if tool["name"] == name), None)
@@ -29,21 +36,22 @@ class Presentation:
         """Some servers list their tools in another order at each start. Tools that `other` lacks come last."""
         places = {tool["name"]: place for place, tool in enumerate(other.tools)}
         tools = sorted(self.tools, key=lambda tool: places.get(tool["name"], len(places)))
-        return Presentation(self.instructions, tools)
+        return replace(self, tools=tools)
 
     def matches(self, other: "Presentation") -> bool:
-        """Whether they are the same, apart from the order of their tools and from secrets."""
-        return self == other or self.in_order_of(other).redacted() == other.redacted()
+        """Whether they are the same, apart from the order of their tools, their extras and secrets."""
+        own = replace(self, extras=other.extras)
+        return own == other or own.in_order_of(other).redacted() == other.redacted()
 
     def redacted(self) -> "Presentation":
         """As it may be stored. Tools keep their names, by which checks and overrides know them."""
         tools = [redaction.redacted(tool) | {"name": tool["name"]} for tool in self.tools]
-        return Presentation(redaction.redacted(self.instructions), tools)
+        return Presentation(redaction.redacted(self.instructions), tools, redaction.redacted(self.extras))
 
     def sizes(self) -> dict[str, int]:
         """UTF-8 bytes of the stored JSON, and of its three main parts."""
         parts = {
-            "presentation": self.to_json(),
+            "presentation": replace(self, extras={}).to_json(),
             "instructions": self.instructions or "",
             "description": "".join(tool.get("description") or "" for tool in self.tools),
             "parameters": "".join(to_json(tool["inputSchema"]) for tool in self.tools),

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import regex
@@ -66,15 +66,24 @@ def odd_names(schema: Json) -> list[str]:
     return [name for name in top_names(schema) if not regex.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name)]
 
 
-def editable(schema: Any, root: Json, followed: tuple[str, ...] = ()) -> Iterator[Json]:
+def editable(schema: Any, root: Json) -> Iterator[Json]:
     """The schemas that describe one value's fields, through unions and array items. Each is inlined, in place."""
-    if not isinstance(schema, dict) or schema.get("$ref") in followed:
+    return _inlined(schema, root, branches)
+
+
+def alternatives(schema: Any, root: Json) -> Iterator[Json]:
+    """A schema and the members of its unions. Each is inlined, in place."""
+    return _inlined(schema, root, _members)
+
+
+def _inlined(schema: Any, root: Json, inner: Callable[[Json], list[Any]], seen: tuple[str, ...] = ()) -> Iterator[Json]:
+    if not isinstance(schema, dict) or schema.get("$ref") in seen:
         return
-    followed += (schema["$ref"],) if "$ref" in schema else ()
+    seen += (schema["$ref"],) if "$ref" in schema else ()
     inline(schema, root)
     yield schema
-    for branch in branches(schema):
-        yield from editable(branch, root, followed)
+    for each in inner(schema):
+        yield from _inlined(each, root, inner, seen)
 
 
 def inline(schema: Json, root: Json) -> None:

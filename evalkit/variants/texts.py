@@ -38,16 +38,16 @@ def _named_texts(key: str, project: Path) -> dict[str, list[Path]]:
 
 def with_files_read(key: str, value: Any, project: Path) -> Any:
     """`value` with each text that is written `{file: PATH}` replaced by the file's content."""
-    is_text = key.endswith((".description", ".instructions"))
+    is_text = key == "system" or key.endswith((".description", ".instructions"))
     if is_text and isinstance(value, str) and _is_reference(key, value, project):
         raise EvalkitError(f"{key} takes the text itself, and would send just {value!r}. Write {key}.file={value}.")
     if not isinstance(value, dict):
         return value
     if is_text and isinstance(value.get("file"), str) and len(value) == 1:
         return load_text(key, value["file"], project)
-    fixed = None if key.endswith(".parameters") else "value"  # a parameter's fixed value is data
+    data = () if key.endswith(".parameters") or key == "overrides" else ("value", "schema", "output")
     return {
-        name: item if name == fixed else with_files_read(f"{key}.{name}", item, project) for name, item in value.items()
+        name: item if name in data else with_files_read(f"{key}.{name}", item, project) for name, item in value.items()
     }
 
 

@@ -1,9 +1,14 @@
 """A variant: a server's configuration and the overrides on top of it, under a readable name."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 from evalkit.support.json_data import Json, digest
-from evalkit.variants.settings import ResponseHandling, ToolOverride, hidden_paths
+from evalkit.variants.companions import File
+from evalkit.variants.settings import Output, ResponseHandling, ToolOverride, hidden_paths
 from evalkit.variants.texts import GENERATED
 
 CODE_MARK = " code="  # in a server's name, before the state of its code
@@ -19,6 +24,35 @@ class Variant:
     overrides: dict[str, ToolOverride]
     defaults: ResponseHandling  # for tools whose override does not say
     code: str = ""  # the commit or working tree of a server in the user's repository
+    output: Output = field(default_factory=Output)  # for all tools; an override's own is laid over it
+    functions: dict[str, str] = field(default_factory=dict)  # the source of each `output.function`
+    only: list[str] | None = None
+    tool_order: str | list[str] | None = None
+    system: str | None = None
+    files: dict[str, File] = field(default_factory=dict)  # by their names in a workspace, those of skills too
+
+    @classmethod
+    def stored(cls, row: Mapping[str, Any]) -> Self:
+        """From a row of the store's `variants`. Of Console's config it has only `languages` and `tool`."""
+        settings = json.loads(row["settings"])
+        return cls(
+            name=row["name"],
+            server_name=row["server"],
+            axes=json.loads(row["axes"]),
+            config={key: settings[key] for key in ("languages", "tool")} if settings["languages"] else {},
+            instructions=settings["instructions"],
+            overrides={tool: ToolOverride.model_validate(each) for tool, each in settings["overrides"].items()},
+            defaults=ResponseHandling.model_validate(settings["defaults"]),
+            output=Output.model_validate(settings.get("output", {})),
+            files={name: File(text.encode(), False) for name, text in settings.get("files", {}).items()},
+            **{key: settings[key] for key in ("functions", "only", "tool_order", "system") if key in settings},
+        )
+
+    def as_stored_in(self, row: Mapping[str, Any]) -> Self | None:
+        """Itself under the names in a row of `variants`, if it is that variant. Another sweep may name it otherwise."""
+        renamed = replace(self, name=row["name"], server_name=row["server"])
+        axes = {key: value for key, value in json.loads(row["axes"]).items() if key != "revision"}
+        return renamed if axes == self.axes and renamed.fingerprint == row["fingerprint"] else None
 
     @property
     def languages(self) -> list[str]:
@@ -41,22 +75,30 @@ class Variant:
             return self.axes["variant"] if self.axes["variant"] != "baseline" else "custom"
         return self.axes["description"]
 
-    @property
+    @cached_property
     def settings(self) -> Json:
         """What decides the presentation, texts in full. The server itself is recorded apart."""
+        optional = {
+            "output": self.output.given,
+            "functions": self.functions,
+            "only": self.only,
+            "tool_order": self.tool_order,
+            "system": self.system,
+            "files": {name: file.described for name, file in self.files.items()},
+        }
         return {
             "languages": self.languages,
             "tool": self.config.get("tool", {}),
             "instructions": self.instructions,
             "overrides": {tool: override.model_dump(exclude_unset=True) for tool, override in self.overrides.items()},
             "defaults": self.defaults.model_dump(exclude_none=True),
+            **{key: value for key, value in optional.items() if value},
         }
 
     @property
     def fingerprint(self) -> str:
         identity = [self.name, self.server_name, self.settings]
-        # A variant that 0.1.0 stored has no code in its server's name, and keeps the fingerprint that it had.
-        return digest([*identity, self.code] if CODE_MARK in self.server_name else identity)
+        return digest([*identity, self.code] if self.code else identity)
 
     @property
     def revision_label(self) -> str:
