@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
-from evalkit.servers.console.binary import find_console
+from evalkit.sandbox.console import helpers_of, own_console
 
 # Without capabilities even root cannot undo a mount. The process namespace ends with the process, or with evalkit.
 _CONFINED = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--die-with-parent"]
@@ -24,6 +24,8 @@ class Access(Enum):
 
 def command(mounts: Mapping[Path, Access], cwd: Path, *, network: bool) -> list[str]:
     """Put this before the program. Paths are resolved ones; of two that nest, the inner one counts."""
+    if cause := problem():
+        raise EvalkitError(f"The sandbox does not start: {cause}\n`evalkit doctor` tells more.")
     words = [_executable(), *_CONFINED, *_HOST]
     if not network:
         words.append("--unshare-net")
@@ -34,6 +36,15 @@ def command(mounts: Mapping[Path, Access], cwd: Path, *, network: bool) -> list[
         if mounts[path] is not outer or (outer is Access.THROWAWAY and not is_own(path.parent)):
             words += _mount(path, mounts[path])
     return [*words, "--chdir", str(cwd), "--"]
+
+
+@cache
+def problem() -> str | None:
+    """Why this sandbox cannot start on this host, if it cannot."""
+    if not Path(_executable()).exists():
+        return "it needs Linux"
+    done = subprocess.run([_executable(), *_CONFINED, *_HOST, "--", "true"], capture_output=True, text=True)
+    return done.stderr.strip() or "bubblewrap failed" if done.returncode else None
 
 
 def is_own(path: Path) -> bool:
@@ -80,14 +91,6 @@ def _can_overlay(folder: Path) -> bool:
     return subprocess.run(trial, capture_output=True).returncode == 0
 
 
-@cache
 def _executable() -> str:
     """Console's own, since a distribution's may be too old for overlays."""
-    path = find_console().parent.parent / "libexec" / "bwrap"
-    mend = "server.sandbox=false runs the server without one."
-    if not path.exists():
-        raise EvalkitError(f"The sandbox for a stdio server needs Linux. {mend}")
-    done = subprocess.run([path, *_CONFINED, *_HOST, "--", "true"], capture_output=True, text=True)
-    if done.returncode:
-        raise EvalkitError(f"The sandbox does not start: {done.stderr.strip()}\n`evalkit doctor` tells more. {mend}")
-    return str(path)
+    return str(helpers_of(own_console()[0]) / "bwrap")

@@ -1,59 +1,27 @@
 """What a study and a session need from a kind of server."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from evalkit.blame import Event, Incident, Stop
-from evalkit.calls import Call, Outcome
+from evalkit.blame import Stop
+from evalkit.calls import Call
+from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
+from evalkit.servers.replies import SERVER_GONE, TOOLS_CHANGED, Reader, ServerFault
 from evalkit.servers.settings import ServerSettings
-from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.schemas import schema_problem
 
 if TYPE_CHECKING:
     from mcp import Client
 
     from evalkit.servers.session import Session
 
-TOOLS_CHANGED = "the server's tool list or instructions changed during the study"
-SERVER_GONE = "[the server has exited]"
+__all__ = ["SERVER_GONE", "TOOLS_CHANGED", "Reader", "Reopen", "Server", "ServerFault"]
 
 # Opens another session like a trial's, in a new workspace with the task's files and setup.
 Reopen = Callable[[], AbstractAsyncContextManager["Session"]]
-
-
-class ServerFault(Incident):
-    """The server, not the agent, failed."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(Event.SERVER_FAULT, reason)
-
-
-class Reader:
-    """Makes sense of one session's replies. This one knows MCP and nothing more."""
-
-    tells_of_exit = True  # a call may be what ended the server, so the agent is told of that and goes on
-
-    def read(self, call: Call, schema: Json) -> None:
-        """Set a call's `outcome` and `printed` from its reply. Calls arrive in order."""
-        call.printed = call.output
-        if not call.is_error:
-            call.outcome = Outcome.OK
-        elif call.output == SERVER_GONE:
-            call.outcome = Outcome.DIED
-        else:  # MCP reports bad arguments and a tool's own failure alike
-            call.outcome = Outcome.INVALID if schema_problem(call.arguments, schema) else Outcome.EXCEPTION
-
-    def deals_with_running_work(self, arguments: Json) -> bool:
-        """Whether such a call waits for, feeds or stops work that an earlier one left running."""
-        return False
-
-    def awaits_same_input(self, call: Call) -> bool:
-        """Whether the work still waits for the input that this call gave it."""
-        return False
 
 
 class Server(Protocol):
@@ -65,10 +33,23 @@ class Server(Protocol):
 
     Settings: ClassVar[type[ServerSettings]] = ServerSettings
     starts_from_task_files: bool = False  # so it is observed in a task's workspace, and not in an empty one
+    takes_turns: bool = False  # trials share its state, so those that use it run one at a time
 
-    def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
-        """A fresh connection. The workspace's parent is the trial's own too."""
+    def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client | Mapping[str, Client]"]:
+        """A fresh connection, or several by name. The workspace's parent is the trial's own too."""
         ...
+
+    def check_ready(self) -> None:
+        """Raise EvalkitError if a program is missing that only calls need. A dry run does not ask."""
+        return None
+
+    def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
+        """For `evalkit serve`: the SDK's two streams to the server, started as a client would start it."""
+        raise EvalkitError(f"evalkit serve needs one server of a shipped kind, and {type(self).__name__} is none.")
+
+    def keeps(self, member: str, tool: str) -> bool:
+        """Whether the client's config lets a tool through. `member` names its server, if there are several."""
+        return True
 
     def reader(self) -> Reader:
         return Reader()
@@ -99,22 +80,12 @@ class Server(Protocol):
 
     async def verify(self, session: "Session", result: Stop) -> None:
         """After each trial. Raise an Incident if the server, and not the agent, may have decided the result."""
-        if not session.is_gone and not (await session.relist()).matches(session.overlay.advertised):
-            raise ServerFault(TOOLS_CHANGED)
+        await session.check_server()
 
     async def verify_deaths(self, calls: Sequence[Call], seconds: float, reopen: Reopen) -> None:
         """After a trial of that length in which a call found it dead. Raise an Incident unless the agent did that."""
-        async with reopen() as session:
-            for call in calls:
-                if isinstance(call.arguments, dict) and not call.outcome.rejected:
-                    try:
-                        await session.call(call.tool, call.arguments)
-                    except Incident:  # a call that hangs this time must not be scored as a limit
-                        break
-                if session.is_gone:
-                    return
-        raise ServerFault("the server exited, and the same calls do not make it exit again")
+        return None
 
-    def behaviour(self, calls: Sequence[Call]) -> dict[str, int]:
-        """The columns of `trials` that only this server can count."""
+    def behaviour(self, calls: Sequence[Call]) -> Mapping[str, float]:
+        """What only this server can count of a trial. A name that is no column of `trials` goes to `metrics`."""
         return {}

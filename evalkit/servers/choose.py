@@ -8,6 +8,7 @@ from evalkit.errors import EvalkitError, explain
 from evalkit.sandbox.privacy import Privacy
 from evalkit.servers.base import Server
 from evalkit.servers.settings import LocalSettings, ServerSettings
+from evalkit.servers.setups import SeveralServers
 from evalkit.support.components import Component, build, load_target
 from evalkit.variants.variant import Variant
 
@@ -29,6 +30,12 @@ def server_settings(server: Component, folder: Path) -> ServerSettings:
 def server_for(server: Component, variant: Variant, privacy: Privacy, folder: Path) -> Server:
     """Validates the variant as far as that goes without starting anything."""
     settings = server_settings(server, folder)
+    if isinstance(settings, LocalSettings) and settings.names[1:]:
+        first, *others = settings.names
+        shared = {key: value for key, value in server.options.items() if key in ("file", "sandbox")}
+        options = {first: server.options} | dict.fromkeys(others, shared)
+        members = {name: server.model_copy(update={"options": own | {"name": name}}) for name, own in options.items()}
+        return SeveralServers({name: server_for(each, variant, privacy, folder) for name, each in members.items()})
     if isinstance(settings, LocalSettings) and settings.is_remote(folder):
         server = server.model_copy(update={"target": "evalkit.servers.mcp_json.RemoteEntryServer"})
     offered = {"settings": settings, "variant": variant, "privacy": privacy, "folder": folder}

@@ -1,26 +1,24 @@
-"""The servers in an MCP client's config: `.mcp.json`, or the file of Claude Desktop, Cursor or VS Code."""
+"""The servers in an MCP client's config: that of Claude Code or Desktop, Codex, Cursor, Gemini CLI or VS Code."""
 
 import io
 import os
 import re
-from dataclasses import dataclass, field
+import tomllib
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from evalkit.errors import EvalkitError, explain, suggest
-from evalkit.redaction import is_secret_name, keep_secret
+from evalkit.redaction import is_secret_name, keep_secret, may_be_secret, named_values
 from evalkit.support.files import read_text
 from evalkit.support.json_data import Json, digest
 from evalkit.support.paths import user_path
 
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}")
-_PLAIN = re.compile(r"[A-Za-z_/ .:,-]{0,24}|[~.]?/\S*/\S*|https?://[^/@]+[A-Za-z/]*")  # words, a path, an address
-_TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{20,}")
+_BARE_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)")  # only Gemini CLI reads these
 
 
 class _Written(BaseModel):
@@ -34,8 +32,10 @@ class _Written(BaseModel):
     env: dict[str, str | bool | None] = Field(default_factory=dict)
     envFile: str | None = None
     cwd: str | None = None
-    url: str | None = None
+    url: str | None = Field(None, validation_alias=AliasChoices("httpUrl", "url"))
     headers: dict[str, str] = Field(default_factory=dict)
+    included: list[str] | None = Field(None, validation_alias=AliasChoices("includeTools", "enabled_tools"))
+    excluded: list[str] = Field([], validation_alias=AliasChoices("excludeTools", "disabled_tools"))
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,17 @@ class Entry:
     cwd: str | None = None
     url: str | None = field(default=None, repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
+    included: list[str] | None = None  # tools
+    excluded: list[str] = field(default_factory=list)
+
+    def keeps(self, tool: str) -> bool:
+        return tool not in self.excluded and (self.included is None or tool in self.included)
 
     @property
     def identity(self) -> str:
         """The same after a key has been replaced, or the project moved."""
-        keys = [re.escape(value) for name, value in self._named_values() if value and is_secret_name(name)]
+        named = self._named_values()  # by the last word of a name, as in the digests that studies have stored
+        keys = [re.escape(value) for name, value in named if value and is_secret_name(name, by_last_word=True)]
         left_out = re.compile(rf"(?<!\w)({'|'.join([*keys, re.escape(str(self.folder))])})(?!\w)")
         given = [f"{name}={value}" for name, value in sorted((self.env | self.headers).items())]
         return digest([left_out.sub("", text) for text in (*self.words, *given, self.cwd or "", self.url or "")])[:12]
@@ -62,25 +68,18 @@ class Entry:
         """A name need not say that its value is secret, so only what is plainly harmless is let through."""
         given = self.env | self.headers
         for name, value in self._named_values():
-            if is_secret_name(name) or _TOKEN.fullmatch(value) or (name in given and not _PLAIN.fullmatch(value)):
+            if may_be_secret(name, value, is_variable=name in given):
                 keep_secret(value, name)
 
     def _named_values(self) -> list[tuple[str, str]]:
-        pairs = [*self.env.items(), *self.headers.items()]
-        for flag, word in pairwise(self.words):
-            name, *value = re.split("=|: ", word, maxsplit=1)
-            pairs.append((name, value[0]) if value else (flag if flag.startswith("-") else "", word))
-        for text in [self.url or "", *(value for _, value in pairs)]:
-            if re.match(r"[\w+]+://[^\[\]]*$", text):
-                url = urlsplit(text)
-                pairs += [("password", url.password or ""), *parse_qsl(url.query)]
-                pairs += [("", step) for step in url.path.split("/")]
-        return pairs
+        return named_values(self.words, [*self.env.items(), *self.headers.items()], self.url or "")
 
 
 def list_entries(file: Path) -> dict[str, str]:
     """Each server's name, and whether it is `stdio` or `http`."""
-    return {name: "http" if "url" in entry else "stdio" for name, entry in _entries(_read(file)).items()}
+    return {
+        name: "http" if entry.keys() & {"url", "httpUrl"} else "stdio" for name, entry in _entries(_read(file)).items()
+    }
 
 
 def read_entry(file: Path, name: str | None, project: Path) -> Entry:
@@ -94,7 +93,11 @@ def read_entry(file: Path, name: str | None, project: Path) -> Entry:
     if name not in entries:
         raise EvalkitError(f"server.name: {file} has no server {name!r}. {suggest(name, entries)}")
     try:
-        entry = _filled(_Written.model_validate(entries[name]), _folder_of(file, project), config)
+        written, folder = _Written.model_validate(entries[name]), _folder_of(file, project)
+        entry = _filled(
+            written, folder, config, has_bare_variables=".gemini" in file.parts or file.name == "settings.json"
+        )
+        entry = replace(entry, included=written.included, excluded=written.excluded)
     except ValidationError as error:
         raise EvalkitError(f"{file}, server {name}: {explain(error)}") from None
     except EvalkitError as error:
@@ -105,12 +108,28 @@ def read_entry(file: Path, name: str | None, project: Path) -> Entry:
 
 def _read(file: Path) -> Json:
     try:
-        config = _parsed(read_text(file))
+        config = _from_codex(tomllib.loads(read_text(file))) if file.suffix == ".toml" else _parsed(read_text(file))
     except (ValueError, RecursionError) as error:
-        raise EvalkitError(f"{file} is not JSON: {str(error).replace('<string>:', 'line ')}") from None
+        raise EvalkitError(
+            f"{file} is not {'TOML' if file.suffix == '.toml' else 'JSON'}: {str(error).replace('<string>:', 'line ')}"
+        ) from None
     if not isinstance(config, dict):
         return {}
-    return config["mcp"] if isinstance(config.get("mcp"), dict) else config  # VS Code's settings.json
+    is_nested = isinstance(config.get("mcp"), dict) and "mcpServers" not in config  # VS Code's settings.json
+    return config["mcp"] if is_nested else config
+
+
+def _from_codex(config: Json) -> Json:
+    """Codex names the variables that others write as ${NAME}."""
+    servers = {name: entry for name, entry in config.get("mcp_servers", {}).items() if isinstance(entry, dict)}
+    for entry in servers.values():
+        passed_on = [name for name in entry.get("env_vars", ()) if isinstance(name, str) and name in os.environ]
+        entry["env"] = {name: f"${{{name}}}" for name in passed_on} | entry.get("env", {})
+        entry["headers"] = entry.get("http_headers", {})
+        entry["headers"] |= {header: f"${{{name}}}" for header, name in entry.get("env_http_headers", {}).items()}
+        if token := entry.get("bearer_token_env_var"):
+            entry["headers"]["Authorization"] = f"Bearer ${{{token}}}"
+    return {"mcpServers": servers}
 
 
 @lru_cache(maxsize=8)
@@ -123,20 +142,23 @@ def _parsed(text: str) -> Any:
 
 def _entries(config: Json) -> dict[str, Json]:
     listed = config.get("mcpServers") or config.get("servers")
-    if not isinstance(listed, dict):
-        return {}
+    if not isinstance(listed, dict):  # a Claude plugin's file has its servers at the top
+        listed = {
+            name: each for name, each in config.items() if isinstance(each, dict) and each.keys() & {"command", "url"}
+        }
     return {name: entry for name, entry in listed.items() if isinstance(entry, dict)}
 
 
 def _folder_of(file: Path, project: Path) -> Path:
     """A config of the user's, not of a project, serves whichever project is open."""
-    folder = file.parent.parent if file.parent.name in (".vscode", ".cursor") else file.parent
+    folder = file.parent.parent if file.parent.name in (".vscode", ".cursor", ".gemini", ".codex") else file.parent
     is_a_projects = (file.name == ".mcp.json" or folder != file.parent) and folder != Path.home()
     return folder if is_a_projects else project
 
 
-def _filled(written: _Written, folder: Path, config: Json) -> Entry:
+def _filled(written: _Written, folder: Path, config: Json, *, has_bare_variables: bool) -> Entry:
     def fill(text: str) -> str:
+        text = _BARE_VARIABLE.sub(r"${\1}", text) if has_bare_variables and "mcpServers" in config else text
         return _VARIABLE.sub(lambda found: _value(found[1], folder, config.get("inputs")), text)
 
     if written.type in ("sse", "ws"):
@@ -167,6 +189,7 @@ def _value(variable: str, folder: Path, inputs: Any) -> str:
         "workspaceFolder": str(folder),
         "workspaceRoot": str(folder),
         "CLAUDE_PROJECT_DIR": str(folder),
+        "CLAUDE_PLUGIN_ROOT": str(folder),
         "workspaceFolderBasename": folder.name,
         "userHome": str(Path.home()),
         "pathSeparator": os.sep,
@@ -184,7 +207,7 @@ def _value(variable: str, folder: Path, inputs: Any) -> str:
     if not name.isidentifier():
         raise EvalkitError(f"only the client knows ${{{variable}}}. Write its value, or ${{env:NAME}}.")
     if (value := os.environ.get(name)) is not None:
-        return keep_secret(value, name) if is_secret_name(name) or not _PLAIN.fullmatch(value) else value
+        return keep_secret(value, name) if may_be_secret(name, value, is_variable=True) else value
     if default is None:
         raise EvalkitError(f"${{{variable}}} needs the environment variable {name}, which is not set.")
     return str(default)

@@ -2,23 +2,22 @@
 
 import json
 import random
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx2
-from mcp import types
+from mcp import Client, types
+from mcp.client.streamable_http import streamable_http_client
 
 from evalkit.redaction import keep_secret, redact
 from evalkit.servers.base import Reader, Server, ServerFault
-from evalkit.servers.process import variables
-from evalkit.servers.settings import HttpSettings
+from evalkit.servers.client import connected
+from evalkit.servers.settings import HttpSettings, variables
 from evalkit.servers.waits import wait
 from evalkit.support.json_data import Json
-
-if TYPE_CHECKING:
-    from mcp import Client
 
 _RETRIES = 6
 _LONGEST_WAIT = 120
@@ -104,6 +103,7 @@ class HttpServer(Server):
 
     def __init__(self, settings: HttpSettings) -> None:
         self._settings = settings
+        self.takes_turns, self._revision = not settings.overlap, settings.protocol
         self.endpoint()
 
     def endpoint(self) -> tuple[str, dict[str, str]]:
@@ -113,18 +113,26 @@ class HttpServer(Server):
         return self._settings.url, {header: keep_secret(values[name].strip(), header) for header, name in names.items()}
 
     @asynccontextmanager
-    async def connect(self, workspace: Path) -> AsyncIterator["Client"]:
-        from mcp import Client
-        from mcp.client.streamable_http import streamable_http_client
+    async def connect(self, workspace: Path) -> AsyncIterator[Client]:
+        async with connected(partial(self.transport, workspace), self._revision) as client:
+            yield client
 
+    @asynccontextmanager
+    async def transport(self, folder: Path) -> AsyncIterator[Any]:
         url, headers = self.endpoint()
-        async with HttpClient(headers=headers, timeout=None) as http:  # the session sets the deadlines
-            transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
-            async with Client(transport, cache=None, validate_tool_results=False) as client:
-                yield client
+        async with (
+            HttpClient(headers=headers, timeout=None) as http,  # the session sets the deadlines
+            streamable_http_client(url, http_client=http, max_sse_event_size=None) as streams,
+        ):
+            yield streams
 
     def reader(self) -> Reader:
         return _HttpReader()
 
+    def notes(self) -> Iterator[str]:
+        yield from super().notes()
+        if self.takes_turns:
+            yield "trials that execute its tools run one at a time. If it keeps no state, give server.overlap=true."
+
     def parts(self) -> dict[str, str]:
-        return {"url": self._settings.url}
+        return {"url": self._settings.url} | ({"protocol": self._revision} if self._revision else {})

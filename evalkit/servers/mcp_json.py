@@ -1,15 +1,16 @@
 """A server as an MCP client's config describes it. Only the file's path and the entry's name are stored."""
 
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import Self
 
-from pydantic import PrivateAttr, model_validator
+from pydantic import PrivateAttr
 
 from evalkit.errors import EvalkitError
 from evalkit.servers.client_config import Entry, read_entry
 from evalkit.servers.http import HttpServer
 from evalkit.servers.local.command import Command
-from evalkit.servers.settings import LocalSettings, refuse_secret_arguments
+from evalkit.servers.settings import ConnectionSettings, LocalSettings
 from evalkit.servers.stdio import StdioServer
 from evalkit.support.paths import user_path
 from evalkit.support.strict import Names
@@ -17,21 +18,25 @@ from evalkit.support.strict import Names
 
 class McpJsonSettings(LocalSettings):
     file: str = ".mcp.json"
-    name: str | None = None
+    name: str | list[str] | None = None  # of several, the first is under test, and the other settings are for that
     args: Names | None = None  # in place of the entry's
     _identity: str | None = PrivateAttr(None)  # of the entry when it was first read
 
-    @model_validator(mode="after")
-    def _holds_no_secret(self) -> Self:
-        refuse_secret_arguments(self.args or [], "server.args")
-        return self
+    @property
+    def names(self) -> list[str]:
+        return [self.name] if isinstance(self.name, str) else list(dict.fromkeys(self.name or []))
 
     def entry(self, folder: Path) -> Entry:
-        entry = read_entry(folder / user_path(self.file), self.name, folder)
+        entry = read_entry(folder / user_path(self.file), next(iter(self.names), None), folder)
         self._identity = self._identity or entry.identity
         if entry.identity != self._identity:
             raise EvalkitError(f"The server's entry in {self.file} changed while the study ran. Restore it.")
         return entry
+
+    def tool_filter(self, folder: Path) -> Callable[[str], bool]:
+        """It holds none of the entry's secrets."""
+        entry = self.entry(folder)
+        return Entry(folder, included=entry.included, excluded=entry.excluded).keeps
 
     def is_remote(self, folder: Path) -> bool:
         return self.entry(folder).url is not None
@@ -54,14 +59,28 @@ class McpJsonServer(StdioServer):
     kind = "mcp_json"
     Settings = McpJsonSettings
 
+    def keeps(self, member: str, tool: str) -> bool:
+        return self._keeps(tool)
+
+    @cached_property
+    def _keeps(self) -> Callable[[str], bool]:
+        assert isinstance(self._settings, McpJsonSettings)
+        return self._settings.tool_filter(self._folder)
+
 
 class RemoteEntryServer(HttpServer):
     """Takes the place of `McpJsonServer` when the entry has a URL."""
 
     def __init__(self, settings: McpJsonSettings, folder: Path) -> None:
-        for key in sorted(settings.model_dump(exclude_defaults=True).keys() - {"kind", "file", "name", "defaults"}):
+        for key in sorted(
+            settings.model_dump(exclude_defaults=True).keys() - {*ConnectionSettings.model_fields, "file", "name"}
+        ):
             raise EvalkitError(f"server.{key} is for a server that a command starts, and this entry has a URL.")
-        self._entry_settings, self._folder = settings, folder
+        self._entry_settings, self._folder, self._keeps = settings, folder, settings.tool_filter(folder)
+        self.takes_turns, self._revision = not settings.overlap, settings.protocol
+
+    def keeps(self, member: str, tool: str) -> bool:
+        return self._keeps(tool)
 
     def endpoint(self) -> tuple[str, dict[str, str]]:
         entry = self._entry_settings.entry(self._folder)

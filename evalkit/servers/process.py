@@ -1,141 +1,145 @@
-"""A server as a child process that leaves nothing behind."""
+"""A server as a child process that leaves nothing behind.
 
-import asyncio
+The SDK's own transport tells neither how the process ended, nor which request an unreadable line was meant for. Both
+decide who is blamed.
+"""
+
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+import signal
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any
 
 import anyio
-from pydantic import ValidationError
+from anyio.abc import Process, TaskGroup
+from anyio.streams.buffered import BufferedByteReceiveStream
+from mcp import Client, types
+from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
+from mcp.shared.message import SessionMessage
 
-from evalkit.errors import EvalkitError, first_cause
-from evalkit.redaction import keep_secret, redact
-from evalkit.sandbox.marks import MARK, killing_marked
+from evalkit.redaction import redact
+from evalkit.sandbox.processes import MARK, killing_marked, logging_to
 from evalkit.sandbox.workspace import LOG
-from evalkit.servers.base import ServerFault
-from evalkit.support.json_data import to_json
+from evalkit.servers.client import client_side, connected
+from evalkit.servers.settings import Revision
 
-if TYPE_CHECKING:
-    from mcp import Client
+_GRACE_SECONDS = 1  # an unreadable line may be a log of the reply, with the reply itself just behind
+_EXIT_SECONDS = 2  # after its input has closed, and again after SIGTERM
+_LONGEST_LINE = 2**30
 
-_GRACE_SECONDS = 1  # the line may be a log of the reply, with the reply itself just behind
+
+def child_server(
+    command: list[str], workspace: Path, env: dict[str, str], *, sandboxed: bool, revision: Revision | None = None
+) -> AbstractAsyncContextManager[Client]:
+    return connected(partial(_transport, command, workspace, env, sandboxed), revision)
 
 
-class GarbleWatch:
-    """Many servers also log to standard output, so only a line that looks like a reply ends a request early."""
+def plain_child(command: list[str], env: dict[str, str], cwd: Path) -> AbstractAsyncContextManager[Any]:
+    """The SDK's streams to a server that has this process's variables and standard error, and no sandbox."""
+    return stdio_client(StdioServerParameters(command=command[0], args=command[1:], env=os.environ | env, cwd=cwd))
 
-    def __init__(self) -> None:
-        self._waiting: dict[anyio.CancelScope, str | None] = {}  # each request, and the stray line that it saw
-        self._server_logs = False
 
-    async def on_message(self, message: object) -> None:
-        """The client's `message_handler`."""
-        if not isinstance(message, ValidationError):
-            return
-        written = message.errors()[0]["input"]
-        line = written if isinstance(written, str) else to_json(written)
-        for request in self._waiting if line.strip() else ():
-            self._waiting[request] = line
-            if _looks_like_reply(line):
-                request.deadline = min(request.deadline, anyio.current_time() + _GRACE_SECONDS)
+@asynccontextmanager
+async def _transport(command: list[str], workspace: Path, env: dict[str, str], sandboxed: bool) -> AsyncIterator[Any]:
+    with ExitStack() as stack:
+        if not sandboxed:  # a sandbox's process namespace ends with the server
+            env = {MARK: os.urandom(8).hex()} | env
+            stack.enter_context(killing_marked(env[MARK]))
+        log = stack.enter_context(logging_to(workspace.parent / LOG))
+        env = get_default_environment() | env
+        process = await anyio.open_process(command, cwd=workspace, env=env, stderr=log, start_new_session=True)
+        async with anyio.create_task_group() as tasks:
+            pipes = _Pipes(process, tasks)
+            try:
+                yield pipes.incoming, pipes.outgoing
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await pipes.close()
+                tasks.cancel_scope.cancel()
 
-    async def around_request(self, message: Any, send: Any) -> Any:
-        """The client's middleware."""
-        request = anyio.CancelScope()
-        self._waiting[request] = None
-        try:
-            with request:
-                result = await send(message)
-                if message.method == "tools/call" and self._waiting[request]:
-                    self._server_logs = True
-                return result
-        except anyio.get_cancelled_exc_class():
-            # Out of time. A stray line from a server that is not known to log was probably the reply.
-            if self._server_logs or not self._waiting[request]:
-                raise
-        finally:
-            line = self._waiting.pop(request)
-        raise ServerFault(f"the server's reply cannot be read: {redact(line or '')[:200]}")
+
+class _Pipes:
+    """Carries messages to and from the process, one on each line."""
+
+    def __init__(self, process: Process, tasks: TaskGroup) -> None:
+        self._process, self._tasks, self._side = process, tasks, client_side.get()
+        self._to_client, self.incoming = anyio.create_memory_object_stream[SessionMessage](0)
+        self.outgoing, self._from_client = anyio.create_memory_object_stream[SessionMessage](0)
+        self._unanswered: set[types.RequestId | None] = set()
+        self._is_closing = False
+        tasks.start_soon(self._read)
+        tasks.start_soon(self._write)
+
+    async def close(self) -> None:
+        assert self._process.stdin
+        self._is_closing = True
+        for stream in (self.incoming, self.outgoing, self._to_client, self._from_client):
+            stream.close()
+        with anyio.move_on_after(_GRACE_SECONDS), suppress(OSError, anyio.BrokenResourceError):
+            await self._process.stdin.aclose()
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if await self._has_exited():
+                break
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, number)
+        with anyio.move_on_after(_EXIT_SECONDS), suppress(OSError):
+            await self._process.aclose()
+
+    async def _has_exited(self) -> bool:
+        """Waits a little. `Process.wait` would also wait for children that hold the pipes."""
+        with anyio.move_on_after(_EXIT_SECONDS):
+            while self._process.returncode is None:
+                await anyio.sleep(0.003)
+        return self._process.returncode is not None
+
+    async def _write(self) -> None:
+        assert self._process.stdin
+        with suppress(anyio.ClosedResourceError):
+            async for each in self._from_client:
+                if isinstance(each.message, types.JSONRPCRequest):
+                    self._unanswered.add(each.message.id)
+                line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+                try:
+                    await self._process.stdin.send(f"{line}\n".encode())
+                except (anyio.BrokenResourceError, OSError):
+                    await self._end()
+
+    async def _read(self) -> None:
+        assert self._process.stdout
+        lines = BufferedByteReceiveStream(self._process.stdout)
+        with suppress(anyio.IncompleteRead, anyio.ClosedResourceError, anyio.BrokenResourceError, OSError):
+            while True:
+                line = await lines.receive_until(b"\n", _LONGEST_LINE)
+                try:
+                    message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+                except ValueError:  # many servers also log to standard output
+                    if _looks_like_reply(text := line.decode(errors="replace")):
+                        self._tasks.start_soon(self._fail, set(self._unanswered), text)
+                    continue
+                await self._deliver(message)
+        await self._end()
+
+    async def _end(self) -> None:
+        if not self._is_closing and await self._has_exited():
+            self._side.exit_status = self._process.returncode
+        self._to_client.close()
+
+    async def _fail(self, requests: set[types.RequestId | None], line: str) -> None:
+        await anyio.sleep(_GRACE_SECONDS)
+        error = types.ErrorData(code=types.PARSE_ERROR, message=redact(line)[:200])
+        for request in requests & self._unanswered:
+            await self._deliver(types.JSONRPCError(jsonrpc="2.0", id=request, error=error))
+
+    async def _deliver(self, message: types.JSONRPCMessage) -> None:
+        if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
+            self._unanswered.discard(message.id)
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            await self._to_client.send(SessionMessage(message))
 
 
 def _looks_like_reply(line: str) -> bool:
     if '"method"' in line and '"result"' not in line:
         return False
     return '"jsonrpc"' in line or (line.startswith("{") and '"id"' in line and '"result"' in line)
-
-
-_KEPT_BYTES = 2**16
-
-
-def variables(names: Iterable[str], key: str) -> dict[str, str]:
-    """The values of the caller's variables, each of which is a secret from now on."""
-    try:
-        return {name: keep_secret(os.environ[name], name) for name in names}
-    except KeyError as error:
-        raise EvalkitError(f"{key} names the environment variable {error.args[0]}, which is not set.") from None
-
-
-@asynccontextmanager
-async def child_server(
-    command: list[str], workspace: Path, env: dict[str, str], *, sandboxed: bool, mode: str = "auto"
-) -> AsyncIterator["Client"]:
-    from mcp import Client, StdioServerParameters, stdio_client
-    from mcp.shared.exceptions import ConnectionClosedError
-
-    env = env if sandboxed else {**env, MARK: str(workspace)}
-    parameters = StdioServerParameters(command=command[0], args=command[1:], cwd=workspace, env=env)
-
-    def client(mode: str) -> Client:
-        if not sandboxed:  # the sandbox's process namespace ends with the server
-            stack.enter_context(killing_marked(str(workspace)))
-        watch = GarbleWatch()
-        return Client(
-            stdio_client(parameters, stack.enter_context(logging_to(workspace.parent / LOG))),
-            mode=mode,
-            cache=None,
-            validate_tool_results=False,  # the session does that, off the event loop
-            message_handler=watch.on_message,
-            middleware=[watch.around_request],
-        )
-
-    async with AsyncExitStack() as stack:
-        try:
-            connected = await stack.enter_async_context(client(mode))
-        except Exception as error:
-            if mode != "auto" or not isinstance(first_cause(error), ConnectionClosedError):
-                raise
-            await stack.aclose()
-            # Some servers exit when their first request is the newer `server/discover`, and not `initialize`.
-            connected = await stack.enter_async_context(client("legacy"))
-        yield connected
-
-
-@contextmanager
-def logging_to(log: Path) -> Iterator[TextIO]:
-    """A pipe for a child's output. Only its end is kept, and written to `log` on leaving."""
-    reading, writing = os.pipe()
-    os.set_blocking(reading, False)
-    end = bytearray()
-
-    def drain() -> None:
-        with suppress(BlockingIOError):
-            end.extend(os.read(reading, 2**20))
-            del end[:-_KEPT_BYTES]
-
-    loop = asyncio.get_running_loop()
-    loop.add_reader(reading, drain)
-    with os.fdopen(writing, "w") as pipe:
-        try:
-            yield pipe
-        finally:
-            loop.remove_reader(reading)
-            drain()
-            os.close(reading)
-            with suppress(OSError):  # on a full disk
-                log.write_bytes(end)
-
-
-def last_words(log: Path) -> str:
-    return redact(log.read_text(errors="replace")).strip()[-600:] if log.exists() else ""

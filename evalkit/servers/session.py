@@ -1,44 +1,43 @@
-"""One connection to one server, as the agent sees it. Every call is recorded."""
+"""One connection to a trial's servers, as the agent sees it. Every call is recorded."""
 
-import logging
+import signal
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
-from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
-from mcp import Client, types
+from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from evalkit.blame import Event, Incident
-from evalkit.calls import ACKNOWLEDGEMENT, Call, Outcome
-from evalkit.errors import EvalkitError, explain, first_cause
-from evalkit.limits import Limits
+from evalkit.calls import Call, Outcome
+from evalkit.errors import explain
 from evalkit.redaction import redact
-from evalkit.sandbox.workspace import LOG
-from evalkit.servers.base import SERVER_GONE, Server, ServerFault
-from evalkit.servers.content import read_result
-from evalkit.servers.process import last_words
+from evalkit.servers.client import ClientSide, Connection
+from evalkit.servers.replies import SERVER_GONE, TOOLS_CHANGED, Reader, ServerFault, read_result
 from evalkit.servers.waits import Refund, deadline_in, refunding
-from evalkit.support.json_data import to_json
-from evalkit.variants.overlay import Overlay, hidden_arguments
+from evalkit.support.json_data import Json, to_json
+from evalkit.variants.overlay import Overlay
+from evalkit.variants.parameters import hidden_arguments
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import schema_problem
-from evalkit.variants.variant import Variant
 
 _ALIVE_SECONDS = 10
 # JSON-RPC errors that are about the message. Any other is the tool's answer to the call.
-_PROTOCOL_ERRORS = (types.PARSE_ERROR, types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION)
+_PROTOCOL_ERRORS = (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION)
+_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+_KILLED = {status for number in _FROM_OUTSIDE for status in (-number, 128 + number)}  # directly, or in a sandbox
 
 _in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)  # a long reply must not hold up other trials
 
 
 class CallTimeout(Incident):
-    """A call passed its deadline on a server that still answers."""
+    """A call passed its deadline."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(Event.LIMIT, reason)
@@ -48,49 +47,83 @@ class FirstCallMade(Exception):
     """The task asks for one call only, and has it. The driver has been cancelled as well."""
 
 
+class _Server(Protocol):
+    """The part of `base.Server` that a session uses."""
+
+    def reader(self) -> Reader: ...
+
+    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation: ...
+
+    def unadvertised_parameters(self) -> dict[str, set[str]]: ...
+
+
 class Session:
-    def __init__(self, client: Client, overlay: Overlay, server: Server, call_seconds: float) -> None:
-        self.overlay = overlay
-        self.presentation = overlay.presentation
-        self.version = redact(f"{info.name} {info.version}".strip()) if (info := client.server_info) else "unknown"
+    """It may be made before its server has started. It then shows what `overlay` says, and a call waits."""
+
+    def __init__(self, server: _Server, overlay: Overlay, workspace: Path, call_seconds: float) -> None:
+        self.overlay, self.reader = overlay, server.reader()
         self.calls: list[Call] = []
         self.is_gone = False  # whether a call has found that the server exited
-        self.reader = server.reader()
         self.refund: Refund = lambda seconds: None  # told of each wait for the server's rate limit
         self.first_call_cancels: anyio.CancelScope | None = None  # when this is set, no call reaches the server
-        self._client, self._call_seconds = client, call_seconds
-        self._unadvertised = server.unadvertised_parameters()
+        self.connection = Connection({}, ClientSide())
+        self.started: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint  # waits until it is connected
+        self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext  # around that wait
+        self._server, self._workspace, self._call_seconds = server, workspace, call_seconds
+        self._sent = 0  # requests on the agent's behalf
+        self._answered = 0
+
+    @property
+    def presentation(self) -> Presentation:
+        """What the agent is offered now. A call may change it."""
+        return self.overlay.presentation
+
+    @property
+    def version(self) -> str:
+        return self.connection.version
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Call:
-        name = self.overlay.server_names.get(tool)
-        if name is None:
-            outcome = Outcome.HIDDEN if self.overlay.is_hidden(tool) else Outcome.INVALID
-            return self.refuse(tool, arguments, f"Unknown tool: {tool}", outcome)
-        override = self.overlay.overrides[name]
-        if hidden := next(hidden_arguments(arguments, override.parameters), None):
-            return self.refuse(tool, arguments, f"`{hidden}` is not a parameter of {tool}", Outcome.HIDDEN)
         try:
             to_json(arguments).encode()
         except UnicodeError:
             return self.refuse(tool, arguments, "The arguments are not valid Unicode text.")
-        schema = (self.presentation.tool(tool) or {})["inputSchema"]
+        if refusal := self.overlay.refusal(tool, arguments):
+            return self.refuse(tool, arguments, *refusal)
+        name, schema = self.overlay.server_names[tool], (self.presentation.tool(tool) or {})["inputSchema"]
         if self.first_call_cancels:
             return await self._withhold(Call(tool, arguments, Outcome.NOT_EXECUTED, name), name, schema)
 
+        await self.started()
         call = self._record(Call(tool, arguments, server_tool=name))
-        started, waits = time.perf_counter(), list[float]()
+        started, waits, side = time.perf_counter(), list[float](), self.connection.side
         try:
             with deadline_in(self._call_seconds) as deadline, refunding(self.refund), refunding(waits.append):
-                await self._send(call, name, self.overlay.with_fixed_values(name, arguments))
+                await self._send(call, name, self.overlay.for_server(name, arguments))
         finally:
             call.seconds = max(0, time.perf_counter() - started - sum(waits))
+            call.questions, side.questions = side.questions, []
         if deadline.cancelled_caught:
-            await self.relist()
+            await self.check_server()
             raise CallTimeout(f"a call to {tool} outlasted limits.call_seconds ({self._call_seconds:g} s)")
-        await _in_thread(self.reader.read, call, schema)
-        if override.response_target == "display" and not call.is_error:  # the model must learn of its mistakes
-            call.acknowledgement = ACKNOWLEDGEMENT
+        await _in_thread(self._read, call, schema)
+        if self.connection.may_change_tools:
+            await self.check_server()
         return call
+
+    def _read(self, call: Call, schema: Json) -> None:
+        """The reader knows the server's own names for the arguments."""
+        written = call.arguments
+        if isinstance(written, dict) and call.server_tool:
+            call.arguments = self.overlay.with_own_names(call.server_tool, written)
+        if call.arguments != written:
+            schema = (self.overlay.advertised.tool(call.server_tool or "") or {})["inputSchema"]
+        self.reader.read(call, schema)
+        call.arguments = written
+        self.overlay.present(call)
+
+    def shown_name(self, tool: str) -> str:
+        """The name under which the server's `tool` is presented."""
+        return self.overlay.as_shown(tool, {})[0]
 
     def refuse(
         self, tool: str, arguments: dict[str, Any] | str, message: str, outcome: Outcome = Outcome.INVALID
@@ -108,15 +141,46 @@ class Session:
             return f"{hidden} is not advertised"
         return schema_problem(arguments, advertised["inputSchema"])
 
-    def shown_name(self, tool: str) -> str:
-        """The name under which the server's `tool` is presented."""
-        return next((shown for shown, own in self.overlay.server_names.items() if own == tool), tool)
+    async def resources(self) -> Json:
+        """The `resources` and `resourceTemplates` that the agent can read, or an `error`."""
+        return await self._ask(lambda: self.connection.resources())
 
-    async def relist(self) -> Presentation:
-        """What the server advertises now."""
-        with deadline_in(_ALIVE_SECONDS):
-            return await _advertised(self._client)
-        raise ServerFault("the server stopped answering")
+    async def read_resource(self, uri: str) -> Json:
+        """Its `contents`, or an `error`."""
+        return await self._ask(lambda: self.connection.read(uri))
+
+    def used_first_server(self) -> bool:
+        """Whether any call was to the server under test, and not to one beside it."""
+        return any(call.server_tool and not self.connection.is_beside(call.server_tool) for call in self.calls)
+
+    async def check_server(self) -> None:
+        """Take up the server's tools as they are now.
+
+        Raises if they changed unannounced, or if the server is dead or silent and no call of the agent's explains that.
+        """
+        if self.first_call_cancels:
+            return
+        await self.started()
+        if self.is_gone or (self._sent > self._answered and not self.reader.runs_calls_apart):
+            return
+        with deadline_in(_ALIVE_SECONDS) as deadline:
+            try:
+                advertised = self._server.steadied(await self.connection.advertised(), self._workspace)
+            except ConnectionClosedError as error:
+                if self.reader.runs_calls_apart or not self._sent:
+                    raise ServerFault(describe(error)) from error
+                self._note_exit(error)
+                return
+            except (MCPError, ValueError) as error:
+                raise ServerFault(describe(error)) from error
+        if deadline.cancelled_caught:
+            raise ServerFault("the server stopped answering")
+        if advertised.matches(self.overlay.advertised):
+            return
+        if not self.connection.may_change_tools:
+            raise ServerFault(TOOLS_CHANGED)
+        advertised = replace(advertised.in_order_of(self.overlay.advertised), extras=self.overlay.advertised.extras)
+        self.overlay = Overlay(advertised, self.overlay.variant, self.overlay.seed)
 
     def _record(self, call: Call) -> Call:
         if self.first_call_cancels is None:
@@ -130,77 +194,82 @@ class Session:
     async def _withhold(self, call: Call, name: str, schema: dict[str, Any]) -> Call:
         """Judge a call by the presented schema, in place of the server."""
         if problem := await _in_thread(schema_problem, call.arguments, schema):
-            is_hidden = any(problem == f"{path} is not advertised" for path in self._unadvertised.get(name, ()))
+            unadvertised = self._server.unadvertised_parameters().get(name, ())
+            is_hidden = any(problem == f"{path} is not advertised" for path in unadvertised)
             return self.refuse(call.tool, call.arguments, problem, Outcome.HIDDEN if is_hidden else Outcome.INVALID)
         return self._record(call)
 
     async def _send(self, call: Call, name: str, arguments: dict[str, Any]) -> None:
         output_schema = (self.overlay.advertised.tool(name) or {}).get("outputSchema")
+        self.connection.side.lacked = None
+        result = await self._request(partial(self.connection.call, name, arguments))
+        if "error" not in result:
+            try:
+                await _in_thread(read_result, call, result, output_schema)
+            except ValueError as error:
+                result = self._unreadable(describe(error))
+        if "error" in result:
+            call.output, call.is_error = result["error"], True
+        if call.is_error and (lacked := self.connection.side.lacked):
+            raise Incident(Event.UNKNOWN, f"the tool {name} needs {lacked}, which this client does not offer")
+
+    async def _ask(self, request: Callable[[], Awaitable[Json]]) -> Json:
+        await self.started()
+        with deadline_in(self._call_seconds), refunding(self.refund):
+            return await self._request(request)
+        await self.check_server()
+        raise CallTimeout(f"a request for resources outlasted limits.call_seconds ({self._call_seconds:g} s)")
+
+    async def _request(self, request: Callable[[], Awaitable[Json]]) -> Json:
+        """MCP's result, or under `error` what the agent is told instead. Raises for what the agent did not cause."""
+        side = self.connection.side
+        if side.exit_status is not None and not self._sent and not self.reader.runs_calls_apart:
+            raise ServerFault("the server exited before it was called")
+        self._sent += 1
         try:
-            result = await self._client.call_tool(name, arguments)
-            wire_form = result.model_dump(mode="json", by_alias=True, exclude_none=True)
-            await _in_thread(read_result, call, wire_form, output_schema)
+            result = await request()
         except ConnectionClosedError as error:
-            if not self.reader.tells_of_exit:
-                raise ServerFault(_describe(error)) from error
-            call.output, call.is_error = SERVER_GONE, True
-            self.is_gone = True
+            self._note_exit(error)
+            result = {"error": SERVER_GONE}
         except MCPError as error:
-            if isinstance(error, SessionNotFoundError) or error.code in _PROTOCOL_ERRORS:
-                raise ServerFault(_describe(error)) from error
-            call.output = error.message if error.data in (None, "") else f"{error.message}\n{to_json(error.data)}"
-            call.is_error = True
+            result = self._refusal(error)
         except RuntimeError as error:  # under a user's own Server, the SDK may check the output schema itself
             if "structured content" not in str(error):
                 raise
-            call.output, call.is_error = str(error).partition("\n")[0], True
+            result = {"error": str(error).partition("\n")[0]}
         except ValueError as error:
-            raise ServerFault(f"the server's reply cannot be read: {_describe(error)}") from error
+            result = self._unreadable(describe(error))
+        self._answered += 1
+        return result
+
+    def _refusal(self, error: MCPError) -> Json:
+        if isinstance(error, SessionNotFoundError) or error.code in _PROTOCOL_ERRORS:
+            raise ServerFault(describe(error)) from error
+        if error.code == types.PARSE_ERROR:
+            return self._unreadable(error.message)
+        if error.code == types.URL_ELICITATION_REQUIRED:
+            self.connection.side.lacked = "elicitation by URL"
+        elif error.code == types.MISSING_REQUIRED_CLIENT_CAPABILITY:
+            required = error.data.get("requiredCapabilities") if isinstance(error.data, dict) else None
+            self.connection.side.lacked = " and ".join(required or ["a capability"])
+        return {"error": error.message if error.data in (None, "") else f"{error.message}\n{to_json(error.data)}"}
+
+    def _unreadable(self, said: str) -> Json:
+        """A server of the trial's own garbles a reply because of the call, as when a tool prints."""
+        if self.reader.runs_calls_apart or not self.reader.tells_of_exit:
+            raise ServerFault(f"the server's reply cannot be read: {redact(said)[:1000]}")
+        return {"error": f"The server's reply cannot be read: {said}"}
+
+    def _note_exit(self, error: ConnectionClosedError) -> None:
+        """How the process ended tells whose doing that was, so no call need be made again."""
+        if not self.reader.tells_of_exit:
+            raise ServerFault(describe(error)) from error
+        if self.connection.side.exit_status in _KILLED and not self.reader.runs_calls_apart:
+            raise Incident(Event.HOST_FAULT, "the server was killed from outside") from error
+        self.is_gone = True
 
 
-@asynccontextmanager
-async def open_session(
-    server: Server, variant: Variant, workspace: Path, limits: Limits, order: Presentation | None = None
-) -> AsyncIterator[Session]:
-    """Whatever goes wrong comes out as one Incident or EvalkitError, not in the SDK's exception groups.
-
-    Tools are shown in the order that they have in `order`.
-    """
-    _silence_sdk()
-    try:
-        with deadline_in(limits.startup_seconds) as startup:
-            async with server.connect(workspace) as client:
-                advertised = server.steadied(await _advertised(client), workspace)
-                overlay = Overlay(advertised.in_order_of(order or advertised), variant)
-                startup.deadline = inf
-                yield Session(client, overlay, server, limits.call_seconds)
-        if startup.cancelled_caught:
-            raise ServerFault(f"the server did not start within limits.startup_seconds ({limits.startup_seconds:g} s)")
-    except Exception as error:
-        cause = first_cause(error)
-        if isinstance(cause, EvalkitError | Incident) and not isinstance(cause, ServerFault):
-            raise cause from None
-        message = _describe(cause)
-        said = last_words(workspace.parent / LOG)
-        raise ServerFault(f"{message}. The server said: {said}" if said else message) from None
-
-
-def _describe(error: BaseException) -> str:
-    """Without pydantic's quotations of the input: they are cut, and half a secret cannot be redacted."""
+def describe(error: BaseException) -> str:
+    """An error in words, without pydantic's quotations: they are cut, and half a secret cannot be redacted."""
     text = explain(error) if isinstance(error, ValidationError) else str(error).partition(", input_value=")[0]
     return redact(text if isinstance(error, ServerFault) else f"{type(error).__name__}: {text}")[:1000]
-
-
-def _silence_sdk() -> None:
-    """The SDK logs what it cannot parse, secrets included. What matters of that reaches a trial's reason."""
-    for name in ("mcp.client", "mcp.shared", "client"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-
-
-async def _advertised(client: Client) -> Presentation:
-    tools, cursor = [], None
-    while True:
-        page = await client.list_tools(cursor=cursor)
-        tools += [tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for tool in page.tools]
-        if not (cursor := page.next_cursor):
-            return Presentation(client.instructions, tools)

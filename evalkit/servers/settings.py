@@ -1,25 +1,32 @@
 """The settings under `server`."""
 
-import re
+import os
 import shlex
-from itertools import pairwise
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Self
-from urllib.parse import parse_qs, urlsplit
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evalkit.errors import EvalkitError
-from evalkit.redaction import is_secret_name
+from evalkit.redaction import FROM_VARIABLE, keep_secret, setting_with_secret
 from evalkit.servers.local.command import WORKSPACE, Command
 from evalkit.support.json_data import Json, leaves, to_json
 from evalkit.support.strict import Names, Strict
 from evalkit.variants.settings import ResponseHandling
 from evalkit.variants.texts import GENERATED
 
-FROM_VARIABLE = "env:"
-_SECRET = re.compile(r"(?i)-*([a-z]+[-_])*(api[-_]?key|token|secret|password)")
-_URL_WITH_PASSWORD = re.compile(r"://[^/\s:]*:[^/\s]+@")
+Revision = Literal["handshake", "stateless"]  # of MCP: those up to 2025-11-25, and the later ones
+USUAL_FEATURES = frozenset({"roots", "elicitation"})  # what a client declares to a server, unless its driver differs
+
+
+def variables(names: Iterable[str], key: str) -> dict[str, str]:
+    """The values of the caller's variables, each of which is a secret from now on."""
+    try:
+        return {name: keep_secret(os.environ[name], name) for name in names}
+    except KeyError as error:
+        raise EvalkitError(f"{key} names the environment variable {error.args[0]}, which is not set.") from None
 
 
 def _as_text(value: object) -> object:
@@ -40,6 +47,15 @@ class ServerSettings(Strict):
 
     kind: str  # stands for the server in labels
     defaults: ResponseHandling = Field(default_factory=ResponseHandling)
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        if key := setting_with_secret(self.model_dump(exclude={"kind", "env", "headers"}, exclude_defaults=True)):
+            raise ValueError(
+                f"server.{key} is stored, so it may hold no secret. Name the secret's variable instead: in server.env, "
+                f"as server.headers.HEADER=NAME, or as {FROM_VARIABLE}NAME in place of an argument"
+            )
+        return self
 
     def base_config(self, folder: Path) -> Json:
         """The server's own configuration, before any variant changes it."""
@@ -66,7 +82,14 @@ class ProcessSettings(ServerSettings):
         return self
 
 
-class LocalSettings(ProcessSettings):
+class ConnectionSettings(ServerSettings):
+    """Of any MCP server that is not evalkit's own."""
+
+    protocol: Revision | None = None  # by default the handshake, if the server takes it
+    overlap: bool | None = None  # whether trials run side by side; by default, unless they can share state
+
+
+class LocalSettings(ProcessSettings, ConnectionSettings):
     """Of a server that a command starts. A subclass says which command."""
 
     cwd: str | None = Field(None, min_length=1)  # by default the trial's workspace
@@ -86,15 +109,18 @@ class LocalSettings(ProcessSettings):
             raise ValueError("server.readable, server.writable and server.network=false need the sandbox")
         if self.cwd and WORKSPACE in self.cwd and not self.cwd.startswith(WORKSPACE):
             raise ValueError(f"server.cwd can have {WORKSPACE} only at its start")
-        for name, value in self.set_env.items():
-            if is_secret_name(name) or _URL_WITH_PASSWORD.search(value):
-                raise ValueError(f"server.set_env is stored. Export the secret, and give server.env={name}")
+        for name in self.set_env:
             if name in self.env:
                 raise ValueError(f"{name} is in both server.env and server.set_env")
         return self
 
     def command_in(self, folder: Path) -> Command:
         raise NotImplementedError
+
+    @property
+    def names(self) -> list[str]:
+        """Those of the servers, where the settings can name several."""
+        return []
 
     def is_remote(self, folder: Path) -> bool:
         """Whether there is no command after all, as for a config's entry with a URL."""
@@ -105,7 +131,9 @@ class LocalSettings(ProcessSettings):
 
     def parts(self, folder: Path) -> dict[str, str]:
         """What a resumed study must still match."""
-        given = self.model_dump(include={"cwd", "set_env", "build", "network", "writable"}, exclude_defaults=True)
+        given = self.model_dump(
+            include={"cwd", "set_env", "build", "network", "writable", "protocol"}, exclude_defaults=True
+        )
         return {key: to_json(value) for key, value in leaves(given).items()}
 
 
@@ -116,7 +144,6 @@ class StdioSettings(LocalSettings):
     def _has_a_command(self) -> Self:
         if not self.command:
             raise ValueError("server=stdio needs server.command=[PROGRAM,ARGUMENT,…]")
-        refuse_secret_arguments(self.command, "server.command")
         return self
 
     def command_in(self, folder: Path) -> Command:
@@ -126,15 +153,7 @@ class StdioSettings(LocalSettings):
         return {"command": shlex.join(self.command)} | super().parts(folder)
 
 
-def refuse_secret_arguments(words: list[str], key: str) -> None:
-    for word, following in pairwise([*words, ""]):
-        flag, joined, _ = word.partition("=")
-        is_given = joined or (flag.startswith("-") and following and not following.startswith(("-", FROM_VARIABLE)))
-        if _SECRET.fullmatch(flag) and is_given:
-            raise ValueError(f"{key} is stored. Keep the secret out of it: {flag},{FROM_VARIABLE}VARIABLE")
-
-
-class HttpSettings(ServerSettings):
+class HttpSettings(ConnectionSettings):
     url: str
     headers: dict[str, VariableName] = Field(default_factory=dict)  # header → the variable that holds its value
 
@@ -143,6 +162,4 @@ class HttpSettings(ServerSettings):
         url = urlsplit(self.url)
         if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError("server=http needs server.url=http://HOST:PORT/PATH or https://…")
-        if url.username or url.password or any(map(_SECRET.fullmatch, parse_qs(url.query))):
-            raise ValueError("server.url is stored, so it may hold no secret; use server.headers.NAME=VARIABLE")
         return self

@@ -1,43 +1,50 @@
 """Any MCP server that a command starts. Each trial gets its own, in a sandbox."""
 
-import json
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import anyio
 
-from evalkit.blame import Stop
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
+from evalkit.redaction import FROM_VARIABLE
+from evalkit.sandbox.bubblewrap import Access
+from evalkit.sandbox.confinement import (
+    confined,
+    fallback_note,
+    grants,
+    host_mounts,
+    installation_of,
+    prove,
+    server_mounts,
+    starting_in,
+)
 from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import scratch_folder
-from evalkit.servers.base import TOOLS_CHANGED, Server, ServerFault
+from evalkit.servers.base import Server, ServerFault
 from evalkit.servers.local.checkouts import Checkout, repository_for
-from evalkit.servers.local.code import code_state
+from evalkit.servers.local.code import code_state, task_files
 from evalkit.servers.local.command import (
     WORKSPACE,
     Command,
     first_start_variables,
+    install_folders,
     installs,
     one_at_a_time,
     trial_options,
     trial_variables,
 )
-from evalkit.servers.local.sandbox import Sandbox
-from evalkit.servers.process import child_server, variables
-from evalkit.servers.settings import FROM_VARIABLE, LocalSettings, StdioSettings
+from evalkit.servers.settings import LocalSettings, StdioSettings, variables
 from evalkit.support.files import file_digest
-from evalkit.support.json_data import to_json
 from evalkit.tasks.inputs import find_inputs
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
     from mcp import Client
-
-    from evalkit.servers.session import Session
 
 
 class StdioServer(Server):
@@ -62,8 +69,9 @@ class StdioServer(Server):
             )
         self._code = self._current_code()
         self._inputs = {name: find_inputs([name], command.folder)[0] for name in command.data_files()}
-        self._sandbox = Sandbox(settings, command, self._checkout, privacy, folder) if settings.sandbox else None
+        self._sandbox = _Sandbox(settings, command, self._checkout, privacy, folder) if settings.sandbox else None
         self._is_installed = not installs(command)
+        self.takes_turns = bool(settings.writable) if settings.overlap is None else not settings.overlap
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator["Client"]:
@@ -81,12 +89,17 @@ class StdioServer(Server):
         async with self._started(workspace, to_install=False) as client:
             yield client
 
-    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
-        return _without_workspace(advertised)
+    def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
+        from evalkit.servers.process import plain_child
 
-    async def verify(self, session: "Session", result: Stop) -> None:
-        if not session.is_gone and not _without_workspace(await session.relist()).matches(session.overlay.advertised):
-            raise ServerFault(TOOLS_CHANGED)
+        command = self._command()
+        places = {name: str(command.base / name) for name in self._inputs}
+        return plain_child(*self._filled_in(command, [], command.variables(), places, Path.cwd()))
+
+    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
+        """A server may name its folder in its texts, and that path differs in every trial."""
+        any_workspace = re.escape(str(scratch_folder("trials"))) + r"/[\w-]+/work\b"
+        return Presentation.from_json(re.sub(any_workspace, ".", advertised.to_json()))
 
     def parts(self) -> dict[str, str]:
         if self._checkout:  # the revision stands for its files
@@ -98,7 +111,6 @@ class StdioServer(Server):
         return self._settings.parts(self._folder) | {f"file {name}": value for name, value in files.items()}
 
     def runtimes(self) -> dict[str, str]:
-        """Apart from `parts`, since a study that began under 0.1.0 has neither."""
         runtimes = {"sandbox": "on" if self._settings.sandbox else "off"}
         return runtimes | ({"code": self._code} if self._code else {})
 
@@ -106,8 +118,12 @@ class StdioServer(Server):
         if not self._settings.sandbox:
             yield "server.sandbox=false: the server has your permissions, and can read the answers and your files."
             return
+        if note := fallback_note():
+            yield note
         if self._settings.writable:
-            yield f"server.writable lets trials write to {', '.join(self._settings.writable)}, so they can share state."
+            turns = " They run one at a time, unless you give server.overlap=true." if self.takes_turns else ""
+            paths = ", ".join(self._settings.writable)
+            yield f"server.writable lets trials write to {paths}, so they can share state.{turns}"
         if self._program.name in ("docker", "podman"):
             yield "a container runs outside the sandbox: trials share whatever volumes it mounts."
 
@@ -127,25 +143,34 @@ class StdioServer(Server):
             yield client
 
     def _connection(self, workspace: Path, to_install: bool) -> AbstractAsyncContextManager["Client"]:
+        from evalkit.servers.process import child_server  # it imports the mcp SDK, which is slow
+
         command = self._command()
         env = command.variables()
-        words = [str(self._program)]
+        options = []
         if installs(command):
             env = (first_start_variables() if to_install else trial_variables()) | env
-            words += [] if to_install else trial_options(command)
-        env = {name: value.replace(WORKSPACE, str(workspace)) for name, value in env.items()} | self._variables(command)
-        for word in command.arguments({name: file.name for name, file in self._inputs.items()}):
-            is_variable = word.startswith(FROM_VARIABLE)
-            words.append(env[word[len(FROM_VARIABLE) :]] if is_variable else word.replace(WORKSPACE, str(workspace)))
-        cwd = command.own_cwd or Path((command.cwd or WORKSPACE).replace(WORKSPACE, str(workspace)))
-
+            options = [] if to_install else trial_options(command)
+        places = {name: file.name for name, file in self._inputs.items()}
+        words, env, cwd = self._filled_in(command, options, env, places, workspace)
         if self._sandbox and to_install:
             words = [*self._sandbox.for_install(command, workspace, cwd), *words]
         elif self._sandbox:
             words = [*self._sandbox.for_trial(workspace, cwd), *words]
-        elif cwd != workspace:
-            words = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd), *words]
-        return child_server(words, workspace, env, sandboxed=self._settings.sandbox)
+        else:
+            words = [*starting_in(cwd, workspace), *words]
+        return child_server(words, workspace, env, sandboxed=self._settings.sandbox, revision=self._settings.protocol)
+
+    def _filled_in(
+        self, command: Command, options: list[str], env: dict[str, str], places: dict[str, str], workspace: Path
+    ) -> tuple[list[str], dict[str, str], Path]:
+        """Its words, its variables and where it starts. `places` says where its data files are."""
+        words = [str(self._program), *options]
+        env = {name: value.replace(WORKSPACE, str(workspace)) for name, value in env.items()} | self._variables(command)
+        for word in command.arguments(places):
+            is_variable = word.startswith(FROM_VARIABLE)
+            words.append(env[word[len(FROM_VARIABLE) :]] if is_variable else word.replace(WORKSPACE, str(workspace)))
+        return words, env, command.own_cwd or Path((command.cwd or WORKSPACE).replace(WORKSPACE, str(workspace)))
 
     def _command(self) -> Command:
         command = self._settings.command_in(self._folder)
@@ -173,7 +198,37 @@ class StdioServer(Server):
         return where
 
 
-def _without_workspace(advertised: Presentation) -> Presentation:
-    """A server may name its folder in its texts, and that path differs in every trial."""
-    any_workspace = re.escape(str(scratch_folder("trials"))) + r"/[\w-]+/work\b"
-    return Presentation(*json.loads(re.sub(any_workspace, ".", to_json([advertised.instructions, advertised.tools]))))
+class _Sandbox:
+    """What one server may read and write."""
+
+    def __init__(
+        self, settings: LocalSettings, command: Command, checkout: Checkout | None, privacy: Privacy, folder: Path
+    ) -> None:
+        self._checkout, self._network = checkout, settings.network
+        readable = grants(settings.readable, "server.readable", privacy, folder)
+        writable = grants(settings.writable, "server.writable", privacy, folder)
+        self._granted = dict.fromkeys(readable, Access.THROWAWAY) | dict.fromkeys(writable, Access.WRITABLE)
+        code = [checkout.path if checkout else folder.resolve(), *command.sources(), *command.named_paths()]
+        self._needed = [*code, *installation_of(command.program())]
+        tasks = set(task_files(folder.resolve())) - set(self._needed)  # those that this run does not use too
+        if checkout:
+            tasks |= set(map(checkout.counterpart, tasks))
+            privacy = replace(privacy, answers=privacy.answers | {checkout.path / ".git"})
+            privacy = privacy.with_copies(checkout.counterpart)
+        self._hidden = dict.fromkeys([*settings.files_with_secrets(folder), *tasks], Access.HIDDEN)
+        self._privacy = privacy.showing([*code, *privacy.personal])
+
+    def for_trial(self, workspace: Path, cwd: Path) -> list[str]:
+        """The words to put before the server's command."""
+        closed = [self._checkout.repository] if self._checkout else []  # its code must not stand in for the checkout's
+        mounts = server_mounts(self._privacy, self._needed, self._hidden | self._granted, closed)
+        return confined(mounts, workspace, cwd, network=self._network)
+
+    def for_install(self, command: Command, workspace: Path, cwd: Path) -> list[str]:
+        """No agent takes part, so nothing is hidden, and the package caches are the real ones."""
+        writable = dict.fromkeys(install_folders(command), Access.WRITABLE)
+        return confined(host_mounts(self._needed) | self._granted | writable, workspace, cwd, network=True)
+
+    async def prove(self, answers: Sequence[Path]) -> None:
+        copies = map(self._checkout.counterpart, answers) if self._checkout else []
+        await prove(lambda workspace: self.for_trial(workspace, workspace), [*answers, *copies])

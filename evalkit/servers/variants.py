@@ -7,14 +7,20 @@ from pathlib import Path
 
 from evalkit.errors import EvalkitError
 from evalkit.servers.local.checkouts import WORKING_TREE, repository_for
-from evalkit.servers.local.code import code_state
-from evalkit.servers.local.git import commit_of, repository_of
+from evalkit.servers.local.code import code_state, commit_of, repository_of
 from evalkit.servers.settings import LocalSettings, ServerSettings
+from evalkit.support.files import read_text
 from evalkit.support.json_data import Json, agreed, leaves
+from evalkit.support.paths import project_path
+from evalkit.variants.companions import read_files
 from evalkit.variants.names import default_axes, level, presentation_name, server_label, server_name
-from evalkit.variants.settings import DEFAULT_LANGUAGES, LANGUAGES, Bundle, ToolOverride, VariantSettings
+from evalkit.variants.output import load_function
+from evalkit.variants.settings import DEFAULT_LANGUAGES, LANGUAGES, Bundle, Output, ToolOverride, VariantSettings
 from evalkit.variants.texts import GENERATED, load_text, with_files_read
 from evalkit.variants.variant import CODE_MARK, Variant
+
+# Levels that let a sweep start from no change, as in only=all,[a,b].
+_UNCHANGED = {"only": ["all"], "tool_order": "advertised", "system": "none", "files": ["none"], "skills": ["none"]}
 
 
 def build_variants(choices: Sequence[tuple[VariantSettings, ServerSettings]], folder: Path) -> list[Variant]:
@@ -89,24 +95,51 @@ def _build(settings: VariantSettings, server: ServerSettings, folder: Path) -> V
     axes = defaults | {"variant": settings.variant_name or "baseline", "server": server.kind}
     given = leaves(own) | leaves(server.model_dump(exclude_defaults=True, exclude={"kind"}), "server.")
     axes |= {key: level(value) for key, value in given.items()} | ({"label": settings.label} if settings.label else {})
+    tools = {tool: ToolOverride.model_validate(override) for tool, override in overrides.items()}
+    output = Output.model_validate(chosen.get("output", {}))
     return Variant(
         name=presentation_name(axes, defaults),
         server_name="",
         axes=axes,
         config=config,
         instructions=None if config else texts.get("instructions"),
-        overrides={tool: ToolOverride.model_validate(override) for tool, override in overrides.items()},
+        overrides=tools,
         defaults=server.defaults,
+        output=output,
+        functions=_function_sources([output, *(each.output for each in tools.values())], folder),
+        only=chosen.get("only"),
+        tool_order=chosen.get("tool_order"),
+        system=with_files_read("system", chosen.get("system"), folder),
+        files=read_files(chosen.get("files", []), chosen.get("skills", []), folder),
     )
+
+
+def _function_sources(outputs: list[Output], folder: Path) -> dict[str, str]:
+    """Each is imported now, so that its mistakes are found before any trial."""
+    sources = {}
+    for reference in (output.function for output in outputs if output.function):
+        sources[reference] = read_text(project_path(reference.rpartition(":")[0], folder))
+        load_function(reference, sources[reference])
+    return sources
 
 
 def _chosen(bundle: Bundle) -> Json:
     """The presentation settings that were given, spelled so that equal choices compare equal."""
     given = bundle.model_dump(include=set(Bundle.model_fields), exclude_unset=True)
-    chosen = {key: value for key, value in given.items() if value not in (None, {})}
+    chosen = {key: value for key, value in _without_unchanged(given).items() if value != _UNCHANGED.get(key)}
     if "languages" in chosen:
         order = {name: index for index, name in enumerate(LANGUAGES)}
         chosen["languages"] = sorted(set(chosen["languages"]), key=lambda name: order.get(name, len(order)))
     if "hide" in chosen:
         chosen["hide"] = sorted(set(chosen["hide"]) - {"none"})
     return chosen
+
+
+def _without_unchanged(given: Json) -> Json:
+    """Null is the level that changes nothing, also under `output`."""
+    for holder in (given, *given.get("overrides", {}).values()):
+        if output := {key: value for key, value in holder.pop("output", {}).items() if value is not None}:
+            holder["output"] = output
+    if "overrides" in given:
+        given["overrides"] = {tool: each for tool, each in given["overrides"].items() if each}
+    return {key: value for key, value in given.items() if value not in (None, {})}

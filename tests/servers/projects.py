@@ -8,7 +8,7 @@ import anyio
 
 from evalkit.config.sweep import compose
 from evalkit.sandbox.workspace import new_workspace
-from evalkit.servers.session import open_session
+from evalkit.servers.opening import open_session
 from evalkit.study.plan import make_plan
 
 DESK = "server=stdio", "server.command=[python,-m,desk]", "tasks=tasks.yaml"

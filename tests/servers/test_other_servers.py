@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from evalkit.cli.presentations import observed_variants
+from evalkit.cli.variants import observed_variants
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
 from evalkit.study.plan import variants_of
@@ -113,13 +113,10 @@ def test_a_nested_fixed_value_holds_when_its_parent_is_left_out(project):
     fixed = "parameters.options.parameters.dry_run.value=true", "parameters.bill.parameters.note.value=x"
     (variant,) = variants_of(compose([*STDIO, *(f"overrides.run.{setting}" for setting in fixed)]).spec)
     overlay = Overlay(Presentation(None, [{"name": "run", "inputSchema": Job.model_json_schema()}]), variant)
-    assert overlay.with_fixed_values("run", {}) == {"options": {"dry_run": True, "copies": 2}}  # a bill needs a city
-    assert overlay.with_fixed_values("run", {"options": None}) == {"options": None}  # a mistake is not repaired
+    assert overlay.for_server("run", {}) == {"options": {"dry_run": True, "copies": 2}}  # a bill needs a city
+    assert overlay.for_server("run", {"options": None}) == {"options": None}  # a mistake is not repaired
     required = Job.model_json_schema() | {"required": ["options"]}
-    assert (
-        Overlay(Presentation(None, [{"name": "run", "inputSchema": required}]), variant).with_fixed_values("run", {})
-        == {}
-    )
+    assert Overlay(Presentation(None, [{"name": "run", "inputSchema": required}]), variant).for_server("run", {}) == {}
     assert "dry_run" not in overlay.presentation.to_json()
 
 
@@ -252,3 +249,14 @@ def test_the_public_time_server_runs_under_scripts_and_a_model(run):
         results = run(*settings, *model.settings)
     assert column(results, "status") == ["passed", "passed"]
     assert column(results, "tool", "calls") == ["convert_time", "time_in_other_zone"]
+
+
+@pytest.mark.parametrize("text", ["NO", "01234", "12:30"])
+def test_a_fixed_text_keeps_its_spelling(project, text):
+    (project / "conf/variant").mkdir(parents=True)
+    (project / "conf/variant/v.yaml").write_text(
+        f"overrides:\n  run:\n    parameters:\n      to:\n        value: {text}"
+    )
+    for setting in ("variant=v", f"overrides.run.parameters.to.value={text}"):
+        (variant,) = variants_of(compose([*STDIO, setting]).spec)
+        assert variant.overrides["run"].parameters["to"].value == text

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+import evalkit
+from evalkit.support.paths import SHIPPED
 from tests.servers.projects import PRICE_TASK, commit, git, write
 from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call, script
+from tests.support.pages import blocks, follow
 from tests.support.trials import column
 
 pytestmark = pytest.mark.public_servers
@@ -93,18 +96,17 @@ def test_repeats_on_the_memory_server_do_not_see_each_other(write_tasks, run, in
     assert not list(package.rglob("memory.json*"))
 
 
-def test_the_filesystem_server_works_in_the_workspace_and_cannot_read_answers(project, write_tasks, run, installed):
+def test_the_filesystem_server_takes_the_workspace_as_its_root(project, write_tasks, run, installed):
     program = str(installed / "node_modules/.bin/mcp-server-filesystem")
     write(project / ".mcp.json", {"mcpServers": {"files": {"command": program, "args": [".", str(project)]}}})
-    write(project / "open.txt", "visible")
     steps = [{"write_file": {"path": "out.txt", "content": "written"}}]
     task = {"id": "write", "prompt": "Write.", "check": {"file": "out.txt", "equals": "written"}, "scripts": [steps]}
     settings = write_tasks(task), "server=mcp_json"
     assert under_both_drivers(run, settings, steps) == ["passed"] * 2
-    peeks = [call("read_text_file", path=str(project / name)) for name in ("open.txt", "tasks.yaml")]
-    with ModelServer("compatible", script(*peeks, Say("ANSWER: done"))) as model:
-        shown, hidden = column(run(*settings, *model.settings), "output", "calls", "step")
-    assert ("visible" in shown, "EACCES" in hidden) == (True, True)
+    peek = call("read_text_file", path=str(project / "tasks.yaml"))
+    with ModelServer("compatible", script(peek, Say("ANSWER: done"))) as model:
+        (told,) = column(run(*settings, *model.settings), "output", "calls", "step")
+    assert "outside allowed directories" in told
 
 
 def test_npx_installs_once_and_trials_share_nothing(project, home, write_tasks, run, installed):
@@ -134,3 +136,36 @@ def test_uv_runs_the_project_and_each_revision_of_it(desk, run, installed):
     assert column(run(*settings, commands), "status") == ["failed"] * 3
     results = run(*settings, commands, "server.ref=main,working-tree")
     assert column(results, "status") == ["passed"] * 3 + ["failed"] * 3
+
+
+def test_the_walk_through_on_cheaper_results(cli, installed):
+    follow("cheaper-results.md", cli, {})
+    assert (SHIPPED / "conf/variant/memory_fields.yaml").read_text().partition("\n")[2] in "".join(
+        blocks("cheaper-results.md", "yaml")
+    )
+    trials = evalkit.load().trials
+    sizes = trials.groupby("variant").result_bytes.sum()
+    assert trials.passed.all()
+    assert sizes["baseline"] > sizes["memory_csv"] > sizes["memory_fields"]
+
+
+def test_the_server_of_everything_asks_and_gets_its_roots(write_tasks, run, installed):
+    steps = {
+        "ask": call("trigger-elicitation-request"),
+        "roots": call("get-roots-list"),
+    }
+    tasks = write_tasks(
+        {"id": "ask", "prompt": "ask", "elicitation": {"name": "Desk 7"}, "check": {"contains": "Desk 7"}},
+        {"id": "roots", "prompt": "roots", "check": {"contains": "file://"}},
+    )
+    with ModelServer("compatible", lambda asked: script(steps[asked.prompt], answer_with_last_result)(asked)) as model:
+        results = run(tasks, "server=stdio", "server.command=[mcp-server-everything]", *model.settings)
+    assert column(results, "status") == ["passed"] * 2, column(results, "reason")
+    assert "trigger-sampling-request" not in [tool["name"] for tool in model.requests[0].tools]
+
+
+def test_npx_finds_a_package_in_the_project(project, home, write_tasks, run, installed):
+    (project / "node_modules").symlink_to(installed / "node_modules")
+    write(project / "package.json", {"name": "mine"})
+    write(project / ".mcp.json", {"mcpServers": {"memory": {"command": "npx", "args": ["-y", MEMORY]}}})
+    assert column(run(write_tasks(memory_task()[1]), "server=mcp_json", "server.network=false"), "status") == ["passed"]

@@ -1,10 +1,8 @@
 import sys
-from dataclasses import replace
 
 import pytest
 
 from evalkit.errors import EvalkitError
-from evalkit.support.json_data import digest
 from tests.servers.projects import DESK, PRICE_TASK, commit, git, plan_of, reads, replies, write
 from tests.support.trials import column
 
@@ -107,11 +105,6 @@ def test_a_script_that_only_the_command_names_counts(desk):
     assert len(states) == 2
 
 
-def test_a_variant_from_before_code_was_recorded_keeps_its_fingerprint(desk):
-    variant = plan_of(*DESK).subjects[0].variant
-    assert replace(variant, server_name="stdio").fingerprint == digest(["baseline", "stdio", variant.settings])
-
-
 def test_code_that_changes_during_a_run_stops_it(desk):
     (subject,) = plan_of(*DESK).subjects
     write(desk / "desk/prices.py", "PRICE = 1")
@@ -148,3 +141,10 @@ def test_a_branch_is_compared_with_main_and_gated(branched, write_tasks, run, cl
     commit(branched)
     assert len(run(*settings).attempts) == 36  # main's are kept
     assert cli("compare", "--study", "pr", "--fail-on-regression")[0] == 0
+
+
+def test_a_branch_that_was_fetched_into_a_shallow_clone_runs(branched, tmp_path, monkeypatch):
+    git(tmp_path, "clone", "--quiet", "--depth=1", f"file://{branched}", "shallow")
+    git(tmp_path / "shallow", "fetch", "--quiet", "--depth=1", "origin", "main:refs/remotes/origin/main")
+    monkeypatch.chdir(tmp_path / "shallow")
+    assert replies(plan_of(*DESK, "server.ref=origin/main").subjects[0], PRICE) == ["42"]

@@ -45,15 +45,17 @@ def test_every_kind_of_content_reaches_the_model_and_the_store(odd):
         "link": "[link to file:///a.txt: a; Notes]",
         "audio": "[audio/wav audio]",
         "audience": "42",
+        "two_texts": "[1]\n[2]",
     }
     calls = {call.tool: call for call in attempt(odd, *outputs).trial.session.calls}
     assert {tool: call.output for tool, call in calls.items()} == outputs
     assert calls["res_png"].images[0].data == base64.b64decode(PNG)
     assert calls["mirrored"].structured == {"result": 42}
+    assert [block["text"] for block in calls["two_texts"].content] == ["[1]", "[2]"]
     assert calls["audience"].content[0]["text"] == "psst"
     assert base64.b64decode(calls["audio"].content[0]["data"]) == b"RIFF"
     for call in [*calls.values(), Call("x", "{", Outcome.INVALID, output="a[idle]", printed="a", is_error=True)]:
-        assert stored_call(step_of(1, call), {}) == call
+        assert stored_call(step_of(1, call)) == call
 
 
 def test_a_tools_failure_is_told_to_the_agent_and_scored(odd):
@@ -96,27 +98,52 @@ def test_patterns_work_wherever_a_schema_has_them():
     assert schema_problem("x", {"pattern": "("}) is schema_problem("x", {"$ref": "#/nowhere"}) is None
 
 
-@pytest.mark.parametrize(("tool", "seconds"), [("garbles", 600), ("shapeless", 600), ("mumbles", 0.5)])
-def test_a_reply_that_cannot_be_read_is_an_error(odd, tool, seconds):
-    result = attempt(odd, tool, call_seconds=seconds).result
-    assert (result.status, result.failure) == ("error", "server_error")
-    assert "reply cannot be read" in result.reason
+@pytest.mark.parametrize("tool", ["garbles", "shapeless", "prints"])
+def test_a_reply_that_a_call_garbles_is_told_and_scored(odd, tool):
+    done = attempt(odd, tool, "get")
+    assert done.result.status == "passed"
+    first = done.trial.session.calls[0]
+    assert (first.outcome, first.output[:33]) == ("exception", "The server's reply cannot be read")
 
 
-def test_a_crash_is_scored_only_if_the_same_calls_cause_it_again(odd, tmp_path):
-    done = attempt(odd, ("crashes", {"q": ""}), "get")
-    assert (done.result.status, done.remarks) == ("failed", ["The server said as it exited: panic: no such row"])
-    assert [(call.outcome, call.output) for call in done.trial.session.calls] == [("worker_died", SERVER_GONE)] * 2
-    result = attempt(odd, ("crashes", {"q": str(tmp_path / "spared")})).result
-    assert (result.status, result.failure) == ("error", "server_error")
+@pytest.mark.parametrize(("tool", "limit"), [("blocks", "call_seconds"), ("blocks", "seconds"), ("mumbles", "seconds")])
+def test_a_call_that_is_never_answered_is_a_limit_though_it_blocks_the_server(odd, tool, limit, monkeypatch):
+    monkeypatch.setattr("evalkit.servers.process._EXIT_SECONDS", 0.1)
+    assert attempt(odd, tool, **{limit: 0.3}).result.status == "limit"
+
+
+@pytest.mark.parametrize(("how", "status"), [("exit", "failed"), ("kill", "error")])
+def test_a_crash_is_blamed_by_how_the_server_ended_and_no_call_is_made_twice(odd, tmp_path, how, status):
+    refunds = tmp_path / "refunds"
+    done = attempt(odd, ("crashes", {"q": how, "posts": str(refunds)}), "get")
+    assert (done.result.status, refunds.read_text()) == (status, "x")
+    if status == "error":
+        assert done.result.failure == "host_error"
+    else:
+        assert done.remarks == ["The server said as it exited: panic: no such row"]
+        assert [(call.outcome, call.output) for call in done.trial.session.calls] == [("worker_died", SERVER_GONE)] * 2
 
 
 def test_a_server_may_log_to_standard_output(odd):
     assert attempt(odd, "logs").result.status == "passed"
 
 
-def test_a_server_that_exits_on_the_probe_is_started_again():
+def test_a_server_is_offered_the_handshake_first():
     assert attempt(observed(OddServer("exits")), "get").result.status == "passed"
+
+
+@pytest.mark.parametrize("mode", ["empty cursor, more", "empty cursor, last", "empty cursor, refused"])
+def test_every_page_of_tools_is_read(odd, mode):
+    assert observed(OddServer(mode)).advertised == odd.advertised
+
+
+@pytest.mark.parametrize(
+    ("mode", "cause"),
+    [("stuck cursor", "nextCursor 'a' gives the same page"), ("no type", "tool 'mirrored' is invalid")],
+)
+def test_a_list_that_cannot_be_used_names_its_cause(mode, cause):
+    with pytest.raises(ServerFault, match=cause):
+        observed(OddServer(mode))
 
 
 def test_shuffled_tools_are_shown_in_one_order():
@@ -162,7 +189,7 @@ def test_http_carries_a_tools_refusal_and_waits_out_a_rate_limit_off_the_clock()
 @pytest.mark.parametrize(("status", "mend"), [(401, "server.headers"), (405, "/sse"), (429, "concurrency")])
 def test_a_server_that_refuses_to_start_says_why(status, mend, monkeypatch):
     monkeypatch.setenv("KEY", f"Bearer {TOKEN}")
-    refusals = [(status, {"retry-after": "0"}, f"{'.' * 180}{TOKEN}")] * 10
+    refusals = [(status, {"retry-after": "0"}, f"{'.' * 180}{TOKEN}")] * 14
     with (
         serving_http({"initialize": refusals}) as url,
         pytest.raises(ServerFault, match=f"HTTP {status} .*{mend}") as e,
@@ -177,7 +204,7 @@ def test_a_job_redacts_before_it_cuts_and_keeps_little_of_a_flood(monkeypatch, c
     plan = pickle.dumps(observed(OddServer(env=["ODD_TOKEN"])))
     assert TOKEN.encode() not in plan
     forget_secrets()  # as in a cluster job's process
-    assert "x[secret]" in attempt(pickle.loads(plan), "garbles").result.reason
+    assert "x[secret]" in attempt(pickle.loads(plan), "garbles").trial.session.calls[0].output
     tracemalloc.start()
     (said,) = attempt(pickle.loads(plan), "floods").remarks
     _, peak = tracemalloc.get_traced_memory()

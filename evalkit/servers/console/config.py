@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.servers.console.binary import find_console
+from evalkit.servers.console.runtimes import find_console
 from evalkit.support.files import read_text
 from evalkit.support.json_data import Json, leaves, to_json
 from evalkit.support.paths import user_path

@@ -1,11 +1,19 @@
-"""Reading Console's replies. Only rejections and a dead worker set isError; the rest is told from the text."""
+"""Console's one tool: what its calls ask for, what its replies say, and how an agent used it.
+
+Only rejections and a dead worker set isError. The rest is told from the text.
+"""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from evalkit.calls import Call, Outcome
-from evalkit.servers.base import SERVER_GONE, Reader
-from evalkit.servers.console.parameters import is_poll, language_of
+from evalkit.servers.replies import SERVER_GONE, Reader
 from evalkit.support.json_data import Json
+from evalkit.variants.settings import LANGUAGES
+
+TOOL = "send"
+SHORT_POLL_MS = 5000
 
 # A notice of state ends the reply on a line of its own, with no newline after it. A cell that prints the same words
 # ends its line, and lacks the notice of elapsed time.
@@ -29,12 +37,26 @@ _RAISED = {
 _INTERRUPTED = re.compile(r"^KeyboardInterrupt$|^Error: .*([Qq]uery interrupted|INTERRUPT).*$", re.M)
 
 
+def language_of(arguments: dict[str, Any] | str) -> str | None:
+    """The language of the cell that a call carries, if it carries one."""
+    cells = [name for name in LANGUAGES if isinstance(arguments, dict) and arguments.get(name) is not None]
+    return max(cells, key=lambda name: isinstance(arguments, dict) and bool(arguments[name]), default=None)
+
+
+def is_poll(arguments: dict[str, Any] | str) -> bool:
+    """A call that only waits for output."""
+    acts = language_of(arguments) or isinstance(arguments, str)
+    return not acts and isinstance(arguments, dict) and not any(v for k, v in arguments.items() if k != "timeout_ms")
+
+
 def crashed(reply: str) -> bool:
     """Whether a dead worker ended by itself, and was not killed."""
     return bool(_CRASHED.search(reply))
 
 
 class ConsoleReader(Reader):
+    runs_calls_apart = True
+
     def __init__(self) -> None:
         self._language: str | None = None  # of the latest cell, whose output a poll returns
         self._interrupted = False
@@ -70,3 +92,28 @@ class ConsoleReader(Reader):
         if self._language == "r":  # a value that is printed after an error shows that it was caught
             text = text.rpartition("\n[1] ")[2]
         return self._language is not None and bool(_RAISED[self._language].search(text))
+
+
+def console_behaviour(calls: Sequence[Call]) -> dict[str, int]:
+    """The columns of `trials` that count how Console was used."""
+    counts = dict.fromkeys(["polls", "short_polls", "resubmissions", "interrupts", "restarts"], 0)
+    counts |= {f"{language}_calls": 0 for language in LANGUAGES}
+    running: str | None = None  # the code of the unfinished cell
+    for call in calls:
+        if call.server_tool != TOOL or not isinstance(arguments := call.arguments, dict):
+            continue
+        code = None
+        if language := language_of(arguments):
+            counts[f"{language}_calls"] += 1
+            code = str(arguments[language]).strip()
+            counts["resubmissions"] += code == running and not arguments.get("control")
+        if call.outcome.rejected:
+            continue
+        if is_poll(arguments):
+            wait = arguments.get("timeout_ms")
+            counts["polls"] += 1
+            counts["short_polls"] += isinstance(wait, int) and wait < SHORT_POLL_MS
+        counts["interrupts"] += arguments.get("control") == "interrupt"
+        counts["restarts"] += arguments.get("control") == "restart"
+        running = (code or running) if call.outcome in (Outcome.RUNNING, Outcome.WAITING) else None
+    return counts

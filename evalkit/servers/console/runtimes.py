@@ -1,4 +1,4 @@
-"""The Python and the R that Console's worker runs."""
+"""Finding the programs of a Console trial: `mcp-console` itself, and the Python and the R that its worker runs."""
 
 import json
 import os
@@ -14,13 +14,45 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError
-from evalkit.sandbox.workspace import scratch_folder
+from evalkit.sandbox.console import NAME, own_console
+from evalkit.sandbox.workspace import cache_folder, scratch_folder
 from evalkit.support.paths import user_path
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 INSTALL_R = "micromamba create -p ./r -c conda-forge r-base r-reticulate r-dbi r-duckdb r-nanoarrow"
 
 _DESCRIBE = "import json,platform,sys; print(json.dumps([platform.python_version(), sys.prefix, sys.base_prefix]))"
+
+
+def find_console(executable: str | Path | None = None, version: str | None = None, folder: Path = Path()) -> Path:
+    """The user's executable, a published version, or by default evalkit's own."""
+    if executable:
+        if not (found := shutil.which((folder / user_path(executable)).absolute()) or shutil.which(executable)):
+            raise EvalkitError(f"server.executable: {executable} is not an executable file.")
+        return Path(found).resolve()
+    own, own_version = own_console()
+    return own if version in (None, own_version) else _published(str(version))
+
+
+def _published(version: str) -> Path:
+    home = cache_folder() / f"console-{version}"
+    if not home.exists():
+        home.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
+            venv = Path(scratch, "venv")
+            install = [venv / "bin/python", "-m", "pip", "install", "-q", "--only-binary=:all:", f"{NAME}=={version}"]
+            for command in ([sys.executable, "-m", "venv", venv], install):
+                done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+                if done.returncode:
+                    cause = (done.stderr or done.stdout).strip().rpartition("\n")[2]
+                    raise EvalkitError(f"server.version: cannot install Console {version}: {cause}")
+            # The binary is native and finds its helpers relative to itself, so the venv can be moved.
+            try:
+                venv.rename(home)
+            except OSError:
+                if not home.exists():  # otherwise another run was first
+                    raise
+    return (home / "bin" / NAME).resolve()
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,37 @@
 """Launching Console for one trial: the variant's config, plus what isolates the trial."""
 
+import copy
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evalkit.blame import Stop
 from evalkit.calls import Call, Outcome
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
-from evalkit.sandbox.marks import MARK
-from evalkit.sandbox.masks import Masks, nesting_bubblewrap
+from evalkit.sandbox.console import Masks, helpers_of, nesting_bubblewrap
 from evalkit.sandbox.privacy import Privacy
-from evalkit.sandbox.workspace import scratch_folder
+from evalkit.sandbox.processes import MARK
+from evalkit.sandbox.workspace import cache_folder, scratch_folder
 from evalkit.servers.base import Reopen, Server
-from evalkit.servers.console.behaviour import console_behaviour
-from evalkit.servers.console.binary import cache_folder, find_console
 from evalkit.servers.console.config import resolve
-from evalkit.servers.console.parameters import TOOL, language_of
-from evalkit.servers.console.replies import ConsoleReader
+from evalkit.servers.console.replies import TOOL, ConsoleReader, console_behaviour, language_of
 from evalkit.servers.console.runtimes import (
     SYSTEM_PATH,
     Runtime,
     configured_python,
+    find_console,
     find_python,
     find_r,
     path_without_r,
 )
 from evalkit.servers.console.settings import ENVIRONMENT_KEYS, ConsoleSettings, with_values
-from evalkit.servers.process import child_server, variables
+from evalkit.servers.settings import variables
 from evalkit.support.files import file_digest
 from evalkit.support.json_data import Json, digest, layered, leaves, to_json
 from evalkit.support.paths import user_path
@@ -66,10 +66,29 @@ class ConsoleServer(Server):
         for path in settings.readable:
             if not (folder / user_path(path)).exists():
                 raise EvalkitError(f"server.readable: {path} does not exist.")
+        if settings.sandbox:
+            self.privacy = privacy.showing([*self._readable(), *self._grants("read_write")])
         self.python = self._choose_python()
-        self.r = (
-            find_r(settings.r or config.get("r", {}).get("executable"), folder) if "r" in config["languages"] else None
-        )
+        self.r, self._lacks_r = None, ""
+        try:
+            if "r" in config["languages"]:
+                self.r = find_r(settings.r or config.get("r", {}).get("executable"), folder)
+        except EvalkitError as error:  # Console advertises R without it
+            self._lacks_r = str(error)
+
+    def check_ready(self) -> None:
+        if self._lacks_r:
+            raise EvalkitError(f"Variant {self.variant.name}: {self._lacks_r}")
+
+    def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
+        from evalkit.servers.process import plain_child
+
+        config = {key: value for key, value in self.config.items() if key in ("languages", "tool")}
+        config |= {"python": str(self.python.location), "cache": "host"} if self.python else {}
+        words = [word for key, value in config.items() for word in ("-c", f"{key}={to_json(value)}")]
+        if self.settings.config not in (None, "discover"):
+            words += ["--config-file", str(folder / user_path(str(self.settings.config)))]
+        return plain_child([str(self.executable), "serve", *words], {}, Path.cwd())
 
     @property
     def config(self) -> Json:
@@ -85,6 +104,8 @@ class ConsoleServer(Server):
         return {name: value for name, value in vars(self).items() if name != "_users_config"}
 
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
+        from evalkit.servers.process import child_server  # it imports the mcp SDK, which is slow
+
         folder = workspace.parent
         # Console's own home cannot be in the workspace, or it makes that read-only; the worker sees nothing else.
         (home := folder / "home").mkdir()
@@ -94,7 +115,11 @@ class ConsoleServer(Server):
             (cache_folder() / MANAGED).mkdir(parents=True, exist_ok=True)
         environment = self._environment(worker_home) | ({} if self.settings.sandbox else {MARK: str(workspace)})
         bubblewrap = nesting_bubblewrap(self.executable) if self.settings.sandbox else None
-        masks = Masks.of(self.privacy, self._needed(environment), self._granted(), folder) if bubblewrap else None
+        masks = None
+        if bubblewrap:
+            masks = Masks.of(
+                self.privacy, self._needed(environment), self._readable(), self._grants("read_write"), folder
+            )
         (file := folder / "console.json").write_text(to_json(self.launch_config(environment, masks)), encoding="utf-8")
         # --config-file turns off discovery of the user's own configuration.
         command = [str(self.executable), "serve", "--config-file", str(file)]
@@ -108,9 +133,10 @@ class ConsoleServer(Server):
         }
         if not self.settings.sandbox:
             command.append("--no-sandbox")
+            launcher[MARK] = environment[MARK]
         if masks and bubblewrap:
             command = masks.around(command, bubblewrap)
-        return child_server(command, workspace, launcher, sandboxed=self.settings.sandbox, mode="legacy")
+        return child_server(command, workspace, launcher, sandboxed=self.settings.sandbox, revision="handshake")
 
     def reader(self) -> ConsoleReader:
         return ConsoleReader()
@@ -142,13 +168,19 @@ class ConsoleServer(Server):
         return {TOOL: {*LANGUAGES, *self.variant.hidden}}
 
     async def prove_isolation(self, limits: Limits, answers: Sequence[Path]) -> None:
-        from evalkit.servers.console.probe import probe  # it imports the mcp SDK, which is slow
+        from evalkit.servers.console.probes import probe
 
-        await probe(self, self.variant, limits, answers)
+        # With the languages alone, since the variant may hide the very parameters that carry a cell.
+        plain, own = copy.copy(self), self.variant
+        languages = [language for language in own.languages if language != "r" or self.r]
+        config = own.config | {"tool": {}, "languages": languages}
+        plain.variant = Variant(own.name, own.server_name, {}, config, None, {}, own.defaults)
+        if languages:
+            await probe(plain, plain.variant, limits, answers, sandboxed=self.settings.sandbox)
 
     async def verify(self, session: "Session", result: Stop) -> None:
         """A worker that cannot start answers like a rejected call. Tell the two apart if no cell ever ran."""
-        from evalkit.servers.console.deaths import any_cell_ran, require_worker
+        from evalkit.servers.console.probes import any_cell_ran, require_worker
 
         outcomes = {call.outcome for call in session.calls}
         if result.status not in ("failed", "limit") or Outcome.DIED in outcomes or session.first_call_cancels:
@@ -158,22 +190,24 @@ class ConsoleServer(Server):
             await require_worker(session, self.variant.languages, restart=True)
 
     async def verify_deaths(self, calls: Sequence[Call], seconds: float, reopen: Reopen) -> None:
-        from evalkit.servers.console.deaths import verify_deaths
+        from evalkit.servers.console.probes import verify_deaths
 
-        await verify_deaths(calls, seconds, self.variant.languages, reopen)
+        is_sealed = self.settings.sandbox and not self._has_network and not self._grants("read_write")
+        await verify_deaths(calls, seconds, self.variant.languages, reopen, may_repeat=is_sealed)
 
     def behaviour(self, calls: Sequence[Call]) -> dict[str, int]:
         return console_behaviour(calls)
 
     def notes(self) -> Iterator[str]:
         """How trials are less confined than by default."""
+        if self._lacks_r:
+            yield f"a run would stop here. {self._lacks_r}"
         if not self.settings.sandbox:
             yield "server.sandbox=false: trials run with your permissions, and can read the answers and your files."
             return
         if sys.platform == "linux" and not nesting_bubblewrap(self.executable):
             yield "This host cannot nest sandboxes, so a running trial may read what you save beside a venv."
-        sandbox = self.config.get("sandbox", {})
-        if sandbox.get("network", "restricted") != "restricted":
+        if self._has_network:
             yield "Your Console config lets trials use the network."
         if grants := self._grants("read_write"):
             yield f"Your Console config lets trials write to {', '.join(map(str, grants))}, so they can share state."
@@ -183,6 +217,10 @@ class ConsoleServer(Server):
             yield f"Your Console config grants {path}, which stays hidden: it holds answers, results or credentials."
         if names := self.config.get("environment"):
             yield f"Your Console config gives trials the variables {', '.join(names)}."
+
+    @property
+    def _has_network(self) -> bool:
+        return bool(self.config.get("sandbox", {}).get("network", "restricted") != "restricted")
 
     def _choose_python(self) -> Runtime | None:
         """None leaves it to Console, which downloads an interpreter and packages."""
@@ -228,22 +266,22 @@ class ConsoleServer(Server):
         return {**config, "sandbox": layered(config.get("sandbox", {}), sandbox)}
 
     def _filesystem(self, environment: dict[str, str], masks: Masks | None) -> Json:
-        secret = self.privacy.secret | {scratch_folder("trials"), *self._configured("deny")}
-        denied = Privacy(secret, self.privacy.personal).denied(self._needed(environment), self._granted())
+        answers = self.privacy.answers | {scratch_folder("trials"), *self._configured("deny")}
+        granted = [*self._readable(), *self._grants("read_write")]
+        denied = replace(self.privacy, answers=answers).denied(self._needed(environment), granted)
         grants = {access: list(map(str, self._grants(access))) for access in ("read_write", "read_only")}
         return grants | {"deny": [path for path in denied if not (masks and masks.hide(Path(path)))]}
 
     def _needed(self, environment: dict[str, str]) -> list[Path]:
-        needed = [self.executable.parent.parent / name for name in ("bin", "libexec")] + [self.executable]
+        needed = [self.executable.parent.parent / "bin", helpers_of(self.executable), self.executable]
         needed += [path for runtime in (self.python, self.r) if runtime for path in runtime.needs]
         needed += [Path(folder) for folder in environment["PATH"].split(os.pathsep)]
         if self.python is None:
             needed.append(cache_folder() / MANAGED)
         return needed
 
-    def _granted(self) -> list[Path]:
-        readable = [self._project / user_path(path) for path in self.settings.readable]
-        return [*readable, *self._grants("read_write"), *self._grants("read_only")]
+    def _readable(self) -> list[Path]:
+        return [*(self._project / user_path(path) for path in self.settings.readable), *self._grants("read_only")]
 
     def _configured(self, access: str) -> list[Path]:
         """Relative to the user's project, where their Console starts. For writing, the workspace stands for that."""

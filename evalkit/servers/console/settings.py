@@ -9,9 +9,9 @@ from pydantic import Field, model_validator
 
 from evalkit.errors import EvalkitError
 from evalkit.redaction import keep_secret
-from evalkit.servers.console.binary import find_console
 from evalkit.servers.console.config import base_config
-from evalkit.servers.console.parameters import TOOL, hiding
+from evalkit.servers.console.replies import TOOL
+from evalkit.servers.console.runtimes import find_console
 from evalkit.servers.settings import ProcessSettings
 from evalkit.support.json_data import Json, agreed, digest, layered, leaves
 from evalkit.support.strict import Names
@@ -19,6 +19,14 @@ from evalkit.variants.settings import DEFAULT_LANGUAGES, hidden_paths
 from evalkit.variants.texts import with_files_read
 
 ENVIRONMENT_KEYS = ("environment.", "resolver.environment.")
+
+
+def hiding(path: str) -> Json:
+    """The `tool` mapping that hides one parameter, such as `requirements.python`."""
+    mapping: Json = {"enabled": False}
+    for name in reversed(path.split(".")):
+        mapping = {"parameters": {name: mapping}}
+    return mapping
 
 
 def with_digests(config: Json) -> Json:

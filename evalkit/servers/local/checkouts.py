@@ -12,17 +12,12 @@ from typing import Self
 
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
-from evalkit.servers.console.binary import cache_folder
-from evalkit.servers.local.code import files_state, working_files
+from evalkit.sandbox.workspace import checkouts_folder
+from evalkit.servers.local.code import commit_of, files_state, git, repository_of, working_files
 from evalkit.servers.local.command import Command
-from evalkit.servers.local.git import commit_of, git, repository_of
 from evalkit.support.json_data import digest
 
 WORKING_TREE = "working-tree"
-
-
-def checkouts_folder() -> Path:
-    return (cache_folder() / "checkouts").resolve()
 
 
 def repository_for(command: Command) -> Path:
@@ -89,6 +84,8 @@ class Checkout:
     def _fill(self, commit: str, files: list[Path] | None) -> None:
         """A clone, since builds often ask Git for a version, and `git worktree` would alter the user's repository."""
         git(self.repository, "clone", "--quiet", "--shared", "--no-checkout", ".", str(self.path))
+        if git(self.repository, "rev-parse", "--is-shallow-repository").strip() == "true":  # so nothing was shared
+            git(self.path, "fetch", "--quiet", "--depth=1", str(self.repository), commit)
         if files is None:
             git(self.path, "checkout", "--quiet", "--detach", commit)
             if (self.path / ".gitmodules").exists():

@@ -1,53 +1,26 @@
-"""The state of a server's own code, so that new code never reuses old results.
+"""A server's own code: what Git knows of it, and its state, so that new code never reuses old results.
 
 Prose, tasks, variants and results do not count: adding those to a study must not make its server a new one.
 """
 
 import os
 import re
+import subprocess
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from evalkit.errors import EvalkitError
 from evalkit.servers.local.command import Command
-from evalkit.servers.local.git import new_files, repository_of, tracked_files
 from evalkit.support.files import file_digest
 from evalkit.support.json_data import digest
 
+_REDIRECTS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"}
 _RUN_UNNAMED = {"setup", "hatch_build", "pdm_build", "sitecustomize", "__main__"}
 _IMPORT_OF_ANY_NAME = re.compile(
     r"""\b(import_module|__import__|spec_from_file_location|run_path|run_module)\((?!\s*["'][\w.]+["']\s*\))"""
 )
-
-
-def unrelated_scripts(files: Collection[Path], tops: Collection[Path], command: str) -> set[Path]:
-    """Those of `files` directly in one of `tops` that neither the command nor any other of the server's files names."""
-    tops = [top for top in tops if not (top / "__init__.py").exists()]
-    scripts = {file for file in files if file.parent in tops and file.suffix == ".py" and file.stem not in _RUN_UNNAMED}
-    names = frozenset(script.stem for script in scripts)
-    scripts = {script for script in scripts if script.stem not in _named_in(command, names)}
-    unread = [file for file in files if file not in scripts]
-    while unread and scripts:
-        if (file := unread.pop()).is_file():
-            named = _named_in_file(file, file.stat().st_ctime_ns, names)
-            used = {script for script in scripts if script.stem in named}
-            scripts -= used
-            unread += used
-    return scripts
-
-
-@lru_cache(maxsize=100_000)
-def _named_in_file(file: Path, changed: int, names: frozenset[str]) -> frozenset[str]:
-    return _named_in(file.read_text(errors="replace"), names)
-
-
-def _named_in(text: str, names: frozenset[str]) -> frozenset[str]:
-    if _IMPORT_OF_ANY_NAME.search(text):
-        return names
-    return frozenset(name for name in names if name in text and re.search(rf"\b{re.escape(name)}\b", text))
-
-
 _CODE = re.compile(
     r"(?i).*\.(pyi?|[cm]?[jt]sx?|sh|r|rb|pl|php|lua|go|rs|java|kts?|scala|cs|fs|swift|exs?|c|cc|cpp|h|hpp|sql|toml)"
     r"|package\.json|go\.mod"
@@ -69,7 +42,7 @@ def code_state(sources: Sequence[Path], project: Path, command: Command) -> str:
         if not any(file.is_relative_to(source) for file in files):  # no repository, or a build's ignored output
             files.update(_beside(source))
         if repository:
-            files -= unrelated_scripts(files, [repository, project.resolve()], written)
+            files -= _unrelated_scripts(files, [repository, project.resolve()], written)
         states.add(files_state(files, repository or source))
     return digest(sorted(states))
 
@@ -151,3 +124,73 @@ def _state(path: Path) -> str:
 def _digest(path: Path, changed: int, size: int) -> str:
     """Each trial checks the code again, and need read only what has changed."""
     return file_digest(path)
+
+
+def _unrelated_scripts(files: Collection[Path], tops: Collection[Path], command: str) -> set[Path]:
+    """Those of `files` directly in one of `tops` that neither the command nor any other of the server's files names."""
+    tops = [top for top in tops if not (top / "__init__.py").exists()]
+    scripts = {file for file in files if file.parent in tops and file.suffix == ".py" and file.stem not in _RUN_UNNAMED}
+    names = frozenset(script.stem for script in scripts)
+    scripts = {script for script in scripts if script.stem not in _named_in(command, names)}
+    unread = [file for file in files if file not in scripts]
+    while unread and scripts:
+        if (file := unread.pop()).is_file():
+            named = _named_in_file(file, file.stat().st_ctime_ns, names)
+            used = {script for script in scripts if script.stem in named}
+            scripts -= used
+            unread += used
+    return scripts
+
+
+@lru_cache(maxsize=100_000)
+def _named_in_file(file: Path, changed: int, names: frozenset[str]) -> frozenset[str]:
+    return _named_in(file.read_text(errors="replace"), names)
+
+
+def _named_in(text: str, names: frozenset[str]) -> frozenset[str]:
+    if _IMPORT_OF_ANY_NAME.search(text):
+        return names
+    return frozenset(name for name in names if name in text and re.search(rf"\b{re.escape(name)}\b", text))
+
+
+def git(folder: Path, *arguments: str) -> str:
+    """What a Git command prints."""
+    # In a hook, variables such as GIT_DIR would point every command at the user's own repository.
+    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+    try:
+        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, env=env)
+    except FileNotFoundError:
+        raise EvalkitError("Cannot find git. Is it installed, and on PATH?") from None
+    if done.returncode:
+        raise EvalkitError(f"git {arguments[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def repository_of(path: Path) -> Path | None:
+    """A repository of the whole home folder holds its owner's settings, and is no project's."""
+    root = next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
+    return None if root == Path.home().resolve() else root
+
+
+def commit_of(repository: Path, ref: str) -> str:
+    for name in (ref, f"origin/{ref}"):  # CI's clones have no local branch but the one under test
+        with suppress(EvalkitError):
+            return git(repository, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    raise EvalkitError(
+        f"server.ref: {repository} has no branch, tag or commit {ref!r}. In a shallow clone, fetch it first. "
+        "The files as they are now are called working-tree."
+    )
+
+
+def tracked_files(repository: Path) -> list[Path]:
+    return _listed(repository, "--cached", "--recurse-submodules")
+
+
+def new_files(repository: Path) -> list[Path]:
+    """Neither tracked nor ignored."""
+    return _listed(repository, "--others", "--exclude-standard")
+
+
+def _listed(repository: Path, *options: str) -> list[Path]:
+    paths = (repository / name for name in git(repository, "ls-files", "-z", *options).split("\0") if name)
+    return [path for path in paths if path.is_symlink() or path.is_file()]

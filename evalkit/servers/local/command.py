@@ -14,7 +14,7 @@ from pathlib import Path
 import anyio
 
 from evalkit.errors import EvalkitError
-from evalkit.redaction import keep_secret
+from evalkit.redaction import holds_secret, keep_secret
 from evalkit.sandbox.workspace import scratch_folder
 from evalkit.support.paths import user_path
 
@@ -112,6 +112,8 @@ class Command:
         found = {}
         if self.module():
             found["PYTHONPATH"] = os.pathsep.join(map(str, self.import_folders()))
+        if self.name == "npx" and (programs := self.base / "node_modules/.bin").is_dir():
+            found["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
         if (project := self.uv_project()) and not self._uv_folders():
             found["UV_PROJECT"] = str(project)
         return found | self.env
@@ -154,7 +156,6 @@ _CACHES = [".npm", ".cache/uv", ".local/share/uv", ".cache/pipx", ".cache/pnpm",
 _SETTING = re.compile(
     r"(?i)(uv|npm_config|pip)_\w+|(https?|all|no)_proxy|ssl_cert_(file|dir)|node_extra_ca_certs|xdg_(cache|data)_home"
 )
-_CREDENTIAL = re.compile(r"(?i)_auth|token|password|://[^/\s]*@")
 
 
 def installs(command: Command) -> bool:
@@ -191,7 +192,7 @@ def first_start_variables() -> dict[str, str]:
     """The user's registries, proxies and certificates."""
     found = {name: value for name, value in os.environ.items() if _SETTING.fullmatch(name)}
     for name, value in found.items():
-        if _CREDENTIAL.search(f"{name}={value}"):
+        if holds_secret(name, value):
             keep_secret(value, name)
     return found
 
@@ -208,4 +209,4 @@ def trial_variables() -> dict[str, str]:
         for name, value in re.findall(r"(?m)^([@\w:-]+) *= *(.*?) *$", npmrc.read_text(errors="replace")):
             found[f"npm_config_{name}"] = value
     found |= first_start_variables()
-    return {name: value for name, value in found.items() if not _CREDENTIAL.search(f"{name}={value}")}
+    return {name: value for name, value in found.items() if not holds_secret(name, value)}

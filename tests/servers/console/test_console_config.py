@@ -8,7 +8,7 @@ from mcp import Client, StdioServerParameters, stdio_client
 
 from evalkit import console_config
 from evalkit.errors import EvalkitError
-from evalkit.servers.console.binary import find_console
+from evalkit.servers.console.runtimes import find_console
 from tests.support.trials import column, presentations, task
 
 
@@ -141,6 +141,7 @@ def test_lint_finds_each_kind_of_fault(cli, project):
     assert not (project / "results").exists()
 
 
+@pytest.mark.suite
 def test_another_interpreter_runs_the_cells(run, project, write_tasks):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
     where = task("where", "import sys; print(sys.prefix)", check={"contains": "bare"})
@@ -170,3 +171,11 @@ def test_published_versions_can_be_swept(run, write_tasks, tmp_path, monkeypatch
     assert "/trials/" not in json.dumps(presentations(results))
     with pytest.raises(EvalkitError, match=r"cannot install Console 0\.0\.0"):
         run("tasks=tasks.yaml", "server.version=0.0.0")
+
+
+def test_an_export_keeps_consoles_languages_and_a_diff_needs_no_r(cli, project, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere:/bin")
+    assert cli("export", "hide=timeout_ms", "-o", "console.yaml")[0] == 0
+    assert "languages" not in (project / "console.yaml").read_text()
+    status, said = cli("diff", "languages=[python,sql],[r,python,sql]")
+    assert (status, "send.r" in said) == (0, True), said

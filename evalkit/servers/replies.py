@@ -1,4 +1,4 @@
-"""A tool's result as a model is given it, and as it is stored. docs/results.md has the table."""
+"""Reading a server's replies: what a model is given, what is stored, and what it means. See docs/results.md."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
@@ -7,12 +7,47 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from evalkit.calls import Call, Image, is_for_model, reply_text
+from evalkit.blame import Event, Incident
+from evalkit.calls import Call, Image, Outcome, is_for_model, reply_text
 from evalkit.redaction import redacted
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.schemas import schema_problem
 
+TOOLS_CHANGED = "the server's tool list or instructions changed during the study"
+SERVER_GONE = "[the server has exited]"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that the providers take
+
+
+class ServerFault(Incident):
+    """The server, not the agent, failed."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Event.SERVER_FAULT, reason)
+
+
+class Reader:
+    """Makes sense of one session's replies. This one knows MCP and nothing more."""
+
+    tells_of_exit = True  # a call may be what ended the server, so the agent is told of that and goes on
+    runs_calls_apart = False  # in a worker, so that no call can block the server itself or garble its replies
+
+    def read(self, call: Call, schema: Json) -> None:
+        """Set a call's `outcome` and `printed` from its reply. Calls arrive in order."""
+        call.printed = call.output
+        if not call.is_error:
+            call.outcome = Outcome.OK
+        elif call.output == SERVER_GONE:
+            call.outcome = Outcome.DIED
+        else:  # MCP reports bad arguments and a tool's own failure alike
+            call.outcome = Outcome.INVALID if schema_problem(call.arguments, schema) else Outcome.EXCEPTION
+
+    def deals_with_running_work(self, arguments: Json) -> bool:
+        """Whether such a call waits for, feeds or stops work that an earlier one left running."""
+        return False
+
+    def awaits_same_input(self, call: Call) -> bool:
+        """Whether the work still waits for the input that this call gave it."""
+        return False
 
 
 def read_result(call: Call, result: Json, output_schema: Json | None) -> None:
@@ -29,7 +64,8 @@ def read_result(call: Call, result: Json, output_schema: Json | None) -> None:
             call.images.append(part)
         else:
             texts.append(part)
-    if call.structured is not None and not _repeats(call.structured, blocks):
+    is_null = "structuredContent" in result and output_schema is not None and not blocks
+    if (call.structured is not None or is_null) and not _repeats(call.structured, blocks):
         texts.append(to_json(call.structured))
     if blocks and not texts and not call.images:
         texts.append("[the result is for the user only]")
@@ -37,7 +73,7 @@ def read_result(call: Call, result: Json, output_schema: Json | None) -> None:
         texts.insert(0, f"The tool's result does not fit its output schema: {problem}")
         call.is_error = True
     call.output = reply_text(texts)
-    if not all(map(_is_plain, blocks)):
+    if not all(map(_is_plain, blocks)) or sum(block["type"] == "text" for block in blocks) > 1:
         call.content = [_for_store(block) for block in blocks]
 
 
@@ -97,3 +133,17 @@ def _output_problem(result: Json, schema: Json) -> str | None:
     if "structuredContent" not in result:
         return "it has no structured content"
     return schema_problem(result["structuredContent"], schema)
+
+
+def mcp_result(call: Call) -> Json:
+    """A call's reply in MCP's wire form: as the server sent it, unless the variant changes it."""
+    if call.acknowledgement is not None:
+        return {"content": [{"type": "text", "text": call.acknowledgement}]}
+    blocks = call.content
+    if blocks is None or call.given is not None:
+        blocks = [{"type": "text", "text": call.for_model}] if call.for_model else []
+        for image in call.images:
+            blocks.append({"type": "image", "mimeType": image.media_type, "data": b64encode(image.data).decode()})
+    # The clients show structured content in place of the text.
+    structured = {} if call.structured is None or call.given is not None else {"structuredContent": call.structured}
+    return {"content": blocks, "isError": call.is_error, **structured}

@@ -1,0 +1,169 @@
+"""What a sandboxed program sees of the host, the words that start it so, and the proof that answers are hidden.
+
+A server is the user's own code, and sees the host less its secrets. A shell or a real client runs what the agent
+writes, and sees nothing personal either.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from evalkit.errors import EvalkitError
+from evalkit.sandbox import bubblewrap
+from evalkit.sandbox.bubblewrap import Access, is_own
+from evalkit.sandbox.console import sandbox_command
+from evalkit.sandbox.privacy import Privacy
+from evalkit.sandbox.workspace import checkouts_folder, new_workspace, scratch_folder
+from evalkit.support.paths import user_path
+
+Mounts = dict[Path, Access]
+
+# What language tools keep in hidden folders, and a server may need to run.
+_TOOLS = (
+    ".cache/uv .cache/pipx .cache/pypoetry/virtualenvs .cache/pnpm .cache/yarn .cache/node .cache/deno .cache/go-build "
+    ".cache/ms-playwright .cache/puppeteer .cache/huggingface/hub .config/uv .config/nvm .config/git/config"
+)
+_MARKS_OF_CODE = (".git", "__init__.py", "__main__.py", "pyproject.toml", "package.json")
+_KERNELS = {"proc", "sys", "dev", "run"}  # /run has the sockets of local services, which an overlay would cut off
+_OTHER_DISKS = {"mnt", "media", "boot"}  # left read-only, unless the server lies there
+# The sockets of local services, and the settings that an administrator gives the clients.
+_SHARED = ("/run", "/tmp", "/var/tmp", "/etc/codex", "/etc/claude-code")
+_PRINT_READABLE = 'for file; do head -c 1 "$file" >/dev/null 2>&1 && echo "$file"; done; true'
+
+
+def confined(mounts: Mounts, workspace: Path, cwd: Path, *, network: bool) -> list[str]:
+    """The words to put before a program. Where our bubblewrap cannot start, Console's sandbox takes its place."""
+    mounts = mounts | {workspace: Access.WRITABLE}
+    if not bubblewrap.problem():
+        return bubblewrap.command(mounts, cwd, network=network)
+    hidden = {path for path, access in mounts.items() if access is Access.HIDDEN}
+    shown = [path for path, access in mounts.items() if access is Access.THROWAWAY]
+    writable = [path for path, access in mounts.items() if access is Access.WRITABLE and path.exists()]
+    rules = workspace.parent / f"sandbox-{os.urandom(4).hex()}.json"  # a trial may have several servers
+    return [*sandbox_command(hidden, shown, writable, rules, network=network), *starting_in(cwd, workspace)]
+
+
+def starting_in(cwd: Path, workspace: Path) -> list[str]:
+    """The words that take a program from the workspace to another folder."""
+    return [] if cwd == workspace else ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd)]
+
+
+def fallback_note() -> str | None:
+    """What the user must know where Console's sandbox takes the place of ours."""
+    if cause := bubblewrap.problem():
+        return (
+            f"The server runs under Console's sandbox, where writes outside the workspace fail. evalkit's own: {cause}"
+        )
+    return None
+
+
+async def prove(words_for: Callable[[Path], list[str]], answers: Sequence[Path]) -> None:
+    """Raise unless a process in this sandbox can read its own workspace, and neither `answers` nor another's."""
+    with new_workspace() as workspace, new_workspace() as neighbour:
+        own, planted = workspace / "probe.txt", neighbour / "probe.txt"
+        for file in (own, planted):
+            file.write_text("probe")
+        probe = ["/bin/sh", "-c", _PRINT_READABLE, "sh", *map(str, [own, planted, *answers])]
+        done = await anyio.run_process([*words_for(workspace), *probe], cwd=workspace, check=False)
+    readable = os.fsdecode(done.stdout).splitlines()
+    if readable[:1] != [str(own)]:
+        raise EvalkitError(
+            f"The server's sandbox does not start: {os.fsdecode(done.stderr).strip()}\n"
+            "`evalkit doctor` tells more. server.sandbox=false runs the server without one."
+        )
+    if readable[1:]:
+        raise EvalkitError(f"The server can read {readable[1]}, so results could not be trusted.")
+
+
+def grants(written: Iterable[str], key: str, privacy: Privacy, folder: Path) -> list[Path]:
+    """The paths that the setting `key` opens."""
+    paths = {(folder / user_path(each)).resolve(): each for each in written}
+    for path, each in paths.items():
+        if not path.exists():
+            raise EvalkitError(f"{key}: {each} does not exist.")
+        if not privacy.answers.isdisjoint([path, *path.parents]):
+            raise EvalkitError(f"{key}: {each} holds answers or results, which no server may see.")
+    return list(paths)
+
+
+def host_mounts(needed: Iterable[Path]) -> Mounts:
+    """Wherever the server could have written, it still can, until it ends."""
+    tops = [path for path in Path("/").iterdir() if path.name not in _KERNELS | _OTHER_DISKS]
+    places = [*tops, *needed, Path.home(), Path(tempfile.gettempdir()), Path("/var/tmp")]
+    return {folder: Access.THROWAWAY for place in places if (folder := _overlay_root(place.resolve()))}
+
+
+def server_mounts(privacy: Privacy, needed: list[Path], granted: Mounts, closed: Collection[Path] = ()) -> Mounts:
+    """For a server. `needed` holds its code and data, and shows also inside the folders that are `closed`.
+
+    `granted` can open credentials, but never answers.
+    """
+    secrets = privacy.secrets()
+    closed = {*closed, checkouts_folder(), *_task_folders(privacy.answers, needed)}
+    answers = {*privacy.answers, *_copies(privacy.answers), scratch_folder("trials")}
+    tools = [(Path.home() / name).resolve() for name in _TOOLS.split()]
+    mounts = host_mounts(needed) | dict.fromkeys(closed, Access.HIDDEN)
+    mounts |= {path: Access.THROWAWAY for path in (*tools, *needed) if not (secrets | closed).isdisjoint(path.parents)}
+    mounts |= dict.fromkeys(secrets, Access.HIDDEN)
+    mounts |= {path: access for path, access in granted.items() if answers.isdisjoint(path.parents)}
+    return mounts | dict.fromkeys(answers, Access.HIDDEN)
+
+
+def agent_mounts(privacy: Privacy, needed: list[Path], writable: list[Path], readable: Sequence[Path] = ()) -> Mounts:
+    """For a shell or a real client. What is `readable` shows, less the secrets in it."""
+    shared = [Path(path).resolve() for path in (*_SHARED, tempfile.gettempdir())]
+    mounts = dict.fromkeys([*shared, scratch_folder("trials"), checkouts_folder()], Access.HIDDEN)
+    mounts |= {path: Access.THROWAWAY for path in (*needed, *readable) if not mounts.keys().isdisjoint(path.parents)}
+    denied = [*map(Path, privacy.denied([*needed, *writable], readable)), *_copies(privacy.answers)]
+    return mounts | dict.fromkeys(denied, Access.HIDDEN) | dict.fromkeys(writable, Access.WRITABLE)
+
+
+def installation_of(program: Path) -> list[Path]:
+    """The folders that a program needs, such as its venv and that venv's Python."""
+    folders = []
+    for path in (program.parent.resolve() / program.name, program.resolve()):
+        packages = [folder for folder in path.parents if folder.name == "node_modules"]
+        is_venv = (path.parent.parent / "pyvenv.cfg").exists()
+        is_python = path.parent.name == "bin" and path.name.startswith("python")
+        folders += packages[-1:] or [path.parent.parent if is_venv or is_python else path]
+    return folders
+
+
+def _task_folders(answers: Collection[Path], needed: list[Path]) -> set[Path]:
+    """Other tasks, and data that checks read, lie beside a task file. Its folder is hidden, unless it has more uses."""
+    in_use = [*needed, Path.home().resolve(), scratch_folder("trials")]
+    folders = {path.parent for path in answers if os.path.isfile(path) and not path.name.startswith(".")}  # noqa: PTH113
+    return {
+        folder
+        for folder in folders
+        if not any(path.is_relative_to(folder) for path in in_use)
+        and not any((folder / name).exists() for name in _MARKS_OF_CODE)
+        and "src" not in folder.parts[-2:]
+    }
+
+
+def _copies(answers: Collection[Path]) -> Iterator[Path]:
+    """What editors and Python leave beside a file: tasks.yaml~, .tasks.yaml.swp, __pycache__/checks.*.pyc."""
+    files = [path for path in answers if os.path.isfile(path)]  # noqa: PTH113 (Path.is_file may raise)
+    for folder in {file.parent for file in files}:
+        names = tuple(file.name for file in files if file.parent == folder)
+        with suppress(OSError):
+            yield from (path.resolve() for path in folder.iterdir() if path.name.lstrip(".#").startswith(names))
+    for file in files:
+        if file.suffix == ".py":
+            yield from (file.parent / "__pycache__").glob(f"{file.stem}.*.pyc")
+
+
+def _overlay_root(path: Path) -> Path | None:
+    """The nearest writable folder, or the largest around it with no other user's folder in between."""
+    writable = (folder for folder in (path, *path.parents)[:-1] if os.access(folder, os.W_OK) and folder.is_dir())
+    root = next(writable, None)
+    if root is None or root.parts[1] in _KERNELS:
+        return None
+    while len(root.parts) > 2 and is_own(root) and is_own(root.parent):
+        root = root.parent
+    return root
