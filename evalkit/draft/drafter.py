@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
@@ -15,11 +16,14 @@ import anyio
 from evalkit.blame import Event, Incident
 from evalkit.draft.briefs import SYSTEM, Brief
 from evalkit.draft.review import Rejected, Review, drafts_in
-from evalkit.draft.spending import Spending
 from evalkit.drivers.model.assistant import Assistant
-from evalkit.errors import EvalkitError, first_cause
+from evalkit.errors import EvalkitError
+from evalkit.money.meter import Budget, open_budget, spent_usd
 from evalkit.redaction import redact, redacted
-from evalkit.support.json_data import Json
+from evalkit.sandbox.workspace import cache_folder
+from evalkit.store.progress import StoredProgress
+from evalkit.store.writer import StudyWriter
+from evalkit.support.json_data import Json, digest
 from evalkit.support.yaml_files import to_yaml
 from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation
@@ -89,29 +93,38 @@ class Drafter:
     writer: Assistant
     review: Review
     output: Output
-    spending: Spending
+    budget_usd: float | None
     on_reply: Callable[[Brief, int], None]  # given the number of tasks that were kept
     fault: Incident | EvalkitError | None = field(default=None, init=False)  # why it stopped early
+    spent_usd: float = field(default=0.0, init=False)
+    answered: int = field(default=0, init=False)  # briefs
 
     async def run(self, prompts: dict[Brief, str], at_once: int) -> None:
         """After a fault no request is started, and those under way are still awaited."""
         waiting = iter(prompts.items())
-        try:
-            async with anyio.create_task_group() as group:
-                for _ in range(at_once):
-                    group.start_soon(self._work, waiting)
-        except ExceptionGroup as failures:
-            raise first_cause(failures) from None
-        finally:
-            with anyio.CancelScope(shield=True):
-                await self.writer.aclose()
+        with TemporaryDirectory() as folder:  # a draft has no store, in which to keep its account
+            accounts = StudyWriter(Path(folder), "draft")
+            accounts.folder.mkdir(parents=True)
+            try:
+                async with (
+                    open_budget(self.budget_usd, accounts, "draft") as budget,
+                    anyio.create_task_group() as group,
+                ):
+                    budget.tickets = cache_folder() / "batches" / digest(str(self.output.path.absolute().parent))[:16]
+                    for _ in range(at_once):
+                        group.start_soon(self._work, waiting, budget)
+            finally:
+                self.spent_usd = spent_usd(accounts, StoredProgress(accounts.root, accounts.study))
+                with anyio.CancelScope(shield=True):
+                    await self.writer.aclose()
 
-    async def _work(self, waiting: Iterator[tuple[Brief, str]]) -> None:
+    async def _work(self, waiting: Iterator[tuple[Brief, str]], budget: Budget) -> None:
         for brief, prompt in waiting:
             if self.fault:
                 return
             try:
-                response = await self.writer.ask(SYSTEM, prompt, self.spending)
+                response = await self.writer.ask(SYSTEM, prompt, budget.meter())
+                self.answered += 1
                 self.on_reply(brief, self._keep(response.text, brief))
             except Incident as incident:
                 if incident.event in (Event.LIMIT, Event.REFUSAL):  # another brief may fare better

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import anyio
 
 from evalkit.blame import Event, Failure, Incident, Stop
+from evalkit.servers.settings import USUAL_FEATURES
 from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
@@ -78,6 +79,7 @@ class Bill:
 
     usd: float | None = None
     allowed_usd: float | None = None  # what was reserved, and may be spent; None without a budget
+    ticket: Path | None = None  # of a named request, until it is answered. Its reservation then outlasts the run.
 
 
 class OverBudget(Incident):
@@ -99,11 +101,17 @@ class Meter(Protocol):
         It may wait for other requests to end, off the trial's clock. It raises OverBudget when the money has run out.
         """
 
+    def name_next(self, identity: str) -> None:
+        """Give the next request a `ticket`, which is the same when a resumed run makes the same request."""
+
 
 class Unmetered:
     @asynccontextmanager
     async def request(self, most_usd: float, least_usd: float | None = None) -> AsyncIterator[Bill]:
         yield Bill()
+
+    def name_next(self, identity: str) -> None:
+        return None
 
 
 @dataclass
@@ -120,6 +128,7 @@ class Trial:
     meter: Meter = field(default_factory=Unmetered)
     # Asked when the deadline has passed: how the provider, and not the agent, was holding the trial up, if it was.
     stalled: Callable[[], str | None] = lambda: None
+    metrics: dict[str, float] = field(default_factory=dict)  # the driver's own measures, for `trials.metrics`
     workspace: Path | None = None  # the task's folder
     privacy: "Privacy | None" = None  # what a program that the driver starts may not read
 
@@ -140,8 +149,10 @@ class Driver(Protocol):
 
     spends: bool = False  # its requests may cost money, and go through the trial's meter
     reads_prose: bool = True
+    starts_programs: bool = False  # in every trial, as a real client's driver does
     is_remote: bool = False  # its trials mostly wait, so many can run at once
     output_limit: int | None = None  # tokens in one reply, where that is limited
+    features: frozenset[str] = USUAL_FEATURES  # the capabilities that its client declares to a server
 
     async def drive(self, trial: Trial) -> Answer | Stop: ...
 

@@ -26,7 +26,7 @@ class ScriptedDriver(Driver):
         for script in trial.task.scripts:
             # A step that expects its rejection is meant not to fit.
             steps = [step for step in script if not (step.expect and step.expect.outcome is Outcome.INVALID)]
-            problems = (session.misfit(session.shown_name(step.tool), step.arguments) for step in steps)
+            problems = (session.misfit(*session.overlay.as_shown(step.tool, step.arguments)) for step in steps)
             if (misfit := next(filter(None, problems), None)) is None:
                 return await run_script(trial, script, verbatim=False)
             misfits.append(misfit)
@@ -34,11 +34,13 @@ class ScriptedDriver(Driver):
 
 
 async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) -> Answer | Stop:
-    """`verbatim` keeps a renamed tool's old name, and goes on after a failed step."""
+    """`verbatim` keeps the old names of what is renamed, and goes on after a failed step."""
     session, text, failures = trial.session, "", []
     for number, step in enumerate(script, 1):
-        tool = step.tool if verbatim else session.shown_name(step.tool)
-        calls = [await session.call(tool, step.arguments)]
+        tool, arguments = (
+            (step.tool, step.arguments) if verbatim else session.overlay.as_shown(step.tool, step.arguments)
+        )
+        calls = [await session.call(tool, arguments)]
         if trial.task.ends_at_first_call:
             return Answer("", printed=True)
         expected = step.expect.outcome if step.expect else None

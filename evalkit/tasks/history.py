@@ -1,7 +1,7 @@
 """What was said and called before a task starts, and how chat messages in the providers' forms become that."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -51,6 +51,7 @@ class Chat:
 
     system: list[str] = field(default_factory=list)
     turns: list[Json] = field(default_factory=list)  # as a task file has them. A call lacks `result` until that is read
+    for_other_parts: str | None = None  # stands in for an image or the like, which is otherwise refused
     _unanswered: list[tuple[str | None, Json]] = field(default_factory=list)  # with the call's id
 
     @classmethod
@@ -86,7 +87,7 @@ class Chat:
         for block in blocks:
             if block["type"] == "tool_result":
                 self._result(block.get("tool_use_id"), block.get("content"), is_error=bool(block.get("is_error")))
-        if (text := _text([part for part in parts if part not in blocks])).strip():
+        if (text := self._text([part for part in parts if part not in blocks])).strip():
             self._say(role, text)
         for block in blocks:
             if block["type"] == "tool_use":
@@ -116,24 +117,18 @@ class Chat:
         if at is None:
             raise UnreadableChat("is the result of no call")
         is_data = isinstance(content, dict) and "type" not in content
-        text = json.dumps(typed(content), ensure_ascii=False) if is_data else _text(listed(content))
+        text = json.dumps(typed(content), ensure_ascii=False) if is_data else self._text(listed(content))
         self._unanswered.pop(at)[1].update({"result": text} | ({"is_error": True} if is_error else {}))
+
+    def _text(self, parts: list[Any]) -> str:
+        said = (part for part in parts if not (isinstance(part, dict) and part.get("type") in _THOUGHTS))
+        texts: list[Any] = [part.get("text", self.for_other_parts) if isinstance(part, dict) else part for part in said]
+        if not all(isinstance(text, str) for text in texts):
+            raise UnreadableChat("holds something other than text")
+        return "\n".join(texts)
 
 
 def is_message(value: Any) -> bool:
     return isinstance(value, dict) and (
         ("role" in value and bool(value.keys() & {"content", "tool_calls"})) or {"from", "value"} <= value.keys()
     )
-
-
-def _text(parts: list[Any]) -> str:
-    return "\n".join(_texts(parts))
-
-
-def _texts(parts: list[Any]) -> Iterator[str]:
-    for part in parts:
-        if isinstance(part, dict) and part.get("type") in _THOUGHTS:
-            continue
-        if not isinstance(text := part.get("text") if isinstance(part, dict) else part, str):
-            raise UnreadableChat("holds something other than text")
-        yield text

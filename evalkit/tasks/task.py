@@ -1,8 +1,10 @@
 """A task as it is written, and as it is run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
@@ -10,6 +12,7 @@ from evalkit.errors import EvalkitError, explain
 from evalkit.limits import Limits
 from evalkit.support.json_data import Json, digest
 from evalkit.support.strict import Strict
+from evalkit.support.yaml_files import typed
 from evalkit.tasks.checks.arguments import paths
 from evalkit.tasks.checks.check import Check, Criterion
 from evalkit.tasks.checks.evidence import Evidence, Grade, all_of
@@ -33,6 +36,10 @@ def _one_line(name: str) -> str:
     return name.strip()
 
 
+def _replies(value: Any) -> Any:
+    return listed(typed(decoded(value)))
+
+
 def _checks(value: Any) -> Any:
     if not listed(value) or not all(isinstance(check, dict) for check in listed(value)):
         raise ValueError("must say how to compare, such as {number: 60.5} or {equals: Paris}")
@@ -41,6 +48,7 @@ def _checks(value: Any) -> Any:
 
 Name = Annotated[Filled, AfterValidator(_one_line)]
 _File = str | dict[str, str]
+_Reply = Literal["decline", "cancel"] | dict[str, Any]
 
 
 class WrittenTask(Strict, title="Task"):
@@ -58,6 +66,11 @@ class WrittenTask(Strict, title="Task"):
     instruction: Text | None = Field(None, description="Replaces the instruction to work alone and end with ANSWER:.")
     history: Annotated[list[Turn], BeforeValidator(decoded)] = Field([], description="What came before the prompt.")
     tools: ToolDefinitions = Field([], description="Tools in place of the server's, for first_call.")
+    elicitation: Annotated[list[_Reply], BeforeValidator(_replies, json_schema_input_type=_Reply | list[_Reply])] = (
+        Field(
+            [], description="The user's answers to the server's questions, in turn: a form's values, decline or cancel."
+        )
+    )
     followups: Phrases = Field([], description="Further user messages, each sent after a reply.")
     setup: Phrases = Field([], description="Shell commands, run in the workspace before the server starts.")
     teardown: Phrases = Field([], description="Shell commands, run in the workspace after the check.")
@@ -94,6 +107,7 @@ class Task:
     history: list[Turn] = field(default_factory=list)  # before the prompt
     begun: list[Turn] = field(default_factory=list)  # after it: the assistant's work so far, which ends in a result
     tools: list[Json] = field(default_factory=list)  # in place of the server's
+    elicitation: list[_Reply] = field(default_factory=list)
     followups: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     teardown: list[str] = field(default_factory=list)
@@ -136,6 +150,7 @@ class Task:
             history=history,
             begun=begun,
             tools=written.tools,
+            elicitation=written.elicitation,
             followups=written.followups,
             setup=written.setup,
             teardown=written.teardown,
@@ -151,6 +166,18 @@ class Task:
 
     def system_prompt(self, from_client: str = "") -> str:
         return "\n\n".join(filter(None, [self.system, from_client, self.instruction]))
+
+    def user(self) -> Callable[[Json], Json]:
+        """Answers a server's questions in MCP's form, given each one's schema. The last answer stands for the rest."""
+        replies = chain(self.elicitation, repeat(self.elicitation[-1] if self.elicitation else "decline"))
+
+        def answer(form: Json) -> Json:
+            if isinstance(reply := next(replies), str):
+                return {"action": reply}
+            asked = form.get("properties", {})
+            return {"action": "accept", "content": {key: value for key, value in reply.items() if key in asked}}
+
+        return answer
 
     def populate(self, workspace: Path) -> None:
         for file in self.inputs:
@@ -206,7 +233,7 @@ class Task:
             "cluster": self.cluster or "",
             **{
                 key: digest(value)
-                for key in ("system", "tools", "followups", "setup", "teardown")
+                for key in ("system", "tools", "elicitation", "followups", "setup", "teardown")
                 if (value := getattr(self, key))
             },
             **{f"file {file.name}": file.digest for file in self.inputs},

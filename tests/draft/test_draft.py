@@ -136,7 +136,7 @@ def test_the_budget_is_a_cap(cli):
     [
         (["-o", "taken.yaml"], "exists already"),
         (["-o", "taken.yaml/new.yaml"], "Cannot write"),
-        (["budget_usd=1"], "prices of loopback-model are unknown"),
+        (["budget_usd=1"], "prices of the writer loopback-model are unknown"),
         (["repeats=3"], "no use for repeats"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
 from evalkit.errors import EvalkitError
-from evalkit.servers.console.binary import find_console
+from evalkit.servers.console.runtimes import find_console
 from tests.support.model_servers import ModelServer, Say, call, script
 from tests.support.trials import column, task
 
@@ -20,6 +20,7 @@ def test_the_first_script_is_sent_as_written(run, write_tasks, capsys):
     assert "`timeout_ms` is hidden" in capsys.readouterr().out
 
 
+@pytest.mark.suite
 def test_a_models_calls_are_replayed_under_other_variants(run, write_tasks):
     turns = call("send", python="x = 42", timeout_ms=30000), call("send", pyhton="x"), call("send", python="x")
     with ModelServer("compatible", script(*turns, Say("ANSWER: 42"))) as server:

@@ -73,10 +73,10 @@ def test_a_dry_run_needs_no_key_and_its_estimate_learns_from_the_store(run, cli,
     assert re.search(r"bytes, an estimated 2,\d00 tokens", printed)
 
 
-def test_a_run_without_an_output_limit_says_so_first(cli, write_tasks):
+def test_a_dry_run_says_when_no_request_fits(cli, write_tasks):
     model = "driver=model", "model=compatible", "model.name=m", "model.base_url=http://127.0.0.1:1/v1"
     printed = cli(write_tasks(task()), *model, *PRICES, "budget_usd=1", "--dry-run")[1]
-    assert "no limit on output tokens, so the bill can pass the budget" in printed
+    assert "budget_usd=1 is too small for a request" in printed
     assert "a guess at each trial's length" in printed
 
 

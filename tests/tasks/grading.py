@@ -1,5 +1,6 @@
 """Grading without a server."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import anyio
@@ -10,13 +11,13 @@ from evalkit.trial.grading import grade
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.settings import ToolOverride
+from tests.support.attempts import PLAIN
 
 
 def overlay_of(tools=None, overrides=None):
     advertised = Presentation(None, [{"name": name, "inputSchema": schema} for name, schema in (tools or {}).items()])
     own = {name: ToolOverride(**override) for name, override in (overrides or {}).items()}
-    defaults = SimpleNamespace(model_dump=lambda **_: {})
-    return Overlay(advertised, SimpleNamespace(overrides=own, defaults=defaults, instructions=None))
+    return Overlay(advertised, replace(PLAIN, overrides=own))
 
 
 def trial_of(task, calls=(), transcript=(), **presentation):

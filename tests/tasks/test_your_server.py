@@ -45,4 +45,4 @@ def test_the_page_leads_from_a_config_to_confused_tools_and_a_verdict(cli, proje
             "writer.name=NAME": [*as_writer(model)[1:], *(f"writer.{price}" for price in prices)],
         }
         printed = follow(PAGE, cli, stand_ins, reword_in_time)
-    assert "mine: better" in printed
+    assert "Ship mine" in printed

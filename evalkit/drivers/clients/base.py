@@ -47,13 +47,13 @@ class RealClient(ABC):
     command: ClassVar[str]
     package: ClassVar[str]  # on npm
     provider: ClassVar[str]  # whose API it speaks
-    checks_results: ClassVar[bool] = False  # against the tool's output schema
     options_class: ClassVar[type[Options]] = Options
 
     options: Options
     server: str  # the name under which the client knows the MCP server
     model: str | None = None  # None leaves the choice to the client
     output_limit: int | None = None
+    reads_project: bool = False  # its AGENTS.md or CLAUDE.md, and its skills
 
     @property
     def prefix(self) -> str:

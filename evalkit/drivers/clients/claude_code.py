@@ -13,6 +13,7 @@ from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import Presentation
 
 _SEARCH = "ToolSearch"
+_RESOURCE_TOOLS = ("ListMcpResourcesTool", "ReadMcpResourceTool")  # it shows them only if a server has resources
 _BUILTIN_TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep")
 _CUT_MARK = "… [truncated]"
 _TURNED_OFF = (
@@ -37,16 +38,21 @@ _DELTAS = {"text": "text_delta", "thinking": "thinking_delta", "signature": "sig
 
 class ClaudeCode(RealClient):
     title, command, package, provider = "Claude Code", "claude", "@anthropic-ai/claude-code", "anthropic"
-    checks_results = True
 
     def launch(self, home: Path, key: str, system: str, *, resumes: bool) -> Launch:
         server = {"type": "http", "url": f"{URL}/mcp", "headers": {"Authorization": f"Bearer {key}"}}
         (home / "mcp.json").write_text(to_json({"mcpServers": {self.server: server}}), encoding="utf-8")
         (home / "system.md").write_text(system, encoding="utf-8")
-        builtin_tools = _BUILTIN_TOOLS if self.options.builtin_tools else ()
+        builtin_tools = [*(_BUILTIN_TOOLS if self.options.builtin_tools else ()), *_RESOURCE_TOOLS]
+        builtin_tools += ["Skill"] if self.reads_project else []
         tools = [_SEARCH, *builtin_tools] if self.options.defer else builtin_tools
-        arguments = ["--print", "--output-format", "stream-json", "--verbose", "--disable-slash-commands"]
-        arguments += ["--setting-sources", "", "--strict-mcp-config", "--mcp-config", str(home / "mcp.json")]
+        arguments = ["--print", "--output-format", "stream-json", "--verbose"]
+        arguments += (
+            ["--setting-sources", "project"]
+            if self.reads_project
+            else ["--disable-slash-commands", "--setting-sources", ""]
+        )
+        arguments += ["--strict-mcp-config", "--mcp-config", str(home / "mcp.json")]
         arguments += ["--tools", ",".join(tools), "--allowedTools", ",".join([self.prefix, *builtin_tools])]
         arguments += ["--permission-mode", "dontAsk", "--append-system-prompt-file", str(home / "system.md")]
         if self.model:
@@ -56,6 +62,8 @@ class ClaudeCode(RealClient):
         variables = dict.fromkeys(_TURNED_OFF, "1") | dict.fromkeys(_TIMEOUTS, str(NEVER_MS))
         variables |= {"ANTHROPIC_BASE_URL": URL, "ANTHROPIC_API_KEY": key}
         variables |= {"CLAUDE_CODE_MAX_RETRIES": "0", "API_FORCE_IDLE_TIMEOUT": "0"}
+        if self.reads_project:
+            del variables["CLAUDE_CODE_DISABLE_CLAUDE_MDS"]
         if self.output_limit:  # it then fits its budget for thinking to the limit
             variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(self.output_limit)
         return Launch(arguments, variables)

@@ -72,10 +72,11 @@ class Codex(RealClient):
             "check_for_update_on_startup": False,
             "analytics.enabled": False,
             "feedback.enabled": False,
-            "project_doc_max_bytes": 0,
+            "project_doc_max_bytes": None if self.reads_project else 0,
             "web_search": "disabled",
             "agents.enabled": False,
-            "skills.include_instructions": False,
+            "skills.include_instructions": self.reads_project,
+            "skills.bundled.enabled": False if self.reads_project else None,
             "features": dict.fromkeys(_FEATURES_OFF, False) | dict(shell_tool=builtin_tools, view_image=builtin_tools),
         }
 

@@ -1,6 +1,7 @@
 """Trials through a real client's command line."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,14 +27,14 @@ from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
 CLIENTS: tuple[type[RealClient], ...] = (Codex, ClaudeCode)
-_DECIDED_BY_THE_CLIENT = ("adapt", "cache", "wire", "platform")  # of the model's settings
+_DECIDED_BY_THE_CLIENT = ("adapt", "batch", "cache", "wire", "platform")  # of the model's settings
 
 
 class RealClientDriver(Driver):
     """Building it sends nothing and needs no key, but the client must be installed."""
 
     client_class: ClassVar[type[RealClient]]
-    spends = True
+    spends = starts_programs = True
 
     def __init__(self, model: ModelSettings, folder: Path = Path(), server: str = "console", **options: Any) -> None:
         _refuse_unfit(model, self.client_class)
@@ -71,7 +72,8 @@ class RealClientDriver(Driver):
         return sent
 
     async def drive(self, trial: Trial) -> Answer | Stop:
-        client, program, task = self._client, self._program, trial.task
+        extras, program, task = trial.session.presentation.extras, self._program, trial.task
+        client = replace(self._client, reads_project="files" in extras)
         assert trial.workspace and trial.privacy
         if await anyio.to_thread.run_sync(program.version) != self._version:
             return blame(Event.BAD_SETTINGS, f"{client.title} was updated during the study. Restore {self._version}.")
@@ -79,7 +81,7 @@ class RealClientDriver(Driver):
             return blame(
                 Event.BAD_SETTINGS, f"{task.origin}: {client.title} cannot start from a history. Use driver=model."
             )
-        system = task.system_prompt()
+        system = task.system_prompt(extras.get("system", ""))
         relay = Relay(client, self._provider, trial, self._accepted)
         with new_workspace() as home:
             run = partial(run_client, client, program, Confinement(trial.workspace, home, trial.privacy), relay)
@@ -97,6 +99,7 @@ class RealClientDriver(Driver):
 
 class CodexDriver(RealClientDriver):
     client_class = Codex
+    features = frozenset({"elicitation"})
 
 
 class ClaudeCodeDriver(RealClientDriver):

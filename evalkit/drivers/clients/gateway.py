@@ -14,6 +14,8 @@ from anyio.abc import TaskGroup
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
@@ -38,6 +40,9 @@ class Counterpart(Protocol):
     async def call(self, tool: str, arguments: Json, call_id: str | None) -> Json:
         """MCP's result, in its wire form."""
 
+    async def resources(self, uri: str | None) -> Json:
+        """One resource's `contents`, or without a URI the `resources` and `resourceTemplates`; or an `error`."""
+
     async def reply(self, request: Json, headers: dict[str, str]) -> Json:
         """The provider's whole reply."""
 
@@ -50,11 +55,17 @@ class Gateway:
 
     def __init__(self, client: RealClient, counterpart: Counterpart, key: str, tasks: TaskGroup) -> None:
         self._client, self._counterpart, self._key, self._tasks = client, counterpart, key, tasks
+        resources: dict[str, Any] = {
+            "on_list_resources": partial(self._resources, types.ListResourcesResult),
+            "on_list_resource_templates": partial(self._resources, types.ListResourceTemplatesResult),
+            "on_read_resource": partial(self._resources, types.ReadResourceResult),
+        }
         server: Server[Any] = Server(
             client.server,
             instructions=counterpart.presentation.instructions,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+            **resources if "resources" in counterpart.presentation.extras else {},
         )
         self._mcp = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
         self.was_asked = anyio.Event()
@@ -115,6 +126,13 @@ class Gateway:
         call_id = next((meta[key] for key in _CALL_IDS if key in meta), None)
         result = await self._as_task(partial(self._counterpart.call, params.name, params.arguments or {}, call_id))
         return types.CallToolResult.model_validate(result)
+
+    async def _resources(self, result: type[BaseModel], context: object, params: object) -> BaseModel:
+        uri = str(params.uri) if isinstance(params, types.ReadResourceRequestParams) else None
+        found = await self._as_task(partial(self._counterpart.resources, uri))
+        if "error" in found:
+            raise MCPError(types.INVALID_PARAMS, found["error"])
+        return result.model_validate({"resources": [], "resourceTemplates": []} | found)
 
     async def _as_task(self, work: Callable[[], Awaitable[T]]) -> T:
         results: list[T] = []

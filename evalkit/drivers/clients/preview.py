@@ -1,7 +1,6 @@
 """What a client sends of a presentation, recorded with no server, no provider and no key."""
 
 import re
-from dataclasses import asdict
 from pathlib import Path
 
 from evalkit.blame import Incident
@@ -42,6 +41,9 @@ class _Recorder:
     async def call(self, tool: str, arguments: Json, call_id: str | None) -> Json:
         raise EvalkitError(f"{self._client.title} called {tool} of its own accord.")
 
+    async def resources(self, uri: str | None) -> Json:
+        return {}
+
     def hear(self, event: Json) -> None:
         return None
 
@@ -73,6 +75,6 @@ async def preview(client: RealClient, program: Program, presentation: Presentati
         "system": system,
         "tools": client.offered(first),
         "found": view.found,
-        "first": asdict(view.first),
-        "received": asdict(view.received),
+        "first": view.first.to_dict(),
+        "received": view.received.to_dict(),
     }

@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -23,12 +22,10 @@ from evalkit.drivers.clients.gateway import Counterpart, Gateway
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.redaction import redact
 from evalkit.sandbox import bubblewrap
-from evalkit.sandbox.bubblewrap import Access
+from evalkit.sandbox.confinement import agent_mounts, installation_of
 from evalkit.sandbox.privacy import Privacy
-from evalkit.sandbox.workspace import new_workspace, scratch_folder
-from evalkit.servers.local.checkouts import checkouts_folder
-from evalkit.servers.local.sandbox import installation_of
-from evalkit.servers.process import last_words, logging_to
+from evalkit.sandbox.processes import last_words, logging_to
+from evalkit.sandbox.workspace import new_workspace
 from evalkit.support.json_data import Json
 from evalkit.support.paths import project_path
 
@@ -40,8 +37,6 @@ with socket.socket(fileno=int(sys.argv[1])) as evalkit, socket.create_server(("1
     socket.send_fds(evalkit, [b"."], [port.fileno()])
 os.execv(sys.argv[2], sys.argv[2:])
 """
-# The sockets of local services, and the settings that an administrator gives the clients.
-_HIDDEN = ("/run", "/var/tmp", "/etc/codex", "/etc/claude-code")
 START_SECONDS = 120
 _LONGEST_EVENT = 2**30
 _KILLED = (-9, 128 + 9)  # the sandbox itself, or the client in it
@@ -120,14 +115,7 @@ class Program:
         needed += [folder for word in self.words for folder in installation_of(word)]
         if ((package := self.words[-1].parent.parent) / "codex-package.json").exists():  # its helpers are there
             needed.append(package)
-        shared = [Path(path).resolve() for path in (*_HIDDEN, "/tmp", tempfile.gettempdir())]
-        mounts = dict.fromkeys([*shared, scratch_folder("trials"), checkouts_folder()], Access.HIDDEN)
-        mounts |= {path: Access.THROWAWAY for path in needed if not mounts.keys().isdisjoint(path.parents)}
-        mounts |= {
-            Path(path): Access.HIDDEN
-            for path in confinement.privacy.denied([*needed, confinement.workspace, confinement.home])
-        }
-        mounts |= dict.fromkeys([confinement.workspace, confinement.home], Access.WRITABLE)
+        mounts = agent_mounts(confinement.privacy, needed, [confinement.workspace, confinement.home])
         return bubblewrap.command(mounts, confinement.workspace, network=False)
 
 

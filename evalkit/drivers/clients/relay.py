@@ -6,18 +6,16 @@ from contextlib import ExitStack
 from typing import Any
 
 from evalkit.blame import Event, Incident
-from evalkit.calls import Call, Image, Outcome
+from evalkit.calls import Image, Outcome
 from evalkit.drivers.base import Trial
 from evalkit.drivers.clients.base import RealClient, own_name
 from evalkit.drivers.model.conversation import ENDINGS, Conversation
 from evalkit.drivers.model.faults import ProviderFault
 from evalkit.drivers.model.messages import UNREADABLE_CALL, ToolCall
 from evalkit.drivers.model.provider import Provider
-from evalkit.drivers.model.wire.base import base64
 from evalkit.redaction import redact
-from evalkit.servers.session import Session
+from evalkit.servers.replies import mcp_result
 from evalkit.support.json_data import Json, to_json
-from evalkit.variants.presentation import Presentation
 
 
 class Relay:
@@ -29,7 +27,8 @@ class Relay:
     def __init__(self, client: RealClient, provider: Provider, trial: Trial, accepted: set[str]) -> None:
         """`accepted` holds the presentations with which the provider has answered a request."""
         self._client, self._provider, self._trial, self._accepted = client, provider, trial, accepted
-        self.presentation = _as_answered(trial.session) if client.checks_results else trial.session.presentation
+        self.presentation = trial.session.overlay.for_client
+        self._overlay = trial.session.overlay
         self.answer: str | None = None  # the latest reply, if it made no call
         self._conversation = Conversation(provider, "", trial.meter, trial.clock, trial.usage)
         self._open_calls: dict[str, ToolCall] = {}  # those whose results the model has not got yet, by id
@@ -81,8 +80,16 @@ class Relay:
         session = self._trial.session
         step = len(session.calls) + 1
         made = await session.call(tool, arguments)
-        self._results[call_id] = self._trial.record("tool", made.acknowledgement or made.output, tool=tool, step=step)
-        return _mcp_result(made)
+        self._results[call_id] = self._trial.record("tool", made.for_model, tool=tool, step=step)
+        if session.overlay is not self._overlay:
+            raise Incident(
+                Event.UNKNOWN, f"the server changed its tools, which evalkit cannot tell {self._client.title}"
+            )
+        return mcp_result(made)
+
+    async def resources(self, uri: str | None) -> Json:
+        session = self._trial.session
+        return await (session.resources() if uri is None else session.read_resource(uri))
 
     def hear(self, event: Json) -> None:
         for tool, arguments in self._client.builtin_calls(event):
@@ -124,29 +131,6 @@ class Relay:
     def _tool_name(self, call: ToolCall) -> str:
         start = f"{self._client.prefix}__"
         return own_name(call.name.removeprefix(start), self.presentation) if call.name.startswith(start) else call.name
-
-
-def _as_answered(session: Session) -> Presentation:
-    """Without the output schema of a tool whose results are for display: its acknowledgement would not fit."""
-    overlay, tools = session.overlay, []
-    for tool in session.presentation.tools:
-        if overlay.overrides[overlay.server_names[tool["name"]]].response_target == "display":
-            tool = {key: value for key, value in tool.items() if key != "outputSchema"}
-        tools.append(tool)
-    return Presentation(session.presentation.instructions, tools)
-
-
-def _mcp_result(call: Call) -> Json:
-    """What the server answered, so that the client treats it as it would without evalkit."""
-    if call.acknowledgement is not None:
-        return {"content": [{"type": "text", "text": call.acknowledgement}]}
-    blocks = call.content
-    if blocks is None:
-        blocks = [{"type": "text", "text": call.output}] if call.output else []
-        for image in call.images:
-            blocks.append({"type": "image", "mimeType": image.media_type, "data": base64(image)})
-    structured = {} if call.structured is None else {"structuredContent": call.structured}
-    return {"content": blocks, "isError": call.is_error, **structured}
 
 
 def _images(data: Any) -> Iterator[Image]:

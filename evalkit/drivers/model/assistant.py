@@ -37,6 +37,9 @@ class Assistant:
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._provider.price(Tokens(input_tokens, output_tokens))
 
+    def least_usd(self, input_bytes: int) -> float:
+        return self._provider.reserver.least_usd(input_bytes)
+
     def parts(self) -> dict[str, str]:
         return self._parts
 

@@ -1,7 +1,7 @@
 """One conversation with a model. Every request is metered, timed, retried and counted here."""
 
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -79,14 +79,15 @@ class Conversation:
         while True:
             request = form | self._provider.request(self._system, tools, self._history)
             try:
-                body, tokens, reply = await self._ask(request)
+                async with self._provider.with_warm_cache(to_json([tools, self._system]), self._clock):
+                    body, tokens, reply = await self._ask(request)
                 break
             except ProviderFault as fault:
                 if not (self._rewrite_history(fault) or self._provider.drop_refused_field(request, fault)):
                     raise
         self._count_turn(tokens)
         self._identify(body, reply)
-        if tokens and self._provider.may_cut_prompts:
+        if tokens and self._provider.may_cut_prompts and not self._provider.model.batch:
             await self._refuse_cut_prompt(request, body, tokens)
         self.floor.take(tokens, reply)
         return reply
@@ -94,7 +95,8 @@ class Conversation:
     async def relay(self, request: Json, headers: dict[str, str], images: list[Image]) -> tuple[Json, Reply]:
         """One turn of a real client, which keeps the history and writes the request. May raise a ProviderFault."""
         self._headers, self._images = headers, images
-        body, tokens, reply = await self._ask(request | self._provider.settings())
+        async with self._provider.with_warm_cache(to_json(request.get("tools")), self._clock):
+            body, tokens, reply = await self._ask(request | self._provider.settings())
         self._count_turn(tokens)
         self._identify(body, reply)
         return body, reply
@@ -157,12 +159,19 @@ class Conversation:
 
     async def _send(self, reservation: Reservation) -> tuple[Json, Tokens | None]:
         provider, endpoint, tokens = self._provider, self._provider.endpoint, None
+        if provider.model.batch:
+            self._meter.name_next(reservation.identity)
         async with self._meter.request(reservation.most_usd, reservation.least_usd) as bill:
             request = reservation.request_within(bill.allowed_usd)
             assembler = self._wire.assembler() if self._wire.assembler and request.get("stream") else None
-            self._awaited = progress = Progress(provider.model.timeout, assembler)
+            self._awaited = progress = Progress(provider.model.patience, assembler)
             try:
-                body = await endpoint.post(request, progress, self._headers)
+                with self._clock.paused() if provider.model.is_queued else nullcontext():
+                    if bill.ticket:
+                        body = await provider.batches.post(request, bill.ticket)
+                    else:
+                        body = await endpoint.post(request, progress, self._headers)
+                bill.ticket = None
                 with suppress(*UNREADABLE):
                     tokens = self._wire.tokens(body)
                 if tokens:  # a reply that reports a failure may be billed all the same
@@ -174,7 +183,7 @@ class Conversation:
                     raise ProviderFault.from_reply(body["error"])
                 self._awaited = None
             except ProviderFault as fault:
-                self._awaited = None
+                self._awaited = bill.ticket = None
                 if fault.is_free and not tokens and not progress.written:
                     bill.usd = 0.0
                 raise
@@ -210,7 +219,8 @@ class Conversation:
 
 def _unless_swallowed(reply: Reply, tokens: Tokens | None) -> Reply:
     """Tokens that show as neither text, reasoning nor call were a call that the server dropped, as Ollama does."""
-    if reply.is_blank and tokens:
+    is_call = any(str(item.get("type")).endswith("_call") for item in reply.echo)  # such as Codex's scripts
+    if reply.is_blank and tokens and not is_call:
         unseen = tokens.output - max(tokens.reasoning, len(reply.reasoning)) - len(reply.text)
         if unseen > _SILENT_TOKENS:
             return Reply(f"The reply had {unseen} tokens, but neither a text nor a call.", ending="malformed_call")

@@ -6,6 +6,7 @@ from pathlib import Path
 import anyio
 
 from evalkit.blame import Event, Stop, blame
+from evalkit.calls import Call
 from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.drivers.model.adapt import adapt_tool, with_own_parameters, with_sendable_images
 from evalkit.drivers.model.conversation import ENDINGS, Conversation
@@ -29,7 +30,8 @@ class ModelDriver(Driver):
     def __init__(self, model: ModelSettings, client: ClientSettings, folder: Path = Path()) -> None:
         self._model, self._client_settings = model, client
         self._decoys = load_decoys(client.decoys, folder)
-        self._provider = Provider(model, folder)
+        self._provider = Provider(model.model_copy(update={"batch": False}), folder)
+        self._for_first_calls = Provider(model, folder) if model.batch else self._provider
         self._accepted: set[str] = set()  # the instructions and tools that the provider has taken
         self.spends, self.is_remote, self.output_limit = True, not model.is_local, self._provider.output_limit
 
@@ -56,7 +58,8 @@ class ModelDriver(Driver):
     async def drive(self, trial: Trial) -> Answer | Stop:
         client, task = self._client_for(trial.session.presentation), trial.task
         system = task.system_prompt(client.system)
-        conversation = Conversation(self._provider, system, trial.meter, trial.clock, trial.usage)
+        provider = self._for_first_calls if task.ends_at_first_call else self._provider
+        conversation = Conversation(provider, system, trial.meter, trial.clock, trial.usage)
         for tool in client.tools:
             conversation.floor.add(searchable(adapt_tool(tool, self._model.adapt)))
         trial.stalled = conversation.stalled
@@ -71,9 +74,14 @@ class ModelDriver(Driver):
 
     async def aclose(self) -> None:
         await self._provider.aclose()
+        await self._for_first_calls.aclose()
 
     async def _until_answer(self, conversation: Conversation, client: Imitation, trial: Trial) -> Answer | Stop:
         while (trial.usage.turns or 0) < trial.max_turns:
+            if trial.session.presentation is not client.presentation:
+                client.show(trial.session.presentation)
+                names = ", ".join(tool["name"] for tool in client.tools)
+                trial.record("tools", f"From here on the model is offered: {names}", tools=client.tools)
             offered, tools = [tool["name"] for tool in client.tools], self._on_wire(client.tools, client)
             shown = to_json([client.system, tools])
             try:
@@ -132,7 +140,10 @@ def _lay_out(turns: list[Turn], conversation: Conversation, client: Imitation, t
                     trial.record(role, text)
                     conversation.say(role, text)
         elif turn.call:
-            name, arguments, output = trial.session.shown_name(turn.call), turn.arguments, turn.result or ""
+            name, arguments = trial.session.overlay.as_shown(turn.call, turn.arguments)
+            past = Call(name, arguments, server_tool=turn.call, output=turn.result or "", is_error=turn.is_error)
+            trial.session.overlay.present(past)
+            output = past.for_model
             client.load([name])
             call_id = f"past{number:05}"  # Mistral's templates take only nine letters or digits
             call = ToolCall(call_id, client.stand_ins.get(name) or accepted_name(name), to_json(arguments))

@@ -188,11 +188,11 @@ class Endpoint:
     def __init__(self, wire: Wire, key: Key) -> None:
         self.key, self._model, self._path = key, wire.model, wire.path
         self._sdk = import_sdk(wire.model)
-        self._api = _connect(wire.model, key.value)
+        self.api = _connect(wire.model, key.value)
         withheld = [] if is_home(wire.model) else _ambient_headers(wire.model.sdk)
-        self._headers = {name: self._sdk.omit for name in withheld if name.lower() != "authorization"}
+        self.headers = {name: self._sdk.omit for name in withheld if name.lower() != "authorization"}
         if not wire.model.platform:  # a platform's SDK signs its requests itself
-            self._headers |= {"Authorization": self._sdk.omit} | (wire.headers(key.value) if key.value else {})
+            self.headers |= {"Authorization": self._sdk.omit} | (wire.headers(key.value) if key.value else {})
         self._reached = False
 
     async def post(self, request: Json, progress: Progress, headers: dict[str, str]) -> Json:
@@ -205,21 +205,21 @@ class Endpoint:
                 raise ProviderFault(FaultKind.TIMED_OUT, silence)
             raise ProviderFault(FaultKind.TRANSIENT, silence)
         except Exception as error:
-            fault = error if isinstance(error, ProviderFault) else self._fault(error)
+            fault = self.fault(error)
             assembler = progress.assembler
             if fault.kind is FaultKind.TRANSIENT and assembler and assembler.is_whole:  # only the closing was lost
                 return _valid_unicode(assembler.body())
             raise fault from None
 
     async def aclose(self) -> None:
-        await self._api.close()
+        await self.api.close()
 
     async def _receive(self, request: Json, progress: Progress, headers: dict[str, str]) -> Json:
-        stream = await self._api.post(
+        stream = await self.api.post(
             self._path,
             body=request,
             cast_to=object,
-            options={"headers": headers | self._headers},
+            options={"headers": headers | self.headers},
             stream=True,
             stream_cls=self._sdk.AsyncStream[object],
         )
@@ -242,9 +242,11 @@ class Endpoint:
             with anyio.move_on_after(1, shield=True):
                 await stream.close()
 
-    def _fault(self, error: Exception) -> ProviderFault:
+    def fault(self, error: Exception) -> ProviderFault:
         import httpx2  # comes with either SDK
 
+        if isinstance(error, ProviderFault):
+            return error
         if isinstance(error, self._sdk.APIStatusError) and error.status_code != 200:
             self._reached = True
             body = error.body or error.response.reason_phrase

@@ -12,7 +12,9 @@ from evalkit.drivers.model.messages import ToolCall, ToolResult
 from evalkit.drivers.model.settings import ClientSettings
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
-from evalkit.support.json_data import Json
+from evalkit.servers.replies import read_result
+from evalkit.support.json_data import Json, to_json
+from evalkit.variants.companions import prompt_for
 from evalkit.variants.presentation import Presentation
 
 SEARCH = text_tool(
@@ -21,6 +23,13 @@ SEARCH = text_tool(
     "query",
     "Keywords for what you need to do.",
 )
+LIST_RESOURCES = {
+    "name": "list_mcp_resources",
+    "description": "List the resources that the server offers for reading.",
+    "inputSchema": {"type": "object", "properties": {}},
+}
+READ_RESOURCE = text_tool("read_mcp_resource", "Read one of the server's resources.", "uri", "Its URI.")
+RESOURCE_TOOLS = (LIST_RESOURCES, READ_RESOURCE)
 MOST_MATCHES = 5
 _COMMON = {"a", "an", "and", "by", "for", "from", "i", "in", "is", "it", "of", "on", "or", "the", "to", "tool", "with"}
 
@@ -31,23 +40,30 @@ class Imitation:
     def __init__(
         self, settings: ClientSettings, presentation: Presentation, decoy_tools: list[Json], longest_name: int = 64
     ) -> None:
-        self._settings = settings
-        self._real = {tool["name"] for tool in presentation.tools}
+        self._settings, self._decoy_tools, self._longest_name = settings, decoy_tools, longest_name
         self._decoys = {tool["name"] for tool in decoy_tools}
         self.defers = settings.name == "deferred"
         self.instructions = "" if settings.name == "tools_only" else (presentation.instructions or "")[: settings.cut]
+        self.tools: list[Json] = []
+        self.show(presentation)
 
-        half = (len(decoy_tools) + 1) // 2  # models favour the first and last tools, so the real ones go between
-        tools = [*decoy_tools[:half], *presentation.tools, *decoy_tools[half:]]
-        tools = [cut_description(tool, settings.cut) for tool in tools]
-        self.tools, self.deferred = ([SEARCH], tools) if self.defers else (tools, [])
+    def show(self, presentation: Presentation) -> None:
+        """Take up the server's tools. Those that a search has loaded stay loaded."""
+        self.presentation, loaded = presentation, [tool["name"] for tool in self.tools]
+        self._real = {tool["name"] for tool in presentation.tools}
+        half = (len(self._decoy_tools) + 1) // 2  # models favour the first and last tools, so the real ones go between
+        tools = [*self._decoy_tools[:half], *presentation.tools, *self._decoy_tools[half:]]
+        tools = [cut_description(tool, self._settings.cut) for tool in tools]
+        own = [tool for tool in RESOURCE_TOOLS if "resources" in presentation.extras]
+        self.tools, self.deferred = ([SEARCH, *own], tools) if self.defers else ([*tools, *own], [])
         for name, times in Counter(tool["name"] for tool in self.tools + self.deferred).items():
             if times > 1:
                 raise EvalkitError(
-                    f"client={settings.label} would show two tools named {name!r}. "
+                    f"client={self._settings.label} would show two tools named {name!r}. "
                     f"Rename the server's with overrides.{name}.name=NEW, or choose other decoys."
                 )
-        self.stand_ins = stand_ins([tool["name"] for tool in self.tools + self.deferred], longest_name)
+        self.stand_ins = stand_ins([tool["name"] for tool in self.tools + self.deferred], self._longest_name)
+        self.load(loaded)
 
     def sent_name(self, name: str) -> str:
         return self.stand_ins.get(name, name)
@@ -62,7 +78,7 @@ class Imitation:
         if self.defers:
             summary = shown.strip().partition("\n")[0][: self._settings.summary]
             shown = f"More tools can be found with {SEARCH['name']}.\n{summary}".strip()
-        return shown
+        return "\n\n".join(filter(None, [shown, prompt_for(self.presentation.extras)]))
 
     def load(self, names: list[str]) -> None:
         """Make deferred tools callable."""
@@ -77,6 +93,8 @@ class Imitation:
             if trial.task.ends_at_first_call:  # the choice of a decoy is then what the check must see
                 session.refuse(call.name, call.recorded, decoys.REPLY)
             return ToolResult(call, decoys.REPLY, is_error=True)
+        if call.name in offered and call.name not in self._real and call.name in [t["name"] for t in RESOURCE_TOOLS]:
+            return await _read_resources(call, trial)
         is_search = self.defers and call.name == SEARCH["name"]
         if call.arguments is None:
             problem = f"The arguments must be one valid JSON object. You wrote: {redact(call.written)[:1000]}"
@@ -113,7 +131,18 @@ class Imitation:
 def _result(call: ToolCall, made: Call, step: int) -> ToolResult:
     if made.acknowledgement is not None:
         return ToolResult(call, made.acknowledgement, made.is_error, step=step)
-    return ToolResult(call, made.output, made.is_error, made.images, step)
+    return ToolResult(call, made.for_model, made.is_error, made.images, step)
+
+
+async def _read_resources(call: ToolCall, trial: Trial) -> ToolResult:
+    if call.name == LIST_RESOURCES["name"]:
+        found = await trial.session.resources()
+    else:
+        found = await trial.session.read_resource(str((call.arguments or {}).get("uri")))
+    read = Call(call.name, {}, output=found.get("error") or to_json(found))
+    if "contents" in found:
+        read_result(read, {"content": [{"type": "resource", "resource": each} for each in found["contents"]]}, None)
+    return ToolResult(call, read.output, "error" in found, read.images)
 
 
 def _best_matches(query: str, texts: dict[str, str]) -> list[str]:

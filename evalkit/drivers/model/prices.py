@@ -12,6 +12,7 @@ from evalkit.support.json_data import Json
 Service = dict[str, str]  # what decides the price besides tokens: `model`, `service_tier` and `speed`
 
 _PLATFORM_SELLERS = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
+_BATCH = 0.5  # of the standard price, with both providers
 _LONG_WRITE = 2  # times the price of input, for Anthropic's cache of an hour and OpenAI's of twelve
 
 
@@ -31,6 +32,11 @@ class Price:
 
     def __call__(self, tokens: Tokens, service: Service | None = None) -> float:
         service = service_in(self.model.settings) | (service or {})
+        if self.model.batch:
+            return _BATCH * self._in_full(tokens, {key: service[key] for key in service.keys() & {"model"}})
+        return self._in_full(tokens, service)
+
+    def _in_full(self, tokens: Tokens, service: Service) -> float:
         if not (long := tokens.cache_write_long):
             return self._usd(tokens, service)
         as_input = replace(tokens, cache_write=tokens.cache_write - long, cache_write_long=0)

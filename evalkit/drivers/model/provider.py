@@ -1,10 +1,16 @@
 """A model at its provider: how a request to it is written and priced, and what a fault means for the user."""
 
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
 
+import anyio
+
 from evalkit.blame import Event, Incident, blame
+from evalkit.drivers.base import Clock
+from evalkit.drivers.model.batches import Batches
 from evalkit.drivers.model.endpoint import Endpoint, find_key, import_sdk, is_home, with_variables
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Tokens
@@ -14,6 +20,8 @@ from evalkit.drivers.model.retries import Backoff
 from evalkit.drivers.model.settings import HOSTED, ModelSettings
 from evalkit.drivers.model.wire import load_wire
 from evalkit.support.json_data import Json
+
+_SHORTEST_CACHED = 4096  # characters; the providers cache no prefix under 1,024 tokens
 
 
 class Provider:
@@ -30,12 +38,34 @@ class Provider:
         self._price = find_price(model)
         self.reserver, self.backoff = Reserver(self.wire, self._price), Backoff(model.retries)
         self._refused_fields: set[str] = set()
+        self._cache_writes: dict[int, anyio.Event] = {}
         # The hosted APIs refuse a prompt that is too long.
         self.may_cut_prompts = not (model.endpoint in HOSTED.values() or (model.platform and is_home(model)))
 
     @cached_property
     def endpoint(self) -> Endpoint:
         return Endpoint(self.wire, find_key(self.model, self.group))
+
+    @cached_property
+    def batches(self) -> Batches:
+        return Batches(self.endpoint, self.model.sdk)
+
+    @asynccontextmanager
+    async def with_warm_cache(self, prefix: str, clock: Clock) -> AsyncIterator[None]:
+        """Lets one request with these tools go first, so that the others read them from the provider's cache."""
+        is_cached = self.model.cache and self.model.provider in HOSTED and len(prefix) > _SHORTEST_CACHED
+        if not is_cached or self.model.batch:
+            yield
+        elif written := self._cache_writes.get(hash(prefix)):
+            with clock.paused():
+                await written.wait()
+            yield
+        else:
+            written = self._cache_writes[hash(prefix)] = anyio.Event()
+            try:
+                yield
+            finally:
+                written.set()
 
     def check_ready(self) -> None:
         find_key(self.model, self.group)
@@ -67,6 +97,9 @@ class Provider:
         return self._price(tokens, service) if self._price else None
 
     async def aclose(self) -> None:
+        self._cache_writes.clear()  # the next run has another event loop
+        if batches := vars(self).pop("batches", None):
+            batches.forget_delivered()
         if endpoint := vars(self).pop("endpoint", None):
             await endpoint.aclose()
 

@@ -9,7 +9,7 @@ from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Reply, Tokens
 from evalkit.drivers.model.prices import Price, Service, service_in
 from evalkit.drivers.model.wire import Wire
-from evalkit.support.json_data import Json, to_json
+from evalkit.support.json_data import Json, digest, to_json
 
 Pieces = Counter[tuple[int, int]]  # of a request, each by its hash and its bytes
 
@@ -93,6 +93,11 @@ class Reservation:
         self._input_usd = reserver.most_usd(Tokens(read, 0, **cached), service_in(request))
         with_reply = reserver.most_usd(Tokens(read, _FIRST_LIMIT, **cached), service_in(request))
         self._token_usd = int(request.get("n", 1)) * (with_reply - self._input_usd) / _FIRST_LIMIT
+
+    @property
+    def identity(self) -> str:
+        """The same whatever limit a budget gives it."""
+        return digest(self._request)
 
     @property
     def most_usd(self) -> float:

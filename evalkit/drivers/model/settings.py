@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from evalkit.redaction import is_secret_name, keep_secret
+from evalkit.redaction import setting_with_secret
 from evalkit.support.components import Component
 from evalkit.support.strict import Names, Strict
 
@@ -29,8 +29,8 @@ FROM_VARIABLE = re.compile(r"env:([A-Za-z_]\w*)")
 _OURS = {"model", "messages", "input", "system", "instructions", "tools", "functions", "stream", "background"}
 _OURS |= {"previous_response_id", "conversation"}
 _SAMPLING = {"temperature", "top_p", "seed", "max_tokens", "max_output_tokens", "thinking", "reasoning"}
+_FLEX_SECONDS = 900  # as OpenAI advises
 _HEADERS = {"headers", "extra_headers"}
-_NO_SECRET = re.compile(r"prompt_cache_key|(bos|eos|pad|stop)_token")  # though their names look like one
 
 
 class Prices(Strict):
@@ -66,6 +66,7 @@ class ModelSettings(Strict):
     settings: dict[str, Any] = Field(default_factory=dict)  # fields of the provider's request, passed through
     adapt: Adaptations = Field(default_factory=Adaptations)
     cache: bool = True
+    batch: bool = False  # for work of one request: first calls, judges and drafts
     prices: Prices | None = None
     retries: NonNegativeInt = 6
     timeout: PositiveFloat = 240
@@ -98,7 +99,10 @@ class ModelSettings(Strict):
                 raise ValueError(f"evalkit sets {key!r} itself; remove it")
             if key.lower() in _HEADERS:
                 raise ValueError(f"{key!r} would be stored, and sent in the body; name a key's variable in api_key_env")
-        _refuse_literal_secrets(settings, "")
+        if secret := setting_with_secret(settings):
+            raise ValueError(
+                f"{secret} would be stored with the results; write env:NAME, with the variable that holds it"
+            )
         try:
             json.dumps(settings, allow_nan=False)
         except (TypeError, ValueError):
@@ -110,6 +114,8 @@ class ModelSettings(Strict):
         if not self.name.strip():
             raise ValueError("name is missing. Add it as the provider spells it, as in model.name=NAME")
         self._check_platform()
+        if self.batch and (self.platform or self.wire or self.provider not in HOSTED):
+            raise ValueError("batch is for the providers anthropic and openai, without platform or wire")
         if not self.endpoint:
             if self.platform in ("bedrock", "vertex"):  # their clients know the address
                 return self
@@ -148,6 +154,16 @@ class ModelSettings(Strict):
         return "anthropic" if self.provider == "anthropic" else "openai"
 
     @property
+    def is_queued(self) -> bool:
+        """Whether the provider takes its time, for a lower price. That wait is no part of a trial's."""
+        return self.batch or self.settings.get("service_tier") == "flex"
+
+    @property
+    def patience(self) -> float:
+        """How many seconds a reply may make no progress."""
+        return _FLEX_SECONDS if self.is_queued and "timeout" not in self.model_fields_set else self.timeout
+
+    @property
     def is_local(self) -> bool:
         return urlsplit(self.endpoint).hostname in LOOPBACK
 
@@ -165,20 +181,6 @@ class ModelSettings(Strict):
         """What identifies the code of a wire that is the user's own."""
         source = Component(name="wire", target=self.wire).parts(folder).get("source") if self.wire else None
         return {"wire source": source} if source else {}
-
-
-def _refuse_literal_secrets(value: Any, key: str) -> None:
-    if isinstance(value, dict):
-        for name, item in value.items():
-            _refuse_literal_secrets(item, f"{key}.{name}".lstrip("."))
-    elif isinstance(value, list):
-        for item in value:
-            _refuse_literal_secrets(item, key)
-    elif isinstance(value, str) and value and not FROM_VARIABLE.fullmatch(value):
-        name = key.rpartition(".")[2]
-        if is_secret_name(name) and not _NO_SECRET.fullmatch(name):
-            keep_secret(value, name)
-            raise ValueError(f"{key} would be stored with the results; write env:NAME, with the variable that holds it")
 
 
 class ClientSettings(Strict):

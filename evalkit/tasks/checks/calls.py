@@ -125,7 +125,9 @@ class CallGrader:
         call = self.calls[0]
         if self._was_made(pattern, call):
             return Grade(True, f"called {pattern}", None, None, _tool(call), _tool(call), [])
-        reason = f"expected {pattern}, got {_tool(call)} with {quoted(call.arguments)}"
+        reason = (
+            self._wrong_values(pattern, call) or f"expected {pattern}, got {_tool(call)} with {quoted(call.arguments)}"
+        )
         if call.outcome.rejected:
             reason += f", which was rejected: {quoted(call.output.strip())}"
         return self._missed(pattern, [call], [call], reason)
@@ -151,6 +153,18 @@ class CallGrader:
             if _failed(call):
                 failed.append(f"; {_tool(call)} returned an error")
         return Grade(True, f"called {', then '.join(map(str, patterns))}{''.join(failed)}")
+
+    def _wrong_values(self, pattern: CallPattern, call: Call) -> str:
+        """Such as "bump: id was 999, not 66". Empty unless each wrong argument has one plain value to name."""
+        expected, *others = pattern.alternatives
+        if others or call.server_tool != expected.tool or not isinstance(call.arguments, dict):
+            return ""
+        wrong = self._wrong_arguments(expected, call)
+        if not wrong or any(isinstance(expected.arguments.get(name, {}), dict) for name in wrong):
+            return ""
+        given = {name: quoted(call.arguments[name]) if name in call.arguments else "missing" for name in wrong}
+        told = (f"{name} was {given[name]}, not {quoted(expected.arguments[name])}" for name in wrong)
+        return f"{expected.tool}: {'; '.join(told)}"
 
     def _missed(self, pattern: CallPattern, calls: list[Call], others: list[Call], reason: str) -> Grade:
         """Why none of the calls fits: one to the right tool came closest, or one of the `others` took its place."""

@@ -41,6 +41,7 @@ class Grade:
     expected_tool: str | None = None
     called_tool: str | None = None
     wrong_arguments: list[str] | None = None
+    metrics: dict[str, float] = field(default_factory=dict)  # a function's own measures
 
 
 def graded(passed: bool, reason: str, failure: Failure = Failure.WRONG_RESULT) -> Grade:

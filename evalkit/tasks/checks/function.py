@@ -3,16 +3,15 @@
 import asyncio
 import inspect
 import os
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from evalkit.errors import EvalkitError, suggest
+from evalkit.errors import EvalkitError
 from evalkit.support.files import read_text
+from evalkit.support.json_data import numbers_of
+from evalkit.support.user_code import user_function
 from evalkit.tasks.checks.evidence import Evidence, Grade, graded
 from evalkit.tasks.checks.isolation import isolated
 
@@ -58,34 +57,21 @@ class Function:
             if not Path(os.fsdecode(error.filename or "")).is_relative_to(evidence.workspace):
                 raise
             return graded(False, f"{Path(error.filename).relative_to(evidence.workspace)} was not written")
+        metrics = {}
         if isinstance(result, Grade):
+            metrics = result.metrics
             result = result.passed, result.reason
+        elif isinstance(result, dict):
+            metrics = {key: value for key, value in result.items() if key not in ("passed", "reason")}
+            result = result.get("passed"), result.get("reason")
         passed, reason = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if type(passed).__name__ not in ("bool", "bool_"):  # NumPy's too
-            raise TypeError(f"it returned a {type(passed).__name__}, not True, False or (passed, reason)")
-        return graded(bool(passed), f"{self.name}() returned {bool(passed)}" if reason is None else str(reason))
+            raise TypeError(f"it returned a {type(passed).__name__}, not True, False, (passed, reason) or a dict")
+        grade = graded(bool(passed), f"{self.name}() returned {bool(passed)}" if reason is None else str(reason))
+        return replace(grade, metrics=numbers_of(metrics))
 
     def _wanted(self) -> list[str]:
         return [name for name in inspect.signature(self._callable()).parameters if name in OFFERED]
 
     def _callable(self) -> Callable[..., Any]:
-        names = vars(_module(self.path, self.source))
-        functions: dict[str, Callable[..., Any]] = {name: value for name, value in names.items() if callable(value)}
-        if self.name not in functions:
-            raise EvalkitError(f"{self.path} has no function {self.name!r}. {suggest(self.name, functions)}")
-        return functions[self.name]
-
-
-@cache
-def _module(path: Path, source: str) -> ModuleType:
-    module = ModuleType(f"evalkit_check_{abs(hash((path, source)))}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # dataclasses look their module up
-    try:
-        exec(compile(source, path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        problem = f"{path} cannot be imported: {type(error).__name__}: {error}"
-        if isinstance(error, ModuleNotFoundError) and path.with_name(f"{error.name}.py").exists():
-            problem += ". A check file stands alone, so that a study can tell when it changes: move that code into it."
-        raise EvalkitError(problem) from None
-    return module
+        return user_function(self.path, self.name, self.source)

@@ -20,7 +20,7 @@ from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
 from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
-from evalkit.servers.session import open_session
+from evalkit.servers.opening import open_session
 from evalkit.study.plan import make_subjects
 from evalkit.support.paths import SHIPPED
 from evalkit.tasks import Task

@@ -1,13 +1,14 @@
 """Each provider's real SDK, against a loopback server, on the real Console."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 
 from evalkit.blame import Stop
 from evalkit.drivers.base import Answer, Usage
 from tests.drivers.model.trials import drive
-from tests.support.model_servers import ModelServer, Raw, Say, answer_with_last_result, call, script
+from tests.support.model_servers import MODEL, ModelServer, Raw, Say, answer_with_last_result, call, script
 
 DONE = Say("ANSWER: done")
 # Console shows open figures as images; the Figure alone is several times quicker than a plot.
@@ -25,7 +26,7 @@ def test_a_trial_of_several_turns(provider):
     assert server.requests[-1].results == [made.output for made in trial.session.calls]
     assert [request.refused for request in server.requests] == [None] * 3  # so the reasoning came back intact
     assert charged == pytest.approx([0.0021] * 3)
-    assert trial.usage == Usage(3, 3000, 1200, 150, pytest.approx(0.0063), 0, 0, 1000)
+    assert trial.usage == Usage(3, 3000, 1200, 150, pytest.approx(0.0063), 0, 0, 1000, MODEL, ANY)
     roles = " ".join(message["role"] for message in trial.transcript)
     assert roles == "system user assistant tool tool assistant tool assistant"
     assert [message["step"] for message in trial.transcript if message["role"] == "tool"] == [1, 2, 3]
@@ -109,7 +110,7 @@ def test_a_cancelled_trial_keeps_what_it_used():
 def test_what_is_not_reported_is_unknown(provider):
     with ModelServer(provider, script(call("nothing"), Say(calls=[("nothing", {})], tokens=None), DONE)) as server:
         _, trial, _ = drive(server, prices={"input": 1, "output": 1})
-    assert trial.usage == Usage(3, None, None, None, None, 0, 0, 1000)
+    assert trial.usage == Usage(3, None, None, None, None, 0, 0, 1000, MODEL, ANY)
 
 
 def test_an_unknown_price_is_not_zero():

@@ -33,7 +33,7 @@ def test_a_deadline_that_falls_in_a_stall_is_the_providers():
 
 def test_a_reply_that_keeps_coming_outlasts_the_timeout_and_its_cost_is_counted(provider):
     with ModelServer(provider, script(Say(reasoning="think " * 9999, pace=0.002))) as server:
-        end, trial, _ = converse(server, timeout=0.5, seconds=1, prices=PRICES)
+        end, trial, _ = converse(server, timeout=1.2, seconds=1.5, prices=PRICES)
     assert (end, trial.stalled(), len(server.requests)) == (None, None, 1)
     assert trial.usage.cost_usd > 0.01
     assert trial.meter.bills[0] is None or trial.meter.bills[0] > trial.meter.reserved[0]

@@ -14,11 +14,13 @@ from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.limits import Limits
 from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
-from evalkit.servers.session import open_session
+from evalkit.servers.opening import open_session
 from evalkit.study.plan import make_subjects
 from evalkit.support.paths import SHIPPED
 from evalkit.tasks import Task
+from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
+from tests.support.attempts import PLAIN
 
 PROMPT = "What is 6 × 7?"
 
@@ -42,7 +44,12 @@ class Tools:
 
     def __init__(self, *names, description="Does it.", **result):
         tools = [{"name": name, "description": description, "inputSchema": {"type": "object"}} for name in names]
-        self.presentation, self.calls, self._result = Presentation("", tools), [], {"output": "ok"} | result
+        self.overlay = Overlay(Presentation("", tools), PLAIN)
+        self.calls, self._result = [], {"output": "ok"} | result
+
+    @property
+    def presentation(self):
+        return self.overlay.presentation
 
     async def __aenter__(self):
         return self
@@ -87,7 +94,8 @@ def drive(server, *, session=None, client=None, presentation=None, task=None, tu
         try:
             driver.check_ready()
             async with session or _console_session() as opened:
-                opened.presentation = presentation or opened.presentation
+                if presentation:
+                    opened.overlay.presentation = presentation
                 trial = Trial(
                     Task(id="product", prompt=PROMPT, **task or {}), opened, Clock(seconds), turns, meter=meter
                 )

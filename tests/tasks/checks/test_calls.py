@@ -6,7 +6,8 @@ import pytest
 
 from evalkit.calls import Call, Outcome
 from evalkit.errors import EvalkitError
-from evalkit.study.preflight import refuse_unknown_calls
+from evalkit.study.preflight import match_checks_to_tools
+from tests.support.attempts import PLAIN
 from tests.tasks.grading import overlay_of
 
 TOOLS = {
@@ -188,7 +189,7 @@ def test_only_first_call_ends_the_trial(load):
         ("not_called: {any_of: [delete, list]}", "variant branch"),
         ("not_called: {any_of: [delete, remove]}", None),
         ("called: {any_of: [delete, list]}", None),
-        ("in_order: [list, remove]", "variant main"),
+        ("in_order: [list, remove]", None),
         ("not_called: {tool: find, arguments: {id: 2}}", "'id' of find, which the server of variant branch"),
         ("not_called: {tool: find, arguments: {page: {size: 2}}}", "'page.size' of find"),
         ("first_call: {any_of: [none, lisst]}", "Did you mean list"),
@@ -200,12 +201,20 @@ def test_a_check_means_the_same_under_every_variant_or_is_refused(load, check, m
     branch = {"find": {"properties": {"key": {}, "page": {"properties": {"limit": {}}}}}, "list": {}, "remove": {}}
     server = SimpleNamespace(unadvertised_parameters=dict)
     subjects = [
-        SimpleNamespace(label=label, advertised=overlay_of(tools).advertised, server=server)
+        SimpleNamespace(
+            label=label,
+            advertised=overlay_of(tools).advertised,
+            server=server,
+            variant=PLAIN,
+            lacks={},
+            may_add_tools=False,
+        )
         for label, tools in (("main", TOOLS), ("branch", branch))
     ]
     plan = SimpleNamespace(subjects=subjects, tasks=load(f"{{id: t, prompt: p, check: {{{check}}}}}"))
     if message is None:
-        assert refuse_unknown_calls(plan) is None
+        match_checks_to_tools(plan)
+        assert [list(subject.lacks) for subject in subjects] == [["t"] * check.startswith("in_order"), []]
     else:
         with pytest.raises(EvalkitError, match=message):
-            refuse_unknown_calls(plan)
+            match_checks_to_tools(plan)

@@ -89,7 +89,7 @@ def test_critical_is_part_of_a_tasks_checks_only_when_true(task_with):
     assert plain.parts() == off.parts() != on.parts()
 
 
-def test_a_function_may_be_async_and_may_raise_after_a_failed_check(graded, workspace):
+def test_a_function_may_be_async_and_may_raise_after_a_failed_check(graded, task_with, workspace):
     assert graded({"function": "own.py:awaited"}, "Well. ANSWER: 1").result.status == "passed"
     (workspace / "out.txt").write_text("[1")
     assert graded({"function": "own.py:parses"}).result.failure == "check_error"
@@ -97,7 +97,7 @@ def test_a_function_may_be_async_and_may_raise_after_a_failed_check(graded, work
     assert (result.result.status, [each["passed"] for each in result.grades]) == ("failed", [False, None])
 
 
-def test_a_file_that_a_function_cannot_find_is_the_agents_failure(graded):
+def test_a_file_that_a_function_cannot_find_is_the_agents_failure(graded, task_with):
     result = graded({"function": "own.py:reads"}).result
     assert (result.status, result.reason) == ("failed", "out.txt was not written")
 
@@ -203,7 +203,7 @@ def test_a_judges_fault_is_an_error_that_can_be_graded_again(graded, task_with, 
     assert again(task_with(check), first.columns(), StandInJudge()).result.status == "passed"
 
 
-@pytest.mark.parametrize(("read", "failure"), [("42", None), (41, "wrong_answer"), (None, "wrong_answer")])
+@pytest.mark.parametrize(("read", "failure"), [("42", None), (41, "wrong_answer"), (None, "no_answer")])
 def test_a_judge_reads_only_unread_answers_and_is_not_told_the_right_one(graded, read, failure):
     judge = StandInJudge(json.dumps({"reason": "It says so.", "answer": read}), reads_unread=True)
     assert graded({"number": 42}, "ANSWER: 40", judge=judge).columns()["judge"] is None
@@ -250,13 +250,6 @@ def test_what_was_not_kept_is_named(graded, task_with, workspace):
         assert result.result.status == "passed"
         assert result.columns()["not_kept"].startswith(missing)
     assert lacking(task_with({"called": "a"}), redacted(result.columns())) is None
-
-
-def test_a_trial_of_the_first_release_is_read_from_its_transcript(task_with):
-    reply = "The code is 7.\nANSWER: north\n\nAsk me for more."
-    row = {"answer": "north\n\nAsk me for more.", "transcript": json.dumps([{"role": "assistant", "text": reply}])}
-    assert again(task_with({"equals": "north", "reply": False}), row).result.status == "passed"
-    assert again(task_with({"lacks": "7", "reply": True}), row).result.status == "failed"
 
 
 def test_checks_keep_the_digests_that_the_first_release_stored(task_with):

@@ -1,5 +1,6 @@
 """OpenAI's Responses API, without state on the server."""
 
+import re
 from typing import ClassVar
 
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
@@ -54,10 +55,12 @@ class Responses(Wire):
         return {"type": "function", **definition(tool, "parameters"), "strict": False}
 
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
+        told: Json = {"instructions": system, "input": history}
+        if system and self.model.cache and _caches_at_breakpoints(self.model.name):
+            marked = {"type": "input_text", "text": system, "prompt_cache_breakpoint": {"mode": "explicit"}}
+            told = {"input": [{"role": "developer", "content": [marked]}, *history]}
         # With nothing stored, reasoning can only return in its encrypted form.
-        return self._body(
-            tools, instructions=system, input=history, store=False, include=["reasoning.encrypted_content"]
-        )
+        return self._body(tools, **told, store=False, include=["reasoning.encrypted_content"])
 
     def read(self, body: Json) -> Reply:
         if (status := body.get("status") or "completed") not in ("completed", "incomplete"):
@@ -98,6 +101,12 @@ class Responses(Wire):
 
     def results(self, results: list[ToolResult]) -> list[Json]:
         return [{"type": "function_call_output", "call_id": each.call.id, "output": _output(each)} for each in results]
+
+
+def _caches_at_breakpoints(name: str) -> bool:
+    """From GPT-5.6 on, the only breakpoint that comes unasked follows the user's message, so tasks share nothing."""
+    version = re.search(r"gpt-(\d{1,2})(?:\.(\d+))?", name)
+    return version is not None and version[1] != "35" and (int(version[1]), int(version[2] or 0)) >= (5, 6)
 
 
 def read_call(item: Json) -> ToolCall:
