@@ -49,6 +49,7 @@ class Event(Enum):
     BROKEN_SCRIPT = "A script's step or a replayed call fails"
     LIMIT = "The agent runs out of turns, time, output tokens or context, or one of its calls runs out of time"
     NO_SCRIPT = "No script fits the variant"
+    NO_TOOL = "The variant lacks a tool or parameter that the task's check expects"
     RATE_LIMIT = "A rate limit or an overload outlasts the retries"
     PROVIDER_FAULT = "The provider still fails after its retries, stalls, or ends a reply for an unknown reason"
     SERVER_FAULT = "The server does not start, dies, hangs, loses its session or sends what cannot be read"
@@ -75,6 +76,7 @@ RULES = {
     Event.BROKEN_SCRIPT: Rule("variant", "failed", Failure.WRONG_RESULT),
     Event.LIMIT: Rule("agent", "limit", Failure.LIMIT),
     Event.NO_SCRIPT: Rule("variant", "unsupported", Failure.UNSUPPORTED),
+    Event.NO_TOOL: Rule("variant", "unsupported", Failure.UNSUPPORTED),
     Event.RATE_LIMIT: Rule("provider", "error", Failure.RATE_LIMIT),
     Event.PROVIDER_FAULT: Rule("provider", "error", Failure.PROVIDER_ERROR),
     Event.SERVER_FAULT: Rule("server", "error", Failure.SERVER_ERROR),

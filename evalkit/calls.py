@@ -45,6 +45,13 @@ class Call:
     changed: bool | None = None  # whether `output` differs from that, times and paths aside
     structured: Any = None  # MCP's structuredContent
     content: list[dict[str, Any]] | None = None  # MCP's blocks, unless `output` and `images` say all that is in them
+    given: str | None = None  # what the variant's `output` made of the text, if that differs
+    is_unfit: bool = False  # the text was not of the kind that `output.format` or `output.select` needs
+    questions: list[dict[str, Any]] = field(default_factory=list)  # what the server asked the user, with the answers
+
+    @property
+    def for_model(self) -> str:
+        return self.acknowledgement or (self.output if self.given is None else self.given)
 
 
 @dataclass(frozen=True)

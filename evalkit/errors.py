@@ -12,6 +12,10 @@ class EvalkitError(Exception):
     """The message names the cause and the likely mend. Raised inside a trial, it stops the whole study."""
 
 
+class StoreWarning(UserWarning):
+    """Something in a store needs the user's attention, but the work can go on."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "Unknown X"."""
     choices = sorted(known)

@@ -13,7 +13,7 @@ from evalkit.support.interpolation import escape_interpolations
 
 _UNSWEPT = {"study", "results", "baseline", "question", "data", "replay.study", "replay.variant", "replay.results"}
 _LISTS = {"tasks", "select.tags", "select.without", "select.ids", "replay.recording", "replay.files"}
-_LISTS |= {"optimize.texts", "ablate.texts", "server.env", "server.readable", "server.writable"}
+_LISTS |= {"optimize.texts", "ablate.texts", "server.env", "server.readable", "server.writable", "server.path"}
 # Values under these last names stay text even when they look like numbers, as `study=2026.10` does.
 _TEXTS = {"name", "title", "description", "instructions", "file", "label", "version", "display_hint"}
 _TEXTS |= {"ref", "build", "cwd"}
@@ -23,7 +23,7 @@ _STAND_INS = {"{workspace}": "\ue000", "@": "\ue001", "?": "\ue002"}
 
 _SCALAR = re.compile(r"true|false|[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _HYDRA_SYNTAX = re.compile(r"""['"]|\[?\{|(range|choice|glob|sort|shuffle)\(.*\)$""")
-_PROSE = re.compile(r"(tool|overrides)\b.*\.(description|instructions|title)")
+_PROSE = re.compile(r"(tool|overrides)\b.*\.(description|instructions|title)|system")
 # In prose, a comma sweeps unless it stands before a space, in a number or within brackets.
 _PROSE_COMMA = re.compile(r",(?!\s|(?<=\d,)\d|[^()\[\]]*[)\]])")
 
@@ -64,6 +64,9 @@ def _restored(value: str) -> str:
 
 
 def _value(key: str, value: str) -> str:
+    is_selection = key.endswith("output.select")  # JMESPath has commas, brackets and braces of its own
+    if is_selection and not (value.startswith(("'", '"')) and _parses(f"key={value}")):
+        return ",".join(_literal(key, level) for level in _outside_brackets(value))
     if key in _UNSWEPT and not (value.startswith(("'", '"')) and _parses(f"key={value}")):
         return _literal(key, value)
     if _HYDRA_SYNTAX.match(value) and _parses(f"key={value}"):
@@ -82,6 +85,18 @@ def _value(key: str, value: str) -> str:
     levels_typed = _PROSE_COMMA.split(value) if is_prose else re.split(r", *", value)
     items = ",".join(_literal(key, item) for item in levels_typed)
     return f"[{items}]" if key in _LISTS and value != "null" else items
+
+
+def _outside_brackets(value: str) -> list[str]:
+    """The parts between the commas that no bracket encloses."""
+    levels, depth = [""], 0
+    for character in value:
+        depth += (character in "([{") - (character in ")]}")
+        if character == "," and not depth:
+            levels.append("")
+        else:
+            levels[-1] += character
+    return levels
 
 
 def _from_yaml(key: str, node: yaml.Node) -> str:

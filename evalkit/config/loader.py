@@ -30,16 +30,26 @@ class ConfFolder(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
         text = read_text(path) + "\n"
-        if not isinstance(parse_yaml(text, path), dict | None):
+        if not isinstance(written := parse_yaml(text, path), dict | None):
             raise EvalkitError(f"{path} must hold settings, written KEY: VALUE.")
         header = self._get_header_dict(text)
         if config_path.startswith("experiment/"):  # anywhere else, its settings would be unknown keys
             header["package"] = header["package"] or "_global_"
         config: Any = OmegaConf.load(io.StringIO(text))
+        _respell(config, written)
         if header["package"] == "_global_" and isinstance(config.get("driver"), str):
             # `driver: model` is short for choosing that file of conf/driver/.
             config["defaults"] = [*config.get("defaults", []), {"override /driver": config.pop("driver")}]
         return ConfigResult(self.provider, self.full_path(), config, header)
+
+
+def _respell(config: Any, written: Any) -> None:
+    """What goes to a server or into its schema keeps its spelling. To Hydra, `NO` is false and `01234` is 668."""
+    for key, value in written.items() if isinstance(written, dict) else ():
+        if key in ("value", "schema"):
+            config[key] = value
+        elif isinstance(value, dict) and key in config:
+            _respell(config[key], value)
 
 
 PRIMARY = "evalkit"

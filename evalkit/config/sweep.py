@@ -25,7 +25,6 @@ from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.optimize.settings import AblateSettings, OptimizeSettings
 from evalkit.servers.choose import server_settings
-from evalkit.study.earlier import EarlierRun
 from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
 from evalkit.study.study import MAX_NAME
 from evalkit.support.components import Component, shipped_preset
@@ -101,17 +100,6 @@ def compose(
         cause = f" {error.__cause__}" if error.__cause__ else ""
         message = f"{error}{cause}".partition("Config search path:")[0].strip()
         raise EvalkitError(f"Cannot compose the config: {message}") from error
-
-
-def compose_old_run(run: EarlierRun) -> StudySpec:
-    """Store format 1 kept a run's command line, and no spec. Hydra's settings that it ignored are left out."""
-    launcher = ("hydra/launcher", "hydra.launcher.", "hydra.sweeper.params")
-    arguments = [
-        each
-        for each in run.row["arguments"]
-        if not (key := key_of(each)).startswith("hydra") or key.startswith(launcher)
-    ]
-    return compose(arguments, run.folder).spec
 
 
 def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str], takes: Collection[str]) -> Sweep:

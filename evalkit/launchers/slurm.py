@@ -1,5 +1,6 @@
 """A Slurm job array, through submitit."""
 
+import json
 import operator
 import pickle
 import shutil
@@ -7,11 +8,13 @@ import subprocess
 import time
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import Launcher, Work
 
+_NOTE = "slurm.json"
+_LATE_SECONDS = 15  # that NFS may take to show a result, as submitit allows
 _GENERAL = ("timeout_min", "cpus_per_task", "mem_gb")  # submitit wants every other option prefixed
 
 
@@ -40,15 +43,23 @@ class SlurmLauncher(Launcher):
             jobs = executor.map_array(operator.call, shards)
         except (submitit.core.utils.FailedJobError, ValueError) as error:
             raise EvalkitError(f"Slurm refused the jobs: {error}") from error
-        array = jobs[0].job_id.partition("_")[0]
+        array = Array(
+            jobs[0].job_id.partition("_")[0], self._options.get("slurm_additional_parameters", {}).get("clusters")
+        )
+        (note := work.folder / _NOTE).write_text(json.dumps(array))
+        results = [job.paths.result_pickle for job in jobs]
         try:
             # A job that has failed may only have been pre-empted, and then Slurm still lists it and runs it again.
-            while not work.stop_reason and any(_fate(job.paths.result_pickle) for job in jobs) and _is_queued(array):
+            while not work.stop_reason and any(map(_fate, results)) and array.states() != []:
                 for _ in range(6):
                     time.sleep(0.5)
                     work.meanwhile()
+            late = time.monotonic() + _LATE_SECONDS
+            while not work.stop_reason and not all(map(_has_come, results)) and time.monotonic() < late:
+                time.sleep(0.5)
         finally:
-            subprocess.run(["scancel", "--quiet", array], check=False)
+            array.cancel()
+            note.unlink()
         return [
             f"Slurm job {job.job_id} {fate}; its log is {job.paths.stderr}"
             for job in jobs
@@ -56,10 +67,38 @@ class SlurmLauncher(Launcher):
         ]
 
 
-def _is_queued(array: str) -> bool:
-    """submitit asks sacct, which knows nothing on a cluster without accounting, and would then wait for ever."""
-    answer = subprocess.run(["squeue", "--noheader", "--jobs", array], capture_output=True, text=True, check=False)
-    return bool(answer.stdout.strip()) if answer.returncode == 0 else "Invalid job id" not in answer.stderr
+class Array(NamedTuple):
+    """A job array that was submitted."""
+
+    id: str
+    cluster: str | None = None
+
+    def states(self) -> list[str] | None:
+        """Of its jobs that are queued or running; None if Slurm does not answer.
+
+        submitit asks sacct, which knows nothing on a cluster without accounting, and would then wait for ever.
+        """
+        answer = self._run("squeue", "--noheader", "--array", "--format=%T", "--jobs")
+        if answer.returncode:
+            return [] if "Invalid job id" in answer.stderr else None
+        return [line for line in answer.stdout.splitlines() if line.strip() and not line.startswith("CLUSTER:")]
+
+    def cancel(self) -> None:
+        self._run("scancel", "--quiet")
+
+    def _run(self, program: str, *options: str) -> subprocess.CompletedProcess[str]:
+        where = [f"--clusters={self.cluster}"] if self.cluster else []
+        return subprocess.run([program, *where, *options, self.id], capture_output=True, text=True, check=False)
+
+
+def submitted(study_folder: Path) -> list[Array]:
+    """A study's arrays that no command has seen end."""
+    notes = study_folder.glob(f"jobs/*/{_NOTE}") if shutil.which("squeue") else ()
+    return [Array(*json.loads(note.read_text())) for note in notes]
+
+
+def _has_come(result: Path) -> bool:
+    return result in result.parent.iterdir()  # a listing makes NFS look again
 
 
 def _fate(result: Path) -> str | None:

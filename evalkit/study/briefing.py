@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
+from evalkit.analysis.inference import ALPHA, round_level
+from evalkit.analysis.power import planned_detectable
 from evalkit.drivers.base import Driver
-from evalkit.money.estimate import CostEstimate, estimate_cost
+from evalkit.money.estimate import CostEstimate, estimate_trials
 from evalkit.study.plan import Plan
 from evalkit.study.register import Registration, Sent
 from evalkit.support.json_data import Json
@@ -26,8 +28,13 @@ class Briefing:
     notes: list[str]
     lint: list[str]
     needs_a_model: bool  # some variants differ in wording alone, and no driver reads it
-    estimate: CostEstimate | None  # in a dry run with trials to pay for
+    estimate: CostEstimate  # of the remaining trials, in a dry run
+    spent_usd: float  # by the study so far
     taken_over: Json = field(default_factory=dict)  # settings that came from the study's earlier runs
+    detectable: float | None = None  # in a dry run, the difference in pass rate that the plan would show
+
+    def __repr__(self) -> str:
+        return f"<Briefing of {self.plan.study}: {self.remaining:,} trials to run, {len(self.notes + self.lint)} notes>"
 
 
 def make_briefing(
@@ -37,6 +44,7 @@ def make_briefing(
     sent: Sent,
     remaining: Sequence[Slot],
     *,
+    spent_usd: float,
     with_estimate: bool,
 ) -> Briefing:
     plan = registration.plan
@@ -46,23 +54,23 @@ def make_briefing(
         plan=plan,
         resumes=registration.resumes,
         remaining=len(remaining),
-        notes=list(dict.fromkeys(_notes(registration, drivers, judge, sent))),
-        lint=lint(plan.subjects),
+        notes=list(dict.fromkeys(_notes(registration, sent))),
+        lint=lint(plan.subjects, for_clients=False),
         needs_a_model=rewords and not any(driver.reads_prose for driver in drivers.values()),
-        estimate=estimate_cost(plan.history, trials, judge),
+        estimate=estimate_trials(plan.history, trials, judge),
+        spent_usd=spent_usd,
+        detectable=_detectable(plan, drivers) if with_estimate else None,
     )
 
 
-def no_output_limit(name: str, group: str) -> str:
-    return (
-        f"{name} has no limit on output tokens, so the bill can pass the budget by the requests that are "
-        f"under way when it runs out. To rule that out, set one in {group}.settings."
-    )
+def _detectable(plan: Plan, drivers: Mapping[Arm, Driver]) -> float | None:
+    if not plan.subjects[1:] or not plan.tasks or not any(driver.reads_prose for driver in drivers.values()):
+        return None
+    level = round_level(ALPHA, plan.repeats, plan.max_repeats or 0) / (len(plan.subjects) - 1)
+    return planned_detectable(len(plan.tasks), plan.repeats, level)
 
 
-def _notes(
-    registration: Registration, drivers: Mapping[Arm, Driver], judge: ModelJudge | None, sent: Sent
-) -> Iterator[str]:
+def _notes(registration: Registration, sent: Sent) -> Iterator[str]:
     plan = registration.plan
     if len(registration.labels) == 1:
         yield ONE_VARIANT
@@ -73,12 +81,6 @@ def _notes(
         if subject.label in registration.edited:
             yield f"{subject.variant.name} was edited, so it runs as a new variant: {subject.label}."
         yield from subject.server.notes()
-    limits = {(arm.model or arm.driver, "model"): each.output_limit for arm, each in drivers.items() if each.spends}
-    if judge:
-        limits[judge.name, "judge"] = judge.assistant.output_limit
-    for (name, group), limit in limits.items():
-        if plan.spec.budget_usd and limit is None:
-            yield no_output_limit(name, group)
     for arm, text in sent.items():
         if lost := cuts(arm.subject.presentation, shown := json.loads(text)):
             yield f"{arm.subject.label}: {shown['client']} {describe_cuts(lost)}. evalkit preview shows what is lost."

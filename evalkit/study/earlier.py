@@ -1,7 +1,7 @@
 """An earlier run of a study, as the store has it."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,6 @@ from evalkit.errors import EvalkitError
 from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
 from evalkit.support.json_data import Json
 from evalkit.support.paths import SHIPPED, user_path
-from evalkit.tasks import Task
 from evalkit.tasks.loading import suites
 
 
@@ -22,10 +21,8 @@ class EarlierRun:
     root: Path
 
     @cached_property
-    def spec(self) -> StudySpec | None:
-        """None for a run of store format 1, which kept its command line instead."""
-        text = self.row.get("spec")
-        return StudySpec.model_validate_json(text).replace(folder=self.folder) if text else None
+    def spec(self) -> StudySpec:
+        return StudySpec.model_validate_json(self.row["spec"]).replace(folder=self.folder)
 
     @cached_property
     def folder(self) -> Path:
@@ -66,21 +63,6 @@ class EarlierRun:
     def _config(self) -> Json:
         config: Json = json.loads(self.row["config"])
         return config
-
-
-def keep_files_of_format_1(tasks: Iterable[Task], root: Path, study: str) -> None:
-    """The trials of release 0.1.0 got no dotfiles or empty folders, so its studies' tasks go on without them."""
-    from evalkit.store.progress import stored_rows  # slow to import
-
-    if all(run["spec"] for run in stored_rows(root, study, "runs")):
-        return
-    rows = stored_rows(root, study, "definitions")
-    stored = {row["name"]: json.loads(row["parts"]) for row in rows if row["kind"] == "task"}
-    for task in tasks:
-        if parts := stored.get(task.id):
-            hidden_or_empty = {file.name for file in task.inputs if "/." in f"/{file.name}" or file.source.is_dir()}
-            left_out = {name for name in hidden_or_empty if f"file {name}" not in parts}
-            task.inputs[:] = [file for file in task.inputs if file.name not in left_out]
 
 
 def is_same_request(one: StudySpec, other: StudySpec) -> bool:

@@ -13,11 +13,13 @@ from evalkit.errors import EvalkitError
 from evalkit.money.estimate import History
 from evalkit.sandbox.privacy import Privacy
 from evalkit.servers.choose import server_for, server_settings
+from evalkit.servers.settings import USUAL_FEATURES
 from evalkit.servers.variants import build_variants
+from evalkit.store.folders import trial_id
 from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.study.workload import load_workload
-from evalkit.support.components import build, shipped_preset
-from evalkit.support.json_data import Json, digest, leaves, to_json
+from evalkit.support.components import build, load_target, shipped_preset
+from evalkit.support.json_data import Json, leaves, to_json
 from evalkit.tasks import Task
 from evalkit.trial.arm import Arm, ArmSpec, Slot, Subject
 from evalkit.trial.judge import ModelJudge, judge_for
@@ -42,7 +44,9 @@ class Plan:
     privacy: Privacy
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     look: int = 1
-    rounds: dict[Arm, int] = field(default_factory=dict)  # under stop=decided, each arm's repeats so far
+    checks_baseline: bool = True  # with a fresh round, when a variant joins the study later
+    needless: list[str] = field(default_factory=list)  # tasks that were left out, since no variant differs on them
+    rounds: dict[Arm, int] = field(default_factory=dict)  # an arm's repeats, where they are not `repeats`
 
     @property
     def max_repeats(self) -> int | None:
@@ -67,7 +71,17 @@ class Plan:
             for task in order.sample(tasks, len(tasks)):
                 for arm in order.sample(self.arms, len(self.arms)):
                     if repeat < self.repeats_of(arm):
-                        yield Slot(digest([self.study, arm.key, task.id, repeat])[:16], arm, task, repeat)
+                        yield self.slot(arm, task, repeat)
+
+    def slot(self, arm: Arm, task: Task, repeat: int) -> Slot:
+        return Slot(trial_id(self.study, arm.key, task.id, repeat), arm, task, repeat)
+
+    def drop_needless_tasks(self) -> None:
+        """A first call depends on the presentation alone, so variants that present the same need no trial of it."""
+        seen = {(each.presentation.to_json(), to_json(each.variant.settings)) for each in self.subjects}
+        if self.subjects[1:] and len(seen) == 1:
+            self.needless = [task.id for task in self.tasks if task.ends_at_first_call]
+            self.tasks = [task for task in self.tasks if not task.ends_at_first_call]
 
     def build_judge(self) -> ModelJudge | None:
         return judge_for(self.spec.judge, self.tasks, self.spec.folder)
@@ -75,8 +89,7 @@ class Plan:
     def build_drivers(self) -> dict[Arm, Driver]:
         """Arms that differ in their variant alone share one."""
         shared: dict[tuple[str, str | None, str | None], Driver] = {}
-        first = self.arms[0].spec.server
-        server_name = first.options.get("name") or first.name  # what a real client calls it, under every variant
+        server_name = self.arms[0].spec.server_name  # under every variant
         for arm in self.arms:
             if (key := (arm.driver, arm.model, arm.client)) not in shared:
                 folder = self.spec.folder
@@ -111,6 +124,8 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     )
     if spec.stop and plan.repeats == 1:
         raise EvalkitError("stop=decided needs repeats=N, the most that may run, such as repeats=10.")
+    if any(arm.model and arm.model.batch for arm in spec.arms) and not any(t.ends_at_first_call for t in plan.tasks):
+        raise EvalkitError("model.batch is for first_call tasks. For others, try model.settings.service_tier=flex.")
     if plan.size > MAX_TRIALS:
         raise EvalkitError(f"The sweep has {plan.size:,} trials, past the limit of {MAX_TRIALS:,}. Lower repeats.")
     return plan
@@ -130,7 +145,8 @@ def make_subjects(spec: StudySpec, privacy: Privacy) -> list[Subject]:
             taken = any(other.label == variant.name for other in distinct.values())
             server = server_for(arm.server, variant, privacy, spec.folder)
             label = variant.revision_label if taken else variant.name
-            distinct[variant.fingerprint] = Subject(variant, server, arm, label)
+            features = getattr(load_target(arm.driver.target, spec.folder), "features", USUAL_FEATURES)
+            distinct[variant.fingerprint] = Subject(variant, server, arm, label, features)
     return [distinct[variant.fingerprint] for variant in variants]
 
 

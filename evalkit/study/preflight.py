@@ -2,9 +2,12 @@
 
 import os
 import tempfile
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import anyio
@@ -12,14 +15,18 @@ import anyio
 from evalkit.blame import Event, Incident
 from evalkit.errors import EvalkitError, first_cause, suggest
 from evalkit.limits import Limits
-from evalkit.servers.session import open_session
+from evalkit.servers.client import ClientSide
+from evalkit.servers.opening import open_session
 from evalkit.study.plan import Plan
+from evalkit.support.json_data import Json
 from evalkit.tasks import Task
 from evalkit.tasks.task import NamedCall, NamedCalls
 from evalkit.trial.arm import Subject
 from evalkit.trial.attempt import task_workspace
-from evalkit.variants.overlay import Overlay
+from evalkit.variants.overlay import Overlay, refuse_unknown_tools
+from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
+from evalkit.variants.variant import Variant
 
 _SETUPS_TRIED = 5
 
@@ -32,7 +39,22 @@ async def observe(subjects: Sequence[Subject], limits: Limits, tasks: Sequence[T
     for subject in subjects:  # a server that shuffles its tools shows all its variants one order
         first = next(other for other in subjects if other.variant.server_name == subject.variant.server_name)
         subject.advertised = subject.advertised.in_order_of(first.advertised)
+        _refuse_unknown_settings(subject, tasks)
         subject.presentation = Overlay(subject.advertised, subject.variant).presentation.redacted()
+
+
+def _refuse_unknown_settings(subject: Subject, tasks: Sequence[Task]) -> None:
+    known = {tool["name"] for tools in (subject.advertised.tools, *(task.tools for task in tasks)) for tool in tools}
+    later = {name for name in subject.variant.overrides if subject.may_add_tools and _is_no_slip(name, known, tasks)}
+    refuse_unknown_tools(subject.variant, known | later)
+    for task in tasks if subject.variant.overrides else ():
+        Overlay(Presentation(None, task.tools), subject.variant)
+
+
+def _is_no_slip(tool: str, known: Collection[str], tasks: Sequence[Task]) -> bool:
+    """Whether a tool that the server does not list at first may be one that it enables later."""
+    is_named = any(call.tool == tool for task in tasks for named in task.named_calls() for call in named.calls)
+    return is_named and not get_close_matches(tool, known, cutoff=0.8)
 
 
 def refuse_foreign_recordings(plan: Plan) -> None:
@@ -46,21 +68,32 @@ def refuse_foreign_recordings(plan: Plan) -> None:
         )
 
 
-def refuse_unknown_calls(plan: Plan) -> None:
-    """A check on a tool or argument that a server lacks could never pass or, as `not_called`, never fail."""
-    offers = {subject.label: _offer(subject) for subject in plan.subjects}
+def match_checks_to_tools(plan: Plan) -> None:
+    """Note the tasks that each variant cannot do, and refuse checks that could never pass or never fail."""
+    servers = {subject.label: _offer(subject.advertised.tools, subject) for subject in plan.subjects}
     for task in plan.tasks:
+        offers = dict.fromkeys(servers, _offer(task.tools)) if task.tools else servers
+        listed = {tool for offer in offers.values() for tool in offer}
+        may_grow = not task.ends_at_first_call and any(subject.may_add_tools for subject in plan.subjects)
         for named in task.named_calls():
-            if problem := _unknown_name(named, offers) or _unequal_meaning(named, offers):
+            if may_grow and any(c.tool not in listed and _is_no_slip(c.tool, listed, [task]) for c in named.calls):
+                continue
+            if problem := _unknown_name(named, offers) or _dodged(named, offers):
                 raise EvalkitError(f"{task.origin}: the check names {problem}")
+            for subject in plan.subjects if named.key != "not_called" else ():
+                shown = {tool: own for tool, own in offers[subject.label].items() if _is_shown(tool, subject.variant)}
+                if None not in (lacks := {_lacked(call, shown, offers) for call in named.calls}):
+                    subject.lacks.setdefault(task.id, f"the variant lacks {min(filter(None, lacks))}")
 
 
-def _offer(subject: Subject) -> Offer:
-    offer = {
-        tool["name"]: {path for path, _ in parameters(tool["inputSchema"], tool["inputSchema"])}
-        for tool in subject.advertised.tools
-    }
-    for name, unlisted in subject.server.unadvertised_parameters().items():
+def _is_shown(tool: str, variant: Variant) -> bool:
+    is_hidden = tool in variant.overrides and not variant.overrides[tool].visible
+    return not is_hidden and (variant.only is None or tool in variant.only)
+
+
+def _offer(tools: list[Json], subject: Subject | None = None) -> Offer:
+    offer = {tool["name"]: {path for path, _ in parameters(tool["inputSchema"], tool["inputSchema"])} for tool in tools}
+    for name, unlisted in subject.server.unadvertised_parameters().items() if subject else ():
         offer[name] |= unlisted
     return offer
 
@@ -85,28 +118,31 @@ def _unknown_name(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
     return None
 
 
-def _unequal_meaning(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
-    """A call that only some variants' servers could be sent. A server still has what `overrides` hides."""
+def _lacked(call: NamedCall, offer: Offer, offers: dict[str, Offer]) -> str | None:
+    """What of a call one variant lacks, and others have."""
+    if call.rejected:
+        return None
+    if call.tool not in offer:
+        return f"the tool {call.tool!r}"
+    elsewhere = _known_parameters(call.tool, offers) - offer[call.tool]
+    return next((f"{name!r} of {call.tool}" for name in call.arguments if name in elsewhere), None)
 
-    def lacked(call: NamedCall, offer: Offer) -> str | None:
-        if call.rejected:
-            return None
-        if call.tool not in offer:
-            return f"the tool {call.tool!r}"
-        elsewhere = _known_parameters(call.tool, offers) - offer[call.tool]
-        return next((f"{name!r} of {call.tool}" for name in call.arguments if name in elsewhere), None)
 
-    lacks = {label: {lacked(call, offer) for call in named.calls} for label, offer in offers.items()}
-    for label, own in lacks.items():
-        # A forbidden tool may live on under a name that this variant alone has, and that the check leaves out.
-        listed = {call.tool for call in named.calls}
-        may_be_renamed = named.key == "not_called" and any(
-            own > lacks[other] and offers[label].keys() - offers[other].keys() - listed for other in offers
-        )
-        if None not in own or may_be_renamed:
+def _dodged(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
+    """A forbidden call that may live on under a name which one variant alone has, and which the check leaves out."""
+    if named.key != "not_called":
+        return None
+    lacks = {label: {_lacked(call, offer, offers) for call in named.calls} for label, offer in offers.items()}
+    names = {
+        label: {(tool, name) for tool, own in offer.items() for name in ("", *own)} for label, offer in offers.items()
+    }
+    listed = {(call.tool, name) for call in named.calls for name in ("", *call.arguments)}
+    for label, other in permutations(offers, 2):
+        new = {(tool, name) for tool, name in names[label] - names[other] - listed if not name or tool in offers[other]}
+        if new and (gone := lacks[label] - lacks[other] - {None}):
             return (
-                f"{min(filter(None, own))}, which the server of variant {label} does not have, so the check would not "
-                f"mean the same under every variant. Name each variant's own, as {named.key}: {{any_of: [old, new]}}, "
+                f"{min(map(str, gone))}, which the server of variant {label} does not have, so the check would not "
+                "mean the same under every variant. Name each variant's own, as not_called: {any_of: [old, new]}, "
                 "or leave the task out."
             )
     return None
@@ -123,16 +159,37 @@ async def prove_isolation(plan: Plan) -> None:
         await _together(partial(server.prove_isolation, plan.spec.limits, answers) for server in distinct.values())
 
 
+async def changed_result(subject: Subject, tasks: Sequence[Task], limits: Limits) -> Json | None:
+    """The first result of the tasks' scripts that the variant changes: its `tool`, `output` and `given`."""
+    for task in [task for task in tasks if task.scripts][:_SETUPS_TRIED]:
+        with suppress(Incident):
+            async with (
+                task_workspace(task, subject.variant, limits, []) as workspace,
+                open_session(subject.server, subject.variant, workspace, limits) as session,
+            ):
+                for step in task.scripts[0]:
+                    call = await session.call(*session.overlay.as_shown(step.tool, step.arguments))
+                    if call.given is not None:
+                        return {"tool": call.tool, "output": call.output[:2000], "given": call.given[:2000]}
+    return None
+
+
 async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task]) -> None:
     """In a task's workspace if the server may need its files. One task's broken `setup` is no reason to stop."""
     candidates = [*tasks[:_SETUPS_TRIED]] if subject.server.starts_from_task_files else []
     for task in candidates or [Task(id="", prompt="")]:
         try:
             async with (
-                task_workspace(task, limits, []) as workspace,
-                open_session(subject.server, subject.variant, workspace, limits) as session,
+                task_workspace(task, subject.variant, limits, []) as workspace,
+                open_session(
+                    subject.server, subject.variant, workspace, limits, ClientSide(subject.features)
+                ) as session,
             ):
                 subject.advertised, subject.version = session.overlay.advertised.redacted(), session.version
+                subject.may_add_tools = session.connection.may_change_tools
+                listed = await session.resources()
+                if listed.get("resources") or listed.get("resourceTemplates"):
+                    subject.advertised = replace(subject.advertised, extras={"resources": True})
                 return
         except Incident as incident:
             if incident.event is not Event.SETUP_FAULT:

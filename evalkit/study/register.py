@@ -19,13 +19,13 @@ from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
-from evalkit.study.earlier import keep_files_of_format_1
 from evalkit.study.plan import Plan, flat_settings
 from evalkit.study.spec import StudySpec
 from evalkit.support.json_data import digest, to_json
 from evalkit.tasks import Task
 from evalkit.trial.arm import Arm, ArmSpec, Subject
 from evalkit.trial.attempt import now
+from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 
 Definition = tuple[tuple[str, str], dict[str, str]]  # (kind, name), and its parts
@@ -86,7 +86,6 @@ class Registration:
         stored = self._stored_definitions()
         self._settle_labels(stored)
         self._keep_order_of_tools()
-        keep_files_of_format_1(plan.tasks, plan.root, plan.study)
         self._definitions = dict(definitions(plan, drivers))
         self.refuse_changes()
         known = dict(stored)
@@ -104,6 +103,19 @@ class Registration:
                 raise EvalkitError("stop=decided needs two variants, since it stops on their comparison.")
             plan.rounds = {arm: self._repeats_so_far(arm) for arm in plan.arms}
         plan.look = max((run["look"] for run in self._runs), default=0) + (self.extends and not same_look)
+        if plan.checks_baseline:
+            self._add_fresh_round(drivers)
+
+    def _add_fresh_round(self, drivers: Mapping[Arm, Driver]) -> None:
+        """The model may have changed since the baseline ran, so it runs once more beside a variant that is new."""
+        plan, tasks = self.plan, {task.id for task in self.plan.tasks}
+        known = [key for run in self._runs for key in run["arms"]]
+        for arm in (arm for arm in plan.arms if arm.subject.label == self.baseline and drivers[arm].reads_prose):
+            runs = [run for run in self._runs if arm.key in run["arms"] and tasks <= set(run["tasks"])]
+            is_joined = any(other.driven_by == arm.driven_by and other.key not in known for other in plan.arms)
+            so_far = [run["repeats"] + is_joined for run in runs if is_joined or run["look"] == plan.look]
+            if (repeats := max(so_far, default=0)) > plan.repeats_of(arm) and (is_joined or repeats > plan.repeats):
+                plan.rounds[arm] = repeats
 
     def _stored_definitions(self) -> list[Definition]:
         rows = stored_rows(self.plan.root, self.plan.study, "definitions")
@@ -112,17 +124,15 @@ class Registration:
     def _keep_order_of_tools(self) -> None:
         for subject in self.plan.subjects:
             if row := self._variants.get(subject.label):
-                subject.advertised = subject.advertised.in_order_of(Presentation.from_json(row["advertised"]))
-                subject.presentation = subject.presentation.in_order_of(Presentation.from_json(row["presentation"]))
+                stored = Presentation.from_json(row["advertised"])
+                subject.advertised = replace(subject.advertised.in_order_of(stored), extras=stored.extras)
+                subject.presentation = Overlay(subject.advertised, subject.variant).presentation.redacted()
 
     def _settle_labels(self, stored: list[Definition]) -> None:
         known = {row["fingerprint"]: label for label, row in self._variants.items()}
         for subject in self.plan.subjects:
-            for row in self._variants.values():  # in another sweep, the same server may have had another name
-                renamed = replace(subject.variant, name=row["name"], server_name=row["server"])
-                axes = {key: value for key, value in json.loads(row["axes"]).items() if key != "revision"}
-                if axes == subject.variant.axes and renamed.fingerprint == row["fingerprint"]:
-                    subject.variant = renamed
+            for row in self._variants.values():
+                subject.variant = subject.variant.as_stored_in(row) or subject.variant
             fresh = subject.variant.revision_label if subject.label in self._variants else subject.label
             subject.label = known.get(subject.variant.fingerprint, fresh)
         for arm in self.plan.arms:
@@ -248,7 +258,6 @@ class RunRecord:
             if holder["fingerprint"] != subject.variant.fingerprint:
                 raise EvalkitError(f"Another run has just taken the label {subject.label}. Run this command again.")
         for arm, text in sent.items():
-            # Store format 1 knew one driver with a model, and left it out of the key.
             key = to_json([arm.subject.label, arm.model, arm.client, *([] if arm.driver == "model" else [arm.driver])])
             if writer.add_once("sent", key, {**arm.key, "sent": text})["sent"] != text:
                 raise registration.refusal([f"what variant {arm.subject.label} sends under {arm.driven_by}"])
@@ -265,6 +274,7 @@ class RunRecord:
             "tasks": [task.id for task in plan.tasks],
             "max_repeats": plan.max_repeats,
             "replaces": registration.replaces,
+            "needless": plan.needless,
             **provenance(plan.spec, plan.arms[0].spec, writer),
         }
         self.wait_for(plan.arms)

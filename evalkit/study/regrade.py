@@ -5,22 +5,20 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from math import inf
 
 import anyio
 
-from evalkit.blame import Event, Failure, Stop, blame
-from evalkit.drivers.base import Clock
-from evalkit.errors import EvalkitError, first_cause
+from evalkit.blame import Event, blame
+from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
-from evalkit.money.meter import Budget, TrialMeter, spent_usd
+from evalkit.money.estimate import refuse_unpriced
+from evalkit.money.meter import open_budget, spent_usd
 from evalkit.redaction import redacted
-from evalkit.store.claims import Claims
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.results import Results
 from evalkit.store.schema import GRADING
 from evalkit.store.writer import StudyWriter, create_store
-from evalkit.study.earlier import EarlierRun, keep_files_of_format_1
+from evalkit.study.earlier import EarlierRun
 from evalkit.study.register import differences, provenance, refusal, task_parts
 from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.study.workload import tasks_of_runs
@@ -29,12 +27,11 @@ from evalkit.support.json_data import Json
 from evalkit.tasks import Task
 from evalkit.trial.attempt import now
 from evalkit.trial.evidence import lacking
-from evalkit.trial.grading import grader, regrade
+from evalkit.trial.grading import earlier_graders, grader, regrade
 from evalkit.trial.judge import ModelJudge, TrialJudge, judge_for, refuse_unused_judge
 from evalkit.trial.row import result_columns, storable
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.settings import ResponseHandling, ToolOverride
 from evalkit.variants.variant import Variant
 
 _AMONG = "IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
@@ -60,17 +57,7 @@ def stored_evidence(results: Results, attempt_ids: list[str]) -> list[Json]:
 
 def stored_overlay(variant: Json) -> Overlay:
     """From a row of `variants`, with no server."""
-    settings = json.loads(variant["settings"])
-    stored = Variant(
-        name=variant["name"],
-        server_name=variant["server"],
-        axes={},
-        config={},
-        instructions=settings["instructions"],
-        overrides={tool: ToolOverride.model_validate(each) for tool, each in settings["overrides"].items()},
-        defaults=ResponseHandling.model_validate(settings["defaults"]),
-    )
-    return Overlay(Presentation.from_json(variant["advertised"]), stored)
+    return Overlay(Presentation.from_json(variant["advertised"]), Variant.stored(variant))
 
 
 _BATCH = 500  # trials whose evidence is in memory at once
@@ -100,9 +87,9 @@ class Regrader:
     def __post_init__(self) -> None:
         self._results = Results(self.writer.root, [self.writer.study])
         self._tasks = {task.id: task for task in self.tasks}
-        self._graders = {task.id: grader(task, TrialJudge(self.judge) if self.judge else None) for task in self.tasks}
-        stored = self._results.rows("SELECT name, parts ->> 'check' AS check FROM definitions WHERE kind = 'task'")
-        self._first_checks = {row["name"]: row["check"] for row in stored}
+        as_judge = TrialJudge(self.judge) if self.judge else None
+        self._graders = {task.id: grader(task, as_judge) for task in self.tasks}
+        self._same_checks = {task.id: earlier_graders(task, as_judge) for task in self.tasks}
         answered = self._results.rows("""
             SELECT attempt_id, task, status, grader FROM trials SEMI JOIN gradings USING (attempt_id)
             WHERE answer NOT NULL ORDER BY task, repeat, variant""")
@@ -113,9 +100,9 @@ class Regrader:
         ]
 
     def refuse_other_graders(self) -> None:
-        """Before new trials join the stored ones. What release 0.1.0 graded by the same checks is regraded unasked."""
+        """Before new trials join the stored ones. What an older reader graded by these checks is regraded unasked."""
         scored = (row for row in self._stale if row["status"] != "error")
-        changed = dict.fromkeys(row["task"] for row in scored if row["grader"] or not self._has_first_checks(row))
+        changed = dict.fromkeys(row["task"] for row in scored if not self._has_same_checks(row))
         if changed:
             mend = "Restore them, or grade the stored trials again first, with evalkit regrade."
             raise refusal(self.writer.study, (f"task {task}: check, or its judge" for task in changed), mend)
@@ -133,29 +120,19 @@ class Regrader:
         return self.done
 
     async def _run(self) -> None:
-        self._claims = Claims(self.writer.folder)
-        progress = StoredProgress(self.writer.root, self.writer.study)
-        self._budget = Budget(self.budget_usd, self.writer, self.run_id, progress, self._claims)
         self._overlays = {row["variant"]: stored_overlay(row) for row in self._results.rows("FROM variants")}
         self._unstored: list[Json] = []
-        # The claim tells other runs that this one's reservations will be settled.
-        self._claims.take(self.run_id)
         try:
-            async with anyio.create_task_group() as background:
-                background.start_soon(self._claims.keep_alive)
+            async with open_budget(self.budget_usd, self.writer, self.run_id) as self._budget:
                 for start in range(0, len(self._stale), _BATCH):
                     batch = [row["attempt_id"] for row in self._stale[start : start + _BATCH]]
                     rows = iter(stored_evidence(self._results, batch))
                     async with anyio.create_task_group() as workers:
-                        for _ in range(self.at_once):
+                        for _ in range(_BATCH if self.judge and self.judge.batches else self.at_once):
                             workers.start_soon(self._work, rows)
                     self._store()
-                background.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise first_cause(group) from None
         finally:
             self._store()
-            self._claims.release(self.run_id)
             if self.judge:
                 with anyio.CancelScope(shield=True):
                     await self.judge.assistant.aclose()
@@ -178,36 +155,32 @@ class Regrader:
             if earlier["grader"] == wanted and earlier["status"] != "error":  # the checks were restored
                 return {key: earlier[key] for key in GRADING} | {"judge_cost_usd": None}
         first = row["gradings"][0]
-        evidence = row | {"grader": first["grader"], "answer": first["answer"]}
-        if (missing := lacking(task, evidence)) is None:
-            judge = TrialJudge(self.judge, TrialMeter(self._budget, Clock(inf))) if self.judge else None
+        evidence = row | {"answer": first["answer"]}
+        missing = lacking(task, evidence)
+        if row["status"] != "error" and self._has_same_checks(row) and (missing or row["judge"]):
+            # Only the reader is newer. That is no reason to pay for the trial, or for its judge, again.
+            return {key: row["gradings"][-1][key] for key in GRADING} | {"grader": wanted, "judge_cost_usd": None}
+        if missing is None:
+            judge = TrialJudge(self.judge, self._budget.meter(work=row["attempt_id"])) if self.judge else None
             graded = await regrade(task, evidence, self._overlays[row["variant"]], self.limits, judge)
             columns = result_columns(graded.result) | redacted(graded.columns())
+            columns["metrics"] = dict(row["metrics"] or {}) | columns["metrics"] or None
             return {key: columns.get(key) for key in GRADING} | {"judge_cost_usd": judge and judge.cost_usd}
-        if first["grader"] is None and self._has_first_checks(row) and not _reads_values(task):
-            failure = Failure.WRONG_RESULT if first["status"] == "failed" else None
-            kept = result_columns(Stop(first["status"], first["reason"], failure))
-            return kept | {"answer": first["answer"], "grader": wanted}
+        if row["turns"] and row["grader"] == wanted:
+            return None  # these very checks failed on it. A paid trial waits until they are mended.
         is_aside = row["status"] == "error" and row["grader"] is None
         if is_aside or (row["status"] != "error" and task.id not in self._may_set_aside):
             return None
         aside = blame(Event.CHECK_FAULT, f"it cannot be graded again: the store lacks {missing}")
         return result_columns(aside) | {"answer": first["answer"], "grader": None}
 
-    def _has_first_checks(self, row: Json) -> bool:
-        return bool(self._first_checks.get(row["task"]) == self._tasks[row["task"]].parts()["check"])
+    def _has_same_checks(self, row: Json) -> bool:
+        return row["grader"] in self._same_checks[row["task"]]
 
     def _store(self) -> None:
         rows, self._unstored = self._unstored, []
         if rows:
             self.writer.add("regrades", rows)
-
-
-def _reads_values(task: Task) -> bool:
-    """Whether it has a check that release 0.1.0 could have graded otherwise."""
-    on_answer = any(check.reads_text and not check.file for check in task.checks)
-    on_numbers = any(check.model_fields_set & {"number", "items", "named"} for check in task.checks)
-    return on_answer or on_numbers or bool(task.named_calls())
 
 
 @dataclass(frozen=True)
@@ -226,7 +199,6 @@ def regrade_study(writer: StudyWriter, runs: Sequence[EarlierRun], last: StudySp
     tasks = [written[name] for name in dict.fromkeys(row["name"] for row in stored) if name in written]
     if not tasks:
         raise EvalkitError(f"None of the tasks of study {writer.study} is in its task files. Give their tasks=.")
-    keep_files_of_format_1(tasks, writer.root, writer.study)
     changes = [
         change
         for row in stored
@@ -239,7 +211,8 @@ def regrade_study(writer: StudyWriter, runs: Sequence[EarlierRun], last: StudySp
     if given.judge:
         refuse_unused_judge(judge)
     if judge:
-        judge.check_ready(spec.budget_usd)
+        refuse_unpriced(spec.budget_usd, judge.assistant, judge.name, "judge")
+        judge.assistant.check_ready()
 
     create_store(writer.root)
     run_id, progress = uuid.uuid4().hex[:12], StoredProgress(writer.root, writer.study)

@@ -11,9 +11,10 @@ from evalkit.analysis.summary import summarize
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import Launcher, Work, launcher_for
-from evalkit.money.estimate import Trials, budget_to_finish
-from evalkit.money.meter import refuse_unpriced, spent_usd
+from evalkit.money.estimate import Trials, outlook_for, refuse_unpriced
+from evalkit.money.meter import spent_usd
 from evalkit.sandbox.workspace import remove_abandoned
+from evalkit.store.activity import Activity
 from evalkit.store.compaction import compact, compact_batch
 from evalkit.store.folders import FORMAT_FILE, check_format
 from evalkit.store.progress import StoredProgress
@@ -22,11 +23,13 @@ from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.briefing import Briefing, make_briefing
 from evalkit.study.plan import Plan
 from evalkit.study.pool import Pool, is_answered, jobs_folder, split_into_jobs
-from evalkit.study.preflight import observe, prove_isolation, refuse_foreign_recordings, refuse_unknown_calls
+from evalkit.study.preflight import match_checks_to_tools, observe, prove_isolation, refuse_foreign_recordings
 from evalkit.study.register import Registration, RunRecord, Sent
 from evalkit.support.background import run_async
 from evalkit.support.json_data import to_json
 from evalkit.trial.arm import Arm, Slot
+from evalkit.trial.grading import grader
+from evalkit.trial.judge import TrialJudge
 
 if TYPE_CHECKING:
     from evalkit.study.regrade import Regraded, Regrader
@@ -52,7 +55,10 @@ class RunEnd:
     budget_usd: float | None = None
     budget_needed: float | None = None  # one that should finish them, when the present one will not
     failed_jobs: list[str] = field(default_factory=list)
-    regraded: list["Regraded"] = field(default_factory=list)  # stored trials whose grading was done again first
+    notes: list[str] = field(default_factory=list)
+    regraded: list["Regraded"] = field(
+        default_factory=list, repr=False
+    )  # stored trials whose grading was done again first
 
 
 class Run:
@@ -64,11 +70,19 @@ class Run:
         remove_abandoned()
         self.plan, self.writer = plan, StudyWriter(plan.root, plan.study)
         self.drivers = plan.build_drivers()
-        refuse_unpriced(plan.spec.budget_usd, self.drivers)
+        for arm, driver in self.drivers.items():
+            if driver.spends:
+                refuse_unpriced(plan.spec.budget_usd, driver, arm.model or arm.driver, "model")
         self.judge = plan.build_judge()
+        if self.judge:
+            refuse_unpriced(plan.spec.budget_usd, self.judge.assistant, self.judge.name, "judge")
         run_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks))
         refuse_foreign_recordings(plan)
-        refuse_unknown_calls(plan)
+        match_checks_to_tools(plan)
+        if plan.spec.reuse:
+            plan.drop_needless_tasks()
+        self.notes: list[str] = []
+        self._sent: Sent = {}
         self.regraded: dict[str, Regraded] = {}  # the latest for each trial
         self.progress = StoredProgress(plan.root, plan.study)
         self.registration = Registration(plan, self.drivers, same_look=same_look)
@@ -81,21 +95,27 @@ class Run:
 
     def prepare(self, *, dry_run: bool) -> Briefing:
         remaining = self.remaining()
-        if self.judge:
-            self.judge.check_ready(self.plan.spec.budget_usd, dry_run=dry_run)
-        sent: Sent = {}
+        for subject in self.plan.subjects if not dry_run else ():
+            subject.server.check_ready()
+        if self.judge and not dry_run:
+            self.judge.assistant.check_ready()
+        sent = self._sent
         for arm, driver in self.drivers.items():
             if not dry_run:
                 driver.check_ready()
             if (shown := driver.sent(arm.subject.presentation)) is not None:
-                sent[arm] = to_json(shown)
+                extras = arm.subject.presentation.extras
+                sent[arm] = to_json(shown | {"extras": extras} if extras else shown)
         if not dry_run:
             create_store(self.plan.root)  # a folder can be denied to trials only once it exists
-        if remaining or self.plan.spec.stop:
+        if (remaining or self.plan.spec.stop) and not all(task.ends_at_first_call for task in self.plan.tasks):
             run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
         if self.plan.spec.stop:  # the briefing is about the most that may run
             remaining = [slot for slot in replace(self.plan, rounds={}).slots() if not is_answered(slot, self.progress)]
-        briefing = make_briefing(self.registration, self.drivers, self.judge, sent, remaining, with_estimate=dry_run)
+        spent = spent_usd(self.writer, self.progress)
+        briefing = make_briefing(
+            self.registration, self.drivers, self.judge, sent, remaining, spent_usd=spent, with_estimate=dry_run
+        )
         if not dry_run:
             self.record.write(sent)
         return briefing
@@ -105,6 +125,8 @@ class Run:
         self.progress.refresh()
         if len(self.progress):
             self._regrade()
+        if self.plan.spec.reuse and self.plan.tasks:
+            self._reuse_baseline(launcher, watch)
         while True:
             attempts = len(self.progress), self.progress.errors.total()
             failed = self._launch_remaining(launcher, watch)
@@ -118,15 +140,36 @@ class Run:
             if self.progress.ungraded:
                 self._regrade()
 
-    def _regrade(self) -> None:
+    def _reuse_baseline(self, launcher: Launcher | None, watch: Watcher | None) -> None:
+        """Run the rounds that check the stored trials, and take those over."""
+        from evalkit.study.reuse import Reuse
+
+        plan, judge = self.plan, TrialJudge(self.judge) if self.judge else None
+        graders = {task.id: grader(task, judge) for task in plan.tasks}
+        arms = [arm for arm in plan.arms if arm.subject.label == self.registration.baseline]
+        found = [Reuse(plan, arm, graders, self._sent.get(arm)) for arm in arms]
+        found = [each for each in found if not each.is_done]
+        if checks := {each.arm: each.rounds for each in found if not each.obstacle}:
+            planned, plan.rounds = plan.rounds, dict.fromkeys(plan.arms, 1) | checks
+            self._launch_remaining(launcher, watch)
+            plan.rounds = planned
+        for each in found:
+            if obstacle := each.obstacle or each.take_over():
+                self.notes.append(f"No trial was reused under {each.arm.driven_by}: {obstacle}.")
+        self.progress.refresh()
+
+    def _regrade(self, *, is_first_grading: bool = False) -> None:
         growing = self.plan.tasks if self.plan.spec.stop else [slot.task for slot in self.remaining()]
         for regraded in self._regrader().run({task.id for task in growing}):
-            self.regraded[regraded.trial["trial_id"]] = regraded
+            if not is_first_grading:
+                self.regraded[regraded.trial["trial_id"]] = regraded
         self.progress.refresh()
 
     def _is_stuck(self, attempts_before: int, errors_before: int) -> bool:
         """A few errors are tried again in the next round. Missing trials, or nothing but errors, end the run."""
         attempts, errors = len(self.progress) - attempts_before, self.progress.errors.total() - errors_before
+        if self.judge and self.judge.batches:  # every trial is an error until its batch has come
+            return bool(self.progress.ungraded or self.remaining())
         return 0 < attempts == errors or any(not self.progress.errors[slot.trial_id] for slot in self.remaining())
 
     def _launch_remaining(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
@@ -157,6 +200,8 @@ class Run:
                 self.record.withdraw_unused_models(progress)
             raise
         progress.refresh()
+        if self.judge and self.judge.batches and progress.ungraded:
+            self._regrade(is_first_grading=True)
         return failed
 
     def _regrader(self) -> "Regrader":
@@ -166,10 +211,16 @@ class Run:
         return Regrader(self.writer, plan.run_id, plan.tasks, spec.limits, plan.build_judge(), spec.budget_usd)
 
 
-def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | None) -> RunEnd:
+def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | None, activity: Activity) -> RunEnd:
+    def watch_too(status: Status) -> None:
+        activity.note(status.attempted, status.total)
+        if watch:
+            watch(status)
+
     end = RunEnd()
     for run in runs:
-        end.failed_jobs += run.launch(launcher, watch)
+        end.failed_jobs += run.launch(launcher, watch_too)
+        end.notes += run.notes
         end.regraded += run.regraded.values()
     if not runs:
         return end
@@ -177,12 +228,14 @@ def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | Non
     left = _unfinished(runs, all_rounds=False)
     end.unfinished, end.spent_usd = len(left), spent_usd(last.writer, last.progress)
     end.budget_usd = last.plan.spec.budget_usd
-
-    def budget_for(trials: Trials) -> float:
-        return budget_to_finish(last.plan.history, trials, last.judge, end.spent_usd, last.progress.costliest)
-
-    if end.budget_usd and left and budget_for(left) > end.budget_usd:
-        end.budget_needed = budget_for(_unfinished(runs, all_rounds=True))
+    if end.budget_usd and last.plan.tasks:
+        with_later = _unfinished(runs, all_rounds=True)
+        alike = with_later or [(slot, last.drivers[slot.arm]) for slot in last.plan.slots()]
+        outlook = outlook_for(last.plan.history, alike, last.judge, last.progress.costliest)
+        outlook.later_trials = len(with_later) - len(left)
+        outlook.save(last.writer.folder)
+        if left:
+            end.budget_needed = outlook.raised_budget(end.budget_usd, len(left), end.spent_usd)
     return end
 
 
@@ -212,7 +265,7 @@ def next_round(plan: Plan) -> dict[Arm, int]:
         agent = group.agent.driver, group.agent.model, group.agent.client
         for item in group.comparisons:
             arm = arms.get((item.contrast.variant, *agent))
-            is_open = item.suite.verdict == "inconclusive" and not item.contrast.scripted  # a script repeats itself
+            is_open = item.suite.verdict == "inconclusive" and item.gains_from_repeats
             if arm and is_open and plan.repeats_of(arm) < plan.repeats:
                 repeats[arm] = plan.repeats_of(arm) + 1
                 baseline = arms.get((item.contrast.baseline, *agent))

@@ -1,7 +1,7 @@
 """What a run is asked to do, typed. It is stored with the run, so that the study can go on from any folder."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
 
 from pydantic import (
     Field,
@@ -52,6 +52,8 @@ class StudySettings(Strict):
     repeats: PositiveInt | None = None
     stop: Literal["decided"] | None = None  # `repeats` is then the most that may run
     margin: float | None = Field(None, gt=0, lt=1)  # the largest loss of pass rate that counts as no worse
+    reuse: bool = False  # the baseline's trials from earlier studies
+    reuse_days: PositiveFloat = 7
     limits: Limits = Field(default_factory=Limits)
     judge: JudgeSettings | None = None
     question: str | None = None
@@ -87,7 +89,41 @@ OPERATIONAL = (
     "judge",
     "stop",
     "margin",
+    "reuse",
+    "reuse_days",
 )
+
+
+class Regrading(TypedDict, total=False):
+    """The keywords of `Study.regrade`. Values are checked when they are used."""
+
+    judge: Any
+    budget_usd: float | None
+    concurrency: int | None
+    tasks: str | list[str] | None
+    data: str | None
+
+
+class Changes(Regrading, total=False):
+    """The keywords of `StudySpec.replace` and `Study.resume`."""
+
+    select: Any
+    replay: Any
+    repeats: int | None
+    stop: Literal["decided"] | None
+    margin: float | None
+    reuse: bool
+    reuse_days: float
+    limits: Any
+    question: str | None
+    baseline: str | None
+    seed: int
+    requests_at_once: int | None
+    jobs: int
+    arms: Any
+    folder: Path | str
+    launcher: Any
+    command: list[str]
 
 
 class StudySpec(StudySettings):
@@ -103,9 +139,9 @@ class StudySpec(StudySettings):
     def _absolute(cls, folder: Path) -> Path:
         return folder.expanduser().absolute()
 
-    def replace(self, **settings: Any) -> Self:
+    def replace(self, **settings: Unpack[Changes]) -> Self:
         """A copy with other values for settings of the whole run: `spec.replace(repeats=5)`."""
-        return self.validated(self._given() | settings)
+        return self.validated({**self._given(), **settings})
 
     def vary(self, *changes: Json) -> Self:
         """A copy whose arms are the first one under each change: `spec.vary({}, {"hide": "timeout_ms"})`."""
@@ -113,6 +149,14 @@ class StudySpec(StudySettings):
             raise EvalkitError(f"{key!r} is no setting of an arm. {suggest(key, ArmSpec.model_fields)}")
         first = self.arms[0].model_dump(exclude_unset=True)
         return self.replace(arms=[layered(first, change) for change in changes], command=[])
+
+    def __repr__(self) -> str:
+        given = self.model_dump(include={"tasks", "repeats", "stop", "margin", "budget_usd"}, exclude_none=True)
+        return (
+            f"<StudySpec: {', '.join([f'{len(self.arms)} arms', *(f'{key}={value}' for key, value in given.items())])}>"
+        )
+
+    __str__ = __repr__
 
     def to_json(self) -> str:
         return self.replace().model_dump_json(exclude_unset=True)

@@ -1,19 +1,19 @@
 """A study: add specs to it, run what is missing, and read its results. It prints nothing."""
 
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import Launcher, launcher_for
+from evalkit.store.activity import announcing
+from evalkit.store.folders import check_format, store_root
 from evalkit.study.earlier import EarlierRun, is_same_request, paired_with, refuse_other_changes, with_work_left
+from evalkit.study.extending import with_the_studys_arms
 from evalkit.study.plan import Plan, make_plan
-from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
+from evalkit.study.spec import OPERATIONAL, Changes, Regrading, StudySettings, StudySpec
 from evalkit.support.background import stopping_on_signals
-from evalkit.support.paths import user_path
 from evalkit.trial.judge import refuse_unused_judge
 
 if TYPE_CHECKING:
@@ -26,61 +26,59 @@ MAX_NAME = 80
 
 
 class Study:
-    """An existing name opens that study. Nothing is written before the first spec is added.
+    """An existing name opens that study. Nothing is written before the first spec is added."""
 
-    `compose_old_run` makes the spec of a run that store format 1 recorded as a command line.
-    """
-
-    def __init__(
-        self,
-        name: str | None = None,
-        results: str | Path = "results",
-        compose_old_run: Callable[[EarlierRun], StudySpec] | None = None,
-    ) -> None:
+    def __init__(self, name: str | None = None, results: str | Path = "results") -> None:
         if name is not None and not 0 < len(name) <= MAX_NAME:
             raise EvalkitError(f"A study's name has 1 to {MAX_NAME} characters.")
         self.name = name or f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
-        self.root = user_path(results).absolute()
-        self._compose_old_run = compose_old_run
+        self.root = store_root(results)
         self._pending: list[Run] = []  # added, and not yet run
+
+    def __repr__(self) -> str:
+        return f"<Study {self.name} in {self.root}>"
 
     @property
     def exists(self) -> bool:
         return bool(self._earlier_runs())
 
-    def add(self, spec: StudySpec, *, dry_run: bool = False) -> "Briefing":
+    def add(self, spec: StudySpec, *, dry_run: bool = False, as_given: bool = False) -> "Briefing":
         """Check the spec on its real servers, and record it. Specs that are added before one `run` are one look.
 
-        A dry run stores nothing, and needs no key.
+        A dry run stores nothing, and needs no key. Unless `as_given`, a spec that names only a model gets all of the
+        study's variants, and a new variant gets a fresh round of the baseline beside it.
         """
         taken: dict[str, Any] = {}
         if runs := self._earlier_runs():
+            if not as_given:
+                spec = with_the_studys_arms(spec, runs, self._stored_rows("variants"))
             # A spec that is given again pairs as it did the first time.
-            source = next((run for run in reversed(runs) if self._asked_the_same(run, spec)), runs[-1])
+            source = next((run for run in reversed(runs) if is_same_request(run.spec, spec)), runs[-1])
             spec, taken = paired_with(spec, source, runs[-1])
         plan = self._plan(spec)
+        plan.checks_baseline = not as_given
         if spec.judge and "judge" not in taken:
             refuse_unused_judge(plan.build_judge())
         briefing = self._admit(plan, dry_run)
         briefing.taken_over = taken
         return briefing
 
-    def resume(self, *, dry_run: bool = False, **changes: Any) -> list["Briefing"]:
+    def resume(self, *, dry_run: bool = False, **changes: Unpack[Changes]) -> list["Briefing"]:
         """Add the study's last spec again, after any earlier one that has work left.
 
         `changes` may set `repeats` and the settings that say how to run, such as `budget_usd` and `concurrency`.
         """
-        refuse_other_changes(changes)
+        refuse_other_changes(dict(changes))
         if not (runs := self._earlier_runs()):
             raise EvalkitError(f"No study {self.name!r} in {self.root} to resume.")
         *earlier, last = with_work_left(runs, changes.get("repeats"))
-        last_spec = self._spec_of(last)
+        last_spec = last.spec
         settings: dict[str, Any] = {key: getattr(last_spec, key) for key in OPERATIONAL} | {"command": []}
-        settings |= {"budget_usd": last.settings.budget_usd} | changes
+        settings |= {"budget_usd": last.settings.budget_usd, **changes}
         plans, notes = [], []
         for run in earlier:
             try:
-                plans.append(self._plan(self._spec_of(run).replace(**settings)))
+                plans.append(self._plan(run.spec.replace(**settings)))
             except EvalkitError as error:
                 notes.append(f"An earlier run's settings no longer work, so its trials are left undone. {error}")
         plans.append(self._plan(last_spec.replace(**settings)))
@@ -94,12 +92,12 @@ class Study:
         """Run the unfinished trials of the specs that were added, by default under each spec's own launcher."""
         from evalkit.study.run import run_all
 
-        with stopping_on_signals():
-            end = run_all(self._pending, launcher, watch)
+        with stopping_on_signals(), announcing(self.root, self.name) as activity:
+            end = run_all(self._pending, launcher, watch, activity)
         self._pending = []
         return end
 
-    def regrade(self, **settings: Any) -> "RegradeEnd":
+    def regrade(self, **settings: Unpack[Regrading]) -> "RegradeEnd":
         """Apply the tasks' checks, as they are written now, to the stored trials. No trial runs.
 
         `settings` may be `judge`, `budget_usd`, `concurrency`, and `tasks` and `data` where those have moved.
@@ -111,9 +109,9 @@ class Study:
             raise EvalkitError(f"A regrade has no use for {key}. It takes judge, budget_usd, concurrency and tasks.")
         if not (runs := self._earlier_runs()):
             raise EvalkitError(f"No study {self.name!r} in {self.root} to grade again.")
-        given, writer = StudySettings.validated(settings), StudyWriter(self.root, self.name)
+        given, writer = StudySettings.validated(dict(settings)), StudyWriter(self.root, self.name)
         with stopping_on_signals():
-            return regrade_study(writer, runs, self._spec_of(runs[-1]), given)
+            return regrade_study(writer, runs, runs[-1].spec, given)
 
     def results(self) -> "Results":
         from evalkit.store.results import load
@@ -137,20 +135,13 @@ class Study:
     def _earlier_runs(self) -> list[EarlierRun]:
         if not (self.root / "studies").is_dir():
             return []
-        from evalkit.store.folders import check_format
-        from evalkit.store.progress import stored_rows
+        from evalkit.store.upgrade import refuse_format_1
 
         check_format(self.root)
-        return [EarlierRun(row, self.root) for row in stored_rows(self.root, self.name, "runs")]
+        refuse_format_1(rows := self._stored_rows("runs"))
+        return [EarlierRun(row, self.root) for row in rows]
 
-    def _spec_of(self, run: EarlierRun) -> StudySpec:
-        if run.spec:
-            return run.spec
-        if self._compose_old_run is None:
-            raise EvalkitError(f"Study {self.name} is from evalkit 0.1.0. Open it with evalkit.Study.")
-        return self._compose_old_run(run)
+    def _stored_rows(self, table: str) -> list[dict[str, Any]]:
+        from evalkit.store.progress import stored_rows  # slow to import
 
-    def _asked_the_same(self, run: EarlierRun, spec: StudySpec) -> bool:
-        with suppress(EvalkitError):  # an old command line may name files that are gone
-            return is_same_request(self._spec_of(run), spec)
-        return False
+        return stored_rows(self.root, self.name, table)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from evalkit.calls import Outcome, RecordedCall, Recording
 from evalkit.errors import EvalkitError, suggest
 from evalkit.servers.console.logs import find_logs, read_log
-from evalkit.study.earlier import EarlierRun, keep_files_of_format_1
+from evalkit.study.earlier import EarlierRun
 from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.support.components import shipped_preset
 from evalkit.support.paths import project_path
@@ -60,7 +60,8 @@ def load_workload(spec: StudySpec, root: Path) -> Workload:
     if spec.replay.recording:
         return _from_logs(spec)
     for arm in spec.arms:
-        if spec.tasks is None and arm.server.target != shipped_preset("server", "console")["_target_"]:
+        fitting = [shipped_preset("server", name)["_target_"] for name in ("console", "none", "shell")]
+        if spec.tasks is None and arm.server.target not in fitting:
             raise EvalkitError(f"server={arm.server.name} needs tasks=FILE: the default tasks are for Console.")
     loaded = _tasks(spec.tasks, spec.data, spec.folder)
     answers = {path for task in loaded for path in task.private_paths()}  # those of held-out tasks too
@@ -84,11 +85,10 @@ def _from_study(spec: StudySpec, store: Path) -> Workload:
     if lost and (not spec.tasks or len(lost) == len(recordings)):
         raise EvalkitError(f"replay.study: cannot find the recorded tasks {', '.join(lost[:10])}. Give their tasks=.")
     tasks = spec.select.model_copy(update={"slow": True}).apply([loaded[name] for name in recordings if name in loaded])
-    keep_files_of_format_1(tasks, results.root, results.studies[0])
     stored = {row["name"]: json.loads(row["parts"]) for row in results.rows("FROM definitions WHERE kind = 'task'")}
     for task in tasks:
         for part, value in task.parts().items():
-            if part.startswith("file ") and stored[task.id].get(part) != value:
+            if part.startswith("file ") and stored[task.id].get(part, value) != value:
                 raise EvalkitError(f"Task {task.id}: {part} has changed since the calls were recorded. Restore it.")
     repeats = spec.repeats or max(len(recordings[task.id]) for task in tasks)
     return Workload(tasks, repeats, {task.id: recordings[task.id] for task in tasks}, (store,))

@@ -1,6 +1,8 @@
 """Asynchronous work in a thread of its own: the same in a notebook as in a script, and cleanly cancelled by signals."""
 
+import os
 import signal
+import stat
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import wait
@@ -29,17 +31,29 @@ def run_async(work: Callable[[], Awaitable[T]], meanwhile: Callable[[], None] = 
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """Make SIGTERM and SIGHUP unwind as Ctrl-C does."""
+    """Make SIGTERM unwind as Ctrl-C does: each leaves the block as `Signalled`. A hang-up stops nothing."""
+    received: list[int] = []
 
     def stop(number: int, frame: object) -> None:
+        received.append(number)
         raise Signalled(number)
 
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    numbers += [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
+    handlers = {signal.SIGINT: stop, signal.SIGTERM: stop, signal.SIGHUP: go_on_unheard}
     in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, stop) for number in numbers if in_main_thread}
+    previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if in_main_thread}
     try:
         yield
+    except Exception:
+        if received:  # DuckDB turns an interruption into an error of its own
+            raise Signalled(received[0]) from None
+        raise
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def go_on_unheard(number: int, frame: object) -> None:
+    """A handler for SIGHUP. Writing to a terminal that is gone would fail, so that output goes nowhere from now on."""
+    for descriptor in (1, 2):
+        if stat.S_ISCHR(os.fstat(descriptor).st_mode):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from collections.abc import Mapping
 from typing import Any
 
 from evalkit.errors import EvalkitError
@@ -40,6 +42,14 @@ def agreed(first: Json, second: Json, sources: str, prefix: str = "") -> Json:
         else:
             raise EvalkitError(f"{sources} disagree about {prefix}{key}. Set it in one place only.")
     return merged
+
+
+def numbers_of(measures: Mapping[str, Any]) -> dict[str, float]:
+    """A user's measures as the store keeps them, without those that are None. Raises TypeError for a non-number."""
+    for name, value in measures.items():
+        if value is not None and (isinstance(value, str) or not hasattr(value, "__float__") or math.isinf(value)):
+            raise TypeError(f"the measure {name} is {value!r:.60}, not a number")
+    return {str(name): float(value) for name, value in measures.items() if value is not None}
 
 
 def digest(value: Any) -> str:

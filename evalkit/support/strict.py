@@ -13,7 +13,9 @@ Names = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(v
 class Strict(BaseModel):
     """Frozen, and refuses an unknown key with the key that was probably meant."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True, serialize_by_alias=True
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from textwrap import TextWrapper
 
 from rich.console import Console
 
@@ -22,6 +23,10 @@ def screen(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, force_jupyter=False, width=width)
 
 
-def say(text: object = "", *, style: str | None = None, stderr: bool = False) -> None:
-    """Print a line unwrapped, so that paths and commands can be copied."""
-    screen(stderr=stderr).print(plain(text), style=style, soft_wrap=True)
+def say(text: object = "", *, style: str | None = None, stderr: bool = False, wrap: bool = False) -> None:
+    """Print a text unwrapped, so that it can be copied. `wrap` is for prose, whose indented lines are commands."""
+    console, lines = screen(stderr=stderr), plain(text).split("\n")
+    if wrap and console.is_terminal:
+        fill = TextWrapper(console.width, break_long_words=False, break_on_hyphens=False).fill
+        lines = [line if line.startswith(" ") else fill(line) for line in lines]
+    console.print("\n".join(lines), style=style, soft_wrap=True)

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.servers.base import Server
+from evalkit.servers.settings import USUAL_FEATURES
 from evalkit.support.components import Component, load_target, parameter_names
 from evalkit.tasks import Task
 from evalkit.variants.diff import Digests
@@ -46,6 +47,12 @@ class ArmSpec(VariantSettings):
     def _names_a_provider(cls, model: Any) -> Any:
         return with_provider(model, "model")
 
+    @property
+    def server_name(self) -> str:
+        """What a real client calls the server."""
+        name = self.server.options.get("name") or self.server.name
+        return str(name[0] if isinstance(name, list) else name)
+
     def driver_takes(self, setting: str, folder: Path) -> bool:
         """Whether the driver's constructor names `model`, `client` or `recordings`."""
         return setting in parameter_names(load_target(self.driver.target, folder))
@@ -59,9 +66,13 @@ class Subject:
     server: Server
     spec: ArmSpec  # the first that has this variant
     label: str
+    features: frozenset[str] = USUAL_FEATURES  # what its client declares to the server
     advertised: Presentation = field(init=False)  # by the server
     presentation: Presentation = field(init=False)  # after `overrides`
     version: str = field(init=False)
+    may_add_tools: bool = False  # the server has said that its list can change
+    has_failed: bool = False  # its server, in some trial of this process
+    lacks: dict[str, str] = field(default_factory=dict)  # by task, why it cannot be done under this variant
 
     @cached_property
     def digests(self) -> Digests:

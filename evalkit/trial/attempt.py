@@ -1,7 +1,7 @@
 """One attempt at one trial: a workspace, a server, a driver and the grading."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,17 +13,21 @@ from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Answer, Clock, Driver, Meter, Trial
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
-from evalkit.redaction import redact
-from evalkit.sandbox.disk import DiskWatch
 from evalkit.sandbox.privacy import Privacy
-from evalkit.sandbox.workspace import LOG, new_workspace
-from evalkit.servers.base import TOOLS_CHANGED, ServerFault
-from evalkit.servers.process import last_words
-from evalkit.servers.session import FirstCallMade, Session, open_session
+from evalkit.sandbox.processes import last_words
+from evalkit.sandbox.workspace import LOG, DiskWatch, new_workspace
+from evalkit.servers.base import ServerFault
+from evalkit.servers.client import ClientSide
+from evalkit.servers.opening import starting_session
+from evalkit.servers.session import FirstCallMade, Session
 from evalkit.tasks import Judge, Task
 from evalkit.trial.arm import Slot
 from evalkit.trial.grading import Graded, grade
 from evalkit.trial.setup import set_up
+from evalkit.variants.companions import write_files
+from evalkit.variants.overlay import Overlay
+from evalkit.variants.presentation import Presentation
+from evalkit.variants.variant import Variant
 
 MeterFor = Callable[[Clock], Meter]
 
@@ -36,10 +40,12 @@ def now() -> datetime:
 
 
 @asynccontextmanager
-async def task_workspace(task: Task, limits: Limits, remarks: list[str]) -> AsyncIterator[Path]:
-    """A new workspace with the task's files, between its `setup` and its `teardown`."""
+async def task_workspace(task: Task, variant: Variant, limits: Limits, remarks: list[str]) -> AsyncIterator[Path]:
+    """A new workspace with the task's and the variant's files, between the task's `setup` and its `teardown`."""
     with new_workspace() as workspace:
-        await anyio.to_thread.run_sync(task.populate, workspace)
+        if task.inputs:
+            await anyio.to_thread.run_sync(task.populate, workspace)
+        write_files(variant.files, workspace)
         async with set_up(task.setup, task.teardown, workspace, limits.call_seconds, remarks):
             yield workspace
 
@@ -78,25 +84,34 @@ class Attempt:
                 raise cause from None
 
     async def _run(self, driver: Driver, meter_for: MeterFor) -> None:
-        async with task_workspace(self.slot.task, self.limits, self.remarks) as workspace:
+        subject, task = self.slot.arm.subject, self.slot.task
+        if driver.reads_prose and (lacks := subject.lacks.get(task.id)):
+            self.result = blame(Event.NO_TOOL, lacks)
+            return
+        async with task_workspace(task, subject.variant, self.limits, self.remarks) as workspace:
             disk = DiskWatch(workspace.parent)
             async with anyio.create_task_group() as background:
-                background.start_soon(disk.keep_looking)
+                if not task.ends_at_first_call:
+                    background.start_soon(disk.keep_looking)
                 calls = await self._run_in(workspace, driver, meter_for, disk)
                 background.cancel_scope.cancel()
         if self._unproven:
-            await self.slot.arm.subject.server.verify_deaths(calls, self.seconds or 0, self._reopen)
+            await subject.server.verify_deaths(calls, self.seconds or 0, self._reopen)
             self.result = self._unproven
 
     async def _run_in(self, workspace: Path, driver: Driver, meter_for: MeterFor, disk: DiskWatch) -> list[Call]:
         try:
             async with self._session(workspace) as session:
+                # A model's first request need not wait for the server, unless it might then be paid for in vain.
+                if not driver.spends or self.slot.arm.subject.has_failed:
+                    await session.started()
                 clock = Clock(self.limits.seconds)
-                session.refund = clock.refund
+                session.refund, session.waiting = clock.refund, clock.paused
                 task, repeat = self.slot.task, self.slot.repeat
                 self.trial = Trial(task, session, clock, self.limits.turns, repeat, meter=meter_for(clock))
                 self.trial.workspace, self.trial.privacy = workspace, self.privacy
                 result = await self._drive(driver, self.trial)
+                await session.started()
                 await disk.look()
                 if disk.harmed(session.calls):
                     raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
@@ -110,6 +125,7 @@ class Attempt:
                     self.result = result
         except ServerFault:
             if not (self.result or self._unproven):  # otherwise the server only failed to shut down
+                self.slot.arm.subject.has_failed = True
                 raise
         if session.is_gone and (said := last_words(workspace.parent / LOG)):
             self.remarks.append(f"The server said as it exited: {said}")
@@ -119,25 +135,30 @@ class Attempt:
         if self.trial and self.trial.usage.turns and not _has_died(self.trial.session):
             self.graded, self.result = ungraded, ungraded.result
 
-    @asynccontextmanager
-    async def _session(self, workspace: Path) -> AsyncIterator[Session]:
-        subject = self.slot.arm.subject
-        async with open_session(subject.server, subject.variant, workspace, self.limits, subject.advertised) as session:
-            if not session.overlay.advertised.matches(subject.advertised) or session.version != redact(subject.version):
-                raise ServerFault(TOOLS_CHANGED)
-            yield session
+    def _session(self, workspace: Path) -> AbstractAsyncContextManager[Session]:
+        """A trial that ends at its first call executes nothing, so it gets no server."""
+        subject, task = self.slot.arm.subject, self.slot.task
+        advertised = Presentation(None, task.tools) if task.tools else subject.advertised
+        overlay = Overlay(advertised, subject.variant, seed=f"{task.id} {self.slot.repeat}")
+        if task.ends_at_first_call and "resources" not in advertised.extras:
+            return nullcontext(Session(subject.server, overlay, workspace, self.limits.call_seconds))
+        side = ClientSide(subject.features, task.user())
+        return starting_session(subject.server, overlay, subject.version, workspace, self.limits, side)
 
     @asynccontextmanager
     async def _reopen(self) -> AsyncIterator[Session]:
-        async with task_workspace(self.slot.task, self.limits, []) as workspace, self._session(workspace) as session:
+        async with (
+            task_workspace(self.slot.task, self.slot.arm.subject.variant, self.limits, []) as workspace,
+            self._session(workspace) as session,
+        ):
+            await session.started()
             yield session
 
     async def _drive(self, driver: Driver, trial: Trial) -> Answer | Stop:
         try:
             with trial.clock.deadline:
                 return await self._until_first_call(driver, trial)
-            if not trial.session.is_gone:
-                await trial.session.relist()  # a server that hangs is a fault, not a slow agent
+            await trial.session.check_server()  # a server that hangs by itself is a fault, not a slow agent
             reason = f"outlasted limits.seconds ({self.limits.seconds:g} s)"
             if stalled := trial.stalled():
                 return blame(Event.PROVIDER_FAULT, f"{stalled}, and the trial {reason}")

@@ -1,21 +1,23 @@
 """A trial's evidence: gathered as it ends, kept in its row of the store, and taken from that row again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from evalkit.calls import ACKNOWLEDGEMENT, Call, Image, Outcome
 from evalkit.drivers.base import Answer
 from evalkit.redaction import REDACTED, redacted
-from evalkit.support.files import MB
+from evalkit.support.files import MB, file_digest
 from evalkit.support.json_data import Json, to_json
 from evalkit.tasks import Evidence, Task
 from evalkit.tasks.checks.evidence import is_present, was_written
 from evalkit.tasks.checks.finding import final_answer
 from evalkit.tasks.fields import decoded
 from evalkit.variants.overlay import Overlay
+from evalkit.variants.presentation import Presentation
 
 
 def step_of(step: int, call: Call) -> dict[str, Any]:
@@ -35,43 +37,48 @@ def step_of(step: int, call: Call) -> dict[str, Any]:
         "is_error": call.is_error,
         "structured": None if call.structured is None else to_json(redacted(call.structured)),
         "content": None if call.content is None else to_json(redacted(call.content)),
+        "given": call.given,
+        "is_unfit": call.is_unfit,
+        "questions": to_json(redacted(call.questions)) if call.questions else None,
     }
 
 
-def stored_call(step: Mapping[str, Any], server_names: Mapping[str, str]) -> Call:
-    """The call that a stored step records. Release 0.1.0 kept neither `is_error` nor the server's name for the tool."""
-    outcome = Outcome(step["outcome"])
-    is_complete = step.get("is_error") is not None
+def stored_call(step: Mapping[str, Any]) -> Call:
     return Call(
         tool=step["tool"],
         arguments=json.loads(step["arguments"]),
-        outcome=outcome,
-        server_tool=step["server_tool"] if is_complete else server_names.get(step["tool"]),
+        outcome=Outcome(step["outcome"]),
+        server_tool=step["server_tool"],
         output=step["output"],
         printed=step["output"] if step.get("printed") is None else step["printed"],
         images=[Image(**image) for image in step["images"] or ()],
-        is_error=step["is_error"] if is_complete else outcome.rejected or outcome is Outcome.DIED,
+        is_error=step["is_error"],
         seconds=step["seconds"],
         acknowledgement=ACKNOWLEDGEMENT if step["display_only"] else None,
         recorded_output=step["recorded_output"],
         changed=step["changed"],
         structured=json.loads(step.get("structured") or "null"),
         content=json.loads(step.get("content") or "null"),
+        given=step.get("given"),
+        is_unfit=bool(step.get("is_unfit")),
+        questions=json.loads(step.get("questions") or "[]"),
     )
 
 
-MAX_KEPT_BYTES = 1 * MB  # of each file
+MAX_KEPT_BYTES = 1 * MB  # of each file, and of a workspace
+_WHOLE = "./"  # among the kept files, says that they are all in which the workspace differs from the task's
 
 
 def gather(answer: Answer, calls: list[Call], transcript: list[Json], overlay: Overlay, workspace: Path) -> Evidence:
-    def received(call: Call) -> Call:
+    def with_arguments(change: Callable[[str, Json], Any], call: Call) -> Call:
         if not (call.server_tool and call.server_tool in overlay.overrides and isinstance(call.arguments, dict)):
             return call
-        return replace(call, arguments=overlay.with_fixed_values(call.server_tool, call.arguments))
+        return replace(call, arguments=change(call.server_tool, call.arguments))
 
+    received = partial(with_arguments, overlay.for_server)
     return Evidence(
         answer=answer.text if answer.printed else final_answer(answer.text),
-        calls=calls,
+        calls=[with_arguments(overlay.with_own_names, call) for call in calls],
         workspace=workspace,
         reply=None if answer.printed else answer.text,
         transcript=transcript,
@@ -95,6 +102,8 @@ def kept_columns(task: Task, evidence: Evidence) -> Json:
     """What a row needs, besides its calls and transcript, to be graded again."""
     names = dict.fromkeys(name for check in task.checks for name in check.files)
     files = [file for name in names if (file := _kept_file(evidence.workspace, name))]
+    if any("workspace" in function.reads for function in task.functions.values()):
+        files += _kept_workspace(task, evidence.workspace)
     columns = {"answer": evidence.answer, "reply": evidence.reply, "kept_files": files}
     steps = [{"arguments": to_json(call.arguments), "output": call.output} for call in evidence.calls]
     return columns | {"not_kept": lacking(task, redacted(columns | {"steps": steps}))}
@@ -106,11 +115,13 @@ def lacking(task: Task, row: Json) -> str | None:
         return "the trial ended before its checks"
     functions = task.functions.values()
     reads = {part for function in functions for part in function.reads}
-    missing = [f"the workspace, which {each.name}() reads" for each in functions if "workspace" in each.reads]
     kept = {_path(file["name"]): file["data"] for file in row.get("kept_files") or ()}
+    is_whole = _path(_WHOLE) in kept and not any(REDACTED.encode() in (data or b"") for data in kept.values())
+    readers = [] if is_whole else [each for each in functions if "workspace" in each.reads]
+    missing = [f"the workspace, which {each.name}() reads" for each in readers]
     for check in task.checks:
         for name in check.files:
-            if _path(name) not in kept:
+            if _path(name) not in kept and not is_whole:
                 missing.append(f"{name}, which was over {MAX_KEPT_BYTES // MB} MB, unreadable or not named by a check")
         if check.file and check.reads_text and REDACTED.encode() in (kept.get(_path(check.file)) or b""):
             missing.append(f"a secret in {check.file}")
@@ -126,19 +137,48 @@ def lacking(task: Task, row: Json) -> str | None:
     return "; ".join(dict.fromkeys(missing)) or None
 
 
-def restore(row: Json, overlay: Overlay, folder: Path) -> Evidence:
+def restore(task: Task, row: Json, overlay: Overlay, folder: Path) -> Evidence:
     """The evidence of a stored attempt. Its files are written into the empty `folder`."""
-    for file in row.get("kept_files") or ():
+    files = row.get("kept_files") or ()
+    if any(file["name"] == _WHOLE for file in files):
+        task.populate(folder)
+    for file in files:
         path = folder / file["name"]
-        if file["data"] is None or not path.resolve().is_relative_to(folder.resolve()):
+        if not path.resolve().is_relative_to(folder.resolve()):
             continue
-        if file["name"].endswith("/"):
+        if file["data"] is None:
+            if path.is_file():
+                path.unlink()
+        elif file["name"].endswith("/"):
             path.mkdir(parents=True, exist_ok=True)
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(file["data"])
-    calls = [stored_call(step, overlay.server_names) for step in row.get("steps") or ()]
+    calls = [stored_call(step) for step in row.get("steps") or ()]
+    if task.tools:
+        overlay = Overlay(Presentation(None, task.tools), overlay.variant)
     return gather(_stored_answer(row), calls, json.loads(row.get("transcript") or "[]"), overlay, folder)
+
+
+def _kept_workspace(task: Task, workspace: Path) -> list[Json]:
+    """All that differs from the task's own files; nothing if that is too much, or holds a link."""
+    inputs = {file.name: file for file in task.inputs}
+    kept = [{"name": name, "data": None} for name in inputs if not is_present(workspace, name)]
+    room = MAX_KEPT_BYTES
+    try:
+        for path in workspace.rglob("*"):
+            name = str(path.relative_to(workspace))
+            if name.startswith(".agents") or (
+                name in inputs and path.is_file() and file_digest(path) == inputs[name].digest
+            ):
+                continue  # Console's own records, and files that the task gives again
+            room -= path.lstat().st_size
+            if room < 0 or path.is_symlink() or not (file := _kept_file(workspace, name)):
+                return []
+            kept.append(file)
+    except OSError:
+        return []
+    return [*kept, {"name": _WHOLE, "data": b""}]
 
 
 def _kept_file(workspace: Path, name: str) -> Json | None:
@@ -162,8 +202,4 @@ def _path(name: str) -> str:
 def _stored_answer(row: Json) -> Answer:
     if row.get("reply") is not None:
         return Answer(row["reply"])
-    if row.get("grader") is None:  # release 0.1.0 kept a model's reply in the transcript alone
-        for message in reversed(json.loads(row.get("transcript") or "[]")):
-            if message["role"] == "assistant":
-                return Answer(message["text"])
     return Answer(row["answer"], printed=True)

@@ -23,7 +23,7 @@ from evalkit.trial.evidence import gather, kept_columns, lacking, restore
 from evalkit.variants.overlay import Overlay
 
 # Raise it with any change that could grade the same evidence differently, a judge's prompt included.
-READER_VERSION = 2
+READER_VERSION = 3
 _GRACE_SECONDS = 1  # so that a function is stopped by its own deadline, which names it
 
 
@@ -45,14 +45,20 @@ class Graded:
     def columns(self) -> Json:
         """What the attempt's row keeps of the grading, besides its result."""
         judge = next((grade["judge"] for grade in self.grades if grade.get("judge")), None)
-        return {"grader": self.grader, "judge": judge, "grades": self.grades, **self.kept}
+        metrics = {name: value for grade in self.grades for name, value in grade.get("metrics", {}).items()}
+        return {"grader": self.grader, "judge": judge, "grades": self.grades, "metrics": metrics, **self.kept}
 
 
-def grader(task: Task, judge: Judge | None = None) -> str:
+def grader(task: Task, judge: Judge | None = None, reader: int = READER_VERSION) -> str:
     """The same for two trials of a task only if they were graded alike."""
     reads = judge is not None and judge.reads_unread and any(each.key in VALUE_KEYS for each in task.criteria())
     identity = judge.identity if judge and (reads or task.needs_judge) else None
-    return digest([task.parts()["check"], READER_VERSION, identity, reads])[:16]
+    return digest([task.parts()["check"], reader, identity, reads])[:16]
+
+
+def earlier_graders(task: Task, judge: Judge | None = None) -> set[str]:
+    """Those of the same checks and judge under older readers."""
+    return {grader(task, judge, reader) for reader in range(READER_VERSION)}
 
 
 async def grade(
@@ -65,8 +71,12 @@ async def grade(
 ) -> Graded:
     """`if_stopped` is given, before any check runs, what lets a resume grade the trial without running it again."""
     session = trial.session
-    evidence = await in_thread(gather, answer, session.calls, trial.transcript, session.overlay, workspace)
-    kept = await in_thread(kept_columns, trial.task, evidence)
+
+    def gathered() -> tuple[Evidence, Json]:
+        evidence = gather(answer, session.calls, trial.transcript, session.overlay, workspace)
+        return evidence, kept_columns(trial.task, evidence)
+
+    evidence, kept = await in_thread(gathered)
     if_stopped(Graded(blame(Event.INTERRUPTION, "interrupted while grading"), grader(trial.task, judge), [], kept))
     return await _graded(trial.task, evidence, kept, limits, judge)
 
@@ -76,7 +86,7 @@ async def regrade(task: Task, row: Json, overlay: Overlay, limits: Limits, judge
     if missing := lacking(task, row):
         raise EvalkitError(f"A trial of {task.id} cannot be graded again. The store lacks {missing}.")
     with tempfile.TemporaryDirectory(prefix="evalkit-regrade-") as folder:
-        evidence = await in_thread(restore, row, overlay, Path(folder))
+        evidence = await in_thread(restore, task, row, overlay, Path(folder))
         kept = {
             "answer": evidence.answer,
             "reply": evidence.reply,
@@ -127,7 +137,7 @@ async def _refer(
             return await judged(judge, asked, outcome)
         answer, reason = await read_answer(judge, asked, criterion.key, evidence)
         if answer is None:
-            return Grade(False, f"model-judged to give no answer: {reason}", Failure.WRONG_ANSWER, judge.name)
+            return Grade(False, f"model-judged to give no answer: {reason}", Failure.NO_ANSWER, judge.name)
         again = await in_thread(criterion.test, replace(evidence, answer=answer, reply=None))
         assert isinstance(again, Grade)
         return replace(again, reason=f"model-judged to say {quoted(answer)}: {again.reason}", judge=judge.name)

@@ -23,30 +23,27 @@ class ModelJudge:
 
         self.assistant = Assistant(settings, folder, group="judge")
         self.name, self.identity, self.reads_unread = settings.name, self.assistant.parts(), settings.read_unread
+        self.batches = settings.batch
         self.refusal: EvalkitError | None = None  # a wrong key or name, which must stop the run
-
-    def check_ready(self, budget_usd: float | None, *, dry_run: bool = False) -> None:
-        if budget_usd and self.assistant.price(1, 1) is None:
-            raise EvalkitError(
-                f"budget_usd cannot be kept: the prices of the judge {self.name} are unknown. "
-                "Give judge.prices.input and judge.prices.output, in US dollars per million tokens."
-            )
-        if not dry_run:
-            self.assistant.check_ready()
 
     def may_grade(self, task: Task) -> bool:
         return task.needs_judge or self.reads_unread
 
 
 class TrialJudge:
-    """The judge for one trial: it pays through that trial's meter, and adds up what it cost."""
+    """The judge for one trial: it pays through that trial's meter, and adds up what it cost.
 
-    def __init__(self, judge: ModelJudge, meter: Meter | None = None) -> None:
-        self._judge, self._meter = judge, meter
+    One that `defers` asks nothing, so that the trial is stored ungraded, and graded with the others in one batch.
+    """
+
+    def __init__(self, judge: ModelJudge, meter: Meter | None = None, *, defers: bool = False) -> None:
+        self._judge, self._meter, self._defers = judge, meter, defers
         self.name, self.identity, self.reads_unread = judge.name, judge.identity, judge.reads_unread
         self.cost_usd: float | None = None
 
     async def ask(self, system: str, prompt: str, schema: Json) -> str:
+        if self._defers:
+            raise Incident(Event.CHECK_FAULT, "it waits for its batch")
         try:
             if self._judge.refusal:
                 raise self._judge.refusal

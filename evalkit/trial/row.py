@@ -10,18 +10,27 @@ from evalkit.blame import Event, Stop, blame
 from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Usage
 from evalkit.redaction import redacted
-from evalkit.support.json_data import to_json
+from evalkit.support.json_data import numbers_of, to_json
 from evalkit.trial.attempt import Attempt, now
 from evalkit.trial.evidence import step_of
 
+_SERVERS_COLUMNS = {"used_tool", "python_calls", "sql_calls", "r_calls", "polls", "short_polls", "resubmissions"}
+_SERVERS_COLUMNS |= {"interrupts", "restarts", "cell_errors", "recovered", "hidden_attempts", "invalid_calls"}
 _PASSED = {"passed": True, "failed": False, "limit": False}
 
 
 def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
     slot, trial = attempt.slot, attempt.trial
     variant, result = slot.arm.subject.variant, attempt.result or blame(Event.INTERRUPTION, "interrupted")
-    result = replace(result, reason=". ".join([result.reason, *attempt.remarks]))
     calls, usage = (trial.session.calls, trial.usage) if trial else ([], Usage())
+    grading, counted_by_server = _grading_columns(attempt), slot.arm.subject.server.behaviour(calls)
+    metrics, remarks = grading.get("metrics", {}), list(attempt.remarks)
+    for name, value in {**counted_by_server, **(trial.metrics if trial else {})}.items():
+        try:
+            metrics |= numbers_of({} if name in counted_by_server.keys() & _SERVERS_COLUMNS else {name: value})
+        except TypeError as error:
+            remarks.append(f"Not stored: {error}")
+    result = replace(result, reason=". ".join([result.reason, *remarks]))
     counted = usage.input_tokens is not None and usage.output_tokens is not None
     row = {
         "trial_id": slot.trial_id,
@@ -35,11 +44,13 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         "tags": slot.task.tags,
         "repeat": slot.repeat,
         **result_columns(result),
-        **_grading_columns(attempt),
+        **grading,
         "seconds": attempt.seconds,
         "waited_seconds": trial.clock.waited if trial else None,
         **_behaviour(calls),
-        **slot.arm.subject.server.behaviour(calls),
+        "used_tool": bool(trial and trial.session.used_first_server()),
+        **{name: value for name, value in counted_by_server.items() if name in _SERVERS_COLUMNS},
+        "metrics": metrics or None,
         **asdict(usage),
         "total_tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0) if counted else None,
         "attempt_id": uuid.uuid4().hex,
@@ -65,7 +76,8 @@ def _grading_columns(attempt: Attempt) -> dict[str, Any]:
     columns: dict[str, Any] = redacted(attempt.graded.columns())
     if attempt.result is not attempt.graded.result:  # a later fault overruled the grade
         return {"answer": columns["answer"], "reply": columns["reply"]}
-    if attempt.result.status == "error" and columns["not_kept"]:
+    is_paid = bool(attempt.trial and attempt.trial.usage.turns)
+    if attempt.result.status == "error" and columns["not_kept"] and not is_paid:
         return columns | {"grader": None}
     return columns
 
@@ -76,7 +88,6 @@ def _behaviour(calls: Sequence[Call]) -> dict[str, int | None]:
     compared = [call.changed for call in calls if call.changed is not None]
     later = calls[errors[-1] + 1 :] if errors else []
     return {
-        "used_tool": any(call.server_tool for call in calls),
         "calls": len(calls),
         "rejected_calls": sum(outcome.rejected for outcome in outcomes),
         "hidden_attempts": outcomes.count(Outcome.HIDDEN),
@@ -84,6 +95,9 @@ def _behaviour(calls: Sequence[Call]) -> dict[str, int | None]:
         "cell_errors": len(errors),
         "recovered": any(call.outcome is Outcome.OK and call.printed.strip() for call in later) if errors else None,
         "changed_outputs": sum(compared) if compared else None,
+        "result_bytes": sum(len(call.for_model.encode(errors="replace")) for call in calls),
+        "changed_results": sum(call.given is not None for call in calls),
+        "unfit_results": sum(call.is_unfit for call in calls),
     }
 
 

@@ -13,8 +13,7 @@ import psutil
 from anyio.abc import Process
 
 from evalkit.blame import Event, Incident
-from evalkit.sandbox.marks import MARK, killing_marked
-from evalkit.servers.process import last_words, logging_to
+from evalkit.sandbox.processes import MARK, killing_marked, last_words, logging_to
 
 _SECONDS_ONCE_STOPPED = 10  # what is left to `teardown` when the run is stopped
 
@@ -78,6 +77,7 @@ class _Shell(ExitStack):
     async def run(self, command: str) -> str | None:
         """What went wrong, if anything did."""
         log = self._workspace.parent / "command.log"
+        log.unlink(missing_ok=True)
         # The pipe stays open for what the command leaves running.
         pipe = (output := self.enter_context(ExitStack())).enter_context(logging_to(log))
         with anyio.move_on_after(self._seconds) as deadline:

@@ -187,7 +187,9 @@ def test_an_experiment_excludes_combinations(project):
 
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted((SHIPPED / "conf" / "experiment").glob("*.yaml"))])
-def test_every_experiment_plans(project, name):
+def test_every_experiment_plans(project, monkeypatch, name):
+    (project / "mcp-server-memory").touch(0o755)  # a plan finds the program, and does not start it
+    monkeypatch.setenv("PATH", str(project), prepend=":")
     plan = make_plan(compose([f"+experiment={name}"]).spec, project / "results", "s")
     assert len(plan.subjects) > 1
     assert plan.spec.question.endswith("?")

@@ -1,13 +1,18 @@
 """On a real one-node Slurm, which `.ci/with-slurm` starts."""
 
+import shlex
 import signal
 import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
+from random import Random
 
 import pytest
 
 import evalkit
-from tests.support.model_servers import ModelServer, Say, script
+from tests.support.model_servers import ModelServer, Say, call, script
+from tests.support.pages import blocks
 from tests.support.quick import QUICK
 from tests.support.trials import column, daemon, running, task, wait_until
 
@@ -31,7 +36,7 @@ def test_a_sweep_ends_with_the_same_comparison_as_a_local_run(cli, project, writ
     tasks = write_tasks(task("a"), task("b"), task("c", {"python": "42", "timeout_ms": 9000}))
     status, printed = cli("+experiment=hide_timeout", tasks, f"hydra/launcher={launcher}", "jobs=2", "study=s")
     assert status == 0, printed
-    assert cli("compare")[1].strip() in printed
+    assert cli("compare")[1].partition("\n")[2].strip() in printed
     results = evalkit.load("results")
     assert results.studies == ["s"]
     assert column(results, "status") == ["passed"] * 5 + ["unsupported"]
@@ -88,18 +93,47 @@ def test_the_budget_holds_for_the_study(cli, write_tasks):
         assert (status, len(server.requests)) == (1, 5), printed
 
 
-def test_a_study_stops_early_on_slurm(run, project, write_tasks, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    for passes in (5, 10):
-        (project / f"{passes}.md").write_text(str(passes))
-    tasks = write_tasks(*(task(str(number)) for number in range(10)))
-    results = run(tasks, *QUICK, *SLURM, "jobs=2", "instructions=5.md,10.md", "stop=decided", "repeats=10")
-    assert (len(results.trials), results.rows("FROM unfinished")) == (40, [])
-
-
 def test_nothing_is_submitted_for_bad_input(cli, write_tasks):
     assert cli(write_tasks(task()), *SLURM, "hide=none,timeout")[0] == 2
     status, printed = cli("tasks=tasks.yaml", "hydra/launcher=slurm", "hydra.launcher.partition=none-such")
     assert status == 2
     assert "partition" in printed
     assert queue() == []
+
+
+def test_a_detached_study_decides_with_nobody_logged_in(cli, project, write_tasks, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    for passes in (5, 10):
+        (project / f"{passes}.md").write_text(str(passes))
+    tasks = write_tasks(*(task(str(number)) for number in range(10)))
+    settings = tasks, *QUICK, *SLURM, "jobs=2", "instructions=5.md,10.md", "stop=decided", "repeats=10", "study=s"
+    submit = shlex.join([sys.executable, "-m", "evalkit", *settings, "--detach"])
+    shell = subprocess.run(["sh", "-c", f"{submit} && kill -KILL 0"], start_new_session=True)
+    assert shell.returncode == -signal.SIGKILL
+    wait_until(lambda: (jobs := queue()) and jobs[0].partition("_")[0] in cli("status")[1], 120)
+    wait_until(lambda: "is not running" in cli("status", "--study=s")[1], 300)
+    results = evalkit.load()
+    assert (len(results.trials), results.rows("FROM unfinished"), results.decision.action) == (40, [], "ship")
+
+
+def test_the_walk_through_on_a_factorial(cli, capsys, write_tasks):
+    asked = Counter()
+
+    def policy(request):
+        """Hiding the timeout is 25 points better with SQL, and 25 points worse without."""
+        shown = request.tools[0]["inputSchema"]["properties"]
+        cell = request.prompt, request.body["model"], *sorted(shown), len(request.tools[0]["description"]) > 200
+        asked[cell] += 1
+        rate = 0.5 + ("timeout_ms" not in shown) * (0.25 if "sql" in shown else -0.25)
+        return call("send", python="1") if Random(f"{cell} {asked[cell]}").random() < rate else Say("No.")
+
+    write_tasks(*({"id": f"t{n}", "prompt": f"Job {n}.", "check": {"first_call": "send"}} for n in range(18)))
+    submit, watch = (shlex.split(line)[1:] for line in blocks("factorial.md", "sh")[0].replace("\\\n", "").splitlines())
+    with ModelServer("anthropic", policy, models=["A", "B"]) as server:
+        printed = cli(*submit, *server.settings[3:], "jobs=2")[1] + cli(*watch)[1]
+        wait_until(lambda: "is not running" in cli("status", "--study=big")[1], 300)
+    exec(blocks("factorial.md", "python")[0])
+    printed += capsys.readouterr().out
+    print(printed)
+    for line in "".join(blocks("factorial.md", "text")).splitlines():
+        assert line in printed

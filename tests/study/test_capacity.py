@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from evalkit.study import pool
+from evalkit.study import capacity
 from evalkit.study.spec import StudySpec
 
 
@@ -18,9 +18,9 @@ def glances(monkeypatch):
             seen.append(queues[min(len(seen), len(queues) - 1)])
             return seen[-1]
 
-        monkeypatch.setattr(pool, "usable_cores", lambda: cores)
-        monkeypatch.setattr(pool, "_runnable_threads", runnable)
-        anyio.run(pool.wait_for_room, running)
+        monkeypatch.setattr(capacity, "usable_cores", lambda: cores)
+        monkeypatch.setattr(capacity, "_runnable_threads", runnable)
+        anyio.run(capacity.wait_for_room, running)
         return len(seen)
 
     return wait
@@ -39,10 +39,10 @@ HOSTED = SimpleNamespace(spends=True, is_remote=True)
 
 
 def test_slurms_memory_for_each_cpu_limits_the_trials_at_once(monkeypatch):
-    monkeypatch.setattr(pool, "usable_cores", lambda: 4)
+    monkeypatch.setattr(capacity, "usable_cores", lambda: 4)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "300")
-    assert pool.trials_at_once(StudySpec(arms=[{}]), [HOSTED], jobs=1) == 3
+    assert capacity.trials_at_once(StudySpec(arms=[{}]), [HOSTED], jobs=1) == 3
 
 
 @pytest.mark.parametrize(
@@ -50,12 +50,12 @@ def test_slurms_memory_for_each_cpu_limits_the_trials_at_once(monkeypatch):
     [({}, 1, 16), ({}, 16, 32), ({"concurrency": 64}, 1, 64), ({"requests_at_once": 100}, 16, 96)],
 )
 def test_the_jobs_of_a_run_share_the_limit_on_requests(monkeypatch, settings, jobs, in_all):
-    monkeypatch.setattr(pool, "usable_cores", lambda: 2)
-    monkeypatch.setattr(pool, "usable_memory", lambda: 2**40)
-    assert jobs * pool.trials_at_once(StudySpec(arms=[{}], **settings), [HOSTED], jobs) == in_all
+    monkeypatch.setattr(capacity, "usable_cores", lambda: 2)
+    monkeypatch.setattr(capacity, "usable_memory", lambda: 2**40)
+    assert jobs * capacity.trials_at_once(StudySpec(arms=[{}], **settings), [HOSTED], jobs) == in_all
 
 
 @pytest.mark.parametrize(("driver", "at_once"), [("model", 5), ("codex", 3), ("claude_code", 3)])
 def test_a_real_client_needs_memory_of_its_own(monkeypatch, driver, at_once):
-    monkeypatch.setattr(pool, "usable_memory", lambda: 2 * 10**9)
-    assert pool.trials_at_once(StudySpec(arms=[{"driver": driver}]), [HOSTED], jobs=1) == at_once
+    monkeypatch.setattr(capacity, "usable_memory", lambda: 2 * 10**9)
+    assert capacity.trials_at_once(StudySpec(arms=[{"driver": driver}]), [HOSTED], jobs=1) == at_once

@@ -22,6 +22,7 @@ def verdict(passed):
     return Say(json.dumps({"reason": "So it seems.", "passed": passed}))
 
 
+@pytest.mark.suite
 def test_a_wrong_expected_answer_is_mended_with_no_request_to_the_model(run, cli, write_tasks):
     with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
         run(write_tasks(task(check={"number": 41})), *server.settings, "study=s", "hide=none,stdin")
@@ -110,6 +111,7 @@ def test_another_judge_stays_the_studys_and_reads_unread_answers(run, cli, write
     ]
 
 
+@pytest.mark.suite
 def test_a_stop_while_the_judge_thinks_does_not_run_the_agent_again(cli, write_tasks):
     def stop_the_run(request):
         os.kill(os.getpid(), signal.SIGTERM)

@@ -45,6 +45,7 @@ def test_a_new_variant_takes_over_the_studys_tasks(run, cli, write_tasks):
     assert "Tasks: b, c" in cli("--dry-run", "driver=replay", "replay.study=s")[1]
 
 
+@pytest.mark.suite
 def test_changes_under_the_same_name_are_refused_by_name(run, project, write_tasks):
     (project / "data.txt").write_text("1")
     original = task(files=["data.txt"])
@@ -63,6 +64,7 @@ def test_changes_under_the_same_name_are_refused_by_name(run, project, write_tas
     assert len(evalkit.load("results").attempts) == len(evalkit.load("results").rows("FROM runs")) == 1
 
 
+@pytest.mark.suite
 def test_a_models_changed_settings_are_refused(run, write_tasks):
     with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
         arguments = write_tasks(task()), *server.settings, "study=s"
@@ -107,11 +109,12 @@ def test_a_study_that_several_commands_built_resumes_and_grows_whole(run, tmp_pa
     assert added == [{"variant": "baseline", "look": 3}, {"variant": "hide=stdin", "look": 3}]
 
 
+@pytest.mark.suite
 def test_a_new_variant_takes_over_the_studys_client(run, write_tasks):
     with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
         run(write_tasks(task()), *server.settings, "client=tools_only", "client.decoys=2", "study=s")
         results = run(*server.settings, "description=minimal", "study=s")
-    assert column(results, "client") == ["tools_only decoys=2"] * 2
+    assert column(results, "client") == ["tools_only decoys=2"] * 3  # the baseline runs a fresh round
 
 
 @pytest.mark.suite
@@ -121,7 +124,7 @@ def test_a_command_given_again_takes_over_nothing_from_later_ones(run, write_tas
         run(*first)
         run(*first, "hide=stdin", "client=deferred", "repeats=2")
         run(*first)
-        assert len(server.requests) == 3
+        assert len(server.requests) == 1 + 2 * 2  # the baseline runs beside the new variant
 
 
 @pytest.mark.suite
@@ -134,7 +137,7 @@ def test_an_experiments_budget_holds_for_every_resumed_run_of_a_moved_store(run,
         run(write_tasks(task()), *common, "repeats=3", "budget_usd=1.5")
         run(*common, "+experiment=e")
         (project / "pilot").rename(project / "results")
-        assert len(run("study=s").rows("FROM unfinished")) == 5
+        assert len(run("study=s").rows("FROM unfinished")) == 6
         assert len(server.requests) == 1
 
 

@@ -35,7 +35,8 @@ def test_each_variant_stops_once_it_is_decided_also_across_a_resume(cli, setting
     assert f"which saved {saved} and about ${saved / 100:g}" in printed
     assert results.rows("SELECT DISTINCT look, max_repeats FROM trials") == [{"look": 1, "max_repeats": 8}]
     compared = evalkit.compare(results.trials, baseline="instructions=1.md")
-    assert sorted(compared.suite_verdict) == ["better", "worse"]
+    assert sorted(compared.suite_verdict) == ["better", "inconclusive"]  # one task always breaks, so repeats stop
+    assert cli("compare", "--fail-on-regression")[0] == 1
     assert cli("compare", "--fail-on-incomplete")[0] == 0
     assert (cli("study=s")[0], repeats(evalkit.load())) == (0, ran)
 
@@ -43,7 +44,7 @@ def test_each_variant_stops_once_it_is_decided_also_across_a_resume(cli, setting
 def test_a_margin_stops_an_equal_variant_and_stays_the_studys(run, cli, settings):
     results = run(*settings, "instructions=10.md", "label=old,new", "repeats=10", "margin=0.2")
     assert repeats(results)["new"] < 10
-    assert "new: no worse" in cli("compare")[1]
+    assert re.search(r"new +no worse", cli("compare")[1])
     assert cli("compare", "--require-no-worse", "--margin", "0.2")[0] == 0
 
 

@@ -24,6 +24,7 @@ def test_no_process_outlives_its_trial(run, write_tasks, sandbox):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.suite
 def test_a_stopped_run_keeps_its_trials_and_resumes(start, cli, project, tmp_path, write_tasks, number):
     cell, marker = daemon()
     gate = tmp_path / "gate"
@@ -72,7 +73,7 @@ def test_a_stop_that_reaches_the_server_first_is_no_error_of_the_server(cli, wri
     tasks = write_tasks(task("first", setup=["touch trial"]), task("second", setup=["sleep 60"]))
     status, _ = cli(tasks, f"server._target_={__name__}.SignalledFirst", QUICK[1], "concurrency=2")
     assert status == 128 + signal.SIGTERM
-    assert evalkit.load("results").rows("FROM attempts") == []
+    assert column(evalkit.load("results"), "failure", "attempts") == ["interrupted"]  # kept for what it cost
 
 
 @pytest.mark.suite

@@ -1,16 +1,12 @@
-import io
 import os
-import subprocess
-import sys
-import tarfile
-from pathlib import Path
+import shutil
 
 import pytest
 
 import evalkit
 from evalkit.errors import EvalkitError
-from tests.support.model_servers import ModelServer, Say, script
-from tests.support.trials import column, task
+from tests.support.store_fixtures import FORMAT_1
+from tests.support.trials import task
 
 
 def test_a_spec_survives_being_stored(project):
@@ -31,6 +27,7 @@ def test_a_varied_spec_keeps_the_rest_and_refuses_unknown_keys(project):
         spec.replace(repeats=0)
 
 
+@pytest.mark.suite
 def test_a_study_resumes_and_grows_from_any_folder(cli, capsys, project, tmp_path, monkeypatch, write_tasks):
     (project / "d.md").write_text("My wording.")
     (project / "data.txt").write_text("42")
@@ -52,31 +49,7 @@ def test_a_study_resumes_and_grows_from_any_folder(cli, capsys, project, tmp_pat
     assert sorted(os.listdir(elsewhere)) == ["d.md"]  # noqa: PTH208
 
 
-@pytest.mark.suite
-def test_a_study_of_release_0_1_0_is_resumed_and_extended(run, cli, project, tmp_path, monkeypatch, write_tasks):
-    archive = subprocess.check_output(["git", "archive", "eb43f17"], cwd=Path(__file__).parents[2])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(released := tmp_path / "released", filter="data")
-    (project / "d.md").write_text("My wording.")
-    tasks = write_tasks(task("a"), task("b"))
-    with ModelServer("compatible", script(Say("ANSWER: 42"))) as server:
-        prices = "model.prices.input=0", "model.prices.output=20000", "model.settings.max_tokens=50"  # a dollar a trial
-        settings = [tasks, "description=generated,d.md", *server.settings, *prices, "study=s", "budget_usd=2.5"]
-        command = [sys.executable, "-m", "evalkit", *settings]
-        made = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(released)}, capture_output=True, text=True)
-        assert made.returncode == 1, made.stdout + made.stderr
-        assert (project / "results" / "format.json").read_text() == '{"format": 1}'
-        before = evalkit.load().rows("SELECT attempt_id FROM trials")
-
-        monkeypatch.chdir(tmp_path)
-        where = "study=s", f"results={project / 'results'}"
-        assert (cli(*where)[0], len(server.requests)) == (1, 2)  # what 0.1.0 spent still counts
-        assert (cli(*where, "budget_usd=20")[0], len(server.requests)) == (0, 4)
-        monkeypatch.chdir(project)
-        run("study=s", "repeats=2")
-        results = run("study=s", "hide=stdin", *server.settings, *prices)
-        assert len(server.requests) == 12
-    assert column(results, "status") == ["passed"] * 12
-    assert [row in results.rows("SELECT attempt_id FROM trials") for row in before] == [True, True]
-    compared = evalkit.compare(results.trials)
-    assert dict(zip(compared.variant, compared.tasks, strict=True)) == {"description=d.md": 2, "hide=stdin": 2}
+def test_a_study_of_release_0_1_0_takes_no_more_trials(cli, project):
+    shutil.copytree(FORMAT_1, project / "results")
+    status, said = cli("study=fixture")
+    assert (status, "Start a new study" in said, cli("compare")[0]) == (2, True, 0), said

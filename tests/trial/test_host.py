@@ -14,9 +14,9 @@ from evalkit.calls import Call
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
 from evalkit.redaction import forget_secrets, redact
-from evalkit.sandbox.masks import nesting_bubblewrap
-from evalkit.servers.console.binary import find_console
+from evalkit.sandbox.console import nesting_bubblewrap
 from evalkit.servers.console.replies import ConsoleReader
+from evalkit.servers.console.runtimes import find_console
 from evalkit.study.plan import make_plan
 from evalkit.support.json_data import digest
 from evalkit.support.paths import SHIPPED
@@ -73,10 +73,11 @@ def test_a_kill_from_outside_is_an_error(project, steps):
     ],
     ids=["worker", "relay", "server"],
 )
-def test_a_cell_that_kills_its_own_console_is_scored(project, victim, sandbox):
+def test_a_cell_that_kills_its_own_console_is_scored_if_it_is_safe_to_try_again(project, victim, sandbox):
     code = f"import os, psutil; p = psutil.Process({victim}); assert 'mcp-console' in p.exe(); p.kill(); p.wait()"
     done = attempt(console(f"server.sandbox={sandbox}"), cell(code), cell("41"))
-    assert (done.result.status, done.trial.session.calls[0].outcome) == ("failed", "worker_died"), done.result
+    status = "failed" if sandbox == "true" else "error"
+    assert (done.result.status, done.trial.session.calls[0].outcome) == (status, "worker_died"), done.result
 
 
 def fill_the_disk_beside_a_neighbour():

@@ -1,0 +1,152 @@
+"""`reuse=true`: the baseline's trials from earlier studies, taken over once fresh ones agree with them."""
+
+import json
+import math
+import uuid
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from evalkit.analysis.inference import disagreement_p
+from evalkit.store.folders import study_names
+from evalkit.store.results import Results
+from evalkit.store.writer import StudyWriter
+from evalkit.study.plan import Plan
+from evalkit.support.json_data import Json
+from evalkit.trial.arm import Arm
+from evalkit.trial.attempt import now
+from evalkit.variants.variant import CODE_MARK
+
+_DOUBT = 0.2  # stored trials are dropped when the fresh ones differ from them at this p-value
+_CHECK_ERROR = 0.07  # the standard error of pass rate that the check must reach, to notice a drift of 20 points
+_NOT_THE_TRIALS = ("check", "cluster", "scripts")  # of a task's parts. A trial's `grader` stands for its check.
+
+# A variant that won its study may have been lucky, so only baselines count.
+_TRIALS = """
+    SELECT study, variant, driver, model, client, task, attempt_id, passed, grader, served_model, reused_from, sent,
+        finished_at
+    FROM trials
+    LEFT JOIN (SELECT study AS s, variant AS v, driver AS d, model AS m, client AS c, sent FROM sent)
+        ON (s, v, d) = (study, variant, driver) AND m IS NOT DISTINCT FROM model AND c IS NOT DISTINCT FROM client
+    SEMI JOIN (SELECT study, min(baseline) AS variant FROM runs GROUP BY study HAVING count(DISTINCT baseline) = 1)
+        USING (study, variant)
+    WHERE passed NOT NULL AND NOT tuning ORDER BY finished_at DESC"""
+
+
+def check_rounds(trials: Any, passes: Any) -> int:
+    """How many fresh rounds it takes to check stored trials with these counts, by task."""
+    rates = passes / trials
+    variance = float(np.mean(np.where(trials > 1, rates * (1 - rates) * trials / np.maximum(trials - 1, 1), 0.25)))
+    # A drift makes settled tasks vary, and the stored trials have an error of their own.
+    return math.ceil(max(variance, 0.1) * (1 + 1 / float(trials.mean())) / (len(trials) * _CHECK_ERROR**2))
+
+
+def agree(stored: tuple[Any, Any], fresh: tuple[Any, Any]) -> bool:
+    """Each has trials and passes, by task."""
+    return disagreement_p(*stored, *fresh) > _DOUBT
+
+
+class Reuse:
+    """The stored trials that could stand for one arm of the baseline. The study must have been recorded."""
+
+    def __init__(self, plan: Plan, arm: Arm, graders: Mapping[str, str], sent: str | None) -> None:
+        self.plan, self.arm = plan, arm
+        self._results = Results(plan.root, study_names(plan.root))
+        self._definitions: defaultdict[str, dict[tuple[str, str], Json]] = defaultdict(dict)
+        for row in self._results.rows("FROM definitions"):
+            self._definitions[row["study"]][row["kind"], row["name"]] = json.loads(row["parts"])
+        self._variants = {(row["study"], row["variant"]): row for row in self._results.rows("FROM variants")}
+        self._identities: dict[tuple[str | None, ...], list[Any]] = {}
+
+        trials, own = self._results.rows(_TRIALS), {"study": plan.study, **arm.key}
+        self.is_done = any(row["reused_from"] and own.items() <= row.items() for row in trials)
+        alike = [
+            row
+            for row in trials
+            if row["study"] != plan.study and not row["reused_from"] and row["task"] in graders and row["sent"] == sent
+            if row["grader"] in (None, graders[row["task"]]) and self._identity(row) == self._identity(row | own)
+        ]
+        self._stored = [row for row in alike if now() - row["finished_at"] <= timedelta(days=plan.spec.reuse_days)]
+        self.obstacle = ""  # why nothing can be reused
+        self.rounds = check_rounds(*_counts(self._stored, self._tasks)) if self._stored else 0
+        if not self._stored:
+            old = f"its stored trials are more than {plan.spec.reuse_days:g} days old"
+            self.obstacle = old if alike else "no earlier study has this baseline with the same tasks and settings"
+        elif self.rounds >= plan.repeats:
+            self.obstacle = f"checking them takes {self.rounds} of the {plan.repeats} repeats. Raise repeats"
+
+    def take_over(self) -> str:
+        """After the fresh rounds: copy the stored trials into the study. Returns why not, if it does not."""
+        plan, key = self.plan, self.arm.key
+        own = Results(plan.root, [plan.study]).rows("FROM trials WHERE variant = ?", [key["variant"]])
+        own = [row for row in own if key.items() <= row.items() and row["passed"] is not None]
+        if not {row["task"] for row in own} >= set(self._tasks):
+            return "the fresh round, which checks them, did not finish"
+        served = {row["served_model"] for row in own}
+        self._stored = [row for row in self._stored if row["served_model"] in served]
+        if not self._stored:
+            return f"the provider now serves {', '.join(sorted(map(str, served)))}, and another model ran them"
+        if not agree(_counts(self._stored, self._tasks), _counts(own, self._tasks)):
+            return "the fresh trials disagree with the stored ones"
+
+        taken, tasks = {(row["task"], row["repeat"]) for row in own}, {task.id: task for task in plan.tasks}
+        free = {name: [r for r in range(plan.repeats) if (name, r) not in taken] for name in self._tasks}
+        slots = {
+            row["attempt_id"]: plan.slot(self.arm, tasks[row["task"]], free[row["task"]].pop(0))
+            for row in self._stored
+            if free[row["task"]]
+        }
+        rows = self._results.whole_attempts(list(slots))
+        for row in rows:
+            slot = slots[row["attempt_id"]]
+            row |= key | {"trial_id": slot.trial_id, "repeat": slot.repeat, "reused_from": row["study"]}
+            row |= {"cluster": slot.task.cluster, "tags": slot.task.tags, "attempt_id": uuid.uuid4().hex, "attempt": 1}
+            row |= {"run_id": plan.run_id, "look": plan.look, "max_repeats": plan.max_repeats}
+        if rows:
+            StudyWriter(plan.root, plan.study).add("attempts", rows)
+        return ""
+
+    @property
+    def _tasks(self) -> list[str]:
+        return sorted({row["task"] for row in self._stored})
+
+    def _identity(self, trial: Json) -> list[Any]:
+        """All that a trial's outcome depends on, whatever its study calls each part."""
+        key = tuple(trial[name] for name in ("study", "variant", "driver", "model", "client", "task"))
+        if key not in self._identities:
+            defined, variant = self._definitions[trial["study"]], self._variants[trial["study"], trial["variant"]]
+            task = {
+                name: part
+                for name, part in defined.get(("task", trial["task"]), {}).items()
+                if name not in _NOT_THE_TRIALS
+            }
+            agent = [defined.get((kind, trial[kind])) for kind in ("driver", "model", "client")]
+            identity = [task, trial["driver"], agent, defined.get(("setting", "limits"))]
+            identity += [variant["presentation"], _effective(variant["settings"])]
+            if "ends at its first call" not in task:
+                server = variant["server"]
+                runtimes = [parts for (_, name), parts in sorted(defined.items()) if name.endswith(f" of {server}")]
+                identity += [defined.get(("server", server)), runtimes, server.partition(CODE_MARK)[2]]
+            self._identities[key] = identity
+        return self._identities[key]
+
+
+def _effective(settings: str) -> Json:
+    """Without the overrides that a sweep has set to null, which leave a tool as it is."""
+    found = json.loads(settings)
+    overrides = {
+        tool: {key: value for key, value in override.items() if value is not None}
+        for tool, override in found["overrides"].items()
+    }
+    return {**found, "overrides": {tool: override for tool, override in overrides.items() if override}}
+
+
+def _counts(rows: Sequence[Json], tasks: Sequence[str]) -> tuple[Any, Any]:
+    """Trials and passes, by task."""
+    outcomes = defaultdict(list)
+    for row in rows:
+        outcomes[row["task"]].append(row["passed"])
+    return np.array([len(outcomes[task]) for task in tasks]), np.array([sum(outcomes[task]) for task in tasks])
