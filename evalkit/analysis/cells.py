@@ -23,9 +23,7 @@ Flags = NDArray[np.bool_]
 _ERROR, _UNSUPPORTED, _UNREAD = 1, 2, 3
 _ENDING = f"""CASE WHEN status = 'error' THEN {_ERROR} WHEN status = 'unsupported' THEN {_UNSUPPORTED}
     WHEN status = 'failed' AND failure = '{Failure.UNREAD_ANSWER}' THEN {_UNREAD} ELSE 0 END::TINYINT"""
-# A trial with a failure but no grader ended before it was graded. One with neither was graded by evalkit 0.1.0.
-_GRADER = """CASE WHEN status IN ('passed', 'failed') AND (grader IS NOT NULL OR failure IS NULL)
-    THEN (hash(coalesce(grader, '')) >> 12)::DOUBLE END"""
+_GRADER = "CASE WHEN status IN ('passed', 'failed') AND grader NOT NULL THEN (hash(grader) >> 12)::DOUBLE END"
 
 
 @dataclass(frozen=True)
@@ -72,6 +70,8 @@ class Cells:
     measures: dict[str, Measure]
     unread: Integers  # trials that failed because their answer could not be read
     graders: tuple[Reals, Reals]  # the lowest and the highest hash of those that graded a cell; NaN where none did
+    cached: Integers  # trials whose replies were copies of another's. No measure counts them.
+    redrawn: tuple[Integers, Integers]  # trials with a redraw that the agent may have caused, and the passes among them
     max_repeats: Reals | None = None  # under stop=decided; 0 elsewhere
 
     @cached_property
@@ -104,8 +104,63 @@ class Cells:
         lenient = Measure(passed.count, passed.total + self.unread, passed.squares + self.unread)
         return replace(self, measures=self.measures | {"passed": lenient}, unread=np.zeros_like(self.unread))
 
+    def with_redrawn_as_failed(self) -> "Cells":
+        passed, lucky = self.measures["passed"], self.redrawn[1]
+        strict = Measure(passed.count, passed.total - lucky, passed.squares - lucky)
+        none = np.zeros_like(lucky)
+        return replace(self, measures=self.measures | {"passed": strict}, unread=none, redrawn=(none, none))
+
+    def counts(self, table: Any) -> Integers:
+        """A matrix from an Arrow table with the columns `variant`, `task` and `trials`."""
+        matrix = np.zeros_like(self.trials)
+        if len(table):
+            (labels, row), (tasks, column) = _encode(table["variant"]), _encode(table["task"])
+            rows, columns = [self.variants.index(label) for label in labels], [self.columns[task] for task in tasks]
+            np.add.at(matrix, (np.take(rows, row), np.take(columns, column)), _array(table["trials"]))
+        return matrix
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """By task."""
+        return {task: column for column, task in enumerate(self.tasks)}
+
     def names(self, tasks: Flags) -> list[str]:
         return [self.tasks[index] for index in np.flatnonzero(tasks)]
+
+
+def stack(parts: Sequence[Cells]) -> Cells:
+    """The rows of several cells, one after another, on the tasks that all of them have."""
+    tasks = sorted(set.intersection(*(set(part.tasks) for part in parts)))
+    columns = [np.isin(part.tasks, tasks) for part in parts]
+
+    def joined(matrix: Callable[[Cells], Any]) -> Any:
+        return np.vstack([matrix(part)[:, own] for part, own in zip(parts, columns, strict=True)])
+
+    def measure(name: str) -> Measure:
+        return Measure(
+            joined(lambda part: part.measures[name].count),
+            joined(lambda part: part.measures[name].total),
+            joined(lambda part: part.measures[name].squares),
+        )
+
+    def added_at(look: int) -> Any:
+        return joined(lambda part: part.looks.get(look, np.zeros_like(part.ran)))
+
+    return Cells(
+        variants=[variant for part in parts for variant in part.variants],
+        tasks=tasks,
+        clusters=parts[0].clusters[columns[0]],
+        trials=joined(lambda part: part.trials),
+        errors=joined(lambda part: part.errors),
+        unsupported=joined(lambda part: part.unsupported),
+        looks={look: added_at(look) for look in {look for part in parts for look in part.looks}},
+        measures={name: measure(name) for name in parts[0].measures},
+        unread=joined(lambda part: part.unread),
+        graders=(joined(lambda part: part.graders[0]), joined(lambda part: part.graders[1])),
+        cached=joined(lambda part: part.cached),
+        redrawn=(joined(lambda part: part.redrawn[0]), joined(lambda part: part.redrawn[1])),
+        max_repeats=joined(lambda part: part.max_repeats),
+    )
 
 
 def ratio(above: NDArray[Any], below: NDArray[Any]) -> Reals:
@@ -136,7 +191,9 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
     values = ", ".join(f"coalesce(({column})::DOUBLE, 'nan') AS value{i}" for i, column in enumerate(metrics.values()))
     table = query(f"""
         SELECT variant, task, coalesce(cluster, '') AS cluster, coalesce(look, 1)::INT AS look, {_ENDING} AS ending,
-            coalesce(max_repeats, 0)::INT AS max_repeats, coalesce({_GRADER}, 'nan') AS grader, {values}
+            coalesce(max_repeats, 0)::INT AS max_repeats, coalesce({_GRADER}, 'nan') AS grader, {values},
+            if(replies_digest IS NULL, 0, hash(variant, task, replies_digest)) AS replies,
+            if(suspect_redraws > 0, 1 + (status = 'passed')::INT, 0)::TINYINT AS redrawn
         FROM {trials}""")
 
     labels, row = _encode(table["variant"])
@@ -145,6 +202,9 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
     shape, place = (len(variants), len(tasks)), row * len(tasks) + column
     ending, look = _array(table["ending"]), _array(table["look"])
     ran = (ending != _ERROR) & (ending != _UNSUPPORTED)
+    cached = _copies(np.where(ran, _array(table["replies"]), 0))
+    ran &= ~cached
+    redrawn = _array(table["redrawn"]) * ran
 
     def summed(places: Integers, weights: Reals | None = None) -> Any:
         return np.bincount(places, weights, shape[0] * shape[1]).reshape(shape)
@@ -173,10 +233,21 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
         unsupported=summed(place[ending == _UNSUPPORTED]),
         looks={int(value): summed(place[look == value]) > 0 for value in np.unique(look)},
         measures={name: measure(_array(table[f"value{i}"])) for i, name in enumerate(metrics)},
-        unread=summed(place[ending == _UNREAD]),
+        unread=summed(place[(ending == _UNREAD) & ran]),
+        cached=summed(place[cached]),
+        redrawn=(summed(place[redrawn > 0]), summed(place[redrawn > 1])),
         graders=(extreme("grader", np.fmin), extreme("grader", np.fmax)),
         max_repeats=np.nan_to_num(extreme("max_repeats", np.fmax)),
     )
+
+
+def _copies(digests: Integers) -> Flags:
+    """Those that an earlier one equals. 0 is no digest."""
+    copies, known = np.zeros(len(digests), dtype=bool), np.flatnonzero(digests)
+    if not np.diff(np.sort(digests[known])).all():
+        copies[known] = True
+        copies[known[np.unique(digests[known], return_index=True)[1]]] = False
+    return copies
 
 
 def _array(column: Any) -> NDArray[Any]:

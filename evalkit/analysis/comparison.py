@@ -28,6 +28,7 @@ class Contrast:
     scripted: bool = False
     reworded: bool = False  # nothing but prose differs
     earlier_looks: int = 0  # at the same held-out tasks, by other searches in the store
+    slices: int = 1  # the parts of the trials in which it is made, as by tag. They share the chance of a false verdict.
 
     @property
     def unreadable(self) -> bool:
@@ -56,6 +57,8 @@ class Comparison:
     unsupported: tuple[int, int]
     left_out: tuple[int, int]  # for whatever reason: those two, no value, or no counterpart
     unread: tuple[int, int]
+    cached: tuple[int, int]
+    redrawn: tuple[int, int]  # trials with a redraw that the agent may have caused
     lost: list[str]  # these six are tasks, as in Pairing
     dropped: list[str]
     gained: list[str]
@@ -74,6 +77,8 @@ class Comparison:
     costs: list[Estimate] = field(default_factory=list)
     passes: "Comparison | None" = None  # the same contrast on the pass rate, when this one is on another metric
     if_read: "Comparison | None" = None  # the same with unread answers as passes, when that changes a verdict
+    if_not_redrawn: "Comparison | None" = None  # the same with those redraws as failures, when that withholds it
+    steady: bool = False  # a model gave every repeat of a task the same outcome
     retried: tuple[int, int] = (0, 0)  # attempts that ended in error and were run again; only a store knows
     presentation_bytes: tuple[float, float] | None = None  # only a store knows
 
@@ -87,7 +92,7 @@ class Comparison:
     @property
     def level(self) -> float:
         """The chance of a false verdict that this look and round may spend, before Holm's method."""
-        return round_level(ALPHA / look_penalty(max(self.looks, 1)), *self.rounds)
+        return round_level(ALPHA / look_penalty(max(self.looks, 1)), *self.rounds) / self.contrast.slices
 
     @property
     def measured(self) -> bool:
@@ -124,10 +129,20 @@ class Comparison:
         return sorted({*self.gained, *self.suite_fixed}) if self.contrast.scripted else []
 
     @property
-    def retried_unevenly(self) -> bool:
-        """One side was retried more than twice as often as the other, and it was more than a single retry."""
-        old, new = (retries / max(trials, 1) for retries, trials in zip(self.retried, self.trials, strict=True))
-        return max(old, new) > 2 * min(old, new) and abs(self.retried[0] - self.retried[1]) > 1
+    def hangs_on_redraws(self) -> bool:
+        return (self.passes or self).if_not_redrawn is not None
+
+    @property
+    def is_cached(self) -> bool:
+        """Whether a cache answered most repeats."""
+        return sum(self.cached) > sum(self.trials) - 2 * self.estimate.tasks * len(self.contrast.pairs)
+
+    @property
+    def gains_from_repeats(self) -> bool:
+        """Steady outcomes tell nothing new, except that a margin needs enough of them."""
+        if self.contrast.scripted or self.is_cached:
+            return False
+        return not self.steady or self.margin is not None or self.hangs_on_redraws
 
 
 _WIDEST_MARGIN = 3  # times the mean of a token count, a time or a cost

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from duckdb import ConstantExpression
 
 from evalkit.analysis.comparison import SCRIPTS
+from evalkit.analysis.metrics import number
 from evalkit.store.results import Results
 
 STATUSES = ("passed", "failed", "limit", "unsupported", "error")
 _MOST_UNFINISHED = 10
 _MOST_NAMES = 100
+_APART = timedelta(hours=1)
 _ARM = ("variant", "driver", "model", "client")
 
 
@@ -54,6 +57,8 @@ def count_arms(results: Results) -> tuple[list[dict[str, Any]], list[dict[str, A
     done = results.rows(f"""
         SELECT {", ".join(_ARM)}, {by_status}, list(DISTINCT run_id) AS runs,
             min(started_at) AS first, max(started_at) AS last,
+            count(reused_from) AS reused, sum(cost_usd) FILTER (reused_from NOT NULL) AS saved_usd,
+            list(DISTINCT reused_from) FILTER (reused_from NOT NULL) AS sources,
             list(DISTINCT judge) FILTER (judge IS NOT NULL) AS judges
         FROM trials GROUP BY ALL ORDER BY ALL""")
     short = results.rows(f"""
@@ -65,7 +70,7 @@ def count_arms(results: Results) -> tuple[list[dict[str, Any]], list[dict[str, A
     planned = [arm for run in results.rows("SELECT arms FROM runs ORDER BY started_at") for arm in run["arms"] or ()]
     arms: dict[tuple[str, ...], dict[str, Any]] = {}
     for row in [*planned, *done, *short]:
-        blank: dict[str, Any] = dict.fromkeys([*STATUSES, "missing"], 0) | {"runs": [], "judges": []}
+        blank: dict[str, Any] = dict.fromkeys([*STATUSES, "missing"], 0) | {"runs": [], "judges": [], "reused": 0}
         arms.setdefault(tuple(row[key] for key in _ARM), blank).update(row)
     return [arm for arm in arms.values() if arm["runs"] or arm["missing"]], unfinished[:_MOST_UNFINISHED]
 
@@ -109,13 +114,33 @@ def _gather(results: Results, events: str, variants: Sequence[str]) -> list[Find
 
 def when_each_ran(counts: Mapping[str, Mapping[str, Any]]) -> list[str]:
     ran = {label: row for label, row in counts.items() if row["runs"] and row["first"]}
-    if len({frozenset(row["runs"]) for row in ran.values()}) < 2:
+    if not ran or max(row["first"] for row in ran.values()) - min(row["last"] for row in ran.values()) < _APART:
         return []
     times = [
         f"{label} " + " to ".join(dict.fromkeys(f"{row[end]:%Y-%m-%d %H:%M}" for end in ("first", "last")))
         for label, row in ran.items()
     ]
     return [f"The variants ran at different times, and the model or server may have changed: {'; '.join(times)} (UTC)."]
+
+
+def reused(counts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return [
+        f"{row['reused']:,} trials of {label} are reused from {', '.join(sorted(row['sources']))}, after fresh ones "
+        "agreed with them" + (f". That saved ${number(row['saved_usd'])}." if row["saved_usd"] else ".")
+        for label, row in counts.items()
+        if row["reused"]
+    ]
+
+
+def changed_results(results: Results) -> dict[str, dict[str, str]]:
+    """By variant, one result that it changed: the `tool`, and the start of its `output` and of what was `given`."""
+    if not results.rows("FROM variants WHERE presentation LIKE '%\"extras\":%' LIMIT 1"):
+        return {}
+    rows = results.rows("""
+        SELECT variant, min({'place': [task, repeat::TEXT, step::TEXT], 'tool': tool, 'output': left(output, 2000),
+            'given': left(given, 2000)}) AS example
+        FROM calls WHERE given NOT NULL GROUP BY variant""")
+    return {row["variant"]: row["example"] for row in rows}
 
 
 def edited(variants: Sequence[Mapping[str, Any]], replaced: set[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The statistical methods: intervals, tests and their levels. docs/statistics.md gives the reasons and the simulations.
+"""The statistical methods: intervals, tests and their levels. docs/method.md gives the reasons and the simulations.
 
 Distributions and root finding come from SciPy. Importing scipy.stats would add half a second to every comparison, so
 the few tests that only it offers are written out here, and checked against it.
@@ -6,9 +6,9 @@ the few tests that only it offers are written out here, and checked against it.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -163,8 +163,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 # On these very tasks
 
-_UNSEEN_TRIALS = 2  # the variance allows for this many changed outcomes besides those that were seen
-_CONTINUITY = 0.5  # of a trial, since a rate moves in steps
+UNSEEN_TRIALS = 2  # the variance allows for this many changed outcomes besides those that were seen
+CONTINUITY = 0.5  # of a trial, since a rate moves in steps
 _UNSEEN_TAIL = 1.5  # times the standard error of the task that varies most
 _UNSEEN_TAIL_WITHOUT_REPEATS = 3.0
 
@@ -196,11 +196,11 @@ class SuiteDifference:
         freedom = np.where(repeated, old.count + new.count - 2, 0).sum(axis=-1)
         freedom = freedom + np.maximum((~repeated).sum(axis=-1) - 1, 0)
         pairs = 1 / np.sum(weights**2 * (1 / old.count + 1 / new.count) / 2, axis=-1)
-        allowance = _UNSEEN_TRIALS / pairs**2
+        allowance = UNSEEN_TRIALS / pairs**2
 
         mean = (weights * differences).sum(axis=-1)
         if rate:
-            return cls(mean, np.asarray(variance), allowance, freedom, _CONTINUITY / pairs, _CONTINUITY / pairs)
+            return cls(mean, np.asarray(variance), allowance, freedom, CONTINUITY / pairs, CONTINUITY / pairs)
 
         # An amount has no natural step, so the usual difference stands in for one.
         step = np.abs(differences).mean(axis=-1)
@@ -247,6 +247,15 @@ class SuiteDifference:
         return np.asarray(np.nan_to_num(p, nan=1.0))
 
 
+def level_interval(measure: Measure, *, rate: bool) -> tuple[float, float]:
+    """The 95% interval of one variant's own mean on these tasks: that of its difference from nothing."""
+    nothing = Measure(measure.count, np.zeros(len(measure.count)), np.zeros(len(measure.count)))
+    level = SuiteDifference.of(nothing, measure, np.full(len(measure.count), 1 / len(measure.count)), rate=rate)
+    freedom = np.maximum(level.freedom - (measure.count - 1).sum(), 1) if rate else level.freedom  # nothing has none
+    low, high = replace(level, freedom=freedom).interval(ALPHA)
+    return float(low), float(high)
+
+
 def subtract(new: Reals, old: Reals) -> Reals:
     """Sums taken in another order differ in their last bits, which must not count as a difference."""
     return np.where(np.abs(new - old) <= 1e-12 * np.abs(old), 0, new - old)
@@ -267,6 +276,28 @@ def _satterthwaite(parts: list[Reals], divisors: list[Integers]) -> Reals:
     trials is too large on average.
     """
     return ratio(np.sum(parts, axis=(0, -1)) ** 2, np.sum(np.square(parts) / np.array(divisors), axis=(0, -1)))
+
+
+def excess(old_trials: Any, old_events: Any, new_trials: Any, new_events: Any) -> tuple[Reals, Reals]:
+    """By task: how many more events the new side has than its share, and the variance of that if the sides are alike.
+
+    Summed over tasks, they make Mantel and Haenszel's test.
+    """
+    trials, events = old_trials + new_trials, old_events + new_events
+    share = new_trials / np.maximum(trials, 1)
+    return new_events - events * share, share * (1 - share) * events * (trials - events) / np.maximum(trials - 1, 1)
+
+
+def excess_p(more: Reals, variance: Reals) -> float:
+    """One-sided: the chance of so large an excess over these tasks."""
+    spread = math.sqrt(variance.sum())
+    return math.erfc((more.sum() - CONTINUITY) / spread / math.sqrt(2)) / 2 if spread else 1.0
+
+
+def disagreement_p(old_trials: Any, old_passes: Any, new_trials: Any, new_passes: Any) -> float:
+    """Two-sided: the chance that two sets of trials of one variant differ so much."""
+    more, variance = excess(old_trials, old_passes, new_trials, new_passes)
+    return min(1, 2 * min(excess_p(more, variance), excess_p(-more, variance)))
 
 
 # Task by task

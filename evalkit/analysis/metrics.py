@@ -14,6 +14,8 @@ Direction = Literal["higher", "lower"]
 # A proportion lies between 0 and 1, and a count moves in steps of 1. An amount, such as a time, has no natural step.
 Kind = Literal["proportion", "count", "amount"]
 
+OWN = "metrics."  # before the name of a user's measure, tells it from a metric or column of the same name
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -70,7 +72,7 @@ class Metric:
         digits = number(abs(value))
         if self.proportion:
             digits = f"{100 * abs(value):.1f}"
-        elif 0 < width < math.inf:
+        elif value and 0 < width < math.inf:
             digits = f"{abs(value):,.{max(0, 1 - math.floor(math.log10(width)))}f}"
         return ("+" if value > 0 else "−" if value < 0 else "") + digits
 
@@ -125,6 +127,12 @@ _OTHERS = [
     _tokens(
         "first_input_tokens", heading="with prompt, measured", meaning="the first request, as the provider counted it"
     ),
+    Metric("redraws", meaning="requests and attempts that were made again"),
+    Metric(
+        "result_bytes", unit=" bytes", noun="size of results", heading="results, bytes", meaning="as the model got them"
+    ),
+    Metric("changed_results", meaning="results that the variant's `output` changed"),
+    Metric("unfit_results", meaning="results that did not fit its format or selection, and kept their form"),
     Metric("changed_outputs", occasional=True),
     Metric("waited_seconds", kind="amount", unit=" s"),
     Metric("judge_cost_usd", kind="amount", unit=" USD", noun="judge's cost"),

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from evalkit.analysis.inference import ALPHA, fewest_clusters
+from evalkit.analysis.inference import ALPHA, CONTINUITY, UNSEEN_TRIALS, fewest_clusters
 from evalkit.analysis.pairing import Pairing
 
 POWER = 0.8
@@ -51,10 +51,13 @@ class SuiteNoise:
         pairs = sum(pairing.trials) / 2
         return cls(pairing.tasks, pairing.repeats, pairs, variance, allowance, slack, freedom, pairing.rate)
 
+    def detectable(self, level: float) -> float:
+        ceiling = 1.0 if self.rate else 100 * math.sqrt(self.variance + self.allowance)
+        return _smallest(ceiling, lambda size: self._shows(size, 1, level))
+
     def advice(self, effect: float, level: float, next_level: float) -> Advice:
         """`level` is that of this look, and `next_level` that of the look which more trials would be."""
-        ceiling = 1.0 if self.rate else 100 * math.sqrt(self.variance + self.allowance)
-        detectable = _smallest(ceiling, lambda size: self._shows(size, 1, level))
+        detectable = self.detectable(level)
         growths = range(100, 10**14)  # in hundredths
         growth = growths[bisect_left(growths[:-1], True, key=lambda g: self._shows(effect, g / 100, next_level))] / 100
         repeats = math.ceil(growth * self.repeats)
@@ -69,6 +72,17 @@ class SuiteNoise:
         error = math.sqrt(variance / growth + self.allowance / growth**2)
         reach = float(stdtrit(self.freedom * growth, 1 - level / 2)) * error + self.slack / growth
         return effect >= reach + _z(POWER) * math.sqrt(variance / growth)
+
+
+def planned_detectable(tasks: int, repeats: int, level: float, pairs: int = 1) -> float:
+    """The difference in pass rate that a plan would show on its own tasks, were every trial the toss of a coin.
+
+    `pairs` is the number of pairs of variants that the difference is averaged over.
+    """
+    trials = pairs * tasks * repeats
+    freedom = pairs * tasks * 2 * (repeats - 1) or trials - 1
+    allowance, slack = UNSEEN_TRIALS / trials**2, CONTINUITY / trials
+    return SuiteNoise(tasks, repeats, trials, 0.5 / trials, allowance, slack, freedom, rate=True).detectable(level)
 
 
 @dataclass(frozen=True)

@@ -6,23 +6,33 @@ Each part is read from the store when first needed.
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
 from evalkit.analysis import findings
-from evalkit.analysis.giving_up import FalseSaving, false_savings
+from evalkit.analysis.breakdown import Breakdown
+from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.objections import Objection, Scrutiny
+from evalkit.analysis.precedents import Precedents
 from evalkit.analysis.searches import Search, search_of
-from evalkit.analysis.summary import Group, Summary, changes, summarize
-from evalkit.analysis.trial_filters import DID_NOT_PASS, FAILURE, TRIAL_TOOLS
+from evalkit.analysis.standings import Case, false_saving
+from evalkit.analysis.summary import Group, Row, Summary, changes, summarize
+from evalkit.analysis.trial_filters import DID_NOT_PASS, TRIAL_TOOLS
+from evalkit.analysis.words import count, verdict_word
 from evalkit.store.results import Results
-from evalkit.variants.cuts import cuts
+from evalkit.support.json_data import leaves
+from evalkit.variants.cuts import cuts, describe_cuts
 from evalkit.variants.diff import Change
 from evalkit.variants.presentation import Presentation
 
 Counts = dict[str, list[int]]  # a count for each variant, under keys that come most frequent first
 
 _MOST_EXAMPLES = 3
+_OLDEST = timedelta(days=7)
+_KIND_NAMES = {"limit": "hit a limit", "unknown": "kind not recorded"}
 _IDENTIFIER = re.compile(r"(?=\S*\d)\S{6,}|\d+\.\d+")  # a request's id, a path, a time; not a status such as 429
 
 
@@ -34,8 +44,13 @@ class Cause:
     examples: list[dict[str, Any]] = field(default_factory=list)  # rows of the view `unfinished`
 
 
+def kind_name(kind: str) -> str:
+    """A kind of failure, in words."""
+    return _KIND_NAMES.get(kind, kind.replace("_", " "))
+
+
 def _by_kind(results: Results, group: Group) -> Counts:
-    return _count(results, group, f"SELECT variant, {FAILURE} AS key FROM {_failed(group)}")
+    return _count(results, group, f"SELECT variant, failure AS key FROM {_failed(group)}")
 
 
 def _by_tag(results: Results, group: Group) -> Counts:
@@ -151,6 +166,13 @@ def _order(tool: Tool) -> tuple[bool, str]:
     return tool is None, tool or ""
 
 
+def _behind_the_presentation(variant: Row) -> list[Any]:
+    """A variant's server, and the settings that change its calls without showing."""
+    settings = leaves(json.loads(variant["settings"] or "{}"))
+    hidden = {key: value for key, value in settings.items() if re.search(r"\.(value|response_target)\b", key)}
+    return [variant["server"], variant["server_version"], hidden]
+
+
 @dataclass(frozen=True)
 class GroupReview:
     results: Results
@@ -175,16 +197,40 @@ class GroupReview:
         return _by_tool(self.results, self.group) if has_several and self.failures_by_kind else {}
 
     @cached_property
-    def false_savings(self) -> dict[str, FalseSaving]:
-        return false_savings(self.group)
-
-    @cached_property
     def cuts(self) -> dict[str, list[Change]]:
         """By variant, what a real client kept from the model."""
         rows = self.results.rows(f"SELECT variant, sent FROM {self.group.agent.rows('sent')}")
         sent = {row["variant"]: json.loads(row["sent"]) for row in rows}
         found = {variant: cuts(shown, sent.get(variant)) for variant, shown in self._presentations.items()}
         return {variant: lost for variant, lost in found.items() if lost}
+
+    def cut_notes(self, variants: Iterable[str]) -> list[str]:
+        client = self.group.agent.driver
+        return [f"Of {name}, {client} {describe_cuts(self.cuts[name])}." for name in variants if name in self.cuts]
+
+    def result_notes(self, variants: Iterable[str]) -> list[str]:
+        """For those whose `output` changed nothing, or did not fit every result."""
+        notes = []
+        for name in (name for name in variants if "output" in self._presentations[name].extras):
+            changed, unfit = (self._total(metric, name) for metric in ("changed_results", "unfit_results"))
+            if unfit or not changed:
+                passed_on = f" {unfit:,} did not fit its format or selection, and kept their form." if unfit else ""
+                notes.append(f"{name} changed {count(changed, 'result')}.{passed_on}")
+        return notes
+
+    def changes_no_result(self, variant: str) -> bool:
+        only_results = {change.kind for change in self.changes[variant]} == {"results"}
+        return only_results and not any(
+            self._total("changed_results", name) for name in (variant, self.group.variants[0])
+        )
+
+    def _total(self, metric: str, variant: str) -> int:
+        return int(self.group.cells.measures[metric].total[self.group.variants.index(variant)].sum())
+
+    def cautions(self, item: Comparison) -> list[str]:
+        """What a variant's comparison cannot know by itself. An axis's effect has none."""
+        is_variant = any(item is each for each in self.group.comparisons)
+        return [text] if is_variant and (text := false_saving(item, self.group.cells)) else []
 
     @cached_property
     def changes(self) -> dict[str, list[Change]]:
@@ -194,10 +240,11 @@ class GroupReview:
 
     @cached_property
     def unseen(self) -> set[str]:
-        """The variants that differ from the baseline in wording alone, and reached the model just as it did."""
+        """The variants that reached the model just as the baseline did, and whose calls go the same way."""
         baseline, alike = self.group.variants[0], findings.sent_alike(self.results, self.group.agent)
         twins = {variant for variants in alike if baseline in variants for variant in variants} - {baseline}
-        return {twin for twin in twins if {change.kind for change in self.changes.get(twin, ())} == {"prose"}}
+        behind = {row["variant"]: _behind_the_presentation(row) for row in self.group.definitions}
+        return {twin for twin in twins if behind.get(twin) == behind[baseline]}
 
     @cached_property
     def _presentations(self) -> dict[str, Presentation]:
@@ -214,6 +261,73 @@ class Review:
         return [GroupReview(self.results, group) for group in self.summary.groups]
 
     @cached_property
+    def cases(self) -> list[Case]:
+        """What the decision weighs. A wording that was edited away will not be shipped, so it has none."""
+        summary = self.summary
+        return [
+            Case(
+                item,
+                part.group.cells,
+                summary.agent_name(part.group) if self.groups[1:] else "",
+                changes_presentation=item.contrast.scripted and bool(part.changes[variant]),
+                unseen=variant in part.unseen,
+                objections=self.objections(part.group, item),
+                notes=[*part.cut_notes([variant]), *part.result_notes([variant])],
+                changes_nothing=part.changes_no_result(variant),
+            )
+            for part in self.groups
+            for item in part.group.comparisons
+            if summary.baseline in (None, item.contrast.baseline)
+            and (variant := item.contrast.variant) not in summary.replaced
+        ]
+
+    def objections(self, group: Group, item: Comparison) -> list[Objection]:
+        return self._objections[group.agent, item.contrast.variant]
+
+    @cached_property
+    def _objections(self) -> dict[tuple[findings.Agent, str], list[Objection]]:
+        results, groups = self.results, self.summary.groups
+        precedents, found = Precedents(results.root, self.summary.study), {}
+        comparisons = sum(len(group.comparisons) for group in groups)
+        for group in groups:
+            scrutiny = Scrutiny(results.arrow, group.agent.rows("trials"), group.cells, comparisons)
+            for item in group.comparisons:
+                own = [*scrutiny.objections(item), *precedents.objections(group, item), *_aged(group, item)]
+                found[group.agent, item.contrast.variant] = own
+        return found
+
+    @cached_property
+    def breakdown(self) -> Breakdown:
+        return Breakdown(self.results, self.summary)
+
+    def verdict(self, item: Comparison) -> str:
+        """On the study's own tasks."""
+        word = verdict_word(item.suite.verdict)
+        if item.mixed_graders or item.if_not_redrawn:
+            word = "withheld"
+        elif item.contrast.unreadable and not item.lost:
+            word = "not measured"
+        elif item.estimate.exact and word == "inconclusive" and item.script_gains and item.script_losses:
+            word = "mixed"
+        elif item.estimate.exact and word == "no worse" and not (item.estimate.difference or item.script_gains):
+            word = "same"
+        if item.passes_less and item.suite.verdict in ("better", "no_worse"):
+            word += ", but passes less"
+        return word if self.summary.complete else f"{word} (provisional)"
+
+    @property
+    def shortfall(self) -> str:
+        """The rest of a sentence that starts: The study is."""
+        if self.summary.is_running:
+            return "still running"
+        if not self.summary.groups:
+            return "incomplete, with no trials"
+        amounts = {"missing": self.summary.missing, "in error": self.summary.errors}
+        return "incomplete, with " + " and ".join(
+            f"{count(trials, 'trial')} {state}" for state, trials in amounts.items() if trials
+        )
+
+    @cached_property
     def causes(self) -> list[Cause]:
         return _causes(self.results) if self.summary.unfinished else []
 
@@ -224,6 +338,17 @@ class Review:
     @property
     def is_tuning(self) -> bool:
         return self.search is not None and self.search.is_tuning
+
+
+def _aged(group: Group, item: Comparison) -> list[Objection]:
+    """A fresh round checks the baseline's earlier trials only roughly, so they serve for a week."""
+    old, new = (group.counts[label] for label in (item.contrast.baseline, item.contrast.variant))
+    if item.contrast.scripted or old["reused"] or not (old.get("first") and new.get("first")):
+        return []
+    if (age := new["first"] - old["first"]) <= _OLDEST:
+        return []
+    detail = f"{item.contrast.baseline} began {age.days} days before it. Run both again, in a new study."
+    return [Objection("doubt", "the baseline's trials are old", detail)]
 
 
 def review_study(results: Results, **criteria: Any) -> Review:

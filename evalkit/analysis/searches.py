@@ -4,10 +4,11 @@ A search has two studies. NAME-tuning holds the trials that chose a finalist, an
 comparison of that finalist with the baseline on the held-out tasks. The readers here take either.
 """
 
+import json
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from evalkit.store.reading import stored_rows
+from evalkit.store.progress import stored_rows
 from evalkit.store.results import Results
 from evalkit.support.json_data import Json
 
@@ -68,6 +69,21 @@ def search_of(results: Results) -> Search | None:
 def optimizer_path(results: Results) -> list[Step]:
     rows = sorted(_tuning_rows(results, "steps", Step), key=lambda row: row["step"])
     return [Step(**row) for row in rows]
+
+
+def winning_path(results: Results, steps: list[Step]) -> list[int]:
+    """The steps from the baseline to the wording that went to the held-out tasks; none if there is none yet."""
+    search = search_of(results)
+    rows = stored_rows(results.root, search.tuning_study.removesuffix(TUNING_SUFFIX), "searches") if search else []
+    finalist = next((json.loads(row["finalist"]) for row in rows if row["finalist"]), None)
+    paths: dict[str | None, list[Step]] = {}
+    for step in steps if finalist else ():
+        path = paths.setdefault(step.variant, [*paths.get(step.parent, []), step]) if step.variant else []
+        texts = {change["name"]: change["after"] for each in path for change in each.changes}
+        first = {change["name"]: change["before"] for each in reversed(path) for change in each.changes}
+        if {name: text for name, text in texts.items() if text != first[name]} == finalist:
+            return [each.step for each in path]
+    return []
 
 
 def marked_texts(results: Results) -> dict[str, list[Sentence]]:

@@ -14,13 +14,14 @@ from duckdb import ConstantExpression
 from evalkit.analysis import findings
 from evalkit.analysis.cells import Cells, tally
 from evalkit.analysis.comparison import Comparison, Contrast, Criteria
-from evalkit.analysis.effects import axis_contrasts
+from evalkit.analysis.effects import Levels, axis_contrasts
 from evalkit.analysis.findings import Agent, Finding
-from evalkit.analysis.metrics import METRICS, PASSED, Metric, number, own_measure
+from evalkit.analysis.metrics import METRICS, OWN, PASSED, Metric, number, own_measure
 from evalkit.analysis.searches import TUNING_NOTE, search_of
 from evalkit.analysis.verdicts import give_verdicts
 from evalkit.analysis.words import model_judged
 from evalkit.errors import EvalkitError, suggest
+from evalkit.store.activity import activities
 from evalkit.store.results import Results
 from evalkit.store.schema import ATTEMPTS
 from evalkit.variants.diff import Change, Digests, diff_presentations
@@ -54,6 +55,10 @@ class Group:
     def variants(self) -> list[str]:
         return self.cells.variants
 
+    @property
+    def axes(self) -> Levels:
+        return _axes(self.definitions)
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -64,6 +69,8 @@ class Summary:
     replaced: set[str]  # wordings that were edited away
     groups: list[Group]
     unfinished: list[Row]  # the first few trials that are missing or in error
+    is_running: bool = False  # in another process
+    needless: Sequence[str] = ()  # first-call tasks that were not run, since every variant presents the same
 
     @cached_property
     def missing(self) -> int:
@@ -75,30 +82,38 @@ class Summary:
 
     @property
     def complete(self) -> bool:
-        return bool(self.groups) and not self.unfinished
+        return bool(self.groups or self.needless) and not self.unfinished and not self.is_running
+
+    def agent_name(self, group: Group) -> str:
+        """Its driver, model and client, as far as they tell it from the study's other groups."""
+        settings, agents = vars(group.agent), [other.agent for other in self.groups]
+        differing = [key for key in settings if len({getattr(agent, key) for agent in agents}) > 1]
+        return " ".join(f"{key}={settings[key]}" for key in differing if settings[key]) or str(group.agent)
 
 
 def stored_metric(name: str, better: str | None = None, results: Results | None = None) -> Metric:
     """A declared metric, or a user's own measure in the study's `trials.metrics`."""
     if name in METRICS:
         return METRICS[name].directed(better)
-    own = own_measures(results) if results else {}
-    if name not in own:
+    own = _own_measures(results) if results else {}
+    if (key := name.removeprefix(OWN)) not in own:
         raise EvalkitError(f"Unknown metric {name!r}. {suggest(name, [*METRICS, *own])}")
-    return own_measure(name, better, yes_or_no=own[name])
+    return own_measure(name, better, yes_or_no=own[key])
 
 
-def own_measures(results: Results) -> dict[str, bool]:
-    """The undeclared names in `trials.metrics`, and whether each has only the values 0 and 1."""
+def _own_measures(results: Results) -> dict[str, bool]:
+    """The names in `trials.metrics`, and whether each has only the values 0 and 1."""
     rows = results.rows("""
         SELECT key, coalesce(bool_and(value IN (0, 1)), false) AS yes_or_no
         FROM (SELECT unnest(map_entries(metrics), recursive := true) FROM trials) GROUP BY key ORDER BY key""")
-    return {row["key"]: row["yes_or_no"] for row in rows if row["key"] not in METRICS}
+    return {row["key"]: row["yes_or_no"] for row in rows}
 
 
-def _value(metric: str) -> str:
+def value_sql(metric: str) -> str:
     """SQL for a metric's value in a row of `trials`."""
-    return f'"{metric}"' if metric in ATTEMPTS.names else f"metrics[{ConstantExpression(metric)}]"
+    if metric in METRICS and metric in (*ATTEMPTS.names, "redraws"):
+        return f'"{metric}"'
+    return f"metrics[{ConstantExpression(metric.removeprefix(OWN))}]"
 
 
 def main_cost_name(metric: Metric, *, scripted: bool) -> str:
@@ -123,15 +138,12 @@ def summarize(
         raise EvalkitError(
             f"Load one study, with study=NAME, since studies are never pooled. {suggest('', results.studies)}"
         )
-    runs = results.rows("""
-        SELECT question, baseline, arms, replaces, (config ->> 'margin')::DOUBLE AS margin
-        FROM runs ORDER BY started_at""")
-    latest = runs[-1] if runs else dict.fromkeys(["question", "baseline", "margin"])
+    latest = study_settings(results, results.studies[0])
     if margin is None and metric == "passed":
         margin = latest["margin"]
     criteria = Criteria(stored_metric(metric, better, results), margin, effect)
     replaced: set[str] = set()
-    for run in runs:
+    for run in results.rows("SELECT arms, replaces FROM runs ORDER BY started_at"):
         replaced = replaced.union(run["replaces"] or ()) - {arm["variant"] for arm in run["arms"] or ()}
     variants = {row["variant"]: row for row in results.rows("FROM variants")}
     arms, unfinished = findings.count_arms(results)
@@ -150,7 +162,17 @@ def summarize(
         group.notes.extend(findings.edited(group.definitions, replaced))
         if not unfinished:
             group.notes.extend(_early_stop(group.cells))
-    return Summary(results.studies[0], latest["question"], criteria, baseline, replaced, groups, unfinished)
+    study = results.studies[0]
+    is_running, needless = bool(activities(results.root, study)), latest["needless"] or ()
+    return Summary(study, latest["question"], criteria, baseline, replaced, groups, unfinished, is_running, needless)
+
+
+def study_settings(results: Results, study: str) -> Row:
+    """The question, baseline and margin of a study's latest run."""
+    runs = results.rows(f"""
+        SELECT question, baseline, needless, (config ->> 'margin')::DOUBLE AS margin
+        FROM runs WHERE study = {ConstantExpression(study)} ORDER BY started_at""")
+    return runs[-1] if runs else dict.fromkeys(["question", "baseline", "needless", "margin"])
 
 
 def changes(before: Row, after: Row) -> list[Change]:
@@ -169,6 +191,7 @@ def _group(
 ) -> Group:
     labels = sorted(counts, key=lambda label: label != baseline)
     notes = findings.when_each_ran({label: counts[label] for label in labels})
+    notes += findings.reused(counts)
     if baseline not in (None, labels[0]):
         instead = f"{labels[0]} takes its place" if labels[1:] else "there is nothing to compare with"
         notes.append(f"The study's baseline, {baseline}, did not run here, so {instead}.")
@@ -180,8 +203,11 @@ def _group(
     costs = [name for name in (_SCRIPT_COSTS if agent.scripted else _MODEL_COSTS) if name != criteria.metric.name]
     columns = [criteria.metric.name, "passed", "polls", "rejected_calls", *costs, *also]
     if not agent.scripted:
-        columns.append("first_input_tokens")
-    metrics = {name: _value(name) for name in columns}
+        columns += ["first_input_tokens", "used_tool"]
+    if any("output" in Presentation.from_json(variants[label]["presentation"]).extras for label in labels):
+        columns += ["result_bytes", "changed_results", "unfit_results"]
+        costs += ["result_bytes"] if criteria.metric.name != "result_bytes" else []
+    metrics = {name: value_sql(name) for name in columns}
     main_cost = metrics[main_cost_name(criteria.metric, scripted=agent.scripted)]
     metrics[COST_WHEN_PASSING] = f"CASE WHEN passed THEN {main_cost} END"
     cells = tally(results.arrow, agent.rows("trials"), labels, metrics)
@@ -192,7 +218,7 @@ def _group(
     contrasts = [
         Contrast(label, labels[0], [(0, row)], agent.scripted, (0, row) in reworded) for row, label in enumerate(labels)
     ][1:]
-    axes = axis_contrasts([json.loads(row["axes"] or "{}") for row in rows], agent.scripted, reworded)
+    axes = axis_contrasts(_axes(rows), agent.scripted, reworded)
     if (search := search_of(results)) and search.is_tuning:
         contrasts, axes, notes = [], [], [TUNING_NOTE]
     elif search:
@@ -215,6 +241,10 @@ def _group(
     )
     _add_stored_facts(group, findings.count_error_attempts(results, agent))
     return group
+
+
+def _axes(definitions: list[Row]) -> Levels:
+    return [json.loads(row["axes"] or "{}") for row in definitions]
 
 
 def _early_stop(cells: Cells) -> list[str]:

@@ -6,19 +6,22 @@ NO_TOOL = "no tool"
 NOT_PASSED = "not_passed"  # as a status: failed, limit or unsupported. An error says nothing about a variant.
 
 DID_NOT_PASS = "status IN ('failed', 'limit', 'unsupported')"
-FAILURE = f"coalesce(failure, CASE WHEN {DID_NOT_PASS} THEN 'unknown' END)"  # evalkit 0.1.0 stored no kind
 # The tools that each trial called, or that a check expected of it.
 TRIAL_TOOLS = """(
     SELECT trial_id, coalesce(server_tool, tool) AS tool FROM calls
     UNION SELECT trial_id, expected_tool FROM tool_choices WHERE expected_tool NOT NULL)"""
 
+_TEXTS = """(
+    SELECT trial_id, concat_ws(' ', task, variant, reason, answer) AS text FROM trials
+    UNION ALL SELECT trial_id, concat_ws(' ', arguments, output, given) FROM calls
+    UNION ALL SELECT trial_id, unnest(transcript ->> '$[*].text') FROM transcripts)"""
 COLUMNS = ("task", "variant", "driver", "model", "client", "repeat", "status")
 _OF_TRIAL = {name: f"{name}::VARCHAR = ?" for name in COLUMNS} | {
     "status": f"? IN (status, CASE WHEN {DID_NOT_PASS} THEN '{NOT_PASSED}' END)",
-    "failure": f"{FAILURE} = ?",
+    "failure": "failure = ?",
     "tag": "list_contains(tags, ?)",
     "tool": f"trial_id IN (SELECT trial_id FROM {TRIAL_TOOLS} WHERE tool = ?)",
-    "search": "contains(lower(concat_ws(' ', task, variant, reason, answer)), lower(?))",
+    "search": f"trial_id IN (SELECT trial_id FROM {_TEXTS} WHERE contains(lower(text), lower(?)))",
 }
 _OF_CHOICE = {
     "expected": f"coalesce(expected_tool, '{NO_TOOL}') = ?",
@@ -29,7 +32,7 @@ FILTERS = (*_OF_TRIAL, *_OF_CHOICE)
 # SQL for the values that a filter can take, to suggest one when it matches nothing.
 VALUES = {name: f"SELECT {name}::VARCHAR FROM trials" for name in COLUMNS} | {
     "status": f"SELECT status FROM trials UNION SELECT '{NOT_PASSED}'",
-    "failure": f"SELECT {FAILURE} FROM trials",
+    "failure": "SELECT failure FROM trials",
     "tag": "SELECT unnest(tags) FROM trials",
     "tool": f"SELECT tool FROM {TRIAL_TOOLS}",
 }

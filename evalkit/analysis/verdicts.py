@@ -6,11 +6,23 @@ import numpy as np
 
 from evalkit.analysis.cells import Cells
 from evalkit.analysis.comparison import Comparison, Contrast, Criteria, Verdict
-from evalkit.analysis.inference import ALPHA, changed_tasks, fewest_clusters, holm, look_penalty, paired_p, round_level
+from evalkit.analysis.inference import (
+    ALPHA,
+    changed_tasks,
+    disagreement_p,
+    fewest_clusters,
+    holm,
+    look_penalty,
+    paired_p,
+    round_level,
+)
 from evalkit.analysis.metrics import PASSED, Metric
 from evalkit.analysis.pairing import SCOPES, Pairing, Scope
 from evalkit.analysis.power import Advice, Noise, SuiteNoise
 
+_UNEVEN = 0.15  # the p-value at which redraws count as falling on one side
+_MOST_OUTAGES = 0.2  # as a share of the trials
+_STEADY_REPEATS = 3
 _Family = list[tuple[Comparison, Pairing]]
 
 
@@ -43,7 +55,11 @@ def give_verdicts(
     if criteria.metric.name != "passed" and "passed" in cells.measures:  # cheaper is no gain if it fails more
         for item, passes in zip(items, give_verdicts(cells, Criteria(PASSED), contrasts, scopes=scopes), strict=True):
             item.passes = passes
-    elif criteria.metric.name == "passed" and cells.unread.any():
+    if criteria.metric.name == "passed" and cells.redrawn[0].any():
+        strict = give_verdicts(cells.with_redrawn_as_failed(), criteria, contrasts, scopes=scopes)
+        for item, other in zip(items, strict, strict=True):
+            _withhold_for_redraws(item, other, scopes)
+    if criteria.metric.name == "passed" and cells.unread.any():
         lenient = give_verdicts(cells.with_unread_as_passed(), criteria, contrasts, scopes=scopes)
         for item, other in zip(items, lenient, strict=True):
             if any(item.ruling(scope).verdict != other.ruling(scope).verdict for scope in scopes):
@@ -51,13 +67,28 @@ def give_verdicts(
     return items
 
 
+def _withhold_for_redraws(item: Comparison, strict: Comparison, scopes: Sequence[Scope]) -> None:
+    """`strict` counts every trial as failed that was drawn again, for a cause that may have been the agent."""
+    (old, new), (old_trials, new_trials) = item.redrawn, item.trials
+    # An outage hits both sides alike, and few of their trials.
+    is_uneven = disagreement_p(*(np.array([count]) for count in (old_trials, old, new_trials, new))) <= _UNEVEN
+    if not is_uneven and old + new <= _MOST_OUTAGES * (old_trials + new_trials):
+        return
+    scope = scopes[0]
+    verdicts = item.ruling(scope).verdict, strict.ruling(scope).verdict
+    if verdicts[0] != verdicts[1] and verdicts != ("no_worse", "better"):
+        item.if_not_redrawn = strict
+        for ruling in (item.suite, item.general):
+            ruling.verdict, ruling.advice = "inconclusive", None
+
+
 def _describe(
     contrast: Contrast, pairing: Pairing, criteria: Criteria, costs: Sequence[Metric], scopes: Sequence[Scope]
 ) -> Comparison:
     cells, used, level = pairing.cells, pairing.trials, round_level(ALPHA, *pairing.rounds)
-    errors, unsupported, trials, unread = (
+    errors, unsupported, trials, unread, cached, redrawn = (
         (int(counts[pairing.before].sum()), int(counts[pairing.after].sum()))
-        for counts in (cells.errors, cells.unsupported, cells.trials, cells.unread)
+        for counts in (cells.errors, cells.unsupported, cells.trials, cells.unread, cells.cached, cells.redrawn[0])
     )
     item = Comparison(
         contrast=contrast,
@@ -69,6 +100,8 @@ def _describe(
         unsupported=unsupported,
         left_out=(trials[0] - used[0], trials[1] - used[1]),
         unread=unread,
+        cached=cached,
+        redrawn=redrawn,
         lost=cells.names(pairing.lost),
         dropped=cells.names(pairing.dropped),
         gained=cells.names(pairing.gained),
@@ -94,6 +127,9 @@ def _name_tasks(item: Comparison, passes: Pairing, scopes: Sequence[Scope]) -> N
     change[passes.paired] = passes.differences.round(9)
     item.fixed, item.broke = cells.names(change > 0.5), cells.names(change < -0.5)
     item.never_passed = bool(passes.tasks) and not (passes.old.total.any() or passes.new.total.any())
+    if passes.tasks and not item.contrast.scripted and item.metric == PASSED:
+        is_repeated = np.minimum(passes.old.count, passes.new.count).mean() >= _STEADY_REPEATS
+        item.steady = bool(is_repeated) and not (passes.old.variance.any() or passes.new.variance.any())
     if item.contrast.unreadable or "suite" not in scopes:
         return
     if passes.exact:
@@ -149,7 +185,7 @@ def _state_fact(item: Comparison) -> Verdict:
 def _advise(item: Comparison, pairing: Pairing, scope: Scope, criteria: Criteria, among: int) -> Advice | None:
     usual = 0.1 if item.metric.proportion else 0.1 * abs(item.estimate.baseline_mean or item.estimate.variant_mean)
     effect, level = criteria.effect or criteria.margin or usual, item.level / among
-    if not effect:
+    if not effect or (scope == "suite" and item.is_cached):
         return None
     if scope == "general":
         return Noise.of(pairing, level).advice(effect) if item.clusters > 1 else None

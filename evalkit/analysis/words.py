@@ -84,7 +84,7 @@ def _p_value(item: Comparison) -> str:
     """Only the one that decided, and only where it agrees with both the verdict and the interval."""
     p, (low, high) = item.suite.p_adjusted, item.estimate.interval("suite")
     agreeing = {p <= ALPHA, not low <= 0 <= high, item.suite.verdict in ("better", "worse")}
-    if item.estimate.exact or item.suite.verdict == "no_worse" or len(agreeing) > 1:
+    if item.estimate.exact or item.steady or item.is_cached or item.suite.verdict == "no_worse" or len(agreeing) > 1:
         return ""
     text = "<0.001" if p < 0.001 else f"={p:.2g}"
     if text == f"={ALPHA}":  # rounded, it could be on either side
@@ -98,7 +98,8 @@ def _denominators(item: Comparison) -> str:
         tasks += f" in {count(item.clusters, 'cluster')}"
     text = f"{tasks}, {item.trials[1]:,} against {count(item.trials[0], 'trial')}"
     errors, unsupported = sum(item.errors), sum(item.unsupported)
-    reasons = {"in error": errors, "unsupported": unsupported, "unpaired": sum(item.left_out) - errors - unsupported}
+    reasons = {"in error": errors, "unsupported": unsupported, "cached": sum(item.cached)}
+    reasons["unpaired"] = sum(item.left_out) - sum(reasons.values())
     if left_out := [f"{trials:,} {reason}" for reason, trials in reasons.items() if trials]:
         text += f"; left out: {', '.join(left_out)}"
     return f"{text}."
@@ -113,7 +114,7 @@ def moved_tasks(item: Comparison) -> dict[str, list[str]]:
     """Tasks whose own result changed, under their headings."""
     if item.contrast.unreadable:
         return {}
-    if (item.passes or item).estimate.exact:
+    if (item.passes or item).estimate.exact or item.steady or item.is_cached:
         return {}  # the statement of facts names them
     sure = {*item.suite_broke, *item.suite_fixed}
     lists = {
@@ -146,7 +147,19 @@ def details(item: Comparison) -> list[str]:
 
 def meaning(item: Comparison) -> str:
     """Faults come before statistics."""
-    return " ".join(filter(None, [_script_facts(item), *_faults(item), _conclusion(item), *_doubts(item)]))
+    return " ".join(
+        filter(
+            None,
+            [_script_facts(item), *_faults(item), _conclusion(item), steady_facts(item), gained(item), *_doubts(item)],
+        )
+    )
+
+
+def gained(item: Comparison) -> str:
+    if not item.gained or item.contrast.scripted:
+        return ""
+    tasks = f"{count(len(item.gained), 'task')} that {item.contrast.baseline} cannot do ({listing(item.gained, 3)})"
+    return f"It gains {tasks}, which the figures leave out."
 
 
 def verdict_word(verdict: Verdict) -> str:
@@ -209,6 +222,8 @@ def _conclusion(item: Comparison) -> str:
             f"No verdict: different graders graded the trials of {count(len(item.mixed_graders), 'task')} "
             f"({listing(item.mixed_graders, 3)}). Run `evalkit regrade` to grade them all alike."
         )
+    if item.if_not_redrawn:
+        return "No verdict: it depends on trials that were drawn again."
     if item.contrast.unreadable:
         return "Only the wording differs, and a script does not read it. Run it with driver=model."
     if not estimate.tasks:
@@ -244,7 +259,9 @@ def _conclusion(item: Comparison) -> str:
 
 def seems_decided(item: Comparison) -> bool:
     """Whether its verdict on these tasks is open, although its interval looks decisive."""
-    is_open = item.measured and not item.estimate.exact and item.suite.shown == "inconclusive"
+    is_open = (
+        item.measured and not item.estimate.exact and item.suite.shown == "inconclusive" and not item.if_not_redrawn
+    )
     return is_open and _interval_would_decide(item, "suite")
 
 
@@ -264,17 +281,32 @@ def _doubts(item: Comparison) -> Iterator[str]:
             f"the verdict on pass rate {'on' if scope == 'suite' else 'beyond'} these tasks would be "
             f"{verdict_word(lenient.ruling(scope).verdict)}."
         )
-    if item.retried_unevenly:
+    if strict := passes.if_not_redrawn:
         yield (
-            f"Errors that were retried fell unevenly: {item.retried[1]:,} under it and {item.retried[0]:,} under "
-            f"{baseline}. If a variant caused them, the retries make it look better than it is."
+            f"Had the trials that were drawn again failed ({item.redrawn[1]:,} of its own, {item.redrawn[0]:,} of "
+            f"{baseline}'s), the verdict on pass rate would be {verdict_word(strict.suite.verdict)}. The agent may "
+            "have caused those redraws: find their cause, mend it, and run a new study."
         )
+    if sum(item.cached):
+        yield (
+            f"{count(sum(item.cached), 'trial')} got the very replies of another, ids included, as from a cache. "
+            "Each reply counts once. Turn the cache off for repeats that tell something."
+        )
+
+
+def steady_facts(item: Comparison) -> str:
+    """What a model that repeats itself did, task by task."""
+    if not (item.steady or item.is_cached) or not item.measured:
+        return ""
+    changed = {"fixed": item.fixed, "broke": item.broke}
+    facts = [f"{verb} {count(len(tasks), 'task')} ({listing(tasks, 3)})" for verb, tasks in changed.items() if tasks]
+    return f"No task's outcome varied between repeats. {_joined(facts or ['changed none'])}"
 
 
 def advice(item: Comparison) -> str:
     """What an inconclusive study could have seen on its own tasks, and what it would take."""
     needs, size = item.suite.advice, item.metric.size
-    if needs is None or item.never_passed:
+    if needs is None or item.never_passed or not item.gains_from_repeats:
         return ""
     if math.isinf(needs.detectable):
         seen = "This study was too small to be sure of seeing any effect"
@@ -299,7 +331,8 @@ def beyond(item: Comparison) -> str:
         text += f" ({span(item.estimate, 'general')}{item.metric.unit})"
     if ruling.verdict != "inconclusive" and item.suite.verdict == "inconclusive":
         text += "; the two scopes use different tests, and disagree in a borderline case such as this"
-    if (needs := ruling.advice) and needs.tasks > item.estimate.tasks and not item.never_passed:
+    least = item.suite.advice.tasks if item.suite.advice else item.estimate.tasks  # a wider claim cannot take fewer
+    if (needs := ruling.advice) and needs.tasks > least and not item.never_passed:
         repeats = f" or {needs.repeats} repeats" if needs.repeats else ""
         text += f"; detecting {item.metric.size(needs.effect)} there takes about {needs.tasks:,} tasks{repeats}"
     return f"{text}."
@@ -335,6 +368,8 @@ def record(item: Comparison, cells: Cells) -> dict[str, Any]:
         **_both("unsupported", item.unsupported),
         **_both("left_out", item.left_out),
         **_both("unread", item.unread),
+        **_both("cached", item.cached),
+        **_both("redrawn", item.redrawn),
         "looks": item.looks,
         **_advice("", item.general.advice),
         **_advice("suite_", item.suite.advice),

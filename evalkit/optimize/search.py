@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 
 from evalkit.analysis.searches import TUNING_SUFFIX
 from evalkit.errors import EvalkitError
-from evalkit.money.estimate import budget_to_finish
+from evalkit.money.estimate import outlook_for
 from evalkit.money.meter import spent_usd
 from evalkit.optimize.settings import SearchSettings
 from evalkit.optimize.wording import Texts, Wording
@@ -104,7 +104,7 @@ class TuningTrial:
 
 
 class Search:
-    """Making one checks the baseline on its server, and only reads the store."""
+    """A search's two studies, tuning and held out, under one budget. Nothing is stored until `begin`."""
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ class Search:
         whole = spec.replace(
             select=spec.select, repeats=1, budget_usd=self.budget_usd, judge=spec.judge, margin=self.margin
         )
-        self.briefing = self.tuning_study.add(whole, dry_run=True)
+        self.briefing = self.tuning_study.add(whole, dry_run=True, as_given=True)
         self.notes = [note for note in self.briefing.notes if note != ONE_VARIANT]
         self._plan = plan = self.briefing.plan
         self.spec = plan.spec
@@ -171,7 +171,8 @@ class Search:
         count = tuning_trials + self.held_out_trials
         trials = [(slot, self._driver) for slot in islice(cycle(self._plan.slots()), count)]
         costliest = max(StoredProgress(self.store.root, study.name).costliest for study in self._studies)
-        return budget_to_finish(self._plan.history, trials, self._plan.build_judge(), self.spent_usd(), costliest)
+        outlook = outlook_for(self._plan.history, trials, self._plan.build_judge(), costliest)
+        return outlook.budget_for(count, self.spent_usd())
 
     def begin(self) -> None:
         self._driver.check_ready()
@@ -193,7 +194,10 @@ class Search:
             raise EvalkitError("The baseline or its server's code has changed during the search. Restore it.")
         return trials
 
-    def confirm(self, label: str, changes: Texts) -> None:
+    def finalist_label(self, changes: Texts) -> str:
+        return self.wording.label("optimized" if self.command == "optimize" else "shortened", changes)
+
+    def confirm(self, changes: Texts) -> None:
         """Run the finalist and the baseline on the held-out tasks."""
         if not self._confirmation:
             held_out = [identity(task) for task in self.held_out_tasks]
@@ -205,7 +209,7 @@ class Search:
             raise Unfinished(
                 f"budget_usd={self.budget_usd:g} leaves nothing for the held-out trials.", self.budget_for(0)
             )
-        variants = {self.wording.baseline.label: {}, label: changes}
+        variants = {self.wording.baseline.label: {}, self.finalist_label(changes): changes}
         self._run(self.held_out_study, variants, self.held_out_tasks, self.held_out_repeats, left)
 
     def _run(
@@ -219,13 +223,14 @@ class Search:
             judge=self.spec.judge if judge_for(self.spec.judge, tasks, self.spec.folder) else None,
         )
         for _ in range(2):  # a passing fault should not end a long search
-            study.add(spec)
+            study.add(spec, as_given=True)
             with self.watching() as watch:
                 end = study.run(watch=watch)
             if not end.unfinished:
                 return
             if end.budget_needed:
-                needed = self.budget_for(end.unfinished if study is self.tuning_study else 0)
+                to_come = self.settings.trials - len(StoredProgress(study.root, study.name).finished)
+                needed = self.budget_for(max(end.unfinished, to_come) if study is self.tuning_study else 0)
                 raise Unfinished(f"budget_usd={self.budget_usd:g} does not cover the next trials.", needed)
         errors = study.results().rows("SELECT task, reason FROM unfinished WHERE reason NOT NULL ORDER BY task LIMIT 3")
         lines = [f"Trials of study {study.name} are missing or ended in error: {end.unfinished:,}.", *end.failed_jobs]
@@ -282,7 +287,7 @@ def _refuse_unused_settings(command: str, spec: StudySpec, settings: SearchSetti
         raise EvalkitError(f"{command} starts from one variant under one model, so it takes no sweep.")
     if spec.select.split:
         raise EvalkitError(f"{command} splits the tasks itself. Leave out select.split, or set select.holdout_share.")
-    for key in sorted(spec.model_fields_set & {"baseline", "stop"}):
+    for key in sorted(spec.model_fields_set & {"baseline", "stop", "reuse"}):
         raise EvalkitError(f"{key} has no effect on {command}. Leave it out.")
     if spec.margin and settings.seeks_gain:
         raise EvalkitError("margin has a use only with optimize.goal=tokens.")

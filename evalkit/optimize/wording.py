@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from evalkit.errors import EvalkitError, suggest
-from evalkit.store.disk import publish
+from evalkit.support.disk import publish
 from evalkit.support.interpolation import escape_interpolations
 from evalkit.support.json_data import Json, digest, layered
 from evalkit.support.yaml_files import to_yaml

@@ -5,24 +5,21 @@ import re
 import uuid
 from collections.abc import Sequence
 from functools import partial
-from math import inf
 from pathlib import Path
 
 import anyio
 
 from evalkit.blame import Event, Incident
-from evalkit.drivers.base import Clock
 from evalkit.drivers.model.assistant import Assistant
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
-from evalkit.money.meter import Budget, TrialMeter
+from evalkit.money.estimate import refuse_unpriced
+from evalkit.money.meter import open_budget
 from evalkit.optimize.search import TuningTrial, Unfinished
 from evalkit.optimize.wording import Texts, Wording
 from evalkit.redaction import redact
-from evalkit.store.claims import Claims
-from evalkit.store.progress import StoredProgress, stored_rows
+from evalkit.store.progress import stored_rows
 from evalkit.store.writer import Row, StudyWriter
-from evalkit.study.briefing import no_output_limit
 from evalkit.support.background import run_async, stopping_on_signals
 from evalkit.support.thinking import after_thinking
 from evalkit.tasks import Task
@@ -132,19 +129,10 @@ class Writer:
     def __init__(self, model: ModelSettings, folder: Path, store: StudyWriter, budget_usd: float | None) -> None:
         self._model, self._store, self._budget_usd = model, store, budget_usd
         self._new_assistant = partial(Assistant, model, folder, "writer")
-        if budget_usd and self._new_assistant().price(1, 1) is None:
-            raise EvalkitError(
-                f"budget_usd cannot be kept: the prices of the writer {model.name} are unknown. "
-                "Give writer.prices.input and writer.prices.output, in US dollars per million tokens."
-            )
+        refuse_unpriced(budget_usd, self._new_assistant(), model.name, "writer")
         self._drafts: dict[int, Row] = {row["draft"]: row for row in stored_rows(store.root, store.study, "drafts")}
         self._run_id = uuid.uuid4().hex[:12]
         self._asked = 0
-
-    def notes(self) -> list[str]:
-        if self._budget_usd and self._new_assistant().output_limit is None:
-            return [no_output_limit(self._model.name, "writer")]
-        return []
 
     def check_ready(self) -> None:
         self._new_assistant().check_ready()
@@ -171,20 +159,16 @@ class Writer:
 
     async def _draft(self, name: str, prompt: str) -> None:
         row = {"draft": self._asked, "name": name, "writer": self._model.name, "prompt": prompt}
-        assistant, claims = self._new_assistant(), Claims(self._store.folder)
-        progress = StoredProgress(self._store.root, self._store.study)
-        meter = TrialMeter(Budget(self._budget_usd, self._store, self._run_id, progress, claims), Clock(inf))
-        claims.take(self._run_id)  # it tells other runs that this one's reservation will be settled
-        try:
+        async with open_budget(self._budget_usd, self._store, self._run_id) as budget:
+            assistant = self._new_assistant()
             try:
-                response = await assistant.ask(SYSTEM, prompt, meter)
+                response = await assistant.ask(SYSTEM, prompt, budget.meter())
                 row |= {"reply": redact(response.text), "cost_usd": response.cost_usd}
             except Incident as incident:
                 if incident.event not in (Event.LIMIT, Event.REFUSAL):
                     raise Unfinished(f"The writer gave no reply: {incident}.") from incident
                 row |= {"problem": str(incident)}
-            self._drafts[self._asked] = self._store.add_once("drafts", str(self._asked), row)
-        finally:
-            claims.release(self._run_id)
-            with anyio.CancelScope(shield=True):
-                await assistant.aclose()
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await assistant.aclose()
+        self._drafts[self._asked] = self._store.add_once("drafts", str(self._asked), row)

@@ -287,7 +287,7 @@ GOOD = frame(baseline=[True], new=[False])
         (GOOD.drop(columns="task"), {}, "no column 'task'"),
         (pd.concat([GOOD, GOOD.task], axis=1), {}, "two columns"),
         (GOOD[:0], {}, "no trials"),
-        ([], {}, "takes a DataFrame"),
+        ([], {}, "or a DataFrame"),
     ],
 )
 def test_bad_input(trials, options, message):

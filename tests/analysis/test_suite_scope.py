@@ -30,7 +30,7 @@ def test_repeats_buy_power_and_name_the_tasks():
     assert [row.suite_verdict for row in rows] == ["inconclusive", "worse", "worse"]
     assert [row.verdict for row in rows] == ["inconclusive"] * 3
     assert [row.suite_broke for row in rows] == [[], [], ["t00", "t01", "t02"]]
-    assert "Broke, beyond chance: t00, t01, t02." in rows[2].explanation
+    assert "It broke 3 tasks (t00, t01, t02)." in rows[2].explanation
 
 
 def test_changes_that_cancel_are_no_difference_but_are_named():
@@ -106,8 +106,8 @@ def test_graders_may_differ_between_tasks_but_not_within_one():
     trials = broken(4)
     trials["grader"] = trials.task
     assert only(trials).suite_verdict == "worse"
-    trials.loc[trials.index[-1], "grader"] = None  # as 0.1.0 stored it
+    trials.loc[trials.index[-1], "grader"] = "another"
     row = only(trials)
     assert (row.suite_verdict, row.mixed_graders, row.suite_broke) == ("inconclusive", ["t11"], [])
-    refused = trials.assign(failure=np.where(trials.grader.isna(), "refused", None))  # it ended before grading
+    refused = trials.assign(grader=trials.grader.replace("another", None))  # it ended before grading
     assert only(refused).suite_verdict == "worse"

@@ -1,4 +1,4 @@
-"""The promises of docs/statistics.md for the suite scope, on the same seeded studies that its tables report."""
+"""The promises of docs/method.md for the suite scope, on the same seeded studies that its tables report."""
 
 import pytest
 

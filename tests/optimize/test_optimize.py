@@ -1,4 +1,5 @@
 import itertools
+import json
 import re
 import shlex
 
@@ -11,7 +12,7 @@ from evalkit.optimize.evolution import Evolution
 from evalkit.optimize.search import split
 from evalkit.optimize.settings import OptimizeSettings
 from evalkit.tasks import Selection, Task, load_tasks
-from tests.optimize.worlds import PLANTED, SimulatedSearch, SimulatedWriter, desk
+from tests.optimize.worlds import PLANTED, SimulatedSearch, SimulatedWriter, desk, request_of
 from tests.support.model_servers import Fail, Say
 
 PRICES = [f"{group}.prices.{kind}=1" for group in ("model", "writer") for kind in ("input", "output")]
@@ -84,8 +85,8 @@ def test_a_planted_gain_is_found_confirmed_and_paid_for_once(project, cli):
 
         status, said = cli(*command[:-1], "study=second")
         assert "further look" in said and "at look 2" in said
-        assert "at look 2" in cli("compare", "--study", "second")[1]
-        assert "at look" not in cli("compare", "--study", "first")[1]
+        assert "at look 2" in cli("compare", "--study", "second", "--details")[1]
+        assert "at look" not in cli("compare", "--study", "first", "--details")[1]
 
 
 @pytest.mark.suite
@@ -95,7 +96,7 @@ def test_a_gain_on_the_tuning_tasks_alone_keeps_the_baseline(project, cli):
         tuning |= {task.id for task in load_tasks(["tasks.yaml"], Selection(split="tune"))}
         status, said = cli("optimize", *world[0], "optimize.trials=30", "repeats=1")
     assert status == 0 and "passes 100%" in said
-    assert said.endswith("Keep the baseline: the held-out tasks did not confirm the finalist.\n")
+    assert "Keep baseline: the held-out tasks did not confirm optimized-" in said
     assert not (project / "conf" / "variant").exists()
 
 
@@ -106,7 +107,7 @@ def test_tokens_are_saved_only_at_no_loss(project, cli):
     with desk(project, has_planted_word, lambda _: Say(next(drafts, "")), long) as (settings, _, _):
         goal = ["optimize.goal=tokens", "margin=0.2", "optimize.texts=refund.*", "optimize.trials=20"]
         status, said = cli("optimize", *settings, *goal, "repeats=3", "study=short")
-    assert status == 0 and "in pass rate: no worse" in said and "in total tokens: better" in said, said
+    assert status == 0 and "in pass rate: no worse" in said and "of total tokens, and is within" in said, said
     assert [step.outcome for step in optimizer_path(evalkit.load(study="short"))][:3] == ["baseline", "dropped", "kept"]
     assert "no worse" in cli("compare", "--study", "short")[1]
     assert "description: A zebra." in next((project / "conf" / "variant").iterdir()).read_text()
@@ -124,8 +125,20 @@ def test_tokens_saved_by_giving_up_confirm_nothing(project, cli):
     with desk(project, passes, lambda _: Say(next(drafts, "")), "Handles an order. " * 3, effort=5000) as world:
         goal = ["optimize.goal=tokens", "margin=0.4", "optimize.texts=refund.*", "optimize.trials=20"]
         status, said = cli("optimize", *world[0], *goal, "repeats=4")
-    assert status == 0 and "in pass rate: no worse" in said and "in total tokens: better" in said, said
-    assert "Keep the baseline" in said
+    assert status == 0 and "in pass rate: no worse" in said, said
+    assert "comes from trials that failed or gave up" in said and "Confirmed" not in said
+
+
+@pytest.mark.suite
+def test_a_search_confirms_nothing_that_its_report_leaves_open(project, cli):
+    with desk(project, has_planted_word, lambda _: Say("A zebra.")) as (settings, agent, _):
+        tasks = [{"id": f"order-{n}", "prompt": request_of(n), "check": {"number": 2}} for n in range(16)]
+        (project / "tasks.yaml").write_text(json.dumps(tasks))
+        agent.policy = lambda request: Say("ANSWER: 2" if PLANTED in str(request.tools) else "Either 2 or 3.")
+        status, said = cli("optimize", *settings, "optimize.trials=30", "repeats=1", "study=unread")
+    headline = "depends on answers that the checks could not read"
+    assert status == 0 and headline in said and headline in cli("compare", "--study", "unread")[1], said
+    assert "Confirmed" not in said and not (project / "conf" / "variant").exists()
 
 
 @pytest.mark.suite
@@ -191,15 +204,6 @@ def test_a_noisy_gain_is_mostly_confirmed(tmp_path, trials, least):
     found = verdicts(lambda text, ease: 0.2 + 0.4 * ease + 0.35 * (PLANTED in text), 50, trials, tmp_path)
     print(trials, "winners", found.count("better"))
     assert found.count("better") >= least
-
-
-def test_a_search_says_beforehand_that_the_bill_can_pass_the_budget(project, cli):
-    with desk(project, has_planted_word, poor_writer()) as (settings, _, _):
-        unlimited = [each for each in settings if "max_tokens" not in each]
-        status, said = cli("optimize", *unlimited, *PRICES, "budget_usd=1", "--dry-run")
-    said = " ".join(said.split())
-    assert (status, "set one in model.settings" in said, "set one in writer.settings" in said) == (0, True, True), said
-    assert "nothing to compare" not in said
 
 
 def test_settings_without_an_effect_are_refused(project):

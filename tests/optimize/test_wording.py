@@ -1,7 +1,7 @@
 import pytest
 
 import evalkit
-from evalkit.cli.presentations import observed_variants
+from evalkit.cli.variants import observed_variants
 from evalkit.optimize.rules import Rules
 from evalkit.optimize.wording import Wording
 from evalkit.optimize.writer import text_in

@@ -1,0 +1,233 @@
+"""One suite over time: its level in each study of a store, and the points at which that changed."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from duckdb import ConstantExpression
+
+from evalkit.analysis.cells import Cells, Flags, Measure, tally
+from evalkit.analysis.findings import Agent
+from evalkit.analysis.inference import ALPHA, SuiteDifference, level_interval
+from evalkit.analysis.metrics import Metric
+from evalkit.analysis.summary import stored_metric, value_sql
+from evalkit.errors import EvalkitError, suggest
+from evalkit.store.results import Results
+
+_POINT = "concat_ws(chr(31), study, driver, model, client)"
+_GRADING_PARTS = ("check", "cluster")  # of a task's definition. A trial's `grader` tells how it was last graded.
+
+
+@dataclass(frozen=True)
+class Shift:
+    """From the level since the last change, to the level until the next."""
+
+    difference: float
+    low: float
+    high: float
+    differing: list[str]  # what else is not as at the point before, such as the commit
+
+
+@dataclass
+class Point:
+    """One variant under one agent in one study."""
+
+    study: str
+    variant: str
+    agent: Agent
+    started_at: datetime
+    setup: dict[str, str | None]  # its commit, server and so on
+    line: int = 0  # the points of a line are compared with each other
+    trials: int = 0
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    shift: Shift | None = None
+
+
+@dataclass(frozen=True)
+class Trend:
+    metric: Metric
+    tasks: int  # that every point has, unchanged and graded alike
+    tasks_left_out: int
+    studies_left_out: list[str]
+    points: list[Point]  # the oldest first
+
+    def records(self) -> list[dict[str, Any]]:
+        """The rows of `evalkit.trend`."""
+        rows = []
+        for point in self.points:
+            shift = point.shift or Shift(math.nan, math.nan, math.nan, [])
+            place = {"study": point.study, "started_at": point.started_at, "commit": point.setup["commit"]}
+            about = {"variant": point.variant, "metric": self.metric.name, "tasks": self.tasks, "trials": point.trials}
+            level = {"mean": point.mean, "low": point.low, "high": point.high}
+            change = {"change": shift.difference, "change_low": shift.low, "change_high": shift.high}
+            rows.append(place | vars(point.agent) | about | level | change | {"differing": ", ".join(shift.differing)})
+        return rows
+
+
+def follow(
+    results: Results,
+    *,
+    study: str | None = None,
+    variant: str | None = None,
+    metric: str = "passed",
+    better: str | None = None,
+) -> Trend:
+    """The suite of `study`, by default the latest, under `variant`, by default each study's baseline."""
+    measured, points = stored_metric(metric, better, results), _points(results, variant)
+    studies = list(dict.fromkeys(point.study for point in points.values()))
+    if study is not None and study not in studies:
+        raise EvalkitError(f"No study {study!r} has trials to follow. {suggest(study, studies)}")
+    study = study or studies[-1]
+    cells = _tally(results, points, metric)
+    rows, tasks, of_suite = _comparable(results, list(points.values()), cells, metric, study)
+    kept = [point for row, point in enumerate(points.values()) if row in rows]
+    measure = cells.measures[metric][np.ix_(np.array(rows), np.flatnonzero(tasks))]
+    is_rate = measured.proportion or (measure.unit_counts and not measured.continuous)
+
+    exact = [
+        point.agent.scripted and not measured.continuous and not measure[row].variance.any()
+        for row, point in enumerate(kept)
+    ]
+    for row, point in enumerate(kept):
+        point.trials, point.mean = int(measure[row].count.sum()), float(measure[row].mean.mean())
+        if not exact[row]:
+            low, high = level_interval(measure[row], rate=is_rate)
+            point.low, point.high = (max(low, 0), min(high, 1)) if measured.proportion else (low, high)
+    for number, line in enumerate(_lines(kept)):
+        shifts = find_shifts(measure[line], rate=is_rate, exact=all(exact[row] for row in line))
+        for place, row in enumerate(line):
+            kept[row].line = number
+            if place in shifts:
+                now, before = kept[row].setup, kept[line[place - 1]].setup
+                kept[row].shift = replace(shifts[place], differing=[key for key in now if now[key] != before[key]])
+    left_out = [name for name in studies if all(point.study != name for point in kept)]
+    return Trend(measured, int(tasks.sum()), of_suite - int(tasks.sum()), left_out, kept)
+
+
+def task_definitions(results: Results) -> dict[str, dict[str, str]]:
+    """By study and task, a text that is the same only for tasks that ask the same."""
+    rows = results.rows("""
+        SELECT study, task, parts FROM (SELECT study, task FROM planned UNION SELECT study, task FROM trials)
+        LEFT JOIN (SELECT study, name AS task, parts FROM definitions WHERE kind = 'task') USING (study, task)""")
+    found: dict[str, dict[str, str]] = {}
+    for row in rows:
+        parts = {key: part for key, part in json.loads(row["parts"] or "{}").items() if key not in _GRADING_PARTS}
+        found.setdefault(row["study"], {})[row["task"]] = json.dumps(parts, sort_keys=True)
+    return found
+
+
+def _points(results: Results, variant: str | None) -> dict[str, Point]:
+    chosen = "baseline" if variant is None else ConstantExpression(variant)
+    rows = results.rows(f"""
+        SELECT {_POINT} AS key, study, variant, driver, model, client, min(started_at) AS started_at,
+            any_value(git_commit) AS "commit", any_value(server_version) AS server,
+            any_value(presentation_digest) AS presentation, list_sort(list(DISTINCT served_model))::VARCHAR AS served
+        FROM trials
+        JOIN (SELECT study, arg_max(baseline, started_at) AS baseline FROM runs GROUP BY study) USING (study)
+        JOIN (SELECT study, variant, git_commit, server_version FROM variants) USING (study, variant)
+        WHERE variant = {chosen} AND NOT tuning AND reused_from IS NULL
+        GROUP BY study, variant, driver, model, client
+        ORDER BY min(min(started_at)) OVER (PARTITION BY study), key""")
+    if not rows:
+        labels = [row["variant"] for row in results.rows("SELECT DISTINCT variant FROM variants")]
+        hint = f"No study has trials of {variant!r}. {suggest(variant, labels)}" if variant else ""
+        raise EvalkitError(hint or f"No study in {results.root} has trials to follow.")
+    points = {}
+    for row in rows:
+        setup = {key: row[key] for key in ("commit", "variant", "presentation", "server", "driver", "model", "client")}
+        agent = Agent(row["driver"], row["model"], row["client"])
+        setup["served model"] = row["served"]
+        points[row["key"]] = Point(row["study"], row["variant"], agent, row["started_at"], setup)
+    return points
+
+
+def _tally(results: Results, points: dict[str, Point], metric: str) -> Cells:
+    """An unsupported task counts as not passed, or a change that loses a task would only shrink the suite."""
+    variants = {point.study: point.variant for point in points.values()}
+    chosen = ", ".join(f"({ConstantExpression(study)}, {ConstantExpression(name)})" for study, name in variants.items())
+    changes = f"{_POINT} AS variant"
+    if metric == "passed":
+        changes += ", replace(status, 'unsupported', 'failed') AS status, status = 'passed' AS passed"
+    trials = f"""(
+        SELECT * REPLACE ({changes})
+        FROM trials SEMI JOIN (VALUES {chosen}) AS chosen (study, variant) USING (study, variant))"""
+    return tally(results.arrow, trials, list(points), {metric: value_sql(metric)})
+
+
+def _comparable(
+    results: Results, points: Sequence[Point], cells: Cells, metric: str, study: str
+) -> tuple[list[int], Flags, int]:
+    """The points to keep, the tasks that they share, and the size of the study's suite.
+
+    From the latest back, a point is kept if half of the suite is still shared.
+    """
+    definitions, has_value = task_definitions(results), cells.measures[metric].count > 0
+    own = [row for row, point in enumerate(points) if point.study == study]
+    suite, grader = has_value[own].any(axis=0), np.fmin.reduce(cells.graders[0][own])
+    if not suite.any():
+        raise EvalkitError(f"No trial of {study} has a value of {metric}.")
+    rows: list[int] = []
+    shared = np.asarray(suite)
+    for row in dict.fromkeys([*own, *reversed(range(len(points)))]):
+        same = [definitions[points[row].study].get(task) == definitions[study].get(task) for task in cells.tasks]
+        graded_otherwise = (cells.graders[0][row] < grader) | (cells.graders[1][row] > grader)
+        remaining = shared & has_value[row] & same & ~graded_otherwise
+        if 2 * remaining.sum() >= suite.sum():
+            rows, shared = [*rows, row], remaining
+    if not rows:
+        raise EvalkitError(f"The trials of {study} were not graded alike. Run evalkit regrade --study {study}.")
+    return sorted(rows), shared, len(definitions[study])
+
+
+def _lines(points: Sequence[Point]) -> list[list[int]]:
+    """A line follows one agent, and then the one that takes its place for good."""
+    lines: list[list[int]] = []
+    for row, point in enumerate(points):
+        to_come = {each.agent for each in points if each.study == point.study} | {each.agent for each in points[row:]}
+        ends = [(line, points[line[-1]].agent) for line in lines]
+        same = [line for line, agent in ends if agent == point.agent]
+        ended = [line for line, agent in ends if agent not in to_come and agent.scripted == point.agent.scripted]
+        if found := same or ended:
+            found[-1].append(row)
+        else:
+            lines.append([row])
+    return lines
+
+
+def find_shifts(line: Measure, *, rate: bool, exact: bool) -> dict[int, Shift]:
+    """By the place in the line at which a new level starts. `line` has a row for each point."""
+    count = len(line.count)
+    if exact:
+        steps = np.diff(line.mean.mean(axis=1)).round(12)
+        return {place: Shift(float(step), math.nan, math.nan, []) for place, step in enumerate(steps, 1) if step}
+    level = ALPHA / max(2 * (count - 1), 1)  # two tests at each place
+
+    def between(start: int, cut: int, end: int) -> SuiteDifference:
+        old, new = (
+            Measure(part.count.sum(axis=0), part.total.sum(axis=0), part.squares.sum(axis=0))
+            for part in (line[start:cut], line[cut:end])
+        )
+        return SuiteDifference.of(old, new, np.full(len(old.count), 1 / len(old.count)), rate=rate)
+
+    def cuts(start: int, end: int) -> list[int]:
+        """Binary segmentation. All points on each side show a small lasting change, and two neighbours a brief one."""
+        p = {
+            cut: min(float(between(start, cut, end).p()), float(between(cut - 1, cut, cut + 1).p()))
+            for cut in range(start + 1, end)
+        }
+        best = min(p, key=p.__getitem__, default=None)
+        return [] if best is None or p[best] > level else [*cuts(start, best), best, *cuts(best, end)]
+
+    shifts = {}
+    for (start, cut), (_, end) in pairwise(pairwise([0, *cuts(0, count), count])):
+        if (difference := between(start, cut, end)).p() <= ALPHA:  # a first cut may prove to be none
+            low, high = difference.interval(ALPHA)
+            shifts[cut] = Shift(float(difference.mean), float(low), float(high), [])
+    return shifts
