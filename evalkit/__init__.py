@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evalkit.analysis.frames import compare
+    from evalkit.analysis.decision import Decision
+    from evalkit.analysis.frames import compare, decide
     from evalkit.api.results import Results, load
     from evalkit.api.studies import Study, run, spec
     from evalkit.errors import EvalkitError
@@ -12,15 +13,30 @@ if TYPE_CHECKING:
     from evalkit.servers.console import config as console_config
     from evalkit.study.spec import StudySpec
 
-__all__ = ["EvalkitError", "Results", "Study", "StudySpec", "compare", "console_config", "load", "plots", "run", "spec"]
+__all__ = [
+    "Decision",
+    "EvalkitError",
+    "Results",
+    "Study",
+    "StudySpec",
+    "compare",
+    "console_config",
+    "decide",
+    "load",
+    "plots",
+    "run",
+    "spec",
+]
 
 # Imported on first use, which keeps `evalkit --help` instant.
 _OBJECTS = {
+    "Decision": "analysis.decision",
     "EvalkitError": "errors",
     "Results": "api.results",
     "Study": "api.studies",
     "StudySpec": "study.spec",
     "compare": "analysis.frames",
+    "decide": "analysis.frames",
     "load": "api.results",
     "run": "api.studies",
     "spec": "api.studies",
@@ -28,12 +44,16 @@ _OBJECTS = {
 _MODULES = {"console_config": "servers.console.config", "plots": "report.plots"}
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"evalkit.{_MODULES[name]}")
     if name in _OBJECTS:
         return getattr(import_module(f"evalkit.{_OBJECTS[name]}"), name)
     raise AttributeError(f"module 'evalkit' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # so that a type checker refuses a misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -1,12 +1,63 @@
 """Stored results, for notebooks and scripts."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalkit.store import results as store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evalkit.analysis.decision import Decision
+    from evalkit.analysis.metrics import Direction
+    from evalkit.analysis.review import Review
 
 
 class Results(store.Results):
     """The studies of a store, as they were when loaded. A notebook shows their comparison."""
+
+    @cached_property
+    def decision(self) -> "Decision":
+        """What to ship or keep, by the study's own baseline and margin. `evalkit.decide` takes others."""
+        from evalkit.analysis.decision import decide_study
+
+        return decide_study(self._review)
+
+    @cached_property
+    def effects(self) -> "pd.DataFrame":
+        """Each setting's effect under each model and pooled over them, and its interactions."""
+        import pandas as pd
+
+        return pd.DataFrame(self._review.breakdown.records())
+
+    def effects_by(self, column: str) -> "pd.DataFrame":
+        """Each setting's effect at each value of `tag`, of another setting, or of a column of `trials`."""
+        import pandas as pd
+
+        return pd.DataFrame(self._review.breakdown.records(column))
+
+    def trend(
+        self,
+        *,
+        study: str | None = None,
+        variant: str | None = None,
+        metric: str = "passed",
+        better: "Direction | None" = None,
+    ) -> "pd.DataFrame":
+        """The suite of `study`, by default the latest, across the loaded studies."""
+        import pandas as pd
+
+        from evalkit.analysis.trend import follow
+
+        return pd.DataFrame(follow(self, study=study, variant=variant, metric=metric, better=better).records())
+
+    @cached_property
+    def _review(self) -> "Review":
+        from evalkit.analysis.review import review_study
+
+        return review_study(self)
 
     def _repr_html_(self) -> str:
         from evalkit.report.notebook import results_html
@@ -14,6 +65,6 @@ class Results(store.Results):
         return results_html(self)
 
 
-def load(results: str | Path = "results", study: str | None = None) -> Results:
-    """Open every study in a store, or the one named."""
+def load(results: str | Path = "results", study: str | Sequence[str] | None = None) -> Results:
+    """Open every study in a store, or those named."""
     return Results(*store.find_studies(results, study))

@@ -1,10 +1,8 @@
 """Running studies from Python."""
 
-from pathlib import Path
-
 from evalkit.api.results import Results, load
 from evalkit.cli.run import run_sweep
-from evalkit.config.sweep import compose, compose_old_run
+from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
 from evalkit.study import study
 from evalkit.study.spec import StudySpec
@@ -12,9 +10,6 @@ from evalkit.study.spec import StudySpec
 
 class Study(study.Study):
     """Add specs, run what is missing, and read the results. An existing name opens that study. It prints nothing."""
-
-    def __init__(self, name: str | None = None, results: str | Path = "results") -> None:
-        super().__init__(name, results, compose_old_run)
 
     def results(self) -> Results:
         return load(self.root, self.name)

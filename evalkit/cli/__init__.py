@@ -3,36 +3,57 @@
 import atexit
 import gc
 import os
+import signal
 import sys
+import threading
 import warnings
 from importlib import import_module
 from typing import Any
 
-from evalkit.errors import EvalkitError, suggest
-from evalkit.store.damage import StoreWarning
+from evalkit.errors import EvalkitError, StoreWarning, suggest
 
-COMMANDS = {
-    "compare": "the verdict on each variant; also a gate for CI",
-    "report": "one HTML file with the verdict, plots and transcripts",
-    "show": "one trial's transcript",
-    "sql": "query the results",
-    "studies": "list the studies in a store",
-    "history": "who ran each variant, and what changed in it",
-    "regrade": "grade stored trials again, with mended checks or another judge",
-    "agreement": "how often the judge agrees with your own labels",
-    "repair": "salvage a damaged study",
-    "optimize": "have a model reword the texts, and test the best on held-out tasks",
-    "ablate": "which sentences earn their tokens",
-    "diff": "two presentations, word by word",
-    "lint": "faults in presentations",
-    "preview": "what Codex or Claude Code really sends of each variant; no key",
-    "export": "a variant's changed texts, or its Console config",
-    "config": "discover, read, materialize or prune a Console config",
-    "init": "scaffold an experiment and a task of your own",
-    "draft": "have a model write tasks from a server's tools",
-    "doctor": "what works on this host, and how to mend what does not",
+_GROUPS = {
+    "Start": {
+        "init": "scaffold an experiment and a task of your own",
+        "draft": "have a model write tasks from a server's tools",
+        "import": "make tasks from clients' session logs, or from traces",
+        "doctor": "what works on this host, and how to mend what does not",
+    },
+    "Look at a variant before you pay for it": {
+        "diff": "two presentations, word by word",
+        "lint": "faults in presentations",
+        "preview": "what Codex or Claude Code really sends of each variant",
+        "config": "discover, read, materialize or prune a Console config",
+    },
+    "Search for a better wording": {
+        "optimize": "have a model reword the texts, and test the best",
+        "ablate": "which sentences earn their tokens",
+    },
+    "Follow a study that is running": {
+        "status": "its progress, jobs, spending and time left",
+        "cancel": "stop it; finished trials stay",
+    },
+    "Decide": {
+        "compare": "the decision and each variant's verdict; a gate for CI",
+        "report": "one HTML file with the verdicts, charts and transcripts",
+        "show": "one trial's transcript",
+        "trend": "one suite across studies, commits and models",
+        "sql": "query the results",
+    },
+    "Ship": {
+        "export": "a variant's changes, or its Console config",
+        "serve": "a variant as an MCP server over the untouched one",
+    },
+    "Keep the results": {
+        "studies": "list the studies in a store",
+        "history": "who ran each variant, and what changed in it",
+        "regrade": "grade stored trials again, with mended checks",
+        "agreement": "how often the judge agrees with your own labels",
+        "merge": "join stores from several machines",
+        "repair": "salvage a damaged study",
+    },
 }
-
+COMMANDS = {name: about for group in _GROUPS.values() for name, about in group.items()}
 # Commands that live beside others. Any other has a module of its own name.
 _MODULES = {
     "report": "compare",
@@ -43,41 +64,45 @@ _MODULES = {
     "diff": "presentations",
     "lint": "presentations",
     "history": "presentations",
+    "import": "importing",
+    "status": "detached",
+    "cancel": "detached",
+    "merge": "repair",
+    "serve": "export",
 }
 
 HELP = """\
-evalkit: does a change to how an MCP tool is presented make an agent do better, worse or cheaper?
+evalkit: does a change to how an MCP tool is presented help or hurt an agent?
 
-Run a study. Commas sweep; every combination is a variant, compared with the first:
+Run a study. Commas sweep; each combination is compared with the first:
   evalkit +experiment=hide_timeout
-  evalkit languages=python,sql hide=none,timeout_ms description=generated,minimal
-  evalkit description=generated,mine.md driver=model model=anthropic model.name=NAME
-  evalkit +experiment=hide_timeout hydra/launcher=slurm
+  evalkit languages=python,sql hide=none,timeout_ms
+  evalkit description=generated,mine.md \\
+    driver=model model=anthropic model.name=NAME
 
 Settings (docs/configuration.md has them all):
-  languages=[python,sql]   one or a list of r, python, sql
-  hide=none                a parameter or a list: timeout_ms, requirements.python
-  description=generated    a shipped text (minimal, empty, …) or a file; instructions= likewise
-  tool.KEY=VALUE           Console's own tool mapping: tool.parameters.python.description=…
-  variant=NAME             a bundle from conf/variant/, such as terse
-  server=console           or mcp_json, stdio, http; change their tools with overrides.TOOL.KEY=VALUE
-  tasks=core               a shipped suite (core, console), a file or a folder
-  driver=scripted          or replay, model, codex, claude_code; only a model reads wording
-  model=, client=plain     anthropic, openai or compatible; plain, tools_only or deferred
-  judge=, writer=          as model=: one grades rubrics; one writes for optimize and draft
-  repeats=1  concurrency=  seed=0  limits.turns=  limits.seconds=  budget_usd=
-  stop=decided  margin=    stop each variant once its verdict is in; repeats is then the most
-  results=results  study=NAME (resumes or extends it)  baseline=LABEL
+  server=console       or mcp_json, stdio, http, shell, none
+  languages=, hide=, description=, instructions=   Console's presentation
+  overrides.TOOL.KEY=  any server's names, texts and schemas
+  output.format=csv    the form of results; also .select, .max_chars, .replace
+  only=, tool_order=   which tools are shown, and in what order
+  variant=NAME         a bundle of such settings, from conf/variant/
+  tasks=core           a shipped suite, a file or a folder
+  driver=scripted      or replay; or, with model=, model, codex, claude_code
+  model=, judge=, writer=   anthropic, openai or compatible
+  repeats=1  stop=decided  margin=  budget_usd=  reuse=true  concurrency=
+  results=results  study=NAME (resumes or extends it)  hydra/launcher=slurm
 
 Options:
-  --dry-run    check everything and print the plan and its cost; run and spend nothing
-  --cfg        print each combination's settings (also Hydra's --cfg hydra, --info, --config-dir)
+  --dry-run   check everything, and print the plan and its cost
+  --detach    go on in the background, also after you log out
+  --details   print every table, and not only one screen
+  --cfg       print each combination's settings (also --info, --config-dir)
   --version
-
-Commands (evalkit COMMAND --help):
 {commands}
 
-Exit status: 0 when the study is complete, whatever it scored; 1 when it is not; 2 for bad input.
+evalkit COMMAND --help tells more. The exit status is 0 for a complete study,
+whatever it scored; 1 for an incomplete one; 2 for bad input.
 """
 
 
@@ -94,7 +119,7 @@ def main(arguments: list[str] | None = None) -> int:
     except EvalkitError as error:
         from evalkit.support.terminal import say
 
-        say(f"evalkit: {error}", stderr=True)
+        say(f"evalkit: {error}", stderr=True, wrap=True)
         return 2
     except KeyboardInterrupt:
         return 130
@@ -125,7 +150,10 @@ def _dispatch(arguments: list[str]) -> int:
     if first in COMMANDS:
         command, arguments = first, arguments[1:]
     elif first == "help" or {"-h", "--help"} & set(arguments):
-        print(HELP.format(commands="\n".join(f"  {name:11}{about}" for name, about in COMMANDS.items())), end="")
+        groups = (
+            f"\n{title}:" + "".join(f"\n  {n:11}{about}" for n, about in own.items()) for title, own in _GROUPS.items()
+        )
+        print(HELP.format(commands="".join(groups)), end="")
         return 0
     elif first == "--version":
         from importlib.metadata import version
@@ -136,6 +164,14 @@ def _dispatch(arguments: list[str]) -> int:
         raise EvalkitError(f"Unknown command {first!r}. {suggest(first, COMMANDS)} Settings are written KEY=VALUE.")
     else:
         command = "run"
+    if command in ("run", "optimize", "ablate") and "--detach" in arguments:
+        from evalkit.cli.detached import detach
+
+        return detach(command, [argument for argument in arguments if argument != "--detach"])
+    if command in ("run", "optimize", "ablate", "regrade") and threading.current_thread() is threading.main_thread():
+        from evalkit.support.background import go_on_unheard
+
+        signal.signal(signal.SIGHUP, go_on_unheard)
     module = import_module(f"evalkit.cli.{_MODULES.get(command, command)}")
     status: int = getattr(module, f"{command}_command")(arguments)
     return status

@@ -2,17 +2,22 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.config.arguments import key_of
+from evalkit.support import terminal
 from evalkit.support.json_data import leaves, to_json
-from evalkit.support.terminal import say
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 if TYPE_CHECKING:
     from evalkit.money.estimate import CostEstimate
     from evalkit.study.briefing import Briefing
+
+
+say = partial(terminal.say, wrap=True)
+_MOST_LINT = 3
 
 
 def command(arguments: Sequence[str]) -> str:
@@ -48,8 +53,15 @@ def print_briefing(briefing: "Briefing") -> None:
             + (f"A model can:\n  {with_model}" if kept else "A model can, with driver=model."),
             style="yellow",
         )
+    by_finding: dict[str, list[str]] = {}
     for finding in briefing.lint:
-        say(f"Lint: {finding}", style="yellow")
+        label = next((each.label for each in plan.subjects if finding.startswith(f"{each.label}: ")), "")
+        by_finding.setdefault(finding.removeprefix(f"{label}: "), []).append(label)
+    for finding, (label, *others) in list(by_finding.items())[:_MOST_LINT]:
+        where = f"{len(others) + 1} variants" if others else label
+        say(f"Lint: {': '.join(filter(None, [where, finding]))}", style="yellow")
+    if more := list(by_finding)[_MOST_LINT:]:
+        say(f"Lint: {len(more)} more, which evalkit lint lists.", style="yellow")
 
 
 def print_dry_run(briefing: "Briefing") -> None:
@@ -59,17 +71,40 @@ def print_dry_run(briefing: "Briefing") -> None:
         say(f"  {arm.subject.label}  ({arm.driven_by}; {size:,} bytes, an estimated {tokens} tokens)")
     names = [task.id for task in briefing.plan.tasks]
     say(f"  Tasks: {', '.join(names[:30])}{', …' if names[30:] else ''}")
-    if briefing.estimate:
-        say(_cost(briefing.estimate))
-
-
-def _cost(estimate: "CostEstimate") -> str:
-    tokens = " to ".join(map(_rounded, estimate.tokens))
-    usd = " to ".join(f"${_rounded(end)}" for end in estimate.usd) if estimate.usd else "at a price that is unknown"
+    if briefing.detectable is not None:
+        shown = (
+            f"a difference of about {100 * briefing.detectable:.0f} points"
+            if briefing.detectable <= 1
+            else "no difference"
+        )
+        say(f"If outcomes are as noisy as can be, this plan would detect {shown} between two variants, 4 times in 5.")
+    estimate = briefing.estimate
     basis = "the presentation and a guess at each trial's length, without prompt caching"
     if estimate.earlier_trials:
         basis = f"the presentation and {_counted(estimate.earlier_trials, 'earlier trial')} in the store"
-    return f"Estimate for {_counted(estimate.trials, 'trial')}: {tokens} tokens, {usd}. It rests on {basis}."
+    print_estimate(estimate, briefing.remaining, "trial", basis)
+    warn_of_small_budget(estimate, briefing.remaining, briefing.plan.spec.budget_usd, briefing.spent_usd)
+
+
+def print_estimate(estimate: "CostEstimate", count: int, noun: str, basis: str) -> None:
+    """Nothing, for work that is free."""
+    if estimate.tokens[1]:
+        tokens = " to ".join(map(_rounded, estimate.tokens))
+        usd = "at a price that is unknown"
+        if estimate.is_priced:
+            usd = " to ".join(f"${_rounded(end)}" for end in estimate.usd)
+        say(f"Estimate for {_counted(count, noun)}: {tokens} tokens, {usd}. It rests on {basis}.")
+
+
+def warn_of_small_budget(estimate: "CostEstimate", count: int, budget_usd: float | None, spent_usd: float = 0) -> None:
+    if not budget_usd or not estimate.tokens[1]:
+        return
+    enough = f"budget_usd={estimate.outlook(count).budget_for(count, spent_usd):g} should finish."
+    if spent_usd + estimate.request_usd > budget_usd:
+        needs = f"One must be able to reserve ${_rounded(estimate.request_usd)}"
+        say(f"Note: budget_usd={budget_usd:g} is too small for a request. {needs}; {enough}", style="yellow")
+    elif spent_usd + estimate.usd[0] > budget_usd:
+        say(f"Note: budget_usd={budget_usd:g} is below the estimate; {enough}", style="yellow")
 
 
 def _rounded(value: float) -> str:

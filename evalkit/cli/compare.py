@@ -27,8 +27,13 @@ def criteria(options: Namespace) -> dict[str, Any]:
 
 
 def _parser() -> ArgumentParser:
-    parser = store_parser("compare")
+    parser = store_parser(
+        "compare", default_study="the latest. Name two to compare them with each other", most_studies=2
+    )
     add_criteria(parser)
+    parser.add_argument("--details", action="store_true", help="print every table, and not only one screen")
+    parser.add_argument("--by", metavar="COLUMN", help="also give the effects by tag, by a setting, or by a column")
+    parser.add_argument("--sides", metavar="COLUMN", help="compare the values of this, such as model, and not variants")
     gate = parser.add_argument_group("exit with status 1").add_argument
     gate("--fail-on-regression", action="store_true", help="if a variant is worse in either scope, or loses a task")
     gate("--fail-on-incomplete", action="store_true", help="if trials are missing or in error")
@@ -105,17 +110,26 @@ def compare_command(arguments: list[str]) -> int:
     if len(set(named)) < len(named):
         raise EvalkitError("Give --markdown, --json and --junit a different file each.")
 
+    from evalkit.analysis.decision import decide_study
     from evalkit.analysis.review import review_study
     from evalkit.report.exports import as_json, as_junit
     from evalkit.report.gate import Gate, gated_comparisons, run_gate
     from evalkit.report.markdown import as_markdown
-    from evalkit.report.recommendation import recommend
-    from evalkit.report.terminal import print_review
+    from evalkit.report.outline import Outline
+    from evalkit.report.terminal import print_outline
+    from evalkit.store.activity import refuse_after_failed_run
+    from evalkit.store.folders import store_root
     from evalkit.store.results import load_one
     from evalkit.support.terminal import say
 
     gate = _gate(options)
     gated = gate.compares or gate.needs_every_trial
+    if options.sides or options.studies[1:]:
+        if gated or named:
+            raise EvalkitError("Gates and files are for the variants of one study. For two sides, use evalkit.compare.")
+        return _compare_sides(options)
+    if gated:
+        refuse_after_failed_run(store_root(options.results), options.study)
     results = load_one(options.results, options.study)
     review = review_study(results, also=[metric.name for metric in gate.savings], **criteria(options))
     summary = review.summary
@@ -123,12 +137,13 @@ def compare_command(arguments: list[str]) -> int:
         gate = Gate(regression=bool(gated_comparisons(summary)), incomplete=True)
     requirements = run_gate(review, gate) if gated or named else []
     failed = [each for each in requirements if gated and each.failure]
-    recommendation = recommend(review, failing_gate={each.variant for each in failed if each.variant})
+    recommendation = decide_study(review, failing_gate={each.variant for each in failed if each.variant})
 
+    outline = Outline(review, recommendation, options.by)
     if "-" not in targets:
-        print_review(review, recommendation)
+        print_outline(outline, details=options.details)
     if options.markdown is not None:
-        _write(options.markdown, as_markdown(review, recommendation, requirements))
+        _write(options.markdown, as_markdown(outline, requirements))
     if options.json is not None:
         _write(options.json, as_json(summary, recommendation, requirements))
     if options.junit is not None:
@@ -136,10 +151,33 @@ def compare_command(arguments: list[str]) -> int:
 
     for each in failed:
         where = f" ({each.where})" if len(summary.groups) > 1 else ""
-        say(f"Gate failed: {each.failure}{where}", style="red", stderr=True)
+        say(f"Gate failed: {each.failure}{where}", style="red", stderr=True, wrap=True)
     if gated and not failed:
         say("Gate passed.", stderr=True)
     return 1 if failed else 0
+
+
+def _compare_sides(options: Namespace) -> int:
+    from evalkit.analysis import words
+    from evalkit.analysis.frames import agent_names, groups_of
+    from evalkit.report.outline import Line, Note, Verdicts, shade
+    from evalkit.report.terminal import print_blocks
+    from evalkit.store.results import load, load_one
+
+    results = load(options.results, options.studies) if options.studies else load_one(options.results)
+    groups = groups_of(results, by=options.by, sides=options.sides or "study", **criteria(options))
+    lines, notes = [], dict[str, None]()
+    for group, under in zip(groups, agent_names(groups), strict=True):
+        for item in group.comparisons:
+            estimate, verdict = item.estimate, words.verdict_word(item.suite.verdict)
+            levels = [item.metric.level(mean) for mean in (estimate.baseline_mean, estimate.variant_mean)]
+            figures = [words.change(estimate), " → ".join(levels)] if item.measured else ["–", "–"]
+            lines.append(Line(item.contrast.variant, under, verdict, shade(item), figures))
+            notes |= dict.fromkeys([*group.notes, *(words.warnings(item) if item.measured else [words.meaning(item)])])
+    first = groups[0].comparisons[0]
+    title = f"{first.metric.label.capitalize()} on these tasks, against {first.contrast.baseline}"
+    print_blocks([Verdicts(title, ["change (95% interval)", "level"], lines), *map(Note, notes)])
+    return 0
 
 
 def report_command(arguments: list[str]) -> int:

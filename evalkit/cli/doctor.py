@@ -7,9 +7,10 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from evalkit.cli.presentations import settings_parser
+from evalkit.cli.variants import settings_parser
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
+from evalkit.support.terminal import say
 
 if TYPE_CHECKING:
     from evalkit.drivers.clients.base import RealClient
@@ -27,20 +28,22 @@ _PYTHON_MEND = (
 
 def doctor_command(arguments: list[str]) -> int:
     parser = settings_parser("doctor")
-    parser.epilog = "Takes server.* settings. Exits with 1 when Console, the sandbox or Python does not work."
+    parser.epilog = (
+        "Takes the server settings of a run. Exits with 1 when the server, its sandbox or Python does not work."
+    )
     settings = parser.parse_intermixed_args(arguments).settings
 
     from evalkit.config.sweep import compose
     from evalkit.drivers.clients.driver import CLIENTS
+    from evalkit.sandbox.confinement import fallback_note
     from evalkit.servers.choose import server_settings
-    from evalkit.servers.console.binary import find_console
+    from evalkit.servers.console.runtimes import find_console
     from evalkit.servers.console.settings import ConsoleSettings
-    from evalkit.support.terminal import say
 
     spec = compose(settings).spec
     server = server_settings(spec.arms[0].server, spec.folder)
     if not isinstance(server, ConsoleSettings):
-        raise EvalkitError("doctor checks Console. To try another server, run evalkit lint with its settings.")
+        return 0 if _report("server", partial(_try_server, settings, spec.limits), required=True) else 1
 
     def console() -> str:
         executable = find_console(server.executable, server.version)
@@ -53,30 +56,40 @@ def doctor_command(arguments: list[str]) -> int:
             [str(find_console(server.executable, server.version)), "sandbox", "--no-config", "--", "true"],
             _SANDBOX_MEND,
         )
-        return "starts"
-
-    def report(name: str, check: Callable[[], str], *, required: bool) -> bool:
-        try:
-            say(f"ok       {name}: {check()}")
-        except EvalkitError as error:
-            say(f"{'FAILED' if required else 'missing':9}{name}: {error}", style="red" if required else "yellow")
-            return False
-        return True
+        return f"starts. {fallback_note() or 'So does the one for other servers.'}"
 
     healthy = (
-        report("Console", console, required=True)
-        and report("sandbox", sandbox, required=True)
-        and report(
+        _report("Console", console, required=True)
+        and _report("sandbox", sandbox, required=True)
+        and _report(
             "Python and SQL", partial(_try_cells, settings, spec.limits, "[python,sql]", _PYTHON_MEND), required=True
         )
     )
     if healthy:
-        report("R (optional)", partial(_try_cells, settings, spec.limits, "[r,python,sql]", ""), required=False)
+        _report("R (optional)", partial(_try_cells, settings, spec.limits, "[r,python,sql]", ""), required=False)
     for extra, module in (("anthropic", "anthropic"), ("openai", "openai"), ("slurm", "submitit")):
-        report(f"extra {extra} (optional)", partial(_installed, extra, module), required=False)
+        _report(f"extra {extra} (optional)", partial(_installed, extra, module), required=False)
     for client in CLIENTS:
-        report(f"{client.title} (optional)", partial(_client_on_path, client), required=False)
+        _report(f"{client.title} (optional)", partial(_client_on_path, client), required=False)
     return 0 if healthy else 1
+
+
+def _report(name: str, check: Callable[[], str], *, required: bool) -> bool:
+    try:
+        say(f"ok       {name}: {check()}")
+    except EvalkitError as error:
+        say(f"{'FAILED' if required else 'missing':9}{name}: {error}", style="red" if required else "yellow")
+        return False
+    return True
+
+
+def _try_server(settings: list[str], limits: Limits) -> str:
+    from evalkit.cli.variants import observed_variants
+    from evalkit.support.background import run_async
+
+    subject = observed_variants(settings)[0]
+    run_async(partial(subject.server.prove_isolation, limits, []))
+    return " ".join([f"starts, and lists {len(subject.advertised.tools)} tools.", *subject.server.notes()])
 
 
 def _output(command: list[str], mend: str) -> str:
@@ -90,7 +103,7 @@ def _output(command: list[str], mend: str) -> str:
 
 
 def _try_cells(settings: list[str], limits: Limits, languages: str, mend: str) -> str:
-    from evalkit.cli.presentations import observed_variants
+    from evalkit.cli.variants import observed_variants
     from evalkit.servers.console.server import ConsoleServer
     from evalkit.support.background import run_async
 
@@ -99,6 +112,7 @@ def _try_cells(settings: list[str], limits: Limits, languages: str, mend: str) -
         subject = observed_variants([*own, f"languages={languages}", "label=doctor"])[0]
         server = subject.server
         assert isinstance(server, ConsoleServer)
+        server.check_ready()
         run_async(partial(server.prove_isolation, limits, []))
     except EvalkitError as error:
         cause = str(error).removeprefix("Variant doctor: ").partition("\n`evalkit doctor`")[0]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 DEFAULT_SUITE = "drafted"
 _AT_ONCE = 4
 _OF_THE_PRESENTATION = {"server", "variant", "overrides", "languages", "hide", "description", "instructions", "tool"}
+_OF_THE_PRESENTATION |= {"only", "tool_order"}
 _USED = {*_OF_THE_PRESENTATION, "experiment", "tasks", "limits", "budget_usd", "concurrency"}
 _OF_THE_WRITER = {"writer", "model", "driver"}
 
@@ -36,12 +37,15 @@ def draft_command(arguments: list[str]) -> int:
 
     from functools import partial
 
-    from evalkit.cli.presentations import observed_variants
-    from evalkit.draft.briefs import briefs_for
+    from evalkit.blame import Event
+    from evalkit.cli.briefing import print_estimate, warn_of_small_budget
+    from evalkit.cli.variants import observed_variants
+    from evalkit.draft.briefs import SYSTEM, briefs_for
     from evalkit.draft.drafter import Drafter, Output, new_path, prompts_for
     from evalkit.draft.review import Review
-    from evalkit.draft.spending import Spending
+    from evalkit.money.estimate import estimate_questions
     from evalkit.support.background import run_async, stopping_on_signals
+    from evalkit.variants.presentation import BYTES_PER_TOKEN
 
     folder, existing = _suite(sweep)
     output = Output(options.output or new_path(folder), model.name)
@@ -56,13 +60,19 @@ def draft_command(arguments: list[str]) -> int:
         return 0
     wanted = sum(brief.count for brief in prompts)
     say(f"Asking {model.name} for {wanted} tasks on {len(server.tools)} tools, in {len(prompts)} requests.")
+    sizes = [len(f"{SYSTEM}{prompt}".encode()) / BYTES_PER_TOKEN for prompt in prompts.values()]
+    estimate = estimate_questions(writer, len(prompts), (min(sizes), max(sizes)))
     if options.dry_run:
+        print_estimate(estimate, len(prompts), "request", "their size and a guess at each reply's length")
+        warn_of_small_budget(estimate, len(prompts), sweep.spec.budget_usd)
         say(f"They would go to {output.path}. Nothing was sent.")
         return 0
 
     review = Review(server, [variant.presentation for variant in variants], existing)
-    drafter = Drafter(writer, review, output, Spending(sweep.spec.budget_usd), _say_reply)
-    at_once = sweep.spec.concurrency or (1 if model.provider == "compatible" else _AT_ONCE)
+    drafter = Drafter(writer, review, output, sweep.spec.budget_usd, _say_reply)
+    at_once = sweep.spec.concurrency or (
+        len(prompts) if model.batch else 1 if model.provider == "compatible" else _AT_ONCE
+    )
     try:
         with stopping_on_signals():
             run_async(partial(drafter.run, prompts, at_once))
@@ -72,6 +82,9 @@ def draft_command(arguments: list[str]) -> int:
         raise drafter.fault
     if drafter.fault:
         say(f"Stopped early: {drafter.fault}", stderr=True)
+        if drafter.fault.event is Event.OUT_OF_BUDGET:
+            needed = estimate.outlook(len(prompts)).budget_for(len(prompts) - drafter.answered, 0)
+            say(f"budget_usd={needed:g} should cover the rest.", stderr=True)
     if drafter.fault or len(output.tasks) < wanted:
         say(f"Run it again to ask for just the tasks that {folder} still lacks.")
     if output.tasks:
@@ -112,17 +125,14 @@ def _composed(settings: list[str]) -> "Sweep":
 
 def _writer(sweep: "Sweep") -> tuple["ModelSettings", "Assistant"]:
     from evalkit.drivers.model.assistant import Assistant
+    from evalkit.money.estimate import refuse_unpriced
 
     models = [sweep.writer] if sweep.writer else [arm.model for arm in sweep.spec.arms]
     model, group = models[0], "writer" if sweep.writer else "model"
     if model is None or any(other != model for other in models):
         raise EvalkitError("draft needs one model to write the tasks, such as writer=anthropic writer.name=NAME.")
     writer = Assistant(model, sweep.spec.folder, group)
-    if sweep.spec.budget_usd and writer.price(1, 1) is None:
-        raise EvalkitError(
-            f"budget_usd cannot be kept: the prices of {model.name} are unknown. "
-            f"Give {group}.prices.input and {group}.prices.output, in US dollars per million tokens."
-        )
+    refuse_unpriced(sweep.spec.budget_usd, writer, model.name, group)
     return model, writer
 
 
@@ -155,8 +165,8 @@ def _say_outcome(drafter: "Drafter") -> None:
     if output.reasons:
         reasons = ", ".join(f"{reason} ({count})" for reason, count in output.reasons.most_common())
         say(f"Rejected: {reasons}. See {output.rejected_path}")
-    if drafter.spending.usd:
-        say(f"Spent ${drafter.spending.usd:.4f}.")
+    if drafter.spent_usd:
+        say(f"Spent ${drafter.spent_usd:.4f}.")
 
 
 def _say_next(settings: list[str], tasks: Path, beside: list["Task"]) -> None:

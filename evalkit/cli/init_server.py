@@ -6,14 +6,13 @@ import shlex
 from pathlib import Path
 from string import Template
 
-from evalkit.cli.presentations import observed_variants
+from evalkit.cli.variants import observed_variants
 from evalkit.config.sweep import compose
 from evalkit.draft.starters import starter_tasks
 from evalkit.errors import EvalkitError, suggest
-from evalkit.redaction import REDACTED, redact
+from evalkit.redaction import FROM_VARIABLE, REDACTED, redact
 from evalkit.servers.client_config import Entry, list_entries
 from evalkit.servers.local.command import Command
-from evalkit.servers.settings import FROM_VARIABLE
 from evalkit.support.interpolation import escape_interpolations
 from evalkit.support.json_data import Json
 from evalkit.support.paths import user_path
@@ -152,14 +151,11 @@ def _texts(server: Presentation) -> Json:
     texts: Json = {}
     for tool in server.tools:
         schema = tool["inputSchema"]
-        own = {
-            name: {"description": _editable(text)}
-            for name, text in parameters(schema, schema)
-            if name in schema.get("properties", {})
-        }
-        texts[tool["name"]] = {"description": _editable(tool.get("description"))}
-        if own:
-            texts[tool["name"]]["parameters"] = own
+        by_path = {"": texts.setdefault(tool["name"], {"description": _editable(tool.get("description"))})}
+        for path, text in parameters(schema, schema):  # a parent comes before its fields
+            parent = max((each for each in by_path if path.startswith(each)), key=len)
+            own = by_path[parent].setdefault("parameters", {})
+            by_path[f"{path}."] = own.setdefault(path.removeprefix(parent), {"description": _editable(text)})
     return texts
 
 

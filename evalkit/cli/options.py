@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser, Namespace
+from typing import Any
 
 from evalkit.cli import COMMANDS
 
@@ -9,8 +10,18 @@ def command_parser(command: str) -> ArgumentParser:
     return ArgumentParser(prog=f"evalkit {command}", description=COMMANDS[command])
 
 
-def store_parser(command: str, *, default_study: str = "the latest") -> ArgumentParser:
+def store_parser(command: str, *, default_study: str = "the latest", most_studies: int = 1) -> ArgumentParser:
+    """`study` is the first that is named, and `studies` has all."""
+
+    class Study(Action):
+        def __call__(self, parser: ArgumentParser, options: Namespace, name: Any, *_: Any) -> None:
+            options.studies = [*options.studies, name]
+            options.study = options.studies[0]
+            if options.studies[most_studies:]:
+                parser.error(f"--study is given more than {'once' if most_studies == 1 else 'twice'}")
+
     parser = command_parser(command)
     parser.add_argument("--results", default="results", metavar="DIR", help="the store (default: results)")
-    parser.add_argument("--study", metavar="NAME", help=f"default: {default_study}")
+    parser.add_argument("--study", metavar="NAME", action=Study, help=f"default: {default_study}")
+    parser.set_defaults(studies=[])
     return parser

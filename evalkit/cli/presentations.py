@@ -1,30 +1,26 @@
-"""What `diff`, `lint`, `export` and `history` share: variants from settings, and their differences on screen."""
+"""`evalkit diff`, `lint` and `history`: what variants present, and how that differs."""
 
 import json
-from argparse import ArgumentParser
 from collections.abc import Iterator
-from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.cli.options import command_parser, store_parser
+from evalkit.cli.options import store_parser
+from evalkit.cli.variants import plain_name, settings_parser, shown_variants, stored_study
 from evalkit.errors import EvalkitError, suggest
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from evalkit.trial.arm import Subject
     from evalkit.variants.diff import Change
     from evalkit.variants.presentation import Presentation
 
 
 def diff_command(arguments: list[str]) -> int:
-    settings = settings_parser("diff").parse_intermixed_args(arguments).settings
-    first, *others = observed_variants(settings)
+    options = settings_parser("diff", stored=True).parse_intermixed_args(arguments)
+    first, *others = shown_variants(options, stored_study(options)).values()
     if not others:
-        plain = observed_variants(settings, server_of=first)
-        print_diff(("as it comes", first.label), plain[0].presentation, first.presentation)
+        print_diff((plain_name(first), first.label), first.as_it_comes(), first.presentation)
     for index, other in enumerate(others):
         print("\n" * bool(index), end="")
         print_diff((first.label, other.label), first.presentation, other.presentation)
@@ -32,9 +28,10 @@ def diff_command(arguments: list[str]) -> int:
 
 
 def lint_command(arguments: list[str]) -> int:
-    parser = settings_parser("lint")
+    parser = settings_parser("lint", stored=True)
     parser.epilog = "Exits with 1 when there are findings."
-    variants = observed_variants(parser.parse_intermixed_args(arguments).settings)
+    options = parser.parse_intermixed_args(arguments)
+    variants = list(shown_variants(options, stored_study(options)).values())
 
     from evalkit.support.terminal import say
     from evalkit.variants.lint import lint
@@ -105,36 +102,6 @@ def _changes(before: Row, after: Row) -> Iterator[str]:
         yield f"changed {change.kind}: {change.part}, {change.before_bytes:,} → {change.after_bytes:,} bytes"
 
 
-def settings_parser(command: str) -> ArgumentParser:
-    parser = command_parser(command)
-    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as for a run; see evalkit --help")
-    parser.add_argument("-m", "--multirun", action="store_true", help="optional: commas always sweep")
-    return parser
-
-
-def observed_variants(settings: list[str], *, server_of: "Subject | None" = None) -> list["Subject"]:
-    """Each server is started for its handshake only. `server_of` gives just that variant's server, as it comes."""
-    from evalkit.config.sweep import COMMAND_SETTINGS, compose
-    from evalkit.sandbox.privacy import Privacy
-    from evalkit.study.plan import make_subjects
-    from evalkit.support.background import run_async
-
-    sweep = compose(settings, takes=COMMAND_SETTINGS)  # an experiment for `optimize` can be exported too
-    spec = sweep.spec
-    if server_of:
-        server = server_of.spec.server
-        options = {key: value for key, value in server.options.items() if key != "defaults"}
-        spec = spec.replace(arms=[{"server": server.model_copy(update={"options": options})}])
-    subjects = list(dict.fromkeys(make_subjects(spec, Privacy.of([], spec.folder))))
-
-    from evalkit.study.preflight import observe
-    from evalkit.study.workload import load_workload
-
-    tasks = load_workload(spec, Path(sweep.results)).tasks if spec.tasks else []  # a server may start from their files
-    run_async(partial(observe, subjects, spec.limits, tasks))
-    return subjects
-
-
 def print_diff(labels: tuple[str, str], before: "Presentation", after: "Presentation") -> None:
     from rich import box
     from rich.table import Table
@@ -145,8 +112,9 @@ def print_diff(labels: tuple[str, str], before: "Presentation", after: "Presenta
 
     changes = diff_presentations(before, after)
     kinds = {change.kind for change in changes}
-    verdict = "the schema changes" if "schema" in kinds else "only prose changes" if kinds else "identical"
-    say(f"{labels[0]} → {labels[1]}: {verdict}{', and so does prose' if len(kinds) == 2 else ''}\n", style="bold")
+    phrases = {"schema": "the schema changes", "results": "results change", "prose": "prose changes"}
+    verdict = ", ".join(phrase for kind, phrase in phrases.items() if kind in kinds) or "identical"
+    say(f"{labels[0]} → {labels[1]}: {'only ' if kinds == {'prose'} else ''}{verdict}\n", style="bold")
     old, new = before.sizes(), after.sizes()
     rows = [[key.removesuffix("_bytes"), f"{old[key]:,}", f"{new[key]:,}", f"{new[key] - old[key]:+,}"] for key in old]
     print_table(["bytes", *labels, "change"], rows)

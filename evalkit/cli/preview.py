@@ -5,7 +5,7 @@ from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING
 
-from evalkit.cli.presentations import observed_variants, settings_parser
+from evalkit.cli.variants import observed_variants, settings_parser
 from evalkit.errors import EvalkitError
 from evalkit.support.json_data import Json, to_json
 
@@ -95,7 +95,7 @@ def _clients(spec: "StudySpec") -> list[tuple["RealClient", "Program"]]:
     if not chosen:
         mends = "".join(f"\n{kind.title}: {how_to_get(kind)}" for kind in CLIENTS)
         raise EvalkitError(f"preview needs driver=codex or driver=claude_code, and neither client is on PATH.{mends}")
-    server = spec.arms[0].server.options.get("name") or spec.arms[0].server.name
+    server = spec.arms[0].server_name
     clients = []
     for kind, options, model in chosen:
         if model is None or model.name == _DEFAULT_MODEL:

@@ -1,6 +1,21 @@
-"""`evalkit studies`."""
+"""`evalkit sql` and `evalkit studies`: a store's contents as tables."""
 
 from evalkit.cli.options import store_parser
+
+_STUDIES = """
+SELECT study, "last run (UTC)", variants, tasks, coalesce(trials, 0) AS trials, coalesce(unfinished, 0) AS unfinished,
+    coalesce(driver, '') AS driver, coalesce(printf('$%.4f', cost), '') AS spent
+FROM (SELECT study, max(started_at) AS "last run (UTC)" FROM runs GROUP BY ALL)
+FULL JOIN (
+    SELECT study, count(*) AS trials, string_agg(DISTINCT coalesce(model, driver), ', ') AS driver
+    FROM trials GROUP BY ALL
+) USING (study)
+LEFT JOIN (SELECT study, count(*) AS variants FROM variants GROUP BY ALL) USING (study)
+LEFT JOIN (SELECT study, count(*) AS tasks FROM tasks GROUP BY ALL) USING (study)
+LEFT JOIN (SELECT study, sum(spent_usd) AS cost FROM spending GROUP BY ALL) USING (study)
+LEFT JOIN (SELECT study, count(*) AS unfinished FROM unfinished GROUP BY ALL) USING (study)
+ORDER BY 2
+"""
 
 
 def sql_command(arguments: list[str]) -> int:
@@ -22,35 +37,22 @@ def sql_command(arguments: list[str]) -> int:
     return 0
 
 
-_QUERY = """
-SELECT study, "last run (UTC)", variants, tasks, coalesce(trials, 0) AS trials, coalesce(unfinished, 0) AS unfinished,
-    coalesce(driver, '') AS driver, coalesce(printf('$%.4f', cost), '') AS spent
-FROM (SELECT study, max(started_at) AS "last run (UTC)" FROM runs GROUP BY ALL)
-FULL JOIN (
-    SELECT study, count(*) AS trials, string_agg(DISTINCT coalesce(model, driver), ', ') AS driver
-    FROM trials GROUP BY ALL
-) USING (study)
-LEFT JOIN (SELECT study, count(*) AS variants FROM variants GROUP BY ALL) USING (study)
-LEFT JOIN (SELECT study, count(*) AS tasks FROM tasks GROUP BY ALL) USING (study)
-LEFT JOIN (SELECT study, sum(spent_usd) AS cost FROM spending GROUP BY ALL) USING (study)
-LEFT JOIN (SELECT study, count(*) AS unfinished FROM unfinished GROUP BY ALL) USING (study)
-ORDER BY 2
-"""
-
-
 def studies_command(arguments: list[str]) -> int:
     options = store_parser("studies", default_study="all of them").parse_args(arguments)
 
     from evalkit.cli.tables import print_table
-    from evalkit.store.damage import warn_of_damage
-    from evalkit.store.reading import are_lost, lost_settings
+    from evalkit.store.activity import activities
+    from evalkit.store.folders import warn
+    from evalkit.store.progress import has_lost, lost_settings_message
     from evalkit.store.results import load
 
     results = load(options.results, options.study)
     for study in results.studies:
-        if are_lost(results.root, study, "runs"):
-            warn_of_damage(lost_settings(results.root, study, "runs"))
-    rows = results.rows(_QUERY)
+        if has_lost(results.root, study, "runs"):
+            warn(lost_settings_message(results.root, study, "runs"))
+    rows = results.rows(_STUDIES)
+    running = {each.study for each in activities(results.root)}
+    rows = [row | {"unfinished": "running"} if row["study"] in running else row for row in rows]
     if rows:
         print_table(list(rows[0]), (list(row.values()) for row in rows))
     else:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from evalkit.cli.options import store_parser
@@ -19,18 +20,25 @@ def regrade_command(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
 
     from evalkit.cli.briefing import command
-    from evalkit.config.sweep import compose, compose_old_run
+    from evalkit.config.sweep import compose
     from evalkit.report.page import write_report
     from evalkit.report.terminal import print_comparison
     from evalkit.store.results import load_one
     from evalkit.study.study import Study
+    from evalkit.support.background import Signalled
     from evalkit.support.terminal import say
 
     sweep = compose(options.settings)
     store = sweep.results if "results" in sweep.typed_keys else options.results
-    study = Study(sweep.study or options.study or load_one(store).studies[0], store, compose_old_run)
+    study = Study(sweep.study or options.study or load_one(store).studies[0], store)
     keys = {key.partition(".")[0] for key in sweep.typed_keys} - {"study", "results"}
-    end = study.regrade(**{key: getattr(sweep.spec, key, None) for key in keys})
+    try:
+        end = study.regrade(**{key: getattr(sweep.spec, key, None) for key in keys})
+    except Signalled as signalled:
+        again = command(["regrade", *arguments])
+        with suppress(OSError):  # after SIGHUP there is no terminal
+            say(f"\nStopped. Finished grades are stored. Go on with:\n  {again}", stderr=True)
+        return 128 + signalled.number
 
     if end.lost_tasks:
         say(f"Note: these tasks are gone from their files, and keep their grades: {', '.join(end.lost_tasks)}.")

@@ -1,10 +1,10 @@
-"""`evalkit repair`."""
+"""`evalkit repair` and `evalkit merge`: looking after a store."""
 
 import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from evalkit.cli.options import store_parser
+from evalkit.cli.options import command_parser, store_parser
 
 if TYPE_CHECKING:
     from evalkit.store.repair import Repair, Salvage
@@ -17,9 +17,9 @@ def repair_command(arguments: list[str]) -> int:
 
     import warnings
 
-    from evalkit.store.damage import StoreWarning
+    from evalkit.errors import StoreWarning
     from evalkit.store.folders import DAMAGED, FORMAT_FILE, stored_format, study_folder, write_format
-    from evalkit.store.reading import lost_settings
+    from evalkit.store.progress import lost_settings_message
     from evalkit.store.repair import Repair, repair
     from evalkit.store.results import find_studies
     from evalkit.store.writer import create_store
@@ -42,7 +42,7 @@ def repair_command(arguments: list[str]) -> int:
         if (folder := study_folder(root, study) / DAMAGED).is_dir():
             say(f"  Damaged files are kept in {folder}.")
         if done.lost_settings:
-            say(f"  {lost_settings(root, study, done.lost_settings[0])}")
+            say(f"  {lost_settings_message(root, study, done.lost_settings[0])}")
         else:
             for line in _next_steps(done, study, options.results):
                 say(f"  {line}")
@@ -86,3 +86,18 @@ def _next_steps(done: "Repair", study: str, results: str) -> Iterator[str]:
 def _has_losses(done: "Repair") -> bool:
     partial = any(salvage.lost != 0 or salvage.lost_columns for salvage in done.salvaged.values())
     return bool(partial or done.lost or done.lost_settings)
+
+
+def merge_command(arguments: list[str]) -> int:
+    parser = command_parser("merge")
+    parser.add_argument("stores", nargs="+", metavar="STORE", help="a store, or one study's folder; it is only read")
+    parser.add_argument("--results", default="results", metavar="DIR", help="the store to add to (default: results)")
+    options = parser.parse_args(arguments)
+
+    from evalkit.store.folders import store_root
+    from evalkit.store.merging import merge
+    from evalkit.support.terminal import say
+
+    for study, attempts in merge(options.stores, store_root(options.results)).items():
+        say(f"Study {study}: {attempts:,} new attempts." if attempts else f"Study {study}: nothing new.")
+    return 0

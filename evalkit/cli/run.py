@@ -1,10 +1,13 @@
 """`evalkit KEY=VALUE …`: run a study."""
 
 import sys
+import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import yaml
@@ -13,22 +16,53 @@ from omegaconf import OmegaConf
 from evalkit.cli.briefing import print_briefing, print_dry_run, resume_command
 from evalkit.cli.regrade import print_regraded
 from evalkit.config.arguments import key_of
-from evalkit.config.sweep import Sweep, compose, compose_old_run
+from evalkit.config.sweep import Sweep, compose
 from evalkit.errors import EvalkitError, suggest
+from evalkit.store.activity import note_failed_run
 from evalkit.study.plan import flat_settings
 from evalkit.study.study import Study
 from evalkit.support.background import Signalled
+from evalkit.support.paths import user_path
 from evalkit.support.terminal import say, screen
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
     from evalkit.study.run import RunEnd, Status, Watcher
 
-_OPTIONS = ("-m", "--multirun", "--dry-run", "--cfg", "-c", "--resolve", "--info", "-i", "--config-dir", "-cd")
+_OPTIONS: tuple[str, ...] = (
+    "-m",
+    "--multirun",
+    "--dry-run",
+    "--details",
+    "--detach",
+    "--cfg",
+    "-c",
+    "--resolve",
+    "--info",
+    "-i",
+)
+_OPTIONS += ("--config-dir", "-cd")
+PROGRESS_SECONDS = 30
 _OTHER_HYDRA_OPTIONS = ("--config-name", "-cn", "--config-path", "-cp", "--package", "-p", "--run", "-r")
 
 
 def run_command(arguments: list[str]) -> int:
+    try:
+        return _run(arguments)
+    except _Stopped:
+        raise
+    except EvalkitError:
+        if not {"--dry-run", "--cfg", "-c", "--info", "-i"} & set(arguments):
+            given = {key_of(argument): argument.partition("=")[2] for argument in arguments}
+            note_failed_run(user_path(given.get("results", "results")), given.get("study"))
+        raise
+
+
+class _Stopped(EvalkitError):
+    """The study had begun, so it shows by itself what is missing."""
+
+
+def _run(arguments: list[str]) -> int:
     options = _parse(arguments)
     sweep = compose(options.settings, config_dirs=options.config_dir)
     if options.cfg or options.info:
@@ -38,15 +72,15 @@ def run_command(arguments: list[str]) -> int:
             print_info(sweep, options.info)
         return 0
     try:
-        results = run_sweep(sweep, dry_run=options.dry_run)
+        results = run_sweep(sweep, dry_run=options.dry_run, details=options.details)
     except Signalled as signalled:
         return 128 + signalled.number
     return 1 if results and results.rows("FROM unfinished LIMIT 1") else 0
 
 
-def run_sweep(sweep: Sweep, *, dry_run: bool) -> "Results | None":
+def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> "Results | None":
     """Say what will run, run it, and print the comparison. A dry run has no results."""
-    study = Study(sweep.study, sweep.results, compose_old_run)
+    study = Study(sweep.study, sweep.results)
     changes = sweep.resume_changes if study.exists else None
     if changes is None and "jobs" in sweep.typed_keys and sweep.spec.launcher is None:
         raise EvalkitError(
@@ -73,7 +107,7 @@ def run_sweep(sweep: Sweep, *, dry_run: bool) -> "Results | None":
         to_finish = "The study's settings no longer give them. Restore their tasks and texts."
     else:
         to_finish = f"Earlier runs planned them. Resume with:\n  {resume_command(store, study.name)}"
-    return _conclude(study.results(), end, to_finish)
+    return _conclude(study.results(), end, to_finish, details=details)
 
 
 def _parse(arguments: list[str]) -> Namespace:
@@ -89,6 +123,7 @@ def _parse(arguments: list[str]) -> Namespace:
     parser.add_argument("settings", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("--dry-run", action="store_true")
+    parser.add_argument("--details", action="store_true")
     parser.add_argument("--resolve", action="store_true")
     parser.add_argument("--config-dir", "-cd", action="append", default=[])
     parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
@@ -119,13 +154,13 @@ def _saying_how_to_resume(resume: str) -> Iterator[None]:
             say(f"\nStopped. Finished trials are stored. Resume with:\n  {resume}", stderr=True)
         raise
     except EvalkitError as error:
-        raise EvalkitError(f"{error}\nOnce that is mended, resume with:\n  {resume}") from error
+        raise _Stopped(f"{error}\nOnce that is mended, resume with:\n  {resume}") from error
 
 
 @contextmanager
 def progress_bar() -> Iterator["Watcher | None"]:
     if not sys.stderr.isatty():
-        yield None
+        yield _progress_lines()
         return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -134,35 +169,58 @@ def progress_bar() -> Iterator["Watcher | None"]:
         bar = progress.add_task("", visible=False)
 
         def watch(status: "Status") -> None:
-            remarks = []
-            if status.errors:
-                remarks.append(f"{status.errors} in error")
-            if status.spent_usd:
-                remarks.append(f"${status.spent_usd:,.4f} spent or reserved")
+            remarks = _remarks(status)
             progress.update(bar, completed=status.attempted, total=status.total, description=", ".join(remarks))
             progress.update(bar, visible=True, refresh=True)
 
         yield watch
 
 
-def _conclude(results: "Results", end: "RunEnd", to_finish: str) -> "Results":
+def _progress_lines() -> "Watcher":
+    """For output that goes to a file."""
+    last = time.monotonic()
+
+    def watch(status: "Status") -> None:
+        nonlocal last
+        if time.monotonic() - last >= PROGRESS_SECONDS:
+            last = time.monotonic()
+            say(
+                ", ".join(
+                    [f"{datetime.now():%H:%M:%S}  {status.attempted:,} of {status.total:,} trials", *_remarks(status)]
+                ),
+                stderr=True,
+            )
+
+    return watch
+
+
+def _remarks(status: "Status") -> list[str]:
+    errors = [f"{status.errors} in error"] if status.errors else []
+    return errors + ([f"${status.spent_usd:,.4f} spent or reserved"] if status.spent_usd else [])
+
+
+def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: bool) -> "Results":
+    from evalkit.analysis.decision import decide_study
+    from evalkit.report.outline import Outline
     from evalkit.report.page import review_for_page, write_page
-    from evalkit.report.recommendation import recommend
-    from evalkit.report.terminal import print_review
+    from evalkit.report.terminal import print_outline
 
     if end.regraded:
         print_regraded(end.regraded)
     for failure in end.failed_jobs:
         say(failure, style="red", stderr=True)
-    say()
+    for note in end.notes:
+        say(f"Note: {note}", style="yellow", wrap=True)
     review = review_for_page(results)
-    recommendation, is_unfinished = recommend(review), bool(review.summary.unfinished)
+    outline, is_unfinished = Outline(review, decide_study(review)), bool(review.summary.unfinished)
     # The run itself knows best how to finish the study, and says so last.
-    print_review(review, replace(recommendation, next_step=None) if is_unfinished else recommendation)
+    shown = replace(outline, decision=replace(outline.decision, next_step=None)) if is_unfinished else outline
+    print_outline(shown, details=details, titled=False)
     say()
     if end.spent_usd:
         say(f"Spent: ${end.spent_usd:,.4f}, over all attempts of the study.")
-    say(f"Report: {write_page(review)}")
+    report = write_page(outline)
+    say(f"Report: {report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report}")
     if is_unfinished:
         say(f"\nTrials left to finish: {review.summary.missing + review.summary.errors:,}.", stderr=True)
         if end.budget_needed:

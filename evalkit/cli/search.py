@@ -9,14 +9,15 @@ from evalkit.cli.options import command_parser
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import COMMAND_SETTINGS, Sweep, compose
 from evalkit.errors import EvalkitError
+from evalkit.store.activity import announcing
 from evalkit.support.background import Signalled, stopping_on_signals
 from evalkit.support.terminal import say
 
 if TYPE_CHECKING:
     from evalkit.analysis.searches import Sentence, Step
-    from evalkit.optimize.conclusion import Conclusion
     from evalkit.optimize.search import Search
     from evalkit.optimize.wording import Texts
+    from evalkit.store.results import Results
 
 _OPTIMIZE_HELP = (
     "writer= takes what model= takes. optimize.goal is passed or tokens; optimize.trials limits the tuning."
@@ -36,7 +37,6 @@ def optimize_command(arguments: list[str]) -> int:
     settings = sweep.optimize
     search = Search("optimize", sweep.spec, settings, sweep.study, sweep.results)
     writer = Writer(sweep.writer, search.spec.folder, search.store, search.budget_usd)
-    search.notes += writer.notes()
     if not dry_run:
         writer.check_ready()
     drafts = f"{most_drafts(settings):,} drafts of {count(len(search.wording.texts), 'text')}"
@@ -112,6 +112,7 @@ def parse(name: str, arguments: list[str], epilog: str) -> tuple[Sweep, bool]:
     parser.epilog = f"{epilog} docs/optimizing.md has the rest."
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as for a run of one variant")
     parser.add_argument("--dry-run", action="store_true", help="check everything and print the plan; spend nothing")
+    parser.add_argument("--detach", action="store_true", help="go on in the background, also after you log out")
     options = parser.parse_intermixed_args(arguments)
     takes = [key for key, commands in COMMAND_SETTINGS.items() if name in commands]
     return compose(options.settings, takes=takes), options.dry_run
@@ -142,7 +143,6 @@ def print_plan(search: "Search", tuning: str) -> None:
 def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run: bool) -> int:
     """Returns the exit status. `find_finalist` gives no changes when there is nothing to test."""
     from evalkit.cli.run import progress_bar
-    from evalkit.optimize.conclusion import conclude
     from evalkit.optimize.search import Unfinished
 
     if dry_run:
@@ -152,12 +152,12 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
     resume = resume_command(arguments, study)
     search.begin()
     try:
-        with stopping_on_signals():
+        with stopping_on_signals(), announcing(search.store.root, study):
             search.watching = progress_bar
             changes = find_finalist()
             if changes:
                 say("\nTesting the finalist on the held-out tasks.")
-            conclusion = conclude(search, changes) if changes else None
+                search.confirm(changes)
     except KeyboardInterrupt as interrupt:
         say(f"\nStopped. What was paid for is stored. Resume with:\n  {resume}", stderr=True)
         return 128 + interrupt.number if isinstance(interrupt, Signalled) else 130
@@ -167,37 +167,47 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
         return 1
     except EvalkitError as error:
         raise EvalkitError(f"{error}\nOnce that is mended, resume with:\n  {resume}") from error
-    if conclusion:
-        _print_comparison(search, changes, conclusion)
-    _print_advice(search, conclusion)
+    if changes:
+        _conclude(search, changes)
+    else:
+        _print_spending_and_report(search, search.tuning_study.results())
+        say("Keep the baseline: tuning found nothing to test, so the held-out tasks were not used.", style="bold")
     return 0
 
 
-def _print_comparison(search: "Search", changes: "Texts", conclusion: "Conclusion") -> None:
+def _conclude(search: "Search", changes: "Texts") -> None:
+    """Print the finalist and the held-out study's decision. A finalist to ship is written to conf/variant/."""
+    from evalkit.analysis.decision import decide_study
+    from evalkit.analysis.review import review_study
     from evalkit.analysis.words import details, verdict_word
 
-    say(f"\n--- {search.wording.baseline.label}\n+++ {conclusion.label}", style="bold")
+    label, results = search.finalist_label(changes), search.held_out_study.results()
+    say(f"\n--- {search.wording.baseline.label}\n+++ {label}", style="bold")
     for edit in search.wording.edits(changes):
         say(edit.as_diff())
-    for item in filter(None, [conclusion.passes, conclusion.tokens]):
-        say(f"\nOn the held-out tasks, in {item.metric.label}: {verdict_word(item.suite.verdict)}", style="bold")
-        for line in details(item):
-            say(f"  {line}")
+    review = review_study(results)
+    item = review.cases[0].item
+    say(f"\nOn the held-out tasks, in {item.metric.label}: {verdict_word(item.suite.verdict)}", style="bold")
+    for line in details(item):
+        say(f"  {line}")
+    _print_spending_and_report(search, results)
+
+    decision = decide_study(review)
+    say(decision.headline, style="bold")
+    if against := decision.grounds.get("Against"):
+        say(f"  {against}")
+    if decision.action == "ship":
+        where = [each for each in search.spec.command if key_of(each).partition(".")[0] in ("server", "experiment")]
+        say(f"Confirmed: {search.wording.write_variant(label, changes, search.spec.folder)}", style="bold green")
+        say(f"To ship it:\n  {command(['export', *where, f'variant={label}'])}")
+    elif decision.next_step:
+        say(f"{decision.next_step.purpose}\n  {decision.next_step.command}")
 
 
-def _print_advice(search: "Search", conclusion: "Conclusion | None") -> None:
+def _print_spending_and_report(search: "Search", results: "Results") -> None:
     from evalkit.report.page import write_report
 
     say()
     if spent := search.spent_usd():
         say(f"Spent: ${spent:,.4f} in all.")
-    study = search.held_out_study if conclusion else search.tuning_study
-    say(f"Report: {write_report(study.results())}")
-    if conclusion is None:
-        say("Keep the baseline: tuning found nothing to test, so the held-out tasks were not used.", style="bold")
-    elif conclusion.variant_file is None:
-        say("Keep the baseline: the held-out tasks did not confirm the finalist.", style="bold")
-    else:
-        where = [each for each in search.spec.command if key_of(each).partition(".")[0] in ("server", "experiment")]
-        say(f"Confirmed: {conclusion.variant_file}", style="bold green")
-        say(f"To ship it:\n  {command(['export', *where, f'variant={conclusion.label}'])}")
+    say(f"Report: {write_report(results)}")

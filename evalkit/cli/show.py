@@ -24,7 +24,7 @@ _HELP = {
     "failure": "why it did not pass, such as wrong_tool",
     "tag": "a tag of its task",
     "tool": "a tool that it called or should have called",
-    "search": "text in its task's id, its variant, its reason or its answer",
+    "search": "text in its task's id, variant, reason, answer, calls or messages",
     "expected": "the tool that a check expected, or 'no tool'",
     "called": "the tool that was called in its place, or 'no tool'",
     "argument": "an argument that was wrong",
@@ -123,7 +123,7 @@ def _print_trial(results: "Results", match: Row, images: Path | None) -> None:
         if message.get("reasoning"):
             _block("reasoning", message["reasoning"])
         if call := calls.pop(message.get("step"), None):
-            _print_reply(call, images)
+            _print_reply(call, images, message.get("text"))
         elif message.get("text") or not message.get("calls"):
             _block(f"← {message['tool']}" if "tool" in message else message["role"], message.get("text") or "")
         for request in message.get("calls", ()):
@@ -150,8 +150,15 @@ def _print_grades(results: "Results", trial: Row) -> None:
     _block(_outcome(trial), "" if is_said else trial["reason"] or "")
 
 
-def _print_reply(call: Row, folder: Path | None) -> None:
-    lines = [call["output"].strip("\n")] if call["output"] else []
+def _print_reply(call: Row, folder: Path | None, received: str | None = None) -> None:
+    """`received` is the transcript's text, which a client may have cut or wrapped."""
+    for question in json.loads(call["questions"] or "[]"):
+        _block("the server asked", f"{question['message']}\n{question['action']} {question.get('content') or ''}")
+    texts = [] if call["display_only"] else [received, call["given"]]
+    text = next(each for each in (*texts, call["output"], "") if each is not None)
+    lines = [text.strip("\n")] if text else []
+    if text.strip() != (call["output"] or "").strip():
+        lines.append(f"[as the model got it; the server sent {len(call['output']):,} characters, which `calls` has]")
     for number, image in enumerate(call["images"] or (), 1):
         where = "save it with --images DIR"
         if folder:

@@ -1,4 +1,4 @@
-"""The report's charts, as positions for its HTML. Unlike images, they fit any width and follow the dark mode."""
+"""What each chart shows, as data. The page draws it as HTML, and `plots` with Matplotlib."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,14 +7,47 @@ from typing import Self
 
 import numpy as np
 
+from evalkit.analysis.cells import Cells
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.metrics import Metric, number
+from evalkit.analysis.effects import Levels
+from evalkit.analysis.inference import level_interval
+from evalkit.analysis.metrics import PASSED, Metric, number
 from evalkit.analysis.searches import Step
 from evalkit.analysis.summary import Group
 from evalkit.analysis.words import change
-from evalkit.report import content, headlines
+from evalkit.report.outline import shade
 
 _MOST_METRICS = 4
+
+
+@dataclass(frozen=True)
+class Panel:
+    """What a chart needs of one agent's trials, whether they come from a store or a DataFrame."""
+
+    name: str  # empty where there is one agent
+    cells: Cells
+    comparisons: Sequence[Comparison]
+    effects: Sequence[Comparison]
+    axes: Levels
+    sizes: Sequence[float]  # of each variant's presentation, in bytes; NaN where that is unknown
+    scripted: bool
+
+    @classmethod
+    def of(cls, group: Group, name: str = "") -> Self:
+        sizes = [row["presentation_bytes"] for row in group.definitions]
+        return cls(name, group.cells, group.comparisons, group.effects, group.axes, sizes, group.agent.scripted)
+
+    def level(self, metric: Metric, rows: Sequence[int]) -> tuple[float, float, float]:
+        """The mean of these variants on the tasks that all ran, and its 95% interval. A script's facts have none."""
+        measure = self.cells.measures[metric.name][list(rows)]
+        measure = measure[(measure.count > 0) & self.cells.shared_by(metric.name)]
+        if not measure.count.size:
+            return math.nan, math.nan, math.nan
+        mean = float(measure.mean.mean())
+        if self.scripted and not metric.continuous:
+            return mean, mean, mean
+        low, high = level_interval(measure, rate=metric.proportion or (measure.unit_counts and not metric.continuous))
+        return (mean, max(low, 0), min(high, 1)) if metric.proportion else (mean, low, high)
 
 
 @dataclass(frozen=True)
@@ -70,6 +103,9 @@ class Point:
     mark: str  # what stands in its dot
     x: float
     y: float
+    low: float = math.nan  # the interval of y
+    high: float = math.nan
+    under: str = ""  # the agent
 
 
 @dataclass(frozen=True)
@@ -79,10 +115,18 @@ class Scatter:
     points: list[Point]
 
 
-def differences(group: Group) -> list[Intervals]:
-    """A chart for each metric."""
-    named = [(item.contrast.variant, item) for item in group.comparisons if item.measured]
-    named += [(f"effect of {item.contrast.variant}", item) for item in group.effects if item.measured]
+def differences(panels: Sequence[Panel]) -> list[Intervals]:
+    """A chart for each metric, with the same rows in each."""
+    rows: dict[str, list[tuple[str, Comparison]]] = {}
+    for panel in panels:
+        for prefix, item in [
+            *(("", each) for each in panel.comparisons),
+            *(("effect of ", each) for each in panel.effects),
+        ]:
+            if item.measured:
+                name = prefix + item.contrast.variant
+                rows.setdefault(name, []).append((", ".join(filter(None, [name, panel.name])), item))
+    named = [entry for entries in rows.values() for entry in entries]
     metrics = dict.fromkeys(estimate.metric for _, item in named for estimate in [item.estimate, *item.costs])
     return [_intervals(metric, named) for metric in list(metrics)[:_MOST_METRICS]]
 
@@ -92,10 +136,10 @@ def _intervals(metric: Metric, named: list[tuple[str, Comparison]]) -> Intervals
     for label, item in named:
         for estimate in [item.estimate, *item.costs]:
             if estimate.metric == metric:
-                shade = headlines.shade(item) if estimate is item.estimate else "plain"
+                colour = shade(item) if estimate is item.estimate else "plain"
                 low, high = (estimate.difference,) * 2 if estimate.exact else estimate.interval("suite")
                 rows.append(
-                    Interval(label, change(estimate), shade, scale * estimate.difference, scale * low, scale * high)
+                    Interval(label, change(estimate), colour, scale * estimate.difference, scale * low, scale * high)
                 )
     first = named[0][1]
     margin = -metric.sign * scale * first.margin if first.margin and metric == first.metric else None
@@ -104,15 +148,32 @@ def _intervals(metric: Metric, named: list[tuple[str, Comparison]]) -> Intervals
     return Intervals(Axis.around(f"{metric.label.capitalize()}{unit}: {metric.better} is better", values), rows, margin)
 
 
-def tradeoff(group: Group) -> Scatter | None:
-    title, sizes = content.price(group)
-    figures = zip(group.variants, sizes, group.cells.pass_rates_of_all_tasks(), strict=True)
-    points = [Point(label, str(mark), x, y) for mark, (label, x, y) in enumerate(figures, 1) if np.isfinite(x + y)]
+def tradeoff(panels: Sequence[Panel], metric: Metric = PASSED) -> Scatter | None:
+    """The pass rate against tokens, or the presentation's size where there are none; or against `metric`, a cost."""
+    cost = "total_tokens" if metric.better == "higher" else metric.name
+    outcome = metric if metric.better == "higher" else PASSED
+    has_cost = all(cost in each.cells.measures and each.cells.measures[cost].count.any() for each in panels)
+    points = []
+    for panel in panels:
+        sizes = panel.cells.shared_means(cost) if has_cost else panel.sizes
+        for row, (label, x) in enumerate(zip(panel.cells.variants, sizes, strict=True)):
+            y, low, high = panel.level(outcome, [row])
+            if outcome == PASSED:  # an unsupported task counts as failed, and the interval moves with the rate
+                rate = panel.cells.pass_rates_of_all_tasks()[row]
+                y, low, high = rate, max(low + rate - y, 0), min(high + rate - y, 1)
+            if np.isfinite(x + y):
+                points.append(Point(label, str(row + 1), x, y, low, high, panel.name))
     if not points[1:]:
         return None
-    return Scatter(
-        Axis.around(title, sizes), Axis.of_shares("Pass rate, where an unsupported task counts as failed"), points
+    title = (
+        f"{cost.replace('_', ' ')} per trial, on the tasks that every variant ran"
+        if has_cost
+        else "presentation, in bytes"
     )
+    y_axis = Axis.of_shares("Pass rate, where an unsupported task counts as failed")
+    if outcome != PASSED:
+        y_axis = Axis.around(outcome.label.capitalize(), [end for point in points for end in (point.low, point.high)])
+    return Scatter(Axis.around(title, [point.x for point in points]), y_axis, points)
 
 
 def search_path(steps: Sequence[Step]) -> list[Scatter]:

@@ -9,15 +9,15 @@ from typing import Any
 from xml.etree import ElementTree
 
 from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.decision import Decision
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.summary import Group, Summary
 from evalkit.analysis.words import record
 from evalkit.report.gate import Requirement
-from evalkit.report.recommendation import Recommendation
 from evalkit.support.terminal import plain
 
 
-def as_json(summary: Summary, recommendation: Recommendation, requirements: Sequence[Requirement]) -> str:
+def as_json(summary: Summary, recommendation: Decision, requirements: Sequence[Requirement]) -> str:
     def records(group: Group, items: list[Comparison]) -> list[dict[str, Any]]:
         return [record(item, group.cells) | _costs(item) | _retries(item) for item in items]
 
@@ -38,7 +38,7 @@ def as_json(summary: Summary, recommendation: Recommendation, requirements: Sequ
         "complete": summary.complete,
         "recommendation": {
             "action": recommendation.action,
-            "variant": recommendation.candidate and recommendation.candidate.variant,
+            "variant": recommendation.variant,
             "headline": recommendation.headline,
             "next_command": recommendation.next_step and recommendation.next_step.command,
         },

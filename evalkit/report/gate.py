@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from evalkit.analysis import words
 from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.inference import fewest_clusters
 from evalkit.analysis.metrics import Metric
-from evalkit.analysis.pairing import Scope
+from evalkit.analysis.objections import Objection
+from evalkit.analysis.pairing import Pairing, Scope
 from evalkit.analysis.review import Review
-from evalkit.analysis.savings import measure_saving
 from evalkit.analysis.summary import Group, Summary
 from evalkit.errors import EvalkitError
-from evalkit.report import content, failure_tables
+from evalkit.report import tables
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,13 @@ def gated_comparisons(summary: Summary) -> list[tuple[Group, Comparison]]:
 def run_gate(review: Review, gate: Gate) -> list[Requirement]:
     summary = review.summary
     compared = gated_comparisons(summary)
-    if gate.compares and not compared:
+    if gate.compares and not compared and not summary.needless:
         raise EvalkitError(f"Study {summary.study} has no two variants to compare, so this gate could never fail.")
 
     found = []
     if gate.needs_every_trial:
-        failure = None if summary.complete else content.incomplete(summary)
-        found.append(Requirement(summary.study, "complete", failure, "\n".join(failure_tables.unfinished(review))))
+        failure = None if summary.complete else f"The study is {review.shortfall}, so every verdict is provisional."
+        found.append(Requirement(summary.study, "complete", failure, "\n".join(tables.unfinished(review))))
     for group in summary.groups:
         if gate.compares and (first := group.variants[0]) not in {summary.baseline, *summary.replaced}:
             failure = f"{first} was never compared with {summary.baseline}, which did not run under {group.agent}."
@@ -68,13 +69,15 @@ def run_gate(review: Review, gate: Gate) -> list[Requirement]:
         if gate.min_pass_rate is not None:
             found += _pass_rates(summary, group, gate.min_pass_rate)
     for group, item in compared:
-        problems = {}
+        problems, objections = {}, review.objections(group, item)
+        harm = _objected([each for each in objections if each.kind != "doubt"], item)
         if gate.regression:
-            problems["no regression"] = _regression(item)
+            problems["no regression"] = _regression(item) or harm
         if gate.no_worse:
-            problems["no worse"] = _not_no_worse(item, gate.scope)
+            problems["no worse"] = harm or _not_no_worse(item, gate.scope) or _objected(objections, item)
         for metric, share in gate.savings.items():
-            problems[f"saves {_share(share)} of {metric.label}"] = _no_saving(group, item, metric, share, gate.scope)
+            problem = _no_saving(group, item, metric, share, gate.scope) or _objected(objections, item)
+            problems[f"saves {_share(share)} of {metric.label}"] = problem
         variant, detail = item.contrast.variant, words.explanation(item)
         for name, problem in problems.items():
             failure = f"{variant} {problem}" if problem else None
@@ -83,6 +86,12 @@ def run_gate(review: Review, gate: Gate) -> list[Requirement]:
 
 
 # Each of the following gives the rest of a sentence that starts with the variant's name, or None if all is well.
+
+
+def _objected(objections: list[Objection], item: Comparison) -> str | None:
+    if not objections:
+        return None
+    return f"has this against it: {objections[0].clause}. {objections[0].detail or words.meaning(item)}"
 
 
 def _regression(item: Comparison) -> str | None:
@@ -108,12 +117,18 @@ def _not_no_worse(item: Comparison, scope: Scope) -> str | None:
 def _no_saving(group: Group, item: Comparison, metric: Metric, share: float, scope: Scope) -> str | None:
     if problem := _no_evidence(item):
         return problem
-    saving = measure_saving(group.cells, item, metric, share, scope)
-    estimate = saving.estimate
-    if not estimate.tasks or saving.unmeasured:
+    plain, target = (
+        Pairing(group.cells, metric, item.contrast.pairs, scripted=item.contrast.scripted, baseline_factor=factor)
+        for factor in (1, 1 - share)  # against what is left of the baseline after the saving, the errors of both count
+    )
+    estimate = plain.estimate()
+    if not estimate.tasks or plain.unmeasured.any():
         return f"cannot show a saving: {metric.name} is not known for every task under both variants."
-    if not saving.shown:
-        verb = "saves" if estimate.exact and scope == "suite" else "may save"
+    is_fact = estimate.exact and scope == "suite"
+    has_enough_tasks = scope == "suite" or len(target.sample) >= fewest_clusters(item.level)
+    highest = target.sample.mean if is_fact else target.interval(scope, item.level)[1]
+    if not (estimate.baseline_mean > 0 and has_enough_tasks and highest <= 0):
+        verb = "saves" if is_fact else "may save"
         figure = words.change(estimate, scope=scope)
         return f"{verb} less than {_share(share)} of {metric.label} {_where(item, scope)}: {figure}."
     passes = item.passes or item  # giving up saves tokens too
@@ -161,7 +176,7 @@ def _pass_rates(summary: Summary, group: Group, least: float) -> Iterator[Requir
     for name in candidates:
         rate, failure = rates[group.variants.index(name)], None
         if not round(rate, 12) >= least:
-            failure = f"{name} has a pass rate of {content.percent(rate)}, below the required {_share(least)}."
+            failure = f"{name} has a pass rate of {tables.percent(rate)}, below the required {_share(least)}."
         yield Requirement(str(group.agent), f"{name}: passes at least {_share(least)}", failure, variant=name)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from evalkit.analysis import words
-from evalkit.report import charts, content, failure_tables, grounds, headlines, terms, tool_tables
+from evalkit.report import charts, outline, tables
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -18,6 +18,7 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    modules = (charts, content, failure_tables, grounds, headlines, terms, tool_tables, words)
+    modules = (charts, tables, words)
     engine.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
+    engine.globals |= {"named": outline.named, "kind_of": lambda block: type(block).__name__}
     return engine.get_template(template).render(**values)

@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from evalkit.analysis import commands
+from evalkit.analysis.decision import Decision, decide_study
+from evalkit.analysis.findings import changed_results
+from evalkit.analysis.metrics import BEHAVIOUR
 from evalkit.analysis.review import GroupReview, Review, review_study
-from evalkit.analysis.searches import marked_texts, optimizer_path
-from evalkit.analysis.summary import Group
-from evalkit.report import commands, transcripts
-from evalkit.report.content import BEHAVIOUR
+from evalkit.analysis.searches import marked_texts, optimizer_path, winning_path
+from evalkit.analysis.summary import Group, value_sql
+from evalkit.report import transcripts
+from evalkit.report.charts import Panel
 from evalkit.report.files import write_text
 from evalkit.report.grid import Square, ranked_tasks, square
 from evalkit.report.html import TEMPLATES, render
-from evalkit.report.recommendation import Recommendation, recommend
+from evalkit.report.outline import Outline
 from evalkit.store.folders import study_folder
 from evalkit.store.results import Results
 from evalkit.variants.diff import Change
@@ -37,6 +41,10 @@ class _Part:
     def group(self) -> Group:
         return self.review.group
 
+    @property
+    def panel(self) -> Panel:
+        return Panel.of(self.group)
+
     def address(self, section: str, **values: str) -> str:
         """Of a transcript or a filtered list. It uses names, so it still holds when the report is written again."""
         return f"#{section}?{urlencode(self.agent | values)}"
@@ -44,27 +52,32 @@ class _Part:
 
 def write_report(results: Results, path: Path | None = None, **criteria: Any) -> Path:
     """Takes the keywords of `evalkit.compare`: baseline, metric, margin, better and effect."""
-    return write_page(review_for_page(results, **criteria), path)
+    review = review_for_page(results, **criteria)
+    return write_page(Outline(review, decide_study(review)), path)
 
 
 def review_for_page(results: Results, **criteria: Any) -> Review:
     """It also tallies the kinds of behaviour that the study has values of."""
-    counts = ", ".join(f"count({name}) AS {name}" for name in BEHAVIOUR)
+    counts = ", ".join(f"count({value_sql(each.name)}) AS {each.name}" for each in BEHAVIOUR)
     known = [name for name, values in results.rows(f"SELECT {counts} FROM trials")[0].items() if values]
     return review_study(results, also=known, **criteria)
 
 
-def write_page(review: Review, path: Path | None = None) -> Path:
-    parts, recommendation = [_part(review, each) for each in review.groups], recommend(review)
+def write_page(outline: Outline, path: Path | None = None) -> Path:
+    review, recommendation = outline.review, outline.decision
+    parts, steps = [_part(review, each) for each in review.groups], optimizer_path(review.results)
     script = "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     page = render(
         "report.html",
         review=review,
         summary=review.summary,
-        recommendation=recommendation,
+        outline=outline,
+        parts_by_agent={part.group.agent: part for part in parts},
         parts=parts,
         diffs={} if review.is_tuning else _diffs(review),
-        steps=optimizer_path(review.results),
+        steps=steps,
+        winning_path=winning_path(review.results, steps),
+        changed_results=changed_results(review.results),
         marked_texts=marked_texts(review.results),
         study=transcripts.compressed(_for_script(review, recommendation, parts)),
         style=(TEMPLATES / "report.css").read_text(encoding="utf-8"),
@@ -85,7 +98,7 @@ def _part(review: Review, part: GroupReview) -> _Part:
     )
 
 
-def _for_script(review: Review, recommendation: Recommendation, parts: list[_Part]) -> dict[str, Any]:
+def _for_script(review: Review, recommendation: Decision, parts: list[_Part]) -> dict[str, Any]:
     groups = []
     for index, part in enumerate(parts):
         group = part.group
@@ -100,7 +113,7 @@ def _for_script(review: Review, recommendation: Recommendation, parts: list[_Par
                 "total": int(group.cells.trials.sum()) + sum(row["missing"] for row in group.counts.values()),
             }
         )
-    candidate = recommendation.candidate and recommendation.candidate.variant
+    candidate = recommendation.variant
     return {"groups": groups, "candidate": candidate, "show": commands.on_study(review, "show")}
 
 

@@ -1,46 +1,302 @@
-"""The report's plots, for notebooks and scripts: `evalkit.plots`.
+"""Plots for notebooks and papers: `evalkit.plots`.
 
-Each takes the results of one study and the keywords `baseline`, `metric`, `margin` and `better`, and returns a
-Matplotlib figure with a panel for each driver, model and client.
+Each takes the results of one study, or a DataFrame of trials, and the keywords of `evalkit.compare`. It returns a
+Matplotlib figure, or draws into `ax`. All models share one scale, and lines are 95% intervals on the study's own tasks.
+No window opens, and the user's own Matplotlib settings stay as they are.
 """
 
-from typing import Any
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle, product
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from evalkit.analysis.cells import stack
+from evalkit.analysis.effects import filled_in
+from evalkit.analysis.metrics import BEHAVIOUR, Direction, Metric
 from evalkit.analysis.summary import summarize
-from evalkit.errors import EvalkitError
-from evalkit.report import drawing
-from evalkit.report.content import BEHAVIOUR
-from evalkit.report.drawing import Plot
+from evalkit.analysis.trend import follow
+from evalkit.errors import EvalkitError, suggest
+from evalkit.report import charts
+from evalkit.report.charts import Panel
+from evalkit.report.grid import ranked_tasks, square
 from evalkit.store.results import Results
+from evalkit.support.terminal import plain
 
-__all__ = ["behaviour", "differences", "grid", "tradeoff"]
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["behaviour", "differences", "grid", "interaction", "tradeoff", "trend"]
+
+_INK, _GREY = "#1f2933", "#7b8794"
+_SHADES = {"better": "#1a7f4b", "no_worse": "#1a7f4b", "worse": "#c0362c", "inconclusive": "#a86a00", "plain": _INK}
+_SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", _INK, "#8a7fd0")  # after Okabe and Ito
+_MARKERS, _DASHES = "osD^vP<X>", ("-", "--", ":", "-.")
+_GRID_TASKS = 40
+_HABITS = ("python_calls", "sql_calls", "r_calls", "polls", "hidden_attempts", "invalid_calls", "cell_errors")
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a label with dollar signs is not a formula
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _GREY,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+}
 
 
-def differences(results: Results, **criteria: Any) -> Plot:
-    """Each variant minus the baseline, with 95% intervals on the study's own tasks."""
-    return _plot(drawing.DIFFERENCES, results, criteria)
+class Criteria(TypedDict, total=False):
+    baseline: str | None
+    metric: str
+    margin: float | None
+    better: Direction | None
+    effect: float | None
 
 
-def tradeoff(results: Results, **criteria: Any) -> Plot:
-    """Success against tokens; for scripts, against the size of the presentation."""
-    return _plot(drawing.TRADEOFF, results, criteria)
+class Plot(Figure):
+    def svg(self) -> str:
+        text = io.StringIO()
+        with mpl.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
+            self.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+        return text.getvalue()
+
+    _repr_svg_ = svg
 
 
-def grid(results: Results, **criteria: Any) -> Plot:
-    """The pass rate by task and variant, for the tasks on which the variants differ most."""
-    return _plot(drawing.GRID, results, criteria)
+def differences(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Criteria]) -> Figure:
+    """Each variant minus the baseline, in the metric and, without `ax`, in its costs too."""
+    panels, _, remark = _read(trials, criteria)
+    if not (found := charts.differences(panels)[: 1 if ax else None]):
+        raise _nothing("it needs two variants that were compared")
+    labels = [row.label for row in found[0].rows]
+    with _drawing(ax, (3.5 + 2 * len(found), 1.1 + 0.3 * len(labels)), remark, len(found)) as (figure, row_of_axes):
+        for axes, chart in zip(row_of_axes, found, strict=True):
+            axes.axvline(0, color=_GREY, linewidth=0.8)
+            if chart.margin:
+                axes.axvline(chart.margin, color=_SHADES["worse"], linewidth=0.8, linestyle="--")
+            for row in chart.rows:
+                place, colour = labels.index(row.label), _SHADES[row.shade]
+                axes.plot([row.low, row.high], [place, place], color=colour, linewidth=1.8)
+                axes.plot(row.value, place, "o", color=colour, markersize=5)
+            axes.set_xlabel(chart.axis.title.replace(": ", "\n"))
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+            axes.spines.left.set_visible(False)
+            axes.tick_params(axis="y", length=0)
+        _name_rows(row_of_axes[0], labels)
+    return figure
 
 
-def behaviour(results: Results, **criteria: Any) -> Plot:
-    """Language choice, polling and rejected calls, per trial."""
-    return _plot(drawing.BEHAVIOUR, results, criteria)
+def tradeoff(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Criteria]) -> Figure:
+    """Success against tokens, or against `metric` if that is a cost; for scripts, against the presentation's size."""
+    panels, metric, remark = _read(trials, criteria)
+    if not (chart := charts.tradeoff(panels, metric)):
+        raise _nothing("it needs two variants with tokens or a known size")
+    colours = dict(zip(dict.fromkeys(point.label for point in chart.points), cycle(_SERIES)))
+    markers = dict(zip((panel.name for panel in panels), cycle(_MARKERS)))
+    with _drawing(ax, (8, max(3.2, 0.3 * len(colours) + 1)), remark) as (figure, (axes,)):
+        for point in chart.points:
+            axes.plot([point.x, point.x], [point.low, point.high], color=colours[point.label], linewidth=1, alpha=0.6)
+            axes.plot(point.x, point.y, markers[point.under], color=colours[point.label], markersize=7, clip_on=False)
+        axes.set(xlabel=chart.x.title.capitalize(), ylabel=textwrap.fill(chart.y.title, 32))
+        axes.xaxis.set_major_formatter("{x:,.6g}")
+        _scale(axes, is_share=chart.y.is_share)
+        keys = {name: {"color": colour, "marker": "o"} for name, colour in colours.items()}
+        _legend(axes, keys | {name: {"color": _GREY, "marker": mark} for name, mark in markers.items() if name})
+    return figure
 
 
-def _plot(chart: drawing.Chart, results: Results, criteria: dict[str, Any]) -> Plot:
-    if not isinstance(results, Results):
-        raise EvalkitError("A plot takes the results of one study, as evalkit.load(study=NAME) gives them.")
-    summary = summarize(results, also=list(BEHAVIOUR), **criteria)
-    plot = drawing.draw(chart, summary, summary.groups)
-    if plot is None:
-        raise EvalkitError(f"Study {summary.study} has nothing to show in this plot: {chart.needs}.")
-    return plot
+def interaction(
+    trials: "Results | pd.DataFrame",
+    x: str | None = None,
+    lines: str | None = None,
+    *,
+    ax: Axes | None = None,
+    **criteria: Unpack[Criteria],
+) -> Figure:
+    """A factorial's metric at each level of the setting `x`, with a line for each level of the setting `lines`.
+
+    By default they are the two that interact most. Other settings are averaged over.
+    """
+    panels, metric, remark = _read(trials, criteria)
+    every = filled_in([levels for panel in panels for levels in panel.axes])
+    swept = {key: own for key in every[0] if (own := list(dict.fromkeys(each[key] for each in every)))[1:]}
+    for name in (name for name in (x, lines) if name is not None and name not in swept):
+        raise EvalkitError(f"The study does not sweep {name!r}. {suggest(name, swept)}")
+    if not (choices := [(a, b) for b, a in product(swept, swept) if a != b and x in (None, a) and lines in (None, b)]):
+        raise _nothing("it needs a sweep over two settings")
+
+    def levels(panel: Panel, across: str, each: str, level: str) -> Any:
+        own = [dict.fromkeys(swept, "default") | dict(variant) for variant in panel.axes]
+        rows = ([row for row, at in enumerate(own) if (at[across], at[each]) == (one, level)] for one in swept[across])
+        return np.array([panel.level(metric, chosen) for chosen in rows])
+
+    def spread(choice: tuple[str, str]) -> float:
+        means = np.array([[levels(panel, *choice, level)[:, 0] for level in swept[choice[1]]] for panel in panels])
+        return round(float(np.nansum(np.ptp(np.diff(means), axis=1))), 9)
+
+    across, each = max(choices, key=spread)
+    series = list(product(zip(panels, cycle(_DASHES), cycle(_MARKERS)), zip(swept[each], cycle(_SERIES))))
+    with _drawing(ax, (6.5, 3.4), remark) as (figure, (axes,)):
+        for number, ((panel, dash, marker), (level, colour)) in enumerate(series):
+            mean, low, high = levels(panel, across, each, level).T
+            places = np.arange(len(mean)) + 0.04 * (number - (len(series) - 1) / 2)
+            axes.vlines(places, low, high, color=colour, linewidth=1, alpha=0.6)
+            label = _label(", ".join(filter(None, [f"{each}={level}", panel.name])))
+            axes.plot(places, mean, color=colour, linestyle=dash, marker=marker, markersize=5, label=label)
+        axes.set_xticks(range(len(swept[across])), [_label(level, 20) for level in swept[across]])
+        axes.set(xlabel=plain(across), ylabel=metric.label.capitalize(), xlim=(-0.4, len(swept[across]) - 0.6))
+        _scale(axes, is_share=metric.proportion)
+        axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), handlelength=3)
+    return figure
+
+
+def grid(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Criteria]) -> Figure:
+    """The metric by task and variant, for the tasks on which the variants differ most."""
+    panels, metric, remark = _read(trials, criteria)
+    cells = stack([panel.cells for panel in panels])
+    if not cells.ran.any():
+        raise _nothing("no trial ran")
+    tasks = ranked_tasks(cells)[:_GRID_TASKS]
+    names = [", ".join(filter(None, [name, panel.name])) for panel in panels for name in panel.cells.variants]
+    values = cells.measures[metric.name].mean[:, tasks].T
+    low, high = (0, 1) if metric.proportion else (np.nanmin(values), np.nanmax(values))
+    pale = 0.5 * (high - low or 1)  # keeps the text readable
+    with _drawing(ax, (3 + 0.8 * len(names), 1.8 + 0.24 * len(tasks)), remark) as (figure, (axes,)):
+        colours: Any = {"cmap": "RdBu" if metric.sign > 0 else "RdBu_r", "vmin": low - pale, "vmax": high + pale}
+        axes.pcolormesh(np.arange(len(names)), np.arange(len(tasks)), values, edgecolor="white", **colours)
+        for row, column in np.ndindex(values.shape):
+            text = square(cells, metric, column, tasks[row]).text.rpartition(" · ")[2]
+            axes.text(column, row, text, ha="center", va="center", size=8)
+        axes.set_xticks(range(len(names)), [_label(name, 40) for name in names], rotation=30, ha="right")
+        axes.spines[:].set_visible(False)
+        axes.set_facecolor("#e1e5ea")
+        _name_rows(axes, [cells.tasks[task] for task in tasks])
+    return figure
+
+
+def behaviour(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Criteria]) -> Figure:
+    """Language choice, polling, rejected calls and errors, per trial; or the one `metric` that is named."""
+    panels, metric, remark = _read(trials, criteria)
+    habits = [metric] if "metric" in criteria else [each for each in BEHAVIOUR if each.name in _HABITS]
+    measures = [panel.cells.measures for panel in panels]
+    if not (
+        habits := [each for each in habits if any(each.name in own and own[each.name].total.any() for own in measures)]
+    ):
+        raise _nothing("no trial chose a language, polled or had a call rejected")
+    rows = [(panel, row) for panel in panels for row in range(len(panel.cells.variants))]
+    with _drawing(ax, (8, 1.1 + 0.16 * len(rows) * (len(habits) + 1)), remark) as (figure, (axes,)):
+        for number, (habit, colour) in enumerate(zip(habits, cycle(_SERIES))):
+            mean, low, high = np.array([panel.level(habit, [row]) for panel, row in rows]).T
+            places = np.arange(len(rows)) + 0.8 * (number - (len(habits) - 1) / 2) / len(habits)
+            axes.barh(places, mean, 0.8 / len(habits), color=colour, label=habit.heading or habit.label)
+            axes.hlines(places, np.maximum(low, 0), high, color=_INK, linewidth=0.8)
+        axes.set_xlabel("Per trial")
+        axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
+        _name_rows(axes, [", ".join(filter(None, [panel.cells.variants[row], panel.name])) for panel, row in rows])
+    return figure
+
+
+def trend(
+    results: Results,
+    *,
+    study: str | None = None,
+    variant: str | None = None,
+    metric: str = "passed",
+    better: Direction | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """One suite across the loaded studies. A dashed line marks each change."""
+    found = follow(results, study=study, variant=variant, metric=metric, better=better)
+    studies = list(dict.fromkeys(point.study for point in found.points))
+    with _drawing(ax, (max(6.5, 3 + 0.35 * len(studies)), 3.6), "") as (figure, (axes,)):
+        for line, colour in zip(dict.fromkeys(point.line for point in found.points), cycle(_SERIES)):
+            points = [point for point in found.points if point.line == line]
+            places = np.array([studies.index(point.study) for point in points]) + 0.06 * line
+            label = _label(" → ".join(dict.fromkeys(point.agent.model or point.agent.driver for point in points)))
+            axes.plot(places, [point.mean for point in points], "o-", color=colour, markersize=4, label=label)
+            axes.vlines(places, [each.low for each in points], [each.high for each in points], color=colour, alpha=0.5)
+            for place in places[[point.shift is not None for point in points]]:
+                axes.axvline(place - 0.5, color=colour, linestyle="--", linewidth=0.8)
+        axes.set_xticks(range(len(studies)), [_label(name, 24) for name in studies], rotation=30, ha="right")
+        axes.set_ylabel(f"{found.metric.label.capitalize()}, on {found.tasks:,} tasks")
+        _scale(axes, is_share=found.metric.proportion)
+        axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
+    return figure
+
+
+def _read(trials: "Results | pd.DataFrame", criteria: Criteria) -> tuple[list[Panel], Metric, str]:
+    """A panel for each agent, the metric, and what a reader must know of the plot."""
+    also = [metric.name for metric in BEHAVIOUR]
+    if isinstance(trials, Results):
+        summary = summarize(trials, also=also, **criteria)
+        panels = [Panel.of(each, summary.agent_name(each) if summary.groups[1:] else "") for each in summary.groups]
+        metric, is_complete = summary.criteria.metric, summary.complete
+    else:
+        from evalkit.analysis.frames import agent_names, compared_groups
+
+        given: dict[str, Any] = dict.fromkeys(Criteria.__annotations__) | {"metric": "passed"} | dict(criteria)
+        groups = list(compared_groups(trials, cluster="cluster", also=[*also, "total_tokens"], **given))
+        panels = []
+        for group, name in zip(groups, agent_names(groups), strict=True):
+            levels = [dict(re.findall(r"(\S+?)=(\S+)", label)) for label in group.cells.variants]
+            scripted = any(item.contrast.scripted for item in group.comparisons)
+            panels.append(Panel(name, group.cells, group.comparisons, [], levels, [np.nan] * len(levels), scripted))
+        metric, is_complete = groups[0].criteria.metric, not any(group.cells.errors.any() for group in groups)
+    if not panels:
+        raise _nothing("no trial ran")
+    remarks = ["A script does not read wording."] * any(panel.scripted for panel in panels) + ["Provisional."] * (
+        not is_complete
+    )
+    return panels, metric, " ".join(remarks)
+
+
+@contextmanager
+def _drawing(
+    ax: Axes | None, inches: tuple[float, float], remark: str, columns: int = 1
+) -> Iterator[tuple[Figure, Sequence[Axes]]]:
+    with mpl.rc_context({key: _STYLE[key] for key in ("text.parse_math", "text.usetex")} if ax else _STYLE):
+        figure: Any = ax.get_figure(root=True) if ax else Plot(figsize=inches, layout="constrained")
+        axes = [ax] if ax else list(figure.subplots(1, columns, sharey=True, squeeze=False)[0])
+        if remark:
+            axes[0].set_title(remark, loc="left", color=_GREY, size=8.5)
+        yield figure, axes
+
+
+def _nothing(needs: str) -> EvalkitError:
+    return EvalkitError(f"The study has nothing to show in this plot: {needs}.")
+
+
+def _label(text: str, width: int = 52) -> str:
+    return textwrap.fill(plain(text), width, max_lines=2, placeholder="…")
+
+
+def _name_rows(axes: Axes, labels: Sequence[str]) -> None:
+    axes.set_yticks(range(len(labels)), [_label(label) for label in labels])
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+
+
+def _scale(axes: Axes, *, is_share: bool) -> None:
+    if is_share:
+        axes.set_ylim(-0.02, 1.02)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", color="#e4e7eb", linewidth=0.6)
+    axes.set_axisbelow(True)
+
+
+def _legend(axes: Axes, keys: dict[str, Any]) -> None:
+    handles = [Line2D([], [], linestyle="", **style) for style in keys.values()]
+    axes.legend(handles, [_label(name) for name in keys], loc="upper left", bbox_to_anchor=(1.02, 1))

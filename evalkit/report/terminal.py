@@ -1,154 +1,159 @@
-"""The comparison that ends every sweep, for a terminal of 80 columns or more."""
+"""The outline in a terminal of 80 columns or more."""
 
-from collections.abc import Mapping
-from itertools import product
+from collections.abc import Iterable
+from itertools import groupby, product
 from string import ascii_uppercase
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.review import GroupReview, Review, review_study
-from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.words import details
-from evalkit.report import content, failure_tables, grounds, headlines, terms, tool_tables
-from evalkit.report.recommendation import Recommendation, recommend
+from evalkit.analysis.decision import decide_study
+from evalkit.analysis.review import review_study
+from evalkit.analysis.words import listing
+from evalkit.report import tables
+from evalkit.report.outline import Block, Card, Findings, Heading, Line, Note, Outline, SideBySide, Verdicts, named
+from evalkit.report.tables import Section
 from evalkit.store.results import Results
 from evalkit.support.terminal import plain, screen
 
-_COLOURS = {"better": "green", "no_worse": "green", "worse": "red", "inconclusive": "yellow"}
+_COLOURS = {"better": "green", "no_worse": "green", "worse": "red", "inconclusive": "yellow", "plain": ""}
 _ACTION_STYLES = {"ship": "bold green", "keep": "bold blue", "open": "bold yellow", "none": "bold"}
 _LABEL_WIDTH = len("How sure:")
-_MOST_ROWS = 8
 _MOST_FINDINGS = 40
 _WIDEST_PROSE = 120
 
 
-def print_comparison(results: Results) -> None:
+def print_comparison(results: Results, *, details: bool = False) -> None:
     review = review_study(results)
-    print_review(review, recommend(review))
+    print_outline(Outline(review, decide_study(review)), details=details)
 
 
-def print_review(review: Review, recommendation: Recommendation) -> None:
-    """The recommendation comes last, since that is what stays on the screen. Its headline also comes first."""
-    summary = review.summary
+def print_outline(outline: Outline, *, details: bool = False, titled: bool = True) -> None:
+    """The decision comes last, since that is what stays on the screen."""
+    summary = outline.review.summary
     with screen() as console:  # one write, and in a notebook one output
-        _write(console, f"Study {summary.study}", style="bold")
-        if summary.question:
-            _write(console, summary.question)
-        _write(console, recommendation.headline, style=_ACTION_STYLES[recommendation.action])
-        if not review.is_tuning:
-            for part in review.groups:
-                _print_group(console, summary, part)
-        _print_recap(console, summary, headlines.across_agents(summary))
-        _print_recommendation(console, review, recommendation)
+        if titled:
+            _write(console, " ".join([f"Study {summary.study}.", summary.question or ""]).strip(), style="bold")
+        _print_blocks(console, outline.overview)
+        for chapter in outline.chapters if details else ():
+            _heading(console, chapter.title, "bold underline")
+            _print_blocks(console, chapter.blocks)
+        _print_decision(console, outline)
 
 
-def _print_recommendation(console: Console, review: Review, recommendation: Recommendation) -> None:
-    console.print()
-    _write(console, "─" * min(console.width, 80), style="dim")
-    _write(console, recommendation.headline, style=_ACTION_STYLES[recommendation.action])
-    for label, text in recommendation.grounds.items():
-        _write(console, text, indent=2, label=f"{label}:".ljust(_LABEL_WIDTH) + " ")
-    for cause in review.causes[: failure_tables.MOST_CAUSES]:
-        _write(console, failure_tables.cause_line(cause), indent=2)
-        for example in failure_tables.examples(cause):
+def print_blocks(blocks: Iterable[Block]) -> None:
+    with screen() as console:
+        _print_blocks(console, blocks)
+
+
+def _print_decision(console: Console, outline: Outline) -> None:
+    decision, review = outline.decision, outline.review
+    _heading(console, decision.headline, _ACTION_STYLES[decision.action])
+    for label, text in decision.grounds.items():
+        if len(label) > 2 * _LABEL_WIDTH:
+            _write(console, f"{label}: {text}", indent=2)
+        else:
+            _write(console, text, indent=2, label=f"{label}:".ljust(_LABEL_WIDTH) + " ")
+    for line, cause in zip(outline.unfinished, [*review.causes[: tables.MOST_CAUSES], None], strict=False):
+        _write(console, line, indent=2)
+        for example in tables.examples(cause) if cause else ():
             _write(console, example, indent=4, style="dim")
-    if other_causes := failure_tables.other_causes(review):
-        _write(console, other_causes, indent=2)
-    if step := recommendation.next_step:
+    if step := decision.next_step:
         _write(console, step.purpose)
         console.print(f"  {plain(step.command)}", soft_wrap=True)  # on one line, so that it can be copied
 
 
-def _print_group(console: Console, summary: Summary, part: GroupReview) -> None:
-    group = part.group
-    _heading(console, str(group.agent))
-    for note in content.notes(group) + failure_tables.cut_notes(part, group.variants):
-        _write(console, note)
-
-    tables = [content.side_by_side(group), failure_tables.sections(part, _MOST_ROWS), tool_tables.sections(part.tools)]
-    sections = [section for table in tables for section in table]
-    names = _short_names(console, group.variants, sections)
-    if list(names.values()) != group.variants:
-        console.print()
-        for label, name in names.items():
-            _write(console, f"{name}  {label}", indent=2)
-    _print_findings(console, group, names)
-    unexplained = terms.explained(sections)
-    for table in filter(None, tables):
-        _print_table(console, list(names.values()), table)
-        for term in terms.explained(table):
-            if meaning := unexplained.pop(term, None):
-                _write(console, f"{term}: {meaning}", indent=2, style="dim")
-    for note in tool_tables.notes(part.tools):
-        _write(console, note)
-
-    if group.comparisons:
-        _heading(console, f"Verdicts on {summary.criteria.metric.label}, on these tasks, against {group.variants[0]}")
-    for item in group.comparisons:
-        name = names[item.contrast.variant]
-        _print_verdict(console, summary, item, "  ".join(dict.fromkeys([name, item.contrast.variant])))
-        for caution in grounds.cautions(part, item):
-            _write(console, caution, indent=4)
-    if group.effects:
-        _heading(console, "Effect of each setting, averaged over the others")
-    for item in group.effects:
-        _print_verdict(console, summary, item, f"{item.contrast.variant} against {item.contrast.baseline}")
-    _print_recap(console, summary, headlines.recap(group, names))
+def _print_blocks(console: Console, blocks: Iterable[Block]) -> None:
+    letters: dict[str, str] = {}
+    for block in blocks:
+        match block:
+            case Heading():
+                _heading(console, block.text)
+            case Note():
+                _write(console, block.text, label="· ")
+            case Verdicts():
+                _print_verdicts(console, block)
+            case Card():
+                line = block.line
+                title = Text.assemble(plain(line.name), ": ", _verdict(line), f", against {plain(line.under)}")
+                console.print(Text("  ") + title, soft_wrap=not console.is_terminal)
+                for text in [*block.sentences, *(f"{verb}: {listing(names)}." for verb, names in block.tasks.items())]:
+                    _write(console, text, indent=4)
+            case SideBySide():
+                letters = _print_side_by_side(console, block, letters)
+            case Findings():
+                _heading(console, block.title)
+                for finding in block.found[:_MOST_FINDINGS]:
+                    _write(console, f"{named(finding)}, under {', '.join(finding.variants)}:", indent=2)
+                    _write(console, finding.text, indent=4, style="dim")
+                if more := sum(finding.total for finding in block.found[_MOST_FINDINGS:]):
+                    _write(console, f"and {more:,} more, which the report lists", indent=2)
 
 
-def _print_findings(console: Console, group: Group, names: Mapping[str, str]) -> None:
-    for heading, found in content.findings(group).items():
-        _heading(console, heading)
-        for finding in found[:_MOST_FINDINGS]:
-            variants = ", ".join(names[variant] for variant in finding.variants)
-            _write(console, f"{content.named(finding)}, under {variants}:", indent=2)
-            _write(console, finding.text, indent=4, style="dim")
-        if more := sum(finding.total for finding in found[_MOST_FINDINGS:]):
-            _write(console, f"and {more:,} more, which the report lists", indent=2)
+def _verdict(line: Line) -> Text:
+    return Text(line.verdict, f"{'italic' if 'provisional' in line.verdict else 'bold'} {_COLOURS[line.shade]}")
 
 
-def _print_recap(console: Console, summary: Summary, recap: headlines.Recap | None) -> None:
-    if recap is None:
-        return
-    _heading(console, recap.title)
-    table = Table(box=None, padding=(0, 0, 0, 2), header_style="")
-    table.add_column("", overflow="fold")
-    table.add_column("verdict", overflow="fold")
-    for heading in recap.headings:
-        table.add_column(heading, justify="right", overflow="fold")
-    for name, item, figures in recap.rows:
-        table.add_row(Text(plain(name)), _verdict(summary, item), *figures)
-    console.print(table)
-    if recap.note:
-        _write(console, recap.note, indent=2, style="dim")
+def _print_verdicts(console: Console, block: Verdicts) -> None:
+    """A name that does not fit beside its figures gets a line of its own. Then the last columns give way."""
+    _heading(console, block.title)
+    rows = [["", "", "verdict", *block.headings]]
+    rows += [[plain(line.name), plain(line.under), line.verdict, *line.figures] for line in block.lines]
+    widths = [max(map(cell_len, column)) + 2 if any(column[1:]) else 0 for column in zip(*rows, strict=True)]
+    for crowded in (0, 1):
+        if sum(widths) > console.width and widths[crowded] and (not crowded or sum(widths[:5]) > console.width):
+            widths[crowded] = 0 if crowded else 2
+    while sum(widths) > console.width and widths[5:]:
+        widths.pop()
+
+    def print_row(cells: list[str], verdict: Text, style: str = "") -> None:
+        left = [
+            set_cell_size(f"  {cell}", width) if width > 2 else " " * width
+            for cell, width in zip(cells[:2], widths, strict=False)
+        ]
+        right = [" " * (width - cell_len(cell)) + cell for cell, width in zip(cells[3:], widths[3:], strict=False)]
+        verdict = Text("  ") + verdict if widths[2] else Text()
+        verdict.align("left", widths[2])
+        (row := Text.assemble(*left, verdict, *right)).rstrip()
+        console.print(row, style=style, soft_wrap=not console.is_terminal)
+
+    print_row(rows[0], Text("verdict"), "dim")
+    for name, own in groupby(zip(block.lines, rows[1:], strict=True), key=lambda entry: entry[0].name):
+        if widths[0] <= 2:
+            _write(console, name, indent=2)
+        for number, (line, cells) in enumerate(own):
+            if line.under and not widths[1]:
+                _write(console, line.under, indent=4, style="dim")
+            print_row(["" if number else cells[0], *cells[1:]], _verdict(line))
+    if block.note:
+        _write(console, block.note, indent=2, style="dim")
 
 
-def _verdict(summary: Summary, item: Comparison) -> Text:
-    weight = "bold" if summary.complete else "italic"
-    return Text(headlines.verdict(summary, item), f"{weight} {_COLOURS[headlines.shade(item)]}")
+def _print_side_by_side(console: Console, block: SideBySide, known: dict[str, str]) -> dict[str, str]:
+    """Labels that do not fit side by side give way to letters. Returns those, so that they are explained once."""
+    labels = block.group.variants
+    stub, widths = _widths(labels, block.sections)
+    names = {label: label for label in labels}
+    if stub + sum(widths) > console.width:
+        letters = ("".join(name) for length in (1, 2, 3) for name in product(ascii_uppercase, repeat=length))
+        names = dict(zip(labels, letters, strict=False))
+        for label, name in names.items() if names != known else ():
+            _write(console, label, indent=2, label=f"{name}  ")
+    _print_table(console, list(names.values()), block.sections)
+    for term, meaning in (each for section in block.sections for each in section.meanings.items()):
+        _write(console, f"{term}: {meaning}", indent=2, style="dim")
+    return names
 
 
-def _short_names(console: Console, variants: list[str], sections: list[content.Section]) -> Mapping[str, str]:
-    """The labels themselves, or letters where the labels do not fit side by side."""
-    stub, widths = _widths(variants, sections)
-    if stub + sum(widths) <= console.width:
-        return {label: label for label in variants}
-    letters = ("".join(name) for length in (1, 2, 3) for name in product(ascii_uppercase, repeat=length))
-    return dict(zip(variants, letters, strict=False))
-
-
-def _widths(names: list[str], sections: list[content.Section]) -> tuple[int, list[int]]:
+def _widths(names: list[str], sections: list[Section]) -> tuple[int, list[int]]:
     rows = [row for section in sections for row in section.rows.values()]
     stub = 2 + max(cell_len(plain(label)) for section in sections for label in section.rows)
     gap = 1 if len(names) > 6 else 2
     return stub, [gap + max(cell_len(plain(value)) for value in column) for column in zip(names, *rows, strict=True)]
 
 
-def _print_table(console: Console, names: list[str], sections: list[content.Section]) -> None:
+def _print_table(console: Console, names: list[str], sections: list[Section]) -> None:
     """Laid out by hand, since rich's tables have no heading that spans columns, and cut numbers to fit."""
     stub, widths = _widths(names, sections)
     width = max(widths) if stub + max(widths) * len(names) <= console.width else 0
@@ -169,15 +174,9 @@ def _print_table(console: Console, names: list[str], sections: list[content.Sect
                 line(f"  {label}", values, first)
 
 
-def _print_verdict(console: Console, summary: Summary, item: Comparison, title: str) -> None:
-    console.print(Text.assemble("  ", plain(title), ": ", _verdict(summary, item)), soft_wrap=True)
-    for text in details(item):
-        _write(console, text, indent=4)
-
-
-def _heading(console: Console, text: str) -> None:
+def _heading(console: Console, text: str, style: str = "bold") -> None:
     console.print()
-    _write(console, text, style="bold")
+    _write(console, text, style=style)
 
 
 def _write(console: Console, text: str, indent: int = 0, style: str | None = None, label: str = "") -> None:

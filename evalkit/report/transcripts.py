@@ -10,7 +10,7 @@ from typing import Any
 from duckdb import ConstantExpression
 
 from evalkit.analysis.summary import Group, Row
-from evalkit.analysis.trial_filters import FAILURE, NO_TOOL
+from evalkit.analysis.trial_filters import NO_TOOL
 from evalkit.store.results import Results
 
 MOST_BYTES = 24_000_000
@@ -71,7 +71,7 @@ def _read(results: Results, group: Group, names: list[str], most_repeats: int) -
         found[row["task"]]["prompt"] = row["prompt"]
 
     chosen = f"""
-        SELECT trial_id, task, variant, repeat, status, {FAILURE} AS failure, tags, reason, answer, calls, total_tokens,
+        SELECT trial_id, task, variant, repeat, status, failure, tags, reason, answer, calls, total_tokens,
             CASE WHEN isfinite(seconds) THEN seconds END AS seconds
         FROM {group.agent.rows("trials")} WHERE {of_tasks}
         QUALIFY row_number() OVER (PARTITION BY task, variant, status ORDER BY repeat) <= {most_repeats}

@@ -1,8 +1,9 @@
 import json
 
 import pytest
+import yaml
 
-from evalkit.cli.presentations import observed_variants
+from evalkit.cli.variants import observed_variants
 from evalkit.support.paths import PACKAGE
 
 
@@ -86,3 +87,19 @@ def test_a_server_that_cannot_be_scaffolded_leaves_no_file(cli, project, desk, a
     assert message in printed
     assert KEY not in printed
     assert not (project / "conf").exists()
+
+
+def test_the_fields_of_a_nested_input_are_written(cli, project):
+    (project / "shop.py").write_text("""
+from mcp.server import MCPServer
+from pydantic import BaseModel, Field
+class Order(BaseModel):
+    city: str = Field(description="Where it goes.")
+server = MCPServer("shop")
+@server.tool()
+def buy(order: Order) -> str: return order.city
+server.run()
+""")
+    assert cli("init", "--server", "python shop.py")[0] == 0
+    order = yaml.safe_load((project / "conf/variant/mine.yaml").read_text())["overrides"]["buy"]["parameters"]["order"]
+    assert order["parameters"] == {"city": {"description": "Where it goes."}}

@@ -1,6 +1,9 @@
 """One study of each kind that a report has to show. Their outcomes are made up."""
 
 import json
+from dataclasses import replace
+from itertools import product
+from random import Random
 
 from benchmarks.large_store import write_store
 from evalkit.store.results import load
@@ -39,6 +42,30 @@ def several_models(root):
 def factorial(root):
     write_store(root, 400)
     return load(root)
+
+
+def two_models_factorial(root, *name):
+    """Hiding the timeout helps with SQL and hurts without. Under the large model, a wording helps on one tag."""
+    study, random = Study(root, *name), Random(1)
+    axes = {
+        "languages": ["python", "python+sql"],
+        "hide": ["none", "timeout_ms"],
+        "description": ["generated", "short"],
+    }
+    for levels in product(*axes.values()):
+        own = dict(zip(axes, levels, strict=True))
+        label = " ".join(f"{key}={level}" for key, level in own.items() if level != axes[key][0]) or "baseline"
+        study.variant(label, presentation(label), **own)
+        for model, task, repeat in product(["small", "large"], range(18), range(3)):
+            rate = 0.4 + (0.25 if "sql" in label else -0.25) * ("hide" in label)
+            rate += 0.4 * (model == "large" and "short" in label and task < 6)
+            status = "passed" if random.random() < rate else "failed"
+            tokens = 2000 - 300 * ("short" in label) + random.randrange(200)
+            tags = ["poll" if task < 6 else "data"]
+            study.trial(
+                label, f"t{task:02}", status, repeat, model=model, tags=tags, total_tokens=tokens, polls=task % 3
+            )
+    return study.save("Which presentation is best?")
 
 
 def replay(root):
@@ -111,6 +138,22 @@ def tuning(root):
     return load(root, "search-tuning")
 
 
+def harmed(root):
+    """It gains overall with shorter results, and fails the tasks of one tag. Half the baseline's trials are reused."""
+    study = (
+        Study(root)
+        .variant("baseline")
+        .variant("csv", replace(presentation(), extras={"output": {"send": {"format": "csv"}}}))
+    )
+    for task, repeat in product(range(24), range(4)):
+        shared = {"tags": ["poll" if task < 6 else "data"], "cost_usd": 0.01}
+        old, new = ("passed", "failed") if task < 6 else ("failed", "passed")
+        study.trial("baseline", f"t{task:02}", old, repeat, reused_from="earlier" if repeat > 1 else None, **shared)
+        steps = [step(output='[{"id": 7}]', given="id\n7")]
+        study.trial("csv", f"t{task:02}", new, repeat, steps=steps, changed_results=1, **shared)
+    return study.save()
+
+
 def one_variant(root):
     return Study(root).outcomes("baseline", "PPFL").save()
 
@@ -120,11 +163,13 @@ KINDS = [
     many_variants,
     several_models,
     factorial,
+    two_models_factorial,
     replay,
     margin,
     incomplete,
     real_client,
     search,
     tuning,
+    harmed,
     one_variant,
 ]

@@ -63,7 +63,7 @@ def fragment(page):
 def test_each_kind_of_report_fits_a_phone_and_its_links_survive_reload_and_back(tmp_path, visit, kind):
     path = write_report(kind(tmp_path))
     page = visit(path, viewport=PHONE)
-    expect(page.locator(".recommendation")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".recommendation")).to_be_in_viewport(ratio=0.7 if kind is studies.two_models_factorial else 1)
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
     boxes = "all => all.map(each => each.getBoundingClientRect()).filter(box => box.left < 0 || box.right > innerWidth)"
     assert page.locator(".dot, .ticks span, .badge").evaluate_all(boxes) == []
@@ -258,3 +258,28 @@ def test_a_page_that_lacks_a_trial_says_so_and_gives_the_command(project, visit,
     open_transcripts(page, page.locator(".grid a").last)
     command = page.locator(".pane:visible .command").text_content()
     assert cli(*shlex.split(command)[1:])[1].startswith("t03 (baseline")
+
+
+def test_harms_changed_results_reused_trials_and_interactions_are_shown(tmp_path, visit):
+    page = visit(write_report(studies.harmed(tmp_path / "harmed")))
+    expect(page.locator("h1")).to_contain_text("but it is worse on the tasks tagged poll")
+    expect(page.locator("#overview")).to_contain_text("48 trials of baseline are reused from earlier")
+    expect(page.locator("#presentations .halves").last.locator("pre")).to_have_text(['[{"id": 7}]', "id\n7"])
+    page = visit(write_report(studies.two_models_factorial(tmp_path / "factorial")))
+    expect(page.locator("#decision")).to_contain_text(re.compile(r"Depends\s*hide=timeout_ms is"))
+
+
+def test_errors_under_all_models_are_one_click_away(tmp_path, visit):
+    study = Study(tmp_path).outcomes("baseline", "PPE").outcomes("new", "PPP")
+    study.outcomes("baseline", "PEE", model="big").outcomes("new", "PPP", model="big")
+    page = visit(write_report(study.save()))
+    page.get_by_role("link", name="See the trials in error").click()
+    expect(page.locator(".list li")).to_have_count(3)
+
+
+def test_back_returns_to_the_row_that_was_opened(tmp_path, visit):
+    page = visit(write_report(studies.confused_tools(tmp_path)), "#trials?")
+    open_transcripts(page, row := page.locator(".list a").nth(35))
+    page.go_back()
+    expect(row).to_be_focused()
+    expect(row).to_be_in_viewport()

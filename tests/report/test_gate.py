@@ -59,7 +59,7 @@ def test_a_variant_that_was_never_compared_fails(study, cli, options):
 @pytest.mark.parametrize("options", [REGRESSION, NO_MORE_TOKENS, SAVING])
 def test_tokens_saved_by_giving_up_fail(study, cli, options):
     study.outcomes("baseline", ALL, total_tokens=900).outcomes("new", "F" * 30, total_tokens=100).save()
-    code, text = cli("compare", "--metric", "total_tokens", *options)
+    code, text = cli("compare", "--metric", "total_tokens", *options, "--details")
     assert (code, "new: better, but passes less" in text) == (1, True)
 
 
@@ -79,7 +79,7 @@ def test_a_saving_and_a_margin_are_one_command(study, cli):
         study.outcomes("terse", "P" * 20, repeat, total_tokens=600 + 20 * repeat)
     study.save()
     no_worse = ["compare", "--require-no-worse", "--margin", "0.05"]
-    code, text = cli(*no_worse, *SAVING)
+    code, text = cli(*no_worse, *SAVING, "--details")
     assert (code, "total tokens −400 or −38.5%" in text) == (0, True)
     code, text = cli(*no_worse, "--require-saving", "total_tokens=0.384")  # it did save 38.5%, but not surely
     assert (code, "Gate failed: terse may save less than 38.4% of total tokens" in text) == (1, True)
@@ -104,15 +104,15 @@ def test_the_baseline_needs_the_least_pass_rate_only_when_it_is_alone(study, cli
 
 
 def test_two_graders_withhold_the_verdict_and_fail_the_gate(study, cli):
-    study.outcomes("baseline", "F" * 30).outcomes("new", ALL, grader="mended").save()
-    code, text = cli("compare", *REGRESSION)
+    study.outcomes("baseline", "F" * 30, grader="first").outcomes("new", ALL, grader="mended").save()
+    code, text = cli("compare", "--details", *REGRESSION)
     assert (code, "new: withheld" in text, "evalkit regrade" in text, "points" in text) == (1, True, True, False)
 
 
 def test_tokens_known_for_the_easy_tasks_only_show_no_saving(study, cli):
     study.outcomes("baseline", "P" * 15, total_tokens=1000).outcomes("baseline", "-" * 15 + "P" * 15, total_tokens=9000)
     study.outcomes("new", "P" * 15, total_tokens=900).outcomes("new", "-" * 15 + "P" * 15).save()
-    code, text = cli("compare", "--metric", "total_tokens", *NO_MORE_TOKENS)
+    code, text = cli("compare", "--metric", "total_tokens", *NO_MORE_TOKENS, "--details")
     assert (code, "total tokens (15 tasks) 1,000 900" in " ".join(text.split())) == (1, True)
 
 
@@ -192,4 +192,4 @@ def test_text_stays_text(study, cli):
     blocks = MarkdownIt("js-default", {"html": True}).parse(Path("a.md").read_text())
     pieces = [piece for block in blocks for piece in block.children or ()]
     assert {piece.type for piece in pieces} == {"text", "strong_open", "strong_close"}
-    assert [piece.content for piece in pieces].count(odd) == 3  # the question, and a heading of each table
+    assert [piece.content for piece in pieces].count(odd) == 4  # the question, and a heading of each table

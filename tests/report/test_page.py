@@ -2,10 +2,12 @@ import re
 from xml.etree import ElementTree
 
 import pytest
+from matplotlib.figure import Figure
 
 import evalkit
 from evalkit.report import transcripts
 from evalkit.report.page import write_report
+from tests.report import studies
 from tests.support.stores import SCRIPT, Study, help_desk, presentation, step
 
 ODD = "<i>$\\bad{$ 漢"
@@ -23,7 +25,17 @@ def test_the_report_is_in_the_study_and_in_order(results, cli):
     path = results.root / "studies/study/report.html"
     assert (status, text) == (0, f"{path}\n")
     page = path.read_text()
-    order = ["verdicts", "failures", "differences", "figures", "tasks", "presentations", "trials", "transcripts"]
+    order = [
+        "overview",
+        "verdicts",
+        "failures",
+        "figures",
+        "differences",
+        "tasks",
+        "presentations",
+        "trials",
+        "transcripts",
+    ]
     assert re.findall(r'<section id="(\w+)"', page) == order
     assert re.findall(r'<th scope="row">(\w+)', page) == ["t03", "t02", "t00", "t01"]
     assert "<ins>&lt;" in page
@@ -40,11 +52,11 @@ def test_plots_show_labels_as_they_are(results, name):
 
 def test_plots_draw_the_numbers_of_the_comparison(results):
     (row,) = evalkit.compare(results.trials).itertuples()
-    _, point, interval = evalkit.plots.differences(results).axes[0].lines
+    _, interval, point = evalkit.plots.differences(results).axes[0].lines
     assert [*point.get_xdata(), *interval.get_xdata()] == pytest.approx(
         [100 * row.difference, 100 * row.suite_low, 100 * row.suite_high]
     )
-    points = [line.get_xydata()[0].tolist() for line in evalkit.plots.tradeoff(results).axes[0].lines]
+    points = [line.get_xydata()[0].tolist() for line in evalkit.plots.tradeoff(results).axes[0].lines[1::2]]
     assert points == [[900, 1], [500, 0.5]]  # the unsupported task counts against its variant
 
 
@@ -79,3 +91,18 @@ def test_results_display_in_a_notebook(results):
     assert "It could not run 1 task" in results._repr_html_()
     Study(results.root, "<other>").outcomes("baseline", "P").save()
     assert "<td>&lt;other&gt;</td>" in evalkit.load(results.root)._repr_html_()
+
+
+@pytest.mark.parametrize("name", ["differences", "tradeoff", "grid", "behaviour", "interaction"])
+def test_plots_take_axes_a_frame_and_a_metric(tmp_path, name):
+    trials = studies.two_models_factorial(tmp_path).trials
+    plot, figure = getattr(evalkit.plots, name), Figure()
+    assert plot(trials, ax=figure.subplots()) is figure
+    assert (len(figure.axes), figure.axes[0].has_data()) == (1, True)
+    assert plot(trials, metric="polls").svg() != plot(trials).svg()
+
+
+def test_the_interaction_plot_chooses_the_settings_that_interact(tmp_path):
+    (axes,) = evalkit.plots.interaction(studies.two_models_factorial(tmp_path)).axes
+    assert {axes.get_xlabel(), axes.lines[0].get_label().partition("=")[0]} == {"hide", "languages"}
+    assert len(axes.collections) == len(axes.lines) == 4  # with their intervals

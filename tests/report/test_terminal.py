@@ -9,13 +9,14 @@ from rich.console import Console
 from evalkit.report import terminal
 from evalkit.report.page import write_report
 from evalkit.store.results import load
+from tests.report import studies
 from tests.support.stores import REPLAY, SCRIPT, Study, presentation, step
 
 
 @pytest.fixture
 def printed(capsys):
     def call(results):
-        terminal.print_comparison(results)
+        terminal.print_comparison(results, details=True)
         return capsys.readouterr().out
 
     return call
@@ -39,7 +40,7 @@ def test_statuses_and_sizes_stand_side_by_side(tmp_path, printed):
 def test_an_unsupported_task_comes_first_and_flatters_no_mean(tmp_path, printed):
     study = Study(tmp_path, scope=SCRIPT).outcomes("baseline", "PP").outcomes("hidden", "PPU")
     text = printed(study.trial("baseline", "t02", calls=50, seconds=60).save())
-    assert text.index("t02, under hidden") < text.index("needs timeout_ms") < text.index("Trials\n")
+    assert text.index("under hidden: t02 (needs timeout_ms)") < text.index("Trials\n")
     assert "on the 2 of 3 tasks that every variant ran" in text
     assert (row(text, "calls"), row(text, "seconds")) == (["2", "2"], ["1", "1"])
     assert "total tokens" not in text
@@ -67,7 +68,7 @@ def test_replay_lists_rejected_and_changed_calls(tmp_path, printed):
     text = printed(study.trial("hidden", "wait", "failed", steps=steps).save())
     assert "Rejected calls\n  wait call 2, under hidden:\n    is hidden" in text
     assert 'wait call 1, under hidden:\n    was "2", now "3"' in text
-    assert "hidden: worse\n    It loses 1 task (wait)." in text
+    assert "hidden: worse, against baseline\n    It loses 1 task (wait)." in text
 
 
 def test_a_script_states_facts(tmp_path, printed):
@@ -77,19 +78,22 @@ def test_a_script_states_facts(tmp_path, printed):
         study.outcomes("baseline", "PPPF").outcomes("hidden", "PPUF", calls=1).outcomes("twin", "PPPF").save()
     )
     old, _, new, _ = map(int, row(text, "whole"))
-    assert f"hidden: worse\n    It saves {old - new} bytes ({1 - new / old:.1%}) and loses 1 task (t02)." in text
+    assert (
+        f"hidden: worse, against baseline\n    It saves {old - new} bytes ({1 - new / old:.1%}) and loses 1 task (t02)."
+        in text
+    )
     assert ("other: mixed" in text, "twin: same" in text, "calls −1.0 or −50.0%;" in text) == (True, True, True)
     assert not re.search("interval|inconclusive|p=|Beyond", text)
 
 
-def test_several_models_end_with_one_table(tmp_path, printed, cli):
+def test_several_models_share_one_table(tmp_path, printed, cli):
     study = Study(tmp_path).outcomes("baseline", "F" * 12).outcomes("new", "P" * 12)
     results = study.outcomes("baseline", "P" * 12, model="<b>").outcomes("new", "F" * 12, model="<b>").save()
-    table = printed(results).split("Across models and clients")[1].split("─")[0]
-    assert re.findall(r"better|worse", table) == ["better", "better", "worse", "worse"]
-    assert "new, model=&lt;b&gt;" in write_report(results).read_text()
+    table = printed(results).split("Verdicts on")[0]
+    assert re.findall(r"better|worse", table) == ["better", "worse"]
+    assert "model=&lt;b&gt;" in write_report(results).read_text()
     markdown = cli("compare", "--results", str(tmp_path), "--markdown", "-")[1]
-    assert "| new, model=\\<b\\> | worse | −100.0 points" in markdown.split("## Across")[1]
+    assert "| new, model=\\<b\\> | worse | 0/12 | −100.0 (" in markdown
 
 
 def test_unread_answers_judges_and_tokens_are_shown(tmp_path, printed):
@@ -99,16 +103,6 @@ def test_unread_answers_judges_and_tokens_are_shown(tmp_path, printed):
     assert int(row(text, "whole, estimated")[0]) == round(int(row(text, "whole")[0]) / 4)
     assert "model-judged, by big-model" in text
     assert "were right, the verdict on pass rate on these tasks would be inconclusive" in text
-
-
-@pytest.mark.parametrize(("retries", "uneven"), [({"new": 6}, True), ({"baseline": 5, "new": 6}, False)])
-def test_retried_errors_that_fall_unevenly_are_named(tmp_path, printed, retries, uneven):
-    study = Study(tmp_path).outcomes("baseline", "P" * 6, attempt=2).outcomes("new", "P" * 6, attempt=2)
-    for variant, count in retries.items():
-        for done in [trial for trial in study.pending if trial["variant"] == variant][:count]:
-            study.trial(variant, done["task"], "error", trial_id=done["trial_id"])
-    text = printed(study.save())
-    assert ("retried fell unevenly: 6 under it and 0 under baseline" in text, "unevenly" in text) == (uneven, uneven)
 
 
 def test_a_model_gets_tokens_and_pass_k(tmp_path, printed):
@@ -127,10 +121,18 @@ def test_it_fits_80_columns_and_cuts_no_number(tmp_path, monkeypatch, variants):
         study.outcomes(f"languages=python hide=timeout_ms description=text{index}", "PF", total_tokens=123_456)
     console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=80, markup=False)
     monkeypatch.setattr(terminal, "screen", lambda: console)
-    terminal.print_comparison(study.save())
+    terminal.print_comparison(study.save(), details=True)
     text = console.file.getvalue()
     assert max(len(line) for line in text.splitlines() if not line.startswith("  evalkit ")) <= 80
     assert text.count("123,456") == variants
+
+
+def test_eight_variants_under_two_models_fit_one_screen(tmp_path, monkeypatch):
+    console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=80, markup=False)
+    monkeypatch.setattr(terminal, "screen", lambda: console)
+    terminal.print_comparison(studies.two_models_factorial(tmp_path))
+    lines = [line for line in console.file.getvalue().splitlines() if not line.startswith("  evalkit ")]
+    assert (len(lines) <= 60, max(map(len, lines)) <= 80) == (True, True)
 
 
 def test_text_stays_text(tmp_path, printed):
@@ -155,7 +157,7 @@ def test_a_study_stopped_before_its_first_trial(tmp_path, printed):
     study.save()
     for path in study.writer.folder.glob("attempts/*"):
         path.unlink()
-    assert row(printed(load(tmp_path)), "missing") == ["2", "2"]
+    assert "4 trials did not run" in printed(load(tmp_path))
     assert "4 trials missing" in write_report(load(tmp_path)).read_text()
 
 

@@ -9,7 +9,7 @@ def row(text, section, label):
 
 
 def test_the_summary_shows_which_tool_is_taken_for_which(tmp_path, capsys):
-    terminal.print_comparison(help_desk(tmp_path).save())
+    terminal.print_comparison(help_desk(tmp_path).save(), details=True)
     text = capsys.readouterr().out
     assert row(text, "Confused tools", "find_ticket → search_articles") == ["9", "0"]
     assert row(text, "Confused tools", "no tool → search_articles") == ["3", "0"]
@@ -21,7 +21,7 @@ def test_the_summary_shows_which_tool_is_taken_for_which(tmp_path, capsys):
 
 
 def test_a_script_chooses_no_tool(tmp_path, capsys):
-    terminal.print_comparison(help_desk(tmp_path, scope=SCRIPT).save())
+    terminal.print_comparison(help_desk(tmp_path, scope=SCRIPT).save(), details=True)
     text = capsys.readouterr().out
     assert not re.search("onfused|recall", text)
     assert "No task covers 1 tool: delete_ticket." in text

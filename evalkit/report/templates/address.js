@@ -19,9 +19,15 @@ async function start() {
   async function follow() {
     const hash = location.hash;
     const [section, values] = parse(hash);
-    if (!views.has(section)) return;
-    await views.get(section)(values ?? {});
+    const place = history.state; // where the reader was, if they have come back
+    if (views.has(section)) await views.get(section)(values ?? {}, place?.rows);
     if (hash !== location.hash) return;
+    if (place) {
+      const links = [...document.querySelectorAll("a")].filter((link) => link.hash === place.link);
+      links[place.among]?.focus({ preventScroll: true });
+      return scrollTo({ top: place.top, behavior: "instant" });
+    }
+    if (!views.has(section)) return;
     const heading = document.querySelector(`#${section} h2`);
     heading.scrollIntoView();
     heading.focus({ preventScroll: true });
@@ -32,7 +38,12 @@ async function start() {
   }
   addEventListener("hashchange", follow);
   addEventListener("click", (event) => {
-    if (event.target.closest("a")?.hash === location.hash) follow(); // the address stays, so no other event comes
+    const link = event.target.closest("a");
+    if (!link) return;
+    const among = [...document.querySelectorAll("a")].filter((each) => each.hash === link.hash).indexOf(link);
+    const place = { top: scrollY, rows: document.querySelector(".list")?.children.length, link: link.hash, among };
+    history.replaceState(link.hash === location.hash ? null : place, "");
+    if (link.hash === location.hash) follow(); // the address stays, so no other event comes
   });
   const [addressed] = parse(location.hash);
   await Promise.all([...views].filter(([id]) => id !== addressed).map(([, show]) => show({})));

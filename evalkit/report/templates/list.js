@@ -18,7 +18,7 @@ const FILTERS = [...Object.keys(OF_TRIAL), ...Object.keys(OF_CHOICE), "search"];
 function matches(trial, filters) {
   const given = (readers) => Object.keys(readers).filter((name) => name in filters);
   const fits = (readers, item) => given(readers).every((name) => readers[name](item).includes(filters[name]));
-  const text = [trial.task, trial.variant, trial.reason, trial.answer].filter((each) => each != null).join(" ");
+  const text = [trial.task, trial.variant, trial.reason, trial.answer, trial.transcript].filter((each) => each != null).join(" ");
   return (
     fits(OF_TRIAL, trial) &&
     (!given(OF_CHOICE).length || (trial.choices ?? []).some((choice) => fits(OF_CHOICE, choice))) &&
@@ -31,11 +31,29 @@ function valuesOf(name, trials) {
   return [...new Set(values)].sort();
 }
 
-function listItem(study, group, trial) {
+// Give each listed trial the text of its calls and messages, so that a search reaches into them.
+async function readTranscripts(group) {
+  const listed = new Map(group.trials.map((trial) => [JSON.stringify([trial.task, trial.variant, trial.repeat]), trial]));
+  for (const [task, holder] of group.tasks.filter(([, holder]) => holder)) {
+    for (const { variant, repeat, steps, messages } of (await unpack(holder)).trials) {
+      const texts = [...steps.flatMap((step) => [step.arguments, step.output, step.given]), ...(messages ?? []).map((each) => each.text)];
+      listed.get(JSON.stringify([task, variant, repeat])).transcript = texts.join(" ");
+    }
+  }
+}
+
+// The trials of every agent, as one more group.
+function together(groups) {
+  const total = groups.reduce((sum, group) => sum + group.total, 0);
+  return { agent: "", options: {}, total, trials: groups.flatMap((group) => group.trials) };
+}
+
+function listItem(study, trial) {
+  const { group } = trial;
   const link = element(trial.status === "missing" ? "span" : "a", "", trial.task);
   link.href = address("transcripts", { agent: agentOf(study, group), task: trial.task, variant: trial.variant, repeat: trial.repeat });
   const lastLine = trial.status !== "passed" && trial.reason?.trim().split("\n").at(-1);
-  const where = element("span", "muted", `${trial.variant}, repeat ${trial.repeat}`);
+  const where = element("span", "muted", [trial.variant, agentOf(study, group), `repeat ${trial.repeat}`].filter(Boolean).join(", "));
   return element("li", "", link, where, outcome(trial), lastLine && element("span", "why muted", lastLine));
 }
 
@@ -43,8 +61,12 @@ function connectList(section, study, navigate) {
   const form = section.querySelector("form");
   const [list, more] = [section.querySelector(".list"), section.querySelector(".more")];
 
+  for (const group of study.groups) for (const trial of group.trials) trial.group = group;
+  const groups = study.groups.length > 1 ? [together(study.groups), ...study.groups] : study.groups;
+  let reading, latest;
+
   function drawFilters(group, filters) {
-    fill(form.elements.agent, study.groups.map((each) => each.agent), group.agent);
+    fill(form.elements.agent, groups.map((each) => each.agent), group.agent, (agent) => agent || "any");
     form.elements.agent.parentElement.hidden = study.groups.length < 2;
     for (const name of FILTERS.filter((each) => each !== "search")) {
       const values = valuesOf(name, group.trials);
@@ -55,8 +77,11 @@ function connectList(section, study, navigate) {
     form.elements.search.value = filters.search ?? "";
   }
 
-  function show(wanted) {
-    const group = study.groups.find((each) => each.agent === wanted.agent) ?? study.groups[0];
+  async function show(wanted, rows = ROWS_AT_ONCE) {
+    latest = wanted;
+    if (wanted.search) await (reading ??= Promise.all(study.groups.map(readTranscripts)));
+    if (latest !== wanted) return; // another was asked for meanwhile
+    const group = groups.find((each) => each.agent === wanted.agent) ?? groups[0];
     const filters = Object.fromEntries(FILTERS.filter((name) => wanted[name]).map((name) => [name, wanted[name]]));
     const found = group.trials.filter((trial) => matches(trial, filters));
     found.sort((a, b) => (a.status === "passed") - (b.status === "passed"));
@@ -74,12 +99,16 @@ function connectList(section, study, navigate) {
 
     function addRows(rows) {
       const shown = list.children.length;
-      list.append(...found.slice(shown, shown + rows).map((trial) => listItem(study, group, trial)));
+      list.append(...found.slice(shown, shown + rows).map((trial) => listItem(study, trial)));
       more.hidden = list.children.length === found.length;
     }
-    more.onclick = () => addRows(10 * ROWS_AT_ONCE);
+    more.onclick = () => {
+      const first = list.children.length;
+      addRows(10 * ROWS_AT_ONCE);
+      list.children[first].querySelector("a")?.focus();
+    };
     list.replaceChildren();
-    addRows(ROWS_AT_ONCE);
+    addRows(Math.max(rows, ROWS_AT_ONCE));
   }
 
   form.onsubmit = (event) => event.preventDefault();

@@ -40,7 +40,7 @@ function fields(text) {
   );
 }
 
-function result(step, images, given = step.output) {
+function result(step, images, given = step.given ?? step.output) {
   const plots = step.images.map((index) => Object.assign(new Image(), { src: images[index], alt: "A plot from this call" }));
   const title = [spaced(step.outcome), step.seconds !== null && `${step.seconds.toFixed(2)} s`];
   if (step.display_only) title.push("shown here, not given to the model");
@@ -51,6 +51,8 @@ function result(step, images, given = step.output) {
     abridged(step.display_only ? step.output : given),
     plots,
     step.display_only && given !== step.output && folded("what the model was given", given),
+    !step.display_only && given !== step.output && folded("what the server sent", step.output),
+    step.questions && folded("what the server asked the user", step.questions),
     step.changed && folded("recorded output", step.recorded_output),
   );
 }

@@ -22,10 +22,10 @@ function chooseVariants(study, group, trials, wanted) {
 }
 
 // A failure tells more than a pass, unless the other pane already shows one.
-function chooseTrial(trials, repeat, beside) {
+function chooseTrial(trials, repeat, hasFailureBeside) {
   if (repeat !== undefined) return trials.find((trial) => String(trial.repeat) === repeat);
   const passing = trials.find((trial) => trial.status === "passed");
-  if (passing && beside && beside.status !== "passed") return passing;
+  if (passing && hasFailureBeside) return passing;
   return trials.find(didNotPass) ?? trials.find((trial) => trial.status === "error") ?? passing;
 }
 
@@ -42,10 +42,10 @@ function connectViewer(section, study, navigate) {
     return [element("p", "muted", "This page does not hold this trial. If the study has it, this prints it:"), command];
   }
 
-  function drawPane(side, group, content, repeat, beside) {
+  function drawPane(side, group, content, repeat, hasFailureBeside) {
     const variant = state[side];
     const trials = content?.trials.filter((trial) => trial.variant === variant) ?? [];
-    const trial = chooseTrial(trials, repeat, beside);
+    const trial = chooseTrial(trials, repeat, hasFailureBeside);
     const label = (number) => `repeat ${number}: ${trials.find((each) => each.repeat === number).status}`;
     state[`${side}_repeat`] = trial ? String(trial.repeat) : repeat;
     panes[side].hidden = variant === undefined;
@@ -70,8 +70,10 @@ function connectViewer(section, study, navigate) {
     fill(taskPicker, [...new Set([...holders.keys(), task])], task);
     section.querySelector(".prompt").textContent = content?.prompt ?? "";
     const other = SIDES.find((side) => side !== state.focus);
-    const focused = drawPane(state.focus, group, content, wanted[`${state.focus}_repeat`] ?? wanted.repeat);
-    drawPane(other, group, content, wanted[`${other}_repeat`], focused);
+    const beside = content?.trials.filter((trial) => trial.variant === state[other]) ?? [];
+    const neverPasses = beside.length > 0 && beside.every((trial) => trial.status !== "passed");
+    const focused = drawPane(state.focus, group, content, wanted[`${state.focus}_repeat`] ?? wanted.repeat, neverPasses);
+    drawPane(other, group, content, wanted[`${other}_repeat`], focused && focused.status !== "passed");
     for (const link of document.querySelectorAll('nav a[href^="#transcripts"], a.link')) {
       link.href = address("transcripts", state);
     }

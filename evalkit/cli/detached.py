@@ -1,0 +1,133 @@
+"""Studies that outlive the terminal: `--detach`, `evalkit status` and `evalkit cancel`."""
+
+import shlex
+import subprocess
+import sys
+import time
+from datetime import timedelta
+from pathlib import Path
+
+from evalkit.cli.options import store_parser
+from evalkit.errors import EvalkitError
+from evalkit.launchers.slurm import submitted
+from evalkit.store.activity import activities
+from evalkit.store.folders import store_root, study_folder, study_names
+from evalkit.support.terminal import say
+
+_CANCEL_SECONDS = 60
+
+
+def detach(command: str, arguments: list[str]) -> int:
+    """Start the same command in a session of its own, and pass on what it says until its trials begin."""
+    from evalkit.config.sweep import COMMAND_SETTINGS, compose
+    from evalkit.study.study import Study
+
+    for option in (
+        each for each in arguments if each.startswith("-") and each not in ("-m", "--multirun", "--details")
+    ):
+        if not option.startswith("--config-dir="):
+            raise EvalkitError(
+                f"--detach runs a study, so it does not go with {option}. Write folders as --config-dir=DIR."
+            )
+    folders = [each.partition("=")[2] for each in arguments if each.startswith("--config-dir=")]
+    sweep = compose([each for each in arguments if not each.startswith("-")], None, folders, takes=COMMAND_SETTINGS)
+    study = Study(sweep.study, sweep.results)
+    log = study.root / "logs" / f"{study_folder(study.root, study.name).name}.log"
+    words = [*([] if command == "run" else [command]), *arguments, *([] if sweep.study else [f"study={study.name}"])]
+    try:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as output:
+            start = output.tell()
+            child = subprocess.Popen(
+                [sys.executable, "-u", "-m", "evalkit", *words],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+    except OSError as error:
+        raise EvalkitError(f"Cannot write {log}: {error.strerror}.") from error
+    while child.poll() is None and not any(each.pid == child.pid for each in activities(study.root)):
+        time.sleep(0.1)
+    say(log.read_bytes()[start:].decode(errors="replace").rstrip(), wrap=True)
+    if child.poll() is not None:
+        return child.returncode
+    options = shlex.join(
+        [*([] if sweep.results == "results" else [f"--results={sweep.results}"]), f"--study={study.name}"]
+    )
+    say(f"It goes on in the background, and writes to {log}.\n  evalkit status {options}\n  evalkit cancel {options}")
+    return 0
+
+
+def status_command(arguments: list[str]) -> int:
+    options = store_parser("status", default_study="all that are running").parse_args(arguments)
+    root = store_root(options.results)
+    if not (running := _running(root, options.study)):
+        if options.study:
+            return _say_ended(root, options.study)
+        say(f"No study is running in {root}.")
+    for study in running:
+        say(f"Study {study} is running. {_progress(root, study)}", style="bold", wrap=True)
+        for each in activities(root, study)[-1:]:
+            left = "" if each.seconds_left is None else f"; about {_duration(each.seconds_left)} left for them"
+            counts = f": {each.attempted:,} of its current {each.total:,} trials{left}" if each.total else ""
+            say(f"  Process {each.pid} on {each.host}, for {_duration(time.time() - each.started)}{counts}")
+        for array in submitted(study_folder(root, study)):
+            states = array.states() or []
+            jobs = ", ".join(f"{states.count(state)} {state.lower()}" for state in dict.fromkeys(states))
+            say(f"  Slurm job {array.id}: {jobs or 'ended'}")
+    return 0
+
+
+def cancel_command(arguments: list[str]) -> int:
+    options = store_parser("cancel", default_study="the one that is running").parse_args(arguments)
+    root = store_root(options.results)
+    running = _running(root, options.study)
+    if not running:
+        raise EvalkitError(f"{f'Study {options.study} is not' if options.study else 'No study is'} running in {root}.")
+    if not options.study and len({name.removesuffix("-tuning") for name in running}) > 1:
+        raise EvalkitError(f"Several studies are running: {', '.join(running)}. Name one with --study.")
+    for each in {each.pid: each for study in running for each in activities(root, study)}.values():
+        each.cancel(root)
+    for array in (array for study in running for array in submitted(study_folder(root, study))):
+        array.cancel()
+    deadline = time.monotonic() + _CANCEL_SECONDS
+    while _running(root, running[0]):
+        if time.monotonic() > deadline:
+            raise EvalkitError(f"Study {running[0]} was asked to stop, and has not yet. See evalkit status.")
+        time.sleep(0.2)
+    say(f"Study {running[0]} has stopped. Its finished trials are stored, and the same command resumes it.", wrap=True)
+    return 0
+
+
+def _running(root: Path, study: str | None) -> list[str]:
+    """Jobs may outlive the command that submitted them."""
+    with_jobs = (
+        name for name in study_names(root) if any(each.states() for each in submitted(study_folder(root, name)))
+    )
+    names = dict.fromkeys([*(each.study for each in activities(root)), *with_jobs])
+    return [name for name in names if study in (None, name, name.removesuffix("-tuning"))]
+
+
+def _progress(root: Path, study: str) -> str:
+    from evalkit.store.results import Results
+
+    (row,) = Results(root, [study]).rows("""
+        SELECT count(*) FILTER (status != 'error') AS finished, count(*) FILTER (status = 'error') AS errors,
+            (SELECT count(*) FROM unfinished) AS left, (SELECT sum(spent_usd) FROM spending) AS usd FROM trials""")
+    facts = [f"{row['finished']:,} of {row['finished'] + row['left']:,} planned trials have finished"]
+    facts += [f"{row['errors']:,} in error"] if row["errors"] else []
+    facts += [f"${row['usd']:,.4f} spent or reserved"] if row["usd"] else []
+    return f"{'; '.join(facts)}."
+
+
+def _say_ended(root: Path, study: str) -> int:
+    from evalkit.store.results import find_studies
+
+    find_studies(root, study)
+    say(f"Study {study} is not running. {_progress(root, study)}", wrap=True)
+    return 0
+
+
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
