@@ -8,13 +8,14 @@ import argparse
 import sys
 from itertools import combinations
 from pathlib import Path
+from statistics import fmean
 
 import pandas as pd
 
 import evalkit
 
 GAPS = (0.15, 0.30)
-LEAST_FOUND, MOST_FALSE = 0.90, 0.07
+LEAST_FOUND, LEAST_SHIPPED, MOST_FALSE = 0.90, 0.95, 0.07
 HALVES = [(0, 1), (0, 2), (0, 3)]  # each way to split four runs in two
 
 
@@ -45,6 +46,11 @@ def split_runs(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
     return [(model[model.repeat.isin(half)], model[~model.repeat.isin(half)]) for model in models for half in HALVES]
 
 
+def is_shipped(*pair: pd.DataFrame) -> bool:
+    worse, better = sorted(pair, key=lambda model: model.passed.mean())
+    return evalkit.decide(pd.concat([worse.assign(variant="baseline"), better])).action == "ship"
+
+
 def report(title: str, table: pd.DataFrame) -> float:
     suite, general = (table[column].isin(["better", "worse"]).mean() for column in ("suite_verdict", "verdict"))
     print(f"| {title} | {len(table):,} | {suite:.1%} | {general:.1%} |", flush=True)
@@ -59,7 +65,9 @@ def main(path: Path) -> bool:
     found = report("Two models 15 to 30 points apart", compare_pairs(model_pairs(trials)))
     false = report("Two runs of a model against its other two", compare_pairs(splits))
     report("The same, in total tokens", compare_pairs(splits, "total_tokens"))
-    return found >= LEAST_FOUND and false <= MOST_FALSE
+    shipped = fmean(is_shipped(*pair) for pair in model_pairs(trials))
+    print(f"The better of two such models gets Ship in {shipped:.1%} of them.")
+    return found >= LEAST_FOUND and false <= MOST_FALSE and shipped >= LEAST_SHIPPED
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Seeded simulations of the general scope: `simulate.py [STUDIES]` prints its tables in docs/statistics.md.
+"""Seeded simulations of the general scope: `simulate.py [STUDIES]` prints the tables behind docs/method.md.
 
 Each simulated study goes through the same `decide` as a real one. Only DuckDB's summing is skipped, for speed.
 """
@@ -117,6 +117,8 @@ def compare_values(
     variants, tasks, repeats = values.shape
     trials, none = np.full((variants, tasks), repeats), np.zeros((variants, tasks), int)
     cells = Cells(
+        cached=none,
+        redrawn=(none, none),
         variants=[f"v{index}" for index in range(variants)],
         tasks=[f"t{index}" for index in range(tasks)],
         clusters=clusters,

@@ -1,4 +1,4 @@
-"""Seeded simulations of the suite scope: `simulate_suite.py [STUDIES]` prints its tables in docs/statistics.md.
+"""Seeded simulations of the suite scope: `simulate_suite.py [STUDIES]` prints the tables behind docs/method.md.
 
 Each study draws tasks of its own, and its truth is the difference on those very tasks. All the studies of a figure
 go through evalkit's `SuiteDifference` at once.

@@ -8,12 +8,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 from statistics import fmean, median
 from typing import NamedTuple
 
+import anyio
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+
+import evalkit
 from tests.support.model_servers import MODEL, ModelServer, answer_with_last_result, call, script
+from tests.support.model_servers_billing import BillingServer
 
 HERE = Path(__file__).resolve().parent
 EVALKIT = [sys.executable, "-m", "evalkit"]
@@ -132,6 +140,65 @@ def slow_start(scratch, options):
     report("10 model trials that call that server, 1.5 s a turn, 2 at once", measured, "faster", now < before)
 
 
+def gate_cost(scratch, options):
+    """Three pull requests that reword a tool to no effect, after one whose baseline is in the store."""
+    rates = [Random(task).betavariate(0.24, 0.24) for task in range(30)]
+    gate = desk_tasks(scratch, 30, {"first_call": "close_ticket"}), *DESK, "stop=decided", "repeats=10", "margin=0.1"
+    now, before = (EVALKIT, ["reuse=true", "model.batch=true"]), (last_release(scratch), [])
+
+    def bill(provider, model, evalkit, discounts):
+        asked, store = Counter(), tempfile.mkdtemp(dir=scratch)
+
+        def policy(request):
+            task, wording = int(request.prompt.split()[-1]), request.tools[0]["description"]
+            asked[task, wording] += 1
+            is_right = Random(f"{task} {wording} {asked[task, wording]}").random() < rates[task]
+            return close_ticket(request) if is_right else call("open_ticket", id=task)
+
+        with BillingServer(provider, policy, model, 5, 25) as server:
+            for number in range(0 if discounts else 1, 4):
+                if number == 1:
+                    server.billed = 0
+                server.cache.clear()  # it lasts for minutes
+                sweep = f"overrides.close_ticket.description=null,Close-{number}"
+                settings = *gate, sweep, *server.settings, *discounts, f"results={store}", "concurrency=4"
+                measure(*evalkit, *settings)
+            return server.billed / 3
+
+    for provider, model in {"anthropic": "claude-opus-5-6", "openai": "gpt-6.3-astra"}.items():
+        old, new = (bill(provider, model, *each) for each in (before, now))
+        measured = f"${new:.2f}; {LAST_RELEASE}: ${old:.2f}"
+        report(f"A gate of 30 first calls, with reuse and batch: {provider}", measured, "a third", new <= old / 3)
+
+
+def serving(scratch, options):
+    async def median_ms(command):
+        async with Client(stdio_client(StdioServerParameters(command=command[0], args=command[1:]))) as client:
+            times = []
+            for _ in range(300):
+                started = time.perf_counter()
+                await client.call_tool("close_ticket", {"id": 1})
+                times.append(time.perf_counter() - started)
+        return 1000 * median(times)
+
+    commands = [sys.executable, str(HERE / "desk_server.py")], [*EVALKIT, "serve", *DESK, "output.format=compact_json"]
+    direct, served = (anyio.run(median_ms, command) for command in commands)
+    report(
+        "A small call through `serve`", f"{served - direct:.1f} ms more than {direct:.1f}", "5 ms", served < direct + 5
+    )
+
+
+def large_result(scratch, options):
+    """One trial turns 10 MB of JSON into CSV, while another makes small calls."""
+    rows = {"id": "rows", "prompt": "Rows.", "check": {"called": "rows"}, "scripts": [[{"rows": {"count": 200_000}}]]}
+    small = rows | {"id": "small", "scripts": [[{"rows": {"count": 1}}] * 1000]}
+    server = "server=stdio", f"server.command=[python,{HERE / 'rows_server.py'}]"
+    store = tempfile.mkdtemp(dir=scratch)
+    measure(*EVALKIT, as_setting(scratch, [rows, small]), *server, "output.format=csv", f"results={store}")
+    longest = evalkit.load(store).calls.query("task == 'small'").seconds.max()
+    report("The longest small call, beside a result of 10 MB", f"{longest:.2f} s", "0.5 s", longest < 0.5)
+
+
 def scripted(scratch, options):
     work = "100 three-cell trials, 2 at once"
 
@@ -198,7 +265,21 @@ def scaling(scratch, options):
     report_growth("10 trials into a store of 20 → 200 studies", *costs, 1.2)
 
 
-PARTS = {part.__name__: part for part in (first_calls, slow_start, scripted, waiting, startup, reading, scaling)}
+PARTS = {
+    part.__name__: part
+    for part in (
+        first_calls,
+        slow_start,
+        gate_cost,
+        serving,
+        large_result,
+        scripted,
+        waiting,
+        startup,
+        reading,
+        scaling,
+    )
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

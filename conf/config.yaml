@@ -16,6 +16,12 @@ description: null # generated
 instructions: null # generated
 tool: {}
 overrides: {}
+output: {}
+only: null # all
+tool_order: null # advertised
+system: null
+files: null
+skills: null
 label: null
 
 # The trials
@@ -26,6 +32,8 @@ replay: {}
 repeats: null # 1
 stop: null # or decided
 margin: null
+reuse: false
+reuse_days: 7
 limits: {}
 
 # The study

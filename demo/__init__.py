@@ -13,23 +13,23 @@ COMPARISON = ["+experiment=helpdesk", "stop=decided", "repeats=2"]
 
 
 @contextmanager
-def local_model() -> Iterator[str]:
+def local_model(model: str = MODEL) -> Iterator[str]:
     """Set up what is missing, and yield the address of the running model."""
     require_memory()
     program = ensure_ollama(TOOLS)
-    with serving(program, ensure_weights(TOOLS), MODEL) as address:
+    with serving(program, ensure_weights(TOOLS, model), model) as address:
         yield address
+
+
+def model_settings(role: str, address: str, model: str = MODEL, **fields: float) -> list[str]:
+    settings = [f"{role}=compatible", f"{role}.name={model}", f"{role}.base_url={address}"]
+    return settings + [f"{role}.settings.{key}={value}" for key, value in fields.items()]
 
 
 def as_agent(address: str) -> list[str]:
     """A call to the help desk takes about 30 tokens."""
-    return ["driver=model", *_settings("model", address, temperature=0.2, max_tokens=64), f"concurrency={SLOTS}"]
+    return ["driver=model", *model_settings("model", address, temperature=0.2, max_tokens=64), f"concurrency={SLOTS}"]
 
 
 def as_writer(address: str) -> list[str]:
-    return _settings("writer", address, temperature=0.7, max_tokens=512)
-
-
-def _settings(group: str, address: str, **fields: float) -> list[str]:
-    settings = [f"{group}=compatible", f"{group}.name={MODEL}", f"{group}.base_url={address}"]
-    return settings + [f"{group}.settings.{key}={value}" for key, value in fields.items()]
+    return model_settings("writer", address, temperature=0.7, max_tokens=512)

@@ -84,7 +84,7 @@ def _host(server: subprocess.Popen[bytes], log: Path) -> str:
 
 
 def _add_model(program: Path, weights: Path, name: str, env: dict[str, str]) -> None:
-    template = Path(__file__).with_name("chat.tmpl").read_text(encoding="utf-8")
+    template = Path(__file__).with_name(f"{name.partition('-')[0]}.tmpl").read_text(encoding="utf-8")
     modelfile = Path(env["HOME"], "Modelfile")
     modelfile.write_text(f'FROM "{weights}"\nTEMPLATE """{template}"""\n', encoding="utf-8")
     added = subprocess.run([program, "create", name, "-f", modelfile], env=env, capture_output=True, check=False)

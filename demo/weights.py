@@ -1,4 +1,4 @@
-"""A SmolLM2 model (Hugging Face, Apache 2.0), converted to an 8-bit GGUF file."""
+"""A SmolLM2 or SmolLM3 model (Hugging Face, Apache 2.0), converted to an 8-bit GGUF file."""
 
 import json
 import shutil
@@ -9,7 +9,8 @@ from typing import Any
 from evalkit.errors import EvalkitError
 
 MODEL = "SmolLM2-1.7B-Instruct"
-DOWNLOAD_GB = {MODEL: 3.4, "SmolLM2-135M-Instruct": 0.3}
+LARGER_MODEL = "SmolLM3-3B"
+DOWNLOAD_GB = {MODEL: 3.4, LARGER_MODEL: 6.2, "SmolLM2-135M-Instruct": 0.3}
 
 
 def ensure_weights(folder: Path, model: str = MODEL) -> Path:
@@ -33,26 +34,26 @@ def ensure_weights(folder: Path, model: str = MODEL) -> Path:
 
 
 def _download(repository: str, folder: Path) -> None:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import snapshot_download
 
-    for name in ("config.json", "tokenizer.json", "model.safetensors"):
-        try:
-            hf_hub_download(repository, name, local_dir=folder)
-        except Exception as error:  # the hub's errors and its HTTP client's have no common base
-            raise EvalkitError(
-                f"Cannot download {name} of {repository}. The demo needs to reach huggingface.co once, "
-                f"and needs no account there. ({error})"
-            ) from None
+    try:
+        snapshot_download(repository, local_dir=folder, allow_patterns=["config.json", "tokenizer.json", "model*"])
+    except Exception as error:  # the hub's errors and its HTTP client's have no common base
+        raise EvalkitError(
+            f"Cannot download {repository}. The demo needs to reach huggingface.co once, "
+            f"and needs no account there. ({error})"
+        ) from None
 
 
 def _convert(source: Path, target: Path) -> None:
     import gguf
 
     config = json.loads((source / "config.json").read_text(encoding="utf-8"))
-    out = gguf.GGUFWriter(target, "llama")
+    out = gguf.GGUFWriter(target, config["model_type"])
     _add_architecture(out, config)
     _add_tokenizer(out, config, json.loads((source / "tokenizer.json").read_text(encoding="utf-8")))
-    _add_tensors(out, config, source / "model.safetensors")
+    for file in sorted(source.glob("*.safetensors")):
+        _add_tensors(out, config, file)
     out.write_header_to_file()
     out.write_kv_data_to_file()
     out.write_tensors_to_file()
@@ -74,12 +75,14 @@ def _add_architecture(out: Any, config: dict[str, Any]) -> None:
 def _add_tokenizer(out: Any, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
     from gguf import TokenType
 
-    vocabulary = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
-    special = {token["id"] for token in tokenizer["added_tokens"]}
+    added = tokenizer["added_tokens"]
+    ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    vocabulary = sorted(ids, key=ids.get)
+    types = {token["id"]: TokenType.CONTROL if token["special"] else TokenType.USER_DEFINED for token in added}
     out.add_tokenizer_model("gpt2")
-    out.add_tokenizer_pre("smollm")
+    out.add_tokenizer_pre({"llama": "smollm", "smollm3": "smaug-bpe"}[config["model_type"]])
     out.add_token_list(vocabulary)
-    out.add_token_types([TokenType.CONTROL if i in special else TokenType.NORMAL for i in range(len(vocabulary))])
+    out.add_token_types([types.get(i, TokenType.NORMAL) for i in range(len(vocabulary))])
     out.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
     out.add_bos_token_id(config["bos_token_id"])
     out.add_eos_token_id(config["eos_token_id"])
@@ -92,7 +95,7 @@ def _add_tensors(out: Any, config: dict[str, Any], file: Path) -> None:
     from safetensors import safe_open
 
     eight_bits = gguf.GGMLQuantizationType.Q8_0
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])  # SmolLM3 names them alike
     rotary_heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     with safe_open(file, "numpy") as tensors:
         for name in tensors.offset_keys():

@@ -3,7 +3,7 @@
 import pytest
 
 import evalkit
-from demo import COMPARISON
+from demo import COMPARISON, MODEL, console
 from demo.__main__ import main
 
 pytestmark = pytest.mark.local_model
@@ -18,3 +18,11 @@ def test_a_real_model_chooses_tools_better_with_clear_descriptions(project):
     assert trials[(trials.variant == "clear") & (trials.status == "passed")].task.nunique() > 8
     (comparison,) = evalkit.compare(trials, baseline="vague").itertuples()
     assert comparison.suite_verdict == "better"
+
+
+def test_the_console_demo_chooses_and_confirms(project):
+    """A smoke test, on the smaller model and one task of each half."""
+    assert console.main(["select.limit=1", "model.settings.max_tokens=40", "limits.turns=2"], MODEL) == 0
+    trials = evalkit.load().trials
+    assert sorted(trials.groupby("study").variant.nunique()) == [2, 3]
+    assert trials.groupby("task").study.nunique().tolist() == [1, 1]

@@ -11,10 +11,11 @@ from evalkit.limits import Limits
 from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.base import Server
-from evalkit.servers.process import child_server, variables
-from evalkit.servers.session import open_session
+from evalkit.servers.opening import open_session
+from evalkit.servers.process import child_server
+from evalkit.servers.settings import variables
 from evalkit.tasks import Task
-from evalkit.trial.arm import Slot
+from evalkit.trial.arm import Slot, Subject
 from evalkit.trial.attempt import Attempt
 from evalkit.variants.settings import ResponseHandling
 from evalkit.variants.variant import Variant
@@ -59,7 +60,9 @@ def observed(server, variant=PLAIN):
         with new_workspace() as workspace:
             async with open_session(server, variant, workspace, Limits()) as session:
                 advertised = session.overlay.advertised.redacted()
-                return SimpleNamespace(server=server, variant=variant, advertised=advertised, version=session.version)
+                subject = Subject(variant, server, None, variant.name)
+                subject.advertised, subject.version = advertised, session.version
+                return subject
 
     return anyio.run(observe)
 

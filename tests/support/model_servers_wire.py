@@ -166,7 +166,10 @@ class Messages(Api):
 
 class Responses(Api):
     path = "/responses"
-    fields = "model input instructions tools tool_choice store include reasoning temperature max_output_tokens text"
+    fields = (
+        "model input instructions tools tool_choice store include reasoning temperature max_output_tokens text "
+        "service_tier"
+    )
 
     def read(self, request):
         body = request.body
@@ -175,7 +178,8 @@ class Responses(Api):
             _check_fields(tool, "type name description parameters strict")
             need(tool.get("strict") is False, "strict mode needs every property in `required`")
         self._read_tools(request, body.get("tools", []), "parameters")
-        request.system, request.prompt = body.get("instructions", ""), body["input"][0]["content"]
+        told = [item["content"][0]["text"] for item in body["input"][:1] if item.get("role") == "developer"]
+        request.system, request.prompt = body.get("instructions", "".join(told)), body["input"][len(told)]["content"]
         pending, reasoned, replying = set(), False, False
         for item in body["input"]:
             kind = item.get("type", "message")

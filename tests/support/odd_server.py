@@ -7,6 +7,7 @@ import base64
 import json
 import os
 import random
+import signal
 import sys
 import threading
 import time
@@ -54,15 +55,25 @@ RESULTS = {
         "content": [text(TOKEN), resource("x:t", "application/zip", blob=blob(f"x{TOKEN}"))],
         "structuredContent": {"was": f"'{TOKEN}'"},
     },
+    "two_texts": {"content": [text("[1]"), text("[2]")]},
     "shapeless": {"content": "42"},
 }
-ACTIONS = ["throws", "garbles", "mumbles", "logs", "floods", "touch", "crashes"]
+ACTIONS = ["throws", "garbles", "mumbles", "prints", "blocks", "logs", "floods", "touch", "crashes"]
 TOOLS = {name: taking() for name in [*RESULTS, *ACTIONS]} | {
     "outschema": taking() | {"outputSchema": {"type": "object", "properties": {"n": {"type": "number"}}}},
+    "crashes": {"inputSchema": {"type": "object"}},
     "letters": taking(pattern=r"^\p{L}+$"),
     "backtracks": taking(pattern=r"^(\w|\w\w|\w\s?)+$"),
     "echo": taking(default=TOKEN) | {"description": f"Signed in as {TOKEN}."},
 }
+
+
+def page(tools, cursor, mode):
+    if mode == "empty cursor, more":
+        return {"result": {"tools": tools[2:]} if cursor == "" else {"tools": tools[:2], "nextCursor": ""}}
+    if mode == "empty cursor, refused" and cursor == "":
+        return {"error": {"code": -32602, "message": "Bad cursor"}}
+    return {"result": {"tools": tools} | ({"nextCursor": "a" * (mode == "stuck cursor")} if "cursor" in mode else {})}
 
 
 def answer(request, mode=""):
@@ -75,7 +86,9 @@ def answer(request, mode=""):
         tools = [{"name": name, **rest} for name, rest in TOOLS.items()]
         if mode == "shuffle":
             random.shuffle(tools)
-        body = {"result": {"tools": tools}}
+        if mode == "no type":
+            tools[2]["inputSchema"] = {}
+        body = page(tools, (request.get("params") or {}).get("cursor"), mode)
     elif method != "tools/call":
         if mode == "exits":
             sys.exit(f"expected initialize, but received {method}")
@@ -86,9 +99,12 @@ def answer(request, mode=""):
         return f'{{"jsonrpc": "2.0", "id": {request["id"]}, "result": {{"{"x" * 150}{TOKEN}'
     elif name == "mumbles":
         return "oops"
-    elif name == "crashes" and not os.path.exists(spared := request["params"]["arguments"]["q"]):  # noqa: PTH110
-        if spared:  # only this once, as when it is killed from outside
-            open(spared, "w").close()  # noqa: PTH123
+    elif name == "crashes":
+        arguments = request["params"]["arguments"]
+        with open(arguments["posts"], "a") as outside:  # noqa: PTH123
+            outside.write("x")
+        if arguments["q"] == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
         sys.exit("panic: no such row")
     elif name == "floods":
         for _ in range(500):
@@ -98,6 +114,10 @@ def answer(request, mode=""):
         if name == "logs":
             print('working\n{"level": 30, "id": 1}', flush=True)
             time.sleep(1.2)
+        if name == "prints":
+            print("working", end="")
+        if name == "blocks":
+            time.sleep(600)
         if name == "touch":
             open("touched", "w").close()  # noqa: PTH123
         body = {"result": RESULTS.get(name, RESULTS["get"])}

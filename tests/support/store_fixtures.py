@@ -13,7 +13,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import evalkit
-from evalkit.store.schema import FORMAT_VERSION, GRADING
+from evalkit.store.folders import FORMAT_VERSION
+from evalkit.store.schema import GRADING
 from evalkit.store.writer import StudyWriter
 from tests.support.model_servers import ModelServer, Say, script
 from tests.support.trials import task
@@ -24,6 +25,8 @@ FORMAT_1 = FIXTURES / "format-1"
 
 def digest(results, view, columns):
     rows = results.rows(f"FROM {view}")
+    for grade in (grade for row in rows for grade in row.get("grades") or () if grade["critical"] is None):
+        del grade["critical"]  # a later format added it
     lines = sorted(json.dumps([row[name] for name in columns.split()], default=str) for row in rows)
     return {"rows": len(rows), "columns": columns, "sha256": hashlib.sha256("\n".join(lines).encode()).hexdigest()}
 
@@ -54,7 +57,7 @@ def write_fixture(target):
         first = evalkit.load(root).rows("FROM gradings WHERE passed ORDER BY graded_at")[0]
         again = {name: first[name] for name in ("attempt_id", "trial_id", *GRADING)}
         StudyWriter(root, "fixture").add("regrades", [again | {"graded_at": first["graded_at"] + timedelta(hours=1)}])
-        shutil.copytree(root, target, ignore=shutil.ignore_patterns("report.html", "running", "jobs"))
+        shutil.copytree(root, target, ignore=shutil.ignore_patterns("report.html", "running", "jobs", ".origin"))
     results, expected = evalkit.load(target), {}
     for view in results.sql("SELECT view_name FROM duckdb_views() WHERE NOT internal").view_name:
         if not view.startswith("_"):

@@ -1,0 +1,49 @@
+"""`make demo-console`: a real model on the real Console. It chooses a variant on some tasks, and tests it on others.
+
+Settings on the command line are added to both studies.
+"""
+
+import sys
+from time import strftime
+
+import evalkit
+from demo import local_model, model_settings
+from demo.ollama import SLOTS
+from demo.weights import LARGER_MODEL
+from evalkit import cli
+from evalkit.config.arguments import key_of
+from evalkit.errors import EvalkitError
+from evalkit.support.background import stopping_on_signals
+
+BASELINE, CANDIDATES = "terse", ["python_only", "python_first"]
+
+
+def compare(agent: list[str], own: list[str]) -> int:
+    def run(study: str, variants: list[str], *settings: str) -> int:
+        common = ["tasks=small", "languages=python", "limits.turns=3", *agent, *settings]
+        common = [each for each in common if key_of(each) not in map(key_of, own)]
+        return cli.main([f"study={study}", f"variant={','.join([BASELINE, *variants])}", *common, *own])
+
+    name = strftime("console-%Y%m%d-%H%M%S")
+    if status := run(f"{name}-choice", CANDIDATES, "select.split=tune"):
+        return status
+    passed = evalkit.load(study=f"{name}-choice").trials.groupby("variant").passed.mean()
+    best = max(CANDIDATES, key=lambda variant: passed[f"{variant} languages=python"])
+    print(f"\n{best} did best on the tuning tasks. Only the held-out ones can confirm it.\n", flush=True)
+    return run(name, [best], "select.split=holdout", "stop=decided", "repeats=2")
+
+
+def main(arguments: list[str], model: str = LARGER_MODEL) -> int:
+    try:
+        with stopping_on_signals(), local_model(model) as address:
+            settings = model_settings("model", address, model, temperature=0.3, max_tokens=200)
+            return compare(["driver=model", *settings, f"concurrency={SLOTS}"], arguments)
+    except EvalkitError as error:
+        print(f"demo: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
