@@ -37,6 +37,12 @@ jobs:
           git branch base HEAD^1
           git branch pull-request HEAD
 
+      - uses: actions/cache@v4
+        with:
+          path: results
+          key: evalkit-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: evalkit-
+
       - name: Run the trials
         id: trials
         env:
@@ -44,7 +50,8 @@ jobs:
           MODEL: ${{ vars.EVALKIT_MODEL }}
         run: >-
           evalkit server=mcp_json server.file=.mcp.json server.ref=base,pull-request
-          tasks=evals repeats=3 budget_usd=5
+          'server.build=python -m venv .venv && .venv/bin/pip install --quiet --editable .'
+          tasks=evals repeats=3 reuse=true budget_usd=5
           driver=model model=anthropic "model.name=${MODEL:?Set the repository variable EVALKIT_MODEL}"
 
       - name: Gate
