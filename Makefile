@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: run demo test lint test-suite test-install test-r test-slurm test-browser test-servers test-clients test-local-model bench simulate pins
+.PHONY: run demo demo-console test lint test-suite test-install test-r test-slurm test-launchers test-browser test-servers test-clients test-local-model bench simulate pins
 
 run: .venv/.run
 	$(BIN)/python -m evalkit +experiment=hide_timeout
@@ -14,6 +14,9 @@ run: .venv/.run
 demo: .venv/.demo
 	$(BIN)/python -m demo $(ARGS)
 
+demo-console: .venv/.demo
+	$(BIN)/python -m demo.console $(ARGS)
+
 test: .venv/.dev
 	$(PYTEST) -n auto --maxprocesses 4
 
@@ -21,6 +24,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/deptry evalkit
 
 test-suite: .venv/.dev
 	$(PYTEST) -n 2 -m 'suite and not r'
@@ -34,11 +38,14 @@ test-r: .venv/.dev $(TOOLS)/r/bin/R
 test-slurm: .venv/.dev
 	.ci/with-slurm $(PYTEST) -m slurm
 
+test-launchers: .venv/.dev $(TOOLS)/launchers/.installed
+	PYTHONPATH=$(TOOLS)/launchers .ci/loopback-only $(PYTEST) -m hydra_launchers
+
 test-browser: .venv/.dev
 	$(PYTEST) -m browser
 
 test-servers: .venv/.dev $(TOOLS)/servers/.installed $(TOOLS)/actionlint/bin/actionlint
-	PATH="$$PATH:$(TOOLS)/servers/bin:$(TOOLS)/actionlint/bin" $(PYTEST) -m public_servers
+	PATH="$$PATH:$(TOOLS)/servers/bin:$(TOOLS)/servers/node_modules/.bin:$(TOOLS)/actionlint/bin" $(PYTEST) -m public_servers
 
 test-clients: .venv/.dev $(TOOLS)/clients/.installed
 	EVALKIT_TEST_CLIENTS=$(TOOLS)/clients .ci/loopback-only $(PYTEST) -m real_clients
@@ -53,6 +60,8 @@ simulate: .venv/.dev
 	$(BIN)/python benchmarks/simulate_suite.py
 	$(BIN)/python -m benchmarks.simulate_stopping
 	$(BIN)/python benchmarks/simulate.py
+	$(BIN)/python -m benchmarks.simulate_decisions
+	$(BIN)/python -m benchmarks.simulate_effects
 
 # Resolve every dependency afresh, and pin the result.
 pins:
@@ -88,12 +97,19 @@ $(TOOLS)/servers/.installed:
 	$(PYTHON) -m venv $(TOOLS)/servers
 	$(TOOLS)/servers/bin/pip install --quiet uv==0.14.0 mcp-server-git==2026.10.19
 	npm install --silent --no-package-lock --prefix $(TOOLS)/servers \
-	  @modelcontextprotocol/server-memory@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
+	  @modelcontextprotocol/server-memory@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 \
+	  @modelcontextprotocol/server-everything@2026.8.31
 	@touch $@
 
 $(TOOLS)/clients/.installed:
 	npm install --silent --no-package-lock --prefix $(TOOLS)/clients \
 	  @openai/codex@0.177.4 @anthropic-ai/claude-code@2.1.358
+	@touch $@
+
+# Apart from .venv, since Hydra imports every plugin that it finds. Ray's needs an older cloudpickle.
+$(TOOLS)/launchers/.installed:
+	grep -v '^cloudpickle=' constraints.txt | $(BIN)/python -m pip install --quiet --constraint /dev/stdin --upgrade \
+	  --no-compile --target $(TOOLS)/launchers hydra-joblib-launcher==1.2.0 hydra-ray-launcher==1.2.2 ray==2.61.0
 	@touch $@
 
 $(TOOLS)/inspect/.installed:
