@@ -137,8 +137,9 @@ def _dodged(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
         label: {(tool, name) for tool, own in offer.items() for name in ("", *own)} for label, offer in offers.items()
     }
     listed = {(call.tool, name) for call in named.calls for name in ("", *call.arguments)}
+    by_argument = {call.tool for call in named.calls if call.arguments}
     for label, other in permutations(offers, 2):
-        new = {(tool, name) for tool, name in names[label] - names[other] - listed if not name or tool in offers[other]}
+        new = {(tool, name) for tool, name in names[label] - names[other] - listed if not name or tool in by_argument}
         if new and (gone := lacks[label] - lacks[other] - {None}):
             return (
                 f"{min(map(str, gone))}, which the server of variant {label} does not have, so the check would not "

@@ -155,7 +155,7 @@ def test_studies_with_little_to_compare(tmp_path, printed, baseline, new):
 def test_a_study_stopped_before_its_first_trial(tmp_path, printed):
     study = Study(tmp_path).outcomes("baseline", "PP").outcomes("new", "PP")
     study.save()
-    for path in study.writer.folder.glob("attempts/*"):
+    for path in study.writer.folder.glob("**/attempts/*"):
         path.unlink()
     assert "4 trials did not run" in printed(load(tmp_path))
     assert "4 trials missing" in write_report(load(tmp_path)).read_text()

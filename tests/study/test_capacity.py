@@ -35,7 +35,7 @@ def test_other_peoples_work_holds_no_trial_back_for_ever(glances):
     assert glances(16, 9999, cores=16) < 10
 
 
-HOSTED = SimpleNamespace(spends=True, is_remote=True)
+HOSTED = SimpleNamespace(spends=True, is_remote=True, starts_programs=False)
 
 
 def test_slurms_memory_for_each_cpu_limits_the_trials_at_once(monkeypatch):
@@ -58,4 +58,5 @@ def test_the_jobs_of_a_run_share_the_limit_on_requests(monkeypatch, settings, jo
 @pytest.mark.parametrize(("driver", "at_once"), [("model", 5), ("codex", 3), ("claude_code", 3)])
 def test_a_real_client_needs_memory_of_its_own(monkeypatch, driver, at_once):
     monkeypatch.setattr(capacity, "usable_memory", lambda: 2 * 10**9)
-    assert capacity.trials_at_once(StudySpec(arms=[{"driver": driver}]), [HOSTED], jobs=1) == at_once
+    agent = SimpleNamespace(**vars(HOSTED) | {"starts_programs": driver != "model"})
+    assert capacity.trials_at_once(StudySpec(arms=[{"driver": driver}]), [agent], jobs=1) == at_once

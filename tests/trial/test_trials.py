@@ -13,7 +13,7 @@ def test_a_sweep_stores_what_console_advertised(cli, project, write_tasks):
     early = task("early", {"python": "6 * 7", "timeout_ms": 30000})
     status, printed = cli("+experiment=hide_timeout", write_tasks(task(), early), "study=s")
     assert status == 0
-    assert "It does not support early" in " ".join(printed.split())
+    assert "It loses 1 task (early)" in " ".join(printed.split())
 
     results = evalkit.load("results")
     assert column(results, "status") == ["passed", "unsupported", "passed", "passed"]
