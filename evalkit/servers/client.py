@@ -36,6 +36,7 @@ class ClientSide:
     root: Path | None = None
     questions: list[Json] = field(default_factory=list)  # each elicitation's `message`, with the answer
     lacked: str | None = None  # what a server asked for in vain
+    gave_root: bool = False
     tools_changed: bool = False  # a server has said so
     exit_status: int | None = None  # of a server's process that has ended
     listed: list[Json] = field(default_factory=list)  # the latest page of tools, as it was sent
@@ -52,6 +53,7 @@ class ClientSide:
     async def _roots(self, context: object) -> types.ListRootsResult | types.ErrorData:
         if "roots" not in self.features or self.root is None:
             return self._lack("roots")
+        self.gave_root = True
         return types.ListRootsResult.model_validate({"roots": [{"uri": self.root.as_uri(), "name": "workspace"}]})
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:

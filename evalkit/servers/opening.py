@@ -22,6 +22,9 @@ from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.variant import Variant
 
+# MCP has no word for "I have taken your root", and a call that comes at once would race with that.
+_SECONDS_TO_ADOPT_ROOT = 0.25
+
 
 @asynccontextmanager
 async def open_session(
@@ -92,6 +95,8 @@ async def _connected(
             connection = Connection(clients, side, server.keeps)
             advertised = server.steadied(await connection.advertised(), workspace)
             startup.deadline = inf
+            if side.gave_root:
+                await anyio.sleep(_SECONDS_TO_ADOPT_ROOT)
             yield connection, advertised
     if startup.cancelled_caught:
         raise ServerFault(f"the server did not start within limits.startup_seconds ({limits.startup_seconds:g} s)")

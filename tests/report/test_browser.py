@@ -279,6 +279,7 @@ def test_errors_under_all_models_are_one_click_away(tmp_path, visit):
 
 def test_back_returns_to_the_row_that_was_opened(tmp_path, visit):
     page = visit(write_report(studies.confused_tools(tmp_path)), "#trials?")
+    page.locator("#trials .more").click()
     open_transcripts(page, row := page.locator(".list a").nth(35))
     page.go_back()
     expect(row).to_be_focused()

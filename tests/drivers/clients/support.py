@@ -116,7 +116,8 @@ class Provider(ModelServer):
         body |= {"output": [step], "status": "completed"}
         if cut_off:
             body |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
-        return Events([{"type": f"response.{body['status']}", "response": body}], delay)
+        done = {"type": "response.output_item.done", "output_index": 0, "item": step}
+        return Events([done, {"type": f"response.{body['status']}", "response": body}], delay)
 
 
 def last_result(request):
