@@ -92,11 +92,15 @@ def test_a_planted_gain_is_found_confirmed_and_paid_for_once(project, cli):
 @pytest.mark.suite
 def test_a_gain_on_the_tuning_tasks_alone_keeps_the_baseline(project, cli):
     tuning = set()
-    with desk(project, lambda said, n: PLANTED in said and f"order-{n}" in tuning, lambda _: Say("A zebra.")) as world:
+
+    def is_right(said, n):
+        return PLANTED in said if f"order-{n}" in tuning else n % 3 > 0
+
+    with desk(project, is_right, lambda _: Say("A zebra.")) as world:
         tuning |= {task.id for task in load_tasks(["tasks.yaml"], Selection(split="tune"))}
         status, said = cli("optimize", *world[0], "optimize.trials=30", "repeats=1")
     assert status == 0 and "passes 100%" in said
-    assert "Keep baseline: the held-out tasks did not confirm optimized-" in said
+    assert "Keep baseline: the held-out tasks did not confirm optimized-" in said, said
     assert not (project / "conf" / "variant").exists()
 
 
