@@ -30,6 +30,8 @@ from evalkit.trial.attempt import Attempt
 from evalkit.trial.judge import TrialJudge
 from evalkit.trial.row import attempt_row
 
+_SECONDS_BETWEEN_WRITES = 0.03
+
 
 def is_answered(slot: Slot, progress: StoredProgress) -> bool:
     """Whether the trial must not be run again. If its grading failed, only that is done again."""
@@ -48,6 +50,7 @@ class Pool:
         starts_servers = not all(task.ends_at_first_call for task in plan.tasks)
         self._workers = trials_at_once(plan.spec, drivers.values(), shards, starts_servers=starts_servers)
         self._unstored: list[Row] = []
+        self._next_write = 0.0
         self._elsewhere: deque[Slot] = deque()  # under way in another run, which may yet die
         self._stop: EvalkitError | None = None  # no further trial starts, but those under way are paid for and finish
         self._running = 0  # trials that have processes of their own
@@ -143,15 +146,22 @@ class Pool:
             "max_repeats": plan.max_repeats,
             "judge_cost_usd": judge_cost_usd,
         }
-        self._unstored.append(row)
+        (group := self._unstored).append(row)
         with anyio.CancelScope(shield=True):
-            async with self._storing:  # trials that end during one write share the next
-                rows, self._unstored = self._unstored, []
-                try:
-                    if rows:
-                        self._progress.note(await anyio.to_thread.run_sync(self._writer.add, "attempts", rows), rows)
-                except EvalkitError as error:
-                    self._stop = self._stop or error
+            async with self._storing:
+                if group is self._unstored:  # otherwise another trial of the group has written it
+                    await self._write_group()
+
+    async def _write_group(self) -> None:
+        """A file costs more than a quick trial does, so trials that end close together share one."""
+        while len(self._unstored) < self._workers and anyio.current_time() < self._next_write:
+            await anyio.sleep(0.002)
+        rows, self._unstored = self._unstored, []
+        try:
+            self._progress.note(await anyio.to_thread.run_sync(self._writer.add, "attempts", rows), rows)
+        except EvalkitError as error:
+            self._stop = self._stop or error
+        self._next_write = anyio.current_time() + _SECONDS_BETWEEN_WRITES
 
 
 def jobs_folder(plan: Plan) -> Path:

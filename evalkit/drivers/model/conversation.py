@@ -2,7 +2,7 @@
 
 import re
 from contextlib import nullcontext, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from evalkit.blame import Event, Failure, Incident
@@ -231,6 +231,11 @@ def _add(total: Any, more: Any) -> Any:
     return None if total is None or more is None else total + more
 
 
+@lru_cache(8)  # every trial of a variant has the same tools
+def _fewest_tokens(text: str) -> int:
+    return min(_WORD.subn("", text)[1], len(text) // 4) * 3 // 4
+
+
 class TokenFloor:
     """The fewest input tokens that a conversation can have: the server's last count, and the words added since.
 
@@ -244,7 +249,7 @@ class TokenFloor:
         self._counted_by: object = None
 
     def add(self, text: str, image_tokens: int = 0) -> None:
-        self.least += min(_WORD.subn("", text)[1], len(text) // 4) * 3 // 4
+        self.least += _fewest_tokens(text)
         self._optional += image_tokens
 
     def is_undercut(self, count: int, counted_by: object) -> bool:
