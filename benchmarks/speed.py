@@ -76,6 +76,12 @@ def desk_tasks(scratch, count, check):
     return as_setting(scratch, [{"id": f"t{n}", "prompt": f"Close ticket {n}", "check": check} for n in range(count)])
 
 
+def desk_tools(scratch):
+    path = Path(tempfile.mkdtemp(dir=scratch), "tools.json")
+    path.write_bytes(subprocess.check_output([sys.executable, HERE / "desk_server.py", "tools"]))
+    return path
+
+
 def close_ticket(request):
     return call("close_ticket", id=int(request.prompt.split()[-1]))
 
@@ -116,11 +122,8 @@ def report_growth(work, small, large, most):
 def first_calls(scratch, options):
     """One round is enough here, since the gaps are far wider than the machine's drift."""
     trials, at_once, work = 1000, 16, "1,000 first calls, 25 tools, 16 at once"
-    (tools := scratch / "tools.json").write_bytes(
-        subprocess.check_output([sys.executable, HERE / "desk_server.py", "tools"])
-    )
     with ModelServer("compatible", close_ticket, keep_requests=False) as server:
-        given = trials, at_once, server.base_url, MODEL, tools
+        given = trials, at_once, server.base_url, MODEL, desk_tools(scratch)
         suite = desk_tasks(scratch, trials, {"first_call": "close_ticket"})
         settings = suite, *DESK, *server.settings, f"concurrency={at_once}"
         report(f"{work}: the floor", f"{measure(sys.executable, HERE / 'floor_first_calls.py', *given).seconds:.1f} s")
@@ -143,7 +146,9 @@ def slow_start(scratch, options):
 def gate_cost(scratch, options):
     """Three pull requests that reword a tool to no effect, after one whose baseline is in the store."""
     rates = [Random(task).betavariate(0.24, 0.24) for task in range(30)]
-    gate = desk_tasks(scratch, 30, {"first_call": "close_ticket"}), *DESK, "stop=decided", "repeats=10", "margin=0.1"
+    # The last release starts a server for every trial, which costs time and no money.
+    desk = "server=stdio", f"server.command=[python,{HERE / 'listing_server.py'},{desk_tools(scratch)}]"
+    gate = desk_tasks(scratch, 30, {"first_call": "close_ticket"}), *desk, "stop=decided", "repeats=10", "margin=0.1"
     now, before = (EVALKIT, ["reuse=true", "model.batch=true"]), (last_release(scratch), [])
 
     def bill(provider, model, evalkit, discounts):
@@ -161,7 +166,7 @@ def gate_cost(scratch, options):
                     server.billed = 0
                 server.cache.clear()  # it lasts for minutes
                 sweep = f"overrides.close_ticket.description=null,Close-{number}"
-                settings = *gate, sweep, *server.settings, *discounts, f"results={store}", "concurrency=4"
+                settings = *gate, sweep, *server.settings, *discounts, f"results={store}"
                 measure(*evalkit, *settings)
             return server.billed / 3
 

@@ -51,6 +51,7 @@ def _merge(writer: StudyWriter, sources: list[Path]) -> None:
     while len(waiting) > 1:
         copied: list[Path] = []
         content = to_parquet("attempts", _row_groups(_distinct(waiting, copied)))
+        pa.default_memory_pool().release_unused()  # or the report's memory would come on top of this
         if len(copied) < 2:
             continue
         stem = new_stem() + MERGED
