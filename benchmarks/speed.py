@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from random import Random
@@ -144,7 +145,7 @@ def slow_start(scratch, options):
 
 
 def gate_cost(scratch, options):
-    """Three pull requests that reword a tool to no effect, after one whose baseline is in the store."""
+    """Ten pull requests that reword a tool to no effect, after one whose baseline is in the store."""
     rates = [Random(task).betavariate(0.24, 0.24) for task in range(30)]
     # The last release starts a server for every trial, which costs time and no money.
     desk = "server=stdio", f"server.command=[python,{HERE / 'listing_server.py'},{desk_tools(scratch)}]"
@@ -161,17 +162,20 @@ def gate_cost(scratch, options):
             return close_ticket(request) if is_right else call("open_ticket", id=task)
 
         with BillingServer(provider, policy, model, 5, 25) as server:
-            for number in range(0 if discounts else 1, 4):
+            for number in range(0 if discounts else 1, 11):
                 if number == 1:
                     server.billed = 0
                 server.cache.clear()  # it lasts for minutes
                 sweep = f"overrides.close_ticket.description=null,Close-{number}"
                 settings = *gate, sweep, *server.settings, *discounts, f"results={store}"
                 measure(*evalkit, *settings)
-            return server.billed / 3
+            return server.billed / 10
 
-    for provider, model in {"anthropic": "claude-opus-5-6", "openai": "gpt-6.3-astra"}.items():
-        old, new = (bill(provider, model, *each) for each in (before, now))
+    models = {"anthropic": "claude-opus-5-6", "openai": "gpt-6.3-astra"}
+    with ThreadPoolExecutor() as threads:
+        bills = {name: [threads.submit(bill, name, models[name], *each) for each in (before, now)] for name in models}
+    for provider in models:
+        old, new = (each.result() for each in bills[provider])
         measured = f"${new:.2f}; {LAST_RELEASE}: ${old:.2f}"
         report(f"A gate of 30 first calls, with reuse and batch: {provider}", measured, "a third", new <= old / 3)
 
