@@ -25,7 +25,7 @@ def compare(agent: list[str], own: list[str]) -> int:
         return cli.main([f"study={study}", f"variant={','.join([BASELINE, *variants])}", *common, *own])
 
     name = strftime("console-%Y%m%d-%H%M%S")
-    if status := run(f"{name}-choice", CANDIDATES, "select.split=tune"):
+    if status := run(f"{name}-choice", CANDIDATES, "select.split=tune", "repeats=2"):
         return status
     passed = evalkit.load(study=f"{name}-choice").trials.groupby("variant").passed.mean()
     best = max(CANDIDATES, key=lambda variant: passed[f"{variant} languages=python"])

@@ -27,10 +27,10 @@ _SETTINGS = {
     "OLLAMA_KEEP_ALIVE": "-1",
     "OLLAMA_CONTEXT_LENGTH": "4096",
     "OLLAMA_NUM_PARALLEL": str(SLOTS),
-    # Trials alternate between variants. With this, a slot takes a variant's prompt from any slot that has read it.
-    "OLLAMA_MULTIUSER_CACHE": "1",
-    "OLLAMA_NEW_ENGINE": "1",  # the older one crashes when it does so
 }
+# Trials alternate between variants. With this, a slot takes a variant's prompt from any slot that has read it.
+# The older engine crashes when it does so, and only that one runs SmolLM3.
+_SHARED_PROMPTS = {"SmolLM2": {"OLLAMA_MULTIUSER_CACHE": "1", "OLLAMA_NEW_ENGINE": "1"}}
 
 
 def require_memory() -> None:
@@ -58,6 +58,7 @@ def serving(program: Path, weights: Path, name: str) -> Iterator[str]:
     with TemporaryDirectory() as home:
         log = Path(home, "ollama.log")
         env = _SETTINGS | {"HOME": home, "PATH": os.defpath, "OLLAMA_MODELS": str(weights.parent / "ollama-models")}
+        env |= _SHARED_PROMPTS.get(name.partition("-")[0], {})
         # In a session of its own, so that Ctrl-C stops the trials before their model.
         with (
             log.open("w") as output,
