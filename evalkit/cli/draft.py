@@ -85,7 +85,7 @@ def draft_command(arguments: list[str]) -> int:
         if drafter.fault.event is Event.OUT_OF_BUDGET:
             needed = estimate.outlook(len(prompts)).budget_for(len(prompts) - drafter.answered, 0)
             say(f"budget_usd={needed:g} should cover the rest.", stderr=True)
-    if drafter.fault or len(output.tasks) < wanted:
+    if not options.output and (drafter.fault or len(output.tasks) < wanted):
         say(f"Run it again to ask for just the tasks that {folder} still lacks.")
     if output.tasks:
         _say_next(options.settings, options.output or folder, [] if options.output else existing)

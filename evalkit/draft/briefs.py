@@ -20,7 +20,7 @@ Write each request as a real user would, who has a goal and has never seen the t
 - Vary the situation, the tone and the length.
 
 Reply with a JSON array and nothing else. Each item is
-{"situation": "two or three words", "prompt": "the request", "tool": "its name, or null", "arguments": {}}
+{"situation": "two or three words", "prompt": "the request", "tool": "its name", "arguments": {}}
 The arguments must fit the tool's inputSchema."""
 
 _SUMMARY_CHARACTERS = 300
@@ -54,7 +54,7 @@ class Brief:
     def _wanted(self) -> str:
         match self.tools:
             case (tool,):
-                return f"that need the tool {tool}, each in another situation."
+                return f"that need the tool {tool}, each in another situation. Their tool is {to_json(tool)}."
             case (one, other):
                 return (
                     f"that tell {one} from {other}. Write them as twins: two requests share a situation and sound "
