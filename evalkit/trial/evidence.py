@@ -69,7 +69,9 @@ MAX_KEPT_BYTES = 1 * MB  # of each file, and of a workspace
 _WHOLE = "./"  # among the kept files, says that they are all in which the workspace differs from the task's
 
 
-def gather(answer: Answer, calls: list[Call], transcript: list[Json], overlay: Overlay, workspace: Path) -> Evidence:
+def gather(
+    task: Task, answer: Answer, calls: list[Call], transcript: list[Json], overlay: Overlay, workspace: Path
+) -> Evidence:
     def with_arguments(change: Callable[[str, Json], Any], call: Call) -> Call:
         if not (call.server_tool and call.server_tool in overlay.overrides and isinstance(call.arguments, dict)):
             return call
@@ -86,6 +88,7 @@ def gather(answer: Answer, calls: list[Call], transcript: list[Json], overlay: O
         received=[received(call) for call in calls],
         server_names=overlay.server_names,
         last_written=[received(call) for call in _last_written(transcript, overlay.server_names)],
+        prompt=task.prompt,
     )
 
 
@@ -157,7 +160,7 @@ def restore(task: Task, row: Json, overlay: Overlay, folder: Path) -> Evidence:
     calls = [stored_call(step) for step in row.get("steps") or ()]
     if task.tools:
         overlay = Overlay(Presentation(None, task.tools), overlay.variant)
-    return gather(_stored_answer(row), calls, json.loads(row.get("transcript") or "[]"), overlay, folder)
+    return gather(task, _stored_answer(row), calls, json.loads(row.get("transcript") or "[]"), overlay, folder)
 
 
 def _kept_workspace(task: Task, workspace: Path) -> list[Json]:

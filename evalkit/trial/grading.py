@@ -23,7 +23,7 @@ from evalkit.trial.evidence import gather, kept_columns, lacking, restore
 from evalkit.variants.overlay import Overlay
 
 # Raise it with any change that could grade the same evidence differently, a judge's prompt included.
-READER_VERSION = 3
+READER_VERSION = 2
 _GRACE_SECONDS = 1  # so that a function is stopped by its own deadline, which names it
 
 
@@ -73,7 +73,7 @@ async def grade(
     session = trial.session
 
     def gathered() -> tuple[Evidence, Json]:
-        evidence = gather(answer, session.calls, trial.transcript, session.overlay, workspace)
+        evidence = gather(trial.task, answer, session.calls, trial.transcript, session.overlay, workspace)
         return evidence, kept_columns(trial.task, evidence)
 
     evidence, kept = await in_thread(gathered)

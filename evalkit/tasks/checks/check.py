@@ -138,7 +138,7 @@ class Check(TextCheck):
             return NO_ANSWER
         if self.reply:
             return Passage(evidence.reply)
-        return Passage(evidence.answer, statement_in(evidence.reply))
+        return Passage(evidence.answer, statement_in(evidence.reply), prompt=evidence.prompt)
 
     def _on_text(self, test: Callable[[Passage], Grade], evidence: Evidence) -> Grade:
         passage = self._passage(evidence)

@@ -11,7 +11,7 @@ from typing import Any
 
 from evalkit.blame import Failure
 from evalkit.tasks.checks import numbers
-from evalkit.tasks.checks.evidence import Grade, quoted
+from evalkit.tasks.checks.evidence import Grade, compared, quoted
 from evalkit.tasks.checks.finding import Statement, without_programs
 from evalkit.tasks.checks.wrapping import chosen_letter, plain_typography
 
@@ -40,6 +40,8 @@ _TROUBLE = re.compile(
 )
 # What stands before a number that is the point of its sentence.
 _ASSERTS = re.compile(r"(?i)(?:\A|[:=≈]|\b(?:is|are|was|were|it's|found|counted|has|have|had|so|are only))\W*\Z")
+_EQUATES = re.compile(r"(?i)\b(?:is|are|equals)(?: indeed| exactly| equal to)?[\s:*`$]*\Z")
+_HEDGES = re.compile(r"(?i)\b(?:or|if|unless|maybe|perhaps|possibly|probably|either|whether|but|not|than)\b|n't\b")
 _LABELS = re.compile(
     r"(?i)\b(?:of|in|on|at|by|from|and|with|has|had|than|step|row|line|column|table|page|version)\W*\Z"
 )
@@ -63,9 +65,27 @@ def held_to(grade: Grade, statement: Statement, expected: Any, is_close: IsClose
     could_be_right = _mentions(text, expected, is_close)
     if could_be_right and takes_back(statement):
         return Grade(False, f"ambiguous: it changed its answer, saying {quoted(text)}", Failure.UNREAD_ANSWER)
+    last = _concluded(statement.value) if is_number and grade.failure is Failure.UNREAD_ANSWER else None
+    if not could_be_right and last and _ENDS_CLAUSE.match(last.after):
+        return compared(False, " or ".join(map(str, expected)), last.text)
     if not could_be_right and _offers_no_value(grade, statement, is_number):
         return Grade(False, f"no answer in {quoted(statement.whole)}", Failure.NO_ANSWER)
     return grade
+
+
+def beyond_the_question(text: str, prompt: str) -> str:
+    """The result in a sentence such as "6 times 7 is 42", if all its other numbers are the prompt's. Else nothing."""
+    if (last := _concluded(text)) is None or _HEDGES.search(plain_typography(text)):
+        return ""
+    asked = set(map(abs, numbers.written_numbers(prompt)))
+    *others, own = [set(map(abs, numbers.written_numbers(each.text))) for each in numbers.stated_numbers(text)]
+    return last.text if own.isdisjoint(asked) and all(each and each <= asked for each in others) else ""
+
+
+def _concluded(text: str) -> numbers.Stated | None:
+    """A text's last number, if it is plain and something is said to be that. A text with a program has none."""
+    stated = numbers.stated_numbers(text) if without_programs(text) == text else []
+    return stated[-1] if stated and stated[-1].value is not None and _EQUATES.search(stated[-1].before) else None
 
 
 def takes_back(statement: Statement) -> bool:
@@ -75,7 +95,7 @@ def takes_back(statement: Statement) -> bool:
 def _offers_no_value(grade: Grade, statement: Statement, is_number: bool) -> bool:
     """A value that is marked as the answer may be right in other words, as 2^5 is for 32."""
     if statement.is_marked:
-        return not statement.value or (is_number and not numbers.stated_numbers(statement.value))
+        return not statement.value or (is_number and not numbers.stated_numbers(without_programs(statement.value)))
     return grade.failure is Failure.UNREAD_ANSWER or without_programs(statement.value) != statement.value
 
 

@@ -26,6 +26,7 @@ class Evidence:
     received: list[Call] | None = None  # `calls` with the values that the variant fixes
     server_names: dict[str, str] = field(default_factory=dict)  # by the name that the variant shows
     last_written: list[Call] = field(default_factory=list)  # the calls in a model's last reply, whether made or not
+    prompt: str = ""
 
     @property
     def whole_reply(self) -> str:

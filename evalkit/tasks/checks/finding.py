@@ -23,6 +23,7 @@ _OTHER_MARKERS = [
 ]
 _BLOCK = re.compile(r"(?ms)^```\w*+\n(.*?)^```")
 _PROGRAM = re.compile(r"(?ms)^ *```(?!(?:text|txt|plain\w*|output|json|csv|math|latex)\n)\w++\n(.*?)(?:^ *```|\Z)")
+_WRITTEN_CALL = re.compile(r'(?m)^\{\s*"name": *"[^"\n]+",\s*"(?:arguments|parameters)":(?s:.*?)(?:\}\s*\}|\Z)')
 
 _BULLET = re.compile(r"[-*•] |\d+[.)] ")
 _DATA = re.compile(r"""[|"'\[\]{}@]""")
@@ -60,7 +61,8 @@ def statement_in(message: str) -> Statement:
 
 
 def without_programs(text: str) -> str:
-    """The text less its blocks of code, whose numbers and names are no answer. A bare value in such a block stays."""
+    """The text less its code and written-out calls, whose numbers are no answer. A bare value in a block stays."""
+    text = _WRITTEN_CALL.sub("", text)
     return _PROGRAM.sub(lambda block: "" if re.search(r"[A-Za-z]\w*[ .(]", block[1]) else block[0], text)
 
 

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from evalkit.blame import Failure
 from evalkit.support.strict import Strict
 from evalkit.tasks.checks import numbers
-from evalkit.tasks.checks.commitment import held_to, takes_back
+from evalkit.tasks.checks.commitment import beyond_the_question, held_to, takes_back
 from evalkit.tasks.checks.evidence import Grade, compared, quoted
 from evalkit.tasks.checks.finding import Statement, is_sentence
 from evalkit.tasks.checks.isolation import has_match
@@ -31,6 +31,7 @@ class Passage:
     whole: str
     statement: Statement | None = None  # of a model's answer
     verbatim: bool = False  # it is a file's
+    prompt: str = ""  # that a model's answer replies to
 
     @property
     def value(self) -> str:
@@ -158,6 +159,9 @@ class TextCheck(Strict):
         grade = compare(comparison, expected, _unix(passage.value))
         if passage.statement is None:
             return grade
+        if compare is ValueComparison.number and grade.failure is Failure.UNREAD_ANSWER:
+            restated = comparison.number(expected, beyond_the_question(passage.value, passage.prompt))
+            grade = restated if restated.passed else grade
         if not grade.passed and passage.value != passage.whole:
             # What looked like a closing remark may be the rest of the answer. A number is sought in its paragraph.
             paragraph = passage.whole.partition("\n\n")[0]

@@ -14,9 +14,9 @@ from evalkit.tasks.checks.finding import final_answer
 CASES = [json.loads(line) for line in Path(__file__).with_name("answers.jsonl").read_text("utf-8").splitlines()]
 
 
-def grade(check, message):
+def grade(check, message, prompt=""):
     task = Task.build({"id": "t", "prompt": "p", "check": check}, "t", (), Path(), Path())
-    return task.judge(Evidence(final_answer(message), [], Path(), message))
+    return task.judge(Evidence(final_answer(message), [], Path(), message, prompt=prompt))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["answer"])

@@ -98,3 +98,28 @@ def test_a_reply_that_may_be_right_stays_unread(check, message):
 )
 def test_trouble_on_the_way_takes_nothing_back(check, message):
     assert grade(check, message).passed
+
+
+PRODUCT = "What is 48271 * 9157?"
+
+
+# Each kind was written by SmolLM3-3B on Console, apart from the hedges.
+@pytest.mark.parametrize("marker", ["", "ANSWER: "])
+@pytest.mark.parametrize(
+    ("prompt", "expected", "answer", "failure"),
+    [
+        (PRODUCT, 442017547, "The product of 48271 and 9157 is indeed 442017547.", None),
+        ("6543210 is in base 7. And in decimal?", 800667, "6543210 in base 7 is equal to 800667 in decimal.", None),
+        ("From 1987-03-14 to 2019-11-02?", 11921, "From March 14th, 1987 to November 2nd, 2019 it is 11921.", None),
+        (PRODUCT, 442017547, "The product of 48271 and 9157 is 442017000.", "wrong_answer"),
+        ("7 to the power of 222, modulo 1009?", 60, r"The result of \(7^{222} \mod 1009\) is **711**.", "wrong_answer"),
+        (PRODUCT, 442017547, "The product of 48272 and 9157 is 442017547.", "unread_answer"),
+        (PRODUCT, 442017547, "It is 48271, or it is 442017547.", "unread_answer"),
+        (PRODUCT, 442017547, "The product of 48271 and 9157 is 442017547. That is wrong.", "unread_answer"),
+        ("Which is prime, 9 or 7?", 7, "It is 9 and it is 7.", "unread_answer"),
+        ("How many?", 7, '{"name": "send", "arguments": {"python": "print(7)"}}', "no_answer"),
+        ("How many?", 9, '{"name": "send", "arguments": {"python": "pow(3, 60)"}}', "no_answer"),
+    ],
+)
+def test_a_reply_that_restates_the_question_or_writes_out_a_call(marker, prompt, expected, answer, failure):
+    assert grade({"number": expected}, marker + answer, prompt).failure == failure

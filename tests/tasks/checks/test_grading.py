@@ -21,7 +21,7 @@ from evalkit.tasks.checks import isolation
 from evalkit.trial.evidence import MAX_KEPT_BYTES, lacking
 from evalkit.trial.grading import grade, grader, regrade
 from tests.support.trials import wait_until
-from tests.tasks.grading import overlay_of, trial_of
+from tests.tasks.grading import grade_reply, overlay_of, trial_of
 
 FUNCTIONS = """
 import asyncio, json
@@ -297,3 +297,9 @@ def test_a_signal_stops_a_run_and_its_runaway_check(start, project, write_tasks)
     process.terminate()
     assert process.wait(timeout=60) != 0
     assert not psutil.pid_exists(int(next(project.glob("*.pid")).stem))
+
+
+def test_the_prompts_numbers_are_known_in_a_trial_and_on_grading_again(load, tmp_path):
+    (task,) = load("{id: t, prompt: What is 6 times 7, check: {number: 42}}")
+    first = grade_reply(task, "ANSWER: 6 times 7 is 42.", tmp_path)
+    assert [first.result.status, again(task, first.kept).result.status] == ["passed", "passed"]
