@@ -30,6 +30,8 @@ for verb, noun in product(("close", "open", "read", "move", "merge"), ("ticket",
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in asyncio.run(server.list_tools())]))
+        print(
+            json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in asyncio.run(server.list_tools())])
+        )
     else:
         server.run()
