@@ -256,7 +256,7 @@ def _array(column: Any) -> NDArray[Any]:
 
 def _encode(column: Any) -> tuple[list[str], Integers]:
     """The distinct texts in order, and each row's place among them."""
-    encoded = column.combine_chunks().dictionary_encode()
+    encoded = column.dictionary_encode().combine_chunks()
     order = pc.sort_indices(encoded.dictionary)
     places = np.argsort(np.from_dlpack(order))
     return encoded.dictionary.take(order).to_pylist(), places.take(np.from_dlpack(encoded.indices).astype(int))
