@@ -8,6 +8,7 @@ import sys
 import threading
 import warnings
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 from evalkit.errors import EvalkitError, StoreWarning, suggest
@@ -112,6 +113,8 @@ def main(arguments: list[str] | None = None) -> int:
         # Collecting garbage among the libraries' objects, while importing and at exit, would cost a run a second.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack some of our signs
     try:
         with warnings.catch_warnings():
             _say_warnings_plainly()

@@ -221,7 +221,9 @@ def _needing_attention(review: Review, decision: Decision) -> Iterator[str]:
     """The gravest first."""
     for case in review.cases:
         if case.variant != decision.variant:
-            yield from (f"{case.variant}{case.under}: {each.detail or each.clause + '.'}" for each in case.objections)
+            # Where a variant is worse overall, most of its tags are too.
+            for objection in case.objections[:1] if case.item.worse else case.objections:
+                yield f"{case.variant}{case.under}: {objection.detail or objection.clause + '.'}"
     for part in review.groups:
         yield from part.result_notes(part.group.variants)
         yield from _notes(part)

@@ -173,3 +173,20 @@ heavy = {{"scipy", "matplotlib", "pandas", "mcp", "hydra"}}
 sys.exit(", ".join(heavy & set(sys.modules) - ({{"pandas"}} & before)) or 0)"""
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_a_variant_that_is_worse_everywhere_does_not_list_every_tag(tmp_path, capsys):
+    study = Study(tmp_path)
+    for task in range(24):
+        for repeat in range(4):
+            for variant, passed in {"baseline": True, "alike": True, "broken": False}.items():
+                study.trial(variant, f"t{task}", "passed" if passed else "failed", repeat, tags=[f"kind-{task % 3}"])
+    study.save()
+    terminal.print_comparison(load(tmp_path))
+    assert capsys.readouterr().out.count("tasks tagged") == 1
+
+
+def test_a_terminal_without_unicode_gets_the_decision(tmp_path):
+    Study(tmp_path).outcomes("baseline", "PP").outcomes("new", "PF").save()
+    command = ["env", "PYTHONIOENCODING=ascii", sys.executable, "-m", "evalkit", "compare", f"--results={tmp_path}"]
+    assert "Keep baseline" in subprocess.check_output(command, text=True)
