@@ -2,11 +2,9 @@
 
 import sys
 
-from demo import COMPARISON, as_agent, as_writer, local_model
+from demo import COMPARISON, as_agent, as_writer, on_local_model
 from evalkit import cli
 from evalkit.config.arguments import key_of
-from evalkit.errors import EvalkitError
-from evalkit.support.background import stopping_on_signals
 
 ROLES = {"run": [as_agent], "ablate": [as_agent], "optimize": [as_agent, as_writer], "draft": [as_writer]}
 
@@ -16,15 +14,12 @@ def main(arguments: list[str]) -> int:
     if not roles:
         return cli.main(arguments)
     typed = set(map(key_of, arguments))
-    try:
-        with stopping_on_signals(), local_model() as address:
-            settings = [setting for role in roles for setting in role(address) if key_of(setting) not in typed]
-            return cli.main([*arguments, *settings])
-    except EvalkitError as error:
-        print(f"demo: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+
+    def run(address: str) -> int:
+        settings = [setting for role in roles for setting in role(address) if key_of(setting) not in typed]
+        return cli.main([*arguments, *settings])
+
+    return on_local_model(run)
 
 
 if __name__ == "__main__":

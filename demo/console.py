@@ -7,13 +7,11 @@ import sys
 from time import strftime
 
 import evalkit
-from demo import local_model, model_settings
+from demo import model_settings, on_local_model
 from demo.ollama import SLOTS
 from demo.weights import LARGER_MODEL
 from evalkit import cli
 from evalkit.config.arguments import key_of
-from evalkit.errors import EvalkitError
-from evalkit.support.background import stopping_on_signals
 
 BASELINE, CANDIDATES = "terse", ["python_only", "python_first"]
 
@@ -34,15 +32,11 @@ def compare(agent: list[str], own: list[str]) -> int:
 
 
 def main(arguments: list[str], model: str = LARGER_MODEL) -> int:
-    try:
-        with stopping_on_signals(), local_model(model) as address:
-            settings = model_settings("model", address, model, temperature=0.3, max_tokens=200)
-            return compare(["driver=model", *settings, f"concurrency={SLOTS}"], arguments)
-    except EvalkitError as error:
-        print(f"demo: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    def run(address: str) -> int:
+        settings = model_settings("model", address, model, temperature=0.3, max_tokens=200)
+        return compare(["driver=model", *settings, f"concurrency={SLOTS}"], arguments)
+
+    return on_local_model(run, model)
 
 
 if __name__ == "__main__":

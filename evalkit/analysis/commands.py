@@ -96,12 +96,13 @@ def resume(review: Review) -> NextStep | None:
 
 def _more_repeats(review: Review, repeats: int) -> NextStep | None:
     """None where the study has that many, or belongs to a search, which runs its own trials."""
-    present = max((run["max_repeats"] or run["repeats"] or 1 for run in _runs(review)), default=None)
+    runs = _runs(review)
+    present = max((run["max_repeats"] or run["repeats"] or 1 for run in runs), default=None)
     if present is None or repeats <= present or review.search:
         return None
     trials = repeats * sum(int((group.cells.trials > 0).sum()) for group in review.summary.groups) - _trials(review)
     price = f", for about ${cost:,.2f}" if (cost := trials * _trial_cost(review)) >= 0.005 else ""
-    up_to = "up to " if _runs(review)[-1]["max_repeats"] else ""
+    up_to = "up to " if runs[-1]["max_repeats"] else ""
     return NextStep(
         f"Run {up_to}{trials:,} more trials{price}:", _run(review, f"repeats={repeats}", *_budget(review, trials))
     )

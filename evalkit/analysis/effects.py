@@ -9,13 +9,12 @@ import numpy as np
 
 from evalkit.analysis.cells import Cells, Flags, Reals
 from evalkit.analysis.comparison import Comparison, Contrast
-from evalkit.analysis.inference import ALPHA, SuiteDifference, holm, round_level
+from evalkit.analysis.inference import ALPHA, FEW_TASKS, SuiteDifference, holm, round_level
 from evalkit.analysis.pairing import Pairing, Pairs
 
 Levels = Sequence[Mapping[str, str]]  # each variant's level on each axis, the baseline's first
 
 _SMALLEST_INTERACTION = 0.1  # of a rate, or as a share of an amount
-_FEW_TASKS = 2
 
 
 def axis_contrasts(axes: Levels, scripted: bool, reworded: set[tuple[int, int]]) -> list[Contrast]:
@@ -102,7 +101,7 @@ class Interaction:
         for side, direction in zip(self.sides, (sign, -sign), strict=True):
             pull[side.paired] += direction * (side.differences - rest) / side.tasks
         kept = np.ones(len(pull), dtype=bool)
-        kept[np.argsort(pull)[-_FEW_TASKS:]] = False
+        kept[np.argsort(pull)[-FEW_TASKS:]] = False
         first, second = (side.differences[kept[side.paired]] for side in self.sides)
         return bool(first.size and second.size and sign * (first.mean() - second.mean()) > abs(self.gap.mean) / 4)
 
@@ -157,7 +156,7 @@ def _by_tag(effect: Comparison, cells: Cells, tags: Mapping[str, Flags]) -> Iter
     for tag, tasks in tags.items():
         inside: Reals = whole.differences[tasks[whole.paired]]
         outside: Reals = whole.differences[~tasks[whole.paired]]
-        if min(len(inside), len(outside)) > _FEW_TASKS:
+        if min(len(inside), len(outside)) > FEW_TASKS:
             yield (Part(f"tag={tag}", pairs, tasks), Part("", pairs, ~tasks)), float(inside.mean() - outside.mean())
 
 

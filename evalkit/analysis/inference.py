@@ -163,6 +163,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 # On these very tasks
 
+FEW_TASKS = 2  # an effect that rests on no more is not broad
 UNSEEN_TRIALS = 2  # the variance allows for this many changed outcomes besides those that were seen
 CONTINUITY = 0.5  # of a trial, since a rate moves in steps
 _UNSEEN_TAIL = 1.5  # times the standard error of the task that varies most

@@ -18,6 +18,7 @@ from evalkit.errors import EvalkitError
 from evalkit.store.folders import study_names
 from evalkit.store.progress import stored_rows
 from evalkit.store.results import Results
+from evalkit.variants.variant import CODE_MARK
 
 _HOW_GRADED = ("check", "scripts", "cluster")  # of a task's parts
 
@@ -70,8 +71,8 @@ class Precedents:
 
     def _tasks_of(self, tuning: _Study) -> set[str]:
         """This study's names for them."""
-        asked = {_asked(parts) for parts in tuning.tasks.values()}
-        return {task for task, parts in self._own.tasks.items() if _asked(parts) in asked}
+        asked = {what_is_asked(parts) for parts in tuning.tasks.values()}
+        return {task for task, parts in self._own.tasks.items() if what_is_asked(parts) in asked}
 
     def _disagreement(
         self, other: _Study, baseline: str, variant: str, group: Group, item: Comparison
@@ -108,8 +109,9 @@ def _tuned_on(tuned: set[str], group: Group, item: Comparison) -> Iterator[Objec
 
 def _identity(variant: Row) -> tuple[str, ...]:
     """A variant under any name. Only a revision of the server's code is told from its server's name."""
-    return variant["presentation"], variant["server_version"], (variant["server"] or "").partition(" code=")[2]
+    return variant["presentation"], variant["server_version"], (variant["server"] or "").partition(CODE_MARK)[2]
 
 
-def _asked(parts: dict[str, str]) -> str:
+def what_is_asked(parts: dict[str, str]) -> str:
+    """A task's parts as one text, without those that only bear on how it is graded."""
     return json.dumps({key: part for key, part in parts.items() if key not in _HOW_GRADED}, sort_keys=True)

@@ -11,13 +11,12 @@ import numpy as np
 from evalkit.analysis import words
 from evalkit.analysis.cells import Cells
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.inference import ALPHA
+from evalkit.analysis.inference import ALPHA, FEW_TASKS
 from evalkit.analysis.objections import Objection
 from evalkit.analysis.pairing import Estimate, Pairing
 from evalkit.analysis.summary import COST_WHEN_PASSING, main_cost_name
 
 _SMALLEST_GAIN = 0.05  # of a rate, or as a share of an amount. Wordings that mean the same differ by less.
-_FEW_TASKS = 2
 _TO_JUDGE_A_SUITE = 20  # trials
 _HARDLY, _TOO_HARD, _TOO_EASY = 0.25, 0.1, 0.95
 _LARGEST_LOSS_TO_WEIGH = 0.1  # where more of the pass rate is in doubt, a gain elsewhere is not worth weighing yet
@@ -230,7 +229,7 @@ def narrowness(item: Comparison, cells: Cells) -> str:
     metric, pairing = item.metric, Pairing(cells, item.metric, item.contrast.pairs)
     gains, tasks = pairing.differences * metric.sign, np.flatnonzero(pairing.paired)
     order = np.argsort(-gains, kind="stable")
-    for few in range(1, _FEW_TASKS + 1):
+    for few in range(1, FEW_TASKS + 1):
         if gains[order[few:]].sum() <= 1e-9 * gains.max():
             names = [cells.tasks[task] for task in tasks[order[:few]]]
             return f"rests on {words.count(few, 'task')} ({words.listing(names)})"

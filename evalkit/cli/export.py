@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from evalkit.cli.config import write_config
 from evalkit.cli.variants import Shown, named, plain_name, settings_parser, shown_variants, stored_study
-from evalkit.errors import EvalkitError, suggest
+from evalkit.errors import EvalkitError
 from evalkit.support.terminal import plain, say
 
 if TYPE_CHECKING:
@@ -169,9 +169,8 @@ def serve_command(arguments: list[str]) -> int:
         variants = {
             variant.name: (arm.server, variant) for arm, variant in zip(spec.arms, variants_of(spec), strict=True)
         }
-        if (label := options.variant or (next(iter(variants)) if len(variants) == 1 else "")) not in variants:
-            raise EvalkitError(f"Name one variant with --variant LABEL. {suggest(label, variants)}")
-        component, variant = variants[label]
+        label = options.variant or (next(iter(variants)) if len(variants) == 1 else "")
+        component, variant = named(label, variants, "--variant")
     if variant.system or variant.files:
         say(
             "evalkit serve: a server cannot give a client `system`, `files` or `skills`. Install those yourself.",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from evalkit.cli.options import command_parser
 from evalkit.errors import EvalkitError, suggest
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from evalkit.trial.arm import Subject
     from evalkit.variants.presentation import Presentation
     from evalkit.variants.variant import Variant
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -79,7 +81,7 @@ def plain_name(shown: Shown) -> str:
     return "evalkit's default" if shown.variant.config else "as it comes"
 
 
-def named(label: str, variants: dict[str, Shown], option: str) -> Shown:
+def named(label: str, variants: dict[str, T], option: str) -> T:
     if label not in variants:
         raise EvalkitError(f"Name one variant with {option} LABEL. {suggest(label, variants)}")
     return variants[label]

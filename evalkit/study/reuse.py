@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from evalkit.analysis.inference import disagreement_p
+from evalkit.analysis.precedents import what_is_asked
 from evalkit.store.folders import study_names
 from evalkit.store.results import Results
 from evalkit.store.writer import StudyWriter
@@ -22,7 +23,7 @@ from evalkit.variants.variant import CODE_MARK
 
 _DOUBT = 0.2  # stored trials are dropped when the fresh ones differ from them at this p-value
 _CHECK_ERROR = 0.07  # the standard error of pass rate that the check must reach, to notice a drift of 20 points
-_NOT_THE_TRIALS = ("check", "cluster", "scripts")  # of a task's parts. A trial's `grader` stands for its check.
+
 
 # A variant that won its study may have been lucky, so only baselines count.
 _TRIALS = """
@@ -118,13 +119,9 @@ class Reuse:
         key = tuple(trial[name] for name in ("study", "variant", "driver", "model", "client", "task"))
         if key not in self._identities:
             defined, variant = self._definitions[trial["study"]], self._variants[trial["study"], trial["variant"]]
-            task = {
-                name: part
-                for name, part in defined.get(("task", trial["task"]), {}).items()
-                if name not in _NOT_THE_TRIALS
-            }
+            task = defined.get(("task", trial["task"]), {})
             agent = [defined.get((kind, trial[kind])) for kind in ("driver", "model", "client")]
-            identity = [task, trial["driver"], agent, defined.get(("setting", "limits"))]
+            identity = [what_is_asked(task), trial["driver"], agent, defined.get(("setting", "limits"))]
             identity += [variant["presentation"], _effective(variant["settings"])]
             if "ends at its first call" not in task:
                 server = variant["server"]

@@ -59,8 +59,8 @@ def load_workload(spec: StudySpec, root: Path) -> Workload:
         return _from_study(spec, project_path(spec.replay.results or root, spec.folder))
     if spec.replay.recording:
         return _from_logs(spec)
+    fitting = [shipped_preset("server", name)["_target_"] for name in ("console", "none", "shell")]
     for arm in spec.arms:
-        fitting = [shipped_preset("server", name)["_target_"] for name in ("console", "none", "shell")]
         if spec.tasks is None and arm.server.target not in fitting:
             raise EvalkitError(f"server={arm.server.name} needs tasks=FILE: the default tasks are for Console.")
     loaded = _tasks(spec.tasks, spec.data, spec.folder)

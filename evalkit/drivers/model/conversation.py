@@ -79,7 +79,7 @@ class Conversation:
         while True:
             request = form | self._provider.request(self._system, tools, self._history)
             try:
-                async with self._provider.with_warm_cache(to_json([tools, self._system]), self._clock):
+                async with self._provider.with_warm_cache([tools, self._system], self._clock):
                     body, tokens, reply = await self._ask(request)
                 break
             except ProviderFault as fault:
@@ -95,7 +95,7 @@ class Conversation:
     async def relay(self, request: Json, headers: dict[str, str], images: list[Image]) -> tuple[Json, Reply]:
         """One turn of a real client, which keeps the history and writes the request. May raise a ProviderFault."""
         self._headers, self._images = headers, images
-        async with self._provider.with_warm_cache(to_json(request.get("tools")), self._clock):
+        async with self._provider.with_warm_cache(request.get("tools"), self._clock):
             body, tokens, reply = await self._ask(request | self._provider.settings())
         self._count_turn(tokens)
         self._identify(body, reply)

@@ -19,7 +19,7 @@ from evalkit.drivers.model.reservation import Reserver
 from evalkit.drivers.model.retries import Backoff
 from evalkit.drivers.model.settings import HOSTED, ModelSettings
 from evalkit.drivers.model.wire import load_wire
-from evalkit.support.json_data import Json
+from evalkit.support.json_data import Json, to_json
 
 _SHORTEST_CACHED = 4096  # characters; the providers cache no prefix under 1,024 tokens
 
@@ -51,10 +51,10 @@ class Provider:
         return Batches(self.endpoint, self.model.sdk)
 
     @asynccontextmanager
-    async def with_warm_cache(self, prefix: str, clock: Clock) -> AsyncIterator[None]:
+    async def with_warm_cache(self, shared: object, clock: Clock) -> AsyncIterator[None]:
         """Lets one request with these tools go first, so that the others read them from the provider's cache."""
-        is_cached = self.model.cache and self.model.provider in HOSTED and len(prefix) > _SHORTEST_CACHED
-        if not is_cached or self.model.batch:
+        is_cached = self.model.cache and self.model.provider in HOSTED and not self.model.batch
+        if not is_cached or len(prefix := to_json(shared)) <= _SHORTEST_CACHED:
             yield
         elif written := self._cache_writes.get(hash(prefix)):
             with clock.paused():
