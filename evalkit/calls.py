@@ -48,6 +48,8 @@ class Call:
     given: str | None = None  # what the variant's `output` made of the text, if that differs
     is_unfit: bool = False  # the text was not of the kind that `output.format` or `output.select` needs
     questions: list[dict[str, Any]] = field(default_factory=list)  # what the server asked the user, with the answers
+    mocked: bool = False  # a task's mock answered, and not the server
+    unmocked: bool = False  # under `server=mocked`, no mock answered
 
     @property
     def for_model(self) -> str:

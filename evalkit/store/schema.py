@@ -33,6 +33,8 @@ _STEP = pa.struct(
         "given": _TEXT,  # what the variant's `output` made of `output`; null where that is the same
         "is_unfit": _FLAG,
         "questions": _TEXT,
+        "mocked": _FLAG,  # a task's mock answered, and not the server
+        "unmocked": _FLAG,  # under `server=mocked`, no mock answered
     }
 )
 
@@ -126,6 +128,12 @@ ATTEMPTS = pa.schema(
         "result_bytes": _COUNT,
         "changed_results": _COUNT,
         "unfit_results": _COUNT,
+        "mocked_calls": _COUNT,
+        "unmocked_calls": _COUNT,  # under `server=mocked`, the calls that no mock answered
+        "state": _TEXT,  # what the task's `state` command printed
+        "setup_values": _TEXT,  # JSON: what its placeholders stood for
+        "task_tools": _TEXT,  # JSON: the server's tools, if the task's own server settings changed them
+        "programs": _TEXTS,  # for each of `grades`: a digest of the user's function or command, if it ran one
         "reused_from": _TEXT,  # the study that ran it and paid for it, if that is another
     }
 )

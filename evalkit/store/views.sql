@@ -4,13 +4,14 @@
 CREATE TEMP VIEW _distinct AS
 SELECT * EXCLUDE (_file, _row) FROM _attempts ANTI JOIN (FROM _outranked WHERE is_copy) USING (_file, _row);
 
-CREATE TEMP VIEW attempts AS SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files) FROM _distinct;
+CREATE TEMP VIEW attempts AS
+SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs) FROM _distinct;
 
 CREATE TEMP VIEW searches AS SELECT * EXCLUDE (_file, _row) FROM _searches;
 
 -- `earlier_looks` is looked up in a map, since a join would change the order of the rows.
 CREATE TEMP VIEW trials AS
-SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files),
+SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs),
     coalesce(len(redraw_causes), 0) AS redraws,
     coalesce(len([cause FOR cause IN redraw_causes IF cause NOT IN {never_the_agents}]), 0) AS suspect_redraws,
     [grade."check" FOR grade IN grades IF NOT grade.passed] AS failed_checks,
@@ -29,7 +30,8 @@ CREATE TEMP VIEW transcripts AS
 SELECT trial_id, study, variant, driver, model, client, task, repeat, transcript FROM _latest;
 
 CREATE TEMP VIEW evidence AS
-SELECT trial_id, attempt_id, study, variant, driver, model, client, task, repeat, reply, kept_files, not_kept
+SELECT trial_id, attempt_id, study, variant, driver, model, client, task, repeat, reply, kept_files, not_kept,
+    state, setup_values, task_tools, programs
 FROM _latest;
 
 CREATE TEMP VIEW grades AS

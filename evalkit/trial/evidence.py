@@ -40,6 +40,8 @@ def step_of(step: int, call: Call) -> dict[str, Any]:
         "given": call.given,
         "is_unfit": call.is_unfit,
         "questions": to_json(redacted(call.questions)) if call.questions else None,
+        "mocked": call.mocked,
+        "unmocked": call.unmocked,
     }
 
 
@@ -62,6 +64,8 @@ def stored_call(step: Mapping[str, Any]) -> Call:
         given=step.get("given"),
         is_unfit=bool(step.get("is_unfit")),
         questions=json.loads(step.get("questions") or "[]"),
+        mocked=bool(step.get("mocked")),
+        unmocked=bool(step.get("unmocked")),
     )
 
 

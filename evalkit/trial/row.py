@@ -98,6 +98,8 @@ def _behaviour(calls: Sequence[Call]) -> dict[str, int | None]:
         "result_bytes": sum(len(call.for_model.encode(errors="replace")) for call in calls),
         "changed_results": sum(call.given is not None for call in calls),
         "unfit_results": sum(call.is_unfit for call in calls),
+        "mocked_calls": sum(call.mocked for call in calls),
+        "unmocked_calls": sum(call.unmocked for call in calls),
     }
 
 
