@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells, Measure
-from evalkit.analysis.comparison import Comparison, Contrast, Criteria
 from evalkit.analysis.metrics import METRICS, PASSED, Metric
-from evalkit.analysis.verdicts import give_verdicts
+from evalkit.analysis.stats.cells import Cells, Measure
+from evalkit.analysis.stats.comparison import Comparison, Contrast, Criteria
+from evalkit.analysis.stats.verdicts import give_verdicts
 
 STUDIES = 2000
 COST = METRICS["cost_usd"]

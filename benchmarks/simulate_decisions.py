@@ -15,13 +15,13 @@ from pathlib import Path
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells, Measure
-from evalkit.analysis.comparison import Contrast, Criteria
 from evalkit.analysis.decision import decide_among
 from evalkit.analysis.metrics import PASSED
 from evalkit.analysis.objections import Scrutiny
 from evalkit.analysis.standings import Case, candidates
-from evalkit.analysis.verdicts import give_verdicts
+from evalkit.analysis.stats.cells import Cells, Measure
+from evalkit.analysis.stats.comparison import Contrast, Criteria
+from evalkit.analysis.stats.verdicts import give_verdicts
 from evalkit.study.reuse import agree, check_rounds
 
 STUDIES = 400

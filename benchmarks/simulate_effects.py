@@ -5,12 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from evalkit.analysis import effects
-from evalkit.analysis.cells import Cells, Measure
-from evalkit.analysis.comparison import Criteria
 from evalkit.analysis.metrics import PASSED
+from evalkit.analysis.stats import effects
+from evalkit.analysis.stats.cells import Cells, Measure
+from evalkit.analysis.stats.comparison import Criteria
+from evalkit.analysis.stats.verdicts import give_verdicts
 from evalkit.analysis.trend import find_shifts
-from evalkit.analysis.verdicts import give_verdicts
 
 STUDIES = 500
 TASKS, REPEATS = 18, 3

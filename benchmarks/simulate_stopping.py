@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.simulate_suite import SLIPS, STUDIES, World, difference
-from evalkit.analysis.inference import ALPHA, round_level
+from evalkit.analysis.stats.inference import ALPHA, round_level
 
 TASKS, ROUNDS = 30, 10
 # Pass rates follow Beta(x, x). The first gives repeats the variance that they have in MCPMark's outcomes, 0.08.

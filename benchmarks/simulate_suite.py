@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from evalkit.analysis.cells import Measure
-from evalkit.analysis.inference import ALPHA, SuiteDifference, look_penalty
+from evalkit.analysis.stats.cells import Measure
+from evalkit.analysis.stats.inference import ALPHA, SuiteDifference, look_penalty
 
 STUDIES = 10_000
 DESIGNS = [(10, 1), (10, 2), (10, 5), (30, 1), (30, 2), (30, 4), (100, 1), (100, 5)]  # tasks, repeats

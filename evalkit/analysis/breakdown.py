@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from duckdb import ConstantExpression
 
-from evalkit.analysis import effects, words
-from evalkit.analysis.cells import Cells, Flags, stack, tally
-from evalkit.analysis.comparison import Comparison, Contrast
-from evalkit.analysis.effects import Interaction
+from evalkit.analysis import words
 from evalkit.analysis.findings import Agent
 from evalkit.analysis.metrics import METRICS
+from evalkit.analysis.stats import effects
+from evalkit.analysis.stats.cells import Cells, Flags, stack, tally
+from evalkit.analysis.stats.comparison import Comparison, Contrast
+from evalkit.analysis.stats.effects import Interaction
+from evalkit.analysis.stats.verdicts import give_verdicts
 from evalkit.analysis.summary import Group, Summary, value_sql
-from evalkit.analysis.verdicts import give_verdicts
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
 from evalkit.store.schema import GRADING

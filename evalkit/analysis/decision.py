@@ -9,12 +9,12 @@ from typing import Literal
 from evalkit.analysis import commands, words
 from evalkit.analysis.breakdown import sentence
 from evalkit.analysis.commands import NextStep
-from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.pairing import Estimate
 from evalkit.analysis.review import Review, kind_name
 from evalkit.analysis.searches import Search
 from evalkit.analysis.standings import Candidate, Case, Standing, candidates, main_cost
-from evalkit.analysis.words import count
+from evalkit.analysis.stats.comparison import Comparison
+from evalkit.analysis.stats.pairing import Estimate
+from evalkit.support.words import count
 
 _MOST = 3  # settings or interactions in the decision
 Action = Literal["ship", "keep", "open", "none"]

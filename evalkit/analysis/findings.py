@@ -7,8 +7,8 @@ from typing import Any
 
 from duckdb import ConstantExpression
 
-from evalkit.analysis.comparison import SCRIPTS
 from evalkit.analysis.metrics import number
+from evalkit.analysis.stats.comparison import SCRIPTS
 from evalkit.store.results import Results
 
 STATUSES = ("passed", "failed", "limit", "unsupported", "error")

@@ -14,8 +14,6 @@ import pandas as pd
 import pyarrow as pa
 
 from evalkit.analysis.breakdown import NO_VALUE, column_to_split_by, nothing_to_compare_by, refuse_many_values
-from evalkit.analysis.cells import Cells, tally
-from evalkit.analysis.comparison import SCRIPTS, Comparison, Contrast, Criteria
 from evalkit.analysis.decision import Decision, decide_among, decide_study
 from evalkit.analysis.findings import STATUSES
 from evalkit.analysis.metrics import METRICS, OWN, Direction, Kind, Metric, own_measure
@@ -23,12 +21,15 @@ from evalkit.analysis.objections import Scrutiny
 from evalkit.analysis.review import review_study
 from evalkit.analysis.searches import TUNING_NOTE
 from evalkit.analysis.standings import Case, candidates
+from evalkit.analysis.stats.cells import Cells, tally
+from evalkit.analysis.stats.comparison import SCRIPTS, Comparison, Contrast, Criteria
+from evalkit.analysis.stats.verdicts import give_verdicts
 from evalkit.analysis.summary import COST_WHEN_PASSING, main_cost_name, study_settings
 from evalkit.analysis.trend import task_definitions
-from evalkit.analysis.verdicts import give_verdicts
-from evalkit.analysis.words import count, listing, model_judged, record
+from evalkit.analysis.words import model_judged, record
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
+from evalkit.support.words import count, listing
 from evalkit.variants.diff import Digests
 
 NEVER_POOLED = ("study", "driver", "model", "client")

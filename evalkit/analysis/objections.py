@@ -12,10 +12,10 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow.compute as pc
 
-from evalkit.analysis.cells import Cells, Flags, Integers
-from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.inference import ALPHA, disagreement_p, excess, excess_p
-from evalkit.analysis.words import count, listing
+from evalkit.analysis.stats.cells import Cells, Flags, Integers
+from evalkit.analysis.stats.comparison import Comparison
+from evalkit.analysis.stats.inference import ALPHA, disagreement_p, excess, excess_p
+from evalkit.support.words import count, listing
 
 _FORBIDDEN, _CRITICAL, _UNGRADED = "not_called", "(critical)", "(ungraded)"
 _MOST_HARMS = 3

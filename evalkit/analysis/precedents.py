@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from evalkit.analysis import words
-from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.objections import Objection
-from evalkit.analysis.pairing import Pairing
+from evalkit.analysis.stats.comparison import Comparison
+from evalkit.analysis.stats.pairing import Pairing
 from evalkit.analysis.summary import Group, Row, summarize
 from evalkit.errors import EvalkitError
 from evalkit.store.folders import study_names

@@ -14,16 +14,17 @@ from typing import Any
 
 from evalkit.analysis import findings
 from evalkit.analysis.breakdown import Breakdown
-from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.objections import Objection, Scrutiny
 from evalkit.analysis.precedents import Precedents
 from evalkit.analysis.searches import Search, search_of
 from evalkit.analysis.standings import Case, false_saving
+from evalkit.analysis.stats.comparison import Comparison
 from evalkit.analysis.summary import Group, Row, Summary, changes, summarize
 from evalkit.analysis.trial_filters import DID_NOT_PASS, TRIAL_TOOLS
-from evalkit.analysis.words import count, verdict_word
+from evalkit.analysis.words import verdict_word
 from evalkit.store.results import Results
 from evalkit.support.json_data import leaves
+from evalkit.support.words import count
 from evalkit.variants.cuts import cuts, describe_cuts
 from evalkit.variants.diff import Change
 from evalkit.variants.presentation import Presentation

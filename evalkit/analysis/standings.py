@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from evalkit.analysis import words
-from evalkit.analysis.cells import Cells
-from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.inference import ALPHA, FEW_TASKS
 from evalkit.analysis.objections import Objection
-from evalkit.analysis.pairing import Estimate, Pairing
+from evalkit.analysis.stats.cells import Cells
+from evalkit.analysis.stats.comparison import Comparison
+from evalkit.analysis.stats.inference import ALPHA, FEW_TASKS
+from evalkit.analysis.stats.pairing import Estimate, Pairing
 from evalkit.analysis.summary import COST_WHEN_PASSING, main_cost_name
 
 _SMALLEST_GAIN = 0.05  # of a rate, or as a share of an amount. Wordings that mean the same differ by less.

@@ -12,13 +12,13 @@ import numpy as np
 from duckdb import ConstantExpression
 
 from evalkit.analysis import findings
-from evalkit.analysis.cells import Cells, tally
-from evalkit.analysis.comparison import Comparison, Contrast, Criteria
-from evalkit.analysis.effects import Levels, axis_contrasts
 from evalkit.analysis.findings import Agent, Finding
 from evalkit.analysis.metrics import METRICS, OWN, PASSED, Metric, number, own_measure
 from evalkit.analysis.searches import TUNING_NOTE, search_of
-from evalkit.analysis.verdicts import give_verdicts
+from evalkit.analysis.stats.cells import Cells, tally
+from evalkit.analysis.stats.comparison import Comparison, Contrast, Criteria
+from evalkit.analysis.stats.effects import Levels, axis_contrasts
+from evalkit.analysis.stats.verdicts import give_verdicts
 from evalkit.analysis.words import model_judged
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.activity import activities

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from duckdb import ConstantExpression
 
-from evalkit.analysis.cells import Cells, Flags, Measure, tally
 from evalkit.analysis.findings import Agent
-from evalkit.analysis.inference import ALPHA, SuiteDifference, level_interval
 from evalkit.analysis.metrics import Metric
+from evalkit.analysis.stats.cells import Cells, Flags, Measure, tally
+from evalkit.analysis.stats.inference import ALPHA, SuiteDifference, level_interval
 from evalkit.analysis.summary import stored_metric, value_sql
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results

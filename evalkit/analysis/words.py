@@ -4,25 +4,17 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evalkit.analysis.cells import Cells, pass_k
-from evalkit.analysis.comparison import Comparison, Verdict
-from evalkit.analysis.inference import ALPHA
-from evalkit.analysis.pairing import Estimate, Scope
-from evalkit.analysis.power import Advice
+from evalkit.analysis.stats.cells import Cells, pass_k
+from evalkit.analysis.stats.comparison import Comparison, Verdict
+from evalkit.analysis.stats.inference import ALPHA
+from evalkit.analysis.stats.pairing import Estimate, Scope
+from evalkit.analysis.stats.power import Advice
+from evalkit.support.words import count as count
+from evalkit.support.words import listing as listing
 
 SCRIPT_CAVEAT = (
     "A script does not read prose: this shows compatibility, calls, time and size, and nothing about wording."
 )
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
-def listing(names: Sequence[str], most: int = 12, total: int | None = None) -> str:
-    """`total` is for names that are only the first of a longer list."""
-    more = (len(names) if total is None else total) - len(names[:most])
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")
 
 
 def signed_share(share: float) -> str:

@@ -60,7 +60,7 @@ class Results(store.Results):
         return review_study(self)
 
     def _repr_html_(self) -> str:
-        from evalkit.report.notebook import results_html
+        from evalkit.report.formats.notebook import results_html
 
         return results_html(self)
 

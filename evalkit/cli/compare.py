@@ -95,7 +95,7 @@ def _saving(text: str) -> tuple[str, float]:
 
 
 def _write(target: str, text: str) -> None:
-    from evalkit.report.files import write_text
+    from evalkit.report.formats.files import write_text
 
     if target == "-":
         print(text, end="")
@@ -112,11 +112,11 @@ def compare_command(arguments: list[str]) -> int:
 
     from evalkit.analysis.decision import decide_study
     from evalkit.analysis.review import review_study
-    from evalkit.report.exports import as_json, as_junit
+    from evalkit.report.formats.exports import as_json, as_junit
+    from evalkit.report.formats.markdown import as_markdown
+    from evalkit.report.formats.terminal import print_outline
     from evalkit.report.gate import Gate, gated_comparisons, run_gate
-    from evalkit.report.markdown import as_markdown
     from evalkit.report.outline import Outline
-    from evalkit.report.terminal import print_outline
     from evalkit.store.activity import refuse_after_failed_run
     from evalkit.store.folders import store_root
     from evalkit.store.results import load_one
@@ -160,8 +160,8 @@ def compare_command(arguments: list[str]) -> int:
 def _compare_sides(options: Namespace) -> int:
     from evalkit.analysis import words
     from evalkit.analysis.frames import agent_names, groups_of
+    from evalkit.report.formats.terminal import print_blocks
     from evalkit.report.outline import Line, Note, Verdicts, shade
-    from evalkit.report.terminal import print_blocks
     from evalkit.store.results import load, load_one
 
     results = load(options.results, options.studies) if options.studies else load_one(options.results)
@@ -186,7 +186,7 @@ def report_command(arguments: list[str]) -> int:
     add_criteria(parser)
     options = parser.parse_args(arguments)
 
-    from evalkit.report.page import write_report
+    from evalkit.report.formats.page import write_report
     from evalkit.store.results import load_one
     from evalkit.support.terminal import say
 

@@ -21,8 +21,8 @@ def regrade_command(arguments: list[str]) -> int:
 
     from evalkit.cli.briefing import command
     from evalkit.config.sweep import compose
-    from evalkit.report.page import write_report
-    from evalkit.report.terminal import print_comparison
+    from evalkit.report.formats.page import write_report
+    from evalkit.report.formats.terminal import print_comparison
     from evalkit.store.results import load_one
     from evalkit.study.study import Study
     from evalkit.support.background import Signalled

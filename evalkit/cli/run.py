@@ -201,9 +201,9 @@ def _remarks(status: "Status") -> list[str]:
 
 def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: bool) -> "Results":
     from evalkit.analysis.decision import decide_study
+    from evalkit.report.formats.page import review_for_page, write_page
+    from evalkit.report.formats.terminal import print_outline
     from evalkit.report.outline import Outline
-    from evalkit.report.page import review_for_page, write_page
-    from evalkit.report.terminal import print_outline
 
     if end.regraded:
         print_regraded(end.regraded)

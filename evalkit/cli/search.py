@@ -29,10 +29,10 @@ def optimize_command(arguments: list[str]) -> int:
     if sweep.writer is None:
         raise EvalkitError("optimize needs a model to write texts, such as writer=anthropic writer.name=NAME.")
 
-    from evalkit.analysis.words import count
     from evalkit.optimize.evolution import Evolution, most_drafts
     from evalkit.optimize.search import Search
     from evalkit.optimize.writer import Writer
+    from evalkit.support.words import count
 
     settings = sweep.optimize
     search = Search("optimize", sweep.spec, settings, sweep.study, sweep.results)
@@ -56,7 +56,7 @@ def optimize_command(arguments: list[str]) -> int:
 
 
 def _print_step(step: "Step") -> None:
-    from evalkit.analysis.words import count
+    from evalkit.support.words import count
 
     remarks = [", ".join(change["name"] for change in step.changes), step.reason]
     if step.pass_rate is not None:
@@ -119,7 +119,7 @@ def parse(name: str, arguments: list[str], epilog: str) -> tuple[Sweep, bool]:
 
 
 def print_plan(search: "Search", tuning: str) -> None:
-    from evalkit.analysis.words import count
+    from evalkit.support.words import count
 
     held_out, repeats = len(search.held_out_tasks), search.held_out_repeats
     say(f"Study {search.held_out_study.name}, from {search.wording.baseline.label}.", style="bold")
@@ -205,7 +205,7 @@ def _conclude(search: "Search", changes: "Texts") -> None:
 
 
 def _print_spending_and_report(search: "Search", results: "Results") -> None:
-    from evalkit.report.page import write_report
+    from evalkit.report.formats.page import write_report
 
     say()
     if spent := search.spent_usd():

@@ -19,10 +19,10 @@ def trend_command(arguments: list[str]) -> int:
         parser.error("--output must end in .png, .svg or .pdf")
 
     from evalkit.analysis.trend import follow
-    from evalkit.analysis.words import count, listing
     from evalkit.cli.tables import print_table
     from evalkit.store.results import load
     from evalkit.support.terminal import say
+    from evalkit.support.words import count, listing
 
     results, chosen = (
         load(options.results),

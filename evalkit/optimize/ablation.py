@@ -13,9 +13,9 @@ from statistics import fmean
 import numpy as np
 from scipy.special import stdtrit
 
-from evalkit.analysis.cells import Flags, Reals
-from evalkit.analysis.inference import ALPHA
 from evalkit.analysis.searches import Mark, Sentence
+from evalkit.analysis.stats.cells import Flags, Reals
+from evalkit.analysis.stats.inference import ALPHA
 from evalkit.errors import EvalkitError
 from evalkit.optimize.search import Search
 from evalkit.optimize.wording import Texts

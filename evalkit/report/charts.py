@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells
-from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.effects import Levels
-from evalkit.analysis.inference import level_interval
 from evalkit.analysis.metrics import PASSED, Metric, number
 from evalkit.analysis.searches import Step
+from evalkit.analysis.stats.cells import Cells
+from evalkit.analysis.stats.comparison import Comparison
+from evalkit.analysis.stats.effects import Levels
+from evalkit.analysis.stats.inference import level_interval
 from evalkit.analysis.summary import Group
 from evalkit.analysis.words import change
 from evalkit.report.outline import shade

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from evalkit.analysis import words
-from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.inference import fewest_clusters
 from evalkit.analysis.metrics import Metric
 from evalkit.analysis.objections import Objection
-from evalkit.analysis.pairing import Pairing, Scope
 from evalkit.analysis.review import Review
+from evalkit.analysis.stats.comparison import Comparison
+from evalkit.analysis.stats.inference import fewest_clusters
+from evalkit.analysis.stats.pairing import Pairing, Scope
 from evalkit.analysis.summary import Group, Summary
 from evalkit.errors import EvalkitError
 from evalkit.report import tables

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells
 from evalkit.analysis.metrics import Metric
+from evalkit.analysis.stats.cells import Cells
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from functools import cached_property
 
 from evalkit.analysis import words
 from evalkit.analysis.breakdown import Slice, sentence
-from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.decision import Decision
 from evalkit.analysis.findings import Finding
 from evalkit.analysis.review import GroupReview, Review
+from evalkit.analysis.stats.comparison import Comparison
 from evalkit.analysis.summary import Group
 from evalkit.report import tables
 from evalkit.report.tables import Section

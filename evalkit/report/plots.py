@@ -21,9 +21,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from evalkit.analysis.cells import stack
-from evalkit.analysis.effects import filled_in
 from evalkit.analysis.metrics import BEHAVIOUR, Direction, Metric
+from evalkit.analysis.stats.cells import stack
+from evalkit.analysis.stats.effects import filled_in
 from evalkit.analysis.summary import summarize
 from evalkit.analysis.trend import follow
 from evalkit.errors import EvalkitError, suggest

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from evalkit.analysis import commands
-from evalkit.analysis.cells import Reals, pass_k
 from evalkit.analysis.metrics import BEHAVIOUR, METRICS, Metric, number
 from evalkit.analysis.review import Cause, Counts, GroupReview, Review, Tool, ToolChoices, kind_name
+from evalkit.analysis.stats.cells import Reals, pass_k
 from evalkit.analysis.summary import Group
 from evalkit.analysis.trial_filters import NO_TOOL, NOT_PASSED
-from evalkit.analysis.words import count, listing
+from evalkit.support.words import count, listing
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 MOST_CAUSES = 5

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from evalkit.analysis.inference import ALPHA, round_level
-from evalkit.analysis.power import planned_detectable
+from evalkit.analysis.stats.inference import ALPHA, round_level
+from evalkit.analysis.stats.power import planned_detectable
 from evalkit.drivers.base import Driver
 from evalkit.money.estimate import CostEstimate, estimate_trials
 from evalkit.study.plan import Plan

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.inference import disagreement_p
 from evalkit.analysis.precedents import what_is_asked
+from evalkit.analysis.stats.inference import disagreement_p
 from evalkit.store.folders import study_names
 from evalkit.store.results import Results
 from evalkit.store.writer import StudyWriter

@@ -10,8 +10,8 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from evalkit.analysis.inference import Sample, holm, paired_p, t_interval, tango_interval, yes_no_interval
-from evalkit.analysis.power import units_needed
+from evalkit.analysis.stats.inference import Sample, holm, paired_p, t_interval, tango_interval, yes_no_interval
+from evalkit.analysis.stats.power import units_needed
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 

@@ -3,7 +3,7 @@ import pytest
 
 import evalkit
 from benchmarks.simulate_stopping import CASES, simulate
-from evalkit.analysis.inference import last_critical_value
+from evalkit.analysis.stats.inference import last_critical_value
 
 
 @pytest.mark.parametrize(("rounds", "shape", "published"), [(5, 0.5, 2.413), (5, 0, 2.040), (10, 0.25, 2.199)])

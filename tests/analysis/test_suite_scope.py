@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks import simulate_suite
 from evalkit import compare
-from evalkit.analysis.inference import fisher_p
+from evalkit.analysis.stats.inference import fisher_p
 from tests.analysis.frames import frame, only
 
 

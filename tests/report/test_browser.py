@@ -10,8 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import evalkit
 from benchmarks.large_store import write_store
-from evalkit.report import transcripts
-from evalkit.report.page import write_report
+from evalkit.report.formats import transcripts
+from evalkit.report.formats.page import write_report
 from tests.report import studies
 from tests.support.stores import Study, help_desk, presentation, step
 

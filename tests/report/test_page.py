@@ -5,8 +5,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import evalkit
-from evalkit.report import transcripts
-from evalkit.report.page import write_report
+from evalkit.report.formats import transcripts
+from evalkit.report.formats.page import write_report
 from tests.report import studies
 from tests.support.stores import SCRIPT, Study, help_desk, presentation, step
 

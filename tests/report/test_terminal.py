@@ -6,8 +6,8 @@ import sys
 import pytest
 from rich.console import Console
 
-from evalkit.report import terminal
-from evalkit.report.page import write_report
+from evalkit.report.formats import terminal
+from evalkit.report.formats.page import write_report
 from evalkit.store.results import load
 from tests.report import studies
 from tests.support.stores import REPLAY, SCRIPT, Study, presentation, step
@@ -165,7 +165,7 @@ def test_one_variant_needs_no_heavy_library(tmp_path):
     Study(tmp_path, scope=SCRIPT).outcomes("baseline", "PF", steps=[step()]).save()
     code = f"""
 import sys, evalkit
-from evalkit.report import page, terminal
+from evalkit.report.formats import page, terminal
 results = evalkit.load({str(tmp_path)!r})
 before = set(sys.modules)
 terminal.print_comparison(results), page.write_report(results)

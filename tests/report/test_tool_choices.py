@@ -1,6 +1,6 @@
 import re
 
-from evalkit.report import terminal
+from evalkit.report.formats import terminal
 from tests.support.stores import SCRIPT, help_desk
 
 

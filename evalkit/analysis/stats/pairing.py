@@ -8,8 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells, Flags, Integers, Reals
-from evalkit.analysis.inference import (
+from evalkit.analysis.metrics import Metric
+from evalkit.analysis.stats.cells import Cells, Flags, Integers, Reals
+from evalkit.analysis.stats.inference import (
     ALPHA,
     Sample,
     SuiteDifference,
@@ -18,7 +19,6 @@ from evalkit.analysis.inference import (
     subtract,
     yes_no_interval,
 )
-from evalkit.analysis.metrics import Metric
 
 Pairs = Sequence[tuple[int, int]]  # rows of Cells: (baseline, variant). An axis of a factorial has several.
 Scope = Literal["suite", "general"]  # on these very tasks, or on tasks like them

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from evalkit.analysis.inference import ALPHA, CONTINUITY, UNSEEN_TRIALS, fewest_clusters
-from evalkit.analysis.pairing import Pairing
+from evalkit.analysis.stats.inference import ALPHA, CONTINUITY, UNSEEN_TRIALS, fewest_clusters
+from evalkit.analysis.stats.pairing import Pairing
 
 POWER = 0.8
 _MOST_REPEATS = 100

@@ -4,10 +4,10 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from evalkit.analysis.words import listing
 from evalkit.report.gate import Requirement
 from evalkit.report.outline import Block, Card, Findings, Heading, Note, Outline, SideBySide, Verdicts, named
 from evalkit.support.terminal import plain
+from evalkit.support.words import listing
 
 _MOST_FINDINGS = 40
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells
-from evalkit.analysis.inference import ALPHA, look_penalty, round_level
 from evalkit.analysis.metrics import Metric, number
-from evalkit.analysis.pairing import Estimate, Pairs, Scope
-from evalkit.analysis.power import Advice
+from evalkit.analysis.stats.cells import Cells
+from evalkit.analysis.stats.inference import ALPHA, look_penalty, round_level
+from evalkit.analysis.stats.pairing import Estimate, Pairs, Scope
+from evalkit.analysis.stats.power import Advice
 from evalkit.errors import EvalkitError
 
 Verdict = Literal["better", "worse", "no_worse", "inconclusive"]

@@ -14,11 +14,11 @@ from evalkit.analysis.metrics import BEHAVIOUR
 from evalkit.analysis.review import GroupReview, Review, review_study
 from evalkit.analysis.searches import marked_texts, optimizer_path, winning_path
 from evalkit.analysis.summary import Group, value_sql
-from evalkit.report import transcripts
 from evalkit.report.charts import Panel
-from evalkit.report.files import write_text
+from evalkit.report.formats import transcripts
+from evalkit.report.formats.files import write_text
+from evalkit.report.formats.html import TEMPLATES, render
 from evalkit.report.grid import Square, ranked_tasks, square
-from evalkit.report.html import TEMPLATES, render
 from evalkit.report.outline import Outline
 from evalkit.store.folders import study_folder
 from evalkit.store.results import Results

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evalkit.analysis.cells import Flags, Integers, Measure, Reals, ratio
+from evalkit.analysis.stats.cells import Flags, Integers, Measure, Reals, ratio
 
 ALPHA = 0.05
 _EXACT_CLUSTERS = 30

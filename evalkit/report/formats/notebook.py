@@ -2,7 +2,7 @@
 
 from evalkit.analysis.decision import decide_study
 from evalkit.analysis.review import review_study
-from evalkit.report.html import render
+from evalkit.report.formats.html import render
 from evalkit.report.outline import Outline
 from evalkit.store.results import Results
 

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.decision import Decision
 from evalkit.analysis.findings import STATUSES
+from evalkit.analysis.stats.comparison import Comparison
 from evalkit.analysis.summary import Group, Summary
 from evalkit.analysis.words import record
 from evalkit.report.gate import Requirement

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells, Flags, Reals
-from evalkit.analysis.comparison import Comparison, Contrast
-from evalkit.analysis.inference import ALPHA, FEW_TASKS, SuiteDifference, holm, round_level
-from evalkit.analysis.pairing import Pairing, Pairs
+from evalkit.analysis.stats.cells import Cells, Flags, Reals
+from evalkit.analysis.stats.comparison import Comparison, Contrast
+from evalkit.analysis.stats.inference import ALPHA, FEW_TASKS, SuiteDifference, holm, round_level
+from evalkit.analysis.stats.pairing import Pairing, Pairs
 
 Levels = Sequence[Mapping[str, str]]  # each variant's level on each axis, the baseline's first
 

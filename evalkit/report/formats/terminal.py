@@ -10,12 +10,12 @@ from rich.text import Text
 
 from evalkit.analysis.decision import decide_study
 from evalkit.analysis.review import review_study
-from evalkit.analysis.words import listing
 from evalkit.report import tables
 from evalkit.report.outline import Block, Card, Findings, Heading, Line, Note, Outline, SideBySide, Verdicts, named
 from evalkit.report.tables import Section
 from evalkit.store.results import Results
 from evalkit.support.terminal import plain, screen
+from evalkit.support.words import listing
 
 _COLOURS = {"better": "green", "no_worse": "green", "worse": "red", "inconclusive": "yellow", "plain": ""}
 _ACTION_STYLES = {"ship": "bold green", "keep": "bold blue", "open": "bold yellow", "none": "bold"}

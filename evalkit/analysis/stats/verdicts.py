@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evalkit.analysis.cells import Cells
-from evalkit.analysis.comparison import Comparison, Contrast, Criteria, Verdict
-from evalkit.analysis.inference import (
+from evalkit.analysis.metrics import PASSED, Metric
+from evalkit.analysis.stats.cells import Cells
+from evalkit.analysis.stats.comparison import Comparison, Contrast, Criteria, Verdict
+from evalkit.analysis.stats.inference import (
     ALPHA,
     changed_tasks,
     disagreement_p,
@@ -16,9 +17,8 @@ from evalkit.analysis.inference import (
     paired_p,
     round_level,
 )
-from evalkit.analysis.metrics import PASSED, Metric
-from evalkit.analysis.pairing import SCOPES, Pairing, Scope
-from evalkit.analysis.power import Advice, Noise, SuiteNoise
+from evalkit.analysis.stats.pairing import SCOPES, Pairing, Scope
+from evalkit.analysis.stats.power import Advice, Noise, SuiteNoise
 
 _UNEVEN = 0.15  # the p-value at which redraws count as falling on one side
 _MOST_OUTAGES = 0.2  # as a share of the trials

@@ -1,0 +1,1 @@
+"""The statistics: sums by variant and task, paired differences, their intervals, and verdicts."""
