@@ -5,6 +5,8 @@ from enum import StrEnum
 from typing import Any
 
 ACKNOWLEDGEMENT = "The result was displayed to the user."
+# The kinds of check that read which calls were made, and not what came of them.
+CHECKS_ON_CALLS = ("called", "not_called", "in_order", "first_call", "max_calls")
 
 
 class Outcome(StrEnum):

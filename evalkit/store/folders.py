@@ -13,7 +13,7 @@ from evalkit.support.disk import despite_vanishing, names_in, publish
 from evalkit.support.json_data import digest
 from evalkit.support.paths import user_path
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FORMAT_FILE = "format.json"
 COPIES = "copies"  # a study's folder of second copies, by table
 DAMAGED = "damaged"  # a study's folder of the files that a repair has set aside, by table

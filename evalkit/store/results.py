@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit.blame import NEVER_THE_AGENTS
+from evalkit.calls import CHECKS_ON_CALLS
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.files import PAID_TABLES, Damaged, is_sound, list_files, sound_files
 from evalkit.store.folders import check_format, store_root, study_folder, study_names, warn
@@ -234,7 +235,8 @@ def _declare_views(database: duckdb.DuckDBPyConnection) -> None:
     database.unregister("_columns")
     database.execute("CREATE TEMP TABLE _outranked (_file UBIGINT, _row BIGINT, is_copy BOOL)")
     _attach_files(database, {table: [] for table in TABLES}, {}, {})
-    database.execute(_sql("views.sql").format(never_the_agents=tuple(map(str, NEVER_THE_AGENTS))))
+    never_the_agents = tuple(map(str, NEVER_THE_AGENTS))
+    database.execute(_sql("views.sql").format(never_the_agents=never_the_agents, checks_on_calls=CHECKS_ON_CALLS))
 
 
 def _attach_files(
@@ -252,6 +254,7 @@ def _attach_files(
         if further and table in PAID_TABLES:
             source = _renumbered(table, source)
         database.execute(f"CREATE OR REPLACE TEMP VIEW _{table} AS {source}")
+    database.execute(f"SET VARIABLE studies = ({_sql('studies.sql')})")
     rows = [
         {"study": study, "run_id": balance.run_id, "account_usd": balance.usd, "reserved_usd": balance.reserved_usd}
         for study, balances in accounts.items()

@@ -134,6 +134,8 @@ ATTEMPTS = pa.schema(
         "setup_values": _TEXT,  # JSON: what its placeholders stood for
         "task_tools": _TEXT,  # JSON: the server's tools, if the task's own server settings changed them
         "programs": _TEXTS,  # for each of `grades`: a digest of the user's function or command, if it ran one
+        "reads_prose": _FLAG,  # whether its driver does; a script does not
+        "recheck": _FLAG,  # its task was chosen for its outcome and run again, so it counts in no estimate
         "reused_from": _TEXT,  # the study that ran it and paid for it, if that is another
     }
 )

@@ -36,7 +36,9 @@ from evalkit.support.disk import delete, despite_vanishing, publish
 EVIDENT = {
     "attempts": {
         "failure": """coalesce(failure, CASE WHEN status IN ('limit', 'unsupported') THEN status
-            WHEN status = 'failed' THEN 'unknown' END)"""
+            WHEN status = 'failed' THEN 'unknown' END)""",
+        "reads_prose": "coalesce(reads_prose, driver NOT IN ('scripted', 'replay'))",
+        "recheck": "coalesce(recheck, false)",
     },
     "sent": {"driver": "coalesce(driver, 'model')"},
 }

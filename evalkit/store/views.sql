@@ -9,25 +9,43 @@ SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_val
 
 CREATE TEMP VIEW searches AS SELECT * EXCLUDE (_file, _row) FROM _searches;
 
--- `earlier_looks` is looked up in a map, since a join would change the order of the rows.
+-- A study's settings, from studies.sql. They are looked up in a map, since a join would change the order of the rows.
+CREATE TEMP MACRO _of(study) AS getvariable('studies')[study];
+
+-- An error on one line. A long one keeps its start and its end, since a traceback names its fault last.
+CREATE TEMP MACRO _gist(text) AS trim(regexp_replace(
+    if(len(text) > 240, left(text, 80) || ' … ' || right(text, 160), text), '\s+', ' ', 'g'
+));
+
 CREATE TEMP VIEW trials AS
 SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs),
     coalesce(len(redraw_causes), 0) AS redraws,
     coalesce(len([cause FOR cause IN redraw_causes IF cause NOT IN {never_the_agents}]), 0) AS suspect_redraws,
     [grade."check" FOR grade IN grades IF NOT grade.passed] AS failed_checks,
     coalesce(list_bool_or([grade.critical AND NOT grade.passed FOR grade IN grades]), false) AS critical_failure,
-    study IN (SELECT tuning_study FROM _searches) AS tuning,
-    coalesce((SELECT map(list(study), list(looks)) FROM (
-        SELECT study, max(earlier_looks) AS looks FROM _searches GROUP BY study
-    ))[study], 0) AS earlier_looks
+    coalesce(list_bool_or([grade.critical FOR grade IN grades]), false) AS has_critical_check,
+    coalesce(list_bool_or([grade."check" NOT IN {checks_on_calls} FOR grade IN grades]), false) AS has_result_check,
+    array_to_string([concat(coalesce(call.server_tool, call.tool), ': ', call.outcome) FOR call IN steps], chr(10))
+        AS call_outcomes,
+    array_to_string([
+        concat(coalesce(call.server_tool, call.tool), ': ', _gist(coalesce(call.printed, call.output)))
+        FOR call IN steps IF call.outcome IN ('exception', 'worker_died')
+    ], chr(10)) AS call_errors,
+    coalesce(list_contains(_of(study).replaced, variant), false) AS replaced,
+    _of(study).baseline AS study_baseline,
+    _of(study).margin AS study_margin,
+    coalesce(_of(study).rechecks, false) AS study_rechecks,
+    _of(study).search AS study_search,
+    coalesce(_of(study).tuning, false) AS tuning,
+    coalesce(_of(study).earlier_looks, 0) AS earlier_looks
 FROM _latest;
 
 CREATE TEMP VIEW calls AS
 SELECT * EXCLUDE (call), call.*
-FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, unnest(steps) AS call FROM _latest);
+FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, unnest(steps) AS call FROM _latest);
 
 CREATE TEMP VIEW transcripts AS
-SELECT trial_id, study, variant, driver, model, client, task, repeat, transcript FROM _latest;
+SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, transcript FROM _latest;
 
 CREATE TEMP VIEW evidence AS
 SELECT trial_id, attempt_id, study, variant, driver, model, client, task, repeat, reply, kept_files, not_kept,
@@ -36,10 +54,10 @@ FROM _latest;
 
 CREATE TEMP VIEW grades AS
 SELECT * EXCLUDE (grade), grade.*
-FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, unnest(grades) AS grade FROM _latest);
+FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, unnest(grades) AS grade FROM _latest);
 
 CREATE TEMP VIEW tool_choices AS
-SELECT trial_id, study, variant, driver, model, client, task, repeat, number, "check", passed, failure,
+SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, number, "check", passed, failure,
     expected_tool, called_tool, wrong_arguments
 FROM grades WHERE "check" IN ('first_call', 'called');
 
@@ -98,7 +116,7 @@ WITH short AS MATERIALIZED (
     SELECT planned.* FROM planned
     LEFT JOIN (
         SELECT hash(study, variant, driver, model, client, task) AS cell, count(*) AS done
-        FROM trials WHERE status != 'error' GROUP BY cell
+        FROM trials WHERE status != 'error' AND NOT recheck GROUP BY cell
     ) ON cell = hash(study, variant, driver, model, client, task)
     WHERE coalesce(done, 0) < repeats
 )

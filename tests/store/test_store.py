@@ -88,7 +88,7 @@ def test_compactions_race_with_each_other_and_with_readers(writer):
 
 def test_a_newer_format_is_refused(cli, project):
     shutil.copytree(FORMAT_1, project / "results")
-    (project / "results" / "format.json").write_text('{"format": 4}')
+    (project / "results" / "format.json").write_text('{"format": 99}')
     for arguments in (["compare"], ["studies"], ["repeats=1"], ["study=fixture"]):
         status, printed = cli(*arguments)
         assert status == 2
