@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from evalkit.support.json_data import Json, digest
 from evalkit.variants.companions import File
@@ -49,7 +49,7 @@ class Variant:
         )
 
     def as_stored_in(self, row: Mapping[str, Any]) -> Self | None:
-        """Itself under the names in a row of `variants`, if it is that variant. Another sweep may name it otherwise."""
+        """This variant with its stored names, or None if the row is another's. A sweep can change the names."""
         renamed = replace(self, name=row["name"], server_name=row["server"])
         axes = {key: value for key, value in json.loads(row["axes"]).items() if key != "revision"}
         return renamed if axes == self.axes and renamed.fingerprint == row["fingerprint"] else None
@@ -97,6 +97,7 @@ class Variant:
 
     @property
     def fingerprint(self) -> str:
+        """What a label stands for within one study. Across studies, compare `Identity`."""
         identity = [self.name, self.server_name, self.settings]
         return digest([*identity, self.code] if self.code else identity)
 
@@ -104,3 +105,23 @@ class Variant:
     def revision_label(self) -> str:
         """The label to use when another wording has the name already."""
         return f"{self.name}@{self.fingerprint[:6]}"
+
+
+class Identity(NamedTuple):
+    """Stored variants are the same if their identities are equal, whatever their studies call them."""
+
+    shown: str  # a digest of all that the agent meets, and of how its calls are mapped back
+    code: str  # the server's version, and its commit or working tree
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        """From a row of the store's `variants`, in any format."""
+        settings = json.loads(row["settings"] or "{}")
+        # A sweep can set an override to null, which leaves the tool as it is.
+        overrides = {
+            tool: {key: value for key, value in override.items() if value is not None}
+            for tool, override in settings.get("overrides", {}).items()
+        }
+        effective = settings | {"overrides": {tool: override for tool, override in overrides.items() if override}}
+        code = (row["server"] or "").partition(CODE_MARK)[2]
+        return cls(digest([row["presentation"], effective]), digest([row["server_version"], code]))
