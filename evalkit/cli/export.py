@@ -155,7 +155,7 @@ def serve_command(arguments: list[str]) -> int:
 
     from evalkit.config.sweep import COMMAND_SETTINGS, compose
     from evalkit.errors import first_cause
-    from evalkit.sandbox.privacy import Privacy
+    from evalkit.privacy import Privacy
     from evalkit.servers.choose import server_for
     from evalkit.servers.proxy import serve
     from evalkit.study.plan import variants_of
@@ -176,7 +176,7 @@ def serve_command(arguments: list[str]) -> int:
             "evalkit serve: a server cannot give a client `system`, `files` or `skills`. Install those yourself.",
             stderr=True,
         )
-    server = server_for(component, variant, Privacy(frozenset(), frozenset()), folder)
+    server = server_for(component, variant, Privacy(), folder)
     try:
         anyio.run(serve, server.transport(folder), variant, partial(server.keeps, ""))
     except (ExceptionGroup, OSError) as error:

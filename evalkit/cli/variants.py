@@ -105,7 +105,7 @@ def _spec_and_tasks(settings: list[str]) -> tuple["StudySpec", list["Task"]]:
 
 
 def _observed(spec: "StudySpec", tasks: list["Task"]) -> list["Subject"]:
-    from evalkit.sandbox.privacy import Privacy
+    from evalkit.privacy import Privacy
     from evalkit.study.plan import make_subjects
     from evalkit.study.preflight import observe
     from evalkit.support.background import run_async

@@ -15,7 +15,7 @@ from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
-    from evalkit.sandbox.privacy import Privacy
+    from evalkit.privacy import Privacy
     from evalkit.servers.session import Session
     from evalkit.tasks import Task
 

@@ -6,17 +6,17 @@ writes, and sees nothing personal either.
 
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 import anyio
 
 from evalkit.errors import EvalkitError
+from evalkit.privacy import Privacy
+from evalkit.privacy.places import backups_of
 from evalkit.sandbox import bubblewrap
 from evalkit.sandbox.bubblewrap import Access, is_own
 from evalkit.sandbox.console import sandbox_command
-from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import checkouts_folder, new_workspace, scratch_folder
 from evalkit.support.paths import user_path
 
@@ -104,7 +104,7 @@ def server_mounts(privacy: Privacy, needed: list[Path], granted: Mounts, closed:
     """
     secrets = privacy.secrets()
     closed = {*closed, checkouts_folder(), *_task_folders(privacy.answers, needed)}
-    answers = {*privacy.answers, *_copies(privacy.answers), scratch_folder("trials")}
+    answers = {*privacy.answers, *backups_of(privacy.answers), scratch_folder("trials")}
     tools = [(Path.home() / name).resolve() for name in _TOOLS.split()]
     mounts = host_mounts(needed) | dict.fromkeys(closed, Access.HIDDEN)
     mounts |= {path: Access.THROWAWAY for path in (*tools, *needed) if not (secrets | closed).isdisjoint(path.parents)}
@@ -118,7 +118,7 @@ def agent_mounts(privacy: Privacy, needed: list[Path], writable: list[Path], rea
     shared = [Path(path).resolve() for path in (*_SHARED, tempfile.gettempdir())]
     mounts = dict.fromkeys([*shared, scratch_folder("trials"), checkouts_folder()], Access.HIDDEN)
     mounts |= {path: Access.THROWAWAY for path in (*needed, *readable) if not mounts.keys().isdisjoint(path.parents)}
-    denied = [*map(Path, privacy.denied([*needed, *writable], readable)), *_copies(privacy.answers)]
+    denied = [*map(Path, privacy.denied([*needed, *writable], readable)), *backups_of(privacy.answers)]
     return mounts | dict.fromkeys(denied, Access.HIDDEN) | dict.fromkeys(writable, Access.WRITABLE)
 
 
@@ -144,18 +144,6 @@ def _task_folders(answers: Collection[Path], needed: list[Path]) -> set[Path]:
         and not any((folder / name).exists() for name in _MARKS_OF_CODE)
         and "src" not in folder.parts[-2:]
     }
-
-
-def _copies(answers: Collection[Path]) -> Iterator[Path]:
-    """What editors and Python leave beside a file: tasks.yaml~, .tasks.yaml.swp, __pycache__/checks.*.pyc."""
-    files = [path for path in answers if os.path.isfile(path)]  # noqa: PTH113 (Path.is_file may raise)
-    for folder in {file.parent for file in files}:
-        names = tuple(file.name for file in files if file.parent == folder)
-        with suppress(OSError):
-            yield from (path.resolve() for path in folder.iterdir() if path.name.lstrip(".#").startswith(names))
-    for file in files:
-        if file.suffix == ".py":
-            yield from (file.parent / "__pycache__").glob(f"{file.stem}.*.pyc")
 
 
 def _overlay_root(path: Path) -> Path | None:

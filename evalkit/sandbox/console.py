@@ -12,7 +12,8 @@ from pathlib import Path, PurePath
 from typing import Self
 
 from evalkit.errors import EvalkitError
-from evalkit.sandbox.privacy import Privacy, covering, outermost, reached
+from evalkit.privacy import Privacy
+from evalkit.privacy.deny_lists import covering, outermost, reached
 from evalkit.support.json_data import to_json
 
 NAME = "mcp-console"

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from evalkit.errors import EvalkitError, explain
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.servers.base import Server
 from evalkit.servers.settings import LocalSettings, ServerSettings
 from evalkit.servers.setups import SeveralServers

@@ -61,7 +61,7 @@ class ServerSettings(Strict):
         """The server's own configuration, before any variant changes it."""
         return {}
 
-    def configure(self, base: Json, chosen: Json, texts: Json, folder: Path) -> Json:
+    def configure(self, base: Json, chosen: Json, texts: Json) -> Json:
         """That configuration under the `chosen` presentation settings. `texts` are those of them that were read."""
         for key in ("languages", "hide", "description", "tool"):
             if chosen.get(key) not in (None, [], GENERATED):

@@ -12,8 +12,8 @@ from pydantic import Field
 
 from evalkit.calls import Call
 from evalkit.limits import Limits
+from evalkit.privacy import Privacy
 from evalkit.sandbox.confinement import agent_mounts, confined, grants, installation_of, prove
-from evalkit.sandbox.privacy import Privacy
 from evalkit.servers.base import Server
 from evalkit.servers.settings import ProcessSettings, variables
 from evalkit.support.files import file_digest

@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,6 +12,7 @@ import anyio
 
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
+from evalkit.privacy import Privacy
 from evalkit.redaction import FROM_VARIABLE
 from evalkit.sandbox.bubblewrap import Access
 from evalkit.sandbox.confinement import (
@@ -23,7 +25,6 @@ from evalkit.sandbox.confinement import (
     server_mounts,
     starting_in,
 )
-from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.workspace import scratch_folder
 from evalkit.servers.base import Server, ServerFault
 from evalkit.servers.local.checkouts import Checkout, repository_for
@@ -40,7 +41,7 @@ from evalkit.servers.local.command import (
 )
 from evalkit.servers.settings import LocalSettings, StdioSettings, variables
 from evalkit.support.files import file_digest
-from evalkit.tasks.inputs import find_inputs
+from evalkit.tasks.inputs import Input, find_inputs
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class StdioServer(Server):
     starts_from_task_files = True  # an argument may name a file or folder that only a task supplies
 
     def __init__(self, settings: LocalSettings, privacy: Privacy, folder: Path) -> None:
-        self._settings, self._folder = settings, folder
+        self._settings, self._privacy, self._folder = settings, privacy, folder
         written = settings.command_in(folder)
         self._variables(written)
         self._checkout = Checkout.built(repository_for(written), settings.ref, settings.build) if settings.ref else None
@@ -68,10 +69,17 @@ class StdioServer(Server):
                 f"its checkout, {self._checkout.path}. Name one, or make it with server.build."
             )
         self._code = self._current_code()
-        self._inputs = {name: find_inputs([name], command.folder)[0] for name in command.data_files()}
         self._sandbox = _Sandbox(settings, command, self._checkout, privacy, folder) if settings.sandbox else None
         self._is_installed = not installs(command)
         self.takes_turns = bool(settings.writable) if settings.overlap is None else not settings.overlap
+
+    @cached_property
+    def _inputs(self) -> dict[str, Input]:
+        """The files that the command names, of which each workspace gets a copy."""
+        command = self._command()
+        for name in command.data_files():
+            self._privacy.admit(command.folder / name, "server.command")
+        return {name: find_inputs([name], command.folder)[0] for name in command.data_files()}
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator["Client"]:
@@ -93,7 +101,7 @@ class StdioServer(Server):
         from evalkit.servers.process import plain_child
 
         command = self._command()
-        places = {name: str(command.base / name) for name in self._inputs}
+        places = {name: str(command.base / name) for name in command.data_files()}
         return plain_child(*self._filled_in(command, [], command.variables(), places, Path.cwd()))
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:

@@ -6,6 +6,7 @@ from itertools import combinations, product
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
+from evalkit.privacy import Privacy
 from evalkit.servers.local.checkouts import WORKING_TREE, repository_for
 from evalkit.servers.local.code import code_state, commit_of, repository_of
 from evalkit.servers.settings import LocalSettings, ServerSettings
@@ -23,13 +24,13 @@ from evalkit.variants.variant import CODE_MARK, Variant
 _UNCHANGED = {"only": ["all"], "tool_order": "advertised", "system": "none", "files": ["none"], "skills": ["none"]}
 
 
-def build_variants(choices: Sequence[tuple[VariantSettings, ServerSettings]], folder: Path) -> list[Variant]:
+def build_variants(choices: Sequence[tuple[VariantSettings, ServerSettings]], privacy: Privacy) -> list[Variant]:
     """One for each choice. A name mentions the server only where that tells it from the others."""
-    variants = [_build(settings, server, folder) for settings, server in choices]
+    variants = [_build(settings, server, privacy) for settings, server in choices]
     sweep = [variant.axes for variant in variants]
     has_own_servers = any(settings.variant and settings.variant.server for settings, _ in choices)
     servers = {repr(server): server for _, server in choices}
-    codes = {key: _code(server, folder) for key, server in servers.items()}
+    codes = {key: _code(server, privacy.project) for key, server in servers.items()}
     named = []
     for (settings, server), variant in zip(choices, variants, strict=True):
         # Where named variants set the server, their names tell those servers apart already.
@@ -72,8 +73,8 @@ def _refuse_crossed_labels(variants: list[Variant]) -> None:
             )
 
 
-def _build(settings: VariantSettings, server: ServerSettings, folder: Path) -> Variant:
-    own = _chosen(settings)
+def _build(settings: VariantSettings, server: ServerSettings, privacy: Privacy) -> Variant:
+    folder, own = privacy.project, _chosen(settings)
     bundle = _chosen(settings.variant) if settings.variant else {}
     base = server.base_config(folder)
     languages = ({"languages": DEFAULT_LANGUAGES} | base | bundle | own)["languages"]
@@ -84,12 +85,13 @@ def _build(settings: VariantSettings, server: ServerSettings, folder: Path) -> V
     chosen = agreed(bundle, own, f"variant={settings.variant_name} and the other settings")
 
     texts: Json = {
-        key: None if chosen[key] == GENERATED else load_text(key, chosen[key], folder)
+        key: None if chosen[key] == GENERATED else load_text(key, chosen[key], privacy)
         for key in ("description", "instructions")
         if key in chosen
     }
-    overrides = with_files_read("overrides", chosen.get("overrides", {}), folder)
-    config = server.configure(base, chosen, texts, folder)
+    overrides = with_files_read("overrides", chosen.get("overrides", {}), privacy)
+    tool = with_files_read("tool", chosen.get("tool"), privacy)
+    config = server.configure(base, chosen | ({"tool": tool} if tool else {}), texts)
 
     defaults = default_axes(base)
     axes = defaults | {"variant": settings.variant_name or "baseline", "server": server.kind}
@@ -109,8 +111,8 @@ def _build(settings: VariantSettings, server: ServerSettings, folder: Path) -> V
         functions=_function_sources([output, *(each.output for each in tools.values())], folder),
         only=chosen.get("only"),
         tool_order=chosen.get("tool_order"),
-        system=with_files_read("system", chosen.get("system"), folder),
-        files=read_files(chosen.get("files", []), chosen.get("skills", []), folder),
+        system=with_files_read("system", chosen.get("system"), privacy),
+        files=read_files(chosen.get("files", []), chosen.get("skills", []), privacy),
     )
 
 

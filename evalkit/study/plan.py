@@ -11,7 +11,7 @@ from evalkit.drivers.base import Driver
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.money.estimate import History
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.servers.choose import server_for, server_settings
 from evalkit.servers.settings import USUAL_FEATURES
 from evalkit.servers.variants import build_variants
@@ -109,10 +109,6 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     subjects = make_subjects(spec, privacy)
     if any(path.is_relative_to(root.resolve()) for path in (spec.folder, Path.cwd(), Path.home())):
         raise EvalkitError(f"results={root} holds more than results. Give the store a folder of its own.")
-    for task in workload.tasks:
-        for file in task.inputs:
-            if file.source.is_relative_to(root.resolve()):
-                raise EvalkitError(f"{task.origin}: files would give the agent {file.source}, which is in the store.")
 
     arms: dict[str, Arm] = {}
     for arm_spec, subject in zip(spec.arms, subjects, strict=True):
@@ -131,14 +127,19 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     return plan
 
 
-def variants_of(spec: StudySpec) -> list[Variant]:
-    """One for each arm."""
-    return build_variants([(arm, server_settings(arm.server, spec.folder)) for arm in spec.arms], spec.folder)
+def variants_of(spec: StudySpec, privacy: Privacy | None = None) -> list[Variant]:
+    """One for each arm. Without `privacy`, the tasks are loaded if they may lie in a folder that a variant gives."""
+    if privacy is None:
+        bundles = [bundle for arm in spec.arms for bundle in (arm, arm.variant) if bundle]
+        needs_tasks = spec.tasks and any(bundle.files or bundle.skills for bundle in bundles)
+        answers = load_workload(spec.replace(replay={}), spec.folder).private_paths if needs_tasks else ()
+        privacy = Privacy.of(answers, spec.folder)
+    return build_variants([(arm, server_settings(arm.server, spec.folder)) for arm in spec.arms], privacy)
 
 
 def make_subjects(spec: StudySpec, privacy: Privacy) -> list[Subject]:
     """One for each arm. Arms with equal variants share theirs."""
-    variants = variants_of(spec)
+    variants = variants_of(spec, privacy)
     distinct: dict[str, Subject] = {}
     for arm, variant in zip(spec.arms, variants, strict=True):
         if variant.fingerprint not in distinct:

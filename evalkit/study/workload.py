@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from evalkit.calls import Outcome, RecordedCall, Recording
 from evalkit.errors import EvalkitError, suggest
+from evalkit.privacy import Privacy
 from evalkit.servers.console.logs import find_logs, read_log
 from evalkit.study.earlier import EarlierRun
 from evalkit.study.spec import StudySettings, StudySpec
@@ -114,4 +115,7 @@ def _from_logs(spec: StudySpec) -> Workload:
     if not recordings:
         raise EvalkitError(f"replay.recording: {', '.join(spec.replay.recording)} holds no tool_call event.")
     tasks = [Task(id=name, prompt="Calls that Console recorded in real use.", inputs=inputs) for name in recordings]
+    privacy = Privacy.of(logs, spec.folder)
+    for file in inputs:
+        privacy.admit(file.source, "replay.files", file.folder)
     return Workload(spec.select.apply(tasks), spec.repeats or 1, recordings, tuple(logs))

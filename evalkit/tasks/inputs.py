@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -12,19 +11,17 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from evalkit.errors import EvalkitError
+from evalkit.privacy import Privacy
+from evalkit.privacy.places import is_git_folder
 from evalkit.support.files import MB, file_digest, require_file
 from evalkit.support.paths import user_path
 
 MAX_FILE_BYTES = 2000 * MB
 MAX_FILES = 10_000
+_ANY_STUDY = Privacy()  # stops a walk before it enters ~/.ssh or /proc. A study checks again, knowing its answers
 _EMPTY_FOLDER = "empty folder"  # in place of a digest
 # What editors, Python and macOS leave behind. It changes when the task does not.
 _LITTER = ("__pycache__", "__MACOSX", ".DS_Store", "._*", ".*.sw?", ".#*", ".*_cache", ".ipynb_checkpoints", ".venv")
-_CREDENTIAL_FOLDERS = (".ssh", ".aws", ".azure", ".docker", ".gnupg", ".kube")
-_CREDENTIAL_FILES = (".env", ".env.*", ".netrc", ".git-credentials", ".npmrc", ".pypirc", ".mcp.json", ".claude.json")
-_GIT_CREDENTIAL = re.compile(
-    rb"https?://([^/\s@]+:[^/\s@]+|\w{32,})@|extraheader\s*=\s*\W?authorization", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,7 @@ class Input:
     link: str | None = field(default=None, compare=False)  # where it points, if it arrives as a link
     mode: int = field(default=0o644, compare=False)
     folder_modes: tuple[int, ...] = field(default=(), compare=False)  # of the folders around it, innermost first
+    folder: Path | None = field(default=None, compare=False)  # what the task names, which holds `source` or is it
 
     def copy_into(self, workspace: Path) -> None:
         target = workspace / self.name
@@ -82,8 +80,9 @@ def find_inputs(entries: list[str | dict[str, str]], folder: Path) -> list[Input
         for name, written in ({_default_name(entry): entry} if isinstance(entry, str) else entry).items():
             if _leaves(name):
                 raise EvalkitError(f"files: {name!r} is outside the workspace. Give a relative name without ..")
+            root = _resolved(folder / user_path(written))
             for part in _walk(folder / user_path(written), folder):
-                found = _input(str(PurePosixPath(name, part.place)), part)
+                found = _input(str(PurePosixPath(name, part.place)), part, root)
                 if inputs.setdefault(found.name, found) != found:
                     raise EvalkitError(f"files: two files would be named {found.name}. Rename one: {{NAME: PATH}}.")
                 if len(inputs) > MAX_FILES:
@@ -104,19 +103,18 @@ def _default_name(path: str) -> str:
     return PurePosixPath(path).name if _leaves(path) else path
 
 
-def _input(name: str, entry: _Found) -> Input:
+def _input(name: str, entry: _Found, root: Path) -> Input:
     if entry.link is not None and not entry.source.is_file():
         digest = f"link to {entry.link}"
     elif entry.source.is_dir():
         digest = _EMPTY_FOLDER
     else:
         digest = _digest(entry.source)
-    return Input(name, entry.source, digest, entry.link, entry.mode, entry.folder_modes)
+    return Input(name, entry.source, digest, entry.link, entry.mode, entry.folder_modes, root)
 
 
 def _digest(file: Path) -> str:
     require_file(file, MAX_FILE_BYTES)
-    _refuse_git_credentials(file)
     if staged := _staged_digest(file):
         return staged
     status = file.stat()
@@ -130,6 +128,7 @@ def _digest_once(path: Path, changed: int, size: int) -> str:
 
 
 def _walk(named: Path, tasks_folder: Path) -> Iterator[_Found]:
+    _ANY_STUDY.admit(named, "files")
     root = _resolved(named)
     if not root.is_dir():
         yield _Found(Path(), root, _mode(root) | 0o600)
@@ -187,7 +186,7 @@ class _Tree:
             # What a link brings from elsewhere arrives as a copy, without anything hidden.
             if _is_hidden(place) or any(folder.is_relative_to(source) for folder in trail):
                 return
-            _refuse_private_target(path, source)
+            _ANY_STUDY.admit(path, "files")
             added_mode = 0o600
         if source.is_dir():
             yield from self.folder((source, *trail), place)
@@ -210,18 +209,6 @@ class _Tree:
         return os.path.relpath(source, link.parent)
 
 
-def _refuse_private_target(link: Path, target: Path) -> None:
-    private_folders = (Path("/proc"), _resolved(Path.home() / ".config"))
-    in_history = ".git" in target.parts and "annex" not in target.parts  # git-annex keeps its data there
-    if (
-        in_history
-        or any(target.is_relative_to(folder) for folder in private_folders)
-        or any(part in _CREDENTIAL_FOLDERS for part in target.parts)
-        or any(fnmatchcase(target.name, pattern) for pattern in _CREDENTIAL_FILES)
-    ):
-        raise EvalkitError(f"files: {link} leads to {target}, which may hold secrets or answers. Remove the link.")
-
-
 def _is_hidden(place: Path) -> bool:
     return any(part.startswith(".") for part in place.parts)
 
@@ -242,7 +229,7 @@ def _mode(path: Path) -> int:
 
 def _staged_digest(file: Path) -> str | None:
     """For a Git index, a digest of what is staged: its bytes also hold timestamps, which `git status` rewrites."""
-    if file.name != "index" or not _is_git_folder(file.parent) or not shutil.which("git"):
+    if file.name != "index" or not is_git_folder(file.parent) or not shutil.which("git"):
         return None
     # Without fsmonitor, which is a command that the repository's own config may name.
     command = ["git", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "ls-files", "--stage", "-v", "-z"]
@@ -253,18 +240,9 @@ def _staged_digest(file: Path) -> str | None:
     return hashlib.sha256(listing.stdout).hexdigest()
 
 
-def _refuse_git_credentials(file: Path) -> None:
-    if file.name == "config" and _is_git_folder(file.parent) and _GIT_CREDENTIAL.search(file.read_bytes()):
-        raise EvalkitError(f"files: {file} holds a password or token, which the agent could read. Remove it there.")
-
-
 def _has_history_elsewhere(path: Path, root: Path) -> bool:
     """Whether this is the `.git` file of a work tree or submodule, and trials would share the history that it names."""
     if path.name != ".git" or not path.is_file():
         return False
     history = Path(os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip())
     return history.is_absolute() or not (path.parent / history).resolve().is_relative_to(root)
-
-
-def _is_git_folder(folder: Path) -> bool:
-    return (folder / "HEAD").is_file() and (folder / "objects").is_dir()

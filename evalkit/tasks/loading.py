@@ -9,6 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from evalkit.errors import EvalkitError, explain, suggest
+from evalkit.privacy import Privacy
 from evalkit.support.files import read_text
 from evalkit.support.paths import project_path, search_folders
 from evalkit.support.strict import Strict
@@ -43,7 +44,7 @@ def load_tasks(
     if data and not loader.found_mapping:
         raise EvalkitError(f"data={data} is only read by a table mapping, and {', '.join(sources)} has none.")
     _refuse_duplicate_ids(tasks)
-    _refuse_private_files(tasks, project)
+    admit_files(tasks, project)
     return (selection or Selection()).apply(tasks)
 
 
@@ -145,17 +146,12 @@ def _refuse_duplicate_ids(tasks: list[Task]) -> None:
             raise EvalkitError(f"Duplicate task id {task.id!r}: {first[task.id].origin} and {task.origin}. Rename one.")
 
 
-def _refuse_private_files(tasks: list[Task], project: Path) -> None:
-    keys = {(folder / ".env").resolve() for folder in (project, *project.resolve().parents)}
-    answers = {path for task in tasks for path in task.private_paths()}
-    for task in tasks:
-        for file in task.inputs:
-            if file.source in answers or file.source in keys:
-                held = "answers" if file.source in answers else "your keys"
-                raise EvalkitError(
-                    f"{task.origin}: files would give the agent {file.source}, which holds {held}. "
-                    "Name only the data, or move it to a folder of its own."
-                )
+def admit_files(tasks: list[Task], project: Path) -> None:
+    """Raise if a task would give the agent something private."""
+    if given := {(file.source, file.folder): task for task in reversed(tasks) for file in task.inputs}:
+        privacy = Privacy.of({path for task in tasks for path in task.private_paths()}, project)
+        for (source, folder), task in given.items():
+            privacy.admit(source, f"{task.origin}: files", folder)
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):

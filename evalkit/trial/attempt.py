@@ -13,7 +13,7 @@ from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Answer, Clock, Driver, Meter, Trial
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.sandbox.processes import last_words
 from evalkit.sandbox.workspace import LOG, DiskWatch, new_workspace
 from evalkit.servers.base import ServerFault

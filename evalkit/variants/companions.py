@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from evalkit.errors import EvalkitError
+from evalkit.privacy import Privacy
 from evalkit.support.files import MAX_TEXT_BYTES, require_file, text_of
 from evalkit.support.json_data import Json
 from evalkit.support.paths import project_path
@@ -14,6 +15,7 @@ from evalkit.support.yaml_files import parse_yaml
 
 SKILLS = ".agents/skills"  # where Codex looks for them
 _CLAUDES_SKILLS = ".claude/skills"
+_EVALS = "evals"  # where a skill usually keeps its own tests, which are not shipped with it
 _GUIDES = ("AGENTS.md", "CLAUDE.md")  # which the clients put before the conversation
 
 
@@ -30,18 +32,17 @@ class File(NamedTuple):
             return f"sha256:{hashlib.sha256(self.content).hexdigest()}"
 
 
-def read_files(files: Mapping[str, str] | list[str], skills: Iterable[str], project: Path) -> dict[str, File]:
-    """By their names in a workspace."""
-    named = dict(files) if isinstance(files, Mapping) else {Path(each).name: each for each in files}
-    for skill in skills:
-        _about_skill(_read(project_path(skill, project) / "SKILL.md").described, f"{skill}/SKILL.md")
-        named[f"{SKILLS}/{project_path(skill, project).resolve().name}"] = skill
+def read_files(files: Mapping[str, str] | list[str], skills: Iterable[str], privacy: Privacy) -> dict[str, File]:
+    """A variant's files and skills, by their names in a workspace."""
     found: dict[str, File] = {}
-    for name, written in named.items():
+    for name, written in files.items() if isinstance(files, Mapping) else [(Path(each).name, each) for each in files]:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise EvalkitError(f"files: {name} would lie outside the workspace.")
-        source = project_path(written, project)
-        found |= {str(name / path.relative_to(source)): _read(path) for path in _files_in(source)}
+        found |= _read_all(project_path(written, privacy.project), name, "files", privacy)
+    for skill in skills:
+        folder = project_path(skill, privacy.project)
+        _front_matter(_read(folder / "SKILL.md").described, f"{skill}/SKILL.md")
+        found |= _read_all(folder, f"{SKILLS}/{folder.resolve().name}", "skills", privacy)
     return found
 
 
@@ -57,30 +58,38 @@ def write_files(files: Mapping[str, File], workspace: Path) -> None:
 def prompt_for(extras: Json) -> str:
     """What an imitated client tells the model of a presentation's extras."""
     files = extras.get("files", {})
-    skills = [
-        f"- {_about_skill(text, name)} (read {name} before you use it)"
-        for name, text in files.items()
-        if PurePosixPath(name).match(f"{SKILLS}/*/SKILL.md")
-    ]
+    skills = []
+    for name in (name for name in files if PurePosixPath(name).match(f"{SKILLS}/*/SKILL.md")):
+        front = _front_matter(files[name], name)
+        if front.get("disable-model-invocation") is not True:
+            title = front.get("name") or PurePosixPath(name).parent.name
+            skills.append(f"- {title}: {front['description']} (read {name} before you use it)")
     parts = [extras.get("system"), *(files.get(name) for name in _GUIDES), skills and "\n".join(["Skills:", *skills])]
     return "\n\n".join(part.strip() for part in parts if part)
 
 
-def _about_skill(text: str, origin: str) -> str:
-    """Its name and description, from the front matter."""
+def _front_matter(text: str, origin: str) -> Json:
     front = parse_yaml(text.split("\n---")[0], origin) if text.startswith("---") else None
-    if not (isinstance(front, dict) and front.get("name") and front.get("description")):
-        raise EvalkitError(f"skills: {origin} must start with name: and description: between two lines of ---.")
-    return f"{front['name']}: {front['description']}"
+    if not (isinstance(front, dict) and front.get("description")):
+        raise EvalkitError(f"skills: {origin} must start with a description: between two lines of ---.")
+    return front
 
 
-def _files_in(source: Path) -> Iterator[Path]:
-    """Of a folder, without its hidden files, which may hold secrets."""
+def _read_all(source: Path, name: str, setting: str, privacy: Privacy) -> dict[str, File]:
+    """A file, or the files of a folder, under `name`. A folder's hidden files and its tasks stay behind."""
+    privacy.admit(source, setting)
     if not source.is_dir():
-        yield source
-    for path in sorted(source.rglob("*")):
-        if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in path.relative_to(source).parts):
-            yield path
+        return {str(PurePosixPath(name)): _read(source)}
+    folder, found = source.resolve(), {}
+    tasks = privacy.tasks_in(folder) | ({folder / _EVALS} if setting == "skills" else set())
+    for path in sorted(folder.rglob("*")):
+        place = path.relative_to(folder)
+        is_hidden = any(part.startswith((".", "__pycache__")) for part in place.parts)
+        if path.is_file() and not is_hidden and tasks.isdisjoint([path, *path.parents]):
+            privacy.admit(path, setting)
+            if tasks.isdisjoint(path.resolve().parents):  # a link may lead there too
+                found[str(name / place)] = _read(path)
+    return found
 
 
 def _read(path: Path) -> File:

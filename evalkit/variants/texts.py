@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError, suggest
+from evalkit.privacy import Privacy
 from evalkit.support.files import read_text
 from evalkit.support.paths import project_path, search_folders
 
@@ -12,17 +13,16 @@ GENERATED = "generated"
 _SUFFIXES = (".md", ".txt")
 
 
-def load_text(key: str, reference: str, project: Path) -> str:
+def load_text(key: str, reference: str, privacy: Privacy) -> str:
     """`key` is the setting that asks for it, such as `instructions` or `tool.parameters.sql.description`."""
-    named = _named_texts(key, project)
-    if paths := named.get(reference):
-        if paths[1:]:
-            raise EvalkitError(f"{key}: {reference!r} is both {paths[0]} and {paths[1]}. Rename one.")
-        return read_text(paths[0])
-    path = project_path(reference, project)
+    named = _named_texts(key, privacy.project)
+    path, *others = named.get(reference) or [project_path(reference, privacy.project)]
+    if others:
+        raise EvalkitError(f"{key}: {reference!r} is both {path} and {others[0]}. Rename one.")
     if not path.is_file():
         mend = suggest(reference, [GENERATED, *named])
         raise EvalkitError(f"{key}: {reference!r} is neither a file nor the name of a text. {mend}")
+    privacy.admit(path, key)
     return read_text(path)
 
 
@@ -36,18 +36,18 @@ def _named_texts(key: str, project: Path) -> dict[str, list[Path]]:
     return named
 
 
-def with_files_read(key: str, value: Any, project: Path) -> Any:
+def with_files_read(key: str, value: Any, privacy: Privacy) -> Any:
     """`value` with each text that is written `{file: PATH}` replaced by the file's content."""
     is_text = key == "system" or key.endswith((".description", ".instructions"))
-    if is_text and isinstance(value, str) and _is_reference(key, value, project):
+    if is_text and isinstance(value, str) and _is_reference(key, value, privacy.project):
         raise EvalkitError(f"{key} takes the text itself, and would send just {value!r}. Write {key}.file={value}.")
     if not isinstance(value, dict):
         return value
     if is_text and isinstance(value.get("file"), str) and len(value) == 1:
-        return load_text(key, value["file"], project)
+        return load_text(key, value["file"], privacy)
     data = () if key.endswith(".parameters") or key == "overrides" else ("value", "schema", "output")
     return {
-        name: item if name in data else with_files_read(f"{key}.{name}", item, project) for name, item in value.items()
+        name: item if name in data else with_files_read(f"{key}.{name}", item, privacy) for name, item in value.items()
     }
 
 

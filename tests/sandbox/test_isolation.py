@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evalkit.errors import EvalkitError
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.support.paths import SHIPPED
 from tests.support.trials import column, presentations, reading, task

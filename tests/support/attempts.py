@@ -8,7 +8,7 @@ import anyio
 
 from evalkit.drivers.base import Answer, Driver, Unmetered
 from evalkit.limits import Limits
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.base import Server
 from evalkit.servers.opening import open_session

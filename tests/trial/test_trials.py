@@ -142,7 +142,7 @@ def test_a_server_that_never_answers_stops_the_run(cli, write_tasks):
 
 
 def test_a_worker_that_cannot_start_is_an_error_not_a_failure(run, write_tasks, monkeypatch):
-    from evalkit.sandbox.privacy import Privacy
+    from evalkit.privacy import Privacy
     from evalkit.study.run import Run
 
     launch = Run.launch

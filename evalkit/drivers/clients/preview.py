@@ -7,7 +7,7 @@ from evalkit.blame import Incident
 from evalkit.drivers.clients.base import RealClient
 from evalkit.drivers.clients.program import Confinement, Program, run_client
 from evalkit.errors import EvalkitError
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.support.json_data import Json
 from evalkit.tasks.task import INSTRUCTION

@@ -20,10 +20,10 @@ from evalkit.blame import Event, Incident
 from evalkit.drivers.clients.base import PORT, Launch, RealClient
 from evalkit.drivers.clients.gateway import Counterpart, Gateway
 from evalkit.errors import EvalkitError, first_cause
+from evalkit.privacy import Privacy
 from evalkit.redaction import redact
 from evalkit.sandbox import bubblewrap
 from evalkit.sandbox.confinement import agent_mounts, installation_of
-from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.processes import last_words, logging_to
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.support.json_data import Json

@@ -14,8 +14,8 @@ from evalkit.blame import Stop
 from evalkit.calls import Call, Outcome
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
+from evalkit.privacy import Privacy
 from evalkit.sandbox.console import Masks, helpers_of, nesting_bubblewrap
-from evalkit.sandbox.privacy import Privacy
 from evalkit.sandbox.processes import MARK
 from evalkit.sandbox.workspace import cache_folder, scratch_folder
 from evalkit.servers.base import Reopen, Server

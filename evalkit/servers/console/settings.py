@@ -16,7 +16,6 @@ from evalkit.servers.settings import ProcessSettings
 from evalkit.support.json_data import Json, agreed, digest, layered, leaves
 from evalkit.support.strict import Names
 from evalkit.variants.settings import DEFAULT_LANGUAGES, hidden_paths
-from evalkit.variants.texts import with_files_read
 
 ENVIRONMENT_KEYS = ("environment.", "resolver.environment.")
 
@@ -77,9 +76,8 @@ class ConsoleSettings(ProcessSettings):
             return {}
         return base_config(self.config, project=folder, executable=find_console(self.executable, self.version, folder))
 
-    def configure(self, base: Json, chosen: Json, texts: Json, folder: Path) -> Json:
-        tool = with_files_read("tool", chosen.get("tool", {}), folder)
-        tool = agreed(tool, texts, "The description and instructions settings and `tool`", "tool.")
+    def configure(self, base: Json, chosen: Json, texts: Json) -> Json:
+        tool = agreed(chosen.get("tool", {}), texts, "The description and instructions settings and `tool`", "tool.")
         for path in chosen.get("hide", []):
             if path in hidden_paths(base.get("tool", {})):
                 switch = next(iter(leaves(hiding(path), "tool.")))

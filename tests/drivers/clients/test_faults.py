@@ -18,7 +18,7 @@ from evalkit.drivers.clients.gateway import Gateway
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.opening import open_session
 from evalkit.study.plan import make_subjects

@@ -15,7 +15,7 @@ from evalkit.drivers.clients.driver import ClaudeCodeDriver, CodexDriver, make_c
 from evalkit.drivers.clients.program import Confinement, Program, run_client
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.variants.cuts import cuts, describe_cuts, dropped_keywords, past_limits
 from evalkit.variants.presentation import Presentation

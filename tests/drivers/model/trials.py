@@ -12,7 +12,7 @@ from evalkit.drivers.base import Bill, Clock, Trial
 from evalkit.drivers.model.driver import ModelDriver
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.limits import Limits
-from evalkit.sandbox.privacy import Privacy
+from evalkit.privacy import Privacy
 from evalkit.sandbox.workspace import new_workspace
 from evalkit.servers.opening import open_session
 from evalkit.study.plan import make_subjects

@@ -1,0 +1,5 @@
+"""Which files are private: answers, results and credentials."""
+
+from evalkit.privacy.rules import Privacy
+
+__all__ = ["Privacy"]

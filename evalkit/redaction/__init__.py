@@ -1,0 +1,37 @@
+"""How secrets are kept out of all that evalkit stores, prints, exports or sends to a model. Start at `door.py`."""
+
+from evalkit.redaction.door import (
+    FROM_VARIABLE,
+    disclose,
+    forget_secrets,
+    keep_secret,
+    redact,
+    redact_matches,
+    redacted,
+    setting_with_secret,
+    withheld,
+    without_known_secrets,
+)
+from evalkit.redaction.foreign import holds_credential, scrubbed
+from evalkit.redaction.names import holds_secret, is_secret_name, may_be_secret, named_values
+from evalkit.redaction.spans import REDACTED
+
+__all__ = [
+    "FROM_VARIABLE",
+    "REDACTED",
+    "disclose",
+    "forget_secrets",
+    "holds_credential",
+    "holds_secret",
+    "is_secret_name",
+    "keep_secret",
+    "may_be_secret",
+    "named_values",
+    "redact",
+    "redact_matches",
+    "redacted",
+    "scrubbed",
+    "setting_with_secret",
+    "withheld",
+    "without_known_secrets",
+]

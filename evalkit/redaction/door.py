@@ -1,0 +1,128 @@
+"""The door out. What is stored, printed or exported passes `redact`, and what a model is sent passes `withheld`.
+
+Whatever reads a key, a header or a server's variable calls `keep_secret`. Checks see the true text.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+from evalkit.redaction.known import SHORTEST, KnownSecrets, Span
+from evalkit.redaction.names import RANDOM, is_ordinary, is_secret_name, secrets_in
+from evalkit.redaction.spans import in_data, in_text
+
+FROM_VARIABLE = "env:"  # before a variable's name, where that stands for its value
+
+# The commonest keys, in forms that no ordinary id has. Foreign logs get a full scanner as well, which is slow to load.
+KEY_SHAPES = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?s:.*?)(?:-----END [A-Z ]*-----|(?=\")|\Z)"
+    r"|sk-(?:ant|proj|or|svcacct|admin)-(?=[a-z-]{0,40}[A-Z\d])[\w-]{20,}|sk-(?<![a-z]{3}-)[A-Za-z\d]{32,}"
+    r"|sk_(?:live|test)_[A-Za-z\d]{16,}|rk_live_[A-Za-z\d]{16,}"
+    r"|gh[pousr]_[A-Za-z\d]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abprs]-\d[\w-]{16,}"
+    r"|hf_[A-Za-z\d]{34}\b|npm_[A-Za-z\d]{36}\b|pypi-AgE[\w-]{40,}"
+    r"|A[KS]IA(?<![A-Za-z\d+/]{5})[A-Z\d]{16}\b(?<!EXAMPLE)|AIza(?<![A-Za-z\d+/]{5})[\w-]{35}"
+    r"|eyJ(?<![\w-]{4})[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*"
+)
+
+
+class _Door:
+    """What this process has been told to keep in."""
+
+    def __init__(self) -> None:
+        self.given: set[tuple[str, str]] = set()
+        self.secrets = KnownSecrets()
+        self.credentials = KnownSecrets()  # those of the secrets that no model is sent
+        self.patterns: dict[str, re.Pattern[str]] = {}
+
+    def spans(self, text: str) -> Iterator[Span]:
+        if self.secrets:
+            yield from self.secrets.spans(text)
+        for pattern in (KEY_SHAPES, *self.patterns.values()):
+            for found in pattern.finditer(text):
+                yield found.span()
+
+
+_door = _Door()
+
+
+def keep_secret(value: str, name: str = "") -> str:
+    """Have `value` redacted from now on, in this process, and return it. `name` is its variable or header.
+
+    A value under a name such as `API_TOKEN`, or one in the form of a known key, is a credential: no model is sent it.
+    Each line is redacted alone too, since a text is often quoted or read line by line.
+    """
+    if (value, name) in _door.given:
+        return value
+    _door.given.add((value, name))
+    whole = value.strip()
+    token = re.sub(r"(?i)^(bearer|basic|token) +", "", whole)
+    is_named = is_secret_name(name) or token != whole or name.lower() == "cookie"
+    lines = [line for line in map(str.strip, whole.splitlines()) if len(line) >= SHORTEST]
+    inner = [part for part in secrets_in("", whole) if not is_ordinary(part)]  # such as the password in a URL
+    for secret in dict.fromkeys([token, whole, *lines, *inner]):
+        is_credential = is_named or secret in inner or bool(KEY_SHAPES.fullmatch(secret))
+        if len(secret) >= (4 if is_credential else SHORTEST):
+            _door.secrets.add(secret, in_pieces=is_credential or bool(RANDOM.fullmatch(secret)))
+        if is_credential and len(secret) >= SHORTEST and not is_ordinary(secret):
+            _door.credentials.add(secret, in_pieces=True)
+    return value
+
+
+def redact_matches(patterns: Iterable[str]) -> None:
+    """Have whatever these regular expressions find redacted from now on, in this process."""
+    _door.patterns = _door.patterns | {pattern: re.compile(pattern, re.MULTILINE) for pattern in patterns}
+
+
+def forget_secrets() -> None:
+    global _door
+    _door = _Door()
+
+
+def redact(text: str) -> str:
+    """The text as it may be stored or printed. Redact before you cut or convert a text, which can hide a secret."""
+    return in_text(text, _door.spans, in_each_string=bool(_door.patterns))
+
+
+def redacted(value: Any) -> Any:
+    """JSON data, or bytes, as it may be stored or printed."""
+    return in_data(value, redact)
+
+
+def without_known_secrets(value: Any) -> Any:
+    """JSON data without the values given to `keep_secret`. Patterns and the shapes of keys are not applied."""
+    return _without(_door.secrets, value)
+
+
+def withheld(value: Any) -> Any:
+    """JSON data as a model may be sent it: without credentials. It may need other secrets, such as a project's id."""
+    return _without(_door.credentials, value)
+
+
+def disclose(*shown: object) -> None:
+    """Let models see the credentials that these parts of a task spell out. Such a task is about them."""
+    if _door.credentials:
+        text = repr(shown)
+        for start, end in list(_door.credentials.spans(text)):
+            _door.credentials.discard(text[start:end])
+
+
+def _without(secrets: KnownSecrets, value: Any) -> Any:
+    return in_data(value, lambda text: in_text(text, secrets.spans)) if secrets else value
+
+
+def setting_with_secret(settings: Any, key: str = "") -> str | None:
+    """The key of the first of these settings that holds a secret. A list of texts is read as a command's words."""
+    if isinstance(settings, dict):
+        inner = (setting_with_secret(value, f"{key}.{name}".lstrip(".")) for name, value in settings.items())
+        return next(filter(None, inner), None)
+    items = settings if isinstance(settings, list) else [settings]
+    words = ["" if re.fullmatch(rf"{FROM_VARIABLE}\w+", item) else item for item in items if isinstance(item, str)]
+    pairs = [(key.rpartition(".")[2], word) for word in words]
+    pairs += [(flag, word) for flag, word in pairwise(" ".join(words).split(" ")) if re.fullmatch(r"--?[\w-]+", flag)]
+    secrets = [secret for pair in pairs for secret in secrets_in(*pair)]
+    if secrets := secrets + KEY_SHAPES.findall(" ".join(words)):
+        for secret in secrets:  # so that no message repeats it
+            keep_secret(secret, "secret")
+        return key
+    return next(filter(None, (setting_with_secret(item, key) for item in items if isinstance(item, dict))), None)

@@ -1,0 +1,92 @@
+"""Putting `[secret]` in place of what a search finds, in a text or in JSON data."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from evalkit.redaction.known import Span
+
+REDACTED = "[secret]"
+
+Find = Callable[[str], Iterable[Span]]
+
+_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')  # the optional end keeps the search linear
+_SCALAR = re.compile(rf"{_STRING.pattern}|-?\d[\d.eE+-]*")
+
+
+def in_data(value: Any, change: Callable[[str], str]) -> Any:
+    """JSON data, or bytes, with `change` applied to each text, key and whole number in it."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {in_data(key, change): in_data(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [in_data(item, change) for item in value]
+    if isinstance(value, bytes):
+        return change(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    if type(value) is int and 1000 <= abs(value) < 10**100 and change(str(value)) != str(value):
+        return REDACTED
+    return value
+
+
+def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:
+    """A text that is JSON stays JSON.
+
+    A quoted string that holds escapes is also searched as decoded. With `in_each_string`, every quoted string is.
+    """
+
+    def in_string(quoted: re.Match[str]) -> str:
+        if not (in_each_string or "\\" in quoted[0]):
+            return quoted[0]
+        try:
+            decoded = json.loads(quoted[0], strict=False)
+        except ValueError:
+            return quoted[0]
+        changed = in_text(decoded, find, in_each_string=in_each_string)
+        return quoted[0] if changed == decoded else json.dumps(changed, ensure_ascii=quoted[0].isascii())
+
+    if '"' in text and (in_each_string or "\\" in text):
+        text = _STRING.sub(in_string, text)
+    if not (spans := _outside_marks(text, find)):
+        return text
+    changed = _replaced(text, spans)
+    return _without_scalars(text, spans) if _is_json(text) and not _is_json(changed) else changed
+
+
+def _outside_marks(text: str, find: Find) -> list[Span]:
+    """In order, and joined where they touch. An earlier `[secret]` is not searched, so a second pass adds none."""
+    spans: list[Span] = []
+    offset = 0
+    for part in text.split(REDACTED):
+        for start, end in sorted(find(part)):
+            if spans and offset + start <= spans[-1][1]:
+                spans[-1] = spans[-1][0], max(spans[-1][1], offset + end)
+            elif start < end:
+                spans.append((offset + start, offset + end))
+        offset += len(part) + len(REDACTED)
+    return spans
+
+
+def _replaced(text: str, spans: list[Span]) -> str:
+    starts, ends = zip(*spans, strict=True)
+    return REDACTED.join(text[after:before] for after, before in zip((0, *ends), (*starts, None), strict=True))
+
+
+def _without_scalars(text: str, spans: list[Span]) -> str:
+    """JSON text with a quoted `[secret]` in place of each string or number that a span reaches into."""
+    ends = [end for _, end in spans]
+
+    def replace(scalar: re.Match[str]) -> str:
+        at = bisect_right(ends, scalar.start())
+        return f'"{REDACTED}"' if at < len(spans) and spans[at][0] < scalar.end() else scalar[0]
+
+    return _SCALAR.sub(replace, text)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list | str)
+    except (ValueError, RecursionError):
+        return False
