@@ -92,4 +92,4 @@ def test_a_newer_format_is_refused(cli, project):
     for arguments in (["compare"], ["studies"], ["repeats=1"], ["study=fixture"]):
         status, printed = cli(*arguments)
         assert status == 2
-        assert "store format 4" in printed
+        assert "store format 99" in printed
