@@ -54,6 +54,11 @@ class Call:
     unmocked: bool = False  # under `server=mocked`, no mock answered
 
     @property
+    def failed(self) -> bool:
+        """Whether it ended in an error of any kind."""
+        return self.is_error or self.outcome in (Outcome.EXCEPTION, Outcome.DIED)
+
+    @property
     def for_model(self) -> str:
         return self.acknowledgement or (self.output if self.given is None else self.given)
 
@@ -63,7 +68,11 @@ class RecordedCall:
     tool: str
     arguments: dict[str, Any] | str
     output: str | None  # None if the call was never answered
-    rejected: bool
+    outcome: Outcome
+
+    def parts(self) -> dict[str, Any]:
+        """What a resumed replay must still match."""
+        return dict(tool=self.tool, arguments=self.arguments, output=self.output, rejected=self.outcome.rejected)
 
 
 Recording = list[RecordedCall]

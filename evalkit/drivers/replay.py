@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from evalkit.blame import Event, Stop, blame
-from evalkit.calls import Recording
+from evalkit.calls import Outcome, Recording
 from evalkit.drivers.base import Answer, Driver, Trial
-from evalkit.drivers.scripted import NO_SCRIPT, run_script
+from evalkit.drivers.scripted import NO_SCRIPT, error_line, run_script
 from evalkit.redaction import redact
 from evalkit.servers.base import SERVER_GONE
 
@@ -30,9 +30,9 @@ class ReplayDriver(Driver):
         return await run_script(trial, trial.task.scripts[0], verbatim=True) if trial.task.scripts else NO_SCRIPT
 
     async def _replay(self, trial: Trial, repeats: list[Recording]) -> Stop:
-        """Passes when no call is newly rejected or ends the server. A model gave the answer, so none is checked."""
-        broken = []
-        for number, recorded in enumerate(repeats[trial.repeat % len(repeats)], 1):
+        """Passes when no call fails that worked before. A model gave the answer, so none is checked."""
+        broken, recording = [], repeats[trial.repeat % len(repeats)]
+        for number, recorded in enumerate(recording, 1):
             if isinstance(recorded.arguments, dict):
                 call = await trial.session.call(recorded.tool, recorded.arguments)
             else:
@@ -41,10 +41,18 @@ class ReplayDriver(Driver):
                 call.recorded_output = recorded.output
                 call.changed = _VOLATILE.sub("", redact(call.output)) != _VOLATILE.sub("", recorded.output)
             newly_exited = call.output == SERVER_GONE and recorded.output != SERVER_GONE
-            if newly_exited or (call.outcome.rejected and not recorded.rejected):
-                broken.append(f"call {number}: {call.outcome}: {redact(call.output).strip()[:200]}")
+            newly_rejected = call.outcome.rejected and not recorded.outcome.rejected
+            if newly_exited or newly_rejected or (call.failed and _worked(recording[number - 1 :])):
+                said = redact(call.output).strip()[:200] if call.outcome.rejected else error_line(call.output)
+                broken.append(f"call {number} ({call.tool}): {call.outcome}: {said}")
             if trial.task.ends_at_first_call:
                 break
         if broken:
             return blame(Event.BROKEN_SCRIPT, broken[0] + (f" (and {len(broken) - 1} more)" if broken[1:] else ""))
-        return Stop("passed", "no call was newly rejected")
+        return Stop("passed", "no call newly failed")
+
+
+def _worked(recorded: Recording) -> bool:
+    """Whether the first of these calls ended well. If it left work running, a later call shows how that ended."""
+    endings = (call.outcome for call in recorded if call.outcome not in (Outcome.RUNNING, Outcome.WAITING))
+    return next(endings, Outcome.OK) is Outcome.OK

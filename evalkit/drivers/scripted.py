@@ -55,7 +55,7 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
             calls.append(await session.call(tool, {}))
         text, last = "".join(call.printed for call in calls), calls[-1]
         if last.outcome is not expected and (last.is_error or last.outcome is Outcome.EXCEPTION):
-            failures.append(f"step {number}: {last.outcome}: {_last_line(last.output)}")
+            failures.append(f"step {number} ({tool}): {last.outcome}: {error_line(last.output)}")
         elif step.expect and not (grade := await _expected(trial, step.expect, text, calls)).passed:
             failures.append(f"step {number}: {grade.reason}")
         if failures and not verbatim:
@@ -72,7 +72,8 @@ async def _expected(trial: Trial, expect: Expectation, text: str, calls: list[Ca
         raise Incident(Event.CHECK_FAULT, str(fault)) from None
 
 
-def _last_line(text: str) -> str:
+def error_line(text: str) -> str:
+    """The line of a failed call's output that names the error."""
     lines = text.strip().splitlines() or [""]
     errors = (line for line in lines if line.startswith(("Error", "[worker exited", "[worker term")))
     return redact(next(errors, lines[-1]))[:300]

@@ -95,7 +95,13 @@ class StoredProgress:
         if row["judge_cost_usd"] and row["graded_at"] not in regrades:
             self.cost_by_run[row["run_id"]] += row["judge_cost_usd"]
         regrades[row["graded_at"]] = row
-        if (trial := self._attempts.get(row["attempt_id"])) in self._answered:
+        if (trial := self._attempts.get(row["attempt_id"])) is None:
+            return
+        known = self._answered.get(trial, ())
+        if is_answered(row) and all(each.attempt_id != row["attempt_id"] for each in known):
+            # An error that a regrade has scored, for a forbidden call.
+            self._answered[trial] = (*known, _Answered(True, row["graded_at"], row["attempt_id"]))
+        if trial in self._answered:
             self._classify(trial)
 
     def _classify(self, trial: str) -> None:

@@ -134,6 +134,7 @@ ATTEMPTS = pa.schema(
         "setup_values": _TEXT,  # JSON: what its placeholders stood for
         "task_tools": _TEXT,  # JSON: the server's tools, if the task's own server settings changed them
         "programs": _TEXTS,  # for each of `grades`: a digest of the user's function or command, if it ran one
+        "ending": _TEXT,  # JSON: the status, reason and failure that it had before a check on calls overruled them
         "reads_prose": _FLAG,  # whether its driver does; a script does not
         "recheck": _FLAG,  # its task was chosen for its outcome and run again, so it counts in no estimate
         "reused_from": _TEXT,  # the study that ran it and paid for it, if that is another
@@ -188,6 +189,7 @@ SENT = pa.schema({"study": _TEXT, "variant": _TEXT, "model": _TEXT, "client": _T
 
 # The columns of an attempt that a regrade replaces.
 GRADING = ("status", "passed", "failure", "reason", "answer", "grader", "judge", "judge_cost_usd", "grades", "metrics")
+GRADING += ("ending",)
 
 REGRADES = pa.schema(
     {

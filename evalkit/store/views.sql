@@ -65,7 +65,8 @@ CREATE TEMP VIEW gradings AS
 SELECT *, row_number() OVER (PARTITION BY attempt_id ORDER BY is_regrade, graded_at) AS grading
 FROM (
     SELECT study, attempt_id, trial_id, run_id, finished_at AS graded_at,
-        status, passed, failure, reason, answer, grader, judge, judge_cost_usd, grades, metrics, false AS is_regrade
+        status, passed, failure, reason, answer, grader, judge, judge_cost_usd, grades, metrics, ending,
+        false AS is_regrade
     FROM _distinct WHERE status IN ('passed', 'failed') OR grader NOT NULL
     UNION ALL BY NAME
     SELECT * EXCLUDE (_file, _row), true AS is_regrade FROM _regrades

@@ -9,7 +9,7 @@ import socket
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -36,7 +36,7 @@ def definitions(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[Definitio
     limits = plan.spec.limits.model_dump(exclude={"startup_seconds"})
     yield ("setting", "limits"), {key: f"{value:g}" for key, value in limits.items()}
     for task in plan.tasks:
-        recorded = [[asdict(call) for call in calls] for calls in (plan.recordings or {}).get(task.id, [])]
+        recorded = [[call.parts() for call in calls] for calls in (plan.recordings or {}).get(task.id, [])]
         yield ("task", task.id), task_parts(task) | ({"recorded calls": digest(recorded)} if recorded else {})
     for subject in plan.subjects:
         name, server = subject.variant.server_name, subject.server

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from evalkit.blame import Event, blame
+from evalkit.blame import Event, Stop, blame
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
 from evalkit.money.estimate import refuse_unpriced
@@ -27,7 +27,7 @@ from evalkit.support.json_data import Json
 from evalkit.tasks import Task
 from evalkit.trial.attempt import now
 from evalkit.trial.evidence import lacking
-from evalkit.trial.grading import earlier_graders, grader, regrade
+from evalkit.trial.grading import Graded, earlier_graders, grader, regrade, regrade_calls
 from evalkit.trial.judge import ModelJudge, TrialJudge, judge_for, refuse_unused_judge
 from evalkit.trial.row import result_columns, storable
 from evalkit.variants.overlay import Overlay
@@ -90,18 +90,24 @@ class Regrader:
         as_judge = TrialJudge(self.judge) if self.judge else None
         self._graders = {task.id: grader(task, as_judge) for task in self.tasks}
         self._same_checks = {task.id: earlier_graders(task, as_judge) for task in self.tasks}
-        answered = self._results.rows("""
-            SELECT attempt_id, task, status, grader FROM trials SEMI JOIN gradings USING (attempt_id)
-            WHERE answer NOT NULL ORDER BY task, repeat, variant""")
-        self._stale = [
-            row
-            for row in answered
-            if row["task"] in self._tasks and (row["status"] == "error" or row["grader"] != self._graders[row["task"]])
-        ]
+        self._criteria = {task.id: task.criteria() for task in self.tasks}
+        trials = self._results.rows("""
+            SELECT attempt_id, task, status, grader, calls,
+                answer NOT NULL AND attempt_id IN (SELECT attempt_id FROM gradings) AS is_answered
+            FROM trials WHERE status != 'unsupported' ORDER BY task, repeat, variant""")
+        self._stale = [row for row in trials if row["task"] in self._tasks and self._is_stale(row)]
+
+    def _is_stale(self, row: Json) -> bool:
+        """Whether today's checks might grade the trial otherwise. Without an answer, only those on calls apply."""
+        if row["is_answered"] or row["grader"]:
+            return bool(row["status"] == "error" or row["grader"] != self._graders[row["task"]])
+        if row["status"] == "error":
+            return bool(row["calls"]) and any(each.forbids_calls for each in self._criteria[row["task"]])
+        return any(each.reads_only_calls for each in self._criteria[row["task"]])
 
     def refuse_other_graders(self) -> None:
         """Before new trials join the stored ones. What an older reader graded by these checks is regraded unasked."""
-        scored = (row for row in self._stale if row["status"] != "error")
+        scored = (row for row in self._stale if row["status"] != "error" and row["grader"])
         changed = dict.fromkeys(row["task"] for row in scored if not self._has_same_checks(row))
         if changed:
             mend = "Restore them, or grade the stored trials again first, with evalkit regrade."
@@ -151,28 +157,35 @@ class Regrader:
     async def _grading(self, row: Json) -> Json | None:
         """The trial's new grading, or None to leave it as it is."""
         task, wanted = self._tasks[row["task"]], self._graders[row["task"]]
+        if not row["gradings"] or row["gradings"][0]["answer"] is None:
+            return await self._grading_of_calls(row)
         for earlier in row["gradings"]:
             if earlier["grader"] == wanted and earlier["status"] != "error":  # the checks were restored
                 return {key: earlier[key] for key in GRADING} | {"judge_cost_usd": None}
         first = row["gradings"][0]
         evidence = row | {"answer": first["answer"]}
         missing = lacking(task, evidence)
-        if row["status"] != "error" and self._has_same_checks(row) and (missing or row["judge"]):
-            # Only the reader is newer. That is no reason to pay for the trial, or for its judge, again.
-            return {key: row["gradings"][-1][key] for key in GRADING} | {"grader": wanted, "judge_cost_usd": None}
         if missing is None:
             judge = TrialJudge(self.judge, self._budget.meter(work=row["attempt_id"])) if self.judge else None
             graded = await regrade(task, evidence, self._overlays[row["variant"]], self.limits, judge)
-            columns = result_columns(graded.result) | redacted(graded.columns())
-            columns["metrics"] = dict(row["metrics"] or {}) | columns["metrics"] or None
-            return {key: columns.get(key) for key in GRADING} | {"judge_cost_usd": judge and judge.cost_usd}
+            return _columns(graded, row) | {"judge_cost_usd": judge and judge.cost_usd}
         if row["turns"] and row["grader"] == wanted:
             return None  # these very checks failed on it. A paid trial waits until they are mended.
         is_aside = row["status"] == "error" and row["grader"] is None
         if is_aside or (row["status"] != "error" and task.id not in self._may_set_aside):
             return None
         aside = blame(Event.CHECK_FAULT, f"it cannot be graded again: the store lacks {missing}")
-        return result_columns(aside) | {"answer": first["answer"], "grader": None}
+        grading = await self._grading_of_calls(row, aside) or result_columns(aside) | {"grader": None}
+        return grading | {"answer": first["answer"]}
+
+    async def _grading_of_calls(self, row: Json, ending: Stop | None = None) -> Json | None:
+        """For a trial with no answer to grade. An `error` keeps no grader, so that a resume runs it again."""
+        judge = TrialJudge(self.judge) if self.judge else None
+        task, overlay = self._tasks[row["task"]], self._overlays[row["variant"]]
+        graded = await regrade_calls(task, row, overlay, self.limits, judge, ending)
+        if graded.result.status != "error":
+            return _columns(graded, row)
+        return None if row["status"] == "error" else result_columns(graded.result) | {"grader": None}
 
     def _has_same_checks(self, row: Json) -> bool:
         return row["grader"] in self._same_checks[row["task"]]
@@ -181,6 +194,13 @@ class Regrader:
         rows, self._unstored = self._unstored, []
         if rows:
             self.writer.add("regrades", rows)
+
+
+def _columns(graded: Graded, row: Json) -> Json:
+    """A trial's row of `regrades`. The measures that its driver and server made stay."""
+    columns = result_columns(graded.result) | redacted(graded.columns())
+    columns["metrics"] = dict(row["metrics"] or {}) | columns["metrics"] or None
+    return {key: columns.get(key) for key in GRADING}
 
 
 @dataclass(frozen=True)

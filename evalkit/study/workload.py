@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,14 +30,15 @@ def study_recordings(results: "Results", variant: str | None) -> dict[str, list[
     if variant not in labels:
         raise EvalkitError(f"replay.variant: the study has no variant {variant!r}. {suggest(str(variant), labels)}")
     query = """SELECT calls.task, trial_id, tool, arguments, output, outcome FROM calls JOIN trials USING (trial_id)
-               WHERE trials.variant = ? AND status != 'error' ORDER BY calls.task, calls.repeat, trial_id, step"""
+               WHERE trials.variant = ? AND status != 'error' AND NOT trials.recheck
+               ORDER BY calls.task, calls.repeat, trial_id, step"""
     trials: dict[str, dict[str, Recording]] = defaultdict(lambda: defaultdict(list))
     for row in results.rows(query, [variant]):
         outcome, arguments = Outcome(row["outcome"]), row["arguments"]
         with suppress(ValueError):
             arguments = parsed if isinstance(parsed := json.loads(arguments), dict | str) else arguments
         output = None if outcome is Outcome.UNANSWERED else row["output"]
-        trials[row["task"]][row["trial_id"]].append(RecordedCall(row["tool"], arguments, output, outcome.rejected))
+        trials[row["task"]][row["trial_id"]].append(RecordedCall(row["tool"], arguments, output, outcome))
     if not trials:
         raise EvalkitError(f"replay.study: variant {variant} of that study made no calls.")
     return {task: list(repeats.values()) for task, repeats in trials.items()}
@@ -91,6 +92,7 @@ def _from_study(spec: StudySpec, store: Path) -> Workload:
         for part, value in task.parts().items():
             if part.startswith("file ") and stored[task.id].get(part, value) != value:
                 raise EvalkitError(f"Task {task.id}: {part} has changed since the calls were recorded. Restore it.")
+    tasks = [replace(task, checks=[]) for task in tasks]  # the calls are a model's, which was graded on them then
     repeats = spec.repeats or max(len(recordings[task.id]) for task in tasks)
     return Workload(tasks, repeats, {task.id: recordings[task.id] for task in tasks}, (store,))
 

@@ -22,7 +22,7 @@ from evalkit.servers.opening import starting_session
 from evalkit.servers.session import FirstCallMade, Session
 from evalkit.tasks import Judge, Task
 from evalkit.trial.arm import Slot
-from evalkit.trial.grading import Graded, grade
+from evalkit.trial.grading import Graded, grade, grade_calls
 from evalkit.trial.setup import set_up
 from evalkit.variants.companions import write_files
 from evalkit.variants.overlay import Overlay
@@ -59,6 +59,7 @@ class Attempt:
     privacy: Privacy
     judge: Judge | None = None
     started_at: datetime = field(default_factory=now)
+    reads_prose: bool = True  # as its driver says
     trial: Trial | None = None
     seconds: float | None = None
     graded: Graded | None = None
@@ -68,6 +69,7 @@ class Attempt:
 
     async def run(self, driver: Driver, meter_for: MeterFor) -> None:
         """Raises only what must stop the study."""
+        self.reads_prose = driver.reads_prose
         try:
             await self._run(driver, meter_for)
         except Exception as error:
@@ -82,6 +84,19 @@ class Attempt:
                 if self.trial and self.trial.usage.turns:  # kept for what it cost; otherwise it is simply not run
                     self.result = blame(Event.UNKNOWN, str(cause))
                 raise cause from None
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._grade_calls()
+
+    async def _grade_calls(self) -> None:
+        """Grade the checks on calls, unless the trial reached its answer and was graded in full."""
+        if self.trial is None or (self.graded and self.graded.result is self.result):
+            return
+        ending = self.result or blame(Event.INTERRUPTION, "interrupted")
+        if ending.status != "unsupported" and any(each.reads_only_calls for each in self.slot.task.criteria()):
+            graded = await grade_calls(self.trial, ending, self.limits, self.judge)
+            if graded.result.status != "error":
+                self.graded, self.result = graded, graded.result
 
     async def _run(self, driver: Driver, meter_for: MeterFor) -> None:
         subject, task = self.slot.arm.subject, self.slot.task

@@ -1,5 +1,6 @@
-"""Grading a trial: as soon as its driver has answered, or again from the store."""
+"""Grading a trial: as soon as it has ended, or again from the store."""
 
+import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -7,11 +8,11 @@ from pathlib import Path
 
 import anyio
 
-from evalkit.blame import RULES, Event, Failure, Incident, Stop, blame
+from evalkit.blame import RULES, Event, Failure, Incident, Status, Stop, blame
 from evalkit.drivers.base import Answer, Trial
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
-from evalkit.support.json_data import Json, digest
+from evalkit.support.json_data import Json, digest, to_json
 from evalkit.support.thinking import is_still_thinking
 from evalkit.tasks import Evidence, Grade, Judge, Task
 from evalkit.tasks.checks.check import Criterion
@@ -23,7 +24,8 @@ from evalkit.trial.evidence import gather, kept_columns, lacking, restore
 from evalkit.variants.overlay import Overlay
 
 # Raise it with any change that could grade the same evidence differently, a judge's prompt included.
-READER_VERSION = 2
+READER_VERSION = 3
+_NO_ANSWER = Answer("", printed=True)
 _GRACE_SECONDS = 1  # so that a function is stopped by its own deadline, which names it
 
 
@@ -41,24 +43,31 @@ class Graded:
     grader: str
     grades: list[Json]
     kept: Json
+    overruled: Stop | None = None  # how the trial would have ended, but for a check on its calls
 
     def columns(self) -> Json:
         """What the attempt's row keeps of the grading, besides its result."""
         judge = next((grade["judge"] for grade in self.grades if grade.get("judge")), None)
         metrics = {name: value for grade in self.grades for name, value in grade.get("metrics", {}).items()}
-        return {"grader": self.grader, "judge": judge, "grades": self.grades, "metrics": metrics, **self.kept}
+        columns = {"grader": self.grader, "judge": judge, "grades": self.grades, "metrics": metrics}
+        return columns | {"ending": self.overruled and to_json(asdict(self.overruled))} | self.kept
 
 
-def grader(task: Task, judge: Judge | None = None, reader: int = READER_VERSION) -> str:
+def grader(task: Task, judge: Judge | None = None, reader: int | None = None) -> str:
     """The same for two trials of a task only if they were graded alike."""
     reads = judge is not None and judge.reads_unread and any(each.key in VALUE_KEYS for each in task.criteria())
     identity = judge.identity if judge and (reads or task.needs_judge) else None
-    return digest([task.parts()["check"], reader, identity, reads])[:16]
+    return digest([task.parts()["check"], _reader(task) if reader is None else reader, identity, reads])[:16]
+
+
+def _reader(task: Task) -> int:
+    """Version 3 changed only how a tool is counted that `called` names twice. Other tasks keep their graders."""
+    return READER_VERSION if any(check.calls_a_tool_twice for check in task.checks) else 2
 
 
 def earlier_graders(task: Task, judge: Judge | None = None) -> set[str]:
     """Those of the same checks and judge under older readers."""
-    return {grader(task, judge, reader) for reader in range(READER_VERSION)}
+    return {grader(task, judge, reader) for reader in range(_reader(task))}
 
 
 async def grade(
@@ -94,6 +103,48 @@ async def regrade(task: Task, row: Json, overlay: Overlay, limits: Limits, judge
             "not_kept": None,
         }
         return await _graded(task, evidence, kept, limits, judge)
+
+
+async def grade_calls(trial: Trial, ending: Stop, limits: Limits, judge: Judge | None = None) -> Graded:
+    """Grade the checks on calls of a trial that ended without an answer, such as at a limit."""
+    calls, overlay = trial.session.calls, trial.session.overlay
+    evidence = gather(trial.task, _NO_ANSWER, calls, trial.transcript, overlay, trial.workspace or Path())
+    return await _graded_on_calls(trial.task, evidence, ending, limits, judge)
+
+
+async def regrade_calls(
+    task: Task, row: Json, overlay: Overlay, limits: Limits, judge: Judge | None = None, ending: Stop | None = None
+) -> Graded:
+    """As `grade_calls`, for a stored attempt. `ending` replaces the one that it had."""
+    if ending is None:
+        stored = json.loads(row["ending"]) if row["ending"] else row
+        failure = Failure(stored["failure"]) if stored["failure"] else None
+        ending = Stop(stored["status"], stored["reason"], failure)
+    evidence = restore(task, row | {"answer": "", "reply": None, "kept_files": None}, overlay, Path())
+    return await _graded_on_calls(task, evidence, ending, limits, judge)
+
+
+async def _graded_on_calls(task: Task, evidence: Evidence, ending: Stop, limits: Limits, judge: Judge | None) -> Graded:
+    """A forbidden call is named whatever else ended the trial. It is the agent's, so it is scored and not drawn again.
+
+    After an outside fault nothing else is graded, since the agent had no chance to finish.
+    """
+    rows, failures = [], []
+    for number, criterion in enumerate(task.criteria(), 1):
+        if criterion.forbids_calls if ending.status == "error" else criterion.reads_only_calls:
+            outcome = await _apply(criterion, evidence, limits)
+            assert not isinstance(outcome, Question)
+            rows.append(_row(number, criterion, outcome))
+            has_failed = isinstance(outcome, Grade) and not outcome.passed
+            if has_failed and (criterion.forbids_calls or ending.status == "passed"):
+                failures.append((criterion, outcome))
+    if not failures:
+        return Graded(ending, grader(task, judge), rows, {})
+    result = _result([criterion for criterion, _ in failures], [outcome for _, outcome in failures])
+    if ending.status != "passed":
+        status: Status = "limit" if ending.status == "limit" else "failed"
+        result = Stop(status, f"{result.reason}; then: {ending.reason}", result.failure)
+    return Graded(result, grader(task, judge), rows, {}, overruled=ending)
 
 
 async def _graded(task: Task, evidence: Evidence, kept: Json, limits: Limits, judge: Judge | None) -> Graded:

@@ -40,6 +40,7 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         "description": variant.description,
         **slot.arm.subject.digests._asdict(),
         "task": slot.task.id,
+        "reads_prose": attempt.reads_prose,
         "cluster": slot.task.cluster,
         "tags": slot.task.tags,
         "repeat": slot.repeat,

@@ -42,5 +42,5 @@ def read_log(log: Path) -> Recording:
         texts = [block["text"] for block in result.get("content", ()) if "text" in block]
         call = Call(tool, arguments, output=reply_text(texts), is_error=bool(result.get("isError")))
         reader.read(call, {})
-        recording.append(RecordedCall(tool, arguments, call.output if result else None, call.outcome.rejected))
+        recording.append(RecordedCall(tool, arguments, call.output if result else None, call.outcome))
     return recording

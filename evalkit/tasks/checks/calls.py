@@ -1,5 +1,6 @@
 """Checks on which tool was called, and with what."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -104,7 +105,8 @@ class CallGrader:
     def calls(self) -> list[Call]:
         return self.evidence.received or self.evidence.calls
 
-    def called(self, pattern: CallPattern) -> Grade:
+    def called(self, pattern: CallPattern, before: Sequence[CallPattern] = ()) -> Grade:
+        """`before` are the patterns ahead of it in its list. Each needs a call of its own, unless it has `times`."""
         fitting = [call for call in self.calls if self._was_made(pattern, call)]
         if not fitting:
             made = [f"{_tool(call)} {call.arguments} {call.outcome}" for call in self.calls]
@@ -113,7 +115,10 @@ class CallGrader:
         grade = Grade(True, f"called {pattern}")
         if pattern.times not in (None, len(fitting)):
             grade = graded(False, f"called {pattern} {len(fitting)} times, not {pattern.times}")
-        elif all(map(_failed, fitting)):
+        elif (rivals := rivals_of(pattern, before)) and self._served([*rivals, pattern]) == self._served(rivals):
+            reason = f"called {pattern} {len(fitting)} time(s), too few to give each entry of called its own call"
+            grade = graded(False, reason, Failure.NO_CALL)
+        elif all(call.failed for call in fitting):
             grade = Grade(True, f"called {pattern}, which returned an error: {quoted(fitting[-1].output.strip())}")
         return replace(grade, expected_tool=_tool(fitting[0]), called_tool=_tool(fitting[0]), wrong_arguments=[])
 
@@ -150,9 +155,16 @@ class CallGrader:
                 if not anywhere.passed:
                     return Grade(False, anywhere.reason, anywhere.failure)
                 return graded(False, f"called {pattern}, but not after {patterns[number - 1]}")
-            if _failed(call):
+            if call.failed:
                 failed.append(f"; {_tool(call)} returned an error")
         return Grade(True, f"called {', then '.join(map(str, patterns))}{''.join(failed)}")
+
+    def _served(self, patterns: list[CallPattern]) -> int:
+        """How many of the patterns can each have a call of their own."""
+        from scipy.optimize import linear_sum_assignment  # slow to import, and few checks name a tool twice
+
+        fits = [[self._was_made(pattern, call) for call in self.calls] for pattern in patterns]
+        return sum(fits[a][b] for a, b in zip(*linear_sum_assignment(fits, maximize=True), strict=True))
 
     def _wrong_values(self, pattern: CallPattern, call: Call) -> str:
         """Such as "bump: id was 999, not 66". Empty unless each wrong argument has one plain value to name."""
@@ -202,6 +214,13 @@ class CallGrader:
         return pattern.wrong_arguments(call, ArgumentComparison(schema, self.ignore_case, self.any_order))
 
 
+def rivals_of(pattern: CallPattern, before: Sequence[CallPattern]) -> list[CallPattern]:
+    """The earlier patterns of a list that compete with this one for calls. None do if they all name other tools."""
+    others = [other for other in before if not other.times and not pattern.times]
+    tools = {each.tool for other in others for each in other.alternatives}
+    return others if any(each.tool in tools for each in pattern.alternatives) else []
+
+
 def enough_images(calls: list[Call], wanted: int) -> Grade:
     count = sum(len(call.images) for call in calls)
     return graded(count >= wanted, f"{count} image(s) returned" + ("" if count >= wanted else f", not {wanted}"))
@@ -213,7 +232,3 @@ def few_enough(calls: list[Call], most: int) -> Grade:
 
 def _tool(call: Call) -> str:
     return call.server_tool or call.tool
-
-
-def _failed(call: Call) -> bool:
-    return call.is_error or call.outcome in (Outcome.EXCEPTION, Outcome.DIED)

@@ -9,8 +9,17 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from evalkit.blame import Failure
+from evalkit.calls import CHECKS_ON_CALLS
 from evalkit.support.thinking import is_still_thinking
-from evalkit.tasks.checks.calls import CallGrader, CallPattern, CallPatterns, FirstCall, enough_images, few_enough
+from evalkit.tasks.checks.calls import (
+    CallGrader,
+    CallPattern,
+    CallPatterns,
+    FirstCall,
+    enough_images,
+    few_enough,
+    rivals_of,
+)
 from evalkit.tasks.checks.evidence import Evidence, Grade, graded, is_gone, was_written, written_text
 from evalkit.tasks.checks.finding import statement_in
 from evalkit.tasks.checks.function import Function
@@ -28,6 +37,16 @@ class Criterion:
     key: str
     test: Callable[[Evidence], Grade | Question]
     critical: bool = False
+
+    @property
+    def reads_only_calls(self) -> bool:
+        """Such a check can be graded however the trial ended."""
+        return self.key in CHECKS_ON_CALLS
+
+    @property
+    def forbids_calls(self) -> bool:
+        """Once such a check has failed, nothing that happens later excuses it."""
+        return self.key == "not_called" or (self.key == "max_calls" and self.critical)
 
 
 class Check(TextCheck):
@@ -88,6 +107,10 @@ class Check(TextCheck):
     def files(self) -> list[str]:
         return [*listed(self.file), *self.no_file]
 
+    @property
+    def calls_a_tool_twice(self) -> bool:
+        return any(rivals_of(pattern, self.called[:at]) for at, pattern in enumerate(self.called))
+
     def patterns(self) -> Iterator[tuple[str, CallPattern]]:
         for key in ("called", "not_called", "in_order", "first_call"):
             for pattern in listed(getattr(self, key)):
@@ -109,8 +132,8 @@ class Check(TextCheck):
             yield Criterion("file" if self.file else key, partial(self._on_text, test))
         for name in self.no_file:
             yield Criterion("no_file", partial(_is_gone, name))
-        for pattern in self.called:
-            yield Criterion("called", partial(on_calls, CallGrader.called, pattern))
+        for at, pattern in enumerate(self.called):
+            yield Criterion("called", partial(on_calls, partial(CallGrader.called, before=self.called[:at]), pattern))
         for pattern in self.not_called:
             yield Criterion("not_called", partial(on_calls, CallGrader.not_called, pattern))
         if self.in_order:

@@ -132,6 +132,23 @@ def test_a_grade_says_which_tool_was_taken_for_which(graded, check, calls, choic
     assert result.result.failure == choice[0]
 
 
+@pytest.mark.parametrize(
+    ("called", "ids", "passed"),
+    [
+        ("[find, find]", [1], [True, False]),
+        ("[find, find]", [1, 1], [True, True]),
+        ("[find, find, find]", [1, 1], [True, True, False]),
+        (f"[find, {FIND_2}]", [2], [True, False]),
+        (f"[find, {FIND_2}]", [2, 1], [True, True]),
+        ("[{any_of: [find, list]}, find]", [1], [True, False]),
+        (f"[{{tool: find, times: 1}}, {FIND_2}]", [2], [True, True]),
+    ],
+)
+def test_each_entry_of_called_needs_a_call_of_its_own(graded, called, ids, passed):
+    result = graded(f"{{called: {called}}}", "", [call("find", id=each) for each in ids], tools=TOOLS)
+    assert [grade["passed"] for grade in result.grades] == passed
+
+
 @pytest.mark.parametrize(("second", "failure"), [('{"id": 2}', "forbidden_call"), ('{"id": 3}', None), ("{", None)])
 def test_a_forbidden_call_counts_in_the_reply_that_holds_the_first_call(graded, second, failure):
     written = [{"tool": "list", "arguments": ""}, {"tool": "seek", "arguments": second}]
