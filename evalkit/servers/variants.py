@@ -13,6 +13,7 @@ from evalkit.servers.settings import LocalSettings, ServerSettings
 from evalkit.support.files import read_text
 from evalkit.support.json_data import Json, agreed, leaves
 from evalkit.support.paths import project_path
+from evalkit.support.sources import note_source, noting_sources
 from evalkit.variants.companions import read_files
 from evalkit.variants.names import default_axes, level, presentation_name, server_label, server_name
 from evalkit.variants.output import load_function
@@ -26,7 +27,7 @@ _UNCHANGED = {"only": ["all"], "tool_order": "advertised", "system": "none", "fi
 
 def build_variants(choices: Sequence[tuple[VariantSettings, ServerSettings]], privacy: Privacy) -> list[Variant]:
     """One for each choice. A name mentions the server only where that tells it from the others."""
-    variants = [_build(settings, server, privacy) for settings, server in choices]
+    variants = [_with_sources(settings, server, privacy) for settings, server in choices]
     sweep = [variant.axes for variant in variants]
     has_own_servers = any(settings.variant and settings.variant.server for settings, _ in choices)
     servers = {repr(server): server for _, server in choices}
@@ -71,6 +72,13 @@ def _refuse_crossed_labels(variants: list[Variant]) -> None:
                 "Leave label out, or name each choice in conf/variant/NAME.yaml, which can set `server` too. "
                 "For Git revisions, sweep server.ref=main,my-branch."
             )
+
+
+def _with_sources(settings: VariantSettings, server: ServerSettings, privacy: Privacy) -> Variant:
+    with noting_sources() as sources:
+        if settings.variant_name:
+            note_source(privacy.project / "conf" / "variant" / f"{settings.variant_name}.yaml")
+        return replace(_build(settings, server, privacy), sources=sources)
 
 
 def _build(settings: VariantSettings, server: ServerSettings, privacy: Privacy) -> Variant:
@@ -120,7 +128,8 @@ def _function_sources(outputs: list[Output], folder: Path) -> dict[str, str]:
     """Each is imported now, so that its mistakes are found before any trial."""
     sources = {}
     for reference in (output.function for output in outputs if output.function):
-        sources[reference] = read_text(project_path(reference.rpartition(":")[0], folder))
+        note_source(path := project_path(reference.rpartition(":")[0], folder))
+        sources[reference] = read_text(path)
         load_function(reference, sources[reference])
     return sources
 

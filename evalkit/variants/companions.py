@@ -11,6 +11,7 @@ from evalkit.privacy import Privacy
 from evalkit.support.files import MAX_TEXT_BYTES, require_file, text_of
 from evalkit.support.json_data import Json
 from evalkit.support.paths import project_path
+from evalkit.support.sources import note_source
 from evalkit.support.yaml_files import parse_yaml
 
 SKILLS = ".agents/skills"  # where Codex looks for them
@@ -94,4 +95,5 @@ def _read_all(source: Path, name: str, setting: str, privacy: Privacy) -> dict[s
 
 def _read(path: Path) -> File:
     require_file(path, MAX_TEXT_BYTES)
+    note_source(path)
     return File(path.read_bytes(), os.access(path, os.X_OK))

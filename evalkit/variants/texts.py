@@ -8,6 +8,7 @@ from evalkit.errors import EvalkitError, suggest
 from evalkit.privacy import Privacy
 from evalkit.support.files import read_text
 from evalkit.support.paths import project_path, search_folders
+from evalkit.support.sources import note_source
 
 GENERATED = "generated"
 _SUFFIXES = (".md", ".txt")
@@ -23,6 +24,7 @@ def load_text(key: str, reference: str, privacy: Privacy) -> str:
         mend = suggest(reference, [GENERATED, *named])
         raise EvalkitError(f"{key}: {reference!r} is neither a file nor the name of a text. {mend}")
     privacy.admit(path, key)
+    note_source(path)
     return read_text(path)
 
 

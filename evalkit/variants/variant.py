@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from evalkit.support.json_data import Json, digest
+from evalkit.support.sources import Sources
 from evalkit.variants.companions import File
 from evalkit.variants.settings import Output, ResponseHandling, ToolOverride, hidden_paths
 from evalkit.variants.texts import GENERATED
@@ -30,6 +31,7 @@ class Variant:
     tool_order: str | list[str] | None = None
     system: str | None = None
     files: dict[str, File] = field(default_factory=dict)  # by their names in a workspace, those of skills too
+    sources: Sources = field(default_factory=dict, compare=False)  # the files that it was read from
 
     @classmethod
     def stored(cls, row: Mapping[str, Any]) -> Self:
