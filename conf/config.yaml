@@ -47,6 +47,7 @@ seed: 0
 concurrency: null
 requests_at_once: null
 jobs: 16
+redact: []
 
 # For the commands of these names
 optimize: {}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import accumulate
 
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -47,6 +48,8 @@ def to_override(argument: str, options: Callable[[str], list[str]]) -> str:
         return f"+{key}={value}" if key == "experiment" else f"{key}={value}"
     if key.startswith(("hydra.", "hydra/")):  # Hydra's own keys keep its interpolations
         return argument if _parses(argument) else f"{argument.partition('=')[0]}={_literal(key, value)}"
+    if key == "redact":
+        return f"++{key}=[{','.join(map(_quoted, _patterns(value)))}]"
     if not key.startswith(("server", "variant.server")):
         return f"++{key}={_value(key, value)}"
     for text, stand_in in _STAND_INS.items():
@@ -55,6 +58,24 @@ def to_override(argument: str, options: Callable[[str], list[str]]) -> str:
         return f"++{key}={_restored(_value(key, value))}"
     except EvalkitError:
         raise EvalkitError(f"{key}: cannot read {_restored(value)!r}. Check its brackets and quotes.") from None
+
+
+def _patterns(value: str) -> list[str]:
+    """Regular expressions have brackets, commas and backslashes of their own. `[A,B]` and `['A','B']` are two."""
+    unescaped = re.sub(r"\\.", "", value)
+    depths = list(accumulate((character == "[") - (character == "]") for character in unescaped))
+    if not (value.startswith("[") and value.endswith("]") and (all(depths[:-1]) or value[1] in "'\"")):
+        return [] if value == "null" else [_unquoted(value)]
+    if value[1] in "'\"":
+        return [_unquoted(each) for each in re.findall(r"""'[^']*'|"(?:[^"\\]|\\.)*"|[^\s,'"][^,]*""", value[1:-1])]
+    return [_unquoted(each.strip()) for each in _outside_brackets(value[1:-1]) if each.strip()]
+
+
+def _unquoted(pattern: str) -> str:
+    if len(pattern) < 2 or pattern[0] not in "'\"" or pattern[0] != pattern[-1]:
+        return pattern
+    # In double quotes, JSON and YAML write a backslash twice.
+    return re.sub(r'\\([\\"])', r"\1", pattern[1:-1]) if pattern[0] == '"' else pattern[1:-1]
 
 
 def _restored(value: str) -> str:
@@ -90,7 +111,7 @@ def _value(key: str, value: str) -> str:
 def _outside_brackets(value: str) -> list[str]:
     """The parts between the commas that no bracket encloses."""
     levels, depth = [""], 0
-    for character in value:
+    for character in re.findall(r"(?s)\\?.", value):  # an escaped bracket does not count
         depth += (character in "([{") - (character in ")]}")
         if character == "," and not depth:
             levels.append("")

@@ -24,6 +24,7 @@ from evalkit.config.secrets import without_secrets
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.optimize.settings import AblateSettings, OptimizeSettings
+from evalkit.redaction import redact_matches
 from evalkit.servers.choose import server_settings
 from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
 from evalkit.study.study import MAX_NAME
@@ -130,6 +131,7 @@ def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str], tak
     settings = {key: getattr(shared, key) for key in shared.model_fields_set if key in StudySettings.model_fields}
     command = [*(f"--config-dir={path}" for path in config_dirs), *arguments]
     spec = StudySpec(arms=[arm for _, arm in kept], folder=folder, launcher=launcher, command=command, **settings)
+    redact_matches(spec.redact)
     spec.refuse_unused_settings()
     return Sweep(
         spec, shared.study, shared.results, list(typed), config, loader, shared.writer, shared.optimize, shared.ablate

@@ -5,7 +5,9 @@ Whatever reads a key, a header or a server's variable calls `keep_secret`. Check
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 
 from evalkit.redaction.known import SHORTEST, KnownSecrets, Span
@@ -34,10 +36,14 @@ class _Door:
         self.secrets = KnownSecrets()
         self.credentials = KnownSecrets()  # those of the secrets that no model is sent
         self.patterns: dict[str, re.Pattern[str]] = {}
+        self.holders: set[object] = set()  # one for each `redacting` that has not ended
 
     def spans(self, text: str) -> Iterator[Span]:
         if self.secrets:
             yield from self.secrets.spans(text)
+        yield from self.matches(text)
+
+    def matches(self, text: str) -> Iterator[Span]:
         for pattern in (KEY_SHAPES, *self.patterns.values()):
             for found in pattern.finditer(text):
                 yield found.span()
@@ -70,8 +76,21 @@ def keep_secret(value: str, name: str = "") -> str:
 
 
 def redact_matches(patterns: Iterable[str]) -> None:
-    """Have whatever these regular expressions find redacted from now on, in this process."""
-    _door.patterns = _door.patterns | {pattern: re.compile(pattern, re.MULTILINE) for pattern in patterns}
+    """Have whatever these regular expressions find redacted, in place of the patterns of studies that have ended."""
+    kept = _door.patterns if _door.holders else {}
+    _door.patterns = kept | {pattern: re.compile(pattern, re.MULTILINE) for pattern in patterns}
+
+
+@contextmanager
+def redacting(patterns: Iterable[str]) -> Iterator[None]:
+    """Like `redact_matches`. Within this context, no other study of the process takes the patterns away."""
+    redact_matches(patterns)
+    holders, holder = _door.holders, object()
+    holders.add(holder)
+    try:
+        yield
+    finally:
+        holders.remove(holder)
 
 
 def forget_secrets() -> None:
@@ -79,14 +98,41 @@ def forget_secrets() -> None:
     _door = _Door()
 
 
+class Converted(str):
+    """A text that was cut or converted from one with a secret, which can no longer be recognised in it."""
+
+    from_redacted: str  # what the same conversion made of the redacted original
+
+
 def redact(text: str) -> str:
     """The text as it may be stored or printed. Redact before you cut or convert a text, which can hide a secret."""
+    if isinstance(text, Converted):
+        text = text.from_redacted
     return in_text(text, _door.spans, in_each_string=bool(_door.patterns))
 
 
 def redacted(value: Any) -> Any:
     """JSON data, or bytes, as it may be stored or printed."""
-    return in_data(value, redact)
+    return in_data(value, redact, without_known_secrets)
+
+
+def redact_definition(text: str) -> str:
+    """Like `redact`, for tools' definitions and prompts. An ordinary word stays, even if a variable has it as its value.
+
+    A study is resumed by these texts, and such a word may be the name of a tool.
+    """
+
+    def spans(part: str) -> Iterator[Span]:
+        yield from _door.credentials.spans(part)
+        yield from _door.matches(part)
+        yield from ((start, end) for start, end in _door.secrets.spans(part) if not is_ordinary(part[start:end]))
+
+    return in_text(text, spans, in_each_string=bool(_door.patterns))
+
+
+def is_never_stored(text: str) -> bool:
+    """Whether it holds a credential, or something that the user's patterns find."""
+    return any(start < end for start, end in chain(_door.credentials.spans(text), _door.matches(text)))
 
 
 def without_known_secrets(value: Any) -> Any:
@@ -108,7 +154,8 @@ def disclose(*shown: object) -> None:
 
 
 def _without(secrets: KnownSecrets, value: Any) -> Any:
-    return in_data(value, lambda text: in_text(text, secrets.spans)) if secrets else value
+    change = partial(in_text, find=secrets.spans)
+    return in_data(value, change, change) if secrets else value
 
 
 def setting_with_secret(settings: Any, key: str = "") -> str | None:

@@ -2,33 +2,50 @@
 
 import json
 import re
+from base64 import b64decode, b64encode
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from evalkit.redaction.known import Span
 
 REDACTED = "[secret]"
 
+Change = Callable[[str], str]
 Find = Callable[[str], Iterable[Span]]
 
+_PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")  # a pattern would match their bytes by chance
 _STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')  # the optional end keeps the search linear
 _SCALAR = re.compile(rf"{_STRING.pattern}|-?\d[\d.eE+-]*")
 
 
-def in_data(value: Any, change: Callable[[str], str]) -> Any:
+def in_data(value: Any, change: Change, in_pictures: Change) -> Any:
     """JSON data, or bytes, with `change` applied to each text, key and whole number in it."""
     if isinstance(value, str):
         return change(value)
-    if isinstance(value, dict):
-        return {in_data(key, change): in_data(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [in_data(item, change) for item in value]
+        return [in_data(item, change, in_pictures) for item in value]
     if isinstance(value, bytes):
-        return change(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        text = value.decode(errors="surrogateescape")
+        return (in_pictures if value.startswith(_PICTURES) else change)(text).encode(errors="surrogateescape")
+    if isinstance(value, dict):
+        blobs = _blobs(value)
+        changed = {key: in_data(blobs.get(key, item), change, in_pictures) for key, item in value.items()}
+        changed |= {key: b64encode(changed[key]).decode() for key in blobs}
+        return {change(key) if isinstance(key, str) else key: item for key, item in changed.items()}
     if type(value) is int and 1000 <= abs(value) < 10**100 and change(str(value)) != str(value):
         return REDACTED
     return value
+
+
+def _blobs(block: dict[str, Any]) -> dict[str, bytes]:
+    """What a block of MCP content holds in base64."""
+    key = "blob" if "uri" in block else "data" if "mimeType" in block else None
+    with suppress(KeyError, TypeError, ValueError):
+        if key and b64encode(data := b64decode(block[key])).decode() == block[key]:
+            return {key: data}
+    return {}
 
 
 def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:

@@ -1,16 +1,18 @@
 """Reading a server's replies: what a model is given, what is stored, and what it means. See docs/results.md."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json
 
 from evalkit.blame import Event, Incident
 from evalkit.calls import Call, Image, Outcome, is_for_model, reply_text
-from evalkit.redaction import redacted
+from evalkit.redaction import Converted, redacted, withheld
 from evalkit.support.json_data import Json, to_json
+from evalkit.variants.overlay import Overlay
 from evalkit.variants.schemas import schema_problem
 
 TOOLS_CHANGED = "the server's tool list or instructions changed during the study"
@@ -74,7 +76,7 @@ def read_result(call: Call, result: Json, output_schema: Json | None) -> None:
         call.is_error = True
     call.output = reply_text(texts)
     if not all(map(_is_plain, blocks)) or sum(block["type"] == "text" for block in blocks) > 1:
-        call.content = [_for_store(block) for block in blocks]
+        call.content = blocks
 
 
 def _is_plain(block: Json) -> bool:
@@ -102,14 +104,23 @@ def _for_model(block: Json) -> str | Image:
     return to_json(block)
 
 
-def _for_store(block: Json) -> Json:
-    """Redacted here, since a secret is not recognised in the middle of base64."""
-    stored = dict(block)
-    for key in block.keys() & {"data", "blob"}:
-        stored[key] = b64encode(redacted(b64decode(block[key]))).decode()
-    if "resource" in block:
-        stored["resource"] = _for_store(block["resource"])
-    return stored
+def present(call: Call, overlay: Overlay) -> None:
+    """Give a reply its variant's form. Secrets go first, since a cut or a conversion can make them unrecognisable."""
+    overlay.present(call)
+    if (given := call.given) is None:
+        return
+
+    def converted_after(removal: Callable[[Any], Any]) -> str:
+        parts = {"output": call.output, "content": call.content, "structured": call.structured}
+        if (cleaned := {name: removal(part) for name, part in parts.items()}) == parts:
+            return given
+        overlay.present(copy := replace(call, given=None, **cleaned))
+        return copy.for_model
+
+    call.given = converted_after(withheld)
+    if (from_redacted := converted_after(redacted)) != call.given:
+        call.given = Converted(call.given)
+        call.given.from_redacted = from_redacted
 
 
 def _repeats(structured: Any, blocks: list[Json]) -> bool:

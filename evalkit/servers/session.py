@@ -19,7 +19,7 @@ from evalkit.calls import Call, Outcome
 from evalkit.errors import explain
 from evalkit.redaction import redact
 from evalkit.servers.client import ClientSide, Connection
-from evalkit.servers.replies import SERVER_GONE, TOOLS_CHANGED, Reader, ServerFault, read_result
+from evalkit.servers.replies import SERVER_GONE, TOOLS_CHANGED, Reader, ServerFault, present, read_result
 from evalkit.servers.waits import Refund, deadline_in, refunding
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.overlay import Overlay
@@ -119,7 +119,7 @@ class Session:
             schema = (self.overlay.advertised.tool(call.server_tool or "") or {})["inputSchema"]
         self.reader.read(call, schema)
         call.arguments = written
-        self.overlay.present(call)
+        present(call, self.overlay)
 
     def shown_name(self, tool: str) -> str:
         """The name under which the server's `tool` is presented."""

@@ -36,6 +36,7 @@ from evalkit.store.folders import (
     warn,
     write_format,
 )
+from evalkit.store.redacting import redacted_row
 from evalkit.store.schema import TABLES, Row
 from evalkit.store.upgrade import in_todays_schema, mark_if_new, upgrade
 from evalkit.support.disk import delete, despite_vanishing, publish, publishing
@@ -155,7 +156,8 @@ class StudyWriter:
         return digest([mark.st_ino, mark.st_mtime_ns])[:12]
 
     def _parquet(self, table: str, rows: Sequence[Row]) -> bytes:
-        return to_parquet(table, [pa.Table.from_pylist([{**row, "study": self.study} for row in rows], TABLES[table])])
+        rows = [redacted_row(row) | {"study": self.study} for row in rows]
+        return to_parquet(table, [pa.Table.from_pylist(rows, TABLES[table])])
 
 
 def _take_in_fallback(root: Path, study: str) -> None:

@@ -15,7 +15,7 @@ from evalkit.drivers.base import Driver, Usage
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import STOP_FILE, Job
 from evalkit.money.meter import open_budget
-from evalkit.redaction import redact
+from evalkit.redaction import redact, redact_matches
 from evalkit.store.claims import Claims
 from evalkit.store.folders import study_folder
 from evalkit.store.progress import StoredProgress
@@ -192,6 +192,7 @@ def run_shard(path: Path, project: Path, shard: int, shards: int) -> str | None:
     try:
         allow_imports_from(project)  # the plan may hold a server of the user's own
         plan: Plan = pickle.loads(path.read_bytes())
+        redact_matches(plan.spec.redact)
         with stopping_on_signals():
             run_async(partial(prove_isolation, plan))  # this host's sandbox is not the submitting host's
             try:

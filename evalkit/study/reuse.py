@@ -12,6 +12,7 @@ import numpy as np
 
 from evalkit.analysis.precedents import what_is_asked
 from evalkit.analysis.stats.inference import disagreement_p
+from evalkit.redaction import redact_definition
 from evalkit.store.folders import study_names
 from evalkit.store.results import Results
 from evalkit.store.writer import StudyWriter
@@ -55,6 +56,7 @@ class Reuse:
 
     def __init__(self, plan: Plan, arm: Arm, graders: Mapping[str, str], sent: str | None) -> None:
         self.plan, self.arm = plan, arm
+        sent = sent and redact_definition(sent)
         self._results = Results(plan.root, study_names(plan.root))
         self._definitions: defaultdict[str, dict[tuple[str, str], Json]] = defaultdict(dict)
         for row in self._results.rows("FROM definitions"):

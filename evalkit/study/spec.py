@@ -1,5 +1,6 @@
 """What a run is asked to do, typed. It is stored with the run, so that the study can go on from any folder."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
 
@@ -63,6 +64,18 @@ class StudySettings(Strict):
     concurrency: PositiveInt | None = Field(None, le=1024)
     requests_at_once: PositiveInt | None = None
     jobs: PositiveInt = 16
+    redact: Names = Field(default_factory=list)  # regular expressions for more that is never stored
+
+    @field_validator("redact")
+    @classmethod
+    def _are_patterns(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                if re.fullmatch(pattern, ""):
+                    raise ValueError(f"'{pattern}' matches the empty text. Write + in place of *")
+            except re.error as error:
+                raise ValueError(f"'{pattern}' is no regular expression: {error}") from None
+        return patterns
 
     @field_validator("judge", mode="before")
     @classmethod
@@ -91,6 +104,7 @@ OPERATIONAL = (
     "margin",
     "reuse",
     "reuse_days",
+    "redact",
 )
 
 
@@ -120,6 +134,7 @@ class Changes(Regrading, total=False):
     seed: int
     requests_at_once: int | None
     jobs: int
+    redact: str | list[str]
     arms: Any
     folder: Path | str
     launcher: Any

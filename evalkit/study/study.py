@@ -1,5 +1,6 @@
 """A study: add specs to it, run what is missing, and read its results. It prints nothing."""
 
+import json
 import uuid
 from datetime import datetime
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import Launcher, launcher_for
+from evalkit.redaction import redacting
 from evalkit.store.activity import announcing
 from evalkit.store.folders import check_format, store_root
 from evalkit.study.earlier import EarlierRun, is_same_request, paired_with, refuse_other_changes, with_work_left
@@ -92,7 +94,8 @@ class Study:
         """Run the unfinished trials of the specs that were added, by default under each spec's own launcher."""
         from evalkit.study.run import run_all
 
-        with stopping_on_signals(), announcing(self.root, self.name) as activity:
+        patterns = [pattern for run in self._pending for pattern in run.plan.spec.redact]
+        with stopping_on_signals(), redacting(patterns), announcing(self.root, self.name) as activity:
             end = run_all(self._pending, launcher, watch, activity)
         self._pending = []
         return end
@@ -110,7 +113,7 @@ class Study:
         if not (runs := self._earlier_runs()):
             raise EvalkitError(f"No study {self.name!r} in {self.root} to grade again.")
         given, writer = StudySettings.validated(dict(settings)), StudyWriter(self.root, self.name)
-        with stopping_on_signals():
+        with stopping_on_signals(), redacting(self._patterns()):
             return regrade_study(writer, runs, runs[-1].spec, given)
 
     def results(self) -> "Results":
@@ -120,12 +123,19 @@ class Study:
 
     def _plan(self, spec: StudySpec) -> Plan:
         launcher_for(spec.launcher, spec.folder)  # refuses a missing Slurm before anything is stored
+        if patterns := self._patterns():  # they hold for good, whatever a later command says
+            spec = spec.replace(redact=list(dict.fromkeys([*patterns, *spec.redact])))
         return make_plan(spec, self.root, self.name)
+
+    def _patterns(self) -> list[str]:
+        """What the study's earlier runs gave as `redact`."""
+        specs = {run.row["spec"] for run in self._earlier_runs()}
+        return sorted({pattern for spec in specs for pattern in json.loads(spec or "{}").get("redact", [])})
 
     def _admit(self, plan: Plan, dry_run: bool) -> "Briefing":
         from evalkit.study.run import Run  # slow to import, and bad input has been refused by now
 
-        with stopping_on_signals():
+        with stopping_on_signals(), redacting(plan.spec.redact):
             run = Run(plan, same_look=any(earlier.registration.extends for earlier in self._pending))
             briefing = run.prepare(dry_run=dry_run)
         if not dry_run:

@@ -18,6 +18,7 @@ from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.drivers.model.wire.base import accepted_name
 from evalkit.redaction import redact
+from evalkit.servers.replies import present
 from evalkit.support.json_data import Json, to_json
 from evalkit.tasks import Task
 from evalkit.tasks.history import Turn
@@ -142,7 +143,7 @@ def _lay_out(turns: list[Turn], conversation: Conversation, client: Imitation, t
         elif turn.call:
             name, arguments = trial.session.overlay.as_shown(turn.call, turn.arguments)
             past = Call(name, arguments, server_tool=turn.call, output=turn.result or "", is_error=turn.is_error)
-            trial.session.overlay.present(past)
+            present(past, trial.session.overlay)
             output = past.for_model
             client.load([name])
             call_id = f"past{number:05}"  # Mistral's templates take only nine letters or digits
