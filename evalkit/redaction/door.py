@@ -117,7 +117,7 @@ def redacted(value: Any) -> Any:
 
 
 def redact_definition(text: str) -> str:
-    """Like `redact`, for tools' definitions and prompts. An ordinary word stays, even if a variable has it as its value.
+    """Like `redact`, for tools' definitions and prompts. An ordinary word stays, even if it is a variable's value.
 
     A study is resumed by these texts, and such a word may be the name of a tool.
     """

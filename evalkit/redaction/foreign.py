@@ -29,7 +29,7 @@ _IN_COMMANDS = re.compile(
 )
 _COOKIES = re.compile(r"""(?i)\bcookies?\\*["']?(?:: ?| )\\*["']?(?=[\w.-]+=)([^\n"'\\]+)""")
 _COOKIE = re.compile(r"(?i)(?:^|; ?)(?!path=|domain=|expires=|max-age=|samesite=)[\w.-]+=([^;\s]+)")
-_CODE = re.compile(r"[\w.]+[(\[].*|(?:str|string|int|bool|null|nil|undefined)\W*|<[^>]*>|\{\{?\w*\}.*|\*+|[{\[(=].*")
+_CODE = re.compile(r"[\w.]+[(\[].*|(?:(?i:bearer|basic)|str|string|int|bool|null|nil|undefined)\W*|<[^>]*>|\{\{?\w*\}.*|\*+|[{\[(=].*")
 # Names such as `key`, `issue_key` and `next_page_token` hold ordinary ids.
 _ID_NAME = re.compile(
     r"(?i)(?!.*(?:api|access|private|secret|signing|encryption|master|license|account|subscription|ssh|auth).?key$).*key"
@@ -114,6 +114,8 @@ def _after_names(text: str) -> Iterator[Span]:
     for named in _NAMED.finditer(text):
         name = named["name"]
         if named.end() < covered or (named["space"] and not name.startswith("-")) or not _names_a_secret(name):
+            continue
+        if "cookie" in name.lower():  # its values are found one by one
             continue
         if text[named.start() - 1 : named.start()] in ("?", "&"):  # in a URL, `key` is an API key's usual name
             name = name.upper() if name == "key" else name

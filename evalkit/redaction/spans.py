@@ -69,7 +69,9 @@ def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:
     if not (spans := _outside_marks(text, find)):
         return text
     changed = _replaced(text, spans)
-    return _without_scalars(text, spans) if _is_json(text) and not _is_json(changed) else changed
+    if _is_json(text) and (any('"' in text[start:end] for start, end in spans) or not _is_json(changed)):
+        return _without_scalars(text, spans)
+    return changed
 
 
 def _outside_marks(text: str, find: Find) -> list[Span]:

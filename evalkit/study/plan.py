@@ -140,8 +140,8 @@ def _refuse_secrets_in_names(spec: StudySpec, tasks: list[Task]) -> None:
     for place, text in written:
         if is_never_stored(text):
             raise EvalkitError(
-                f"{place}: {redact(text)[:200]!r} holds a secret, or matches a pattern of redact. Settings and tasks' ids, "
-                "tags and clusters are stored as written. Change it or the pattern, or move the text to a file."
+                f"{place}: {redact(text)[:200]!r} holds a secret, or matches a pattern of redact. Settings, and tasks' "
+                "ids, tags and clusters, are stored as written. Change it or the pattern, or move the text to a file."
             )
 
 
