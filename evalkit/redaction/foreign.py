@@ -29,7 +29,9 @@ _IN_COMMANDS = re.compile(
 )
 _COOKIES = re.compile(r"""(?i)\bcookies?\\*["']?(?:: ?| )\\*["']?(?=[\w.-]+=)([^\n"'\\]+)""")
 _COOKIE = re.compile(r"(?i)(?:^|; ?)(?!path=|domain=|expires=|max-age=|samesite=)[\w.-]+=([^;\s]+)")
-_CODE = re.compile(r"[\w.]+[(\[].*|(?:(?i:bearer|basic)|str|string|int|bool|null|nil|undefined)\W*|<[^>]*>|\{\{?\w*\}.*|\*+|[{\[(=].*")
+_CODE = re.compile(  # what stands for a value: a call, a type, a placeholder
+    r"[\w.]+[(\[].*|(?i:bearer|basic|str|string|int|bool|null|nil|undefined)\W*|<[^>]*>|\*+|[{\[(=].*"
+)
 # Names such as `key`, `issue_key` and `next_page_token` hold ordinary ids.
 _ID_NAME = re.compile(
     r"(?i)(?!.*(?:api|access|private|secret|signing|encryption|master|license|account|subscription|ssh|auth).?key$).*key"

@@ -14,6 +14,7 @@ from evalkit.drivers.base import Answer, Clock, Driver, Meter, Trial
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
 from evalkit.privacy import Privacy
+from evalkit.redaction import disclose
 from evalkit.sandbox.processes import last_words
 from evalkit.sandbox.workspace import LOG, DiskWatch, new_workspace
 from evalkit.servers.base import ServerFault
@@ -170,6 +171,8 @@ class Attempt:
             yield session
 
     async def _drive(self, driver: Driver, trial: Trial) -> Answer | Stop:
+        task = trial.task
+        disclose(task.system, task.opening, task.followups, task.checks)
         try:
             with trial.clock.deadline:
                 return await self._until_first_call(driver, trial)

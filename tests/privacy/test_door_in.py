@@ -115,8 +115,8 @@ def test_a_skill_may_come_from_a_clients_folder(put, plan, write_tasks, folder):
     assert plan(write_tasks(TASK), f"skills=~/{folder}").subjects[0].variant.files
 
 
-def test_a_server_gets_no_private_file_as_an_argument(private, cli):
-    status, said = cli("tasks=tasks.yaml", "server=stdio", "server.command=[cat,tasks.yaml]")
+def test_a_server_gets_no_private_file_as_an_argument(write_tasks, cli):
+    status, said = cli(write_tasks(TASK), "server=stdio", "server.command=[cat,tasks.yaml]")
     assert (status, "server.command would give the agent" in said) == (2, True), said
 
 
@@ -129,7 +129,7 @@ def test_a_replay_gets_no_private_file(private, put, cli):
 def test_a_skill_is_listed_as_clients_list_it():
     files = {
         ".agents/skills/unnamed/SKILL.md": "---\ndescription: Adds.\n---",
-        ".agents/skills/manual/SKILL.md": "---\nname: manual\ndescription: Deploys.\ndisable-model-invocation: true\n---",
+        ".agents/skills/manual/SKILL.md": "---\ndescription: Deploys.\ndisable-model-invocation: true\n---",
     }
     assert (
         prompt_for({"files": files})
