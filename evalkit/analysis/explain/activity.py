@@ -1,0 +1,109 @@
+"""One agent's scored trials and their calls, read from the store once and reduced to what an explanation needs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from duckdb import ConstantExpression
+from numpy.typing import NDArray
+
+from evalkit.store.results import Results
+from evalkit.store.schema import CONSOLE_COUNTS
+
+Places = NDArray[np.int64]  # of trials, in `Activity.trials`
+
+OVERSIZED_CHARS = 40_000  # about where Codex cuts a result, and Claude Code warns of its size
+_TRIAL_COLUMNS = """trial_id, variant, task, repeat, status, passed, failure, calls, turns, searches, cost_usd,
+    total_tokens, input_tokens, cached_tokens, output_tokens, first_input_tokens, metrics"""
+
+# Errors that are alike get one text: their own if it is always the same, or else the masked one.
+_NAME_ERRORS = """
+    UPDATE calls SET error = calls.error_kind FROM (
+        SELECT tool, error_kind FROM calls WHERE has_failed GROUP BY ALL HAVING min(error) != max(error)
+    ) AS varied WHERE calls.tool = varied.tool AND calls.error_kind = varied.error_kind"""
+
+
+class Activity:
+    """It holds the tables `trials` and `calls` in a database of its own. Both name a trial by its place, `trial`."""
+
+    def __init__(self, results: Results, agent: Mapping[str, str | None], variants: Sequence[str]) -> None:
+        """`agent` has the driver, model and client. The baseline is the first of `variants`."""
+        self.results, self.agent, self.variants = results, dict(agent), list(variants)
+        same = [f"{name} IS NOT DISTINCT FROM {ConstantExpression(value)}" for name, value in agent.items()]
+        named = ", ".join(str(ConstantExpression(variant)) for variant in variants)
+        self._condition = " AND ".join([*same, f"variant IN ({named})", "NOT recheck"])
+        self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+        self._database.register("_trials", results.arrow(f"""
+            SELECT {_TRIAL_COLUMNS}, {", ".join(CONSOLE_COUNTS)}, list_position([{named}], variant) - 1 AS arm
+            FROM {self.own("trials")} WHERE passed NOT NULL"""))
+        self._database.execute("""
+            CREATE TABLE trials AS SELECT row_number() OVER (ORDER BY task, arm, repeat) - 1 AS trial,
+                dense_rank() OVER (ORDER BY task) - 1 AS task_number, hash(trial_id) AS key, *
+            FROM _trials ORDER BY trial""")
+        script = Path(__file__).with_name("calls.sql").read_text()
+        self.join("calls", script.replace("{calls}", self.own("calls")).replace("{oversized}", str(OVERSIZED_CHARS)))
+        self._database.execute(_NAME_ERRORS)
+        self.arm, self.task = (self.column(name).astype(np.int64) for name in ("arm", "task_number"))
+
+    def own(self, view: str) -> str:
+        """SQL for the rows of one of the store's views that belong here."""
+        return f"(FROM {view} WHERE {self._condition})"
+
+    def join(self, name: str, query: str) -> None:
+        """Make a table of what the store gives for the query. Its `key` is the hash of a `trial_id`."""
+        self._database.register("_rows", self.results.arrow(query))
+        self._database.execute(f"""
+            CREATE OR REPLACE TABLE {name} AS
+            SELECT trial, arm, _rows.* EXCLUDE (key) FROM _rows JOIN (SELECT key, trial, arm FROM trials) USING (key)""")
+        self._database.unregister("_rows")
+
+    def execute(self, script: str) -> None:
+        self._database.execute(script)
+
+    def arrow(self, query: str, parameters: Sequence[object] = ()) -> pa.Table:
+        return self._database.sql(query, params=parameters or None).to_arrow_table()
+
+    def rows(self, query: str, parameters: Sequence[object] = ()) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = self.arrow(query, parameters).to_pylist()
+        return rows
+
+    def column(self, expression: str) -> NDArray[np.float64]:
+        """A number for each trial; NaN where it is unknown."""
+        query = f"SELECT coalesce(({expression})::DOUBLE, 'nan') AS value FROM trials ORDER BY trial"
+        return np.asarray(self._database.sql(query).fetchnumpy()["value"], dtype=np.float64)
+
+    def ids(self, places: Sequence[int] | Places) -> list[str]:
+        return [self._ids[place] for place in places]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """For each variant, how many trials have their calls on record."""
+        return [int(size) for size in np.bincount(self.arm[self.has_calls], minlength=len(self.variants))]
+
+    @cached_property
+    def has_calls(self) -> NDArray[np.bool_]:
+        """False for a run that was imported without its log."""
+        return self.column("calls = 0 OR trial IN (SELECT trial FROM calls)") == 1
+
+    @cached_property
+    def definitions(self) -> list[dict[str, Any]]:
+        """Each variant's `presentation`, and the `behaviours` that its server declares."""
+        rows = {row["variant"]: row for row in self.results.rows("SELECT variant, presentation, behaviours FROM variants")}
+        return [
+            {name: json.loads(rows.get(variant, {}).get(name) or "{}") for name in ("presentation", "behaviours")}
+            for variant in self.variants
+        ]
+
+    def count_sql(self, name: str) -> str:
+        """SQL for something that a server counts of each trial."""
+        return name if name in CONSOLE_COUNTS else f"metrics[{ConstantExpression(name)}]"
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        ids: list[str] = self.arrow("SELECT trial_id FROM trials ORDER BY trial")["trial_id"].to_pylist()
+        return ids

@@ -1,0 +1,138 @@
+"""Where each variant's tokens and dollars go, and the settings that would save most of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from evalkit.analysis.explain.activity import Activity
+from evalkit.support.json_data import to_json
+from evalkit.variants.presentation import BYTES_PER_TOKEN
+
+_USUAL_PRICES = (1.0, 0.1, 5.0)  # of fresh input, cached input and output, against each other
+_DOMINANT = 0.15  # of a variant's tokens
+_CUTS = (32_000, 16_000, 8_000, 4_000, 2_000, 1_000)  # characters
+
+
+@dataclass(frozen=True)
+class TokenSource:
+    """The mean over a variant's trials. What is carried into later requests counts each time."""
+
+    arm: int
+    kind: str  # `start` (the definitions and prompt), `results`, `output`, `messages` (later ones) or `unknown`
+    tool: str | None
+    tokens: float
+    usd: float | None
+
+
+@dataclass(frozen=True)
+class TokenTotal:
+    arm: int
+    trials: int
+    estimated: int  # trials without a count for each request, whose split comes from the lengths of their texts
+    tokens: float
+    usd: float | None
+    turns: float
+    subagent_tokens: float  # not in `tokens`
+    subagent_trials: list[int]
+
+
+@dataclass(frozen=True)
+class CutResults:
+    """One tool's results dominate."""
+
+    arm: int
+    tool: str
+    max_chars: int
+    results: int
+    cut: int  # how many of them are longer
+    tokens: float  # saved in a trial
+
+
+@dataclass(frozen=True)
+class DropTools:
+    """The definitions of tools that no trial called dominate."""
+
+    arm: int
+    used: list[str]
+    unused: int
+    tokens: float | None  # saved in a trial; None where only the tools' names are stored
+
+
+@dataclass(frozen=True)
+class TokenUse:
+    sources: list[TokenSource]  # the largest first
+    totals: list[TokenTotal]
+    savings: list[CutResults | DropTools]
+
+
+def token_use(activity: Activity) -> TokenUse:
+    measured = "SELECT hash(trial_id) AS key, kind, tool, input_tokens, cached_tokens, output_tokens"
+    activity.join("measured", f"{measured} FROM {activity.own('token_sources')}")
+    fresh, cached, output = _prices(activity)
+    script = Path(__file__).with_name("tokens.sql").read_text()
+    activity.execute(script.format(fresh=fresh, cached=cached, output=output, bytes_per_token=BYTES_PER_TOKEN))
+    sources = [TokenSource(**row) for row in activity.rows("FROM mean_sources ORDER BY tokens DESC, kind, tool, arm")]
+    totals = [TokenTotal(**row) for row in activity.rows("FROM totals ORDER BY arm")]
+    savings: list[CutResults | DropTools] = []
+    for total in totals:
+        own = [source for source in sources if source.arm == total.arm]
+        savings += [*_cut_results(activity, total, own), *_drop_tools(activity, total, own)]
+    return TokenUse(sources, totals, savings)
+
+
+def _prices(activity: Activity) -> Sequence[float]:
+    """The store has each trial's cost but no prices. Trials that differ enough reveal them."""
+    parts = ("input_tokens - coalesce(cached_tokens, 0)", "coalesce(cached_tokens, 0)", "output_tokens")
+    counts = np.column_stack([activity.column(part) for part in parts])
+    usd = activity.column("if(metrics['subagent_tokens'] > 0, NULL, cost_usd)")
+    known = np.isfinite(usd + counts.sum(axis=1))
+    if known.sum() < 10:
+        return _USUAL_PRICES
+    fresh, cached, output = np.linalg.lstsq(counts[known], usd[known])[0]
+    is_plausible = 0 < fresh < output < 20 * fresh and -1e-9 < cached / fresh <= 1
+    return (1.0, max(0.0, float(cached / fresh)), float(output / fresh)) if is_plausible else _USUAL_PRICES
+
+
+def _cut_results(activity: Activity, total: TokenTotal, sources: Sequence[TokenSource]) -> Iterator[CutResults]:
+    """The mildest cut that saves half of what the tool's results cost."""
+    for source in sources:
+        if source.kind != "results" or source.tokens < _DOMINANT * total.tokens:
+            continue
+        rows = activity.rows(
+            f"""SELECT cut, count(*) AS results, count_if(chars > cut) AS longer,
+                    sum(greatest(chars - cut, 0) * carried) / sum(chars * carried) AS saved
+                FROM carried, unnest({list(_CUTS)}) AS cuts (cut) WHERE arm = ? AND tool = ? AND is_servers
+                GROUP BY cut HAVING saved BETWEEN 0.5 AND 1 ORDER BY cut DESC LIMIT 1""",
+            [total.arm, source.tool],
+        )
+        for row in rows:
+            saved = row["saved"] * source.tokens
+            yield CutResults(total.arm, str(source.tool), row["cut"], row["results"], int(row["longer"]), saved)
+
+
+def _drop_tools(activity: Activity, total: TokenTotal, sources: Sequence[TokenSource]) -> Iterator[DropTools]:
+    start = sum(source.tokens for source in sources if source.kind == "start")
+    tools = activity.definitions[total.arm]["presentation"].get("tools", [])
+    calls = activity.rows("SELECT DISTINCT tool, shown_tool, is_servers, arm FROM calls")
+    called = {name for call in calls for name in (call["tool"], call["shown_tool"])}
+    own = {call["shown_tool"] for call in calls if call["arm"] == total.arm}
+    # Definitions that are loaded by a search are not in every request.
+    is_deferred = "ToolSearch" in own or (activity.column("searches")[activity.arm == total.arm] > 0).any()
+    if is_deferred or own.isdisjoint(tool["name"] for tool in tools):
+        return
+
+    def saving(needed: set[str]) -> DropTools | None:
+        unused = [tool for tool in tools if tool["name"] not in called | needed]
+        used = sorted({call["tool"] for call in calls if call["is_servers"]} | needed)
+        if not any(tool["inputSchema"] for tool in tools):
+            is_dominant = 2 * start > total.tokens and 2 * len(unused) > len(tools)
+            return DropTools(total.arm, used, len(unused), None) if is_dominant else None
+        saved = min(start, sum(len(to_json(tool)) for tool in unused) / BYTES_PER_TOKEN * total.turns)
+        return DropTools(total.arm, used, len(unused), saved) if saved >= _DOMINANT * total.tokens else None
+
+    if saving(set()):  # a tool that a check expects must stay, even if the agent never found it
+        query = f"SELECT DISTINCT expected_tool FROM {activity.own('tool_choices')} WHERE expected_tool NOT NULL"
+        if found := saving({row["expected_tool"] for row in activity.results.rows(query)}):
+            yield found
