@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from evalkit.analysis.explain import failures
-from evalkit.analysis.explain.activity import Activity
+from evalkit.analysis.explain.activity import Activity, Places
 from evalkit.analysis.explain.behaviours import Behaviour, find_behaviours
 from evalkit.analysis.explain.causes import Cause, find_causes
 from evalkit.analysis.explain.tokens import TokenUse, token_use
@@ -55,9 +55,17 @@ class Explanation:
     def tokens(self) -> TokenUse:
         return token_use(self.activity)
 
-    def counts(self, behaviour: Behaviour) -> list[int]:
-        """For each variant, the trials that show it."""
-        return [int(count) for count in np.bincount(self.activity.arm[behaviour.trials], minlength=len(self.variants))]
+    @cached_property
+    def trials_by_name(self) -> dict[str, Places]:
+        """The trials that show each behaviour, or that first went wrong in each way."""
+        found = {each.name: each.trials for each in self.behaviours}
+        for step in self.wrong_steps:
+            found[step.name] = np.append(found.get(step.name, []), step.trials).astype(np.int64)
+        return found
+
+    def counts(self, trials: Places) -> list[int]:
+        """How many of these trials each variant has."""
+        return [int(count) for count in np.bincount(self.activity.arm[trials], minlength=len(self.variants))]
 
 
 def explain(results: Results, *, variant: str | None = None, baseline: str | None = None) -> list[Explanation]:

@@ -18,6 +18,11 @@ class WrongStep:
     detail: str | None  # the tool that was expected, the wrong arguments, the error, or else the trial's `failure`
     trials: list[int]
 
+    @property
+    def name(self) -> str:
+        """Like a behaviour's."""
+        return ":".join(filter(None, ["first_wrong", self.kind, self.tool, self.detail]))
+
 
 @dataclass(frozen=True)
 class ToolUse:
@@ -27,9 +32,6 @@ class ToolUse:
     errors: int  # rejected calls included
     oversized: int
     largest_chars: int | None  # of the oversized results
-    trials: list[int]
-    trials_with_errors: list[int]
-    trials_with_oversized: list[int]
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,8 @@ class ErrorGroup:
     tool: str
     text: str
     calls: int
-    trials: list[int]
-    failed: list[int]  # those of them that did not pass
+    trials: int
+    failed: int  # those of them that did not pass
 
 
 def wrong_steps(activity: Activity) -> list[WrongStep]:
@@ -73,22 +75,16 @@ def wrong_steps(activity: Activity) -> list[WrongStep]:
 
 def tool_uses(activity: Activity) -> list[ToolUse]:
     rows = activity.rows("""
-        SELECT arm, tool, sum(calls)::BIGINT AS calls, sum(errors)::BIGINT AS errors, sum(oversized)::BIGINT AS oversized,
-            max(largest) AS largest_chars, list(trial) AS trials,
-            coalesce(list(trial) FILTER (errors > 0), []) AS trials_with_errors,
-            coalesce(list(trial) FILTER (oversized > 0), []) AS trials_with_oversized
-        FROM (
-            SELECT arm, tool, trial, count(*) AS calls, count_if(has_failed) AS errors,
-                count(oversized_chars) AS oversized, max(oversized_chars) AS largest
-            FROM calls GROUP BY ALL
-        ) GROUP BY ALL ORDER BY errors DESC, calls DESC, tool, arm""")
+        SELECT arm, tool, count(*) AS calls, count(error) AS errors, count(oversized_chars) AS oversized,
+            max(oversized_chars) AS largest_chars
+        FROM calls GROUP BY ALL ORDER BY errors DESC, calls DESC, tool, arm""")
     return [ToolUse(**row) for row in rows]
 
 
 def error_groups(activity: Activity) -> list[ErrorGroup]:
     rows = activity.rows("""
-        SELECT calls.arm, tool, error AS text, count(*) AS calls, list(DISTINCT trial) AS trials,
-            coalesce(list(DISTINCT trial) FILTER (NOT passed), []) AS failed
-        FROM calls JOIN trials USING (trial) WHERE has_failed
-        GROUP BY ALL ORDER BY len(failed) DESC, count(*) DESC, tool, text, calls.arm""")
+        SELECT calls.arm, tool, error AS text, count(*) AS calls, count(DISTINCT trial) AS trials,
+            count(DISTINCT trial) FILTER (NOT passed) AS failed
+        FROM calls JOIN trials USING (trial) WHERE has_failed AND oversized_chars IS NULL
+        GROUP BY ALL ORDER BY failed DESC, count(*) DESC, tool, text, calls.arm""")
     return [ErrorGroup(**row) for row in rows]

@@ -35,7 +35,6 @@ class TokenTotal:
     usd: float | None
     turns: float
     subagent_tokens: float  # not in `tokens`
-    subagent_trials: list[int]
 
 
 @dataclass(frozen=True)

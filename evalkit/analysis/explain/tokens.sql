@@ -49,7 +49,6 @@ FROM weighed JOIN rates USING (trial) GROUP BY arm, kind, tool HAVING sum(tokens
 
 CREATE VIEW totals AS
 SELECT arm, count(*) AS trials, count_if(is_estimated)::BIGINT AS estimated, avg(tokens) AS tokens, avg(cost_usd) AS usd,
-    avg(turns) AS turns, avg(subagent_tokens) AS subagent_tokens,
-    coalesce(list(trial) FILTER (subagent_tokens > 0), []) AS subagent_trials
+    avg(turns) AS turns, avg(subagent_tokens) AS subagent_tokens
 FROM counted JOIN (SELECT trial, sum(input_tokens + output_tokens) AS tokens FROM sources GROUP BY trial) USING (trial)
 GROUP BY arm;

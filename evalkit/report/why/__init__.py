@@ -1,0 +1,1 @@
+"""An explanation as sentences, as blocks of a report, and as records."""

@@ -1,0 +1,134 @@
+"""An explanation in words. A behaviour "goes with" a difference: stored calls cannot show that it causes one."""
+
+import shlex
+
+from evalkit.analysis.explain.behaviours import Behaviour, Kind
+from evalkit.analysis.explain.causes import Cause, Example
+from evalkit.analysis.explain.failures import WrongStep
+from evalkit.analysis.explain.tokens import CutResults, DropTools, TokenSource, TokenTotal
+from evalkit.analysis.metrics import number
+from evalkit.support.words import count
+
+_PHRASES = {
+    Kind.DECLARED: "has {detail}",
+    Kind.OVERSIZED: "gets an oversized result from {tool}",
+    Kind.REJECTED: "has a call to {tool} rejected",
+    Kind.ERROR: "gets “{detail}” from {tool}",
+    Kind.ANY_ERROR: "gets an error from {tool}",
+    Kind.NO_CALL: "calls no tool",
+    Kind.CALLED: "calls {tool}",
+    Kind.VALUE: "calls {tool} with {detail}",
+    Kind.PARAMETER: "passes {detail} to {tool}",
+    Kind.REPEATED: "repeats a call to {tool}",
+    Kind.FIRST: "calls {tool} first",
+    Kind.NEXT: "calls {tool} right after {detail}",
+    Kind.BEFORE: "calls {tool} before {detail}",
+    Kind.GAVE_UP: "stops right after an error",
+}
+_ENDINGS = {"limit": "runs into a limit", "refused": "refuses", "no_answer": "gives no answer"}
+_SOURCES = {
+    "start": "definitions and prompt",
+    "output": "the model's output",
+    "messages": "later messages",
+    "unknown": "requests that the log does not show",
+}
+_LONGEST_CALL = 100
+
+
+def phrase(behaviour: Behaviour) -> str:
+    """What the agent does, as in "calls close_ticket"."""
+    if behaviour.kind is Kind.ENDING:
+        return _ENDINGS[behaviour.detail]
+    detail = behaviour.detail.replace("_", " ") if behaviour.kind is Kind.DECLARED else behaviour.detail
+    return behaviour.phrase or _PHRASES[behaviour.kind].format(tool=behaviour.tool, detail=detail)
+
+
+def cause_sentence(cause: Cause, variant: str | None = None, baseline: str | None = None) -> str:
+    """`variant` and `baseline` are shorter names for the two."""
+    (before, after), (of_before, of_after) = cause.counts, cause.sizes
+    other = f", and {'less' if cause.part * cause.effect > 0 else 'more'} often {phrase(cause.instead[0])}" if cause.instead else ""
+    return (
+        f"Under {variant or cause.variant} the agent {phrase(cause.behaviour)} in {after:,} of {of_after:,} trials, "
+        f"against {before:,} of {of_before:,} under {baseline or cause.baseline}{other}. That goes with {_part(cause)}."
+    )
+
+
+def effect_sentence(cause: Cause) -> str:
+    if cause.metric == "passed":
+        effect = f"pass {_amount(cause, cause.effect)} points {'more' if cause.effect > 0 else 'less'} often"
+    else:
+        amount = _amount(cause, cause.effect) + (" tokens" if cause.metric == "total_tokens" else "")
+        effect = f"cost {amount} {'more' if cause.effect > 0 else 'less'}"
+    return f"Trials that do so {effect} than others of the same task and variant."
+
+
+def example_lines(cause: Cause, example: Example) -> tuple[str, list[str]]:
+    """A heading, and a line for the baseline's trial and for the variant's."""
+    heading = f"On {example.task}, two trials part ways at call {example.step}:" if example.step else f"On {example.task}:"
+    lines = []
+    for outcome, call in zip(example.outcomes, example.calls, strict=True):
+        ending = ("passed" if outcome else "failed") if cause.metric == "passed" else _amount(cause, outcome)
+        ending += " tokens" if cause.metric == "total_tokens" else ""
+        made = _cut(call, _LONGEST_CALL) if call else "no further call"
+        lines.append(f"{ending}: {made}" if example.step else ending)
+    return heading, lines
+
+
+def wrong_step_label(step: WrongStep) -> str:
+    match step.kind:
+        case "wrong_tool":
+            return f"called {step.tool or 'no tool'}, where {step.detail or 'no tool'} was expected"
+        case "wrong_arguments":
+            return f"gave {step.tool} a wrong {step.detail or 'argument'}"
+        case "error":
+            return f"{step.tool}: {step.detail or 'an error without a text'}"
+        case "oversized":
+            return f"{step.tool}: an oversized result"
+    what = "called no tool" if step.kind == "no_call" else "no call went wrong"
+    return what if step.detail in (None, "unknown", "no_call") else f"{what}; {step.detail}".replace("_", " ")
+
+
+def source_name(source: TokenSource) -> str:
+    return f"results of {source.tool}" if source.kind == "results" else _SOURCES[source.kind]
+
+
+def saving_setting(saving: CutResults | DropTools) -> str:
+    if isinstance(saving, CutResults):
+        return shlex.quote(f"overrides.{saving.tool}.output.max_chars={saving.max_chars}")
+    return shlex.quote(f"only=[{','.join(saving.used)}]")
+
+
+def saving_sentence(saving: CutResults | DropTools, variant: str, total: TokenTotal) -> str:
+    saved = f"{saving.tokens or 0:,.0f} tokens a trial ({(saving.tokens or 0) / total.tokens:.0%})"
+    if isinstance(saving, CutResults):
+        return (
+            f"Under {variant}, the results of {saving.tool} take many tokens. Try {saving_setting(saving)}. On the stored "
+            f"calls it would have cut {saving.cut:,} of {count(saving.results, 'result')}, and saved about {saved}."
+        )
+    effect = "The logs lack their definitions, so the saving is unknown."
+    if saving.tokens is not None:
+        effect = f"On the stored calls it would have saved about {saved}."
+    return (
+        f"Under {variant}, every request carries {count(saving.unused, 'tool')} that no trial called. "
+        f"Try {saving_setting(saving)}, or tool_search=true if users need the others. {effect}"
+    )
+
+
+def _part(cause: Cause) -> str:
+    whole = _amount(cause, cause.difference)
+    if cause.metric == "passed":
+        whole = f"the {whole} points {'gained' if cause.difference > 0 else 'lost'}"
+    else:
+        unit = " tokens" if cause.metric == "total_tokens" else ""
+        whole = f"the {whole}{unit} {'added to' if cause.difference > 0 else 'saved in'} a trial"
+    return f"all of {whole}" if cause.share > 0.995 else f"{_amount(cause, cause.part)} of {whole}"
+
+
+def _amount(cause: Cause, value: float) -> str:
+    if cause.metric == "passed":
+        return f"{100 * abs(value):.1f}".removesuffix(".0")
+    return f"${number(abs(value))}" if cause.metric == "cost_usd" else f"{abs(value):,.0f}"
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
