@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 ACKNOWLEDGEMENT = "The result was displayed to the user."
+UNKNOWN_TOOL = "(not in the log)"  # names a call of an imported run whose own line is damaged
 # The kinds of check that read which calls were made, and not what came of them.
 CHECKS_ON_CALLS = ("called", "not_called", "in_order", "first_call", "max_calls")
 

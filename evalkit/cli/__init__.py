@@ -17,7 +17,7 @@ _GROUPS = {
     "Start": {
         "init": "scaffold an experiment and a task of your own",
         "draft": "have a model write tasks from a server's tools",
-        "import": "make tasks from clients' session logs, or from traces",
+        "import": "make tasks from session logs, or a study from runs made elsewhere",
         "doctor": "what works on this host, and how to mend what does not",
     },
     "Look at a variant before you pay for it": {
@@ -36,6 +36,7 @@ _GROUPS = {
     },
     "Decide": {
         "compare": "the decision and each variant's verdict; a gate for CI",
+        "explain": "what goes with a difference, and where the tokens go",
         "report": "one HTML file with the verdicts, charts and transcripts",
         "show": "one trial's transcript",
         "trend": "one suite across studies, commits and models",

@@ -1,81 +1,136 @@
-"""`evalkit import LOG…`."""
+"""`evalkit import`: tasks from session logs, or with `--runs` a study from runs that were made elsewhere."""
 
 import shlex
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from pathlib import Path
 
 from evalkit.cli.options import command_parser
 from evalkit.errors import EvalkitError, suggest
+from evalkit.logs.extract import TAG, Extract
+from evalkit.logs.log import Log
+from evalkit.logs.reading import log_files, read_logs
 from evalkit.support.files import MAX_TEXT_BYTES, MB
 from evalkit.support.terminal import say
+from evalkit.support.words import count, listing
 from evalkit.support.yaml_files import to_yaml
-from evalkit.tasks.session_logs import TAG, Extract, RecordedSession, read_sessions
 
 _HEADING = """\
 # Imported from recorded sessions. Each expected call is only what happened then: correct those that were wrong.
 # What looked like a secret is redacted. Read the rest before you share it.
 """
+_FOR_TASKS = ("server", "each", "back", "arguments", "output")
+_FOR_RUNS = ("study", "baseline", "results")
 
 
 def import_command(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
+    if bool(options.logs) == bool(options.runs):
+        parser.error("give logs to make tasks of, or else --runs TABLE")
+    for name in _FOR_TASKS if options.runs else _FOR_RUNS:
+        if getattr(options, name) != parser.get_default(name):
+            parser.error(f"--{name} {'does not go with' if options.runs else 'needs'} --runs")
     if options.each < 1 or options.back < 0:
         parser.error("--each must be at least 1, and --back at least 0")
     if options.output.suffix not in (".yaml", ".yml"):
         parser.error("--output must end in .yaml")
-    sessions = [session for path in options.logs for file in _files(path) for session in read_sessions(file)]
-    server = _server(options.server, sessions)
-    sessions = [each for each in sessions if not each.is_clients or server in each.servers]
+    if options.runs:
+        _import_runs(options, arguments)
+    else:
+        _import_tasks(options)
+    return 0
+
+
+def _import_runs(options: Namespace, arguments: list[str]) -> None:
+    from evalkit.study.imported.store import import_runs
+
+    study = options.runs.name.partition(".")[0] if options.study is None else options.study
+    imported = import_runs(
+        options.runs, options.results, study, baseline=options.baseline, command=["import", *arguments]
+    )
+    runs = imported.runs
+    variants, tasks = {run.variant for run in runs}, {run.task for run in runs}
+    say(
+        f"Study {study} has {count(len(runs), 'run')} of {count(len(variants), 'variant')} on {count(len(tasks), 'task')}, "
+        f"{imported.logs:,} with a log. Its baseline is {imported.baseline}.",
+        wrap=True,
+    )
+    if imported.text_columns:
+        say(f"Left out the columns that hold no numbers: {listing(imported.text_columns)}.", wrap=True)
+    for line in [*_skipped_lines(imported.skipped), *imported.notes]:
+        say(line, wrap=True)
+    where = shlex.join(["--study", study, *(["--results", options.results] if options.results != "results" else [])])
+    say("\nNext:" + "".join(f"\n  evalkit {command} {where}" for command in ("compare", "explain", "report")))
+
+
+def _import_tasks(options: Namespace) -> None:
+    skipped: Counter[str] = Counter()
+    logs: list[Log] = []
+    for file in (file for path in options.logs for file in log_files(path)):
+        logs += (found := read_logs(file, skipped))
+        skipped["files that are no logs"] += not found
+    server = _server(options.server, logs)
     extract = Extract(server, options.each, options.back, options.arguments)
-    tasks = list({task["id"]: task for session in sessions for task in extract.tasks(session)}.values())
+    relevant = [log for log in logs if not log.client or server in log.servers]
+    skipped["sessions that never call the server"] += len(logs) - len(relevant)
+    tasks = list({task["id"]: task for log in relevant for task in extract.tasks(log, skipped)}.values())
     if not tasks:
-        raise EvalkitError(
-            f"No call to an MCP tool is in {', '.join(map(str, options.logs))}. Give logs from ~/.claude/projects or "
-            "~/.codex/sessions, or JSON with a conversation's `messages`."
+        where = ", ".join(map(str, options.logs))
+        problem = (
+            f"No call to an MCP tool is in {where}. Give logs from ~/.claude/projects or ~/.codex/sessions, or JSON "
+            "with a conversation's `messages`."
         )
+        if server:
+            problem = (
+                f"No call to {server} in {where} makes a task. What `claude -p` and `codex exec` print lacks the "
+                "prompt; their logs in ~/.claude/projects and ~/.codex/sessions have it."
+            )
+        raise EvalkitError("\n".join([problem, *_skipped_lines(skipped)]))
     _write(options.output, _HEADING + "".join(f"\n{to_yaml([task])}" for task in tasks))
 
     expected = [task["check"]["first_call"] for task in tasks]
     counts = Counter("no tool" if call == "none" else call["tool"] for call in expected)
-    say(f"Wrote {len(tasks)} first-call tasks, tagged {TAG}, to {options.output}")
-    say(f"Expected: {', '.join(f'{tool} ({count})' for tool, count in counts.most_common())}")
+    say(f"Wrote {count(len(tasks), 'first-call task')}, tagged {TAG}, to {options.output}")
+    say(f"Expected: {', '.join(f'{tool} ({times})' for tool, times in counts.most_common())}")
+    for line in _skipped_lines(skipped):
+        say(line, wrap=True)
     say("\nRead them, since each expected call is only what happened then. Then run them:")
     where = (
         "server=none" if all("tools" in task for task in tasks) else f"server=mcp_json server.name={server or 'NAME'}"
     )
     say(f"  evalkit {shlex.quote(f'tasks={options.output}')} {where} driver=model model=anthropic model.name=NAME")
-    return 0
+
+
+def _skipped_lines(skipped: Counter[str]) -> list[str]:
+    return [f"Skipped {what}: {times:,}." for what, times in skipped.items() if times]
 
 
 def _parser() -> ArgumentParser:
     parser, usual = command_parser("import"), Extract()
-    parser.add_argument("logs", nargs="+", type=Path, metavar="LOG", help="a .jsonl or .json file, or a folder of them")
-    parser.add_argument("--server", metavar="NAME", help="the MCP server whose calls count (default: the only one)")
+    add = parser.add_argument_group("tasks from logs").add_argument
+    add("logs", nargs="*", type=Path, metavar="LOG", help="a .jsonl or .json file, or a folder of them")
+    add("--server", metavar="NAME", help="the MCP server whose calls count (default: the only one)")
     for name, about in {
         "each": "most tasks for one message of the user's",
         "back": "how many of the user's earlier messages a history reaches back to",
     }.items():
         default = getattr(usual, name)
-        parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"{about} (default: {default})")
-    parser.add_argument("--arguments", action="store_true", help="expect the recorded arguments, and not only the tool")
-    parser.add_argument(
-        "-o", "--output", type=Path, default="imported.yaml", metavar="FILE", help="default: %(default)s"
-    )
+        add(f"--{name}", type=int, default=default, metavar="N", help=f"{about} (default: {default})")
+    add("--arguments", action="store_true", help="expect the recorded arguments, and not only the tool")
+    add("-o", "--output", type=Path, default=Path("imported.yaml"), metavar="FILE", help="default: %(default)s")
+
+    add = parser.add_argument_group("a study from runs made elsewhere").add_argument
+    columns = "variant, task and passed; optionally repeat, log, tags, cluster, model and any measure"
+    add("--runs", type=Path, metavar="TABLE", help=f"a row for each run, with the columns {columns}")
+    add("--study", metavar="NAME", help="default: the table's name")
+    add("--baseline", metavar="VARIANT", help="default: the one named baseline, or else the first")
+    add("--results", default="results", metavar="DIR", help="the store (default: results)")
     return parser
 
 
-def _files(path: Path) -> list[Path]:
-    return (
-        sorted(each for each in path.rglob("*.json*") if each.suffix in (".json", ".jsonl"))
-        if path.is_dir()
-        else [path]
-    )
-
-
-def _server(named: str | None, sessions: list[RecordedSession]) -> str | None:
-    called = {server for session in sessions for server in session.servers}
+def _server(named: str | None, logs: list[Log]) -> str | None:
+    called = {server for log in logs for server in log.servers}
     if named and called and named not in called:
         raise EvalkitError(f"No tool of the server {named!r} was called. {suggest(named, called)}")
     if not named and len(called) > 1:

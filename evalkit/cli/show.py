@@ -174,7 +174,8 @@ def _print_reply(call: Row, folder: Path | None, received: str | None = None) ->
         if not is_for_model(block):
             lines.append(f"[for the user only: {block.get('text', block['type'])}]")
     unseen = ", not given to the model" if call["display_only"] else ""
-    _block(f"← {call['outcome']}, {call['seconds']:.2f} s{unseen}", "\n".join(lines))
+    took = "" if call["seconds"] is None else f", {call['seconds']:.2f} s"
+    _block(f"← {call['outcome']}{took}{unseen}", "\n".join(lines))
     if call["changed"]:
         _block("← when recorded", call["recorded_output"])
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, cast
 
 from evalkit.logs.log import Log, LoggedCall, LoggedReply, Prompt, TokenCount, content_text, count_in
 from evalkit.logs.records import GAP, time_span
@@ -170,11 +170,14 @@ class _Reader:
                 case {"type": "thinking", "thinking": str(text)}:
                     reply.reasoning += text
                 case {"type": "tool_use", "name": str(name)}:
-                    call = LoggedCall(name, block["input"] if isinstance(block.get("input"), dict) else {})
-                    known = self._calls.get(str(block.get("id")))
-                    if not (block.get("id") and any(known is each for each in reply.calls)):
-                        self._calls[str(block.get("id"))] = call
-                        reply.calls.append(call)
+                    self._call(reply, name, cast(Json, block))
+
+    def _call(self, reply: LoggedReply, name: str, use: Json) -> None:
+        known = self._calls.get(str(use.get("id")))
+        if not (use.get("id") and any(known is each for each in reply.calls)):
+            arguments = use["input"] if isinstance(use.get("input"), dict) else {}
+            self._calls[str(use.get("id"))] = call = LoggedCall(name, arguments)
+            reply.calls.append(call)
 
     def _result(self, block: Json) -> None:
         if (call := self._calls.get(str(block.get("tool_use_id")))) is None:  # its line is lost

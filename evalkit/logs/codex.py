@@ -16,9 +16,13 @@ from evalkit.logs.records import GAP, parsed, time_span
 from evalkit.support.json_data import Json
 
 _SHELL, _SCRIPTS = "exec_command", ("exec", "wait")  # in code mode, the model calls tools from scripts
-_RESULT_HEADER = re.compile(r"(?:(?:Chunk ID|Wall time|Process|Exit code|Original token|Script|Total out).*\n)+Output:\n*")
+_RESULT_HEADER = re.compile(
+    r"(?:(?:Chunk ID|Wall time|Process|Exit code|Original token|Script|Total out).*\n)+Output:\n*"
+)
 _FAILED = re.compile(r"(?m)^(?:Process exited with code|Exit code:) -?[1-9]|^Script failed")
-_REFUSED = re.compile(r"tool call (?:error|failed)|failed to parse function|unsupported call|\w+ (?:verification )?failed")
+_REFUSED = re.compile(
+    r"tool call (?:error|failed)|failed to parse function|unsupported call|\w+ (?:verification )?failed"
+)
 _WRITTEN_BY_THE_CLIENT = re.compile(r"\s*(?:<[a-z]+(?:_[a-z]+)+[ >]|<skill>|# AGENTS\.md)")
 
 

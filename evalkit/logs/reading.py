@@ -67,5 +67,5 @@ def _without_empty_prompts(log: Log) -> list[Prompt | LoggedReply]:
 def _scrub(log: Log) -> None:
     holders = [vars(each) for each in (log, *log.entries, *log.calls)]
     places = [(holder, name) for holder in holders for name in _TEXTS if holder.get(name)]
-    for (holder, name), value in zip(places, scrubbed([holder[name] for holder, name in places]), strict=True):
+    for (holder, name), [value] in zip(places, scrubbed([[holder[name]] for holder, name in places]), strict=True):
         holder[name] = value

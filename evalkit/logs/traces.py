@@ -45,6 +45,8 @@ def _trace(record: Json) -> Log | None:
         else:
             reply.say(turn["assistant"])
     tools = listed(request.get("tools"))
-    log.tools = tool_definitions([each for each in tools if isinstance(each, dict) and each.keys() & {"name", "function"}])
+    log.tools = tool_definitions(
+        [each for each in tools if isinstance(each, dict) and each.keys() & {"name", "function"}]
+    )
     log.system = "\n\n".join(chat.system)
     return log

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -18,10 +19,19 @@ if TYPE_CHECKING:
 
     from evalkit.servers.session import Session
 
-__all__ = ["SERVER_GONE", "TOOLS_CHANGED", "Reader", "Reopen", "Server", "ServerFault"]
+__all__ = ["SERVER_GONE", "TOOLS_CHANGED", "Reader", "Reopen", "Server", "ServerBehaviour", "ServerFault"]
 
 # Opens another session like a trial's, in a new workspace with the task's files and setup.
 Reopen = Callable[[], AbstractAsyncContextManager["Session"]]
+
+
+@dataclass(frozen=True)
+class ServerBehaviour:
+    """Something that an agent may do with a server, and that only the server can recognise in a trial's calls."""
+
+    name: str  # of the count, in `trials.metrics`
+    phrase: str  # completes "The agent …", as in "restarts the session"
+    count: Callable[[Sequence[Call]], float]
 
 
 class Server(Protocol):
@@ -32,6 +42,7 @@ class Server(Protocol):
     """
 
     Settings: ClassVar[type[ServerSettings]] = ServerSettings
+    behaviours: Sequence[ServerBehaviour] = ()  # counted in every trial, and weighed by `evalkit explain`
     starts_from_task_files: bool = False  # so it is observed in a task's workspace, and not in an empty one
     takes_turns: bool = False  # trials share its state, so those that use it run one at a time
 
@@ -87,5 +98,5 @@ class Server(Protocol):
         return None
 
     def behaviour(self, calls: Sequence[Call]) -> Mapping[str, float]:
-        """What only this server can count of a trial. A name that is no column of `trials` goes to `metrics`."""
-        return {}
+        """A trial's counts: those of `behaviours`. A name that is no column of `trials` goes to `metrics`."""
+        return {each.name: each.count(calls) for each in self.behaviours}

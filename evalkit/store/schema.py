@@ -33,6 +33,7 @@ _STEP = pa.struct(
         "given": _TEXT,  # what the variant's `output` made of `output`; null where that is the same
         "is_unfit": _FLAG,
         "questions": _TEXT,
+        "server_arguments": _TEXT,  # as the server got them; null where they equal `arguments`
         "mocked": _FLAG,  # a task's mock answered, and not the server
         "unmocked": _FLAG,  # under `server=mocked`, no mock answered
     }
@@ -52,6 +53,15 @@ _GRADE = pa.struct(
         "critical": _FLAG,
     }
 )
+
+# See trial/token_sources.py. `input_tokens` includes the cached ones.
+_TOKEN_SOURCE = pa.struct(
+    {"kind": _TEXT, "tool": _TEXT, "input_tokens": _REAL, "cached_tokens": _REAL, "output_tokens": _REAL}
+)
+
+IMPORTED = "imported"  # the `driver` of runs that were made elsewhere
+# The behaviours of Console that have a column. Those of any other server are in `metrics`.
+CONSOLE_COUNTS = tuple("restarts interrupts resubmissions polls short_polls python_calls sql_calls r_calls".split())  # noqa: SIM905
 
 ARM = {"variant": _TEXT, "driver": _TEXT, "model": _TEXT, "client": _TEXT}
 
@@ -137,6 +147,7 @@ ATTEMPTS = pa.schema(
         "ending": _TEXT,  # JSON: the status, reason and failure that it had before a check on calls overruled them
         "reads_prose": _FLAG,  # whether its driver does; a script does not
         "recheck": _FLAG,  # its task was chosen for its outcome and run again, so it counts in no estimate
+        "token_sources": pa.list_(_TOKEN_SOURCE),  # null unless the provider counted each request
         "reused_from": _TEXT,  # the study that ran it and paid for it, if that is another
     }
 )
@@ -157,6 +168,7 @@ VARIANTS = pa.schema(
         "parameters_bytes": _COUNT,
         "server": _TEXT,
         "server_version": _TEXT,
+        "behaviours": _TEXT,  # JSON: the phrase for each behaviour that its server declares, by name
         **_PROVENANCE,
         "created_at": _TIME,
     }

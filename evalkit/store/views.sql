@@ -5,7 +5,8 @@ CREATE TEMP VIEW _distinct AS
 SELECT * EXCLUDE (_file, _row) FROM _attempts ANTI JOIN (FROM _outranked WHERE is_copy) USING (_file, _row);
 
 CREATE TEMP VIEW attempts AS
-SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs) FROM _distinct;
+SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs, token_sources)
+FROM _distinct;
 
 CREATE TEMP VIEW searches AS SELECT * EXCLUDE (_file, _row) FROM _searches;
 
@@ -18,7 +19,7 @@ CREATE TEMP MACRO _gist(text) AS trim(regexp_replace(
 ));
 
 CREATE TEMP VIEW trials AS
-SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs),
+SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs, token_sources),
     coalesce(len(redraw_causes), 0) AS redraws,
     coalesce(len([cause FOR cause IN redraw_causes IF cause NOT IN {never_the_agents}]), 0) AS suspect_redraws,
     [grade."check" FOR grade IN grades IF NOT grade.passed] AS failed_checks,
@@ -43,6 +44,12 @@ FROM _latest;
 CREATE TEMP VIEW calls AS
 SELECT * EXCLUDE (call), call.*
 FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, unnest(steps) AS call FROM _latest);
+
+CREATE TEMP VIEW token_sources AS
+SELECT * EXCLUDE (source), source.* FROM (
+    SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, unnest(token_sources) AS source
+    FROM _latest
+);
 
 CREATE TEMP VIEW transcripts AS
 SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, transcript FROM _latest;

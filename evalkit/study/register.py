@@ -17,6 +17,7 @@ from typing import Any
 
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError, suggest
+from evalkit.servers.base import Server
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
 from evalkit.study.plan import Plan, flat_settings
@@ -212,9 +213,18 @@ def variant_row(plan: Plan, subject: Subject) -> Row:
         **subject.presentation.sizes(),
         "server": variant.server_name,
         "server_version": subject.version,
+        "behaviours": to_json(_declared_behaviours(subject.server)),
         **provenance(plan.spec, subject.spec, StudyWriter(plan.root, plan.study)),
         "created_at": now(),
     }
+
+
+def _declared_behaviours(server: Server) -> dict[str, str]:
+    """A server may also count, in `behaviour`, what it has no phrase for."""
+    counted: Iterable[str] = ()
+    with suppress(Exception):  # the user's code need not expect a trial without calls
+        counted = server.behaviour([])
+    return dict.fromkeys(counted, "") | {each.name: each.phrase for each in server.behaviours}
 
 
 def provenance(spec: StudySpec, arm: ArmSpec, writer: StudyWriter) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         **grading,
         "seconds": attempt.seconds,
         "waited_seconds": trial.clock.waited if trial else None,
-        **_behaviour(calls),
+        **call_counts(calls),
         "used_tool": bool(trial and trial.session.used_first_server()),
         **{name: value for name, value in counted_by_server.items() if name in _SERVERS_COLUMNS},
         "metrics": metrics or None,
@@ -83,7 +83,7 @@ def _grading_columns(attempt: Attempt) -> dict[str, Any]:
     return columns
 
 
-def _behaviour(calls: Sequence[Call]) -> dict[str, int | None]:
+def call_counts(calls: Sequence[Call]) -> dict[str, int | None]:
     outcomes = [call.outcome for call in calls]
     errors = [index for index, outcome in enumerate(outcomes) if outcome in (Outcome.EXCEPTION, Outcome.DIED)]
     compared = [call.changed for call in calls if call.changed is not None]

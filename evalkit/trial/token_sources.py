@@ -4,7 +4,7 @@ Every request carries the first one, and all that was added since. So the growth
 what the model wrote and its tools returned in between, and it is paid for again on each later request.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -38,8 +38,8 @@ def split_tokens(
     written = [_size(transcript[at]) for at in replies]
     tokens_per_size = (total.output or 0) / sum(written)
     context: dict[Source, float] = {}  # what the current request holds
-    paid: dict[Source, float] = Counter()
-    cached: dict[Source, float] = Counter()
+    paid: dict[Source, float] = defaultdict(float)
+    cached: dict[Source, float] = defaultdict(float)
     for number, (request, size) in enumerate(zip(requests, _inputs(requests, total.input), strict=True)):
         added = {START: size}
         if number:
@@ -86,7 +86,7 @@ def _inputs(requests: Sequence[Request], total: int) -> list[float]:
 
 def _shares(growth: float, output: float, messages: Sequence[Json], tools: Mapping[int, str]) -> dict[Source, float]:
     """Split a request's growth among the model's last output and the messages that followed it."""
-    sizes: dict[Source, float] = Counter()
+    sizes: dict[Source, float] = defaultdict(float)
     for message in messages:
         tool = tools.get(message.get("step") or 0, message.get("tool"))
         sizes[("results", tool) if message["role"] == "tool" else ("messages", None)] += _size(message)

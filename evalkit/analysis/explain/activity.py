@@ -38,9 +38,12 @@ class Activity:
         named = ", ".join(str(ConstantExpression(variant)) for variant in variants)
         self._condition = " AND ".join([*same, f"variant IN ({named})", "NOT recheck"])
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-        self._database.register("_trials", results.arrow(f"""
+        self._database.register(
+            "_trials",
+            results.arrow(f"""
             SELECT {_TRIAL_COLUMNS}, {", ".join(CONSOLE_COUNTS)}, list_position([{named}], variant) - 1 AS arm
-            FROM {self.own("trials")} WHERE passed NOT NULL"""))
+            FROM {self.own("trials")} WHERE passed NOT NULL"""),
+        )
         self._database.execute("""
             CREATE TABLE trials AS SELECT row_number() OVER (ORDER BY task, arm, repeat) - 1 AS trial,
                 dense_rank() OVER (ORDER BY task) - 1 AS task_number, hash(trial_id) AS key, *
@@ -88,12 +91,14 @@ class Activity:
     @cached_property
     def has_calls(self) -> NDArray[np.bool_]:
         """False for a run that was imported without its log."""
-        return self.column("calls = 0 OR trial IN (SELECT trial FROM calls)") == 1
+        return self.column("calls = 0 OR trial IN (SELECT trial FROM calls)") > 0
 
     @cached_property
     def definitions(self) -> list[dict[str, Any]]:
         """Each variant's `presentation`, and the `behaviours` that its server declares."""
-        rows = {row["variant"]: row for row in self.results.rows("SELECT variant, presentation, behaviours FROM variants")}
+        rows = {
+            row["variant"]: row for row in self.results.rows("SELECT variant, presentation, behaviours FROM variants")
+        }
         return [
             {name: json.loads(rows.get(variant, {}).get(name) or "{}") for name in ("presentation", "behaviours")}
             for variant in self.variants

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Numbers = NDArray[np.float64]
 Whole = NDArray[np.int64]
 
-_FEWEST_TRIALS = 3  # with a behaviour, and without it
+_FEWEST = 3  # trials with a behaviour and without it, or tasks
 _NEARLY_ZERO = 1e-9
 
 
@@ -42,16 +42,16 @@ class Pair:
         self._size = np.maximum(before + after, 2)  # of each task
         self._share = after / self._size  # of the variant's trials in it
         self._centred_side = np.where(self.is_in, side - self._share[task], 0)
-        tasks = max(1, np.count_nonzero(before * after))
+        self._tasks = max(1, int(np.count_nonzero(before * after)))
         # Each task counts alike in a difference.
-        self._weight = np.where(side == 1, 1 / np.maximum(after, 1)[task], -1 / np.maximum(before, 1)[task])
-        self._weight *= self.is_in / tasks
-        self.difference = float(self._weight @ self.outcome)
+        self.weights = np.where(side == 1, 1 / np.maximum(after, 1)[task], -1 / np.maximum(before, 1)[task])
+        self.weights *= self.is_in / self._tasks
+        self.difference = float(self.weights @ self.outcome)
 
     def residual(self, values: Numbers, others: Sequence[Numbers] = ()) -> Numbers:
         """What the task, the variant and the `others`, which are residuals themselves, leave unexplained."""
         values = values * self.is_in
-        left = (values - (np.bincount(self.task, values) / self._size)[self.task]) * self.is_in
+        left: Numbers = (values - (np.bincount(self.task, values) / self._size)[self.task]) * self.is_in
         for other in (self._centred_side, *others):
             left = left - other * (other @ left) / max(other @ other, _NEARLY_ZERO)
         return left
@@ -63,14 +63,14 @@ class Pair:
         return values
 
     def link(self, behaviour: Numbers, others: Sequence[Numbers]) -> tuple[float, float]:
-        """The effect and its z of one behaviour's residual, beside those of others."""
+        """The effect and its z that a behaviour's residual adds to those of others."""
         outcome = self.residual(self.outcome, others)
         score, spread = float(behaviour @ outcome), float(behaviour @ behaviour)
         variance = float(np.bincount(self.task, behaviour**2) @ self._variances(outcome))
         return (score / spread, score / variance**0.5) if min(spread, variance) > _NEARLY_ZERO else (0, 0)
 
     def associations(self, behaviours: Sequence[Whole]) -> Associations:
-        """As `link` for all at once, and with their shifts. Each behaviour is the ordered places of its trials."""
+        """Each behaviour is given as the places of its trials, in order."""
         trial = np.concatenate([*behaviours, np.zeros(0, dtype=np.int64)])
         owner = np.repeat(np.arange(len(behaviours)), [len(each) for each in behaviours])
         trial, owner = trial[is_in := self.is_in[trial]], owner[is_in]
@@ -93,18 +93,38 @@ class Pair:
         dispersion = np.maximum(1, _ratio(scatter, total(1.0 * (chance > 0)) - 1))
         shift_z = _ratio(total(excess), np.sqrt(total(chance) * dispersion))
 
-        # The link: a regression on task, variant and behaviour, with each task's own variance.
-        outcome = self.residual(self.outcome)
-        variances, side_spread = self._variances(outcome), np.bincount(self.task, self._centred_side**2)
+        # The link has two parts: within a task and variant, and between the variants of a task. The second counts for
+        # less where the variants' difference varies by task, since it is then one observation for each task.
+        outcome, side_spread = self.residual(self.outcome), np.bincount(self.task, self._centred_side**2)
+        between = (
+            self._centred_side * _ratio(np.bincount(self.task, outcome * self._centred_side), side_spread)[self.task]
+        )
+        within_variances = _ratio(np.bincount(self.task, (outcome - between) ** 2), self._size - 2.0)
+        between_variance = between @ between / max(1, self._tasks - 1)
+        ratio = within_variances.sum() / self._tasks / max(between_variance, _NEARLY_ZERO)
+        weight = min(1, ratio) or 1
+        between_variances = weight**2 * np.maximum(self._variances(outcome), between_variance)
+
         slope = total(excess) / max(side_spread.sum(), _NEARLY_ZERO)
-        own_spread, score = total(spread) - slope * total(excess), total(by_cell(outcome))
-        variance = total((spread - 2 * slope[cell_owner] * excess) * variances[task]) + slope**2 * (side_spread @ variances)
+        own_between = excess**2 / side_spread[task]
+        variance = total((spread - own_between) * within_variances[task])
+        variance += total((own_between - 2 * slope[cell_owner] * excess) * between_variances[task])
+        variance += slope**2 * (side_spread @ between_variances)
+        within_score, between_score = total(by_cell(outcome - between)), total(by_cell(between))
+        link_z = _ratio(within_score + weight * between_score, np.sqrt(np.maximum(variance, 0)))
+        own_spread = total(spread) - slope * total(excess)
+        effect = _ratio(within_score + between_score, own_spread)
+
+        # It must also show within one variant: among the repeats of a task, or else across several tasks.
+        means = [self.outcome[self.is_in & (self.side == side)].mean() for side in (0, 1)]
+        across = total(by_cell(self.outcome - np.where(self.side == 1, means[1], means[0])))
+        across *= np.bincount(cell_owner, minlength=len(behaviours)) >= _FEWEST
+        is_within = np.maximum(within_score * np.sign(effect), across * np.sign(effect)) > _NEARLY_ZERO
 
         marks = total(by_cell(np.random.default_rng(0).integers(1 << 30, size=len(self.task)).astype(np.float64)))
         is_first = np.isin(np.arange(len(behaviours)), np.unique(marks, return_index=True)[1])
-        varies = (np.minimum(total(count), self.is_in.sum() - total(count)) >= _FEWEST_TRIALS) & (own_spread > 1e-6)
-        link_z = _ratio(score, np.sqrt(np.maximum(variance, 0)))
-        return Associations(total(by_cell(self._weight)), shift_z, _ratio(score, own_spread), link_z, is_first & varies)
+        varies = (np.minimum(total(count), self.is_in.sum() - total(count)) >= _FEWEST) & (own_spread > 1e-6)
+        return Associations(total(by_cell(self.weights)), shift_z, effect, link_z * is_within, is_first & varies)
 
     def _variances(self, residual: Numbers) -> Numbers:
         return np.asarray(np.bincount(self.task, residual**2) / (self._size - 1), dtype=np.float64)

@@ -62,11 +62,11 @@ _OF_CALLS = {
     Kind.ANY_ERROR: f"SELECT trial, step, tool, '' AS detail FROM {_KNOWN} WHERE has_failed",
     Kind.CALLED: f"SELECT trial, step, tool, '' AS detail FROM {_KNOWN}",
     Kind.VALUE: f"""
-        WITH given AS MATERIALIZED (FROM {_PARAMETERS} WHERE value NOT NULL)
+        WITH given AS MATERIALIZED {_PARAMETERS}
         SELECT trial, step, tool, name || '=' || value AS detail FROM given SEMI JOIN (
             SELECT tool, name FROM given GROUP BY ALL
-            HAVING count(DISTINCT value) <= {_MOST_VALUES} OR name IN ('command', 'cmd')
-        ) USING (tool, name)""",
+            HAVING count(DISTINCT value) <= {_MOST_VALUES} AND count(value) >= 0.9 * count(*) OR name IN ('command', 'cmd')
+        ) USING (tool, name) WHERE value NOT NULL""",
     Kind.PARAMETER: f"SELECT trial, step, tool, name AS detail FROM {_PARAMETERS}",
     Kind.REPEATED: f"""
         SELECT trial, max(step) AS step, any_value(tool) AS tool, '' AS detail FROM {_KNOWN}
@@ -107,12 +107,18 @@ def _orders(called: list[Behaviour], trials: int) -> Iterator[Behaviour]:
     called = called[:_MOST_ORDERED_TOOLS]
     first = np.zeros((trials, len(called)), dtype=np.int32)
     for column, each in enumerate(called):
-        first[each.trials, column] = each.steps
+        first[each.trials, column] = np.asarray(each.steps)
     precedes = [first[each.trials] > first[each.trials, column][:, None] for column, each in enumerate(called)]
     occurs = np.array([each.any(axis=0) for each in precedes]).reshape(len(called), len(called))
     for one, other in zip(*np.nonzero(occurs & occurs.T), strict=True):
         each, shown = called[one], np.flatnonzero(precedes[one][:, other])
-        yield Behaviour(Kind.BEFORE, each.tool, called[other].tool, each.trials[shown], first[each.trials[shown], one].astype(np.int64))
+        yield Behaviour(
+            Kind.BEFORE,
+            each.tool,
+            called[other].tool,
+            each.trials[shown],
+            first[each.trials[shown], one].astype(np.int64),
+        )
 
 
 def _of_trials(activity: Activity) -> Iterator[Behaviour]:

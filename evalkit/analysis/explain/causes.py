@@ -8,14 +8,16 @@ import numpy as np
 from evalkit.analysis.explain.activity import Activity
 from evalkit.analysis.explain.association import Associations, Numbers, Pair, critical_z, pass_both
 from evalkit.analysis.explain.behaviours import Behaviour, Kind
+from evalkit.calls import UNKNOWN_TOOL
 
 # The chance that equal variants get a cause is shared among the variants, and then as follows. It adds up to 4.5%.
-_LEVELS = {"passed": 0.035, "cost": 0.01}
+LEVELS = {"passed": 0.035, "cost": 0.01}
 _SHARE_OF_ORDERS = 0.2  # there are many orders of calls, which must not drown the plainer behaviours
 _ORDERS = (Kind.FIRST, Kind.NEXT, Kind.BEFORE)
 _SYMPTOMS = (Kind.GAVE_UP, Kind.ENDING)  # nearly the failure itself, so they are ranked last
 _LEAD_LEVEL = 0.1  # of each test, without correction
 _LEAST_SHARE = 0.1  # of the difference
+_LEAST_CHANGE_IN_COST = 0.03
 _MOST_CAUSES, _MOST_LEADS, _MOST_TRIED = 5, 3, 40
 
 
@@ -55,14 +57,16 @@ class Cause:
 def find_causes(activity: Activity, behaviours: Sequence[Behaviour], arm: int, *, variants: int) -> list[Cause]:
     """Of one variant against the baseline, leads included. `variants` is how many are compared with that baseline."""
     side = np.select([~activity.has_calls, activity.arm == 0, activity.arm == arm], [-1, 0, 1], -1)
+    behaviours = [each for each in behaviours if each.tool != UNKNOWN_TOOL]
     if not behaviours or not side.size:
         return []
     costs = (name for name in ("total_tokens", "cost_usd") if np.isfinite(activity.column(name)).any())
     causes: list[Cause] = []
     for metric in filter(None, ["passed", next(costs, None)]):
         pair = Pair(activity.task, side, activity.column(metric))
-        if abs(pair.difference) > 1e-12:
-            level = _LEVELS.get(metric, _LEVELS["cost"]) / variants
+        least = 0 if metric == "passed" else _LEAST_CHANGE_IN_COST * pair.outcome.sum() / max(1, pair.is_in.sum())
+        if abs(pair.difference) > least + 1e-12:
+            level = LEVELS.get(metric, LEVELS["cost"]) / variants
             causes += _describe(activity, pair, arm, metric, rank(pair, behaviours, level))
     return causes
 
@@ -82,26 +86,41 @@ def rank(pair: Pair, behaviours: Sequence[Behaviour], level: float) -> list[Rank
     is_order = np.array([each.kind in _ORDERS for each in behaviours])
     is_firm = pass_both(found, ~is_order, level * (1 - _SHARE_OF_ORDERS))
     is_firm |= pass_both(found, is_order, level * _SHARE_OF_ORDERS)
-    is_lead = found.is_testable & ~is_order & (np.minimum(abs(found.shift_z), abs(found.link_z)) >= critical_z(_LEAD_LEVEL))
+    is_lead = (
+        found.is_testable & ~is_order & (np.minimum(abs(found.shift_z), abs(found.link_z)) >= critical_z(_LEAD_LEVEL))
+    )
     shares = found.shift * found.effect / pair.difference
 
     def order(at: int) -> tuple[bool, bool, float, bool]:
         return not is_firm[at], behaviours[at].kind in _SYMPTOMS, -round(shares[at], 6), found.shift[at] < 0
 
-    candidates = sorted(np.flatnonzero((is_firm | is_lead) & (shares >= _LEAST_SHARE)), key=order)[:_MOST_TRIED]
+    candidates = sorted(np.flatnonzero((is_firm | is_lead) & (shares >= _LEAST_SHARE)).tolist(), key=order)[
+        :_MOST_TRIED
+    ]
     ranked: list[Ranked] = []
     named: list[Numbers] = []
+    shifts: list[float] = []
     for at in candidates:
         is_only_lead = not is_firm[at]
         if sum(each.is_lead == is_only_lead for each in ranked) == (_MOST_LEADS if is_only_lead else _MOST_CAUSES):
             continue
-        residual = pair.residual(pair.shown(behaviours[at].trials), named)
+        shown = pair.shown(behaviours[at].trials)
+        residual = pair.residual(shown, named)
         effect, z = pair.link(residual, named)
-        part = effect * float(found.shift[at])
-        if part / pair.difference >= _LEAST_SHARE and abs(z) >= critical_z(_LEAD_LEVEL if is_only_lead else 0.05):
+        # Its shift, less what comes with the shifts of those before it.
+        shift = found.shift[at] - sum(
+            shown @ each / (each @ each) * own for each, own in zip(named, shifts, strict=True)
+        )
+        part = effect * float(shift)
+        if (
+            part / pair.difference >= _LEAST_SHARE
+            and effect * found.effect[at] > 0
+            and abs(z) >= critical_z(_LEAD_LEVEL if is_only_lead else 0.05)
+        ):
             instead = list(_opposites(pair, behaviours, found, at))[:1]
             ranked.append(Ranked(behaviours[at], is_only_lead, effect, part, instead))
             named.append(residual)
+            shifts.append(shift)
     return sorted(ranked, key=lambda each: (each.is_lead, each.behaviour.kind in _SYMPTOMS, -abs(each.part)))
 
 
@@ -143,7 +162,10 @@ def _example(activity: Activity, pair: Pair, ranked: Ranked) -> Example | None:
     without = pair.is_in & ~shown & (pair.side == 1 - its_side)
     tasks = pair.task.max() + 1
     counts = [np.bincount(pair.task[each], minlength=tasks) for each in (with_it, without)]
-    means = [np.bincount(pair.task[each], signed[each], tasks) / np.maximum(n, 1) for each, n in zip((with_it, without), counts, strict=True)]
+    means = [
+        np.bincount(pair.task[each], signed[each], tasks) / np.maximum(n, 1)
+        for each, n in zip((with_it, without), counts, strict=True)
+    ]
     scores = (means[0] - means[1]) * np.minimum(*counts)
     if scores.max() <= 0:
         return None

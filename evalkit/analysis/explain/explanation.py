@@ -37,7 +37,9 @@ class Explanation:
     def causes(self) -> list[Cause]:
         """With the leads. For each variant, those of the passes come first."""
         arms = range(1, len(self.variants))
-        return [each for arm in arms for each in find_causes(self.activity, self.behaviours, arm, variants=self._compared)]
+        return [
+            each for arm in arms for each in find_causes(self.activity, self.behaviours, arm, variants=self._compared)
+        ]
 
     @cached_property
     def wrong_steps(self) -> list[failures.WrongStep]:

@@ -46,9 +46,12 @@ class ErrorGroup:
 
 def wrong_steps(activity: Activity) -> list[WrongStep]:
     """A wrong choice that a check found comes before an error. An error that a retry got past is no wrong step."""
-    activity.join("choices", f"""
+    activity.join(
+        "choices",
+        f"""
         SELECT hash(trial_id) AS key, number, failure, expected_tool, called_tool, wrong_arguments
-        FROM {activity.own("tool_choices")} WHERE NOT passed""")
+        FROM {activity.own("tool_choices")} WHERE NOT passed""",
+    )
     rows = activity.rows("""
         WITH failed AS (FROM calls SEMI JOIN (FROM trials WHERE NOT passed) USING (trial)),
         steps AS (

@@ -56,7 +56,8 @@ class DropTools:
     arm: int
     used: list[str]
     unused: int
-    tokens: float | None  # saved in a trial; None where only the tools' names are stored
+    tokens: float  # saved in a trial
+    is_bound: bool = False  # only the tools' names are stored, so `tokens` is all of the definitions and prompt
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def _drop_tools(activity: Activity, total: TokenTotal, sources: Sequence[TokenSo
         used = sorted({call["tool"] for call in calls if call["is_servers"]} | needed)
         if not any(tool["inputSchema"] for tool in tools):
             is_dominant = 2 * start > total.tokens and 2 * len(unused) > len(tools)
-            return DropTools(total.arm, used, len(unused), None) if is_dominant else None
+            return DropTools(total.arm, used, len(unused), start, is_bound=True) if is_dominant else None
         saved = min(start, sum(len(to_json(tool)) for tool in unused) / BYTES_PER_TOKEN * total.turns)
         return DropTools(total.arm, used, len(unused), saved) if saved >= _DOMINANT * total.tokens else None
 

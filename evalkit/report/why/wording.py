@@ -46,7 +46,11 @@ def phrase(behaviour: Behaviour) -> str:
 def cause_sentence(cause: Cause, variant: str | None = None, baseline: str | None = None) -> str:
     """`variant` and `baseline` are shorter names for the two."""
     (before, after), (of_before, of_after) = cause.counts, cause.sizes
-    other = f", and {'less' if cause.part * cause.effect > 0 else 'more'} often {phrase(cause.instead[0])}" if cause.instead else ""
+    other = (
+        f", and {'less' if cause.part * cause.effect > 0 else 'more'} often {phrase(cause.instead[0])}"
+        if cause.instead
+        else ""
+    )
     return (
         f"Under {variant or cause.variant} the agent {phrase(cause.behaviour)} in {after:,} of {of_after:,} trials, "
         f"against {before:,} of {of_before:,} under {baseline or cause.baseline}{other}. That goes with {_part(cause)}."
@@ -64,7 +68,9 @@ def effect_sentence(cause: Cause) -> str:
 
 def example_lines(cause: Cause, example: Example) -> tuple[str, list[str]]:
     """A heading, and a line for the baseline's trial and for the variant's."""
-    heading = f"On {example.task}, two trials part ways at call {example.step}:" if example.step else f"On {example.task}:"
+    heading = (
+        f"On {example.task}, two trials part ways at call {example.step}:" if example.step else f"On {example.task}:"
+    )
     lines = []
     for outcome, call in zip(example.outcomes, example.calls, strict=True):
         ending = ("passed" if outcome else "failed") if cause.metric == "passed" else _amount(cause, outcome)
@@ -99,15 +105,15 @@ def saving_setting(saving: CutResults | DropTools) -> str:
 
 
 def saving_sentence(saving: CutResults | DropTools, variant: str, total: TokenTotal) -> str:
-    saved = f"{saving.tokens or 0:,.0f} tokens a trial ({(saving.tokens or 0) / total.tokens:.0%})"
+    saved = f"{saving.tokens:,.0f} tokens a trial ({saving.tokens / total.tokens:.0%})"
     if isinstance(saving, CutResults):
         return (
             f"Under {variant}, the results of {saving.tool} take many tokens. Try {saving_setting(saving)}. On the stored "
             f"calls it would have cut {saving.cut:,} of {count(saving.results, 'result')}, and saved about {saved}."
         )
-    effect = "The logs lack their definitions, so the saving is unknown."
-    if saving.tokens is not None:
-        effect = f"On the stored calls it would have saved about {saved}."
+    effect = f"On the stored calls it would have saved about {saved}."
+    if saving.is_bound:
+        effect = f"It would have saved a part of {saved}; the logs lack the definitions, and so cannot say how much."
     return (
         f"Under {variant}, every request carries {count(saving.unused, 'tool')} that no trial called. "
         f"Try {saving_setting(saving)}, or tool_search=true if users need the others. {effect}"

@@ -1,10 +1,9 @@
-"""Console's one tool: what its calls ask for, what its replies say, and how an agent used it.
+"""Console's one tool: what its calls ask for, and what its replies say.
 
 Only rejections and a dead worker set isError. The rest is told from the text.
 """
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from evalkit.calls import Call, Outcome
@@ -13,7 +12,6 @@ from evalkit.support.json_data import Json
 from evalkit.variants.settings import LANGUAGES
 
 TOOL = "send"
-SHORT_POLL_MS = 5000
 
 # A notice of state ends the reply on a line of its own, with no newline after it. A cell that prints the same words
 # ends its line, and lacks the notice of elapsed time.
@@ -92,28 +90,3 @@ class ConsoleReader(Reader):
         if self._language == "r":  # a value that is printed after an error shows that it was caught
             text = text.rpartition("\n[1] ")[2]
         return self._language is not None and bool(_RAISED[self._language].search(text))
-
-
-def console_behaviour(calls: Sequence[Call]) -> dict[str, int]:
-    """The columns of `trials` that count how Console was used."""
-    counts = dict.fromkeys(["polls", "short_polls", "resubmissions", "interrupts", "restarts"], 0)
-    counts |= {f"{language}_calls": 0 for language in LANGUAGES}
-    running: str | None = None  # the code of the unfinished cell
-    for call in calls:
-        if call.server_tool != TOOL or not isinstance(arguments := call.arguments, dict):
-            continue
-        code = None
-        if language := language_of(arguments):
-            counts[f"{language}_calls"] += 1
-            code = str(arguments[language]).strip()
-            counts["resubmissions"] += code == running and not arguments.get("control")
-        if call.outcome.rejected:
-            continue
-        if is_poll(arguments):
-            wait = arguments.get("timeout_ms")
-            counts["polls"] += 1
-            counts["short_polls"] += isinstance(wait, int) and wait < SHORT_POLL_MS
-        counts["interrupts"] += arguments.get("control") == "interrupt"
-        counts["restarts"] += arguments.get("control") == "restart"
-        running = (code or running) if call.outcome in (Outcome.RUNNING, Outcome.WAITING) else None
-    return counts

@@ -19,8 +19,9 @@ from evalkit.sandbox.console import Masks, helpers_of, nesting_bubblewrap
 from evalkit.sandbox.processes import MARK
 from evalkit.sandbox.workspace import cache_folder, scratch_folder
 from evalkit.servers.base import Reopen, Server
+from evalkit.servers.console.behaviours import BEHAVIOURS
 from evalkit.servers.console.config import resolve
-from evalkit.servers.console.replies import TOOL, ConsoleReader, console_behaviour, language_of
+from evalkit.servers.console.replies import TOOL, ConsoleReader, language_of
 from evalkit.servers.console.runtimes import (
     SYSTEM_PATH,
     Runtime,
@@ -54,6 +55,7 @@ _PYTHON_OWNS_SQL = {"language": "python", "code": "import duckdb\n_console.sql_c
 class ConsoleServer(Server):
     kind = "console"
     Settings = ConsoleSettings
+    behaviours = BEHAVIOURS
 
     def __init__(self, settings: ConsoleSettings, variant: Variant, privacy: Privacy, folder: Path) -> None:
         self.settings, self.variant, self.privacy = settings, variant, privacy
@@ -194,9 +196,6 @@ class ConsoleServer(Server):
 
         is_sealed = self.settings.sandbox and not self._has_network and not self._grants("read_write")
         await verify_deaths(calls, seconds, self.variant.languages, reopen, may_repeat=is_sealed)
-
-    def behaviour(self, calls: Sequence[Call]) -> dict[str, int]:
-        return console_behaviour(calls)
 
     def notes(self) -> Iterator[str]:
         """How trials are less confined than by default."""

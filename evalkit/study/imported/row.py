@@ -22,7 +22,7 @@ def log_columns(log: Log) -> Json:
         "metrics": {SUBAGENT_TOKENS: log.subagent_tokens.total if log.subagent_tokens else 0} if log.tokens else {},
     }
     if replies:
-        steps = [step_of(step, call) for step, call in enumerate(calls, 1)]
+        steps = [step_of(step, call) | {"seconds": None} for step, call in enumerate(calls, 1)]
         columns |= call_counts(calls) | {"steps": steps, "transcript": to_json(transcript), "used_tool": bool(calls)}
     if tokens := log.tokens:
         columns |= {

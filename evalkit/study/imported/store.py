@@ -11,12 +11,13 @@ import pyarrow as pa
 from evalkit.errors import EvalkitError
 from evalkit.logs.log import Log, Prompt, mcp_name
 from evalkit.logs.reading import read_run
-from evalkit.store.folders import study_folder, trial_id
+from evalkit.store.folders import store_root, study_folder, trial_id
 from evalkit.store.progress import stored_rows
 from evalkit.store.schema import ATTEMPTS, IMPORTED
 from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.imported.row import log_columns
 from evalkit.study.imported.table import Run, read_runs
+from evalkit.study.study import MAX_NAME
 from evalkit.support.json_data import Json, digest, to_json
 from evalkit.trial.attempt import now
 from evalkit.trial.row import storable
@@ -55,7 +56,10 @@ class _Details:
         return cls(storable(log_columns(log)), log.client, prompt, tools, log.error)
 
 
-def import_runs(table: Path, root: Path, study: str, *, baseline: str | None, command: Sequence[str]) -> Imported:
+def import_runs(table: Path, results: str, study: str, *, baseline: str | None, command: Sequence[str]) -> Imported:
+    if not 0 < len(study) <= MAX_NAME:
+        raise EvalkitError(f"A study's name has 1 to {MAX_NAME} characters.")
+    root = store_root(results)
     runs, text_columns = read_runs(table)
     variants = list(dict.fromkeys(run.variant for run in runs))
     if baseline is not None and baseline not in variants:
@@ -74,7 +78,9 @@ def import_runs(table: Path, root: Path, study: str, *, baseline: str | None, co
         for repeat, at in enumerate(places)
     ]
     contents = digest([{key: row.get(key) for key in ("trial_id", "status", "metrics", *_COLUMNS)} for row in attempts])
-    if study_folder(root, study).is_dir() and any(row["fingerprint"] != digest([contents, row["variant"]]) for row in stored_rows(root, study, "variants")):
+    if study_folder(root, study).is_dir() and any(
+        row["fingerprint"] != digest([contents, row["variant"]]) for row in stored_rows(root, study, "variants")
+    ):
         raise EvalkitError(f"Study {study} already has other trials. Import the whole table under a new --study.")
     imported.notes += _remarks(runs, details, cells)
 
@@ -86,7 +92,13 @@ def import_runs(table: Path, root: Path, study: str, *, baseline: str | None, co
         writer.add_once("variants", variant, _variant(variant, own, contents) | provenance | {"created_at": now()})
     prompts = {run.task: each.prompt for run, each in zip(runs, details, strict=True) if each.prompt}
     if prompts:
-        writer.add("definitions", [{"kind": "task", "name": task, "parts": to_json(storable({"prompt": text}))} for task, text in prompts.items()])
+        writer.add(
+            "definitions",
+            [
+                {"kind": "task", "name": task, "parts": to_json(storable({"prompt": text}))}
+                for task, text in prompts.items()
+            ],
+        )
     shared = {"run_id": contents[:12], "look": 1}
     plan = shared | provenance | {"started_at": started, "arguments": list(command), "baseline": imported.baseline}
     writer.add("runs", [plan | part for part in _planned(cells, client)])
@@ -110,7 +122,9 @@ def _read_logs(imported: Imported) -> list[_Details]:
         kinds = "a log of Claude Code or Codex, or JSON with a conversation's `messages`"
         if not imported.logs:
             raise EvalkitError(f"{unread[0]} is not {kinds}, and no other log is. Remove the column log to go without.")
-        imported.notes.append(f"Logs that are empty or of an unknown kind, and give no calls: {len(unread):,}, such as {unread[0]}.")
+        imported.notes.append(
+            f"Logs that are empty or of an unknown kind, and give no calls: {len(unread):,}, such as {unread[0]}."
+        )
     return details
 
 
@@ -162,26 +176,30 @@ def _attempt(study: str, run: Run, details: _Details, client: str | None, repeat
         for name, value in run.measures.items()
         if name in _COLUMNS
     }
-    row = details.columns | given
+    row: Json = details.columns | given
     if "total_tokens" not in row and {"input_tokens", "output_tokens"} <= row.keys():
         row["total_tokens"] = row["input_tokens"] + row["output_tokens"]
     metrics = row.get("metrics", {}) | {name: value for name, value in run.measures.items() if name not in given}
     status, failure = {True: ("passed", None), False: ("failed", "unknown"), None: ("error", "unknown")}[run.passed]
-    return row | arm | {
-        "trial_id": identity,
-        "attempt_id": identity,
-        "attempt": 1,
-        "task": run.task,
-        "tags": run.tags,
-        "cluster": run.cluster,
-        "repeat": repeat,
-        "status": status,
-        "passed": run.passed,
-        "failure": failure,
-        "reason": ". ".join(filter(None, [f"Imported from {Path(run.place).name}", storable(details.error)])),
-        "metrics": metrics or None,
-        "reads_prose": True,
-    }
+    return (
+        row
+        | arm
+        | {
+            "trial_id": identity,
+            "attempt_id": identity,
+            "attempt": 1,
+            "task": run.task,
+            "tags": run.tags,
+            "cluster": run.cluster,
+            "repeat": repeat,
+            "status": status,
+            "passed": run.passed,
+            "failure": failure,
+            "reason": ". ".join(filter(None, [f"Imported from {Path(run.place).name}", storable(details.error)])),
+            "metrics": metrics or None,
+            "reads_prose": True,
+        }
+    )
 
 
 def _variant(name: str, details: Sequence[_Details], contents: str) -> Json:
@@ -197,6 +215,7 @@ def _variant(name: str, details: Sequence[_Details], contents: str) -> Json:
         "presentation": shown.to_json(),
         "advertised": shown.to_json(),
         "server": IMPORTED,
+        **dict.fromkeys(shown.sizes(), 0),
     }
 
 
@@ -227,7 +246,9 @@ def _remarks(
             f"Tasks that a variant ran less often than another: {len(short):,}, such as {short[0][1]} under "
             f"{short[0][0]}. If runs that went wrong were left out, the comparison is unfair."
         )
-    if broken := [(run, each.error) for run, each in zip(runs, details, strict=True) if each.error and run.passed is False]:
+    if broken := [
+        (run, each.error) for run, each in zip(runs, details, strict=True) if each.error and run.passed is False
+    ]:
         run, error = broken[0]
         yield (
             f"Failed runs that the client ended with an error: {len(broken):,}, such as {run.place} ({error!s:.80}). "

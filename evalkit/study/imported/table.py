@@ -57,7 +57,9 @@ def read_runs(path: Path) -> tuple[list[Run], list[str]]:
         log = path.parent / Path(written).expanduser() if written else None
         own = {name: value for name, values in measures.items() if values and (value := values[number]) is not None}
         passed, repeat = _passed(row), _repeat(row)
-        runs.append(Run(row.place, variant, task, model or None, passed, repeat, log, _tags(tags), cluster or None, own))
+        runs.append(
+            Run(row.place, variant, task, model or None, passed, repeat, log, _tags(tags), cluster or None, own)
+        )
     _share_task_fields(runs)
     return runs, [name for name, values in measures.items() if values is None]
 
@@ -67,7 +69,9 @@ def _scrubbed_column(rows: Sequence[TableRow], name: str) -> list[str]:
     distinct = list(dict.fromkeys(cells))
     clean = dict(zip(distinct, scrubbed(distinct), strict=True))
     if name in _NEEDED and len(set(clean.values())) < len(clean):
-        raise EvalkitError(f"Some names in the column {name} look like secrets, and are alike without them. Rename them.")
+        raise EvalkitError(
+            f"Some names in the column {name} look like secrets, and are alike without them. Rename them."
+        )
     return [clean[cell] for cell in cells]
 
 
