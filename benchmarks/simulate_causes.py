@@ -63,6 +63,4 @@ if __name__ == "__main__":
         print(f"{name}: first in {found_first(worlds, planted):.1%}", end="; ")
         print(f"{found_first(worlds, planted, shifted=10):.1%} if ten idle behaviours shift too")
     for rate, harm in ((0.25, 0.7), (0.25, 0)):
-        print(
-            f"equal variants, where it spoils {harm:.0%} of passes: a cause in {false_causes(2 * worlds, rate, harm):.1%}"
-        )
+        print(f"equal variants, {harm:.0%} spoilt: a cause in {false_causes(2 * worlds, rate, harm):.1%}")

@@ -52,8 +52,8 @@ def _import_runs(options: Namespace, arguments: list[str]) -> None:
     runs = imported.runs
     variants, tasks = {run.variant for run in runs}, {run.task for run in runs}
     say(
-        f"Study {study} has {count(len(runs), 'run')} of {count(len(variants), 'variant')} on {count(len(tasks), 'task')}, "
-        f"{imported.logs:,} with a log. Its baseline is {imported.baseline}.",
+        f"Study {study} has {count(len(runs), 'run')} of {count(len(variants), 'variant')} "
+        f"on {count(len(tasks), 'task')}, {imported.logs:,} with a log. Its baseline is {imported.baseline}.",
         wrap=True,
     )
     if imported.text_columns:

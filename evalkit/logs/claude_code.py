@@ -215,7 +215,7 @@ class _Reader:
 
 
 def _take_totals(log: Log, records: list[Json]) -> None:
-    """A `result` has the tokens of its own turn. Its cost and `modelUsage` hold subagents, and may run on over turns."""
+    """A `result` has its own turn's tokens. Its cost and `modelUsage` hold subagents, and may be running totals."""
     own, whole, usd, milliseconds = TokenCount(), TokenCount(), 0.0, 0
     for record in records:
         if record.get("type") not in ("result", "cost-state"):

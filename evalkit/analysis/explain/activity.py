@@ -62,7 +62,8 @@ class Activity:
         self._database.register("_rows", self.results.arrow(query))
         self._database.execute(f"""
             CREATE OR REPLACE TABLE {name} AS
-            SELECT trial, arm, _rows.* EXCLUDE (key) FROM _rows JOIN (SELECT key, trial, arm FROM trials) USING (key)""")
+            SELECT trial, arm, _rows.* EXCLUDE (key)
+            FROM _rows JOIN (SELECT key, trial, arm FROM trials) USING (key)""")
         self._database.unregister("_rows")
 
     def execute(self, script: str) -> None:

@@ -31,7 +31,7 @@ class Associations:
 
 
 class Pair:
-    """The trials of a baseline and a variant, on the tasks that both ran. Trials must be in the order of their tasks."""
+    """The trials of a baseline and a variant, on the tasks that both ran. They must be ordered by task."""
 
     def __init__(self, task: Whole, side: Whole, outcome: Numbers) -> None:
         """`side` is 0 for the baseline, 1 for the variant, and −1 for a trial that takes no part."""
@@ -134,11 +134,13 @@ def pass_both(found: Associations, among: NDArray[np.bool_], level: float) -> ND
     """Those that shift and are linked, allowing for how many were tried.
 
     Bonferroni's correction picks those that pass one of the tests. The other test is corrected for their number alone.
+    The link's is one-sided, since only a link in the direction of the difference is ever named.
     """
     among = among & found.is_testable
     shift, link = np.abs(found.shift_z), np.abs(found.link_z)
     picked = among & (np.maximum(shift, link) >= critical_z(level / max(1, among.sum())))
-    return picked & (np.minimum(shift, link) >= critical_z(level / max(1, picked.sum())))
+    level /= max(1, int(picked.sum()))
+    return picked & (shift >= critical_z(level)) & (link >= critical_z(2 * level))
 
 
 def critical_z(level: float) -> float:

@@ -65,7 +65,8 @@ _OF_CALLS = {
         WITH given AS MATERIALIZED {_PARAMETERS}
         SELECT trial, step, tool, name || '=' || value AS detail FROM given SEMI JOIN (
             SELECT tool, name FROM given GROUP BY ALL
-            HAVING count(DISTINCT value) <= {_MOST_VALUES} AND count(value) >= 0.9 * count(*) OR name IN ('command', 'cmd')
+            HAVING count(DISTINCT value) <= {_MOST_VALUES} AND count(value) >= 0.9 * count(*)
+                OR name IN ('command', 'cmd')
         ) USING (tool, name) WHERE value NOT NULL""",
     Kind.PARAMETER: f"SELECT trial, step, tool, name AS detail FROM {_PARAMETERS}",
     Kind.REPEATED: f"""

@@ -23,7 +23,7 @@ _MOST_CAUSES, _MOST_LEADS, _MOST_TRIED = 5, 3, 40
 
 @dataclass(frozen=True)
 class Example:
-    """Two trials of one task, of which one shows the behaviour. Each pair of values is the baseline's and the variant's."""
+    """Two trials of one task, of which one shows the behaviour. Each pair has the baseline's first."""
 
     task: str
     trials: tuple[int, int]

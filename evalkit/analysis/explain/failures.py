@@ -63,7 +63,8 @@ def wrong_steps(activity: Activity) -> list[WrongStep]:
             SELECT trial, [1, step] AS rank, tool, if(oversized_chars IS NULL, 'error', 'oversized') AS kind,
                 if(oversized_chars IS NULL, error, NULL) AS detail
             FROM failed AS call WHERE oversized_chars NOT NULL OR has_failed AND NOT EXISTS (
-                FROM failed WHERE trial = call.trial AND signature = call.signature AND step > call.step AND outcome = 'ok'
+                FROM failed
+                WHERE trial = call.trial AND signature = call.signature AND step > call.step AND outcome = 'ok'
             )
             UNION ALL BY NAME
             SELECT trial, [2, 0] AS rank, if(calls = 0, 'no_call', 'clean') AS kind, failure AS detail

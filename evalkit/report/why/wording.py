@@ -108,8 +108,9 @@ def saving_sentence(saving: CutResults | DropTools, variant: str, total: TokenTo
     saved = f"{saving.tokens:,.0f} tokens a trial ({saving.tokens / total.tokens:.0%})"
     if isinstance(saving, CutResults):
         return (
-            f"Under {variant}, the results of {saving.tool} take many tokens. Try {saving_setting(saving)}. On the stored "
-            f"calls it would have cut {saving.cut:,} of {count(saving.results, 'result')}, and saved about {saved}."
+            f"Under {variant}, the results of {saving.tool} take many tokens. Try {saving_setting(saving)}. "
+            f"On the stored calls it would have cut {saving.cut:,} of {count(saving.results, 'result')}, "
+            f"and saved about {saved}."
         )
     effect = f"On the stored calls it would have saved about {saved}."
     if saving.is_bound:
