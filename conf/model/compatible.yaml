@@ -1,4 +1,4 @@
-# Chat Completions at base_url: llama.cpp, vLLM, Ollama, OpenRouter. No key is sent unless api_key_env names one.
+# Chat Completions at base_url: llama.cpp, vLLM, Ollama and others. No key is sent unless api_key_env names one.
 provider: compatible
 name: null
 base_url: null

@@ -91,7 +91,7 @@ Settings (docs/configuration.md has them all):
   variant=NAME         a bundle of such settings, from conf/variant/
   tasks=core           a shipped suite, a file or a folder
   driver=scripted      or replay; or, with model=, model, codex, claude_code
-  model=, judge=, writer=   anthropic, openai or compatible
+  model=, judge=, writer=   anthropic, openai, gemini, openrouter or compatible
   repeats=1  stop=decided  margin=  budget_usd=  reuse=true  concurrency=
   results=results  study=NAME (resumes or extends it)  hydra/launcher=slurm
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from evalkit.cli.options import store_parser
@@ -12,7 +13,10 @@ from evalkit.errors import EvalkitError
 from evalkit.launchers.slurm import submitted
 from evalkit.store.activity import activities
 from evalkit.store.folders import store_root, study_folder, study_names
+from evalkit.store.spending import batch_folder
+from evalkit.support.background import run_async
 from evalkit.support.terminal import say
+from evalkit.support.words import count
 
 _CANCEL_SECONDS = 60
 
@@ -66,6 +70,8 @@ def status_command(arguments: list[str]) -> int:
         if options.study:
             return _say_ended(root, options.study)
         say(f"No study is running in {root}.")
+        for study in _with_open_batches(root, None):
+            _say_ended(root, study)
     for study in running:
         say(f"Study {study} is running. {_progress(root, study)}", style="bold", wrap=True)
         for each in activities(root, study)[-1:]:
@@ -82,22 +88,43 @@ def status_command(arguments: list[str]) -> int:
 def cancel_command(arguments: list[str]) -> int:
     options = store_parser("cancel", default_study="the one that is running").parse_args(arguments)
     root = store_root(options.results)
-    running = _running(root, options.study)
-    if not running:
+    studies = list(dict.fromkeys([*_running(root, options.study), *_with_open_batches(root, options.study)]))
+    if not studies:
         raise EvalkitError(f"{f'Study {options.study} is not' if options.study else 'No study is'} running in {root}.")
-    if not options.study and len({name.removesuffix("-tuning") for name in running}) > 1:
-        raise EvalkitError(f"Several studies are running: {', '.join(running)}. Name one with --study.")
-    for each in {each.pid: each for study in running for each in activities(root, study)}.values():
+    if not options.study and len({name.removesuffix("-tuning") for name in studies}) > 1:
+        raise EvalkitError(f"Several studies are running: {', '.join(studies)}. Name one with --study.")
+    for each in {each.pid: each for study in studies for each in activities(root, study)}.values():
         each.cancel(root)
-    for array in (array for study in running for array in submitted(study_folder(root, study))):
+    for array in (array for study in studies for array in submitted(study_folder(root, study))):
         array.cancel()
     deadline = time.monotonic() + _CANCEL_SECONDS
-    while _running(root, running[0]):
+    while _running(root, studies[0]):
         if time.monotonic() > deadline:
-            raise EvalkitError(f"Study {running[0]} was asked to stop, and has not yet. See evalkit status.")
+            raise EvalkitError(f"Study {studies[0]} was asked to stop, and has not yet. See evalkit status.")
         time.sleep(0.2)
-    say(f"Study {running[0]} has stopped. Its finished trials are stored, and the same command resumes it.", wrap=True)
+    say(f"Study {studies[0]} has stopped. Its finished trials are stored, and the same command resumes it.", wrap=True)
+    for study in _with_open_batches(root, studies[0].removesuffix("-tuning")):
+        from evalkit.money.batching import cancel_batches
+
+        for line in run_async(partial(cancel_batches, root, study, _CANCEL_SECONDS)):
+            say(f"{line} Resuming collects its answers, and does not pay for them again.", wrap=True)
     return 0
+
+
+def about_open_batches(root: Path, study: str) -> str:
+    """A sentence with a space after it, or nothing."""
+    if not batch_folder(root, study).exists():
+        return ""
+    from evalkit.money.batch import open_batches
+
+    if not (requests := sum(batch.record.size for batch in open_batches(root, study))):
+        return ""
+    return f"{count(requests, 'request')} in batches at the provider will be billed, unless you run evalkit cancel. "
+
+
+def _with_open_batches(root: Path, study: str | None) -> list[str]:
+    chosen = (name for name in study_names(root) if study in (None, name, name.removesuffix("-tuning")))
+    return [name for name in chosen if about_open_batches(root, name)]
 
 
 def _running(root: Path, study: str | None) -> list[str]:
@@ -114,11 +141,13 @@ def _progress(root: Path, study: str) -> str:
 
     (row,) = Results(root, [study]).rows("""
         SELECT count(*) FILTER (status != 'error') AS finished, count(*) FILTER (status = 'error') AS errors,
-            (SELECT count(*) FROM unfinished) AS left, (SELECT sum(spent_usd) FROM spending) AS usd FROM trials""")
+            (SELECT count(*) FROM unfinished) AS left, (SELECT sum(spent_usd) FROM spending) AS spent,
+            (SELECT sum(reserved_usd) FROM spending) AS reserved, (SELECT sum(assumed_usd) FROM spending) AS assumed
+        FROM trials""")
     facts = [f"{row['finished']:,} of {row['finished'] + row['left']:,} planned trials have finished"]
     facts += [f"{row['errors']:,} in error"] if row["errors"] else []
-    facts += [f"${row['usd']:,.4f} spent or reserved"] if row["usd"] else []
-    return f"{'; '.join(facts)}."
+    facts += [f"${row[kind]:,.4f} {kind}" for kind in ("spent", "reserved", "assumed") if row[kind]]
+    return f"{'; '.join(facts)}. {about_open_batches(root, study)}".rstrip()
 
 
 def _say_ended(root: Path, study: str) -> int:

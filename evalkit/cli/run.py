@@ -14,6 +14,7 @@ import yaml
 from omegaconf import OmegaConf
 
 from evalkit.cli.briefing import print_briefing, print_dry_run, resume_command
+from evalkit.cli.detached import about_open_batches
 from evalkit.cli.regrade import print_regraded
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import Sweep, compose
@@ -99,7 +100,7 @@ def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> "Results
 
     arguments = sweep.spec.command
     store = [argument for argument in arguments if key_of(argument) == "results"]
-    with _saying_how_to_resume(resume_command(arguments, study.name)), progress_bar() as watch:
+    with _saying_how_to_resume(study, resume_command(arguments, study.name)), progress_bar() as watch:
         end = study.run(watch=watch)
     if end.unfinished:
         to_finish = f"Resume with:\n  {resume_command(arguments, study.name, end.budget_needed)}"
@@ -146,12 +147,13 @@ def _with_default_values(arguments: Sequence[str]) -> Iterator[str]:
 
 
 @contextmanager
-def _saying_how_to_resume(resume: str) -> Iterator[None]:
+def _saying_how_to_resume(study: Study, resume: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
         with suppress(OSError):  # after SIGHUP there is no terminal
-            say(f"\nStopped. Finished trials are stored. Resume with:\n  {resume}", stderr=True)
+            batches = about_open_batches(study.root, study.name)
+            say(f"\nStopped. Finished trials are stored. {batches}Resume with:\n  {resume}", stderr=True)
         raise
     except EvalkitError as error:
         raise _Stopped(f"{error}\nOnce that is mended, resume with:\n  {resume}") from error
@@ -196,7 +198,7 @@ def _progress_lines() -> "Watcher":
 
 def _remarks(status: "Status") -> list[str]:
     errors = [f"{status.errors} in error"] if status.errors else []
-    return errors + ([f"${status.spent_usd:,.4f} spent or reserved"] if status.spent_usd else [])
+    return errors + ([f"${status.spent_usd:,.4f} spent"] if status.spent_usd else [])
 
 
 def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: bool) -> "Results":
@@ -217,8 +219,11 @@ def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: boo
     shown = replace(outline, decision=replace(outline.decision, next_step=None)) if is_unfinished else outline
     print_outline(shown, details=details, titled=False)
     say()
-    if end.spent_usd:
+    if end.spent_usd or end.assumed_usd:
         say(f"Spent: ${end.spent_usd:,.4f}, over all attempts of the study.")
+    if end.assumed_usd:
+        counted = f" The budget sets ${end.set_aside_usd:,.4f} aside for them." if end.budget_usd else ""
+        say(f"Assumed: at most ${end.assumed_usd:,.4f} more, for requests that brought no bill.{counted}", wrap=True)
     report = write_page(outline)
     say(f"Report: {report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report}")
     if is_unfinished:

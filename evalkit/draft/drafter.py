@@ -13,7 +13,7 @@ from typing import Any
 
 import anyio
 
-from evalkit.blame import Event, Incident
+from evalkit.blame import RULES, Event, Incident
 from evalkit.draft.briefs import SYSTEM, Brief
 from evalkit.draft.review import Rejected, Review, drafts_in
 from evalkit.drivers.model.assistant import Assistant
@@ -22,6 +22,7 @@ from evalkit.money.meter import Budget, open_budget, spent_usd
 from evalkit.redaction import redact, redacted
 from evalkit.sandbox.workspace import cache_folder
 from evalkit.store.progress import StoredProgress
+from evalkit.store.spending import batch_folder
 from evalkit.store.writer import StudyWriter
 from evalkit.support.json_data import Json, digest
 from evalkit.support.yaml_files import to_yaml
@@ -105,12 +106,15 @@ class Drafter:
         with TemporaryDirectory() as folder:  # a draft has no store, in which to keep its account
             accounts = StudyWriter(Path(folder), "draft")
             accounts.folder.mkdir(parents=True)
+            if self.writer.batches:  # their records must outlast it
+                records = cache_folder() / "batches" / digest(str(self.output.path.absolute().parent))[:16]
+                records.mkdir(parents=True, exist_ok=True)
+                batch_folder(accounts.root, accounts.study).symlink_to(records)
             try:
                 async with (
                     open_budget(self.budget_usd, accounts, "draft") as budget,
                     anyio.create_task_group() as group,
                 ):
-                    budget.tickets = cache_folder() / "batches" / digest(str(self.output.path.absolute().parent))[:16]
                     for _ in range(at_once):
                         group.start_soon(self._work, waiting, budget)
             finally:
@@ -122,11 +126,14 @@ class Drafter:
         for brief, prompt in waiting:
             if self.fault:
                 return
+            meter = budget.meter()
             try:
-                response = await self.writer.ask(SYSTEM, prompt, budget.meter())
+                response = await self.writer.ask(SYSTEM, prompt, meter)
                 self.answered += 1
                 self.on_reply(brief, self._keep(response.text, brief))
+                meter.note_stored()
             except Incident as incident:
+                meter.note_stored(RULES[incident.event].status, RULES[incident.event].failure)
                 if incident.event in (Event.LIMIT, Event.REFUSAL):  # another brief may fare better
                     self.output.reject(None, f"{redact(str(incident))}: {brief.name}")
                     self.on_reply(brief, 0)

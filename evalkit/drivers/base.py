@@ -73,13 +73,30 @@ class Clock:
         self.deadline.deadline += seconds
 
 
+@dataclass(frozen=True)
+class Quote:
+    """What a request may cost, in US dollars."""
+
+    most_usd: float
+    least_usd: float  # with the lowest limit on its reply that is worth sending
+    ample_usd: float  # with a limit that hardly any reply reaches
+    likely_usd: float  # a high estimate, which counts if no bill comes
+    is_bounded: bool = True  # it can be kept to any amount between the least and the most
+
+    @classmethod
+    def of(cls, most_usd: "float | Quote", least_usd: float | None = None) -> "Quote":
+        if isinstance(most_usd, Quote):
+            return most_usd
+        return cls(most_usd, most_usd if least_usd is None else least_usd, most_usd, most_usd)
+
+
 @dataclass
 class Bill:
-    """What one request cost. Left unknown, it counts against the budget at what was reserved."""
+    """What one request cost. If `usd` is left unknown, the cost is assumed: probably `likely_usd`, at most allowed."""
 
     usd: float | None = None
     allowed_usd: float | None = None  # what was reserved, and may be spent; None without a budget
-    ticket: Path | None = None  # of a named request, until it is answered. Its reservation then outlasts the run.
+    likely_usd: float = 0.0
 
 
 class OverBudget(Incident):
@@ -94,24 +111,23 @@ class OverBudget(Incident):
 class Meter(Protocol):
     """The study's budget. Every request that may cost money is sent inside `request`."""
 
-    def request(self, most_usd: float, least_usd: float | None = None) -> AbstractAsyncContextManager[Bill]:
+    @property
+    def is_capped(self) -> bool: ...
+
+    def request(self, most_usd: float | Quote, least_usd: float | None = None) -> AbstractAsyncContextManager[Bill]:
         """Reserve the most that a request can cost; set the bill's `usd` once it is known.
 
         A request that can be made cheaper gives `least_usd`, and keeps to the bill's `allowed_usd`.
         It may wait for other requests to end, off the trial's clock. It raises OverBudget when the money has run out.
         """
 
-    def name_next(self, identity: str) -> None:
-        """Give the next request a `ticket`, which is the same when a resumed run makes the same request."""
-
 
 class Unmetered:
-    @asynccontextmanager
-    async def request(self, most_usd: float, least_usd: float | None = None) -> AsyncIterator[Bill]:
-        yield Bill()
+    is_capped = False
 
-    def name_next(self, identity: str) -> None:
-        return None
+    @asynccontextmanager
+    async def request(self, most_usd: float | Quote, least_usd: float | None = None) -> AsyncIterator[Bill]:
+        yield Bill()
 
 
 @dataclass

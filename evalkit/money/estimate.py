@@ -12,8 +12,8 @@ from typing import NamedTuple
 from evalkit.drivers.base import Driver
 from evalkit.drivers.model.assistant import Assistant
 from evalkit.errors import EvalkitError
+from evalkit.store.advice import Outlook
 from evalkit.store.folders import FORMAT_FILE, study_folder, study_names
-from evalkit.store.spending import Outlook
 from evalkit.support.json_data import to_json
 from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.judge import ModelJudge

@@ -186,7 +186,7 @@ class Evolution:
         if not search.budget_usd or self._writer.is_replaying:
             return False
         to_come = step_trials + search.held_out_trials
-        if search.spent_usd() * (1 + to_come / self._board.trials_used) <= search.budget_usd:
+        if search.used_usd() + search.spent_usd() * to_come / self._board.trials_used <= search.budget_usd:
             return False
         if not self._drafted:
             reason = f"budget_usd={search.budget_usd:g} does not cover a step and the held-out trials."

@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Literal
 from evalkit.analysis.searches import TUNING_SUFFIX
 from evalkit.errors import EvalkitError
 from evalkit.money.estimate import outlook_for
-from evalkit.money.meter import spent_usd
+from evalkit.money.meter import study_spending
 from evalkit.optimize.settings import SearchSettings
 from evalkit.optimize.wording import Texts, Wording
 from evalkit.store.folders import study_names
 from evalkit.store.progress import StoredProgress, stored_rows
+from evalkit.store.spending import Spending
 from evalkit.store.writer import Row, StudyWriter, create_store
 from evalkit.study.briefing import ONE_VARIANT
 from evalkit.study.spec import StudySpec
@@ -164,7 +165,11 @@ class Search:
         return most_uses(self.held_out_tasks, self.store.root)
 
     def spent_usd(self) -> float:
-        return sum(map(_spent_usd, self._studies))
+        return sum(_spending(study).spent_usd for study in self._studies)
+
+    def used_usd(self) -> float:
+        """What is gone of the budget, with what is set aside for assumed costs."""
+        return sum(_spending(study).used_usd(self.budget_usd or 0) for study in self._studies)
 
     def budget_for(self, tuning_trials: int) -> float:
         """One that should cover so many more tuning trials, and then the held-out ones."""
@@ -172,7 +177,7 @@ class Search:
         trials = [(slot, self._driver) for slot in islice(cycle(self._plan.slots()), count)]
         costliest = max(StoredProgress(self.store.root, study.name).costliest for study in self._studies)
         outlook = outlook_for(self._plan.history, trials, self._plan.build_judge(), costliest)
-        return outlook.budget_for(count, self.spent_usd())
+        return outlook.budget_for(count, self.used_usd())
 
     def begin(self) -> None:
         self._driver.check_ready()
@@ -204,7 +209,7 @@ class Search:
             record = {"held_out": held_out, "earlier_looks": self.earlier_looks, "finalist": to_json(changes)}
             self._confirmation = self._record() | record
             StudyWriter(self.store.root, self.held_out_study.name).add("searches", [self._confirmation])
-        left = self.budget_usd and self.budget_usd - _spent_usd(self.tuning_study)
+        left = self.budget_usd and _spending(self.tuning_study).left_usd(self.budget_usd)
         if left is not None and left <= 0:
             raise Unfinished(
                 f"budget_usd={self.budget_usd:g} leaves nothing for the held-out trials.", self.budget_for(0)
@@ -293,5 +298,5 @@ def _refuse_unused_settings(command: str, spec: StudySpec, settings: SearchSetti
         raise EvalkitError("margin has a use only with optimize.goal=tokens.")
 
 
-def _spent_usd(study: Study) -> float:
-    return spent_usd(StudyWriter(study.root, study.name), StoredProgress(study.root, study.name))
+def _spending(study: Study) -> Spending:
+    return study_spending(StudyWriter(study.root, study.name), StoredProgress(study.root, study.name))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import anyio
 
-from evalkit.blame import Event, Incident
+from evalkit.blame import RULES, Event, Incident
 from evalkit.drivers.model.assistant import Assistant
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
@@ -160,15 +160,17 @@ class Writer:
     async def _draft(self, name: str, prompt: str) -> None:
         row = {"draft": self._asked, "name": name, "writer": self._model.name, "prompt": prompt}
         async with open_budget(self._budget_usd, self._store, self._run_id) as budget:
-            assistant = self._new_assistant()
+            assistant, meter = self._new_assistant(), budget.meter()
             try:
-                response = await assistant.ask(SYSTEM, prompt, budget.meter())
+                response = await assistant.ask(SYSTEM, prompt, meter)
                 row |= {"reply": redact(response.text), "cost_usd": response.cost_usd}
             except Incident as incident:
                 if incident.event not in (Event.LIMIT, Event.REFUSAL):
+                    meter.note_stored("error", RULES[incident.event].failure)
                     raise Unfinished(f"The writer gave no reply: {incident}.") from incident
                 row |= {"problem": str(incident)}
             finally:
                 with anyio.CancelScope(shield=True):
                     await assistant.aclose()
         self._drafts[self._asked] = self._store.add_once("drafts", str(self._asked), row)
+        meter.note_stored()

@@ -21,8 +21,8 @@ _STALE_SECONDS = 45
 
 
 class Claims:
-    def __init__(self, study_folder: Path) -> None:
-        self._folder = study_folder / "running"
+    def __init__(self, study_folder: Path, kind: str = "running") -> None:
+        self._folder = study_folder / kind
         self.holder = uuid.uuid4().hex[:12]  # a process id alone can recur, as it does in containers
         self._owner = f"{self.holder}@{socket.gethostname()} {os.getpid()}"
         self._held: set[str] = set()
@@ -52,6 +52,10 @@ class Claims:
             for trial_id in self._held:
                 with suppress(OSError):
                     os.utime(self._folder / trial_id, follow_symlinks=False)
+
+    def is_held(self, name: str) -> bool:
+        """Whether any process that is alive has this claim."""
+        return name in self._held or self._is_live(self._folder / name)
 
     def live(self) -> list[str]:
         """The holder of each trial that is under way, in all runs and jobs."""

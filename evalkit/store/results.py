@@ -21,7 +21,7 @@ from evalkit.store.files import PAID_TABLES, Damaged, is_sound, list_files, soun
 from evalkit.store.folders import check_format, store_root, study_folder, study_names, warn
 from evalkit.store.repeats import Repeat, further_repeats
 from evalkit.store.schema import GRADING, TABLES
-from evalkit.store.spending import Balance, balances
+from evalkit.store.spending import Balance, Spending, current_balances
 from evalkit.store.upgrade import EVIDENT
 from evalkit.support.disk import despite_vanishing
 
@@ -34,7 +34,8 @@ _REOPENINGS = 10
 _BAD_QUERY = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 _ACCOUNTS = pa.schema(
-    {"study": pa.string(), "run_id": pa.string(), "account_usd": pa.float64(), "reserved_usd": pa.float64()}
+    {"study": pa.string(), "run_id": pa.string()}
+    | dict.fromkeys(["spent_usd", "assumed_usd", "reserved_usd"], pa.float64())
 )
 
 _NO_ROWS = "SELECT *, 0::UBIGINT AS _file, 0::BIGINT AS _row FROM _columns"
@@ -187,7 +188,9 @@ class Results:
         files = {table: [path for found in by_study.values() for path in found[table]] for table in TABLES}
         self._files = [path for paths in files.values() for path in paths]
         further = {id_: repeat for study in self.studies for id_, repeat in further_repeats(self.root, study).items()}
-        _attach_files(self._database, files, {study: balances(self.root, study) for study in self.studies}, further)
+        _attach_files(
+            self._database, files, {study: current_balances(self.root, study) for study in self.studies}, further
+        )
 
 
 def _are_sound(files: Sequence[Path]) -> bool:
@@ -256,7 +259,7 @@ def _attach_files(
         database.execute(f"CREATE OR REPLACE TEMP VIEW _{table} AS {source}")
     database.execute(f"SET VARIABLE studies = ({_sql('studies.sql')})")
     rows = [
-        {"study": study, "run_id": balance.run_id, "account_usd": balance.usd, "reserved_usd": balance.reserved_usd}
+        {"study": study, "run_id": balance.run_id, **vars(Spending.of([balance]))}
         for study, balances in accounts.items()
         for balance in balances
     ]

@@ -1,62 +1,129 @@
 """The record of what a study has spent, kept apart from its trials so that no kill or damaged file loses it.
 
-Each process that pays for requests has an account: an empty file whose name holds its totals. One rename updates it.
-That is atomic on NFS too, needs no free space, and leaves no content that could be damaged.
+Each process that pays for requests has an account, and so has each batch: an empty file whose name holds its totals.
+One rename updates it. That is atomic on NFS too, needs no free space, and leaves no content that could be damaged.
+
+A request's money is first *reserved*. It becomes *spent* when the reply gives its cost. If the reply never comes, it is
+*assumed*: the cost is at most what was reserved, and probably no more than a high estimate, its *likely* cost.
 """
 
-import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from math import ceil, floor, log10
+from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple
 
 from evalkit.errors import EvalkitError
+from evalkit.store.claims import Claims
 from evalkit.store.folders import study_folder
-from evalkit.support.disk import names_in, publish, sync_folder
+from evalkit.support.disk import delete, names_in, publish, sync_folder
 
 _NANO = 10**9
-_OUTLOOK = "outlook.json"
-_NAME = re.compile(r"([^_]+)_([^_]+)_(\d+)_spent(\d+)_reserved(\d+)")
+_NAME = re.compile(r"([^_]+)_([^_]+)_(\d+)_spent(\d+)_reserved(\d+)(?:-(\d+)_assumed(\d+)-(\d+))?")
+_FOR_THE_UNLIKELY = 0.05  # of a budget: the most that is set aside for assumed costs beyond the likely ones
+
+
+class Unbilled(NamedTuple):
+    """The cost of a request whose bill has not come."""
+
+    most_usd: float = 0
+    likely_usd: float = 0
+
+
+_NOTHING = Unbilled()
 
 
 @dataclass(frozen=True)
 class Balance:
-    """Amounts are billionths of a US dollar. What a killed process had reserved stays so, and counts as spent."""
+    """The totals of one account, in billionths of a US dollar."""
 
     run_id: str
     holder: str
     serial: int = 0
     spent: int = 0
     reserved: int = 0
+    reserved_likely: int = 0
+    assumed: int = 0
+    assumed_likely: int = 0
 
     @property
     def name(self) -> str:
-        return f"{self.run_id}_{self.holder}_{self.serial}_spent{self.spent}_reserved{self.reserved}"
+        name = f"{self.run_id}_{self.holder}_{self.serial}_spent{self.spent}_reserved{self.reserved}"
+        more = f"-{self.reserved_likely}_assumed{self.assumed}-{self.assumed_likely}"
+        return name + more if self.reserved_likely or self.assumed else name
 
-    @property
-    def usd(self) -> float:
-        return (self.spent + self.reserved) / _NANO
+    def reserving(self, amount: Unbilled) -> "Balance":
+        return replace(
+            self,
+            serial=self.serial + 1,
+            reserved=self.reserved + _units(amount.most_usd),
+            reserved_likely=self.reserved_likely + _units(amount.likely_usd),
+        )
 
-    @property
-    def reserved_usd(self) -> float:
-        return self.reserved / _NANO
+    def settling(self, reserved: Unbilled, spent_usd: float, assumed: Unbilled = _NOTHING) -> "Balance":
+        return replace(
+            self,
+            serial=self.serial + 1,
+            spent=self.spent + _units(spent_usd),
+            reserved=self.reserved - _units(reserved.most_usd),
+            reserved_likely=self.reserved_likely - _units(reserved.likely_usd),
+            assumed=self.assumed + _units(assumed.most_usd),
+            assumed_likely=self.assumed_likely + _units(assumed.likely_usd),
+        )
+
+    def abandoned(self) -> "Balance":
+        """After its holder was killed: the requests under way were cut off."""
+        assumed, likely = self.assumed + self.reserved, self.assumed_likely + self.reserved_likely
+        return replace(self, reserved=0, reserved_likely=0, assumed=assumed, assumed_likely=likely)
 
 
-def total_usd(accounts: Iterable[Balance], stored_by_run: Mapping[str, float]) -> float:
-    """What a study has spent: each run's accounts, or its stored costs where those are more."""
-    by_run: defaultdict[str, float] = defaultdict(float)
-    for account in accounts:
-        by_run[account.run_id] += account.usd
-    stored = dict(stored_by_run)  # another thread may add to it
-    return sum(max(by_run[run], stored.get(run, 0)) for run in by_run.keys() | stored.keys())
+@dataclass(frozen=True)
+class Spending:
+    """The totals of a study, or of some of its accounts."""
+
+    spent_usd: float = 0.0
+    reserved_usd: float = 0.0
+    assumed_usd: float = 0.0
+    likely_usd: float = 0.0  # the part of `assumed_usd` that was probably billed
+
+    @classmethod
+    def of(cls, accounts: Iterable[Balance], stored_by_run: Mapping[str, float] | None = None) -> "Spending":
+        """A run without any account counts at the costs of its stored trials."""
+        accounts = list(accounts)
+        recorded = {account.run_id for account in accounts}
+        stored = sum(usd for run, usd in dict(stored_by_run or {}).items() if run not in recorded)
+        return cls(
+            spent_usd=stored + sum(account.spent for account in accounts) / _NANO,
+            reserved_usd=sum(account.reserved for account in accounts) / _NANO,
+            assumed_usd=sum(account.assumed for account in accounts) / _NANO,
+            likely_usd=sum(account.assumed_likely for account in accounts) / _NANO,
+        )
+
+    def set_aside_usd(self, budget_usd: float) -> float:
+        """What a budget counts for the assumed costs. Their worst case could starve a study that has paid little."""
+        return min(self.assumed_usd, self.likely_usd + _FOR_THE_UNLIKELY * budget_usd)
+
+    def used_usd(self, budget_usd: float) -> float:
+        """What is gone of a budget, apart from the requests under way."""
+        return self.spent_usd + self.set_aside_usd(budget_usd)
+
+    def left_usd(self, budget_usd: float) -> float:
+        return budget_usd - self.used_usd(budget_usd) - self.reserved_usd
 
 
 def spending_folder(root: Path, study: str) -> Path:
     return study_folder(root, study) / "spending"
+
+
+def batch_folder(root: Path, study: str) -> Path:
+    """It has a record HOLDER.json for each batch whose results may still be needed."""
+    return study_folder(root, study) / "batches"
+
+
+def payers(root: Path, study: str) -> Claims:
+    """A process holds a claim here, under its own name, for as long as it may have requests under way."""
+    return Claims(study_folder(root, study), "paying")
 
 
 def balances(root: Path, study: str) -> list[Balance]:
@@ -65,12 +132,22 @@ def balances(root: Path, study: str) -> list[Balance]:
     for listing in range(100):
         before = len(known)
         for match in filter(None, map(_NAME.fullmatch, names_in(folder))):
-            balance = Balance(match[1], match[2], int(match[3]), int(match[4]), int(match[5]))
+            balance = Balance(match[1], match[2], *map(int, match.groups("0")[2:]))
             if balance.serial >= known.get(balance.holder, balance).serial:
                 known[balance.holder] = balance
         if listing and len(known) == before:
             break
     return list(known.values())
+
+
+def current_balances(root: Path, study: str, claims: Claims | None = None) -> list[Balance]:
+    """As `balances`, but what a killed process had reserved is assumed. `claims` are the study's `payers`."""
+    claims, accounts = claims or payers(root, study), balances(root, study)
+    holders = [each.holder for each in accounts if each.reserved and not claims.is_held(each.holder)]
+    if not (gone := {each for each in holders if not (batch_folder(root, study) / f"{each}.json").exists()}):
+        return accounts
+    # Read again, since a holder may have settled its account and ended in between.
+    return [each.abandoned() if each.holder in gone else each for each in balances(root, study)]
 
 
 def open_missing_accounts(root: Path, study: str, stored_by_run: Mapping[str, float]) -> None:
@@ -83,24 +160,22 @@ def open_missing_accounts(root: Path, study: str, stored_by_run: Mapping[str, fl
 
 
 class Account:
-    """What one process has spent and reserved. It is not safe for two threads at once."""
+    """The account of one process. It is not safe for two threads at once."""
 
     def __init__(self, root: Path, study: str, run_id: str, holder: str) -> None:
         self._folder = spending_folder(root, study)
         self.balance = Balance(run_id, holder)
 
-    def reserve(self, usd: float) -> None:
-        self._change(spent=0, reserved=_units(usd))
+    def reserve(self, amount: Unbilled) -> None:
+        self._become(self.balance.reserving(amount))
 
-    def settle(self, reserved_usd: float, billed_usd: float) -> None:
-        self._change(spent=_units(billed_usd), reserved=-_units(reserved_usd))
+    def settle(self, reserved: Unbilled = _NOTHING, spent_usd: float = 0, assumed: Unbilled = _NOTHING) -> None:
+        self._become(self.balance.settling(reserved, spent_usd, assumed))
 
-    def _change(self, *, spent: int, reserved: int) -> None:
-        old = self.balance
-        new = replace(old, serial=old.serial + 1, spent=old.spent + spent, reserved=old.reserved + reserved)
+    def _become(self, new: Balance) -> None:
         try:
-            if old.serial:
-                (self._folder / old.name).rename(self._folder / new.name)
+            if self.balance.serial:
+                (self._folder / self.balance.name).rename(self._folder / new.name)
             else:
                 self._folder.mkdir(exist_ok=True)
                 (self._folder / new.name).touch()
@@ -110,53 +185,37 @@ class Account:
             raise EvalkitError(f"Cannot record spending in {self._folder}: {error.strerror}.") from error
 
 
-def release(root: Path, study: str, holder: str, reserved_usd: float) -> None:
-    """Free what a process that has ended had reserved for one request."""
-    for balance in balances(root, study):
-        if balance.holder == holder and balance.reserved >= _units(reserved_usd):
-            account = Account(root, study, balance.run_id, holder)
-            account.balance = balance
-            account.settle(reserved_usd, 0)
+class BatchAccount:
+    """The account of one batch, which outlives the run that sent it. Any process may open or settle it, repeatedly."""
 
+    def __init__(self, root: Path, study: str, run_id: str, holder: str, reserved: Unbilled) -> None:
+        self._root, self._study, self._reserved = root, study, reserved
+        self._opened = Balance(run_id, holder).reserving(reserved)
 
-@dataclass
-class Outlook:
-    """What further trials take of a budget. A run keeps it with its study, so every command names the same budget."""
+    @property
+    def is_settled(self) -> bool:
+        return self._serial() > self._opened.serial
 
-    trial_usd: float = 0  # a high estimate
-    request_usd: float = 0  # what must be left for the dearest request to be sent
-    later_trials: int = 0  # that stop=decided has not planned yet
+    def open(self) -> None:
+        if not self._serial():
+            publish(spending_folder(self._root, self._study) / self._opened.name, b"")
 
-    @classmethod
-    def load(cls, folder: Path) -> Self | None:
-        with suppress(OSError, ValueError, TypeError):
-            return cls(**json.loads((folder / _OUTLOOK).read_bytes()))
-        return None
+    def settle(self, spent_usd: float = 0, assumed: Unbilled = _NOTHING) -> None:
+        folder = spending_folder(self._root, self._study)
+        if not self.is_settled:
+            publish(folder / self._opened.settling(self._reserved, spent_usd, assumed).name, b"")
+        delete(folder / self._opened.name)
 
-    @classmethod
-    def note_refusal(cls, folder: Path, request_usd: float) -> None:
-        outlook = cls.load(folder) or cls()
-        replace(outlook, request_usd=max(outlook.request_usd, request_usd)).save(folder)
-
-    def save(self, folder: Path) -> None:
-        with suppress(EvalkitError):  # it only serves advice
-            publish(folder / _OUTLOOK, json.dumps(asdict(self)).encode())
-
-    def budget_for(self, trials: int, spent_usd: float) -> float:
-        """One that should finish so many more trials, rounded up to two digits. 0 if they are free."""
-        if not (self.trial_usd or self.request_usd):
-            return 0.0
-        needed = spent_usd + trials * self.trial_usd + self.request_usd
-        step = 10.0 ** (floor(log10(needed)) - 1)
-        return round(ceil(needed / step) * step, 12)
-
-    def raised_budget(self, budget_usd: float, trials: int, spent_usd: float) -> float | None:
-        """None if the present one should do."""
-        if self.budget_for(trials, spent_usd) <= budget_usd:
-            return None
-        return self.budget_for(trials + self.later_trials, spent_usd)
+    def _serial(self) -> int:
+        return sum(each.serial for each in balances(self._root, self._study) if each.holder == self._opened.holder)
 
 
 def _units(usd: float) -> int:
     """Rounded up, floating-point noise aside, so that a total is never less than the bill."""
     return ceil(round(usd * _NANO, 3))
+
+
+def __getattr__(name: str) -> Any:  # for analysis/commands.py, until that goes
+    if name != "Outlook":
+        raise AttributeError(name)
+    return __import__("evalkit.store.advice", fromlist=[name]).Outlook

@@ -79,9 +79,9 @@ FROM (
     SELECT * EXCLUDE (_file, _row), true AS is_regrade FROM _regrades
 );
 
--- `spent_usd` is counted as in spending.py: a run's accounts, or its stored costs where those are more.
+-- As in spending.py, a run without any account has spent what its stored trials cost.
 CREATE TEMP VIEW spending AS
-SELECT study, run_id, greatest(sum(account_usd), sum(cost)) AS spent_usd,
+SELECT study, run_id, coalesce(sum(spent_usd), sum(cost)) AS spent_usd, coalesce(sum(assumed_usd), 0) AS assumed_usd,
     coalesce(sum(reserved_usd), 0) AS reserved_usd, coalesce(sum(cost), 0) AS stored_usd
 FROM (
     FROM _accounts
@@ -89,7 +89,7 @@ FROM (
     FROM _distinct WHERE reused_from IS NULL
     UNION ALL BY NAME SELECT study, run_id, judge_cost_usd AS cost FROM _regrades
 )
-GROUP BY study, run_id HAVING spent_usd NOT NULL;
+GROUP BY study, run_id HAVING count(spent_usd) + count(cost) > 0;
 
 CREATE TEMP VIEW variants AS SELECT * EXCLUDE (_file, _row) FROM _variants ORDER BY created_at;
 

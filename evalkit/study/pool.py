@@ -126,14 +126,17 @@ class Pool:
     async def _attempt(self, slot: Slot) -> None:
         judge = TrialJudge(self._judge, self._budget.meter(), defers=self._judge.batches) if self._judge else None
         attempt, driver = Attempt(slot, self._plan.spec.limits, self._plan.privacy, judge), self._drivers[slot.arm]
+        meter = self._budget.meter(work=slot.trial_id)
         try:
-            await attempt.run(driver, partial(self._budget.meter, work=slot.trial_id))
+            await attempt.run(driver, meter.with_clock)
         finally:
             usage = attempt.trial.usage if attempt.trial else Usage()
             unaffordable = attempt.result is not None and attempt.result.failure is Failure.OUT_OF_BUDGET
             was_drawn = usage.turns or usage.redraw_causes or attempt.graded  # so its cost and its redraws must count
             if was_drawn or (attempt.result and not unaffordable):
                 await self._store(attempt, judge.cost_usd if judge else None)
+                if attempt.result and not self._stop:  # otherwise it may not have been written
+                    meter.note_stored(attempt.result.status, attempt.result.failure)
         if self._judge and self._judge.refusal:
             self._stop = self._judge.refusal
 

@@ -12,8 +12,9 @@ from evalkit.blame import Event, Stop, blame
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
 from evalkit.money.estimate import refuse_unpriced
-from evalkit.money.meter import open_budget, spent_usd
+from evalkit.money.meter import TrialMeter, open_budget, spent_usd
 from evalkit.redaction import redacted
+from evalkit.store.claims import Claims
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.results import Results
 from evalkit.store.schema import GRADING
@@ -126,10 +127,22 @@ class Regrader:
         return self.done
 
     async def _run(self) -> None:
+        if not self.judge:
+            return await self._grade_all()
+        claims = Claims(self.writer.folder, "grading")
+        while not claims.take("judge"):  # two runs of a study must not both pay for the same gradings
+            await anyio.sleep(0.2)
+        try:
+            self.__post_init__()  # the other may have done them
+            return await self._grade_all(claims)
+        finally:
+            claims.release("judge")
+
+    async def _grade_all(self, claims: Claims | None = None) -> None:
         self._overlays = {row["variant"]: stored_overlay(row) for row in self._results.rows("FROM variants")}
         self._unstored: list[Json] = []
         try:
-            async with open_budget(self.budget_usd, self.writer, self.run_id) as self._budget:
+            async with open_budget(self.budget_usd, self.writer, self.run_id, claims=claims) as self._budget:
                 for start in range(0, len(self._stale), _BATCH):
                     batch = [row["attempt_id"] for row in self._stale[start : start + _BATCH]]
                     rows = iter(stored_evidence(self._results, batch))
@@ -145,16 +158,18 @@ class Regrader:
 
     async def _work(self, rows: Iterator[Json]) -> None:
         for row in rows:
-            if (self.judge and self.judge.refusal) or (grading := await self._grading(row)) is None:
+            meter = self._budget.meter(work=row["attempt_id"])
+            if (self.judge and self.judge.refusal) or (grading := await self._grading(row, meter)) is None:
                 continue
             place = {"attempt_id": row["attempt_id"], "trial_id": row["trial_id"], "run_id": self.run_id}
             self._unstored.append(storable(grading | place | {"graded_at": now()}))
-            if grading.get("judge"):  # paid for, so it is stored at once
+            if grading.get("judge") or meter.has_used_batches:  # paid for, so it is stored at once
                 self._store()
+                meter.note_stored(grading["status"], grading["failure"])
             trial = {key: row[key] for key in ("trial_id", "task", "variant", "model", "repeat", "status")}
             self.done.append(Regraded(trial, grading["status"], grading["reason"], grading["grader"] is None))
 
-    async def _grading(self, row: Json) -> Json | None:
+    async def _grading(self, row: Json, meter: TrialMeter) -> Json | None:
         """The trial's new grading, or None to leave it as it is."""
         task, wanted = self._tasks[row["task"]], self._graders[row["task"]]
         if not row["gradings"] or row["gradings"][0]["answer"] is None:
@@ -166,7 +181,7 @@ class Regrader:
         evidence = row | {"answer": first["answer"]}
         missing = lacking(task, evidence)
         if missing is None:
-            judge = TrialJudge(self.judge, self._budget.meter(work=row["attempt_id"])) if self.judge else None
+            judge = TrialJudge(self.judge, meter) if self.judge else None
             graded = await regrade(task, evidence, self._overlays[row["variant"]], self.limits, judge)
             return _columns(graded, row) | {"judge_cost_usd": judge and judge.cost_usd}
         if row["turns"] and row["grader"] == wanted:

@@ -12,7 +12,7 @@ from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import Launcher, Work, launcher_for
 from evalkit.money.estimate import Trials, outlook_for, refuse_unpriced
-from evalkit.money.meter import spent_usd
+from evalkit.money.meter import spent_usd, study_spending, used_usd
 from evalkit.sandbox.workspace import remove_abandoned
 from evalkit.store.activity import Activity
 from evalkit.store.compaction import compact, compact_batch
@@ -52,6 +52,8 @@ Watcher = Callable[[Status], None]
 class RunEnd:
     unfinished: int = 0  # trials of the added specs that are still missing or in error
     spent_usd: float = 0.0  # by the whole study
+    assumed_usd: float = 0.0  # the most that requests without a bill may have cost besides
+    set_aside_usd: float = 0.0  # what the budget counts for those
     budget_usd: float | None = None
     budget_needed: float | None = None  # one that should finish them, when the present one will not
     failed_jobs: list[str] = field(default_factory=list)
@@ -112,7 +114,7 @@ class Run:
             run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
         if self.plan.spec.stop:  # the briefing is about the most that may run
             remaining = [slot for slot in replace(self.plan, rounds={}).slots() if not is_answered(slot, self.progress)]
-        spent = spent_usd(self.writer, self.progress)
+        spent = used_usd(self.writer, self.progress, self.plan.spec.budget_usd)
         briefing = make_briefing(
             self.registration, self.drivers, self.judge, sent, remaining, spent_usd=spent, with_estimate=dry_run
         )
@@ -226,8 +228,9 @@ def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | Non
         return end
     last = runs[-1]
     left = _unfinished(runs, all_rounds=False)
-    end.unfinished, end.spent_usd = len(left), spent_usd(last.writer, last.progress)
-    end.budget_usd = last.plan.spec.budget_usd
+    spending, end.budget_usd = study_spending(last.writer, last.progress), last.plan.spec.budget_usd
+    end.unfinished, end.spent_usd, end.assumed_usd = len(left), spending.spent_usd, spending.assumed_usd
+    end.set_aside_usd = spending.set_aside_usd(end.budget_usd) if end.budget_usd else 0
     if end.budget_usd and last.plan.tasks:
         with_later = _unfinished(runs, all_rounds=True)
         alike = with_later or [(slot, last.drivers[slot.arm]) for slot in last.plan.slots()]
@@ -235,7 +238,7 @@ def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | Non
         outlook.later_trials = len(with_later) - len(left)
         outlook.save(last.writer.folder)
         if left:
-            end.budget_needed = outlook.raised_budget(end.budget_usd, len(left), end.spent_usd)
+            end.budget_needed = outlook.raised_budget(end.budget_usd, len(left), spending.used_usd(end.budget_usd))
     return end
 
 

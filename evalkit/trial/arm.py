@@ -30,7 +30,7 @@ def component(group: str) -> BeforeValidator:
 
 def with_provider(settings: Any, group: str) -> Any:
     if isinstance(settings, dict) and "provider" not in settings:
-        raise ValueError(f"choose a provider too: {group}=anthropic, {group}=openai or {group}=compatible")
+        raise ValueError(f"choose a provider too: {group}=anthropic, openai, gemini, openrouter or compatible")
     return settings
 
 

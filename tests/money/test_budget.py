@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import evalkit
-from evalkit.store.spending import Account, balances
+from evalkit.store.spending import Account, Spending, Unbilled, current_balances
 from tests.support.model_servers import KEY_VARIABLE, ModelServer, Say, script
 from tests.support.trials import column, task, wait_until
 
@@ -51,13 +51,14 @@ def test_free_trials_and_a_cheap_first_one_do_not_open_the_gate(run, cli, write_
 
 
 @pytest.mark.suite
-def test_requests_without_usage_count_at_their_most_across_resumes(cli, write_tasks):
+def test_requests_without_usage_are_assumed_at_their_most_across_resumes(cli, write_tasks):
     billing = Billing(lambda request: (20, request.turn == 1, request.turn == 0))
     with ModelServer("compatible", billing) as server:
         status, printed = cli(
             write_tasks(task()), *server.settings, *PRICES, LIMIT, "study=s", "repeats=9", "budget_usd=1"
         )
-        assert (status, billing.cents, reported_cents(printed)) == (1, 80, 90), printed
+        assert (status, billing.cents, reported_cents(printed)) == (1, 80, 40), printed
+        assert "Assumed: at most $0.5000 more" in printed
         assert (cli("study=s")[0], billing.cents) == (1, 80)
 
 
@@ -83,15 +84,15 @@ def test_a_dry_run_says_when_no_request_fits(cli, write_tasks):
 def test_a_reservation_outlives_its_process(tmp_path):
     (tmp_path / "studies" / "s").mkdir(parents=True)
     account = Account(tmp_path, "s", "run", "holder")
-    account.reserve(0.5)
-    account.reserve(0.25)
-    account.settle(0.5, 0.125)
-    assert [balance.usd for balance in balances(tmp_path, "s")] == [0.375]
+    account.reserve(Unbilled(0.5, 0.1))
+    account.reserve(Unbilled(0.25, 0.05))
+    account.settle(Unbilled(0.5, 0.1), 0.125)
+    assert Spending.of(current_balances(tmp_path, "s")) == Spending(0.125, assumed_usd=0.25, likely_usd=0.05)
 
 
 @pytest.mark.suite
 @pytest.mark.parametrize("seed", [1, 2])
-def test_kills_and_resumes_bill_no_more_than_the_budget_and_report_no_less(start, cli, write_tasks, seed):
+def test_kills_and_resumes_bill_no_more_than_the_budget_and_account_for_all(start, cli, write_tasks, seed):
     draws, kills = random.Random(seed), random.Random(-seed)
     billing = Billing(lambda _: (draws.choice([1, 1, 2, 5, 12, 25]), draws.random() < 0.4, draws.random() < 0.9), 0.2)
     with ModelServer("compatible", billing) as server:
@@ -105,5 +106,7 @@ def test_kills_and_resumes_bill_no_more_than_the_budget_and_report_no_less(start
                 process.wait()
         status, printed = cli("study=s")
     assert status == 1
-    assert 300 < billing.cents <= reported_cents(printed) <= 800, printed
+    assumed = 100 * float(re.search(r"Assumed: at most \$([\d.]+)", printed)[1])
+    assert reported_cents(printed) <= billing.cents <= reported_cents(printed) + assumed, printed
+    assert 500 < billing.cents <= 800
     assert set(column(evalkit.load(), "failure")) <= {None, "out_of_budget"}

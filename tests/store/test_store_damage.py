@@ -11,7 +11,7 @@ from evalkit.store.compaction import compact
 from evalkit.store.files import Damaged, open_file
 from evalkit.store.folders import table_files
 from evalkit.store.progress import StoredProgress, stored_rows
-from evalkit.store.spending import Account, balances, total_usd
+from evalkit.store.spending import Account, Spending, balances
 from evalkit.store.writer import ResultLost, StudyWriter, create_store
 from tests.support.store_fixtures import FORMAT_1, changed_views
 from tests.support.stores import Study
@@ -39,7 +39,7 @@ def study(project):
     study.trial("v", "t0", cost_usd=1.0).save(tasks=["t0", "t1", "t2", "t3"])
     for number in (1, 2, 3):
         study.writer.add("attempts", [attempt(study, number)])
-    Account(study.root, "study", "run-1", "process").settle(0, 4)
+    Account(study.root, "study", "run-1", "process").settle(spent_usd=4)
     return study
 
 
@@ -62,7 +62,7 @@ def wipe_column(path, name):
 
 
 def spent(root, study):
-    return total_usd(balances(root, study), StoredProgress(root, study).cost_by_run)
+    return Spending.of(balances(root, study), StoredProgress(root, study).cost_by_run).spent_usd
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:99]), Path.unlink])

@@ -17,7 +17,7 @@ from evalkit.store.compaction import compact
 from evalkit.store.files import open_file
 from evalkit.store.folders import table_files
 from evalkit.store.progress import StoredProgress, stored_rows
-from evalkit.store.spending import balances, total_usd
+from evalkit.store.spending import Spending, balances
 from evalkit.store.writer import StudyWriter, create_store
 from tests.support.model_servers import ModelServer, Say, script
 from tests.support.store_fixtures import FIXTURES, FORMAT_1, changed_views, write_fixture
@@ -180,7 +180,7 @@ def test_an_upgrade_stopped_at_any_step_loses_nothing_and_is_finished_later(proj
         create_store(root)
         assert {table: stored_rows(root, "fixture", table) for table in settings} == settings
         assert len(StoredProgress(root, "fixture")) == 24
-        assert total_usd(balances(root, "fixture"), {}) == pytest.approx(0.03)
+        assert Spending.of(balances(root, "fixture")).spent_usd == pytest.approx(0.03)
         for table, columns in schema.TABLES.items():
             assert all(open_file(path).schema_arrow == columns for path in table_files(root, "fixture", table))
     assert steps > 20

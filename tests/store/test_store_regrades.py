@@ -4,7 +4,7 @@ import pytest
 
 import evalkit
 from evalkit.store.progress import StoredProgress
-from evalkit.store.spending import Account, balances, total_usd
+from evalkit.store.spending import Account, Spending, Unbilled, current_balances
 from tests.support.stores import Study
 
 
@@ -61,9 +61,10 @@ def test_the_latest_regrade_counts_and_earlier_gradings_stay(study):
 
 def test_spending_counts_judges_and_killed_runs_as_the_budget_does(study, cli):
     study.writer.add("regrades", [regrade("b1", 1, "passed", judge_cost_usd=0.25)])
-    Account(study.root, study.name, "run-1", "one").settle(0, 1.5)
-    Account(study.root, study.name, "killed", "two").reserve(2)
-    rows = shown(study, "SELECT run_id, spent_usd, reserved_usd, stored_usd FROM spending ORDER BY ALL")
-    assert rows == [("again", 0.25, 0, 0.25), ("killed", 2, 2, 0), ("run-1", 1.5, 0, 1.5)]
-    assert total_usd(balances(study.root, study.name), StoredProgress(study.root, study.name).cost_by_run) == 3.75
-    assert "$3.7500" in cli("studies", "--results", str(study.root))[1]
+    Account(study.root, study.name, "run-1", "one").settle(spent_usd=1.5)
+    Account(study.root, study.name, "killed", "two").reserve(Unbilled(2, 1))
+    rows = shown(study, "SELECT run_id, spent_usd, assumed_usd, stored_usd FROM spending ORDER BY ALL")
+    assert rows == [("again", 0.25, 0, 0.25), ("killed", 0, 2, 0), ("run-1", 1.5, 0, 1.5)]
+    stored = StoredProgress(study.root, study.name).cost_by_run
+    assert Spending.of(current_balances(study.root, study.name), stored) == Spending(1.75, 0, 2, 1)
+    assert "$1.7500" in cli("studies", "--results", str(study.root))[1]

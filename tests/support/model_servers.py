@@ -83,6 +83,11 @@ class Request:
     images: int = 0
     turn: int = 0  # replies so far
 
+    @property
+    def unmarked_tools(self):
+        """As they were sent, without cache marks."""
+        return [{key: tool[key] for key in tool if key != "cache_control"} for tool in self.body["tools"]]
+
 
 def call(tool, /, **arguments):
     return Say(calls=[(tool, arguments)])
@@ -165,7 +170,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server = self.server
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.loads(self._content())
         request = Request({name.lower(): value for name, value in self.headers.items()}, body, self.path)
         if server.keep_requests:
             server.requests.append(request)
@@ -183,6 +188,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         else:
             self._send(200, reply.body)
+
+    def _content(self):
+        size = int(self.headers.get("content-length", 0))
+        if len(content := self.rfile.read(size)) < size:  # the client was killed
+            raise ConnectionResetError
+        return content
 
     def _stream(self, events, pace=0.0, stall=None):
         is_aws = self.path.endswith("invoke-with-response-stream")

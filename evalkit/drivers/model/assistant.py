@@ -29,13 +29,13 @@ class Assistant:
         self._provider = Provider(model, folder, group)
         self._parts = model.parts() | model.wire_parts(folder)
         self._was_answered, self._takes_schemas = False, True
-        self.output_limit = self._provider.output_limit
+        self.output_limit, self.batches = self._provider.output_limit, model.batch
 
     def check_ready(self) -> None:
         self._provider.check_ready()
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self._provider.price(Tokens(input_tokens, output_tokens))
+        return self._provider.price(Tokens(input_tokens, output_tokens), in_batch=self.batches)
 
     def least_usd(self, input_bytes: int) -> float:
         return self._provider.reserver.least_usd(input_bytes)

@@ -1,19 +1,22 @@
 """One conversation with a model. Every request is metered, timed, retried and counted here."""
 
 import re
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from typing import Any
 
 from evalkit.blame import Event, Failure, Incident
 from evalkit.calls import Image
 from evalkit.drivers.base import Clock, Meter, OverBudget, Usage
-from evalkit.drivers.model.endpoint import Progress
+from evalkit.drivers.model.batches import BatchMeter
+from evalkit.drivers.model.endpoint import ReplyProgress
 from evalkit.drivers.model.faults import UNREADABLE, FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolResult
-from evalkit.drivers.model.prices import service_in
+from evalkit.drivers.model.pacing import Prefix
+from evalkit.drivers.model.prices import Service, service_in
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.reservation import Reservation
+from evalkit.redaction import withheld
 from evalkit.support.json_data import Json, digest, to_json
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
@@ -40,7 +43,8 @@ class Conversation:
         self._history: list[Json] = []
         self._images: list[Image] = []
         self._headers: dict[str, str] = {}
-        self._awaited: Progress | None = None
+        self._prefix = Prefix([], system)
+        self._awaited: ReplyProgress | None = None
         self._served_models: set[str] = set()
         self._replies: list[list[Any]] = []  # each one's id, and then its content
         self.floor = TokenFloor()
@@ -76,15 +80,20 @@ class Conversation:
         Given a JSON Schema, the provider is asked to hold the reply to it.
         """
         form = self._wire.structured(schema) if schema else {}
+        self._prefix = Prefix(tools, self._system)
+        request = form | self._provider.request(self._system, tools, self._history)
         while True:
-            request = form | self._provider.request(self._system, tools, self._history)
             try:
-                async with self._provider.with_warm_cache([tools, self._system], self._clock):
-                    body, tokens, reply = await self._ask(request)
+                body, tokens, reply = await self._ask(request)
                 break
             except ProviderFault as fault:
-                if not (self._rewrite_history(fault) or self._provider.drop_refused_field(request, fault)):
+                self._rewrite_history(fault)
+                self._provider.adopt(request, fault)
+                refused, request = request, form | self._provider.request(self._system, tools, self._history)
+                if request == refused:
                     raise
+        if reply.ending == "malformed_call" and reply.calls:  # readable after all, so it counts like any other call
+            reply = Reply("", reply.calls, self._wire.calling("", reply.calls[0]))
         self._count_turn(tokens)
         self._identify(body, reply)
         if tokens and self._provider.may_cut_prompts and not self._provider.model.batch:
@@ -94,21 +103,18 @@ class Conversation:
 
     async def relay(self, request: Json, headers: dict[str, str], images: list[Image]) -> tuple[Json, Reply]:
         """One turn of a real client, which keeps the history and writes the request. May raise a ProviderFault."""
-        self._headers, self._images = headers, images
-        async with self._provider.with_warm_cache(request.get("tools"), self._clock):
-            body, tokens, reply = await self._ask(request | self._provider.settings())
+        self._headers, self._images, self._prefix = headers, images, Prefix(request.get("tools"), "")
+        body, tokens, reply = await self._ask(withheld(request) | self._provider.settings())
         self._count_turn(tokens)
         self._identify(body, reply)
         return body, reply
 
-    def _rewrite_history(self, fault: ProviderFault) -> bool:
-        """Whether the provider objects to a form of the history that can be changed. If so, it now is."""
-        before = self._history
+    def _rewrite_history(self, fault: ProviderFault) -> None:
+        """Change a form of the history to which the provider objects."""
         if fault.kind is FaultKind.STALE_REASONING:
-            self._history = self._wire.without_reasoning(before)
+            self._history = self._wire.without_reasoning(self._history)
         elif fault.kind is FaultKind.ROLE_ORDER:
-            self._history = self._wire.with_turns_alternating(before)
-        return self._history != before
+            self._history = self._wire.with_turns_alternating(self._history)
 
     async def _refuse_cut_prompt(self, request: Json, body: Json, tokens: Tokens) -> None:
         if not self.floor.is_undercut(tokens.input, counted_by=(body.get("provider"), body.get("model"))):
@@ -134,8 +140,9 @@ class Conversation:
                 redraws.append(Failure.OUT_OF_BUDGET)
             except ProviderFault as fault:
                 if fault.kind is FaultKind.MALFORMED_CALL:
-                    return {}, None, Reply(fault.message, ending="malformed_call")
-                if not (reservation.drop_limit(fault) or reservation.lower_limit(fault)):
+                    calls = [fault.rejected_call] if fault.rejected_call else []
+                    return {}, None, Reply(fault.message, calls, ending="malformed_call")
+                if not reservation.mend_limit(fault):
                     raise
             except OverBudget as refusal:
                 if refusal.never_fits and self._usage.turns and reservation.text_bytes > _OVERSIZED_BYTES:
@@ -153,46 +160,68 @@ class Conversation:
             raise ProviderFault(FaultKind.TRANSIENT, f"{problem}: {to_json(body)}") from None
         if reply.is_blank and not reply.reasoning and not (tokens and tokens.output):
             raise ProviderFault(FaultKind.TRANSIENT, "the reply is empty, and the model wrote no token")
-        if tokens is None:
-            self._usage.cost_usd = None
         return body, tokens, reply
 
     async def _send(self, reservation: Reservation) -> tuple[Json, Tokens | None]:
-        provider, endpoint, tokens = self._provider, self._provider.endpoint, None
-        if provider.model.batch:
-            self._meter.name_next(reservation.identity)
-        async with self._meter.request(reservation.most_usd, reservation.least_usd) as bill:
+        """Send the request once, directly or in a batch."""
+        provider, meter = self._provider, self._meter
+        if not (provider.model.batch and isinstance(meter, BatchMeter)):
+            async with provider.pacer.turn(self._prefix, self._clock, is_capped=meter.is_capped):
+                return await self._send_directly(reservation)
+        prefers_batch = partial(provider.pacer.prefers_batch, self._prefix, reservation.text_bytes)
+        if not (prefers_batch() or meter.has_batched(reservation)):
+            async with provider.pacer.turn(self._prefix, self._clock, is_capped=meter.is_capped):
+                if not prefers_batch():  # replies have come meanwhile
+                    return await self._send_directly(reservation)
+        with self._clock.paused():
+            body = await meter.batched(provider.batches, reservation)
+        tokens, _ = self._count_cost(body, reservation, {}, in_batch=True)
+        if body.get("error"):
+            raise ProviderFault.from_reply(body["error"])
+        return body, tokens
+
+    async def _send_directly(self, reservation: Reservation) -> tuple[Json, Tokens | None]:
+        provider, endpoint = self._provider, self._provider.endpoint
+        async with self._meter.request(reservation.quote()) as bill:
             request = reservation.request_within(bill.allowed_usd)
             assembler = self._wire.assembler() if self._wire.assembler and request.get("stream") else None
-            self._awaited = progress = Progress(provider.model.patience, assembler)
+            self._awaited = progress = ReplyProgress(provider.model.patience, assembler)
             try:
                 with self._clock.paused() if provider.model.is_queued else nullcontext():
-                    if bill.ticket:
-                        body = await provider.batches.post(request, bill.ticket)
-                    else:
-                        body = await endpoint.post(request, progress, self._headers)
-                bill.ticket = None
-                with suppress(*UNREADABLE):
-                    tokens = self._wire.tokens(body)
-                if tokens:  # a reply that reports a failure may be billed all the same
-                    service = service_in(request) | service_in(body)
-                    reservation.note(tokens, service)
-                    bill.usd = provider.price(tokens, service)
-                    self._usage.cost_usd = _add(self._usage.cost_usd, bill.usd)
+                    body = await endpoint.post(request, progress, self._headers)
+                # A reply that reports a failure may be billed all the same.
+                tokens, bill.usd = self._count_cost(body, reservation, service_in(request), in_batch=False)
                 if body.get("error"):
                     raise ProviderFault.from_reply(body["error"])
+                provider.pacer.note_reply(self._prefix, tokens, bill.usd)
                 self._awaited = None
             except ProviderFault as fault:
-                self._awaited = bill.ticket = None
-                if fault.is_free and not tokens and not progress.written:
-                    bill.usd = 0.0
+                self._awaited = None
+                if bill.usd is None and not progress.written:
+                    bill.usd = 0.0 if fault.is_free else None
+                    bill.likely_usd *= not fault.is_own_failure
                 raise
             finally:
                 progress.end(self._clock.seconds)
-                if tokens is None and progress.written:  # broken off, but billed for what was written until then
+                if bill.usd is None and progress.written:  # broken off, but billed for what was written until then
+                    bill.likely_usd += reservation.written_usd(progress.written)
                     guess = Tokens(reservation.text_bytes // BYTES_PER_TOKEN, progress.written // BYTES_PER_TOKEN)
                     self._usage.cost_usd = _add(self._usage.cost_usd, provider.price(guess))
         return body, tokens
+
+    def _count_cost(
+        self, body: Json, reservation: Reservation, asked: Service, *, in_batch: bool
+    ) -> tuple[Tokens | None, float | None]:
+        tokens, usd = self._provider.bill(body, asked, in_batch=in_batch)
+        if usd is not None:
+            if not self._usage.turns:  # a model without listed prices may report its cost
+                self._usage.cost_usd = self._usage.cost_usd or 0.0
+            self._usage.cost_usd = _add(self._usage.cost_usd, usd)
+            if tokens:
+                reservation.note(tokens, asked | service_in(body), usd, in_batch=in_batch)
+        elif not body.get("error"):
+            self._usage.cost_usd = None
+        return tokens, usd
 
     def _count_turn(self, tokens: Tokens | None) -> None:
         """A turn whose tokens are not reported makes the totals unknown, not smaller."""

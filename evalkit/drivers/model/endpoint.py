@@ -7,14 +7,14 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
 
 from evalkit.drivers.model.faults import UNREADABLE, FaultKind, ProviderFault
-from evalkit.drivers.model.settings import FROM_VARIABLE, HOSTED, ModelSettings
+from evalkit.drivers.model.sdks import connect, import_http, import_sdk
+from evalkit.drivers.model.settings import FROM_VARIABLE, ModelSettings
 from evalkit.drivers.model.wire import Wire
 from evalkit.drivers.model.wire.base import Assembler
 from evalkit.errors import EvalkitError
@@ -22,11 +22,7 @@ from evalkit.redaction import REDACTED, keep_secret, redact
 from evalkit.support.json_data import Json, to_json
 
 _MASKED = re.compile(r"(?<![\w-])[\w-]+\*{4,}[\w-]*")  # OpenAI echoes a wrong key's two ends
-_AZURE_VARIABLES = {"anthropic": "ANTHROPIC_FOUNDRY_API_KEY", "openai": "AZURE_OPENAI_API_KEY"}
 _DOMAINS = {"bedrock": (".amazonaws.com", ".api.aws"), "vertex": (".googleapis.com",), "azure": (".azure.com",)}
-_CONNECT_SECONDS = 10.0
-_PLATFORM_MODULES = {"bedrock": "boto3", "vertex": "google.auth"}
-_AWS_SECRETS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _UNSEEN_THINKING = 10  # times the timeout, while the provider says that the model is reasoning
 _CLOSING_SECONDS = 5.0  # for the token counts that follow a whole reply
 _STALL_SECONDS = 30.0
@@ -74,13 +70,13 @@ def find_key(model: ModelSettings, group: str = "model") -> Key:
 
 
 def _usual_variable(model: ModelSettings, group: str) -> str | None:
-    if model.provider not in HOSTED:
+    if not model.preset.key_variable:
         return None
     variable = None  # Bedrock's and Vertex's SDKs find credentials themselves
     if model.platform == "azure":
-        variable = _AZURE_VARIABLES[model.provider]
+        variable = model.preset.azure_key_variable
     elif model.platform is None:
-        variable = f"{model.provider.upper()}_API_KEY"
+        variable = model.preset.key_variable
     if not (is_home(model) or model.is_local):
         raise EvalkitError(
             f"{variable or 'Your cloud login'} is not sent to {model.endpoint} unless you say so. "
@@ -102,57 +98,7 @@ def with_variables(value: Any, key: str) -> Any:
     return keep_secret(os.environ[named[1]], key)
 
 
-def import_extra(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise EvalkitError(
-            f"This model needs the package {module}. In evalkit's folder: pip install '.[{extra}]'"
-        ) from None
-
-
-def import_sdk(model: ModelSettings) -> Any:
-    if model.platform in _PLATFORM_MODULES:
-        import_extra(_PLATFORM_MODULES[model.platform], model.platform)
-    return import_extra(model.sdk, model.sdk)
-
-
-def _connect(model: ModelSettings, key: str) -> Any:
-    """The SDK's object for requests. Without a key, those for Bedrock and Vertex find the user's credentials."""
-    sdk = import_sdk(model)
-    # No limit on reading: a keep-alive would satisfy it. The endpoint times the reply's progress instead.
-    common = {"max_retries": 0, "timeout": sdk.Timeout(None, connect=min(model.timeout / 2, _CONNECT_SECONDS))}
-    url = model.base_url
-    if model.platform == "bedrock":
-        for name in _AWS_SECRETS:
-            keep_secret(os.environ.get(name, ""), name)
-    match model.sdk, model.platform:
-        case "anthropic", "bedrock":
-            return sdk.AsyncAnthropicBedrock(aws_region=model.region, api_key=key or None, base_url=url, **common)
-        case "anthropic", "vertex":
-            place = {"region": model.region, "project_id": model.project}
-            return sdk.AsyncAnthropicVertex(access_token=key or None, base_url=url, **place, **common)
-        case "anthropic", "azure":
-            return sdk.AsyncAnthropicFoundry(api_key=key, base_url=url, **common)
-        case "openai", "bedrock":
-            from openai.providers import bedrock
-
-            given: dict[str, Any] = {name: value for name, value in [("api_key", key), ("base_url", url)] if value}
-            return sdk.AsyncOpenAI(provider=bedrock(region=model.region, **given), **common)
-        case "openai", "vertex":
-            from openai.providers import vertex
-
-            token = (lambda: key) if key else None
-            provider = vertex(project=model.project, location=model.region, base_url=url, token_provider=token)
-            return sdk.AsyncOpenAI(provider=provider, **common)
-        case "openai", "azure":
-            return sdk.AsyncAzureOpenAI(api_key=key, base_url=url, api_version="preview", **common)
-    api = sdk.AsyncAnthropic if model.sdk == "anthropic" else sdk.AsyncOpenAI
-    # Given no key, an SDK looks for credentials of its own.
-    return api(api_key=key or "none", base_url=model.endpoint, **common)
-
-
-class Progress:
+class ReplyProgress:
     """How far one request's reply has come. Its `watchdog` cancels the request after too long a silence."""
 
     def __init__(self, timeout: float, assembler: Assembler | None) -> None:
@@ -187,15 +133,15 @@ class Endpoint:
 
     def __init__(self, wire: Wire, key: Key) -> None:
         self.key, self._model, self._path = key, wire.model, wire.path
-        self._sdk = import_sdk(wire.model)
-        self.api = _connect(wire.model, key.value)
-        withheld = [] if is_home(wire.model) else _ambient_headers(wire.model.sdk)
+        self._sdk, self.http = import_sdk(wire.model), import_http(wire.model)
+        self.api = connect(wire.model, key.value)
+        withheld = [] if wire.model.preset.has_own_sdk and is_home(wire.model) else _ambient_headers(wire.model.sdk)
         self.headers = {name: self._sdk.omit for name in withheld if name.lower() != "authorization"}
         if not wire.model.platform:  # a platform's SDK signs its requests itself
             self.headers |= {"Authorization": self._sdk.omit} | (wire.headers(key.value) if key.value else {})
         self._reached = False
 
-    async def post(self, request: Json, progress: Progress, headers: dict[str, str]) -> Json:
+    async def post(self, request: Json, progress: ReplyProgress, headers: dict[str, str]) -> Json:
         """The reply's body, whether it came in one piece or as a stream."""
         try:
             with progress.watchdog:
@@ -214,12 +160,14 @@ class Endpoint:
     async def aclose(self) -> None:
         await self.api.close()
 
-    async def _receive(self, request: Json, progress: Progress, headers: dict[str, str]) -> Json:
+    async def _receive(self, request: Json, progress: ReplyProgress, headers: dict[str, str]) -> Json:
+        # By default, OpenAI's SDK raises on an event with an error, and drops the token counts beside it.
+        raw_events = {"stream_mode": "events"} if self._model.sdk == "openai" else {}
         stream = await self.api.post(
             self._path,
             body=request,
             cast_to=object,
-            options={"headers": headers | self.headers},
+            options={"headers": headers | self.headers, **raw_events},
             stream=True,
             stream_cls=self._sdk.AsyncStream[object],
         )
@@ -231,7 +179,7 @@ class Endpoint:
                 await stream.response.aread()
                 return _json_object(stream.response.text)
             async for event in stream:
-                if event.get("error"):
+                if event.get("error") and not assembler.reached_limit:  # OpenRouter reports the limit twice
                     raise ProviderFault.from_reply(event["error"])
                 assembler.add(event)
                 progress.note(assembler)
@@ -243,17 +191,15 @@ class Endpoint:
                 await stream.close()
 
     def fault(self, error: Exception) -> ProviderFault:
-        import httpx2  # comes with either SDK
-
         if isinstance(error, ProviderFault):
             return error
         if isinstance(error, self._sdk.APIStatusError) and error.status_code != 200:
             self._reached = True
             body = error.body or error.response.reason_phrase
             return ProviderFault.from_response(error.status_code, body, error.response.headers)
-        if isinstance(error, self._sdk.APIConnectionError | httpx2.RequestError):
+        if isinstance(error, self._sdk.APIConnectionError | self.http.RequestError):
             cause = error.__cause__ if isinstance(error, self._sdk.APIConnectionError) and error.__cause__ else error
-            unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            unsent = isinstance(cause, self.http.ConnectError | self.http.ConnectTimeout)
             kind = FaultKind.UNREACHABLE if unsent and not self._reached else FaultKind.TRANSIENT
             return ProviderFault(kind, f"{type(cause).__name__}: {str(cause) or error}", is_free=unsent)
         if isinstance(error, self._sdk.APIError):  # an event of the stream

@@ -1,5 +1,6 @@
 """What a failed request means: whose fault it was, and whether trying again can help."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from enum import Enum, auto
 from typing import Any, Self
 
 from evalkit.blame import Event
+from evalkit.drivers.model.messages import ToolCall
 from evalkit.support.json_data import to_json
 
 UNREADABLE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)  # raised by JSON of another shape
@@ -30,13 +32,14 @@ class FaultKind(Enum):
     PROMPT_CUT = auto()
     REFUSED = auto()
     IMAGE = auto()
+    NO_TOOL_SUPPORT = auto()
     MALFORMED_REQUEST = auto()
     REJECTED = auto()  # any other objection to the request
 
 
 _FULL_CONTEXT = (
     r"exceed.{0,30}context|context.{0,30}exceed(ed|s)|maximum (context|model|prompt) length",
-    r"(prompt|input) is too long|request_too_large|reduce the length of the messages",
+    r"(prompt|input) is too long|too_many_prompt_tokens|request_too_large|reduce the length of the messages",
     r"(input|prompt) token count.{0,40}(exceeds|only supports)|exceeded model token limit",
     r"(greater|longer) than the.{0,10} context length|with a larger context length",
 )
@@ -49,6 +52,7 @@ _SIGNS = [
         r"failed to parse (input|tool call)|error parsing tool call|model produced output",
     ),
     (FaultKind.MALFORMED_CALL, (400, 500), r"tool_use_failed|model produced invalid content"),
+    (FaultKind.NO_TOOL_SUPPORT, (400, 500), r"requires --(jinja|enable-auto-tool-choice)"),  # llama.cpp, vLLM
     (FaultKind.TRANSIENT, (400, 413, 422), r"deadline.exceeded|context cancel"),  # Go's words for a timeout
     (FaultKind.STALE_REASONING, (400,), r"bound to a different conversation"),
     (FaultKind.ROLE_ORDER, (400,), r"unexpected role\W+user\W+after role\W+tool"),
@@ -99,7 +103,15 @@ class ProviderFault(Exception):
         self.kind, self.message = kind, message
         self.is_free = is_free  # it was turned away, and so not billed unless the model had begun to write
         self.is_rate_limit = self.is_overload = False
+        self.is_own_failure = False  # the provider reported a failure of its own, for which providers do not bill
         self.retry_after: float | None = None
+        self.rejected_call: ToolCall | None = None  # a readable call that the server would not pass on
+
+    def copy(self) -> "ProviderFault":
+        """For one of several requests that share a fault, since each adds to its message."""
+        fault = ProviderFault(self.kind, self.message)
+        vars(fault).update(vars(self))
+        return fault
 
     @property
     def event(self) -> Event:
@@ -128,8 +140,26 @@ class ProviderFault(Exception):
         fault = cls(kind, message, is_free=was_turned_away and kind is not FaultKind.MALFORMED_CALL)
         fault.is_rate_limit = status == 429 and kind is FaultKind.TRANSIENT
         fault.is_overload = status == 529 or (status == 503 and bool(_OVERLOADED.search(message)))
+        fault.is_own_failure = kind is not FaultKind.MALFORMED_CALL and (status or 0) >= 500 and status != 504
         fault.retry_after = _retry_after(headers, to_json(body))
+        if kind is FaultKind.MALFORMED_CALL:
+            fault.rejected_call = _rejected_call(body)
         return fault
+
+
+def _rejected_call(body: Any) -> ToolCall | None:
+    """Groq checks a call against the tools itself. Its error quotes the call as JSON, or as <function=NAME>{…}."""
+    with suppress(*UNREADABLE):
+        error = body.get("error", body)
+        if "validation failed" in error["message"]:
+            written = error["failed_generation"]
+            if tagged := re.search(r"<function=([\w.-]+)[^{]*(\{.*\})", written, re.DOTALL):
+                return ToolCall.with_new_id(tagged[1], tagged[2])
+            call = json.loads(written)
+            call = call[0] if isinstance(call, list) else call
+            arguments = call.get("arguments", call.get("parameters", {}))
+            return ToolCall.with_new_id(call["name"], arguments if isinstance(arguments, str) else to_json(arguments))
+    return None
 
 
 def _kind(status: int | None, body: Any) -> FaultKind:

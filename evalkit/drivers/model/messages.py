@@ -1,9 +1,10 @@
 """A conversation's parts, in no provider's form."""
 
 import json
+import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic_core import from_json
 
@@ -19,6 +20,10 @@ class ToolCall:
     id: str
     name: str
     written: str  # the arguments, as the model wrote them
+
+    @classmethod
+    def with_new_id(cls, name: str, written: str) -> Self:
+        return cls(secrets.token_hex(5)[:9], name, written)  # the only length that Mistral's templates take
 
     @cached_property
     def arguments(self) -> Json | None:
@@ -53,6 +58,7 @@ class Tokens:
     cache_write: int = 0
     cache_write_long: int = 0  # those of `cache_write` that are kept for an hour or more, at a higher price
     reasoning: int = field(default=0, compare=False)  # the most of `output` that may be reasoning
+    has_reasoning_apart: bool = field(default=False, compare=False)  # the provider left it out of its output count
 
     def __post_init__(self) -> None:
         uncached = self.input - (self.cached or 0) - self.cache_write

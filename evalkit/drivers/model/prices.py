@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from evalkit.drivers.model.endpoint import import_extra
 from evalkit.drivers.model.messages import Tokens
-from evalkit.drivers.model.settings import HOSTED, ModelSettings
+from evalkit.drivers.model.sdks import import_prices
+from evalkit.drivers.model.settings import ModelSettings
 from evalkit.support.json_data import Json
 
 Service = dict[str, str]  # what decides the price besides tokens: `model`, `service_tier` and `speed`
@@ -24,15 +25,15 @@ def service_in(body: Json) -> Service:
 
 
 @dataclass(frozen=True)
-class Price:
+class Pricer:
     """Call it for the US dollars that one request cost. The service is by default the one that the settings name."""
 
     model: ModelSettings
     seller: dict[str, str]  # as genai-prices knows it; empty for the user's prices
 
-    def __call__(self, tokens: Tokens, service: Service | None = None) -> float:
+    def __call__(self, tokens: Tokens, service: Service | None = None, *, in_batch: bool = False) -> float:
         service = service_in(self.model.settings) | (service or {})
-        if self.model.batch:
+        if in_batch:
             return _BATCH * self._in_full(tokens, {key: service[key] for key in service.keys() & {"model"}})
         return self._in_full(tokens, service)
 
@@ -43,7 +44,7 @@ class Price:
         input_rate = self._usd(Tokens(tokens.input, 0), service) / tokens.input
         return self._usd(as_input, service) + (_LONG_WRITE - 1) * long * input_rate
 
-    @property
+    @cached_property
     def context_tokens(self) -> int | None:
         return self._look_up(Tokens(0, 0), self.model.name, {}).model.context_window if self.seller else None
 
@@ -64,7 +65,7 @@ class Price:
         return float(self._look_up(tokens, self.model.name, service).total_price)
 
     def _look_up(self, tokens: Tokens, name: str, service: Service) -> Any:
-        library = import_extra("genai_prices", self.model.sdk)
+        library = import_prices(self.model)
         usage = library.Usage(
             input_tokens=tokens.input,
             output_tokens=tokens.output,
@@ -74,20 +75,20 @@ class Price:
         return library.calc_price(usage, name, price_context=service, **self.seller)
 
 
-def find_price(model: ModelSettings) -> Price | None:
+def find_pricer(model: ModelSettings) -> Pricer | None:
     """None when the price is unknown. A compatible server is known by its address, never by a model's name alone."""
     if model.prices is not None:
-        return Price(model, {})
-    if model.is_local and model.provider not in HOSTED:
+        return Pricer(model, {})
+    if model.is_local and not model.preset.seller:
         return None
     sellers = [{"provider_api_url": model.endpoint}]
     if model.platform:
         sellers = [{"provider_id": _PLATFORM_SELLERS[model.platform]}]
-    elif model.provider in HOSTED:
-        sellers.append({"provider_id": model.provider})  # behind a gateway
+    elif model.preset.seller:
+        sellers.append({"provider_id": model.preset.seller})  # behind a gateway
     for seller in sellers:
-        price = Price(model, seller)
+        pricer = Pricer(model, seller)
         with suppress(LookupError):
             # The library also lists models whose price it does not know, and those come to zero.
-            return price if price(Tokens(input=1, output=1)) or model.name.endswith(":free") else None
+            return pricer if pricer(Tokens(input=1, output=1)) or model.name.endswith(":free") else None
     return None

@@ -1,27 +1,25 @@
 """A model at its provider: how a request to it is written and priced, and what a fault means for the user."""
 
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-import anyio
-
 from evalkit.blame import Event, Incident, blame
-from evalkit.drivers.base import Clock
-from evalkit.drivers.model.batches import Batches
-from evalkit.drivers.model.endpoint import Endpoint, find_key, import_sdk, is_home, with_variables
-from evalkit.drivers.model.faults import FaultKind, ProviderFault
+from evalkit.drivers.model.batches import BATCH_APIS, BatchApi
+from evalkit.drivers.model.endpoint import Endpoint, find_key, is_home, with_variables
+from evalkit.drivers.model.faults import UNREADABLE, FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Tokens
-from evalkit.drivers.model.prices import Service, find_price
+from evalkit.drivers.model.pacing import Pacer
+from evalkit.drivers.model.presets import preset_at
+from evalkit.drivers.model.prices import Service, find_pricer, service_in
 from evalkit.drivers.model.reservation import Reserver
 from evalkit.drivers.model.retries import Backoff
-from evalkit.drivers.model.settings import HOSTED, ModelSettings
+from evalkit.drivers.model.sdks import import_sdk
+from evalkit.drivers.model.settings import ModelSettings
 from evalkit.drivers.model.wire import load_wire
-from evalkit.support.json_data import Json, to_json
-
-_SHORTEST_CACHED = 4096  # characters; the providers cache no prefix under 1,024 tokens
+from evalkit.redaction import withheld
+from evalkit.support.json_data import Json
 
 
 class Provider:
@@ -35,55 +33,38 @@ class Provider:
         self.model, self.group = model, group
         self.wire = load_wire(model, folder)
         self.output_limit = self.wire.output_limit
-        self._price = find_price(model)
-        self.reserver, self.backoff = Reserver(self.wire, self._price), Backoff(model.retries)
+        self._pricer = find_pricer(model)
+        self.reserver, self.backoff = Reserver(self.wire, self._pricer), Backoff(model.retries)
         self._refused_fields: set[str] = set()
-        self._cache_writes: dict[int, anyio.Event] = {}
-        # The hosted APIs refuse a prompt that is too long.
-        self.may_cut_prompts = not (model.endpoint in HOSTED.values() or (model.platform and is_home(model)))
+        self.pacer = Pacer(model, self._pricer)
+        host = model.preset if model.platform and is_home(model) else preset_at(model.endpoint)
+        self.may_cut_prompts = not (host and host.refuses_long_prompts)
 
     @cached_property
     def endpoint(self) -> Endpoint:
         return Endpoint(self.wire, find_key(self.model, self.group))
 
     @cached_property
-    def batches(self) -> Batches:
-        return Batches(self.endpoint, self.model.sdk)
-
-    @asynccontextmanager
-    async def with_warm_cache(self, shared: object, clock: Clock) -> AsyncIterator[None]:
-        """Lets one request with these tools go first, so that the others read them from the provider's cache."""
-        is_cached = self.model.cache and self.model.provider in HOSTED and not self.model.batch
-        if not is_cached or len(prefix := to_json(shared)) <= _SHORTEST_CACHED:
-            yield
-        elif written := self._cache_writes.get(hash(prefix)):
-            with clock.paused():
-                await written.wait()
-            yield
-        else:
-            written = self._cache_writes[hash(prefix)] = anyio.Event()
-            try:
-                yield
-            finally:
-                written.set()
+    def batches(self) -> BatchApi:
+        return BATCH_APIS[self.model.sdk](self.model, self.endpoint, lambda body: self.bill(body, in_batch=True)[1])
 
     def check_ready(self) -> None:
         find_key(self.model, self.group)
         self.settings()
 
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
-        written = self.wire.request(system, tools, history)
+        written = self.wire.request(*withheld([system, tools, history]))
         return {key: value for key, value in written.items() if key not in self._refused_fields} | self.settings()
 
-    def drop_refused_field(self, request: Json, fault: ProviderFault) -> bool:
-        """Whether the provider objects to a field that the request can do without. Later requests then leave it out."""
+    def adopt(self, request: Json, fault: ProviderFault) -> None:
+        """Learn from a refusal. Later requests leave out an optional field that it names, or add what it asks for."""
         if fault.kind not in (FaultKind.REJECTED, FaultKind.MALFORMED_REQUEST):
-            return False
+            return
+        self.wire.adopt(fault)
         for field, signs in self.wire.optional_fields.items():
             if field in request and field not in self.model.settings and re.search(signs, fault.message, re.IGNORECASE):
                 self._refused_fields |= {field, "stream_options"} if field == "stream" else {field}
-                return True
-        return False
+                return
 
     def incident(self, fault: ProviderFault, accepted_before: bool) -> Incident:
         """What a fault that was not overcome does to the trial. Raises EvalkitError if every trial would meet it.
@@ -93,13 +74,23 @@ class Provider:
         event, reason = _explain(fault, self, accepted_before)
         return Incident(event, blame(event, reason).reason)
 
-    def price(self, tokens: Tokens, service: Service | None = None) -> float | None:
-        return self._price(tokens, service) if self._price else None
+    def price(self, tokens: Tokens, service: Service | None = None, *, in_batch: bool = False) -> float | None:
+        return self._pricer(tokens, service, in_batch=in_batch) if self._pricer else None
+
+    def bill(self, body: Json, asked: Service | None = None, *, in_batch: bool) -> tuple[Tokens | None, float | None]:
+        """A reply's tokens, and its cost: as the provider reports it, or else by the list of prices."""
+        tokens = usd = None
+        with suppress(*UNREADABLE):
+            tokens = self.wire.tokens(body)
+        with suppress(*UNREADABLE):
+            usd = self.wire.reported_usd(body)
+        if usd is None and tokens:
+            usd = self.price(tokens, (asked or {}) | service_in(body), in_batch=in_batch)
+        return tokens, usd
 
     async def aclose(self) -> None:
-        self._cache_writes.clear()  # the next run has another event loop
-        if batches := vars(self).pop("batches", None):
-            batches.forget_delivered()
+        self.pacer.forget_event_loop()
+        vars(self).pop("batches", None)
         if endpoint := vars(self).pop("endpoint", None):
             await endpoint.aclose()
 
@@ -143,10 +134,12 @@ def _explain(fault: ProviderFault, provider: Provider, accepted_before: bool) ->
         case FaultKind.NOT_FOUND:
             problem, advice = f"does not know the model {model.name!r}, or this address", f"Check {group}.name."
             if model.base_url and not model.platform:
-                ends = "has no /v1 at its end" if model.provider == "anthropic" else "usually ends in /v1"
+                ends = "has no /v1 at its end" if model.preset.api == "messages" else "usually ends in /v1"
                 advice = f"Check {group}.name, and {group}.base_url, which {ends}."
         case FaultKind.UNREACHABLE:
             problem, advice = "cannot be reached", f"Check {group}.base_url, the network, and that the server runs."
+        case FaultKind.NO_TOOL_SUPPORT:
+            problem, advice = "was started without support for tools", "Start it again with the options that it names."
         case FaultKind.MALFORMED_REQUEST:
             problem = "cannot read the request"
             advice = f"Check {group}.settings. If the server speaks Chat Completions, try {group}=compatible."

@@ -1,154 +1,243 @@
-"""The most that a request can cost, and the limit on its reply that keeps it within what a budget allows."""
+"""What a request can cost, and the limit on its reply that keeps it within what a budget allows."""
 
 import re
 from collections import Counter, deque
 from math import inf
+from statistics import fmean
+from typing import NamedTuple
 
 from evalkit.calls import Image
+from evalkit.drivers.base import Quote
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Reply, Tokens
-from evalkit.drivers.model.prices import Price, Service, service_in
+from evalkit.drivers.model.prices import Pricer, Service, service_in
 from evalkit.drivers.model.wire import Wire
 from evalkit.support.json_data import Json, digest, to_json
+from evalkit.variants.presentation import BYTES_PER_TOKEN
 
-Pieces = Counter[tuple[int, int]]  # of a request, each by its hash and its bytes
+Pieces = Counter[tuple[str, int, int]]  # the parts of a request, each as its field, its hash and its bytes
 
 _ADDED_TOKENS = 1000  # a provider's own instructions for tools, and its chat template
+_ADDED_AGAIN = 100  # what those may grow by, from one request to a similar one
 _FIRST_LIMIT = 16_000  # that a budget gives to a model without one
+_FIRST_AMPLE_LIMIT = 4096  # for a batch, before any reply has shown how long they are
+_FIRST_LIKELY_REPLY = 1000
 _SHORTEST_LIMIT = 256
-_LARGEST_CONTEXT = 2_000_000
+_USUAL_CONTEXT = 256_000
 _LONG_CACHE = re.compile(r'"ttl":\s*"\d+h"')
+_NAMES_THE_LIMIT = re.compile(r"(?i)max_?(completion_?|output_?|new_?)?tokens")
+
+
+class _Answered(NamedTuple):
+    pieces: Pieces
+    text_bytes: int
+    input_tokens: int
+    usd: float
 
 
 class Reserver:
     """What a model's replies so far say about the cost of its next request."""
 
-    def __init__(self, wire: Wire, price: Price | None) -> None:
-        self.wire, self.price = wire, price
+    def __init__(self, wire: Wire, pricer: Pricer | None) -> None:
+        self.wire, self.pricer = wire, pricer
         self.default_limit = _FIRST_LIMIT  # for requests without one. It grows when a reply reaches it.
-        self._counted: deque[tuple[Pieces, int]] = deque(maxlen=64)  # recent requests, with their input tokens
+        self.highest_limit = inf  # that the model accepts
+        self.is_bounded = wire.can_limit_output  # the limit holds for all output that is billed
+        self.replies = self.longest_reply = self._output_tokens = 0
+        self._recent: deque[_Answered] = deque(maxlen=64)
         self._services: list[Service] = []  # all under which it has been served
-        self._replies = self._output_tokens = 0
+        self._markup = 1.0  # the highest reported cost, as a multiple of the listed price
 
-    def learn(self, pieces: Pieces, tokens: Tokens, service: Service) -> None:
-        if self.price is None:
+    def learn(self, answered: _Answered, tokens: Tokens, service: Service, *, in_batch: bool) -> None:
+        if self.pricer is None:
             return
-        self._counted.append((pieces, tokens.input))
-        self._replies += 1
+        self._recent.append(answered)
+        self.replies += 1
         self._output_tokens += tokens.output
+        self.longest_reply = max(self.longest_reply, tokens.output)
+        if listed := self.pricer(tokens, service, in_batch=in_batch):
+            self._markup = max(self._markup, answered.usd / listed)
         if service not in self._services:
             self._services.append(service)
+        if tokens.has_reasoning_apart and not self.wire.model.serving_preset.limit_covers_reasoning:
+            self.is_bounded = False
 
     @property
     def shortest_limit(self) -> int:
         """Twice the mean reply. Under a lower limit, money would too often go to a reply that is cut off."""
-        return max(_SHORTEST_LIMIT, 2 * self._output_tokens // (self._replies or 1))
+        return max(_SHORTEST_LIMIT, 2 * self._output_tokens // (self.replies or 1))
 
     def least_usd(self, input_bytes: int) -> float:
         """See `Driver.least_usd`."""
         request = self.wire.request("x" * input_bytes, [], []) | self.wire.model.settings
-        return Reservation(self, request, []).least_usd
+        return Reservation(self, request, []).quote(in_batch=self.wire.model.batch).least_usd
 
     def most_input_tokens(self, pieces: Pieces, text_bytes: int) -> int:
-        """No token is shorter than a byte. What an earlier request held too has at most that request's tokens."""
-        bounds = [
-            tokens + sum(size * count for (_, size), count in (pieces - known).items())
-            for known, tokens in self._counted
-        ]
-        return min([text_bytes, *bounds]) + _ADDED_TOKENS
+        """A token for each byte, except in the parts that the provider has counted in an earlier request."""
+        bounds = [text_bytes + _ADDED_TOKENS]
+        for earlier in self._recent:
+            new = pieces - earlier.pieces
+            has_new_field = not {field for field, _, _ in new} <= {field for field, _, _ in earlier.pieces}
+            new_bytes = sum(size * count for (_, _, size), count in new.items())
+            bounds.append(earlier.input_tokens + new_bytes + (_ADDED_TOKENS if has_new_field else _ADDED_AGAIN))
+        return min(bounds)
 
-    def most_usd(self, tokens: Tokens, asked: Service) -> float:
+    def most_usd(self, tokens: Tokens, asked: Service, *, in_batch: bool) -> float:
         """With the input uncached or written to the cache, whichever is dearer, and under the dearest service."""
-        if self.price is None:
+        if self.pricer is None:
             return 0.0
         services = [asked, *self._services]
         if not self._services and asked.get("service_tier", "auto") == "auto":  # the account may default to it
             services.append(asked | {"service_tier": "priority"})
-        uncached = Tokens(tokens.input, tokens.output)
-        return max(self.price(each, service) for each in (tokens, uncached) for service in services)
+        forms = (tokens, Tokens(tokens.input, tokens.output))
+        return self._markup * max(self.pricer(form, each, in_batch=in_batch) for form in forms for each in services)
+
+    def likely_usd(self, text_bytes: int, input_token_usd: float) -> float | None:
+        """A high estimate for a request of this size: 1.5 times the recent mean, and more while replies are few."""
+        if not self._recent:
+            return None
+        further_bytes = max(0, text_bytes - fmean(each.text_bytes for each in self._recent))
+        usd = fmean(each.usd for each in self._recent) + input_token_usd * further_bytes / BYTES_PER_TOKEN
+        return (1.5 + 3 / self.replies) * usd
+
+
+class _Rates(NamedTuple):
+    input_tokens: int  # the most that the request can have
+    input_usd: float
+    token_usd: float  # for each token of output
 
 
 class Reservation:
-    """One request's claim on a budget, from `least_usd` for a short reply to `most_usd` for the longest."""
+    """One request under a budget. Ask for its `quote`, and then for the request that keeps to what was allowed."""
 
     def __init__(self, reserver: Reserver, request: Json, images: list[Image]) -> None:
         self._reserver, self._request, wire = reserver, request, reserver.wire
-        self._imposed: int | None = None  # the limit that the budget gave to the request when it was last sent
+        self.imposed_limit: int | None = None  # that the budget gave to the request when it was last sent
+        self._sent = request
         self._own_limit = wire.limit_in(request)
-        self._limit, self._is_fixed = self._own_limit or reserver.default_limit, False
-        if not wire.can_limit_output:
-            self._limit, self._is_fixed = (reserver.price and reserver.price.context_tokens) or _LARGEST_CONTEXT, True
-        elif wire.output_limit and not self._own_limit:  # the wire writes it in its own way
-            self._limit, self._is_fixed = wire.output_limit, True
-        thinking = request.get("thinking")
-        for_thinking = thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0  # the limit must exceed it
-        self._shortest = reserver.shortest_limit + for_thinking
-
+        # A limit that the budget cannot change, because the wire writes it in its own way or the model refuses one.
+        self._fixed_limit = None if self._own_limit else wire.output_limit
+        self._at_least, self._at_most = 0, inf  # what earlier tries of this request have shown about its limit
         text = to_json(request)
         size, encoded = len(text.encode(errors="replace")), sum(len(image.data) * 4 // 3 for image in images)
         self.text_bytes = size - encoded if encoded < size else size  # a user's wire may leave images out
+        self._image_tokens, self._caches_long = len(images) * wire.most_image_tokens, bool(_LONG_CACHE.search(text))
         self._pieces = _pieces(request)
-        read = reserver.most_input_tokens(self._pieces, self.text_bytes) + len(images) * wire.most_image_tokens
-        cached = {"cache_write": read, "cache_write_long": read if _LONG_CACHE.search(text) else 0}
-        self._input_usd = reserver.most_usd(Tokens(read, 0, **cached), service_in(request))
-        with_reply = reserver.most_usd(Tokens(read, _FIRST_LIMIT, **cached), service_in(request))
-        self._token_usd = int(request.get("n", 1)) * (with_reply - self._input_usd) / _FIRST_LIMIT
+        self._rated: tuple[int, bool] | None = None  # the number of replies, and the route, that `_rates` is for
+        self._rates, self._limit, self._is_adjustable = _Rates(1, 0, 0), 0, False
 
     @property
     def identity(self) -> str:
-        """The same whatever limit a budget gives it."""
-        return digest(self._request)
+        """A hash of the request, without the output limit that the budget sets and the tools' cache mark."""
+        tools = [{key: tool[key] for key in tool if key != "cache_control"} for tool in self._request.get("tools", ())]
+        return digest(self._request | {"tools": tools} if tools else self._request)
 
-    @property
-    def most_usd(self) -> float:
-        return self._input_usd + self._limit * self._token_usd
+    def quote(self, *, in_batch: bool = False) -> Quote:
+        reserver = self._reserver
+        if self._rated != (reserver.replies, in_batch):
+            self._rated, self._rates = (reserver.replies, in_batch), self._find_rates(in_batch)
+        self._is_adjustable = reserver.is_bounded and not self._fixed_limit
+        if reserver.is_bounded:
+            wanted = self._own_limit or reserver.default_limit
+            self._limit = self._fixed_limit or int(min(wanted, reserver.highest_limit, self._at_most))
+            shortest = self._fixed_limit or self._shortest
+        else:
+            self._limit = (reserver.pricer and reserver.pricer.context_tokens) or _USUAL_CONTEXT
+            shortest = max(self._shortest, reserver.longest_reply)
+        ample = max(shortest, 2 * reserver.longest_reply if reserver.replies else _FIRST_AMPLE_LIMIT)
+        likely = reserver.likely_usd(self.text_bytes, self._rates.input_usd / self._rates.input_tokens)
+        return Quote(
+            most_usd=self._usd(self._limit),
+            least_usd=self._usd(shortest),
+            ample_usd=self._usd(ample if self._is_adjustable else self._limit),
+            likely_usd=self._usd(_FIRST_LIKELY_REPLY) if likely is None else likely,
+            is_bounded=reserver.is_bounded,
+        )
 
-    @property
-    def least_usd(self) -> float:
-        return self._input_usd + (self._limit if self._is_fixed else min(self._limit, self._shortest)) * self._token_usd
+    def written_usd(self, characters: int) -> float:
+        """A high estimate for so much of a reply."""
+        return self._rates.token_usd * characters / 2
 
     def request_within(self, allowed_usd: float | None) -> Json:
         """The request to send. Without a budget, or with enough of it for the request's own limit, it is unchanged."""
-        self._imposed = None
-        if allowed_usd is None or self._is_fixed or not self._token_usd:
+        self.imposed_limit, (_, input_usd, token_usd) = None, self._rates
+        if allowed_usd is None or not self._is_adjustable or not token_usd:
             return self._request
-        limit = min(self._limit, int(round((allowed_usd - self._input_usd) / self._token_usd, 3)))
+        limit = min(self._limit, int(round((allowed_usd - input_usd) / token_usd, 3)))
         if limit == self._own_limit:
             return self._request
-        self._imposed = limit
-        return self._reserver.wire.with_limit(self._request, limit)
+        self.imposed_limit = limit
+        self._sent = self._reserver.wire.with_limit(self._request, limit)
+        return self._sent
 
-    def note(self, tokens: Tokens, service: Service) -> None:
-        """The provider's count of the request. It leaves out deferred tools, which a later request may load."""
+    def note(self, tokens: Tokens, service: Service, usd: float, *, in_batch: bool) -> None:
+        """Learn from the reply. The provider's count leaves out deferred tools, which a later request may load."""
         deferred = [tool for tool in self._request.get("tools") or () if "defer_loading" in tool]
-        self._reserver.learn(self._pieces - _pieces({"tools": deferred}), tokens, service)
+        answered = _Answered(self._pieces - _pieces({"tools": deferred}), self.text_bytes, tokens.input, usd)
+        self._reserver.learn(answered, tokens, service, in_batch=in_batch)
+        if tokens.output > 1.05 * self._choices * (self.imposed_limit or self._own_limit or inf):
+            self._reserver.is_bounded = False
 
     def raise_limit(self, reply: Reply, tokens: Tokens | None) -> bool:
-        """Whether the budget's limit cut the reply off. If so, the request now needs a higher one."""
-        if not self._imposed or reply.ending != "cut_off" or (tokens.output if tokens else inf) < 0.9 * self._imposed:
+        """Raise a limit of the budget's that cut the reply off. True means that the request should be sent again."""
+        imposed, reserver = self.imposed_limit, self._reserver
+        if not imposed or imposed >= reserver.highest_limit:
             return False
-        self._shortest = 4 * self._imposed
+        if reply.ending != "cut_off" or (tokens.output if tokens else inf) < 0.9 * imposed:
+            return False
+        self._at_least, self._at_most = 4 * imposed, inf
         if not self._own_limit:
-            self._limit = self._reserver.default_limit = max(self._reserver.default_limit, self._shortest)
+            reserver.default_limit = max(reserver.default_limit, self._at_least)
         return True
 
-    def lower_limit(self, fault: ProviderFault) -> bool:
-        """Whether the budget's limit, which counts towards a quota of tokens, can be lower. If so, it now is."""
-        if fault.kind is not FaultKind.OVER_QUOTA or self._own_limit or (self._imposed or 0) <= self._shortest:
+    def mend_limit(self, fault: ProviderFault) -> bool:
+        """Change a limit of the budget's that was refused. True means that the request should be sent again."""
+        if not (imposed := self.imposed_limit):
             return False
-        self._limit = self._shortest
+        if fault.kind is FaultKind.OVER_QUOTA:  # the limit counts towards the account's tokens a minute
+            self._at_most = self._shortest
+            return not self._own_limit and imposed > self._at_most
+        if fault.kind is FaultKind.OUTPUT_LIMIT:  # the model cannot write so much, so it needs no limit
+            self._fixed_limit = imposed
+            return True
+        if fault.kind is not FaultKind.REJECTED or not _NAMES_THE_LIMIT.search(fault.message):
+            return False
+        self._reserver.wire.adopt(fault)
+        if self._reserver.wire.with_limit(self._request, imposed) != self._sent:  # the limit has another name now
+            return True
+        said = re.sub(r"^HTTP \d+|(?<=\d),(?=\d{3})", "", fault.message)
+        named = [int(number) for number in re.findall(r"\b\d{3,7}\b", said)]
+        lower = max((number for number in named if _SHORTEST_LIMIT <= number < imposed), default=imposed // 2)
+        if lower < _SHORTEST_LIMIT:
+            return False
+        self._reserver.highest_limit = min(self._reserver.highest_limit, lower)
         return True
 
-    def drop_limit(self, fault: ProviderFault) -> bool:
-        """Whether the model cannot even write as much as the budget's limit. If so, the request does without it."""
-        if not self._imposed or fault.kind is not FaultKind.OUTPUT_LIMIT:
-            return False
-        self._limit, self._is_fixed = self._imposed, True
-        return True
+    @property
+    def _choices(self) -> int:
+        return int(self._request.get("n", 1))
+
+    @property
+    def _shortest(self) -> int:
+        thinking = self._request.get("thinking")
+        for_thinking = thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0  # the limit must exceed it
+        return max(self._at_least, self._reserver.shortest_limit + int(for_thinking))
+
+    def _usd(self, output_tokens: int) -> float:
+        return self._rates.input_usd + min(output_tokens, self._limit) * self._rates.token_usd
+
+    def _find_rates(self, in_batch: bool) -> _Rates:
+        reserver, service = self._reserver, service_in(self._request)
+        read = reserver.most_input_tokens(self._pieces, self.text_bytes) + self._image_tokens
+        input_usd, with_reply = (
+            reserver.most_usd(Tokens(read, output, None, read, read * self._caches_long), service, in_batch=in_batch)
+            for output in (0, _FIRST_LIMIT)
+        )
+        return _Rates(read, input_usd, self._choices * (with_reply - input_usd) / _FIRST_LIMIT)
 
 
 def _pieces(request: Json) -> Pieces:
     """Each tool, each message and each other field."""
     items = [(key, item) for key, value in request.items() for item in (value if isinstance(value, list) else [value])]
-    texts = (to_json(item).encode(errors="replace") for item in items)
-    return Counter((hash(text), len(text)) for text in texts)
+    texts = ((item[0], to_json(item).encode(errors="replace")) for item in items)
+    return Counter((field, hash(text), len(text)) for field, text in texts)

@@ -17,11 +17,11 @@ from pydantic import (
     model_validator,
 )
 
+from evalkit.drivers.model.presets import PRESETS, Need, Preset, preset_at
 from evalkit.redaction import setting_with_secret
 from evalkit.support.components import Component
 from evalkit.support.strict import Names, Strict
 
-HOSTED = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 FROM_VARIABLE = re.compile(r"env:([A-Za-z_]\w*)")
 
@@ -55,7 +55,7 @@ class Adaptations(Strict):
 
 
 class ModelSettings(Strict):
-    provider: Literal["anthropic", "openai", "compatible"]
+    provider: str
     name: str = ""
     base_url: str | None = None
     api_key_env: str | None = None
@@ -77,6 +77,13 @@ class ModelSettings(Strict):
         for key in _SAMPLING.intersection(data if isinstance(data, dict) else ()):
             raise ValueError(f"{key} is a field of the request; write it under settings, as settings.{key}")
         return data
+
+    @field_validator("provider")
+    @classmethod
+    def _is_known(cls, provider: str) -> str:
+        if provider not in PRESETS:
+            raise ValueError(f"choose one of {', '.join(PRESETS)}")
+        return provider
 
     @field_validator("name", mode="before")
     @classmethod
@@ -114,7 +121,7 @@ class ModelSettings(Strict):
         if not self.name.strip():
             raise ValueError("name is missing. Add it as the provider spells it, as in model.name=NAME")
         self._check_platform()
-        if self.batch and (self.platform or self.wire or self.provider not in HOSTED):
+        if self.batch and (self.platform or self.wire or not self.preset.has_own_sdk):
             raise ValueError("batch is for the providers anthropic and openai, without platform or wire")
         if not self.endpoint:
             if self.platform in ("bedrock", "vertex"):  # their clients know the address
@@ -129,7 +136,7 @@ class ModelSettings(Strict):
         return self
 
     def _check_platform(self) -> None:
-        if self.platform and self.provider not in HOSTED:
+        if self.platform and not self.preset.has_own_sdk:
             raise ValueError("platform is for the providers anthropic and openai")
         for key, platforms in (("region", ["bedrock", "vertex"]), ("project", ["vertex"])):
             if self.platform in platforms and not getattr(self, key):
@@ -138,11 +145,26 @@ class ModelSettings(Strict):
                 raise ValueError(f"{key} takes effect only with platform={' or '.join(platforms)}")
 
     @property
+    def preset(self) -> Preset:
+        """That of the chosen provider, which decides the API and the key."""
+        return PRESETS[self.provider]
+
+    @property
+    def serving_preset(self) -> Preset:
+        """That of the provider at this address, such as DeepSeek's for `compatible` with its `base_url`."""
+        return preset_at(self.endpoint) or self.preset
+
+    @property
+    def needs(self) -> set[Need]:
+        return {need for need, text in self.serving_preset.needs.items() if text in self.name}
+
+    @property
     def home(self) -> str:
         """Where the provider's own SDK would send the provider's own key. A compatible server has no such place."""
-        if self.platform or self.provider not in HOSTED:
+        if self.platform:
             return ""
-        return os.environ.get(f"{self.provider.upper()}_BASE_URL") or HOSTED[self.provider]
+        moved = self.preset.has_own_sdk and os.environ.get(f"{self.provider.upper()}_BASE_URL")
+        return moved or self.preset.url
 
     @property
     def endpoint(self) -> str:
@@ -151,12 +173,12 @@ class ModelSettings(Strict):
 
     @property
     def sdk(self) -> str:
-        return "anthropic" if self.provider == "anthropic" else "openai"
+        return "anthropic" if self.preset.api == "messages" else "openai"
 
     @property
     def is_queued(self) -> bool:
         """Whether the provider takes its time, for a lower price. That wait is no part of a trial's."""
-        return self.batch or self.settings.get("service_tier") == "flex"
+        return self.settings.get("service_tier") == "flex"
 
     @property
     def patience(self) -> float:

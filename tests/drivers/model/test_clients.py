@@ -20,8 +20,8 @@ SCHEMA = {
 }
 TOOLS = [
     {"name": "described", "description": " Two\n\nlines. ", "inputSchema": SCHEMA},
-    {"name": "empty", "description": "", "inputSchema": {"type": "object"}},
-    {"name": "missing", "inputSchema": {"type": "object"}},
+    {"name": "empty", "description": "", "inputSchema": {"type": "object", "properties": {}}},
+    {"name": "missing", "inputSchema": {"type": "object", "properties": {}}},
 ]
 ODD = Presentation("First line.\nSecond line.", TOOLS)
 
@@ -39,7 +39,7 @@ def test_consoles_presentation_arrives_as_advertised(provider):
         assert json.dumps(request.tools[0]["inputSchema"]) == json.dumps(advertised.tools[0]["inputSchema"])
         assert request.tools[0]["description"] == advertised.tools[0]["description"]
         assert (request.system, request.prompt) == (f"{advertised.instructions}\n\n{INSTRUCTION}", PROMPT)
-        assert sent == {"system": request.system, "tools": request.body["tools"]}
+        assert sent == {"system": request.system, "tools": request.unmarked_tools}
 
 
 def test_empty_and_missing_descriptions_and_odd_schemas_arrive_unchanged(provider):

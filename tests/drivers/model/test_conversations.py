@@ -35,7 +35,7 @@ def test_a_refused_name_is_mapped_both_ways_and_recorded(provider):
         end, trial, _ = converse(server, session)
         sent = build_driver(server).sent(session.presentation)
     assert (end, [made.tool for made in session.calls]) == (Answer("done"), ["db.query", "db_query"])
-    assert (sent["names"], sent["tools"]) == ({"db.query": "db_query_2"}, server.requests[0].body["tools"])
+    assert (sent["names"], sent["tools"]) == ({"db.query": "db_query_2"}, server.requests[0].unmarked_tools)
     assert trial.transcript[2]["calls"][0]["tool"] == "db.query"
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import evalkit
-from evalkit.drivers.model import batches
+from evalkit.money import batching
 from tests.drivers.model.trials import converse
 from tests.support.model_servers import Fail, ModelServer, Say, call, script
 from tests.support.model_servers_batches import BatchServer
@@ -19,7 +19,7 @@ PEEK = script(call("peek", id=1))
 
 @pytest.fixture
 def first_calls(write_tasks, monkeypatch):
-    monkeypatch.setattr(batches, "QUIET_SECONDS", 0.3)
+    monkeypatch.setattr(batching, "QUIET_SECONDS", 0.3)
     tasks = [{"id": f"t{n}", "prompt": f"Look at ticket {n}.", "check": {"first_call": "peek"}} for n in range(3)]
     return "server=helpdesk", write_tasks(*tasks), "repeats=2", "study=s"
 
@@ -56,7 +56,7 @@ def test_the_wait_for_the_flex_tier_is_not_the_trials():
 @HOSTED
 def test_first_calls_go_in_one_batch_at_half_the_price(run, first_calls, provider):
     with BatchServer(provider, PEEK, first=[Fail(429, "rate limit", headers={"retry-after": "0"})]) as server:
-        server.loses_receipt = True
+        server.troubled("create", "drop")
         results = run(*first_calls, *server.settings, *PRICES, "model.batch=true", "budget_usd=1")
     assert [len(batch["results"]) for batch in server.batches] == [6, 1]  # the one that was turned away goes again
     assert results.trials.passed.tolist() == [True] * 6
@@ -81,7 +81,7 @@ def test_a_stopped_run_collects_its_batch_and_pays_once(run, start, first_calls,
 
 
 def test_a_judge_grades_all_trials_in_one_batch(run, write_tasks, monkeypatch):
-    monkeypatch.setattr(batches, "QUIET_SECONDS", 0.3)
+    monkeypatch.setattr(batching, "QUIET_SECONDS", 0.3)
     task = {"id": "t", "prompt": "Greet.", "check": {"rubric": "It is polite."}}
     with (
         ModelServer("compatible", script(Say("Hello."))) as model,

@@ -9,7 +9,7 @@ import pytest
 from evalkit.drivers.base import Answer
 from evalkit.drivers.model.endpoint import find_key
 from evalkit.drivers.model.messages import Tokens
-from evalkit.drivers.model.prices import find_price
+from evalkit.drivers.model.prices import find_pricer
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
@@ -69,7 +69,7 @@ def test_a_platform_is_part_of_the_model_and_has_its_own_prices():
     name = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
     model = ModelSettings(provider="anthropic", name=name, platform="bedrock", region="us-east-1")
     assert (model.parts()["platform"], model.parts()["region"]) == ("bedrock", "us-east-1")
-    assert find_price(model)(Tokens(1_000, 0)) == pytest.approx(0.0011)
+    assert find_pricer(model)(Tokens(1_000, 0)) == pytest.approx(0.0011)
 
 
 @pytest.mark.parametrize("platform", PLACES)

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from evalkit.drivers.model.driver import ModelDriver
 from evalkit.drivers.model.endpoint import find_key
 from evalkit.drivers.model.messages import Tokens
-from evalkit.drivers.model.prices import find_price
+from evalkit.drivers.model.prices import find_pricer
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.errors import EvalkitError, explain
 from evalkit.variants.presentation import Presentation
@@ -149,14 +149,14 @@ def test_settings_load_no_sdk():
 
 def test_library_prices_count_the_cache():
     # Claude Haiku 4.5 lists at $1 input, $0.10 cache read, $1.25 cache write ($2 for an hour) and $5 output.
-    price = find_price(model(provider="anthropic", name="claude-haiku-4-5", base_url=None))
+    price = find_pricer(model(provider="anthropic", name="claude-haiku-4-5", base_url=None))
     tokens = Tokens(input=10_000, output=1000, cached=6000, cache_write=3000, cache_write_long=1000)
     assert price(tokens) == pytest.approx((1000 * 1 + 6000 * 0.1 + 2000 * 1.25 + 1000 * 2 + 1000 * 5) / 1e6)
 
 
 def test_the_service_tier_changes_the_price():
     standard, flex = (
-        find_price(model(provider="openai", name="gpt-5.4", base_url=None, settings=tier))(Tokens(1000, 1000))
+        find_pricer(model(provider="openai", name="gpt-5.4", base_url=None, settings=tier))(Tokens(1000, 1000))
         for tier in ({}, {"service_tier": "flex"})
     )
     assert flex == pytest.approx(standard / 2)
@@ -164,12 +164,12 @@ def test_the_service_tier_changes_the_price():
 
 def test_the_users_prices_come_first():
     prices = {"input": 2, "output": 10, "cached": 1}
-    price = find_price(model(provider="openai", name="gpt-4o", prices=prices))
+    price = find_pricer(model(provider="openai", name="gpt-4o", prices=prices))
     assert price(Tokens(input=1000, output=100, cached=400, cache_write=100)) == pytest.approx(2600 / 1e6)
 
 
 def test_a_compatible_server_is_priced_by_its_address():
-    assert find_price(model(name="gpt-4o")) is None
-    assert find_price(model(name="gpt-4o", base_url="https://example.invalid/v1")) is None
-    assert find_price(model(name="openai/gpt-4o", base_url="https://openrouter.ai/api/v1"))(Tokens(1000, 0)) > 0
-    assert find_price(model(provider="openai", name="no-such-model", base_url=None)) is None
+    assert find_pricer(model(name="gpt-4o")) is None
+    assert find_pricer(model(name="gpt-4o", base_url="https://example.invalid/v1")) is None
+    assert find_pricer(model(name="openai/gpt-4o", base_url="https://openrouter.ai/api/v1"))(Tokens(1000, 0)) > 0
+    assert find_pricer(model(provider="openai", name="no-such-model", base_url=None)) is None

@@ -8,7 +8,7 @@ import anyio
 
 from evalkit.calls import Call, Outcome
 from evalkit.config.sweep import compose
-from evalkit.drivers.base import Bill, Clock, Trial
+from evalkit.drivers.base import Bill, Clock, Quote, Trial
 from evalkit.drivers.model.driver import ModelDriver
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.limits import Limits
@@ -67,12 +67,14 @@ class Tools:
 
 
 class Meter:
+    is_capped = False
+
     def __init__(self):
         self.reserved, self.bills = [], []
 
     @asynccontextmanager
     async def request(self, most_usd, least_usd=None):
-        self.reserved.append(most_usd)
+        self.reserved.append(Quote.of(most_usd).most_usd)
         bill = Bill()
         try:
             yield bill

@@ -17,12 +17,12 @@ from evalkit.support.components import load_target
 
 __all__ = ["ChatCompletions", "Messages", "Reply", "Responses", "Tokens", "ToolCall", "ToolResult", "Wire", "load_wire"]
 
-_SHIPPED: dict[str, type[Wire]] = {"anthropic": Messages, "openai": Responses, "compatible": ChatCompletions}
+_SHIPPED: dict[str, type[Wire]] = {"messages": Messages, "responses": Responses, "chat": ChatCompletions}
 
 
 def load_wire(model: ModelSettings, folder: Path) -> Wire:
     if model.wire is None:
-        return _SHIPPED[model.provider](model)
+        return _SHIPPED[model.preset.api](model)
     chosen = load_target(model.wire, folder)
     if not (inspect.isclass(chosen) and issubclass(chosen, Wire)):
         raise EvalkitError(f"{model.wire} must be a subclass of evalkit.drivers.model.wire.Wire.")

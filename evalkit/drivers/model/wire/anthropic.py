@@ -7,8 +7,7 @@ from typing import ClassVar
 
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
-from evalkit.drivers.model.settings import HOSTED
-from evalkit.drivers.model.wire.base import Assembler, Wire, base64, definition
+from evalkit.drivers.model.wire.base import Assembler, Wire, base64, definition, with_last_marked
 from evalkit.support.json_data import Json, to_json
 
 MAX_TOKENS = 16_000  # the API requires a limit, and thinking counts towards it
@@ -71,7 +70,7 @@ class Messages(Wire):
 
     @property
     def longest_name(self) -> int:
-        return 128 if self.model.endpoint == HOSTED["anthropic"] else 64
+        return self.model.preset.longest_name if self.model.endpoint == self.model.preset.url else 64
 
     @property
     def output_limit(self) -> int:
@@ -81,12 +80,11 @@ class Messages(Wire):
         return definition(tool, "input_schema")
 
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
-        # Two cache marks: one after the tools and the system prompt, which a variant's trials share, and one at the
-        # top level, which follows the end of the conversation.
+        # Three cache marks: after the tools, after the system prompt, and at the top level for the conversation's end.
         mark = self.model.settings.get("cache_control", {"type": "ephemeral"})
         cache = {"cache_control": mark} if self.model.cache else {}
         told = {"system": [{"type": "text", "text": system, **cache}]} if system else {}
-        return self._body(tools, max_tokens=MAX_TOKENS, **told, messages=history, **cache)
+        return self._body(with_last_marked(tools, cache), max_tokens=MAX_TOKENS, **told, messages=history, **cache)
 
     def read(self, body: Json) -> Reply:
         if body["stop_reason"] not in _ENDINGS:

@@ -3,10 +3,11 @@
 import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
+from math import inf
 from typing import ClassVar
-from urllib.parse import urlsplit
 
 from evalkit.calls import Image
+from evalkit.drivers.model.faults import ProviderFault
 from evalkit.drivers.model.messages import Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
@@ -19,6 +20,7 @@ class Assembler(ABC):
     def __init__(self) -> None:
         self.written = 0  # characters that the model has written. Keep-alives add none.
         self.is_whole = False
+        self.reached_limit = False  # of output tokens, so an error that follows adds nothing
         self.thinks_unseen = False  # the provider has announced reasoning, and shows none of it
 
     @abstractmethod
@@ -72,6 +74,24 @@ class Wire(ABC):
     def tokens(self, body: Json) -> Tokens | None:
         return None
 
+    def reported_usd(self, body: Json) -> float | None:
+        """The cost that the reply itself states, as those of OpenRouter, Perplexity and xAI do."""
+        match body.get("usage"):
+            case {"cost": float(fee) | int(fee), "is_byok": True}:  # the user's own key pays for the rest
+                upstream = (body["usage"].get("cost_details") or {}).get("upstream_inference_cost")
+                usd = None if upstream is None else fee + upstream
+            case {"cost": float(cost) | int(cost) | {"total_cost": float(cost) | int(cost)}}:
+                usd = cost
+            case {"cost_in_usd_ticks": int(ticks)}:
+                usd = ticks / 1e10
+            case _:
+                usd = None
+        return usd if usd is not None and 0 <= usd < inf else None
+
+    def adopt(self, fault: ProviderFault) -> None:
+        """Learn from a refusal how later requests must be written."""
+        return None
+
     def headers(self, key: str) -> dict[str, str]:
         """Those that carry the key."""
         return {"Authorization": f"Bearer {key}"}
@@ -91,7 +111,7 @@ class Wire(ABC):
     @property
     def can_limit_output(self) -> bool:
         """Whether `limit_fields` bound all the output that is billed. xAI's leave out reasoning."""
-        return bool(self.limit_fields) and not str(urlsplit(self.model.endpoint).hostname).endswith("api.x.ai")
+        return bool(self.limit_fields) and self.model.serving_preset.limit_covers_reasoning is not False
 
     @property
     def output_limit(self) -> int | None:
@@ -118,6 +138,17 @@ def definition(tool: Json, schema_key: str) -> Json:
     return {"name": tool["name"], **described, schema_key: tool["inputSchema"]}
 
 
+def openai_definition(tool: Json) -> Json:
+    """OpenAI refuses a schema without `properties`, which is how MCP advises to write a tool without parameters."""
+    schema = tool["inputSchema"]
+    return definition(tool, "parameters") | {"parameters": schema | {"properties": schema.get("properties", {})}}
+
+
+def with_last_marked(tools: list[Json], mark: Json) -> list[Json]:
+    """A cache mark on the last tool lets all tasks share the tools, whatever their system prompts."""
+    return [*tools[:-1], tools[-1] | mark] if tools else tools
+
+
 def accepted_name(name: str, longest: int = 64) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:longest] or "_"
 
@@ -131,18 +162,22 @@ def openai_tokens(body: Json, input_key: str, output_key: str) -> Tokens | None:
     usage = body.get("usage") or {}
     if not usage.get(input_key) or usage.get(output_key) is None:  # no real request has zero tokens
         return None
-    read, output = int(usage[input_key]), int(usage[output_key])
+    read, output, total = int(usage[input_key]), int(usage[output_key]), usage.get("total_tokens") or 0
     details = usage.get(f"{input_key}_details") or {}
     cached, written = details.get("cached_tokens"), details.get("cache_write_tokens") or 0
+    if not cached:
+        cached = usage.get("num_cached_tokens", cached)  # Mistral's name
+    long = (details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens") or 0
+    reasoning = (usage.get(f"{output_key}_details") or {}).get("reasoning_tokens") or 0
+    if total == read + output:  # the counts are whole. Gemini's cache has the same tokens as read and as written.
+        cached = cached and min(cached, read)
+        written = min(written, read - (cached or 0))
+        return Tokens(read, output, cached, written, min(long, written), min(reasoning, output))
     if (cached or 0) + written > read:  # counted apart from the input
         read += (cached or 0) + written
     # xAI and Gemini leave reasoning out of the output's count. It shows in the total, or by being the larger.
-    reasoning = (usage.get(f"{output_key}_details") or {}).get("reasoning_tokens") or 0
-    if reasoning > output:
-        output += reasoning
-    long = (details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens") or 0
-    unlisted = max(0, (usage.get("total_tokens") or 0) - read - output)
-    return Tokens(read, output + unlisted, cached, written, long, max(reasoning, unlisted))
+    apart = max(total - read - output, reasoning if reasoning > output else 0)
+    return Tokens(read, output + apart, cached, written, long, max(reasoning, apart), apart > 0)
 
 
 def base64(image: Image) -> str:

@@ -1,15 +1,24 @@
 """Chat Completions, as llama.cpp, vLLM, Ollama and OpenRouter speak it."""
 
 import json
-import secrets
+import re
 from collections import defaultdict
 from typing import ClassVar
-from urllib.parse import urlsplit
 
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
-from evalkit.drivers.model.settings import HOSTED
-from evalkit.drivers.model.wire.base import Assembler, Wire, data_url, definition, echo_call, openai_tokens
+from evalkit.drivers.model.presets import Need
+from evalkit.drivers.model.settings import ModelSettings
+from evalkit.drivers.model.wire.base import (
+    Assembler,
+    Wire,
+    data_url,
+    echo_call,
+    openai_definition,
+    openai_tokens,
+    with_last_marked,
+)
+from evalkit.drivers.model.wire.needs import ASKED_BY, with_needs
 from evalkit.support.json_data import Json, to_json
 from evalkit.support.thinking import split_thoughts
 
@@ -69,6 +78,14 @@ def _parsed(arguments: str) -> Json | None:
     return ToolCall("", "", arguments).arguments if arguments.rstrip().endswith("}") else None
 
 
+def _text_in(content: str | list[Json]) -> str:
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _thinking_in(content: str | list[Json]) -> str:
+    return "" if isinstance(content, str) else "".join(_text_in(part.get("thinking") or "") for part in content)
+
+
 class ChatAssembler(Assembler):
     def __init__(self) -> None:
         super().__init__()
@@ -76,6 +93,7 @@ class ChatAssembler(Assembler):
         self._choice: Json = {}
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # by field of the message
         self._details: list[Json] = []
+        self._thinking: list[str] = []
         self._calls: list[StreamedCall] = []
         self._call_at: dict[int | None, StreamedCall] = {}
 
@@ -89,9 +107,16 @@ class ChatAssembler(Assembler):
                 for key in ("finish_reason", "native_finish_reason", "error"):
                     if choice.get(key):
                         self._choice[key], self.is_whole = choice[key], True
+        if self._choice.get("finish_reason") == "length":
+            self.reached_limit = True
 
     def body(self) -> Json:
         message: Json = {field: "".join(pieces) for field, pieces in self._pieces.items()}
+        if self.reached_limit:
+            self._choice = {"finish_reason": "length"}
+        if self._thinking:
+            thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "".join(self._thinking)}]}
+            message["content"] = [thinking, *([{"type": "text", "text": text}] if (text := message["content"]) else [])]
         calls = [call.entry() for call in self._calls if not call.is_resent]
         message |= {"tool_calls": calls, "reasoning_details": self._details or None}
         return self._body | {"choices": [self._choice | {"message": message}]}
@@ -101,8 +126,10 @@ class ChatAssembler(Assembler):
             if (piece := delta.get(field)) is None:
                 continue
             if isinstance(piece, list):  # Mistral's parts, of which some are thinking
-                self.written += len(piece)
-                piece = "".join(part.get("text", "") for part in piece)
+                if thought := _thinking_in(piece):
+                    self._thinking.append(thought)
+                    self.written += len(thought)
+                piece = _text_in(piece)
             self._pieces[field].append(piece)
             self.written += len(piece)
         for detail in delta.get("reasoning_details") or []:
@@ -140,6 +167,13 @@ class ChatCompletions(Wire):
     limit_fields = ("max_tokens", "max_completion_tokens")
     optional_fields: ClassVar = {"stream_options": r"stream_options|include_usage", "stream": r"\bstream(ing)?\b"}
 
+    def __init__(self, model: ModelSettings) -> None:
+        super().__init__(model)
+        self._needs = model.needs
+
+    def adopt(self, fault: ProviderFault) -> None:
+        self._needs |= {need for need, words in ASKED_BY.items() if re.search(words, fault.message, re.IGNORECASE)}
+
     @property
     def output_limit(self) -> int | None:
         limit = super().output_limit
@@ -148,18 +182,22 @@ class ChatCompletions(Wire):
         return limit * int(self.model.settings.get("n", 1))
 
     def with_limit(self, request: Json, tokens: int) -> Json:
-        if self.model.endpoint == HOSTED["openai"] and "max_tokens" not in request:  # its newer models refuse that
+        if Need.COMPLETION_LIMIT in self._needs and "max_tokens" not in request:
             return request | {"max_completion_tokens": tokens}
         return super().with_limit(request, tokens)
 
     def tool(self, tool: Json) -> Json:
-        return {"type": "function", "function": definition(tool, "parameters")}  # strict is off unless asked for
+        return {"type": "function", "function": openai_definition(tool)}  # strict is off unless asked for
 
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
-        on_request = urlsplit(self.model.endpoint).hostname == "openrouter.ai" and "anthropic/" in self.model.name
-        cache = {"cache_control": {"type": "ephemeral"}} if self.model.cache and on_request else {}
-        messages = [{"role": "system", "content": system}, *history]
-        return self._body(tools, messages=messages, stream_options={"include_usage": True}, **cache)
+        told: Json = {"role": "system", "content": system}
+        cache = {}
+        if self.model.cache and Need.CACHE_MARKS in self._needs:
+            cache = {"cache_control": self.model.settings.get("cache_control", {"type": "ephemeral"})}
+            told["content"] = [{"type": "text", "text": system, **cache}] if system else system
+        messages = [told, *(with_needs(message, self._needs) for message in history)]
+        counted = {"stream_options": {"include_usage": True}}
+        return self._body(with_last_marked(tools, cache), messages=messages, **counted, **cache)
 
     def read(self, body: Json) -> Reply:
         choice = body["choices"][0]
@@ -169,9 +207,8 @@ class ChatCompletions(Wire):
             raise ProviderFault.from_reply(choice.get("error") or "the reply ended in an error")
         message = choice["message"]
         content = message.get("content") or ""
-        written = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        thought, text = split_thoughts(written)
-        reasoning = message.get("reasoning_content") or message.get("reasoning") or thought
+        thought, text = split_thoughts(_text_in(content))
+        reasoning = message.get("reasoning_content") or message.get("reasoning") or _thinking_in(content) or thought
         entries = message.get("tool_calls") or []
         ids = [entry.get("id") for entry in entries]
         calls = [_call(entry, keep_id=ids.count(entry.get("id")) == 1) for entry in entries]
@@ -232,8 +269,8 @@ def _call(entry: Json, keep_id: bool) -> ToolCall:
     function = entry["function"]
     arguments = function.get("arguments")
     written = arguments if isinstance(arguments, str) else "" if arguments is None else to_json(arguments)
-    made_up = secrets.token_hex(5)[:9]  # the only length that Mistral's templates take
-    return ToolCall(entry["id"] if keep_id and entry.get("id") else made_up, function.get("name") or "", written)
+    name = function.get("name") or ""
+    return ToolCall(entry["id"], name, written) if keep_id and entry.get("id") else ToolCall.with_new_id(name, written)
 
 
 def _echo(entry: Json, call: ToolCall) -> Json:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.drivers.model.messages import Ending, Reply, Tokens, ToolCall, ToolResult
-from evalkit.drivers.model.wire.base import Assembler, Wire, data_url, definition, echo_call, openai_tokens
+from evalkit.drivers.model.wire.base import Assembler, Wire, data_url, echo_call, openai_definition, openai_tokens
 from evalkit.support.json_data import Json
 
 _INCOMPLETE: dict[str, Ending] = {
@@ -52,7 +52,7 @@ class Responses(Wire):
 
     def tool(self, tool: Json) -> Json:
         # Left out, `strict` turns itself on, and models then fill in every parameter.
-        return {"type": "function", **definition(tool, "parameters"), "strict": False}
+        return {"type": "function", **openai_definition(tool), "strict": False}
 
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
         told: Json = {"instructions": system, "input": history}
