@@ -12,7 +12,7 @@ from evalkit.store.folders import check_format, store_root, study_folder, study_
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.schema import TABLES
 from evalkit.store.spending import balances, open_missing_accounts, spending_folder
-from evalkit.store.upgrade import mark_if_new, rewritten
+from evalkit.store.upgrade import mark_if_new, rewritten, with_origins
 from evalkit.store.writer import StudyWriter, create_store
 from evalkit.support.disk import delete, publish
 from evalkit.support.json_data import digest
@@ -77,10 +77,13 @@ def _conflicts(one: Path, other: Path, study: str) -> Iterator[str]:
 
 def _copy(store: Path, writer: StudyWriter) -> None:
     root, study = writer.root, writer.study
+    runs = stored_rows(store, study, "runs")
     mark_if_new(writer.folder)
     for table in reversed(TABLES):  # what a row refers to comes first
         for stem, paths in list_files(store, study, table, known=list_files(root, study, table)).items():
-            write_file(writer.folder, table, stem, rewritten(sound_one(store, study, paths), table))
+            path = sound_one(store, study, paths)
+            content = with_origins(path, runs) if table == "runs" else rewritten(path, table)
+            write_file(writer.folder, table, stem, content)
     own = {balance.holder: balance for balance in balances(root, study)}
     for balance in balances(store, study):
         if balance.holder not in own or balance.serial > own[balance.holder].serial:

@@ -57,10 +57,12 @@ def _renumber(
         if is_answered(regrades.get(attempt["attempt_id"], attempt)):
             answered.setdefault(trial, attempt)
     taken = {attempt["repeat"] for attempt in answered.values()}
-    free, first_origins = (repeat for repeat in count() if repeat not in taken), dict[str, str | None]()
+    free = (repeat for repeat in count() if repeat not in taken)
+    free_of_rechecks = (repeat for repeat in count(-1, -1) if repeat not in taken)
+    first_origins: dict[str, str | None] = {}
     for (stored_id, origin), first in answered.items():
         if first_origins.setdefault(stored_id, origin) != origin:
-            repeat = next(free)
+            repeat = next(free if first["repeat"] >= 0 else free_of_rechecks)
             new = Repeat(trial_id(study, {name: first[name] for name in ARM}, first["task"], repeat), repeat)
             yield from ((attempt["attempt_id"], new) for attempt in trials[stored_id, origin])
 

@@ -168,6 +168,7 @@ VARIANTS = pa.schema(
         "parameters_bytes": _COUNT,
         "server": _TEXT,
         "server_version": _TEXT,
+        "sources": _TEXT,  # JSON: a digest of each file that it was read from, by its path from the project
         "behaviours": _TEXT,  # JSON: the phrase for each behaviour that its server declares, by name
         **_PROVENANCE,
         "created_at": _TIME,
@@ -191,6 +192,7 @@ RUNS = pa.schema(
         "spec": _TEXT,
         "max_repeats": _COUNT,
         "origin": _TEXT,  # identifies the store that it ran in; see repeats.py
+        "surroundings": _TEXT,  # JSON: by variant, a digest of its server's variables and data files, if it has any
         "needless": _TEXTS,  # first-call tasks that were not run, since every variant presents the same
     }
 )

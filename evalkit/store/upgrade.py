@@ -1,21 +1,25 @@
 """All that evalkit knows of older store formats, and the upgrade of a study's files to today's.
 
-Format 1 has no copies, accounts, graders or specs. Format 2 lacks some columns, and its runs have no origin.
+Format 1 has no copies, accounts, graders or specs. Format 2 lacks some columns, and its runs have no origin. Studies
+of both can be read, but take no more trials. Format 3 does not say which files a variant was read from.
 
 evalkit reads any mixture; the upgrade lets other programs read old and new files together too. A new file is published
 before its old one is deleted, and a study is marked last, so an upgrade may be killed at any moment, or run twice.
 """
 
 import json
+import os
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from evalkit.errors import EvalkitError
+from evalkit.redaction import REDACTED
 from evalkit.store.files import (
     has_copy,
     is_sound,
@@ -31,6 +35,8 @@ from evalkit.store.folders import study_folder
 from evalkit.store.schema import TABLES, Row
 from evalkit.store.spending import open_missing_accounts
 from evalkit.support.disk import delete, despite_vanishing, publish
+from evalkit.support.files import read_text
+from evalkit.support.json_data import digest, leaves
 
 # Columns whose value is evident for rows that were written without them, as SQL.
 EVIDENT = {
@@ -43,6 +49,7 @@ EVIDENT = {
     "sent": {"driver": "coalesce(driver, 'model')"},
 }
 
+_NO_ORIGIN = "seed "
 _COLUMNS = [(table, field.name, str(field.type)) for table, schema in TABLES.items() for field in schema]
 _MARK = f".schema-{zlib.crc32(repr(_COLUMNS).encode()):08x}"
 
@@ -64,17 +71,48 @@ def in_todays_schema(rows: pa.Table, table: str) -> pa.Table:
 
 
 def origin_of(run: Row) -> str:
-    """Which store a run was made in. Before format 3, only another seed shows that it was another."""
-    return run.get("origin") or f"seed {json.loads(run.get('config') or '{}').get('seed')}"
+    """Which store a run was made in. Before format 3, only another seed or a merge shows that it was another."""
+    return run.get("origin") or f"{_NO_ORIGIN}{json.loads(run.get('config') or '{}').get('seed')}"
 
 
-def refuse_format_1(runs: Sequence[Row]) -> None:
-    """Refuse to add trials or gradings to a study that format 1 began, which stored too little to match them with."""
-    if runs and not runs[0]["spec"]:
+def with_origins(path: Path, runs: Sequence[Row]) -> bytes:
+    """A file of `runs`, rewritten for another store. Runs without an origin get one from their study's `runs`."""
+    source = digest(sorted({run["run_id"] for run in runs}))[:12]
+    rows = in_todays_schema(open_file(path).read(use_threads=False), "runs").to_pylist()
+    marked = [row | {"origin": row["origin"] or f"{origin_of(row)} of {source}"} for row in rows]
+    return to_parquet("runs", [pa.Table.from_pylist(marked, TABLES["runs"])])
+
+
+def stored_folder(run: Row) -> Path | None:
+    """Where the run's project was. Format 1 does not say."""
+    return Path(json.loads(run["spec"])["folder"]) if run["spec"] else None
+
+
+def refuse_old_study(runs: Sequence[Row]) -> None:
+    """Refuse to add trials or gradings to a study of format 1 or 2, unless release 0.3.0 has taken it over."""
+    if runs and (not runs[0]["spec"] or all(origin_of(run).startswith(_NO_ORIGIN) for run in runs)):
+        release, mend = ("0.2.0", ", or first resume it once with evalkit 0.3.0") if runs[0]["spec"] else ("0.1.0", "")
         raise EvalkitError(
-            f"Study {runs[0]['study']} was begun by evalkit 0.1.0. It can be compared, shown and queried, but not "
-            "resumed, extended or graded again. Start a new study under another name."
+            f"Study {runs[0]['study']} was begun by evalkit {release}. It can be compared, shown and queried, but not "
+            f"resumed, extended or graded again. Start a new study under another name{mend}."
         )
+
+
+def edited_before_format_4(variant: Row, project: Path) -> Iterator[str]:
+    """The files that a stored variant's settings name, and whose text is no longer among its stored texts."""
+    texts = {each.strip() for each in leaves(json.loads(variant["settings"] or "{}")).values() if isinstance(each, str)}
+    if not texts or any(REDACTED in text for text in texts):
+        return
+    for key, value in leaves(json.loads(variant["config"] or "{}")).items():
+        key, names = key.removeprefix("variant."), []
+        if key in ("description", "instructions") and isinstance(value, str):
+            names = [value, *(f"experiments/texts/{name}" for name in (f"{key}/{value}.md", f"{value}.md"))]
+        elif key.endswith((".file", "output.function")) and not key.startswith("server.") and isinstance(value, str):
+            names = [value.rpartition(":")[0] if key.endswith("function") else value]
+        if name := next((name for name in names if (project / name).is_file()), None):
+            with suppress(EvalkitError):
+                if read_text(project / name).strip() not in texts:
+                    yield os.path.relpath(project / name, project)
 
 
 def mark_if_new(folder: Path) -> None:

@@ -14,6 +14,8 @@ from evalkit.support.json_data import Json
 from evalkit.support.paths import SHIPPED, user_path
 from evalkit.tasks.loading import suites
 
+_PAIRING = ("repeats", "stop", "margin", "recheck", "limits")
+
 
 @dataclass
 class EarlierRun:
@@ -26,21 +28,15 @@ class EarlierRun:
 
     @cached_property
     def folder(self) -> Path:
-        """The project's. Where that is gone or was never stored, the store's place in it shows where it is now."""
-        if (text := self.row.get("spec")) and (folder := Path(json.loads(text)["folder"])).is_dir():
-            return folder
-        steps = user_path(self._config["results"]).parts
-        is_in_place = len(self.root.parts) > len(steps) > 0 and self.root.parts[-len(steps) :] == steps
-        return self.root.parents[len(steps) - 1] if is_in_place else Path.cwd()
+        from evalkit.store.sources import project_of  # slow to import
+
+        return project_of(self.row, self.root)
 
     @property
     def settings(self) -> StudySettings:
-        given = {
-            key: value
-            for key, value in self._config.items()
-            if key in ("tasks", "select", "data", "repeats", "limits", "budget_usd", "judge", "stop", "margin")
-        }
-        return StudySettings.model_validate(given)
+        """Those that a later run takes over."""
+        keys = {*_PAIRING, "tasks", "select", "data", "budget_usd", "judge"}
+        return StudySettings.model_validate({key: value for key, value in self._config.items() if key in keys})
 
     def settings_seen_from(self, folder: Path) -> StudySettings:
         """With `tasks` and `data` written so that they name the same files from another project's folder."""
@@ -75,7 +71,7 @@ def paired_with(spec: StudySpec, source: EarlierRun, last: EarlierRun) -> tuple[
 
     So a new variant pairs with the old ones. The budget and the judge are the study's, so they come from the last run.
     """
-    keys = {"repeats", "stop", "margin", "limits"}
+    keys = set(_PAIRING)
     if not spec.tasks and not spec.replay.model_fields_set:
         keys |= {"tasks", "select", "data"}
     earlier = source.settings_seen_from(spec.folder)

@@ -48,6 +48,7 @@ class Plan:
     checks_baseline: bool = True  # with a fresh round, when a variant joins the study later
     needless: list[str] = field(default_factory=list)  # tasks that were left out, since no variant differs on them
     rounds: dict[Arm, int] = field(default_factory=dict)  # an arm's repeats, where they are not `repeats`
+    rechecks: list[Slot] | None = None  # in the plan of a recheck, its trials, which take the place of all others
 
     @property
     def max_repeats(self) -> int | None:
@@ -68,6 +69,9 @@ class Plan:
         """In seeded random order. A task's arms run side by side, so drift favours none and a stop leaves pairs."""
         order = random.Random(self.spec.seed)
         tasks = self.tasks[shard::shards]
+        if self.rechecks is not None:
+            yield from (slot for slot in self.rechecks if any(slot.task is task for task in tasks))
+            return
         for repeat in range(max(map(self.repeats_of, self.arms))):
             for task in order.sample(tasks, len(tasks)):
                 for arm in order.sample(self.arms, len(self.arms)):

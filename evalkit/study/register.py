@@ -5,6 +5,7 @@ One label never stands for two variants, and unlike trials are never mixed.
 
 import getpass
 import json
+import os
 import socket
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from typing import Any
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError, suggest
 from evalkit.servers.base import Server
+from evalkit.servers.surroundings import surroundings
 from evalkit.store.progress import StoredProgress, stored_rows
 from evalkit.store.writer import Row, StudyWriter
 from evalkit.study.plan import Plan, flat_settings
@@ -183,7 +185,7 @@ class Registration:
             runs = [
                 run
                 for run in self._runs
-                if arm.key in run["arms"] and (run.get("max_repeats") or run["repeats"]) >= self.plan.repeats
+                if arm.key in run["arms"] and (run["max_repeats"] or run["repeats"]) >= self.plan.repeats
             ]
             if not {task for run in runs for task in run["tasks"]} >= {task.id for task in self.plan.tasks}:
                 return True
@@ -213,6 +215,7 @@ def variant_row(plan: Plan, subject: Subject) -> Row:
         **subject.presentation.sizes(),
         "server": variant.server_name,
         "server_version": subject.version,
+        "sources": to_json({os.path.relpath(path, plan.spec.folder): each for path, each in variant.sources.items()}),
         "behaviours": to_json(_declared_behaviours(subject.server)),
         **provenance(plan.spec, subject.spec, StudyWriter(plan.root, plan.study)),
         "created_at": now(),
@@ -267,12 +270,7 @@ class RunRecord:
             holder = writer.add_once("variants", subject.label, variant_row(plan, subject))
             if holder["fingerprint"] != subject.variant.fingerprint:
                 raise EvalkitError(f"Another run has just taken the label {subject.label}. Run this command again.")
-        for arm, text in sent.items():
-            key = to_json([arm.subject.label, arm.model, arm.client, *([] if arm.driver == "model" else [arm.driver])])
-            if writer.add_once("sent", key, {**arm.key, "sent": text})["sent"] != text:
-                raise registration.refusal([f"what variant {arm.subject.label} sends under {arm.driven_by}"])
-            if arm.model in self._files_of_new_models:
-                self._files_of_new_models[arm.model].append(writer.keyed_path("sent", key))
+        self.write_sent(sent)
         self._run = {
             "run_id": plan.run_id,
             "look": plan.look,
@@ -285,9 +283,25 @@ class RunRecord:
             "max_repeats": plan.max_repeats,
             "replaces": registration.replaces,
             "needless": plan.needless,
+            "surroundings": to_json(self._surroundings()),
             **provenance(plan.spec, plan.arms[0].spec, writer),
         }
         self.wait_for(plan.arms)
+
+    def write_sent(self, sent: Sent) -> None:
+        """Store what each arm sends to its model, and refuse if an earlier run sent something else."""
+        writer, registration = self._writer, self._registration
+        for arm, text in sent.items():
+            key = to_json([arm.subject.label, arm.model, arm.client, *([] if arm.driver == "model" else [arm.driver])])
+            if writer.add_once("sent", key, {**arm.key, "sent": text})["sent"] != text:
+                raise registration.refusal([f"what variant {arm.subject.label} sends under {arm.driven_by}"])
+            if arm.model in self._files_of_new_models:
+                self._files_of_new_models[arm.model].append(writer.keyed_path("sent", key))
+
+    def _surroundings(self) -> dict[str, str | None]:
+        servers = {repr(subject.spec.server): subject.spec.server for subject in self.plan.subjects}
+        found = {key: surroundings(server, self.plan.privacy) for key, server in servers.items()}
+        return {subject.label: found[repr(subject.spec.server)] for subject in self.plan.subjects}
 
     def wait_for(self, arms: Sequence[Arm]) -> None:
         """Say that the study now waits for these arms' trials: at the start, and for each further round."""

@@ -4,7 +4,7 @@ import json
 import math
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from evalkit.analysis.precedents import what_is_asked
 from evalkit.analysis.stats.inference import disagreement_p
+from evalkit.blame import Failure
 from evalkit.redaction import redact_definition
 from evalkit.store.folders import study_names
 from evalkit.store.results import Results
@@ -20,7 +21,7 @@ from evalkit.study.plan import Plan
 from evalkit.support.json_data import Json
 from evalkit.trial.arm import Arm
 from evalkit.trial.attempt import now
-from evalkit.variants.variant import CODE_MARK
+from evalkit.variants.variant import Identity
 
 _DOUBT = 0.2  # stored trials are dropped when the fresh ones differ from them at this p-value
 _CHECK_ERROR = 0.07  # the standard error of pass rate that the check must reach, to notice a drift of 20 points
@@ -28,14 +29,15 @@ _CHECK_ERROR = 0.07  # the standard error of pass rate that the check must reach
 
 # A variant that won its study may have been lucky, so only baselines count.
 _TRIALS = """
-    SELECT study, variant, driver, model, client, task, attempt_id, passed, grader, served_model, reused_from, sent,
-        finished_at
+    SELECT study, variant, driver, model, client, task, attempt_id, passed, failure, grader, served_model, reused_from,
+        sent, surroundings, finished_at
     FROM trials
+    LEFT JOIN (SELECT DISTINCT run_id, surroundings FROM runs) USING (run_id)
     LEFT JOIN (SELECT study AS s, variant AS v, driver AS d, model AS m, client AS c, sent FROM sent)
         ON (s, v, d) = (study, variant, driver) AND m IS NOT DISTINCT FROM model AND c IS NOT DISTINCT FROM client
     SEMI JOIN (SELECT study, min(baseline) AS variant FROM runs GROUP BY study HAVING count(DISTINCT baseline) = 1)
         USING (study, variant)
-    WHERE passed NOT NULL AND NOT tuning ORDER BY finished_at DESC"""
+    WHERE NOT tuning AND NOT recheck ORDER BY started_at DESC"""
 
 
 def check_rounds(trials: Any, passes: Any) -> int:
@@ -66,12 +68,16 @@ class Reuse:
 
         trials, own = self._results.rows(_TRIALS), {"study": plan.study, **arm.key}
         self.is_done = any(row["reused_from"] and own.items() <= row.items() for row in trials)
+        (run,) = self._results.rows("FROM runs WHERE run_id = ? LIMIT 1", [plan.run_id])
+        own["surroundings"] = run["surroundings"]
         alike = [
             row
             for row in trials
             if row["study"] != plan.study and not row["reused_from"] and row["task"] in graders and row["sent"] == sent
-            if row["grader"] in (None, graders[row["task"]]) and self._identity(row) == self._identity(row | own)
+            if self._identity(row) == self._identity(row | own)
         ]
+        alike = _whole_tasks(alike, lambda rows: self._are_graded_by(graders[rows[0]["task"]], rows))
+        alike = [row for row in alike if row["passed"] is not None]
         self._stored = [row for row in alike if now() - row["finished_at"] <= timedelta(days=plan.spec.reuse_days)]
         self.obstacle = ""  # why nothing can be reused
         self.rounds = check_rounds(*_counts(self._stored, self._tasks)) if self._stored else 0
@@ -84,14 +90,16 @@ class Reuse:
     def take_over(self) -> str:
         """After the fresh rounds: copy the stored trials into the study. Returns why not, if it does not."""
         plan, key = self.plan, self.arm.key
-        own = Results(plan.root, [plan.study]).rows("FROM trials WHERE variant = ?", [key["variant"]])
+        own = Results(plan.root, [plan.study]).rows("FROM trials WHERE variant = ? AND NOT recheck", [key["variant"]])
         own = [row for row in own if key.items() <= row.items() and row["passed"] is not None]
         if not {row["task"] for row in own} >= set(self._tasks):
             return "the fresh round, which checks them, did not finish"
-        served = {row["served_model"] for row in own}
-        self._stored = [row for row in self._stored if row["served_model"] in served]
+        served = _models(own)
+        self._stored = _whole_tasks(self._stored, lambda rows: _models(rows) <= served)
         if not self._stored:
-            return f"the provider now serves {', '.join(sorted(map(str, served)))}, and another model ran them"
+            return (
+                f"the provider now serves {', '.join(sorted(served)) or 'an unnamed model'}, and another model ran them"
+            )
         if not agree(_counts(self._stored, self._tasks), _counts(own, self._tasks)):
             return "the fresh trials disagree with the stored ones"
 
@@ -116,31 +124,48 @@ class Reuse:
     def _tasks(self) -> list[str]:
         return sorted({row["task"] for row in self._stored})
 
+    def _are_graded_by(self, grader: str, rows: Sequence[Json]) -> bool:
+        """Whether today's checks graded these trials of one task. One that ended at a limit may have no grader."""
+        if any(row["failure"] == Failure.CHECK_ERROR for row in rows):
+            return False
+        if graders := {row["grader"] for row in rows if row["grader"]}:
+            return graders == {grader}
+        then, today = (
+            self._definitions[study]["task", rows[0]["task"]] for study in (rows[0]["study"], self.plan.study)
+        )
+        return bool(then.get("check") == today.get("check"))
+
     def _identity(self, trial: Json) -> list[Any]:
         """All that a trial's outcome depends on, whatever its study calls each part."""
-        key = tuple(trial[name] for name in ("study", "variant", "driver", "model", "client", "task"))
+        key = tuple(trial[name] for name in ("study", "variant", "driver", "model", "client", "task", "surroundings"))
         if key not in self._identities:
             defined, variant = self._definitions[trial["study"]], self._variants[trial["study"], trial["variant"]]
             task = defined.get(("task", trial["task"]), {})
             agent = [defined.get((kind, trial[kind])) for kind in ("driver", "model", "client")]
             identity = [what_is_asked(task), trial["driver"], agent, defined.get(("setting", "limits"))]
-            identity += [variant["presentation"], _effective(variant["settings"])]
+            shown, code = Identity.of(variant)
+            identity.append(shown)
             if "ends at its first call" not in task:
                 server = variant["server"]
                 runtimes = [parts for (_, name), parts in sorted(defined.items()) if name.endswith(f" of {server}")]
-                identity += [defined.get(("server", server)), runtimes, server.partition(CODE_MARK)[2]]
+                surroundings = json.loads(trial["surroundings"] or "{}").get(trial["variant"])
+                identity += [defined.get(("server", server)), runtimes, code, surroundings]
             self._identities[key] = identity
         return self._identities[key]
 
 
-def _effective(settings: str) -> Json:
-    """Without the overrides that a sweep has set to null, which leave a tool as it is."""
-    found = json.loads(settings)
-    overrides = {
-        tool: {key: value for key, value in override.items() if value is not None}
-        for tool, override in found["overrides"].items()
-    }
-    return {**found, "overrides": {tool: override for tool, override in overrides.items() if override}}
+def _whole_tasks(rows: Sequence[Json], fit: Callable[[Sequence[Json]], bool]) -> list[Json]:
+    """Keeps all of a study's trials of a task, or none. A choice among them could depend on how they ended."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row["study"], row["task"]].append(row)
+    kept = {key for key, group in groups.items() if fit(group)}
+    return [row for row in rows if (row["study"], row["task"]) in kept]
+
+
+def _models(rows: Sequence[Json]) -> set[str]:
+    """Those that the provider named. It names none in a trial that got no reply."""
+    return {row["served_model"] for row in rows if row["served_model"]}
 
 
 def _counts(rows: Sequence[Json], tasks: Sequence[str]) -> tuple[Any, Any]:

@@ -53,6 +53,8 @@ class StudySettings(Strict):
     repeats: PositiveInt | None = None
     stop: Literal["decided"] | None = None  # `repeats` is then the most that may run
     margin: float | None = Field(None, gt=0, lt=1)  # the largest loss of pass rate that counts as no worse
+    effect: float | None = Field(None, gt=0, le=1)  # the difference in pass rate that a dry run plans for
+    recheck: bool = True  # before a Ship, tasks that seem broken run again
     reuse: bool = False  # the baseline's trials from earlier studies
     reuse_days: PositiveFloat = 7
     limits: Limits = Field(default_factory=Limits)
@@ -102,6 +104,8 @@ OPERATIONAL = (
     "judge",
     "stop",
     "margin",
+    "effect",
+    "recheck",
     "reuse",
     "reuse_days",
     "redact",
@@ -126,6 +130,8 @@ class Changes(Regrading, total=False):
     repeats: int | None
     stop: Literal["decided"] | None
     margin: float | None
+    effect: float | None
+    recheck: bool
     reuse: bool
     reuse_days: float
     limits: Any

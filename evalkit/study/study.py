@@ -2,6 +2,8 @@
 
 import json
 import uuid
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -100,6 +102,17 @@ class Study:
         self._pending = []
         return end
 
+    def _other_runs(self, last: StudySpec) -> Iterator["Run"]:
+        """The study's earlier specs that still work, the latest first, to be run as `last` is. None is recorded."""
+        from evalkit.study.run import Run
+
+        settings = {key: getattr(last, key) for key in OPERATIONAL}
+        pending = [run.plan.spec for run in self._pending]
+        for earlier in {run.row["spec"]: run for run in reversed(self._earlier_runs())}.values():
+            if not any(is_same_request(earlier.spec, spec) for spec in pending):
+                with suppress(EvalkitError):
+                    yield Run(self._plan(earlier.spec.replace(**settings)), same_look=True)
+
     def regrade(self, **settings: Unpack[Regrading]) -> "RegradeEnd":
         """Apply the tasks' checks, as they are written now, to the stored trials. No trial runs.
 
@@ -145,10 +158,10 @@ class Study:
     def _earlier_runs(self) -> list[EarlierRun]:
         if not (self.root / "studies").is_dir():
             return []
-        from evalkit.store.upgrade import refuse_format_1
+        from evalkit.store.upgrade import refuse_old_study
 
         check_format(self.root)
-        refuse_format_1(rows := self._stored_rows("runs"))
+        refuse_old_study(rows := self._stored_rows("runs"))
         return [EarlierRun(row, self.root) for row in rows]
 
     def _stored_rows(self, table: str) -> list[dict[str, Any]]:

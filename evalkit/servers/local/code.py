@@ -12,8 +12,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
+from evalkit.privacy.places import is_store
 from evalkit.servers.local.command import Command
-from evalkit.support.files import file_digest
+from evalkit.support.files import MB, file_digest
 from evalkit.support.json_data import digest
 
 _REDIRECTS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"}
@@ -25,7 +26,9 @@ _CODE = re.compile(
     r"(?i).*\.(pyi?|[cm]?[jt]sx?|sh|r|rb|pl|php|lua|go|rs|java|kts?|scala|cs|fs|swift|exs?|c|cc|cpp|h|hpp|sql|toml)"
     r"|package\.json|go\.mod"
 )
-_TABLE_OR_PROSE = {".md", ".rst", ".txt", ".html", ".ipynb", ".png", ".svg", ".csv", ".tsv", ".jsonl", ".parquet"}
+_PROSE = {".md", ".rst", ".txt", ".html", ".ipynb", ".png", ".svg"}
+_TABLE_OR_PROSE = _PROSE | {".csv", ".tsv", ".jsonl", ".parquet"}
+_MOST_DATA_BYTES = 4 * MB
 _OF_THE_PROJECT = ("conf", "experiments", ".github", ".gitignore")
 _THIRD_PARTY = {"node_modules", "site-packages", "__pycache__"}
 _TASKS = re.compile(rb"""\b(prompt|table)["']?\s*:""")
@@ -63,6 +66,33 @@ def task_files(project: Path) -> Iterator[Path]:
             with suppress(OSError):
                 if _TASKS.search(text := path.read_bytes()) and _CHECK.search(text):
                     yield path.resolve()
+
+
+def data_beside(folder: Path) -> Iterator[Path]:
+    """The files in a server's folder, and one level below, that it may read: all but code, prose, tasks and results."""
+
+    def listed(folder: Path) -> list[Path]:
+        with suppress(OSError):
+            return [path for path in folder.iterdir() if not path.name.startswith(".")]
+        return []
+
+    skipped = {*_THIRD_PARTY, *_OF_THE_PROJECT}
+    below = [path for path in listed(folder) if path.name not in skipped and not is_store(path)]
+    for path in (file for each in below for file in listed(each) or [each]):
+        with suppress(OSError):
+            if path.is_file() and not _CODE.fullmatch(path.name) and path.suffix.lower() not in {*_PROSE, ".log"}:
+                is_yaml = path.suffix in (".yaml", ".yml")
+                if not (is_yaml and _TASKS.search(text := path.read_bytes()) and _CHECK.search(text)):
+                    yield path.resolve()
+
+
+def data_state(path: Path) -> str:
+    """A file's digest. A large one is known by its size and date instead, since every run asks."""
+    try:
+        status = path.stat()
+        return _state(path) if status.st_size <= _MOST_DATA_BYTES else f"{status.st_size} {status.st_mtime_ns}"
+    except OSError:
+        return "unreadable"
 
 
 def files_state(files: Iterable[Path], root: Path) -> str:
