@@ -18,7 +18,9 @@ tool: {}
 overrides: {}
 output: {}
 only: null # all
+merge: null
 tool_order: null # advertised
+tool_search: null # false
 system: null
 files: null
 skills: null

@@ -1,6 +1,6 @@
 """One tool call and what came of it: the record that sessions write, and drivers, checks and the store read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -53,6 +53,12 @@ class Call:
     questions: list[dict[str, Any]] = field(default_factory=list)  # what the server asked the user, with the answers
     mocked: bool = False  # a task's mock answered, and not the server
     unmocked: bool = False  # under `server=mocked`, no mock answered
+    server_arguments: dict[str, Any] | None = None  # as the server gets them, if a variant makes them differ
+
+    @property
+    def as_sent(self) -> "Call":
+        """The call with the arguments that the server gets."""
+        return self if self.server_arguments is None else replace(self, arguments=self.server_arguments)
 
     @property
     def failed(self) -> bool:
@@ -77,6 +83,11 @@ class RecordedCall:
 
 
 Recording = list[RecordedCall]
+
+
+def step_among(calls: list[Call], call: Call) -> int | None:
+    """The call's number, from 1. None for a search for tools, which is not among a trial's calls."""
+    return next((step for step, each in enumerate(calls, 1) if each is call), None)
 
 
 def is_for_model(block: dict[str, Any]) -> bool:

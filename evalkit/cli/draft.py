@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from evalkit.cli.options import command_parser
 from evalkit.errors import EvalkitError
 from evalkit.support.terminal import say
+from evalkit.variants.axes import SETTINGS
 
 if TYPE_CHECKING:
     from evalkit.config.sweep import Sweep
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 DEFAULT_SUITE = "drafted"
 _AT_ONCE = 4
 _OF_THE_PRESENTATION = {"server", "variant", "overrides", "languages", "hide", "description", "instructions", "tool"}
-_OF_THE_PRESENTATION |= {"only", "tool_order"}
+_OF_THE_PRESENTATION |= {key for key, axis in SETTINGS.items() if axis.can_be_served}
 _USED = {*_OF_THE_PRESENTATION, "experiment", "tasks", "limits", "budget_usd", "concurrency"}
 _OF_THE_WRITER = {"writer", "model", "driver"}
 

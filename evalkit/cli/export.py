@@ -157,7 +157,7 @@ def serve_command(arguments: list[str]) -> int:
     from evalkit.errors import first_cause
     from evalkit.privacy import Privacy
     from evalkit.servers.choose import server_for
-    from evalkit.servers.proxy import serve
+    from evalkit.servers.serving.proxy import serve
     from evalkit.study.plan import variants_of
 
     if results := stored_study(options):
@@ -171,14 +171,16 @@ def serve_command(arguments: list[str]) -> int:
         }
         label = options.variant or (next(iter(variants)) if len(variants) == 1 else "")
         component, variant = named(label, variants, "--variant")
-    if variant.system or variant.files:
+    if variant.files or not all(axis.can_be_served for axis, _ in variant.levels):
         say(
             "evalkit serve: a server cannot give a client `system`, `files` or `skills`. Install those yourself.",
             stderr=True,
         )
     server = server_for(component, variant, Privacy(), folder)
     try:
-        anyio.run(serve, server.transport(folder), variant, partial(server.keeps, ""))
+        anyio.run(
+            serve, partial(server.transport, folder), variant, partial(server.keeps, ""), partial(say, stderr=True)
+        )
     except (ExceptionGroup, OSError) as error:
         raise EvalkitError(f"The server failed: {first_cause(error)}") from None
     return 0

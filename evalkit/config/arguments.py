@@ -24,7 +24,7 @@ _STAND_INS = {"{workspace}": "\ue000", "@": "\ue001", "?": "\ue002"}
 
 _SCALAR = re.compile(r"true|false|[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _HYDRA_SYNTAX = re.compile(r"""['"]|\[?\{|(range|choice|glob|sort|shuffle)\(.*\)$""")
-_PROSE = re.compile(r"(tool|overrides)\b.*\.(description|instructions|title)|system")
+_PROSE = re.compile(r"(tool|overrides|merge)\b.*\.(description|instructions|title)|system")
 # In prose, a comma sweeps unless it stands before a space, in a number or within brackets.
 _PROSE_COMMA = re.compile(r",(?!\s|(?<=\d,)\d|[^()\[\]]*[)\]])")
 

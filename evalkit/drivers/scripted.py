@@ -1,6 +1,8 @@
 """Running a task's scripts. A script reads no prose, so it measures compatibility, calls, time and size only."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -8,8 +10,12 @@ from evalkit.blame import Event, Incident, Stop, blame
 from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.redaction import redact
+from evalkit.support.json_data import Json
 from evalkit.tasks import Expectation, Grade, Step
 from evalkit.tasks.checks.isolation import CheckFault, in_thread
+
+if TYPE_CHECKING:
+    from evalkit.servers.session import Session
 
 NO_SCRIPT = blame(Event.NO_SCRIPT, "the task has no script; only driver=model can run it")
 # On a busy host, Console can answer that it waits for input before the worker has woken to read what was just sent.
@@ -24,9 +30,7 @@ class ScriptedDriver(Driver):
     async def drive(self, trial: Trial) -> Answer | Stop:
         session, misfits = trial.session, []
         for script in trial.task.scripts:
-            # A step that expects its rejection is meant not to fit.
-            steps = [step for step in script if not (step.expect and step.expect.outcome is Outcome.INVALID)]
-            problems = (session.misfit(*session.overlay.as_shown(step.tool, step.arguments)) for step in steps)
+            problems = (_misfit(session, step) for step in script)
             if (misfit := next(filter(None, problems), None)) is None:
                 return await run_script(trial, script, verbatim=False)
             misfits.append(misfit)
@@ -37,10 +41,8 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
     """`verbatim` keeps the old names of what is renamed, and goes on after a failed step."""
     session, text, failures = trial.session, "", []
     for number, step in enumerate(script, 1):
-        tool, arguments = (
-            (step.tool, step.arguments) if verbatim else session.overlay.as_shown(step.tool, step.arguments)
-        )
-        calls = [await session.call(tool, arguments)]
+        tool, call = step.tool, session.call if verbatim else partial(_find_and_call, session)
+        calls = [await call(tool, step.arguments)]
         if trial.task.ends_at_first_call:
             return Answer("", printed=True)
         expected = step.expect.outcome if step.expect else None
@@ -50,10 +52,10 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
             if not session.reader.awaits_same_input(calls[-1]):
                 break
             await anyio.sleep(pause)
-            calls.append(await session.call(tool, {}))
+            calls.append(await call(tool, {}))
         while calls[-1].outcome is Outcome.RUNNING and not leave_running:
-            calls.append(await session.call(tool, {}))
-        text, last = "".join(call.printed for call in calls), calls[-1]
+            calls.append(await call(tool, {}))
+        text, last = "".join(each.printed for each in calls), calls[-1]
         if last.outcome is not expected and (last.is_error or last.outcome is Outcome.EXCEPTION):
             failures.append(f"step {number} ({tool}): {last.outcome}: {error_line(last.output)}")
         elif step.expect and not (grade := await _expected(trial, step.expect, text, calls)).passed:
@@ -61,6 +63,22 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
         if failures and not verbatim:
             break
     return blame(Event.BROKEN_SCRIPT, failures[0]) if failures else Answer(text, printed=True)
+
+
+def _misfit(session: "Session", step: Step) -> str | None:
+    tool, arguments = session.overlay.as_shown(step.tool, step.arguments)
+    is_meant_not_to_fit = step.expect and step.expect.outcome is Outcome.INVALID
+    if is_meant_not_to_fit and not session.overlay.is_hidden(tool):
+        return None
+    return session.misfit(tool, arguments)
+
+
+async def _find_and_call(session: "Session", tool: str, arguments: Json) -> Call:
+    """A tool behind a search is looked up once, as an agent would have to, so that the size of that reply counts."""
+    search = session.overlay.route(*session.overlay.as_shown(tool, arguments)).search
+    if search and all((each.tool, each.arguments) != search for each in session.searches):
+        await session.call(*search)
+    return await session.call_own(tool, arguments)
 
 
 async def _expected(trial: Trial, expect: Expectation, text: str, calls: list[Call]) -> Grade:

@@ -13,12 +13,13 @@ from evalkit.support.interpolation import escape_interpolations
 from evalkit.support.json_data import Json, digest, layered
 from evalkit.support.yaml_files import to_yaml
 from evalkit.trial.arm import ArmSpec, Subject
+from evalkit.variants.bundle import Bundle
 from evalkit.variants.diff import Edit, Side, edits
 from evalkit.variants.lint import lint
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
-from evalkit.variants.settings import Bundle, ToolOverride
+from evalkit.variants.settings import Output, ToolOverride
 
 Texts = dict[str, str]  # by name: `instructions`, TOOL.description or TOOL.parameters.NAME
 
@@ -50,6 +51,10 @@ class Wording:
     """`texts` are the baseline's that match one of the `patterns`. A variant is given as `changes` to them."""
 
     def __init__(self, baseline: Subject, patterns: Sequence[str]) -> None:
+        for axis in (axis for axis, value in baseline.variant.levels if axis.new_tools(value)):
+            raise EvalkitError(
+                f"This command words the server's own tools. Leave {axis.key} out, and add it afterwards."
+            )
         self.baseline = baseline
         self.tools = Side(baseline.presentation, baseline.variant).tools
         found = dict(self._find_texts())
@@ -77,6 +82,8 @@ class Wording:
             self.baseline.variant,
             instructions=changes.get(INSTRUCTIONS),
             overrides={tool: ToolOverride.model_validate(each) for tool, each in overrides.items()},
+            output=Output(),
+            choices={},
         )
         return Overlay(self.baseline.presentation, on_top).presentation
 
@@ -132,7 +139,10 @@ class Wording:
         """Presentation settings with every text in full. Console takes its texts itself, so that it can serve them."""
         variant = self.baseline.variant
         settings = copy.deepcopy(variant.settings)
-        bundle = {key: settings[key] for key in ("languages", "tool", "overrides") if settings[key]}
+        bundle = {key: settings[key] for key in ("languages", "tool", "overrides", "output") if settings.get(key)}
+        bundle |= copy.deepcopy(variant.choices)
+        for given in filter(None, (self.baseline.spec.variant, self.baseline.spec)):
+            bundle |= given.model_dump(include={"files", "skills"}, exclude_none=True)
         if variant.instructions is not None:
             bundle[INSTRUCTIONS] = variant.instructions
         for name, text in changes.items():

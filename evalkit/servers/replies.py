@@ -79,6 +79,10 @@ def read_result(call: Call, result: Json, output_schema: Json | None) -> None:
         call.content = blocks
 
 
+def is_text_type(media_type: str) -> bool:
+    return media_type.startswith("text/") or media_type.endswith(("/json", "+json", "/xml", "+xml"))
+
+
 def _is_plain(block: Json) -> bool:
     return block["type"] in ("text", "image") and block.keys() <= {"type", "text", "data", "mimeType"}
 
@@ -95,7 +99,7 @@ def _for_model(block: Json) -> str | Image:
             media_type, data = resource.get("mimeType", "binary"), b64decode(resource["blob"])
             if media_type in _IMAGE_TYPES:
                 return Image(media_type, data)
-            if media_type.startswith("text/") or media_type.endswith(("/json", "+json", "/xml", "+xml")):
+            if is_text_type(media_type):
                 return data.decode(errors="replace")
             return f"[{resource['uri']}: {media_type}, {len(data):,} bytes]"
         case {"type": "resource_link"}:

@@ -25,7 +25,7 @@ from evalkit.support.json_data import Json, to_json
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.parameters import hidden_arguments
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.schemas import schema_problem
+from evalkit.variants.tools import Route
 
 _ALIVE_SECONDS = 10
 # JSON-RPC errors that are about the message. Any other is the tool's answer to the call.
@@ -63,6 +63,7 @@ class Session:
     def __init__(self, server: _Server, overlay: Overlay, workspace: Path, call_seconds: float) -> None:
         self.overlay, self.reader = overlay, server.reader()
         self.calls: list[Call] = []
+        self.searches: list[Call] = []  # under `tool_search`. They reach no server, and no check sees them
         self.is_gone = False  # whether a call has found that the server exited
         self.refund: Refund = lambda seconds: None  # told of each wait for the server's rate limit
         self.first_call_cancels: anyio.CancelScope | None = None  # when this is set, no call reaches the server
@@ -87,59 +88,61 @@ class Session:
             to_json(arguments).encode()
         except UnicodeError:
             return self.refuse(tool, arguments, "The arguments are not valid Unicode text.")
-        if refusal := self.overlay.refusal(tool, arguments):
-            return self.refuse(tool, arguments, *refusal)
-        name, schema = self.overlay.server_names[tool], (self.presentation.tool(tool) or {})["inputSchema"]
+        route = self.overlay.route(tool, arguments)
+        if route.refusal:
+            return self.refuse(tool, arguments, *route.refusal)
+        if route.tool is None:
+            return self._note_search(Call(tool, arguments, Outcome.OK, output=str(route.reply)))
+        name = route.tool.server_name
         if self.first_call_cancels:
-            return await self._withhold(Call(tool, arguments, Outcome.NOT_EXECUTED, name), name, schema)
+            return await self._withhold(_routed(Call(tool, arguments, Outcome.NOT_EXECUTED), route), route)
 
         await self.started()
-        call = self._record(Call(tool, arguments, server_tool=name))
+        call = self._record(_routed(Call(tool, arguments), route))
         started, waits, side = time.perf_counter(), list[float](), self.connection.side
         try:
             with deadline_in(self._call_seconds) as deadline, refunding(self.refund), refunding(waits.append):
-                await self._send(call, name, self.overlay.for_server(name, arguments))
+                await self._send(call, name, route.sent)
         finally:
             call.seconds = max(0, time.perf_counter() - started - sum(waits))
             call.questions, side.questions = side.questions, []
         if deadline.cancelled_caught:
             await self.check_server()
             raise CallTimeout(f"a call to {tool} outlasted limits.call_seconds ({self._call_seconds:g} s)")
-        await _in_thread(self._read, call, schema)
+        await _in_thread(self._read, call, route)
         if self.connection.may_change_tools:
             await self.check_server()
         return call
 
-    def _read(self, call: Call, schema: Json) -> None:
-        """The reader knows the server's own names for the arguments."""
-        written = call.arguments
-        if isinstance(written, dict) and call.server_tool:
-            call.arguments = self.overlay.with_own_names(call.server_tool, written)
-        if call.arguments != written:
-            schema = (self.overlay.advertised.tool(call.server_tool or "") or {})["inputSchema"]
-        self.reader.read(call, schema)
+    async def call_own(self, tool: str, arguments: Json) -> Call:
+        """Make a call that is given in the server's own names, as it is written under this variant."""
+        return await self.call(*self.overlay.as_shown(tool, arguments))
+
+    def _read(self, call: Call, route: Route) -> None:
+        """The reader sees the call as the server did."""
+        assert route.tool
+        written, call.arguments = call.arguments, route.sent
+        definition = route.tool.definition if written == route.sent else route.tool.advertised
+        self.reader.read(call, definition["inputSchema"])
         call.arguments = written
         present(call, self.overlay)
-
-    def shown_name(self, tool: str) -> str:
-        """The name under which the server's `tool` is presented."""
-        return self.overlay.as_shown(tool, {})[0]
 
     def refuse(
         self, tool: str, arguments: dict[str, Any] | str, message: str, outcome: Outcome = Outcome.INVALID
     ) -> Call:
         """Record a call that is rejected without reaching the server."""
-        name = self.overlay.server_names.get(tool)
-        return self._record(Call(tool, arguments, outcome, name, output=message, printed=message, is_error=True))
+        route = self.overlay.route(tool, arguments)
+        call = Call(tool, arguments, outcome, output=message, printed=message, is_error=True)
+        return self._record(_routed(call, route)) if route.reply is None else self._note_search(call)
 
     def misfit(self, tool: str, arguments: dict[str, Any]) -> str | None:
         """Why a call does not fit the presentation, or None if it does."""
-        if (advertised := self.presentation.tool(tool)) is None:
-            return f"{tool} is not advertised"
-        parameters = self.overlay.overrides[self.overlay.server_names[tool]].parameters
-        if hidden := next(hidden_arguments(arguments, parameters), None):
+        route = self.overlay.route(tool, arguments)
+        if route.tool is None:
+            return f"{route.name} is not advertised" if route.refusal else None
+        if hidden := next(hidden_arguments(route.arguments, route.tool.override.parameters), None):
             return f"{hidden} is not advertised"
-        return schema_problem(arguments, advertised["inputSchema"])
+        return route.schema_problem() or (route.refusal.message if route.refusal else None)
 
     async def resources(self) -> Json:
         """The `resources` and `resourceTemplates` that the agent can read, or an `error`."""
@@ -182,6 +185,10 @@ class Session:
         advertised = replace(advertised.in_order_of(self.overlay.advertised), extras=self.overlay.advertised.extras)
         self.overlay = Overlay(advertised, self.overlay.variant, self.overlay.seed)
 
+    def _note_search(self, search: Call) -> Call:
+        self.searches.append(search)
+        return search
+
     def _record(self, call: Call) -> Call:
         if self.first_call_cancels is None:
             self.calls.append(call)
@@ -191,10 +198,10 @@ class Session:
         self.first_call_cancels.cancel()
         raise FirstCallMade
 
-    async def _withhold(self, call: Call, name: str, schema: dict[str, Any]) -> Call:
+    async def _withhold(self, call: Call, route: Route) -> Call:
         """Judge a call by the presented schema, in place of the server."""
-        if problem := await _in_thread(schema_problem, call.arguments, schema):
-            unadvertised = self._server.unadvertised_parameters().get(name, ())
+        if problem := await _in_thread(route.schema_problem):
+            unadvertised = self._server.unadvertised_parameters().get(route.server_tool or "", ())
             is_hidden = any(problem == f"{path} is not advertised" for path in unadvertised)
             return self.refuse(call.tool, call.arguments, problem, Outcome.HIDDEN if is_hidden else Outcome.INVALID)
         return self._record(call)
@@ -267,6 +274,14 @@ class Session:
         if self.connection.side.exit_status in _KILLED and not self.reader.runs_calls_apart:
             raise Incident(Event.HOST_FAULT, "the server was killed from outside") from error
         self.is_gone = True
+
+
+def _routed(call: Call, route: Route) -> Call:
+    """The call, with what it is in the server's own names."""
+    call.server_tool = route.server_tool
+    if route.tool and isinstance(call.arguments, dict) and route.sent != call.arguments:
+        call.server_arguments = route.sent
+    return call
 
 
 def describe(error: BaseException) -> str:

@@ -1,6 +1,6 @@
 """From presentation settings and a server's settings to a variant: texts read, bundles merged, a readable name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
@@ -14,15 +14,17 @@ from evalkit.support.files import read_text
 from evalkit.support.json_data import Json, agreed, leaves
 from evalkit.support.paths import project_path
 from evalkit.support.sources import note_source, noting_sources
+from evalkit.variants.axes import SETTINGS
+from evalkit.variants.bundle import Bundle, VariantSettings
 from evalkit.variants.companions import read_files
+from evalkit.variants.functions import load_function
 from evalkit.variants.names import default_axes, level, presentation_name, server_label, server_name
-from evalkit.variants.output import load_function
-from evalkit.variants.settings import DEFAULT_LANGUAGES, LANGUAGES, Bundle, Output, ToolOverride, VariantSettings
+from evalkit.variants.settings import DEFAULT_LANGUAGES, LANGUAGES, Output, ToolOverride, outputs_of
 from evalkit.variants.texts import GENERATED, load_text, with_files_read
 from evalkit.variants.variant import CODE_MARK, Variant
 
 # Levels that let a sweep start from no change, as in only=all,[a,b].
-_UNCHANGED = {"only": ["all"], "tool_order": "advertised", "system": "none", "files": ["none"], "skills": ["none"]}
+_UNCHANGED = {"files": ["none"], "skills": ["none"]} | {key: axis.unchanged for key, axis in SETTINGS.items()}
 
 
 def build_variants(choices: Sequence[tuple[VariantSettings, ServerSettings]], privacy: Privacy) -> list[Variant]:
@@ -116,15 +118,13 @@ def _build(settings: VariantSettings, server: ServerSettings, privacy: Privacy) 
         overrides=tools,
         defaults=server.defaults,
         output=output,
-        functions=_function_sources([output, *(each.output for each in tools.values())], folder),
-        only=chosen.get("only"),
-        tool_order=chosen.get("tool_order"),
-        system=with_files_read("system", chosen.get("system"), privacy),
+        functions=_function_sources(outputs_of(output, tools).values(), folder),
+        choices={key: with_files_read(key, chosen[key], privacy) for key in SETTINGS if key in chosen},
         files=read_files(chosen.get("files", []), chosen.get("skills", []), privacy),
     )
 
 
-def _function_sources(outputs: list[Output], folder: Path) -> dict[str, str]:
+def _function_sources(outputs: Iterable[Output], folder: Path) -> dict[str, str]:
     """Each is imported now, so that its mistakes are found before any trial."""
     sources = {}
     for reference in (output.function for output in outputs if output.function):

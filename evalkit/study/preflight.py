@@ -26,7 +26,6 @@ from evalkit.trial.attempt import task_workspace
 from evalkit.variants.overlay import Overlay, refuse_unknown_tools
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import parameters
-from evalkit.variants.variant import Variant
 
 _SETUPS_TRIED = 5
 
@@ -47,7 +46,7 @@ def _refuse_unknown_settings(subject: Subject, tasks: Sequence[Task]) -> None:
     known = {tool["name"] for tools in (subject.advertised.tools, *(task.tools for task in tasks)) for tool in tools}
     later = {name for name in subject.variant.overrides if subject.may_add_tools and _is_no_slip(name, known, tasks)}
     refuse_unknown_tools(subject.variant, known | later)
-    for task in tasks if subject.variant.overrides else ():
+    for task in tasks if subject.variant.overrides or subject.variant.choices else ():
         Overlay(Presentation(None, task.tools), subject.variant)
 
 
@@ -71,6 +70,7 @@ def refuse_foreign_recordings(plan: Plan) -> None:
 def match_checks_to_tools(plan: Plan) -> None:
     """Note the tasks that each variant cannot do, and refuse checks that could never pass or never fail."""
     servers = {subject.label: _offer(subject.advertised.tools, subject) for subject in plan.subjects}
+    reached = {subject.label: _reachable(subject) for subject in plan.subjects}
     for task in plan.tasks:
         offers = dict.fromkeys(servers, _offer(task.tools)) if task.tools else servers
         listed = {tool for offer in offers.values() for tool in offer}
@@ -81,14 +81,16 @@ def match_checks_to_tools(plan: Plan) -> None:
             if problem := _unknown_name(named, offers) or _dodged(named, offers):
                 raise EvalkitError(f"{task.origin}: the check names {problem}")
             for subject in plan.subjects if named.key != "not_called" else ():
-                shown = {tool: own for tool, own in offers[subject.label].items() if _is_shown(tool, subject.variant)}
+                reachable = _reachable(subject, task) if task.tools else reached[subject.label]
+                shown = {tool: own for tool, own in offers[subject.label].items() if tool in reachable}
                 if None not in (lacks := {_lacked(call, shown, offers) for call in named.calls}):
                     subject.lacks.setdefault(task.id, f"the variant lacks {min(filter(None, lacks))}")
 
 
-def _is_shown(tool: str, variant: Variant) -> bool:
-    is_hidden = tool in variant.overrides and not variant.overrides[tool].visible
-    return not is_hidden and (variant.only is None or tool in variant.only)
+def _reachable(subject: Subject, task: Task | None = None) -> set[str]:
+    """The server's tools, or else the task's own, that the variant lets a call reach."""
+    overlay = Overlay(Presentation(None, task.tools) if task else subject.advertised, subject.variant)
+    return {tool.server_name for tool in overlay.server_tools}
 
 
 def _offer(tools: list[Json], subject: Subject | None = None) -> Offer:
@@ -169,9 +171,9 @@ async def changed_result(subject: Subject, tasks: Sequence[Task], limits: Limits
                 open_session(subject.server, subject.variant, workspace, limits) as session,
             ):
                 for step in task.scripts[0]:
-                    call = await session.call(*session.overlay.as_shown(step.tool, step.arguments))
+                    call = await session.call_own(step.tool, step.arguments)
                     if call.given is not None:
-                        return {"tool": call.tool, "output": call.output[:2000], "given": call.given[:2000]}
+                        return {"tool": call.server_tool, "output": call.output[:2000], "given": call.given[:2000]}
     return None
 
 

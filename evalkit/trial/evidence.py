@@ -1,7 +1,7 @@
 """A trial's evidence: gathered as it ends, kept in its row of the store, and taken from that row again."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -33,6 +33,7 @@ def step_of(step: int, call: Call) -> dict[str, Any]:
         "recorded_output": call.recorded_output,
         "changed": call.changed,
         "server_tool": call.server_tool,
+        "server_arguments": None if call.server_arguments is None else to_json(redacted(call.server_arguments)),
         "printed": None if call.printed == call.output else call.printed,
         "is_error": call.is_error,
         "structured": None if call.structured is None else to_json(redacted(call.structured)),
@@ -51,6 +52,7 @@ def stored_call(step: Mapping[str, Any]) -> Call:
         arguments=json.loads(step["arguments"]),
         outcome=Outcome(step["outcome"]),
         server_tool=step["server_tool"],
+        server_arguments=json.loads(step.get("server_arguments") or "null"),
         output=step["output"],
         printed=step["output"] if step.get("printed") is None else step["printed"],
         images=[Image(**image) for image in step["images"] or ()],
@@ -76,33 +78,35 @@ _WHOLE = "./"  # among the kept files, says that they are all in which the works
 def gather(
     task: Task, answer: Answer, calls: list[Call], transcript: list[Json], overlay: Overlay, workspace: Path
 ) -> Evidence:
-    def with_arguments(change: Callable[[str, Json], Any], call: Call) -> Call:
-        if not (call.server_tool and call.server_tool in overlay.overrides and isinstance(call.arguments, dict)):
+    def mapped_back(call: Call, *, as_sent: bool) -> Call:
+        if not isinstance(call.arguments, dict):
             return call
-        return replace(call, arguments=change(call.server_tool, call.arguments))
+        route = overlay.route(call.tool, call.arguments)
+        if route.tool is None and call.server_tool:  # the server has since withdrawn the tool
+            return call.as_sent
+        arguments = route.sent if as_sent else route.own_arguments
+        return replace(call, tool=route.name, arguments=arguments)
 
-    received = partial(with_arguments, overlay.for_server)
+    received = partial(mapped_back, as_sent=True)
     return Evidence(
         answer=answer.text if answer.printed else final_answer(answer.text),
-        calls=[with_arguments(overlay.with_own_names, call) for call in calls],
+        calls=[mapped_back(call, as_sent=False) for call in calls],
         workspace=workspace,
         reply=None if answer.printed else answer.text,
         transcript=transcript,
         schemas={tool["name"]: tool["inputSchema"] for tool in overlay.advertised.tools},
         received=[received(call) for call in calls],
         server_names=overlay.server_names,
-        last_written=[received(call) for call in _last_written(transcript, overlay.server_names)],
+        last_written=[received(call) for call in _last_written(transcript, overlay)],
         prompt=task.prompt,
     )
 
 
-def _last_written(transcript: list[Json], server_names: Mapping[str, str]) -> list[Call]:
+def _last_written(transcript: list[Json], overlay: Overlay) -> list[Call]:
     """The calls in the model's last reply. A trial that ends at the first of them records no other."""
     reply = next((message for message in reversed(transcript) if message["role"] == "assistant"), {})
-    return [
-        Call(call["tool"], decoded(call["arguments"] or {}), Outcome.NOT_EXECUTED, server_names.get(call["tool"]))
-        for call in reply.get("calls", ())
-    ]
+    written = [(call["tool"], decoded(call["arguments"] or {})) for call in reply.get("calls", ())]
+    return [Call(*call, Outcome.NOT_EXECUTED, overlay.route(*call).server_tool) for call in written]
 
 
 def kept_columns(task: Task, evidence: Evidence) -> Json:

@@ -1,23 +1,18 @@
 """What differs between two presentations: part by part, word by word, prose apart from schema."""
 
-import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from difflib import SequenceMatcher, unified_diff
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from evalkit.support.json_data import Json, digest, to_json
+from evalkit.variants.axes import AXES
+from evalkit.variants.parameters import fixed_values
+from evalkit.variants.parts import ChangeKind, Part, as_text, tool_parts
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.settings import ParameterOverride, ToolOverride
+from evalkit.variants.settings import ToolOverride
 from evalkit.variants.variant import Variant
-
-ChangeKind = Literal["prose", "schema", "results"]
-_Part = tuple[tuple[str, ChangeKind], str]
-
-_PROSE = ("title", "description")
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
-_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
 
 
 class Span(NamedTuple):
@@ -73,64 +68,27 @@ class Digests(NamedTuple):
         return self.schema_digest == other.schema_digest and self.presentation_digest != other.presentation_digest
 
 
-def _parts(presentation: Presentation) -> Iterator[_Part]:
+def _parts(presentation: Presentation) -> Iterator[Part]:
     if presentation.instructions is not None:
         yield ("instructions", "prose"), presentation.instructions
     yield from _extra_parts(presentation.extras)
-    yield ("tools", "schema"), _text([tool["name"] for tool in presentation.tools])
+    yield ("tools", "schema"), as_text([tool["name"] for tool in presentation.tools])
     for tool in presentation.tools:
-        name, rest = tool["name"], dict(tool)
-        schema = rest.pop("inputSchema")
-        yield from _take_prose(name, rest)
-        yield (name, "schema"), _text(rest)
-        yield from _schema_parts(name, schema, label=f"{name} parameters")
+        yield from tool_parts(tool)
 
 
-def _extra_parts(extras: Json) -> Iterator[_Part]:
+def _extra_parts(extras: Json) -> Iterator[Part]:
     for tool, output in extras.get("output", {}).items():
         for key, value in output.items():
             part = f"output.{key}" if tool == "*" else f"{tool} output.{key}"
-            yield (part, "results"), value if isinstance(value, str) else _text(value)
+            yield (part, "results"), value if isinstance(value, str) else as_text(value)
     for reference, source in extras.get("functions", {}).items():
         yield (reference, "results"), source
     for name, text in extras.get("files", {}).items():
         yield (f"file {name}", "prose"), text
-    if "system" in extras:
-        yield ("system", "prose"), extras["system"]
-    if "tool_order" in extras:
-        yield ("tool_order", "schema"), extras["tool_order"]
-
-
-def _schema_parts(path: str, schema: Any, label: str | None = None) -> Iterator[_Part]:
-    """Each nested schema is a part of its own, so that a parameter called `description` is not taken for prose."""
-    if not isinstance(schema, dict):
-        yield (path, "schema"), _text(schema)
-        return
-    rest = dict(schema)
-    children: dict[str, Any] = {}
-    yield from _take_prose(label or path, rest)
-    for key, value in schema.items():
-        if key in _NAMED_SCHEMAS and isinstance(value, dict):
-            prefix = f"{path}." if key == "properties" else f"{path}/{key}/"
-            children |= {prefix + name: child for name, child in value.items()}
-            rest[key] = list(value)
-        elif key in _SCHEMAS and isinstance(value, list):
-            children |= {f"{path}/{key}/{index}": child for index, child in enumerate(rest.pop(key))}
-        elif key in _SCHEMAS and isinstance(value, dict):
-            children[f"{path}/{key}"] = rest.pop(key)
-    yield (label or path, "schema"), _text(rest)
-    for child_path, child in children.items():
-        yield from _schema_parts(child_path, child)
-
-
-def _take_prose(path: str, holder: Json) -> Iterator[_Part]:
-    for key in _PROSE:
-        if isinstance(holder.get(key), str):
-            yield (f"{path} {key}", "prose"), holder.pop(key)
-
-
-def _text(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+    for axis in AXES:
+        if axis.key in extras:
+            yield from axis.parts(extras[axis.key])
 
 
 @dataclass(frozen=True)
@@ -164,22 +122,28 @@ class Side:
         for own, override in overrides.items():
             if override.name and override.visible:
                 own_names[override.name] = own
-        return {own_names.get(tool["name"]) or tool["name"]: tool for tool in self.presentation.tools}
+        return {own_names.get(tool["name"]) or tool["name"]: tool for tool in self.presentation.all_tools}
+
+    @property
+    def wiring(self) -> dict[str, str]:
+        if (variant := self.variant) is None:
+            return {}
+        return {name: fact for axis, value in variant.levels for name, fact in axis.wiring(value, variant.overrides)}
 
     def settings(self, tool: str) -> dict[str, str]:
         """What a comparison of the tool's texts and schemas does not show."""
         settings = {f"{tool} name": self.tools[tool]["name"]}
         if self.variant:
             override = self.variant.overrides.get(tool, ToolOverride())
-            settings |= dict(_fixed_values(tool, override.parameters))
+            settings |= dict(fixed_values(tool, override.parameters))
             if target := override.response_target or self.variant.defaults.response_target:
                 settings[f"{tool} response_target"] = target
         return settings
 
 
 def edits(before: Side, after: Side) -> list[Edit]:
-    instructions = (replace(side.presentation, tools=[]) for side in (before, after))
-    found = [Edit(None, change) for change in diff_presentations(*instructions)]
+    without_tools = diff_presentations(before.presentation.without_tools(), after.presentation.without_tools())
+    found = [Edit(None, change) for change in without_tools]
     old, new = before.tools, after.tools
     orders = [to_json([name for name in tools if name in old and name in new]) for tools in (old, new)]
     if orders[0] != orders[1]:
@@ -191,18 +155,14 @@ def edits(before: Side, after: Side) -> list[Edit]:
             whole = (to_json(tools[name]) if name in tools else None for tools in (old, new))
             changes = [Change(name, "schema", *whole)]
         found += [Edit(name, change) for change in changes]
-    return found
+    return found + [Edit(None, change) for change in _changed_facts(before.wiring, after.wiring)]
+
+
+def _changed_facts(old: dict[str, str], new: dict[str, str]) -> list[Change]:
+    return [Change(key, "schema", old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]
 
 
 def _tool_changes(name: str, before: Side, after: Side) -> list[Change]:
-    old, new = before.settings(name), after.settings(name)
-    changes = [Change(key, "schema", old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]
+    changes = _changed_facts(before.settings(name), after.settings(name))
     alike_named = (Presentation(None, [side.tools[name] | {"name": name}]) for side in (before, after))
     return changes + diff_presentations(*alike_named)
-
-
-def _fixed_values(path: str, parameters: dict[str, ParameterOverride]) -> Iterator[tuple[str, str]]:
-    for name, override in parameters.items():
-        if override.is_fixed:
-            yield f"{path}.{name} fixed value", to_json(override.value)
-        yield from _fixed_values(f"{path}.{name}", override.parameters)

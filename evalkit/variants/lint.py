@@ -5,12 +5,15 @@ from itertools import combinations
 from typing import Protocol
 
 from evalkit.support.json_data import Json
+from evalkit.variants.axes.tool_search import CALL
 from evalkit.variants.companions import prompt_for
 from evalkit.variants.cuts import past_limits
 from evalkit.variants.mentions import mentions
+from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.schemas import UNIONS, odd_names, parameters, schema_problem
-from evalkit.variants.settings import LANGUAGES
+from evalkit.variants.settings import LANGUAGES, hidden_paths
+from evalkit.variants.tools import ShownTool
 from evalkit.variants.variant import Variant
 
 
@@ -32,14 +35,15 @@ def lint(variants: Sequence[Observed], *, for_clients: bool = True) -> list[str]
 
 def _findings(observed: Observed, for_clients: bool) -> Iterator[str]:
     variant, advertised, presentation = observed.variant, observed.advertised, observed.presentation
-    names = {tool["name"] for tool in presentation.tools}
+    tools = presentation.all_tools
+    names = {name for tool in tools for name in (tool["name"], *_choices(tool))}
     gone = [tool["name"] for tool in advertised.tools if tool["name"] not in names]
     hidden = [path for path in variant.hidden if path.partition(".")[0] not in variant.overrides]  # Console's own
     absent = [name for name in LANGUAGES if variant.config and (name not in variant.languages or name in hidden)]
 
-    offered = {tool["name"]: dict(parameters(tool["inputSchema"], tool["inputSchema"])) for tool in presentation.tools}
-    own_names = {override.name or name: name for name, override in variant.overrides.items()}
-    withdrawn = {name: _withdrawn(variant, own_names.get(name, name), offered[name]) for name in offered}
+    offered = {tool["name"]: dict(parameters(tool["inputSchema"], tool["inputSchema"])) for tool in tools}
+    known = Overlay(advertised, variant).by_name
+    withdrawn = {name: _withdrawn(known[name], offered[name]) if name in known else [] for name in offered}
     # Each text, with the parameters that it must not mention. Another tool may have its own of the same name.
     nowhere = [
         path for paths in withdrawn.values() for path in paths if all(path not in own for own in offered.values())
@@ -50,7 +54,7 @@ def _findings(observed: Observed, for_clients: bool) -> Iterator[str]:
     if for_clients:
         yield from past_limits(presentation)
     yield from _refused_by_providers(presentation)
-    for tool in presentation.tools:
+    for tool in tools:
         name, described = tool["name"], offered[tool["name"]]
         unmentionable = list(dict.fromkeys([*withdrawn[name], *nowhere]))
         texts[f"the description of {name}"] = tool.get("description") or "", unmentionable
@@ -67,12 +71,19 @@ def _findings(observed: Observed, for_clients: bool) -> Iterator[str]:
         yield f"{name} is not offered, but is mentioned in {', '.join(found)}."
 
 
-def _withdrawn(variant: Variant, tool: str, offered: Collection[str]) -> list[str]:
+def _choices(tool: Json) -> list[str]:
+    """The values of its parameters that list them. A merged tool's action may have the name of the tool behind it."""
+    schemas = [each for each in tool["inputSchema"].get("properties", {}).values() if isinstance(each, dict)]
+    return [value for schema in schemas for value in schema.get("enum", ()) if isinstance(value, str)]
+
+
+def _withdrawn(tool: ShownTool, offered: Collection[str]) -> list[str]:
     """The server's names of those parameters of a tool that the variant hides or renames."""
-    override = variant.overrides.get(tool)
-    renamed = [name for name, each in override.parameters.items() if each.name] if override else []
-    hidden = [path.removeprefix(f"{tool}.") for path in variant.hidden if path.startswith(f"{tool}.")]
-    return [path for path in (*hidden, *renamed) if path not in offered]
+    paths: list[str] = []
+    for override in (each.override for each in tool.server_tools() if tool.name != CALL):
+        paths += hidden_paths(override.model_dump(exclude_unset=True))
+        paths += [name for name, each in override.parameters.items() if each.name]
+    return [path for path in paths if path not in offered]
 
 
 def _unfit_values(tool: Json) -> Iterator[str]:

@@ -4,12 +4,14 @@ import textwrap
 from collections.abc import Collection, Sequence
 
 from evalkit.support.json_data import Json, digest, to_json
+from evalkit.variants.axes import AXES
 from evalkit.variants.settings import DEFAULT_LANGUAGES
 from evalkit.variants.texts import GENERATED
 
 Axes = dict[str, str]  # setting → level
 
 _ALWAYS_NAMED = ("server.version", "server.executable", "server.python", "server.ref", "server.defaults.")
+_LONG = ("tool.", "overrides.", "output.replace", *(axis.key for axis in AXES if axis.has_long_label))
 
 
 def default_axes(base: Json) -> Axes:
@@ -58,7 +60,7 @@ def level(value: object) -> str:
 
 def _shortened(parts: list[str]) -> list[str]:
     """Inline prose is cut, and a mapping with many entries is named by its digest."""
-    nested = [part for part in parts if part.startswith(("tool.", "overrides.", "system", "output.replace"))]
+    nested = [part for part in parts if part.startswith(_LONG)]
     if len(nested) > 2:
         return [part for part in parts if part not in nested] + [f"{nested[0].partition('.')[0]}@{digest(nested)[:6]}"]
     return [part if part not in nested else _cut(part) for part in parts]

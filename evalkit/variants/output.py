@@ -1,85 +1,131 @@
 """`output`: a tool's result in the form that a variant gives it."""
 
 import csv
-import inspect
-import io
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import jmespath
 import regex
 
-from evalkit.calls import Call, is_for_model
-from evalkit.errors import EvalkitError
+from evalkit.calls import Call, is_for_model, reply_text
 from evalkit.support.json_data import Json, to_json
-from evalkit.support.user_code import user_function
 from evalkit.support.yaml_files import to_yaml
+from evalkit.variants.functions import run_function
 from evalkit.variants.settings import Output, pattern_in
 
-_PATTERN_SECONDS = 10
+_PATTERN_SECONDS = 2
 
 
-def shape(call: Call, output: Output, sources: Mapping[str, str]) -> None:
-    """Set what the model is given of a call's reply. `sources` has the code of each `output.function`."""
+def shape(call: Call, output: Output, sources: Mapping[str, str], arguments: Json) -> None:
+    """Set what the model is given of a call's reply.
+
+    A step that would hide an error, change a value or fail is left out, and the call is marked as unfit.
+    `sources` has the code of each `output.function`, which can ask for the call's `arguments`.
+    """
     text = call.output
     if (output.select or output.format) and not call.is_error:
         try:
             text = _formatted(_data_of(call), output)
-        except (ValueError, RecursionError):
+        except Exception:  # on unforeseen data, JMESPath and the writers raise errors of many kinds
             call.is_unfit = True
-    for old, new in (output.replace or {}).items():
-        pattern = pattern_in(old)
-        text = regex.sub(pattern, new, text, timeout=_PATTERN_SECONDS) if pattern else text.replace(old, new)
+    try:
+        text = _replaced(text, output.replace or {})
+    except (TimeoutError, regex.error, IndexError):  # the last two are for a group that the pattern lacks
+        text, call.is_unfit = call.output, True
     if output.function:
-        text = _through_function(text, call, output.function, sources[output.function])
+        offered = {"tool": call.server_tool, "arguments": arguments, "is_error": call.is_error}
+        text = run_function(output.function, sources[output.function], text, offered)
     if output.max_chars and len(text) > output.max_chars:
         notice = f"[cut: these are the first {output.max_chars:,} of {len(text):,} characters]"
         text = f"{text[: output.max_chars]}\n{notice}"
-    text = text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair
-    call.given = None if text == call.output else text
+    call.given = None if text == call.output else text.encode(errors="replace").decode()
 
 
-def load_function(reference: str, source: str) -> Callable[..., Any]:
-    file, _, name = reference.rpartition(":")
-    return user_function(Path(file), name, source)
-
-
-def _through_function(text: str, call: Call, reference: str, source: str) -> str:
-    function = load_function(reference, source)
-    offered = {"tool": call.server_tool, "arguments": call.arguments, "is_error": call.is_error}
-    named = inspect.signature(function).parameters
-    try:
-        changed = function(text, **{name: value for name, value in offered.items() if name in named})
-    except Exception as error:
-        raise EvalkitError(f"output.function={reference} raised {type(error).__name__}: {error}") from error
-    if not isinstance(changed, str):
-        raise EvalkitError(f"output.function={reference} returned a {type(changed).__name__}, not a text.")
-    return changed
+def _replaced(text: str, replacements: dict[str, str]) -> str:
+    for old, new in replacements.items():
+        if pattern := pattern_in(old):
+            text = regex.sub(pattern, new, text, timeout=_PATTERN_SECONDS, concurrent=True)
+        else:
+            text = text.replace(old, new)
+    return text
 
 
 def _data_of(call: Call) -> Any:
     """Raises ValueError unless the whole reply is JSON data. Several blocks are a list, as FastMCP sends one."""
     texts = [block.get("text", "") for block in call.content or () if is_for_model(block) and block["type"] != "image"]
-    items = [json.loads(text, parse_float=_exact, parse_constant=_exact) for text in texts or [call.output]]
+    if texts and reply_text(texts) != call.output:
+        raise ValueError("The reply has more than these blocks.")
+    options: Json = {"parse_float": _exact, "parse_constant": _exact, "object_pairs_hook": _without_repeats}
+    items = [json.loads(text, **options) for text in texts or [call.output]]
     if not items[1:] and not isinstance(items[0], dict | list):
-        raise ValueError("a single value")
+        raise ValueError("The reply is a single value.")
     return items if items[1:] else items[0]
 
 
 def _exact(number: str) -> float:
     value = float(number)
     if not Decimal(number).is_finite() or Decimal(repr(value)) != Decimal(number):
-        raise ValueError(f"{number} would not stay as it is")
+        raise ValueError(f"Converting would change the number {number}.")
     return value
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    if len(data := dict(pairs)) < len(pairs):
+        raise ValueError("Converting would drop the first of two values that have the same key.")
+    return data
+
+
 def _formatted(data: Any, output: Output) -> str:
-    if output.select and (data := jmespath.search(output.select, data)) is None:
-        raise ValueError("the selection fits nothing")
-    return _WRITERS[output.format or "compact_json"](data)
+    text = _WRITERS[output.format or "compact_json"](_selected(data, output.select) if output.select else data)
+    text.encode()  # raises for half of a surrogate pair, which only JSON's escapes can spell
+    return text
+
+
+def _selected(data: Any, expression: str) -> Any:
+    """Many servers report a failure as ordinary JSON, which a selection for their usual results would erase."""
+    selected = jmespath.search(expression, data)
+    if _is_blank(selected) or (isinstance(data, dict) and selected == _from_nothing(expression)):
+        raise ValueError("The selection takes nothing from this result.")
+    for row in data if isinstance(data, list) else [data]:
+        if isinstance(row, dict) and (failure := _failure_in(row)) and not _keeps(selected, *failure):
+            raise ValueError("The selection would drop an error.")
+    return selected
+
+
+def _from_nothing(expression: str) -> Any:
+    try:
+        return jmespath.search(expression, {})
+    except ValueError:
+        return None
+
+
+def _is_blank(data: Any) -> bool:
+    """Whether it holds nothing but nulls. An empty list is an answer."""
+    items = list(data.values()) if isinstance(data, dict) else data if isinstance(data, list) else None
+    return all(map(_is_blank, items)) if items else data is None
+
+
+def _failure_in(record: Json) -> tuple[str, Any] | None:
+    """The field that says that it reports a failure, such as `error` with a text or `ok: false`."""
+    for key, value in record.items():
+        name = key.lower().replace("_", "")
+        if (
+            (name in ("error", "errors", "errormessage", "iserror") and value)
+            or (name in ("ok", "success") and value is False)
+            or (name == "status" and value == "error")
+        ):
+            return key, value
+    return None
+
+
+def _keeps(selected: Any, key: str, value: Any) -> bool:
+    """A text may be kept under any name. A flag or a number says nothing without its own."""
+    kept = to_json(value) if isinstance(value, str | list | dict) else to_json({key: value})[1:-1]
+    return kept in to_json(selected)
 
 
 def _tables(data: Any) -> Iterator[tuple[str, list[Json]]]:
@@ -112,13 +158,16 @@ def _as_tables(data: Any, write: Callable[[list[list[str]]], str]) -> str:
 
 
 def _csv(rows: list[list[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().removesuffix("\n")
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(rows)  # its own line ending makes it quote CR and LF
+    return "\n".join(line.removesuffix("\r\n") for line in lines)
 
 
 def _markdown(rows: list[list[str]]) -> str:
-    cells = [["<br>".join(cell.replace("|", "\\|").splitlines()) for cell in row] for row in rows]
+    def escaped(cell: str) -> str:
+        return re.sub(r"\r\n?|\n", "<br>", re.sub(r"(?<!\\)(\\*+)\|", r"\1\1\\|", cell))
+
+    cells = [list(map(escaped, row)) for row in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in [cells[0], ["---"] * len(cells[0]), *cells[1:]])
 
 

@@ -71,6 +71,14 @@ def with_fixed_values(arguments: Any, parameters: Parameters, schema: Json, root
     return filled
 
 
+def fixed_values(path: str, parameters: Parameters) -> Iterator[tuple[str, str]]:
+    """Each as a named fact, for `export`."""
+    for name, override in parameters.items():
+        if override.is_fixed:
+            yield f"{path}.{name} fixed value", to_json(override.value)
+        yield from fixed_values(f"{path}.{name}", override.parameters)
+
+
 def _without_hidden(value: Any, parameters: Parameters) -> Any:
     if isinstance(value, list):
         return [_without_hidden(item, parameters) for item in value]

@@ -8,13 +8,14 @@ from evalkit import redaction
 from evalkit.support.json_data import Json, to_json
 
 BYTES_PER_TOKEN = 4  # for estimates; a rule of thumb for English prose and JSON
+BEHIND_SEARCH = "tool_search"  # the key in `extras` of the tools that only a search shows
 
 
 @dataclass(frozen=True)
 class Presentation:
     instructions: str | None
     tools: list[Json]  # each has `name` and `inputSchema`, and may have `description`, `title`, `_meta`, …
-    # Whatever else an agent meets, where there is any: `output`, `tool_order`, `system`, `files` and `resources`.
+    # Whatever else an agent meets, where there is any: `output`, `files`, `resources`, and what each axis adds.
     extras: Json = field(default_factory=dict)
 
     @classmethod
@@ -32,6 +33,16 @@ class Presentation:
     def tool(self, name: str) -> Json | None:
         return next((tool for tool in self.tools if tool["name"] == name), None)
 
+    @property
+    def all_tools(self) -> list[Json]:
+        """Those in view, and those behind a search."""
+        return [*self.tools, *self.extras.get(BEHIND_SEARCH, ())]
+
+    def without_tools(self) -> "Presentation":
+        return Presentation(
+            self.instructions, [], {key: each for key, each in self.extras.items() if key != BEHIND_SEARCH}
+        )
+
     def in_order_of(self, other: "Presentation") -> "Presentation":
         """Some servers list their tools in another order at each start. Tools that `other` lacks come last."""
         places = {tool["name"]: place for place, tool in enumerate(other.tools)}
@@ -41,12 +52,16 @@ class Presentation:
     def matches(self, other: "Presentation") -> bool:
         """Whether they are the same, apart from the order of their tools, their extras and secrets."""
         own = replace(self, extras=other.extras)
-        return own == other or own.in_order_of(other).redacted() == other.redacted()
+        return own == other or own.in_order_of(other)._as_stored() == other._as_stored()
+
+    def _as_stored(self) -> str:
+        return redaction.redact_definition(json.dumps(self.redacted().to_dict(), sort_keys=True, ensure_ascii=False))
 
     def redacted(self) -> "Presentation":
-        """As it may be stored. Tools keep their names, by which checks and overrides know them."""
-        tools = [redaction.redacted(tool) | {"name": tool["name"]} for tool in self.tools]
-        return Presentation(redaction.redacted(self.instructions), tools, redaction.redacted(self.extras))
+        """Without evalkit's known secrets. Tools keep their names, by which checks and overrides know them."""
+        clean = redaction.without_known_secrets
+        tools = [clean(tool) | {"name": tool["name"]} for tool in self.tools]
+        return Presentation(clean(self.instructions), tools, clean(self.extras))
 
     def sizes(self) -> dict[str, int]:
         """UTF-8 bytes of the stored JSON, and of its three main parts."""

@@ -1,17 +1,18 @@
-"""The settings that make a presentation."""
+"""The settings under `overrides` and `output`."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import jmespath
 import regex
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from evalkit.support.components import Component
-from evalkit.support.json_data import Json, layered
-from evalkit.support.strict import Names, Strict
+from evalkit.support.json_data import Json
+from evalkit.support.strict import Strict
 
 LANGUAGES = ("r", "python", "sql")
 DEFAULT_LANGUAGES = ["python", "sql"]
+
+ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")]
 
 
 class TextFile(Strict):
@@ -95,63 +96,20 @@ class ResponseHandling(Strict):
 
 class ToolOverride(ResponseHandling):
     visible: bool = True
-    name: str | None = Field(None, pattern=r"^[A-Za-z0-9_.-]{1,128}$")
+    name: ToolName | None = None
     title: str | None = None
     description: str | TextFile | None = None
     instructions: str | TextFile | None = None
     annotations: Json = Field(default_factory=dict)  # null removes one
     parameters: dict[str, ParameterOverride] = Field(default_factory=dict)
     output: Output = Field(default_factory=Output)
+    split: dict[ToolName, "ToolOverride"] | None = None  # the tools that are shown in its place
 
-
-class Bundle(Strict):
-    """The presentation settings, which a named `variant` can hold too. None is unset."""
-
-    languages: Names | None = None
-    hide: Names | None = None
-    description: str | None = None
-    instructions: str | None = None
-    tool: dict[str, Any] = Field(default_factory=dict)
-    overrides: dict[str, ToolOverride] = Field(default_factory=dict)
-    output: Output = Field(default_factory=Output)
-    only: Names | None = None  # `all`, or the tools that stay visible
-    tool_order: Literal["advertised", "reversed", "sorted", "shuffled"] | list[str] | None = None
-    system: str | TextFile | None = None
-    files: dict[str, str] | Names | None = None  # a mapping gives each its name in the workspace
-    skills: Names | None = None
-
-
-class NamedVariant(Bundle):
-    """A file in conf/variant/."""
-
-    server: Json = Field(default_factory=dict)  # settings on top of the run's server, or with `kind` another server
-
-
-class VariantSettings(Bundle):
-    """The presentation settings of one variant, and the named bundle that they add to."""
-
-    label: str | None = Field(None, min_length=1)
-    variant: NamedVariant | None = None
-    variant_name: str | None = None  # the bundle's file in conf/variant/
-
-    @model_validator(mode="before")
-    @classmethod
-    def _takes_the_variants_server(cls, data: Any) -> Any:
-        variant = data.get("variant") if isinstance(data, dict) else None
-        own = variant.get("server") if isinstance(variant, dict) else None
-        if not own or not isinstance(own, dict) or "server" not in cls.model_fields:
-            return data
-        return data | {"server": _server_under(own, data.get("server", "console"))}
-
-
-def _server_under(own: Json, given: Any) -> Component:
-    is_stored = isinstance(given, dict) and "target" in given
-    server = Component.model_validate(given) if is_stored else Component.written("server", given)
-    if "kind" in own or "_target_" in own:
-        other = Component.written("server", own.get("kind") or own)
-        server = server if server.target == other.target else other
-    options = {key: value for key, value in own.items() if key not in ("kind", "_target_")}
-    return server.model_copy(update={"options": layered(server.options, options)})
+    @model_validator(mode="after")
+    def _split_names_its_parts(self) -> Self:
+        if self.split and (self.name or any(part.name or part.split for part in self.split.values())):
+            raise ValueError("the keys of split are the parts' names. A split tool takes no name, nor do its parts")
+        return self
 
 
 def hidden_paths(mapping: Json) -> list[str]:
@@ -163,3 +121,17 @@ def hidden_paths(mapping: Json) -> list[str]:
             hidden = settings.get("enabled") is False or "value" in settings
             paths += [name] if hidden else [f"{name}.{path}" for path in hidden_paths(settings)]
     return paths
+
+
+def outputs_of(shared: Output, overrides: dict[str, ToolOverride]) -> dict[str, Output]:
+    """Each `output` that is set, by the name of its tool or part. That of all tools is under `*`."""
+    parts = {name: part for override in overrides.values() for name, part in (override.split or {}).items()}
+    outputs = {"*": shared} | {name: override.output for name, override in (overrides | parts).items()}
+    return {name: output for name, output in outputs.items() if output.given}
+
+
+def __getattr__(name: str) -> Any:
+    """For `trial/arm.py`, which still imports `VariantSettings` from here."""
+    if name != "VariantSettings":
+        raise AttributeError(name)
+    return __import__("evalkit.variants.bundle", fromlist=[name]).VariantSettings

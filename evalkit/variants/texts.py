@@ -47,7 +47,8 @@ def with_files_read(key: str, value: Any, privacy: Privacy) -> Any:
         return value
     if is_text and isinstance(value.get("file"), str) and len(value) == 1:
         return load_text(key, value["file"], privacy)
-    data = () if key.endswith(".parameters") or key == "overrides" else ("value", "schema", "output")
+    holds_names = ("." not in key and key != "tool") or key.endswith((".parameters", ".split"))
+    data = () if holds_names else ("value", "schema", "output", "tools")
     return {
         name: item if name in data else with_files_read(f"{key}.{name}", item, privacy) for name, item in value.items()
     }

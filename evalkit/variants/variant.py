@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from evalkit.support.json_data import Json, digest
 from evalkit.support.sources import Sources
+from evalkit.variants.axes import AXES, SETTINGS
+from evalkit.variants.axes.axis import Axis
 from evalkit.variants.companions import File
 from evalkit.variants.settings import Output, ResponseHandling, ToolOverride, hidden_paths
 from evalkit.variants.texts import GENERATED
@@ -27,27 +29,32 @@ class Variant:
     code: str = ""  # the commit or working tree of a server in the user's repository
     output: Output = field(default_factory=Output)  # for all tools; an override's own is laid over it
     functions: dict[str, str] = field(default_factory=dict)  # the source of each `output.function`
-    only: list[str] | None = None
-    tool_order: str | list[str] | None = None
-    system: str | None = None
+    choices: Json = field(default_factory=dict)  # the value of each axis that is set, with its texts read
     files: dict[str, File] = field(default_factory=dict)  # by their names in a workspace, those of skills too
     sources: Sources = field(default_factory=dict, compare=False)  # the files that it was read from
 
     @classmethod
     def stored(cls, row: Mapping[str, Any]) -> Self:
         """From a row of the store's `variants`. Of Console's config it has only `languages` and `tool`."""
-        settings = json.loads(row["settings"])
+        variant = cls.from_settings(json.loads(row["settings"]), row["name"])
+        return replace(variant, server_name=row["server"], axes=json.loads(row["axes"]))
+
+    @classmethod
+    def from_settings(cls, settings: Json, name: str) -> Self:
+        """From what `settings` gives. Any part may be left out."""
+        overrides = settings.get("overrides", {})
         return cls(
-            name=row["name"],
-            server_name=row["server"],
-            axes=json.loads(row["axes"]),
-            config={key: settings[key] for key in ("languages", "tool")} if settings["languages"] else {},
-            instructions=settings["instructions"],
-            overrides={tool: ToolOverride.model_validate(each) for tool, each in settings["overrides"].items()},
-            defaults=ResponseHandling.model_validate(settings["defaults"]),
+            name=name,
+            server_name="",
+            axes={},
+            config={key: settings.get(key, {}) for key in ("languages", "tool")} if settings.get("languages") else {},
+            instructions=settings.get("instructions"),
+            overrides={tool: ToolOverride.model_validate(each) for tool, each in overrides.items()},
+            defaults=ResponseHandling.model_validate(settings.get("defaults", {})),
             output=Output.model_validate(settings.get("output", {})),
+            functions=settings.get("functions", {}),
+            choices={key: settings[key] for key in SETTINGS if key in settings},
             files={name: File(text.encode(), False) for name, text in settings.get("files", {}).items()},
-            **{key: settings[key] for key in ("functions", "only", "tool_order", "system") if key in settings},
         )
 
     def as_stored_in(self, row: Mapping[str, Any]) -> Self | None:
@@ -55,6 +62,12 @@ class Variant:
         renamed = replace(self, name=row["name"], server_name=row["server"])
         axes = {key: value for key, value in json.loads(row["axes"]).items() if key != "revision"}
         return renamed if axes == self.axes and renamed.fingerprint == row["fingerprint"] else None
+
+    @property
+    def levels(self) -> list[tuple[Axis, Any]]:
+        """The axes that it sets, with their values, in the order in which they take effect."""
+        values = ((axis, axis.value(self.choices, self.overrides)) for axis in AXES)
+        return [(axis, value) for axis, value in values if value is not None]
 
     @property
     def languages(self) -> list[str]:
@@ -83,9 +96,7 @@ class Variant:
         optional = {
             "output": self.output.given,
             "functions": self.functions,
-            "only": self.only,
-            "tool_order": self.tool_order,
-            "system": self.system,
+            **{axis.key: value for axis, value in self.levels},
             "files": {name: file.described for name, file in self.files.items()},
         }
         return {

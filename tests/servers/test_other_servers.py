@@ -113,10 +113,10 @@ def test_a_nested_fixed_value_holds_when_its_parent_is_left_out(project):
     fixed = "parameters.options.parameters.dry_run.value=true", "parameters.bill.parameters.note.value=x"
     (variant,) = variants_of(compose([*STDIO, *(f"overrides.run.{setting}" for setting in fixed)]).spec)
     overlay = Overlay(Presentation(None, [{"name": "run", "inputSchema": Job.model_json_schema()}]), variant)
-    assert overlay.for_server("run", {}) == {"options": {"dry_run": True, "copies": 2}}  # a bill needs a city
-    assert overlay.for_server("run", {"options": None}) == {"options": None}  # a mistake is not repaired
+    assert overlay.route("run", {}).sent == {"options": {"dry_run": True, "copies": 2}}  # a bill needs a city
+    assert overlay.route("run", {"options": None}).sent == {"options": None}  # a mistake is not repaired
     required = Job.model_json_schema() | {"required": ["options"]}
-    assert Overlay(Presentation(None, [{"name": "run", "inputSchema": required}]), variant).for_server("run", {}) == {}
+    assert Overlay(Presentation(None, [{"name": "run", "inputSchema": required}]), variant).route("run", {}).sent == {}
     assert "dry_run" not in overlay.presentation.to_json()
 
 

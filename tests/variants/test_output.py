@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 
 from evalkit.calls import Call
 from evalkit.errors import EvalkitError
+from evalkit.variants import functions
 from evalkit.variants.output import shape
 from evalkit.variants.settings import Output
 from tests.support.model_servers import ModelServer, Say, call, script
 
 ROWS = [{"id": 1, "name": "a, b", "tags": ["x"]}, {"id": 2, "name": "c|d\ne", "open": None}]
 SEEDED = settings(derandomize=True, max_examples=60, deadline=None, database=None)
-TEXTS = st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]) | st.sampled_from("\n\t"), max_size=8)
+TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from('\n\t\r\x85\\|",'), max_size=8)
 VALUES = st.none() | st.booleans() | st.integers(-(2**53), 2**53) | st.floats(-1e9, 1e9) | TEXTS
 DATA = st.recursive(VALUES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3))
 
@@ -24,7 +25,7 @@ DATA = st.recursive(VALUES, lambda inner: st.lists(inner, max_size=3) | st.dicti
 def shaped(output, sources=None, is_error=False, **settings):
     made = Call("find", {"n": 1}, server_tool="find", is_error=is_error)
     made.output = output if isinstance(output, str) else json.dumps(output)
-    shape(made, Output(**settings), sources or {})
+    shape(made, Output(**settings), sources or {}, made.arguments)
     return made
 
 
@@ -52,6 +53,10 @@ def test_a_table_keeps_every_text(rows):
         ({"total": 2, "rows": [{"id": 1}]}, {"format": "csv"}, "total\n2\n\nrows:\nid\n1"),
         (ROWS, {"select": "[].{id: id}", "format": "csv"}, "id\n1\n2"),
         (ROWS, {"select": "[0].name"}, '"a, b"'),
+        ([{"a": "x\ry"}], {"format": "csv"}, 'a\n"x\ry"'),
+        ([{"a": r"c:\d\|e"}], {"format": "markdown"}, "| a |\n| --- |\n| c:\\d\\\\\\|e |"),
+        ({"rows": [], "error": None}, {"select": "{ids: rows[].id}"}, '{"ids":[]}'),
+        ({"n": 0, "error": "late", "x": 1}, {"select": "{n: n, why: error}"}, '{"n":0,"why":"late"}'),
         ("abcdef", {"max_chars": 4}, "abcd\n[cut: these are the first 4 of 6 characters]"),
         ("[running; poll] 12 s", {"replace": {"[running; poll]": "Wait.", r"/(\d+) s/": r"\1"}}, "Wait. 12"),
     ],
@@ -66,6 +71,41 @@ def test_forms(data, output, text):
 def test_a_result_that_does_not_fit_passes_unchanged_and_is_counted(text):
     made = shaped(text, format="csv")
     assert (made.for_model, made.given, made.is_unfit) == (text, None, True)
+
+
+@pytest.mark.parametrize(
+    ("data", "output"),
+    [
+        ({"error": "quota used up"}, {"select": "{ids: rows[].id}"}),
+        ({"message": "Not Found"}, {"select": "{ids: rows[].id || `[]`, from: 'db'}"}),
+        ({"rows": [], "errors": [{"message": "denied"}]}, {"select": "rows[].id"}),
+        ({"rows": [], "ok": False, "more": False}, {"select": "{ids: rows, more: more}"}),
+        ([{"id": 1}, {"error": "denied"}], {"select": "[].id"}),
+        ([{"message": "denied"}], {"select": "[].{id: id}"}),
+        ([{"n": 2}, {"n": "n/a"}], {"select": "[?n > `1`]"}),
+        ('{"a": 1, "a": 2}', {"format": "yaml"}),
+        ('{"a": "\\ud83d"}', {"format": "csv"}),
+        ("[" * 5000 + "]" * 5000, {"format": "json"}),
+        ("x" * 5000, {"replace": {"x": "a", "/(a|aa)+$(?<!a)/": ""}}),
+        ("ab", {"replace": {"/a/": r"\2"}}),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_reshaping_never_hides_an_error_or_changes_a_value(data, output, monkeypatch):
+    monkeypatch.setattr("evalkit.variants.output._PATTERN_SECONDS", 0.05)
+    made = shaped(data, **output)
+    assert (made.given, made.is_unfit) == (None, True)
+
+
+def test_a_function_that_hangs_prints_or_exits_harms_only_its_own_call(monkeypatch, capfd):
+    source = "import os, re\ndef f(text):\n    print(text, flush=True)\n    return str(eval(text))"
+    assert shaped("1 + 1", {"f.py:f": source}, function="f.py:f").given == "2"
+    monkeypatch.setattr(functions, "SECONDS", 0.3)
+    for text, problem in {"re.match('(a*)*b', 'a' * 99)": "took more than 0.3 s", "os._exit(0)": "ended"}.items():
+        with pytest.raises(EvalkitError, match=problem):
+            shaped(text, {"f.py:f": source}, function="f.py:f")
+    monkeypatch.undo()
+    assert (shaped("2 + 1", {"f.py:f": source}, function="f.py:f").given, capfd.readouterr().out) == ("3", "")
 
 
 def test_an_error_keeps_its_form_and_gets_its_replacements():

@@ -30,8 +30,10 @@ CALLS = st.fixed_dictionaries({"q": st.sampled_from(["a", "b"])}, optional={"n":
 NAMES = st.permutations(["q", "n", "where", "k", "v", "x"])
 
 
-def overlay(seed=None, find=None, **changes):
-    return Overlay(SERVER, replace(PLAIN, overrides={"find": ToolOverride.model_validate(find or {})}, **changes), seed)
+def overlay(seed=None, find=None, **choices):
+    return Overlay(
+        SERVER, replace(PLAIN, overrides={"find": ToolOverride.model_validate(find or {})}, choices=choices), seed
+    )
 
 
 def schema_of(**parameters):
@@ -52,19 +54,19 @@ def test_a_renamed_and_narrowed_call_reaches_the_server_as_the_plain_one(plain, 
     }
     shown = overlay(find={"name": "search", "parameters": parameters})
     tool, arguments = shown.as_shown("find", plain)
-    assert (tool, shown.refusal(tool, arguments), arguments[outer[0]]) == ("search", None, plain["q"])
-    assert shown.for_server("find", arguments) == plain
+    assert (tool, shown.route(tool, arguments).refusal, arguments[outer[0]]) == ("search", None, plain["q"])
+    assert shown.route(tool, arguments).sent == plain
 
 
 def test_a_call_is_checked_against_what_was_shown():
     shown = overlay(find={"parameters": {"q": {"name": "query", "schema": {"enum": ["a"]}}, "n": {"required": True}}})
-    assert shown.refusal("find", {"q": "a", "n": 1}) == ("`q` is not a parameter of find", "rejected_hidden")
-    assert shown.refusal("find", {"query": "b", "n": 1})[0] == "query: 'b' is not one of ['a']"
-    assert shown.refusal("find", {"query": "a"}) == ("'n' is a required property", "rejected_invalid")
+    assert shown.route("find", {"q": "a", "n": 1}).refusal == ("`q` is not a parameter of find", "rejected_hidden")
+    assert shown.route("find", {"query": "b", "n": 1}).refusal[0] == "query: 'b' is not one of ['a']"
+    assert shown.route("find", {"query": "a"}).refusal == ("'n' is a required property", "rejected_invalid")
 
 
 def test_a_default_that_is_shown_is_the_one_that_is_used():
-    assert overlay(find={"parameters": {"n": {"schema": {"default": 3}}}}).for_server("find", {"q": "a"})["n"] == 3
+    assert overlay(find={"parameters": {"n": {"schema": {"default": 3}}}}).route("find", {"q": "a"}).sent["n"] == 3
     assert schema_of(n={"schema": {"default": None}})["properties"]["n"] == {"type": "integer"}
 
 

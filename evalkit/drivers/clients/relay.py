@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from evalkit.blame import Event, Incident
-from evalkit.calls import Image, Outcome
+from evalkit.calls import Image, Outcome, step_among
 from evalkit.drivers.base import Trial
 from evalkit.drivers.clients.base import RealClient, own_name
 from evalkit.drivers.model.conversation import ENDINGS, Conversation
@@ -78,8 +78,8 @@ class Relay:
 
     async def call(self, tool: str, arguments: Json, call_id: str | None) -> Json:
         session = self._trial.session
-        step = len(session.calls) + 1
         made = await session.call(tool, arguments)
+        step = step_among(session.calls, made)
         self._results[call_id] = self._trial.record("tool", made.for_model, tool=tool, step=step)
         if session.overlay is not self._overlay:
             raise Incident(
@@ -125,8 +125,8 @@ class Relay:
         session, tool = self._trial.session, self._tool_name(call)
         is_hidden = not self.presentation.tool(tool) and session.overlay.is_hidden(tool)
         outcome = Outcome.HIDDEN if is_hidden else Outcome.INVALID
-        session.refuse(tool, call.recorded, text, outcome)
-        self._trial.record("tool", text, tool=tool, step=len(session.calls))
+        made = session.refuse(tool, call.recorded, text, outcome)
+        self._trial.record("tool", text, tool=tool, step=step_among(session.calls, made))
 
     def _tool_name(self, call: ToolCall) -> str:
         start = f"{self._client.prefix}__"

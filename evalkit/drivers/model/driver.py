@@ -12,7 +12,7 @@ from evalkit.drivers.model.adapt import adapt_tool, with_own_parameters, with_se
 from evalkit.drivers.model.conversation import ENDINGS, Conversation
 from evalkit.drivers.model.decoys import load_decoys
 from evalkit.drivers.model.faults import ProviderFault
-from evalkit.drivers.model.imitation import Imitation, searchable
+from evalkit.drivers.model.imitation import Imitation
 from evalkit.drivers.model.messages import UNREADABLE_CALL, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
@@ -22,6 +22,7 @@ from evalkit.servers.replies import present
 from evalkit.support.json_data import Json, to_json
 from evalkit.tasks import Task
 from evalkit.tasks.history import Turn
+from evalkit.variants.matching import searchable
 from evalkit.variants.presentation import Presentation
 
 

@@ -1,9 +1,8 @@
 """An imitated MCP client (`client=`): what of a presentation the model sees, and where each of its calls goes."""
 
-import re
 from collections import Counter
 
-from evalkit.calls import Call
+from evalkit.calls import Call, step_among
 from evalkit.drivers.base import Trial
 from evalkit.drivers.model import decoys
 from evalkit.drivers.model.adapt import cut_description, stand_ins
@@ -15,6 +14,7 @@ from evalkit.redaction import redact
 from evalkit.servers.replies import read_result
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.companions import prompt_for
+from evalkit.variants.matching import best_matches, searchable
 from evalkit.variants.presentation import Presentation
 
 SEARCH = text_tool(
@@ -30,8 +30,6 @@ LIST_RESOURCES = {
 }
 READ_RESOURCE = text_tool("read_mcp_resource", "Read one of the server's resources.", "uri", "Its URI.")
 RESOURCE_TOOLS = (LIST_RESOURCES, READ_RESOURCE)
-MOST_MATCHES = 5
-_COMMON = {"a", "an", "and", "by", "for", "from", "i", "in", "is", "it", "of", "on", "or", "the", "to", "tool", "with"}
 
 
 class Imitation:
@@ -106,11 +104,11 @@ class Imitation:
         elif call.name not in offered and call.name in self._real | self._decoys:
             problem = f"{self.sent_name(call.name)} is not loaded. Find it with {SEARCH['name']} first."
         else:
-            return _result(call, await session.call(call.name, call.arguments), step=len(session.calls))
+            return _result(call, await session.call(call.name, call.arguments), session.calls)
         if is_search and trial.task.ends_at_first_call:  # not even a bad search is the first call
             return ToolResult(call, problem, is_error=True)
         made = session.refuse(call.name, call.recorded, problem)
-        return _result(call, made, step=len(session.calls))
+        return _result(call, made, session.calls)
 
     def _search(self, query: str) -> str:
         """Load the tools that match. The first of the server's own brings the server's instructions with it."""
@@ -118,7 +116,7 @@ class Imitation:
             tool["name"]: searchable(tool) + (f" {self.instructions}" if tool["name"] in self._real else "")
             for tool in self.deferred
         }
-        found = _best_matches(query, texts)
+        found = best_matches(query, texts)
         loaded = {tool["name"] for tool in self.tools}
         self.load(found)
         if not found:
@@ -128,7 +126,8 @@ class Imitation:
         return f"{told}\n\n{self.instructions}" if first and self.instructions else told
 
 
-def _result(call: ToolCall, made: Call, step: int) -> ToolResult:
+def _result(call: ToolCall, made: Call, calls: list[Call]) -> ToolResult:
+    step = step_among(calls, made)
     if made.acknowledgement is not None:
         return ToolResult(call, made.acknowledgement, made.is_error, step=step)
     return ToolResult(call, made.for_model, made.is_error, made.images, step)
@@ -143,24 +142,3 @@ async def _read_resources(call: ToolCall, trial: Trial) -> ToolResult:
     if "contents" in found:
         read_result(read, {"content": [{"type": "resource", "resource": each} for each in found["contents"]]}, None)
     return ToolResult(call, read.output, "error" in found, read.images)
-
-
-def _best_matches(query: str, texts: dict[str, str]) -> list[str]:
-    """The names whose texts share the most words with the query. A word of the name itself counts three times."""
-    wanted = _words(query)
-    scores = {name: 3 * len(wanted & _words(name)) + len(wanted & _words(text)) for name, text in texts.items()}
-    return sorted(filter(scores.get, scores), key=lambda name: -scores[name])[:MOST_MATCHES]
-
-
-def searchable(tool: Json) -> str:
-    """A tool's description, and its parameters' names and descriptions."""
-    texts = [tool.get("description") or ""]
-    for name, schema in tool["inputSchema"].get("properties", {}).items():
-        texts += [name, str(schema.get("description", "")) if isinstance(schema, dict) else ""]
-    return " ".join(texts)
-
-
-def _words(text: str) -> set[str]:
-    # Six letters and no plural: "calculate" finds "calculations", and "plot" finds "plots".
-    words = re.findall(r"[^\W_]+", text.casefold())
-    return {word.removesuffix("s")[:6] for word in words if word not in _COMMON} - _COMMON - {""}

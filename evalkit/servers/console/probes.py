@@ -90,33 +90,39 @@ async def verify_deaths(
 
 def any_cell_ran(calls: Sequence[Call]) -> bool:
     ran = (Outcome.OK, Outcome.EXCEPTION, Outcome.WAITING)
-    return any(language_of(call.arguments) and call.outcome in ran for call in calls)
+    return any(language_of(call.as_sent.arguments) and call.outcome in ran for call in calls)
 
 
 async def require_worker(session: Session, languages: Sequence[str], *, restart: bool = False) -> None:
     """Raise a ServerFault unless the simplest cell runs. It is not recorded."""
-    tool = session.shown_name(TOOL)
-    if not (usable := [name for name in languages if not session.misfit(tool, {name: "1"})]):
+
+    def fits(cell: dict[str, str]) -> bool:
+        return not session.misfit(*session.overlay.as_shown(TOOL, cell))
+
+    cells = ({name: "SELECT 1" if name == "sql" else "1"} for name in languages)
+    if (cell := next(filter(fits, cells), None)) is None:
         return
-    cell = {usable[0]: "SELECT 1" if usable[0] == "sql" else "1"}
-    if restart and not session.misfit(tool, {"control": "restart"}):
+    if restart and fits(cell | {"control": "restart"}):
         cell["control"] = "restart"
-    call = await session.call(tool, cell)
+    elif restart and fits({"control": "restart"}):  # where a variant has made that a tool of its own
+        await session.call_own(TOOL, {"control": "restart"})
+        session.calls.pop()
+    call = await session.call_own(TOOL, cell)
     session.calls.pop()
     if call.is_error and "already evaluating" not in call.output:
         raise ServerFault(f"Console's worker does not start: {call.output.strip()}")
 
 
 async def _repeat(calls: Sequence[Call], seconds: float, session: Session) -> None:
-    started, tool = anyio.current_time(), session.shown_name(TOOL)
+    started = anyio.current_time()
     with suppress(CallTimeout):
         for call in calls:
             if call.outcome.rejected or not isinstance(call.arguments, dict):
                 continue
             again = await session.call(call.tool, call.arguments)
             while again.outcome is Outcome.RUNNING and call.outcome is not Outcome.RUNNING:
-                again = await session.call(tool, {})
+                again = await session.call_own(TOOL, {})
             if again.outcome is Outcome.DIED and not crashed(again.output):
                 return
         await anyio.sleep_until(started + seconds)  # a cell's thread or child may strike later
-        await session.call(tool, {})
+        await session.call_own(TOOL, {})

@@ -83,7 +83,7 @@ class ConsoleServer(Server):
             raise EvalkitError(f"Variant {self.variant.name}: {self._lacks_r}")
 
     def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
-        from evalkit.servers.process import plain_child
+        from evalkit.servers.serving.links import plain_child
 
         config = {key: value for key, value in self.config.items() if key in ("languages", "tool")}
         config |= {"python": str(self.python.location), "cache": "host"} if self.python else {}
@@ -187,7 +187,7 @@ class ConsoleServer(Server):
         outcomes = {call.outcome for call in session.calls}
         if result.status not in ("failed", "limit") or Outcome.DIED in outcomes or session.first_call_cancels:
             return
-        has_cells = any(language_of(call.arguments) for call in session.calls)
+        has_cells = any(language_of(call.as_sent.arguments) for call in session.calls)
         if has_cells and Outcome.INVALID in outcomes and not any_cell_ran(session.calls):
             await require_worker(session, self.variant.languages, restart=True)
 
