@@ -34,6 +34,8 @@ replay: {}
 repeats: null # 1
 stop: null # or decided
 margin: null
+effect: null # 0.1
+recheck: true
 reuse: false
 reuse_days: 7
 limits: {}

@@ -187,7 +187,7 @@ def _earlier_trials(
                 coalesce(strlen(sent), presentation_bytes) / {BYTES_PER_TOKEN} AS shown
             FROM trials AS t JOIN variants USING (study, variant)
             LEFT JOIN sent AS s ON (s.study, s.variant, s.model) = (t.study, t.variant, t.model)
-                AND coalesce(s.driver, 'model') = t.driver AND s.client IS NOT DISTINCT FROM t.client
+                AND s.driver = t.driver AND s.client IS NOT DISTINCT FROM t.client
             WHERE status != 'error' AND turns > 0 AND total_tokens NOT NULL
             ORDER BY t.finished_at DESC LIMIT {_MOST_TRIALS}""")
     by_model = {_model_of(arm): driver for arm, driver in drivers.items()}

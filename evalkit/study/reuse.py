@@ -96,10 +96,9 @@ class Reuse:
             return "the fresh round, which checks them, did not finish"
         served = _models(own)
         self._stored = _whole_tasks(self._stored, lambda rows: _models(rows) <= served)
-        if not self._stored:
-            return (
-                f"the provider now serves {', '.join(sorted(served)) or 'an unnamed model'}, and another model ran them"
-            )
+        if not self._stored or (served and not _models(self._stored)):
+            names = ", ".join(sorted(served)) or "a model without a name"
+            return f"the provider now serves {names}, and another model ran them"
         if not agree(_counts(self._stored, self._tasks), _counts(own, self._tasks)):
             return "the fresh trials disagree with the stored ones"
 
