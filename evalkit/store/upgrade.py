@@ -38,12 +38,15 @@ from evalkit.support.disk import delete, despite_vanishing, publish
 from evalkit.support.files import read_text
 from evalkit.support.json_data import digest, leaves
 
+# Before format 4, only a driver's name told whether it reads prose.
+SCRIPT_DRIVERS = ("scripted", "replay")
+
 # Columns whose value is evident for rows that were written without them, as SQL.
 EVIDENT = {
     "attempts": {
         "failure": """coalesce(failure, CASE WHEN status IN ('limit', 'unsupported') THEN status
             WHEN status = 'failed' THEN 'unknown' END)""",
-        "reads_prose": "coalesce(reads_prose, driver NOT IN ('scripted', 'replay'))",
+        "reads_prose": f"coalesce(reads_prose, driver NOT IN {SCRIPT_DRIVERS})",
         "recheck": "coalesce(recheck, false)",
     },
     "sent": {"driver": "coalesce(driver, 'model')"},

@@ -25,6 +25,8 @@ SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_val
     [grade."check" FOR grade IN grades IF NOT grade.passed] AS failed_checks,
     coalesce(list_bool_or([grade.critical AND NOT grade.passed FOR grade IN grades]), false) AS critical_failure,
     coalesce(list_bool_or([grade.critical FOR grade IN grades]), false) AS has_critical_check,
+    [grade.reason FOR grade IN grades IF NOT grade.passed AND (grade.critical OR grade."check" = 'not_called')][1]
+        AS failed_check_reason,
     coalesce(list_bool_or([grade."check" NOT IN {checks_on_calls} FOR grade IN grades]), false) AS has_result_check,
     array_to_string([concat(coalesce(call.server_tool, call.tool), ': ', call.outcome) FOR call IN steps], chr(10))
         AS call_outcomes,
