@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: run demo demo-console test lint test-suite test-install test-r test-slurm test-launchers test-browser test-servers test-clients test-local-model bench simulate pins
+.PHONY: run demo demo-console test lint test-suite test-install test-r test-slurm test-launchers test-browser test-servers test-backends test-clients test-local-model bench simulate pins
 
 run: .venv/.run
 	$(BIN)/python -m evalkit +experiment=hide_timeout
@@ -46,6 +46,9 @@ test-browser: .venv/.dev
 
 test-servers: .venv/.dev $(TOOLS)/servers/.installed $(TOOLS)/actionlint/bin/actionlint
 	PATH="$$PATH:$(TOOLS)/servers/bin:$(TOOLS)/servers/node_modules/.bin:$(TOOLS)/actionlint/bin" $(PYTEST) -m public_servers
+
+test-backends: .venv/.dev $(TOOLS)/backends/bin/postgres $(TOOLS)/backend-servers/.installed
+	PATH="$$PATH:$(TOOLS)/backend-servers/bin:$(TOOLS)/backend-servers/node_modules/.bin:$(TOOLS)/backends/bin" $(PYTEST) -m backends
 
 test-clients: .venv/.dev $(TOOLS)/clients/.installed
 	EVALKIT_TEST_CLIENTS=$(TOOLS)/clients .ci/loopback-only $(PYTEST) -m real_clients
@@ -99,6 +102,15 @@ $(TOOLS)/servers/.installed:
 	npm install --silent --no-package-lock --prefix $(TOOLS)/servers \
 	  @modelcontextprotocol/server-memory@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 \
 	  @modelcontextprotocol/server-everything@2026.8.31
+	@touch $@
+
+$(TOOLS)/backends/bin/postgres:
+	micromamba create -qy -p $(TOOLS)/backends -c conda-forge postgresql redis-server
+
+$(TOOLS)/backend-servers/.installed:
+	$(PYTHON) -m venv $(TOOLS)/backend-servers
+	$(TOOLS)/backend-servers/bin/pip install --quiet redis-mcp-server==0.5.1
+	npm install --silent --no-package-lock --prefix $(TOOLS)/backend-servers @bytebase/dbhub@1.4.0
 	@touch $@
 
 $(TOOLS)/clients/.installed:

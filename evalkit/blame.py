@@ -53,8 +53,9 @@ class Event(Enum):
     RATE_LIMIT = "A rate limit or an overload outlasts the retries"
     PROVIDER_FAULT = "The provider still fails after its retries, stalls, or ends a reply for an unknown reason"
     SERVER_FAULT = "The server does not start, dies, hangs, loses its session or sends what cannot be read"
+    OUTAGE = "A call's result shows that the server's backend is down"
     HOST_FAULT = "The disk is full, or a process is killed from outside"
-    SETUP_FAULT = "The task's `setup` fails"
+    SETUP_FAULT = "The task's `setup` or `state` fails, or its mocks or `elicitation` do not fit the server"
     CHECK_FAULT = "A check raises an exception or runs out of time, or its judge fails"
     OUT_OF_BUDGET = "The budget does not cover the next request"
     INTERRUPTION = "The run is stopped"
@@ -80,6 +81,7 @@ RULES = {
     Event.RATE_LIMIT: Rule("provider", "error", Failure.RATE_LIMIT),
     Event.PROVIDER_FAULT: Rule("provider", "error", Failure.PROVIDER_ERROR),
     Event.SERVER_FAULT: Rule("server", "error", Failure.SERVER_ERROR),
+    Event.OUTAGE: Rule("backend", "error", Failure.SERVER_ERROR),
     Event.HOST_FAULT: Rule("host", "error", Failure.HOST_ERROR),
     Event.SETUP_FAULT: Rule("task", "error", Failure.HOST_ERROR),
     Event.CHECK_FAULT: Rule("check", "error", Failure.CHECK_ERROR),

@@ -18,6 +18,7 @@ _GROUPS = {
         "init": "scaffold an experiment and a task of your own",
         "draft": "have a model write tasks from a server's tools",
         "import": "make tasks from session logs, or a study from runs made elsewhere",
+        "login": "log in to an HTTP server with OAuth",
         "doctor": "what works on this host, and how to mend what does not",
     },
     "Look at a variant before you pay for it": {
@@ -83,7 +84,7 @@ Run a study. Commas sweep; each combination is compared with the first:
     driver=model model=anthropic model.name=NAME
 
 Settings (docs/configuration.md has them all):
-  server=console       or mcp_json, stdio, http, shell, none
+  server=console       or mcp_json, stdio, http, mocked, shell, none
   languages=, hide=, description=, instructions=   Console's presentation
   overrides.TOOL.KEY=  any server's names, texts and schemas
   output.format=csv    the form of results; also .select, .max_chars, .replace

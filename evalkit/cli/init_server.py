@@ -8,13 +8,13 @@ from string import Template
 
 from evalkit.cli.variants import observed_variants
 from evalkit.config.sweep import compose
-from evalkit.draft.starters import starter_tasks
+from evalkit.draft.starters import starter_tasks, writing_call
 from evalkit.errors import EvalkitError, suggest
 from evalkit.redaction import FROM_VARIABLE, REDACTED, redact
 from evalkit.servers.client_config import Entry, list_entries
 from evalkit.servers.local.command import Command
 from evalkit.support.interpolation import escape_interpolations
-from evalkit.support.json_data import Json
+from evalkit.support.json_data import Json, to_json
 from evalkit.support.paths import user_path
 from evalkit.support.yaml_files import read_yaml, to_yaml
 from evalkit.variants.presentation import Presentation
@@ -47,6 +47,27 @@ TASKS = """\
 # The tasks tagged `starter` name their tool, so they say nothing about wording. Reword them, or leave them out.
 """
 
+WRITES = """\
+# yaml-language-server: $$schema=../task.schema.json
+# A template for tasks that really execute, and are graded on the backend's state. Run it with tasks=$name-writes.
+# {trial} is new for each trial. The commands get the variables that server.env names.
+setup:
+  # Replace this line with commands that make and fill a piece of the backend, such as: createdb test_{trial}
+  - echo "Edit experiments/suites/$name-writes.yaml first." >&2; exit 1
+  - echo "title=Report {trial}" >> $$EVALKIT_VALUES # gives {title} to the prompt, the server and the checks
+# server: {set_env: {DATABASE: "test_{trial}"}} # points the server to that piece
+state: echo "Replace this with a command that prints the piece." >&2; exit 1 # such as psql -c 'TABLE reports'
+teardown: "true" # such as: dropdb --force test_{trial}
+tasks:
+  - id: write
+    prompt: Add a record titled "{title}".
+    # mocks: {$tool: {error: 429 Too Many Requests, times: 1}} # plants a failure
+    check:
+      - {state: true, contains: "{title}"}
+    scripts: # for runs without a model
+      - - $tool: $arguments
+"""
+
 NEXT = """
 Check that it works, with no API key and no call to a tool:
   evalkit +experiment=$name
@@ -54,7 +75,8 @@ Have a model write tasks for the $count tools:
   evalkit draft +experiment=$name writer=anthropic writer.name=NAME budget_usd=1
 See which tools a model takes for which:
   evalkit +experiment=$name variant=baseline select.without=starter driver=model model=anthropic model.name=NAME
-Then edit conf/variant/$name.yaml, and run that again without variant=baseline to compare."""
+Then edit conf/variant/$name.yaml, and run that again without variant=baseline to compare.
+To test tools that write, fill in experiments/suites/$name-writes.yaml."""
 
 
 def server_scaffold(name: str, server: str | None, settings: list[str]) -> tuple[dict[str, str], str]:
@@ -84,6 +106,11 @@ def server_scaffold(name: str, server: str | None, settings: list[str]) -> tuple
         files[path], variant = f"{instructions}\n", {"instructions": path} | variant
     files[f"conf/variant/{name}.yaml"] = VARIANT + _to_config(variant)
     files[f"experiments/suites/{name}/tasks.yaml"] = TASKS + to_yaml(starter_tasks(advertised))
+    tool, arguments = writing_call(advertised)
+    writes = Template(WRITES).substitute(name=name, tool=to_json(tool), arguments=to_json(arguments))
+    files[f"experiments/suites/{name}-writes.yaml"] = writes
+    saved = {"instructions": advertised.instructions, "tools": advertised.tools}  # for server=mocked
+    files[f"experiments/servers/{name}.json"] = json.dumps(saved, ensure_ascii=False, indent=2) + "\n"
     return files, Template(NEXT).substitute(name=name, count=len(advertised.tools))
 
 

@@ -16,6 +16,7 @@ _MOST_LINES = 20
 def regrade_command(arguments: list[str]) -> int:
     parser = store_parser("regrade")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="judge=, judge.*, budget_usd=, tasks=")
+    parser.add_argument("--set-aside", action="store_true", help="have a resume run again what cannot be graded again")
     parser.epilog = "No trial runs. Exits with 1 when some trials could not be graded."
     options = parser.parse_intermixed_args(arguments)
 
@@ -33,7 +34,7 @@ def regrade_command(arguments: list[str]) -> int:
     study = Study(sweep.study or options.study or load_one(store).studies[0], store)
     keys = {key.partition(".")[0] for key in sweep.typed_keys} - {"study", "results"}
     try:
-        end = study.regrade(**{key: getattr(sweep.spec, key, None) for key in keys})
+        end = study.regrade(set_aside=options.set_aside, **{key: getattr(sweep.spec, key, None) for key in keys})
     except Signalled as signalled:
         again = command(["regrade", *arguments])
         with suppress(OSError):  # after SIGHUP there is no terminal
@@ -54,23 +55,28 @@ def regrade_command(arguments: list[str]) -> int:
     if any(trial.set_aside for trial in end.trials):
         where = [] if store == "results" else [f"results={store}"]
         say(f"Run the trials that were set aside again with:\n  {command([*where, f'study={study.name}'])}")
-    return 1 if any(trial.status == "error" for trial in end.trials) else 0
+    if any(trial.is_kept for trial in end.trials):
+        say(f"To run those that kept their grades again instead:\n  {command(['regrade', *arguments, '--set-aside'])}")
+    return 1 if any(trial.status == "error" or trial.is_kept for trial in end.trials) else 0
 
 
 def print_regraded(trials: Sequence["Regraded"]) -> None:
     from evalkit.support.terminal import say
 
-    graded = [trial for trial in trials if trial.status != "error"]
+    graded = [trial for trial in trials if trial.status != "error" and not trial.is_kept]
     moves = Counter(f"{each.trial['status']} → {each.status}" for each in graded if each.status != each.trial["status"])
     changes = ", ".join(f"{count:,} {move}" for move, count in moves.most_common()) or "none changed"
     say(f"Graded again: {len(graded):,} of the stored trials ({changes}). The view `gradings` keeps earlier grades.")
     for heading, found in {
+        "Kept their earlier grades, since they cannot be graded again": [trial for trial in trials if trial.is_kept],
         "Set aside, and left out of the comparison": [trial for trial in trials if trial.set_aside],
-        "Still ungraded": [trial for trial in trials if trial.status == "error" and not trial.set_aside],
+        "Still ungraded": [
+            trial for trial in trials if trial.status == "error" and not (trial.set_aside or trial.is_kept)
+        ],
     }.items():
         if found:
             say(f"{heading}: {len(found):,}", style="yellow")
         for each in found[:_MOST_LINES]:
             say(f"  {each.trial['task']}, {each.trial['variant']}, repeat {each.trial['repeat']}: {each.reason}")
         if found[_MOST_LINES:]:
-            say("  … the view `unfinished` has them all.")
+            say(f"  … and {len(found) - _MOST_LINES:,} more.")

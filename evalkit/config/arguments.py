@@ -11,16 +11,19 @@ from hydra.errors import HydraException
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.support.interpolation import escape_interpolations
+from evalkit.support.placeholders import PLACEHOLDER
 
 _UNSWEPT = {"study", "results", "baseline", "question", "data", "replay.study", "replay.variant", "replay.results"}
 _LISTS = {"tasks", "select.tags", "select.without", "select.ids", "replay.recording", "replay.files"}
+_LISTS |= {"server.oauth.scopes"}
 _LISTS |= {"optimize.texts", "ablate.texts", "server.env", "server.readable", "server.writable", "server.path"}
 # Values under these last names stay text even when they look like numbers, as `study=2026.10` does.
 _TEXTS = {"name", "title", "description", "instructions", "file", "label", "version", "display_hint"}
-_TEXTS |= {"ref", "build", "cwd"}
+_TEXTS |= {"ref", "build", "cwd", "client_id"}
 _WORDS = {"command", "args"}  # lists of such texts
 # YAML and Hydra take these for syntax. While a value is read, private characters stand in for them.
-_STAND_INS = {"{workspace}": "\ue000", "@": "\ue001", "?": "\ue002"}
+_STAND_INS = {"@": "\ue001", "?": "\ue002"}
+_BRACES = {"{": "\ue003", "}": "\ue004"}  # those of a placeholder, such as {port}
 
 _SCALAR = re.compile(r"true|false|[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _HYDRA_SYNTAX = re.compile(r"""['"]|\[?\{|(range|choice|glob|sort|shuffle)\(.*\)$""")
@@ -52,6 +55,9 @@ def to_override(argument: str, options: Callable[[str], list[str]]) -> str:
         return f"++{key}=[{','.join(map(_quoted, _patterns(value)))}]"
     if not key.startswith(("server", "variant.server")):
         return f"++{key}={_value(key, value)}"
+    if key.endswith((".errors", ".outages")) and not value.startswith(("[", "'")) and value != "null":
+        return f"++{key}={_quoted(value)}"  # one regular expression, with whatever commas and braces it has
+    value = PLACEHOLDER.sub(lambda found: _BRACES["{"] + found[1] + _BRACES["}"], value)
     for text, stand_in in _STAND_INS.items():
         value = value.replace(text, stand_in)
     try:
@@ -79,7 +85,7 @@ def _unquoted(pattern: str) -> str:
 
 
 def _restored(value: str) -> str:
-    for text, stand_in in _STAND_INS.items():
+    for text, stand_in in (_STAND_INS | _BRACES).items():
         value = value.replace(stand_in, text)
     return value
 

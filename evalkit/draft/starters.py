@@ -1,5 +1,6 @@
 """First tasks for any server, made without a model. They show the format, and that the server can be reached."""
 
+import re
 from typing import Any
 
 from evalkit.support.json_data import Json, to_json
@@ -9,6 +10,7 @@ from evalkit.variants.schemas import branches, schema_problem, target
 STARTER = "starter"  # the tag of those that name their tool
 _TOOLS = 3
 _DEEPEST = 5
+_WRITES = re.compile(r"(?i)create|add|insert|put|set|write|update")
 _BY_TYPE = {"string": "example", "integer": 1, "number": 1, "boolean": True, "array": []}
 
 
@@ -29,6 +31,17 @@ def starter_tasks(server: Presentation) -> list[Json]:
             }
             tasks.append(task)
     return [*tasks[:_TOOLS], {"id": "thanks", "prompt": "Thanks, that is all.", "check": {"first_call": "none"}}]
+
+
+def writing_call(server: Presentation) -> tuple[str, Json]:
+    """A tool that may write, with example arguments. One that is not marked as destructive comes first."""
+
+    def unfitness(tool: Json) -> tuple[bool, ...]:
+        hints = tool.get("annotations") or {}
+        return bool(hints.get("readOnlyHint")), bool(hints.get("destructiveHint")), not _WRITES.search(tool["name"])
+
+    tool = min(server.tools, key=unfitness)
+    return tool["name"], _example(tool["inputSchema"], tool["inputSchema"]) or {}
 
 
 def _example(schema: Any, root: Json, depth: int = 0) -> Any:

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from evalkit.blame import Stop
 from evalkit.calls import Call
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
+from evalkit.servers.backend import Backend
 from evalkit.servers.replies import SERVER_GONE, TOOLS_CHANGED, Reader, ServerFault
 from evalkit.servers.settings import ServerSettings
+from evalkit.support.placeholders import Values
+from evalkit.tasks.task import TaskServer
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
@@ -45,10 +48,20 @@ class Server(Protocol):
     behaviours: Sequence[ServerBehaviour] = ()  # counted in every trial, and weighed by `evalkit explain`
     starts_from_task_files: bool = False  # so it is observed in a task's workspace, and not in an empty one
     takes_turns: bool = False  # trials share its state, so those that use it run one at a time
+    is_mocked: bool = False  # it only lists tools, so no call may be sent to it
 
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client | Mapping[str, Client]"]:
         """A fresh connection, or several by name. The workspace's parent is the trial's own too."""
         ...
+
+    def for_trial(self, values: Values, own: TaskServer | None) -> Self:
+        """This server with one trial's values in its settings, and with what that trial's task adds to them."""
+        if own:
+            raise EvalkitError("A task's `server` settings need a server that a command starts, such as server=stdio.")
+        return self
+
+    def backend(self) -> Backend:
+        return Backend(overlap=False if self.takes_turns else None)
 
     def check_ready(self) -> None:
         """Raise EvalkitError if a program is missing that only calls need. A dry run does not ask."""

@@ -36,8 +36,8 @@ def server_for(server: Component, variant: Variant, privacy: Privacy, folder: Pa
         options = {first: server.options} | dict.fromkeys(others, shared)
         members = {name: server.model_copy(update={"options": own | {"name": name}}) for name, own in options.items()}
         return SeveralServers({name: server_for(each, variant, privacy, folder) for name, each in members.items()})
-    if isinstance(settings, LocalSettings) and settings.is_remote(folder):
-        server = server.model_copy(update={"target": "evalkit.servers.mcp_json.RemoteEntryServer"})
+    if target := settings.other_target(folder):
+        server = server.model_copy(update={"target": target})
     offered = {"settings": settings, "variant": variant, "privacy": privacy, "folder": folder}
     try:
         built: Server = build(server.model_copy(update={"options": {}}), "server", folder, **offered)

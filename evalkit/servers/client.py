@@ -12,6 +12,7 @@ from mcp.client import MCPMessage, NotificationFilter, SendNext
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import BaseModel, ValidationError
 
+from evalkit.blame import Incident
 from evalkit.errors import first_cause
 from evalkit.redaction import redact
 from evalkit.servers.replies import ServerFault
@@ -33,9 +34,11 @@ class ClientSide:
 
     features: Collection[str] = USUAL_FEATURES  # the capabilities that it declares
     fill_in: Callable[[Json], Json] = _decline  # the user: from an elicitation's schema to MCP's answer
+    only: Collection[str] = ()  # the tools that a task shows. Empty for all.
     root: Path | None = None
     questions: list[Json] = field(default_factory=list)  # each elicitation's `message`, with the answer
     lacked: str | None = None  # what a server asked for in vain
+    incident: Incident | None = None  # what went wrong while the user answered a question
     gave_root: bool = False
     tools_changed: bool = False  # a server has said so
     exit_status: int | None = None  # of a server's process that has ended
@@ -61,7 +64,10 @@ class ClientSide:
             return self._lack("elicitation by URL")
         if "elicitation" not in self.features:
             return self._lack("elicitation")
-        answer = self.fill_in(params.requested_schema)
+        try:
+            answer = self.fill_in(params.requested_schema)
+        except Incident as incident:
+            self.incident, answer = incident, {"action": "cancel"}
         self.questions.append({"message": params.message, **answer})
         return types.ElicitResult.model_validate(answer)
 
@@ -166,6 +172,8 @@ class Connection:
                 while name in tools or self._routes.get(name, (client,))[0] is not client:
                     name = f"{server}__{name}"
                 self._routes[name], tools[name] = (client, tool["name"]), tool | {"name": name}
+        if self.side.only:
+            tools = {name: tool for name, tool in tools.items() if name in self.side.only}
         texts = {server: client.instructions for server, client in self._clients.items()}
         if len(texts) == 1:
             return Presentation(next(iter(texts.values())), list(tools.values()))

@@ -1,23 +1,31 @@
 """Any MCP server, over Streamable HTTP."""
 
+import copy
 import json
 import random
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import httpx2
 from mcp import Client, types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.streamable_http import streamable_http_client
 
-from evalkit.redaction import keep_secret, redact
+from evalkit.errors import EvalkitError
+from evalkit.redaction import redact
+from evalkit.servers.backend import Backend, BackendReader
 from evalkit.servers.base import Reader, Server, ServerFault
 from evalkit.servers.client import connected
-from evalkit.servers.settings import HttpSettings, variables
+from evalkit.servers.oauth import described, stored_auth
+from evalkit.servers.settings import HttpSettings, LocalSettings, OAuthSettings
 from evalkit.servers.waits import wait
 from evalkit.support.json_data import Json
+from evalkit.support.placeholders import Values, fill, names_in, with_placeholders
+from evalkit.tasks.task import TaskServer
+from evalkit.variants.presentation import Presentation
 
 _RETRIES = 6
 _LONGEST_WAIT = 120
@@ -25,7 +33,7 @@ _MOST_REDIRECTS = 5
 # With the request's id, these come from the server's MCP layer, whatever HTTP status carries them.
 _ANSWERS = (types.INVALID_PARAMS, types.INTERNAL_ERROR, types.HEADER_MISMATCH)
 _MENDS = {
-    401: "Give a valid credential with server.headers.Authorization=VARIABLE",
+    401: "Log in with `evalkit login`, or give a valid credential with server.headers.Authorization=VARIABLE",
     403: "Check what the credential in server.headers may do",
     404: "Check server.url; during a trial, the server has lost its session",
     405: "server.url must be a Streamable HTTP endpoint, often /mcp, and not the older /sse",
@@ -37,9 +45,17 @@ class HttpClient(httpx2.AsyncClient):
     _redirects = 0  # in a row
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        response = await super().send(request, **options)
         if request.method != "POST":
-            return response
+            return await super().send(request, **options)
+        try:
+            return await self._post(request, **options)
+        except OAuthError as error:
+            if isinstance(error, AuthorizationRequiredError) and error.reason != "insufficient_scope":
+                raise EvalkitError(f"The login has ended ({described(error)}). Run `evalkit login` again.") from None
+            raise ServerFault(f"OAuth failed: {redact(described(error))}") from None
+
+    async def _post(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        response = await super().send(request, **options)
         for retry in range(_RETRIES):
             if response.status_code != 429:
                 break
@@ -93,46 +109,63 @@ async def _require_reply(response: httpx2.Response, request: Json) -> None:
     raise ServerFault(f"{problem}. {_MENDS[status]}" if status in _MENDS else problem)
 
 
-class _HttpReader(Reader):
-    tells_of_exit = False  # a closed connection is the network's or the host's doing, for all that evalkit can tell
+@asynccontextmanager
+async def http_streams(
+    url: str, headers: dict[str, str], oauth: OAuthSettings, *, is_local: bool = False
+) -> AsyncIterator[Any]:
+    """The SDK's two streams. OAuth applies unless a header holds a credential. A local server skips any proxy."""
+    auth = None if "authorization" in map(str.lower, headers) else await stored_auth(url, oauth)
+    async with (
+        HttpClient(headers=headers, auth=auth, trust_env=not is_local, timeout=None) as http,  # sessions set deadlines
+        streamable_http_client(url, http_client=http, max_sse_event_size=None) as streams,
+    ):
+        yield streams
 
 
 class HttpServer(Server):
+    """One that runs already."""
+
     kind = "http"
     Settings = HttpSettings
+    _values: Values = {}  # noqa: RUF012 (never changed in place)
 
-    def __init__(self, settings: HttpSettings) -> None:
-        self._settings = settings
-        self.takes_turns, self._revision = not settings.overlap, settings.protocol
+    def __init__(self, settings: HttpSettings, folder: Path = Path()) -> None:
+        settings.refuse_settings_of_a_command("url", "headers")
+        self._settings: LocalSettings = settings
+        self._folder = folder
         self.endpoint()
 
-    def endpoint(self) -> tuple[str, dict[str, str]]:
-        """The URL and the headers. They are read for each connection, so that a plan holds no secret."""
-        names = self._settings.headers
-        values = variables(names.values(), "server.headers")
-        return self._settings.url, {header: keep_secret(values[name].strip(), header) for header, name in names.items()}
+    def endpoint(self) -> tuple[str, dict[str, str], OAuthSettings]:
+        """The URL, the headers and how to log in. They are read for each connection, so that a plan holds no secret."""
+        assert isinstance(self._settings, HttpSettings)
+        return self._settings.url, self._settings.header_values(), self._settings.oauth
+
+    def for_trial(self, values: Values, own: TaskServer | None) -> Self:
+        server = copy.copy(super().for_trial(values, own))
+        server._values = {name: values[name] for name in self.backend().placeholders & values.keys()}
+        return server
+
+    def backend(self) -> Backend:
+        url, headers, _ = self.endpoint()
+        return Backend(self._settings.overlap, is_shared=True, placeholders=frozenset(names_in([url, headers])))
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator[Client]:
-        async with connected(partial(self.transport, workspace), self._revision) as client:
+        async with connected(partial(self.transport, workspace), self._settings.protocol) as client:
             yield client
 
-    @asynccontextmanager
-    async def transport(self, folder: Path) -> AsyncIterator[Any]:
-        url, headers = self.endpoint()
-        async with (
-            HttpClient(headers=headers, timeout=None) as http,  # the session sets the deadlines
-            streamable_http_client(url, http_client=http, max_sse_event_size=None) as streams,
-        ):
-            yield streams
+    def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
+        url, headers, oauth = self.endpoint()
+        return http_streams(
+            fill(url, self._values), {name: fill(value, self._values) for name, value in headers.items()}, oauth
+        )
+
+    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
+        return Presentation.from_json(with_placeholders(advertised.to_json(), self._values))
 
     def reader(self) -> Reader:
-        return _HttpReader()
-
-    def notes(self) -> Iterator[str]:
-        yield from super().notes()
-        if self.takes_turns:
-            yield "trials that execute its tools run one at a time. If it keeps no state, give server.overlap=true."
+        # A closed connection is the network's or the host's doing, for all that evalkit can tell.
+        return BackendReader(self._settings.errors, self._settings.outages, tells_of_exit=False)
 
     def parts(self) -> dict[str, str]:
-        return {"url": self._settings.url} | ({"protocol": self._revision} if self._revision else {})
+        return self._settings.parts(self._folder)

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from evalkit.errors import EvalkitError
 from evalkit.servers.client_config import Entry, read_entry
 from evalkit.servers.http import HttpServer
 from evalkit.servers.local.command import Command
-from evalkit.servers.settings import ConnectionSettings, LocalSettings
+from evalkit.servers.settings import LocalSettings, OAuthSettings
 from evalkit.servers.stdio import StdioServer
 from evalkit.support.paths import user_path
 from evalkit.support.strict import Names
@@ -20,6 +20,7 @@ class McpJsonSettings(LocalSettings):
     file: str = ".mcp.json"
     name: str | list[str] | None = None  # of several, the first is under test, and the other settings are for that
     args: Names | None = None  # in place of the entry's
+    oauth: OAuthSettings = Field(default_factory=OAuthSettings)
     _identity: str | None = PrivateAttr(None)  # of the entry when it was first read
 
     @property
@@ -40,6 +41,18 @@ class McpJsonSettings(LocalSettings):
 
     def is_remote(self, folder: Path) -> bool:
         return self.entry(folder).url is not None
+
+    def other_target(self, folder: Path) -> str | None:
+        if not self.is_remote(folder) and self.oauth != OAuthSettings():
+            raise EvalkitError("server.oauth is for a server at a URL, and this entry has a command.")
+        return "evalkit.servers.mcp_json.RemoteEntryServer" if self.is_remote(folder) else None
+
+    def logins(self, folder: Path) -> list[tuple[str, OAuthSettings]]:
+        entries = [
+            self.entry(folder),
+            *(read_entry(folder / user_path(self.file), name, folder) for name in self.names[1:]),
+        ]
+        return [(entry.url, self.oauth) for entry in entries if entry.url]
 
     def command_in(self, folder: Path) -> Command:
         entry = self.entry(folder)
@@ -72,19 +85,13 @@ class RemoteEntryServer(HttpServer):
     """Takes the place of `McpJsonServer` when the entry has a URL."""
 
     def __init__(self, settings: McpJsonSettings, folder: Path) -> None:
-        for key in sorted(
-            settings.model_dump(exclude_defaults=True).keys() - {*ConnectionSettings.model_fields, "file", "name"}
-        ):
-            raise EvalkitError(f"server.{key} is for a server that a command starts, and this entry has a URL.")
-        self._entry_settings, self._folder, self._keeps = settings, folder, settings.tool_filter(folder)
-        self.takes_turns, self._revision = not settings.overlap, settings.protocol
+        settings.refuse_settings_of_a_command("file", "name")
+        self._settings, self._folder, self._keeps = settings, folder, settings.tool_filter(folder)
 
     def keeps(self, member: str, tool: str) -> bool:
         return self._keeps(tool)
 
-    def endpoint(self) -> tuple[str, dict[str, str]]:
-        entry = self._entry_settings.entry(self._folder)
-        return str(entry.url), entry.headers
-
-    def parts(self) -> dict[str, str]:
-        return self._entry_settings.parts(self._folder)
+    def endpoint(self) -> tuple[str, dict[str, str], OAuthSettings]:
+        assert isinstance(self._settings, McpJsonSettings)
+        entry = self._settings.entry(self._folder)
+        return str(entry.url), entry.headers, self._settings.oauth

@@ -6,17 +6,17 @@ decide who is blamed.
 
 import os
 import signal
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import anyio
 from anyio.abc import Process, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp import Client, types
-from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
+from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
 from evalkit.redaction import redact
@@ -36,19 +36,19 @@ def child_server(
     return connected(partial(_transport, command, workspace, env, sandboxed), revision)
 
 
-def plain_child(command: list[str], env: dict[str, str], cwd: Path) -> AbstractAsyncContextManager[Any]:
-    """The SDK's streams to a server that has this process's variables and standard error, and no sandbox."""
-    return stdio_client(StdioServerParameters(command=command[0], args=command[1:], env=os.environ | env, cwd=cwd))
-
-
-@asynccontextmanager
-async def _transport(command: list[str], workspace: Path, env: dict[str, str], sandboxed: bool) -> AsyncIterator[Any]:
+@contextmanager
+def child_setting(workspace: Path, env: dict[str, str], *, sandboxed: bool) -> Iterator[tuple[dict[str, str], TextIO]]:
+    """A server's whole environment and its log. On leaving, nothing that it started is left."""
     with ExitStack() as stack:
         if not sandboxed:  # a sandbox's process namespace ends with the server
             env = {MARK: os.urandom(8).hex()} | env
             stack.enter_context(killing_marked(env[MARK]))
-        log = stack.enter_context(logging_to(workspace.parent / LOG))
-        env = get_default_environment() | env
+        yield get_default_environment() | env, stack.enter_context(logging_to(workspace.parent / LOG))
+
+
+@asynccontextmanager
+async def _transport(command: list[str], workspace: Path, env: dict[str, str], sandboxed: bool) -> AsyncIterator[Any]:
+    with child_setting(workspace, env, sandboxed=sandboxed) as (env, log):
         process = await anyio.open_process(command, cwd=workspace, env=env, stderr=log, start_new_session=True)
         async with anyio.create_task_group() as tasks:
             pipes = _Pipes(process, tasks)

@@ -43,6 +43,9 @@ class Reader:
         else:  # MCP reports bad arguments and a tool's own failure alike
             call.outcome = Outcome.INVALID if schema_problem(call.arguments, schema) else Outcome.EXCEPTION
 
+    def require_backend(self, call: Call) -> None:
+        """Raise an Incident if the reply, which has been read, shows that what stands behind the server is down."""
+
     def deals_with_running_work(self, arguments: Json) -> bool:
         """Whether such a call waits for, feeds or stops work that an earlier one left running."""
         return False

@@ -22,6 +22,7 @@ from evalkit.servers.client import ClientSide, Connection
 from evalkit.servers.replies import SERVER_GONE, TOOLS_CHANGED, Reader, ServerFault, present, read_result
 from evalkit.servers.waits import Refund, deadline_in, refunding
 from evalkit.support.json_data import Json, to_json
+from evalkit.tasks.mocks import TrialMocks
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.parameters import hidden_arguments
 from evalkit.variants.presentation import Presentation
@@ -50,6 +51,8 @@ class FirstCallMade(Exception):
 class _Server(Protocol):
     """The part of `base.Server` that a session uses."""
 
+    is_mocked: bool
+
     def reader(self) -> Reader: ...
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation: ...
@@ -67,6 +70,7 @@ class Session:
         self.is_gone = False  # whether a call has found that the server exited
         self.refund: Refund = lambda seconds: None  # told of each wait for the server's rate limit
         self.first_call_cancels: anyio.CancelScope | None = None  # when this is set, no call reaches the server
+        self.mocks = TrialMocks({})
         self.connection = Connection({}, ClientSide())
         self.started: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint  # waits until it is connected
         self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext  # around that wait
@@ -126,6 +130,7 @@ class Session:
         self.reader.read(call, definition["inputSchema"])
         call.arguments = written
         present(call, self.overlay)
+        self.reader.require_backend(call)
 
     def refuse(
         self, tool: str, arguments: dict[str, Any] | str, message: str, outcome: Outcome = Outcome.INVALID
@@ -207,9 +212,12 @@ class Session:
         return self._record(call)
 
     async def _send(self, call: Call, name: str, arguments: dict[str, Any]) -> None:
-        output_schema = (self.overlay.advertised.tool(name) or {}).get("outputSchema")
-        self.connection.side.lacked = None
-        result = await self._request(partial(self.connection.call, name, arguments))
+        tool, side = self.overlay.advertised.tool(name) or {}, self.connection.side
+        output_schema, side.lacked = tool.get("outputSchema"), None
+        result = await self.mocks.answer(call, tool, arguments, has_server=not self._server.is_mocked)
+        result = result or await self._request(partial(self.connection.call, name, arguments))
+        if side.incident:
+            raise side.incident
         if "error" not in result:
             try:
                 await _in_thread(read_result, call, result, output_schema)
@@ -217,7 +225,7 @@ class Session:
                 result = self._unreadable(describe(error))
         if "error" in result:
             call.output, call.is_error = result["error"], True
-        if call.is_error and (lacked := self.connection.side.lacked):
+        if call.is_error and (lacked := side.lacked):
             raise Incident(Event.UNKNOWN, f"the tool {name} needs {lacked}, which this client does not offer")
 
     async def _ask(self, request: Callable[[], Awaitable[Json]]) -> Json:

@@ -13,7 +13,9 @@ from evalkit.errors import EvalkitError
 from evalkit.redaction import FROM_VARIABLE, keep_secret, setting_with_secret
 from evalkit.servers.local.command import WORKSPACE, Command
 from evalkit.support.json_data import Json, leaves, to_json
+from evalkit.support.placeholders import PORT, names_in, without_placeholders
 from evalkit.support.strict import Names, Strict
+from evalkit.tasks.fields import Pattern, listed
 from evalkit.variants.settings import ResponseHandling
 from evalkit.variants.texts import GENERATED
 
@@ -40,6 +42,28 @@ def _variable_name(name: str) -> str:
 
 
 VariableName = Annotated[str, AfterValidator(_variable_name)]
+Patterns = Annotated[list[Pattern], BeforeValidator(listed)]
+
+
+class OAuthSettings(Strict):
+    """A client that was registered beforehand. With none, `evalkit login` registers one."""
+
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret: VariableName | None = None
+    redirect_uri: str | None = None
+    scopes: Names = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.client_secret and not self.client_id) or (self.client_id and not self.issuer):
+            raise ValueError("a client needs its client_id, and the issuer: the URL of the server that registered it")
+        return self
+
+    @property
+    def needs_no_browser(self) -> bool:
+        """The client then logs in as itself, by the client credentials grant."""
+        return bool(self.client_secret) and not self.redirect_uri
 
 
 class ServerSettings(Strict):
@@ -50,12 +74,23 @@ class ServerSettings(Strict):
 
     @model_validator(mode="after")
     def _holds_no_secret(self) -> Self:
-        if key := setting_with_secret(self.model_dump(exclude={"kind", "env", "headers"}, exclude_defaults=True)):
+        stored = self.model_dump(
+            exclude={"kind", "env", "headers", "oauth", "errors", "outages"}, exclude_defaults=True
+        )
+        if key := setting_with_secret(without_placeholders(stored)):
             raise ValueError(
                 f"server.{key} is stored, so it may hold no secret. Name the secret's variable instead: in server.env, "
                 f"as server.headers.HEADER=NAME, or as {FROM_VARIABLE}NAME in place of an argument"
             )
         return self
+
+    def other_target(self, folder: Path) -> str | None:
+        """The class that these settings need, if it is not the one that `server=` names."""
+        return None
+
+    def logins(self, folder: Path) -> list[tuple[str, OAuthSettings]]:
+        """The URL at which `evalkit login` can log in, if there is one."""
+        return []
 
     def base_config(self, folder: Path) -> Json:
         """The server's own configuration, before any variant changes it."""
@@ -86,7 +121,9 @@ class ConnectionSettings(ServerSettings):
     """Of any MCP server that is not evalkit's own."""
 
     protocol: Revision | None = None  # by default the handshake, if the server takes it
-    overlap: bool | None = None  # whether trials run side by side; by default, unless they can share state
+    overlap: bool | None = None  # whether trials run side by side; by default, unless they may share a backend
+    errors: Patterns = Field(default_factory=list)  # results that are the tool's errors, though not marked so
+    outages: Patterns | None = None  # results that are the backend's fault; by default, errors with HTTP 502 to 504
 
 
 class LocalSettings(ProcessSettings, ConnectionSettings):
@@ -129,11 +166,16 @@ class LocalSettings(ProcessSettings, ConnectionSettings):
     def files_with_secrets(self, folder: Path) -> list[Path]:
         return []
 
+    def refuse_settings_of_a_command(self, *allowed: str) -> None:
+        """For a server that is only a URL."""
+        allowed += (*ConnectionSettings.model_fields, "env", "oauth")
+        for key in sorted(self.model_dump(exclude_defaults=True).keys() - set(allowed)):
+            raise EvalkitError(f"server.{key} is for a server that a command starts, and this one has only a URL.")
+
     def parts(self, folder: Path) -> dict[str, str]:
         """What a resumed study must still match."""
-        given = self.model_dump(
-            include={"cwd", "set_env", "build", "network", "writable", "protocol"}, exclude_defaults=True
-        )
+        keys = {"cwd", "set_env", "build", "network", "writable", "protocol", "errors", "outages"}
+        given = self.model_dump(include=keys, exclude_defaults=True)
         return {key: to_json(value) for key, value in leaves(given).items()}
 
 
@@ -153,13 +195,47 @@ class StdioSettings(LocalSettings):
         return {"command": shlex.join(self.command)} | super().parts(folder)
 
 
-class HttpSettings(ConnectionSettings):
+class HttpSettings(LocalSettings):
+    """Of a server that runs at a URL already or, given a `command`, is started for each trial."""
+
     url: str
     headers: dict[str, VariableName] = Field(default_factory=dict)  # header → the variable that holds its value
+    oauth: OAuthSettings = Field(default_factory=OAuthSettings)
+    command: Names = Field(default_factory=list)
 
     @model_validator(mode="after")
-    def _has_a_url(self) -> Self:
+    def _can_be_reached(self) -> Self:
         url = urlsplit(self.url)
         if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError("server=http needs server.url=http://HOST:PORT/PATH or https://…")
+        if len({bool(self.command), PORT in names_in(self.url), PORT in names_in([self.command, self.set_env])}) > 1:
+            raise ValueError(
+                "to start a server for each trial, write {port} in server.url, as in http://127.0.0.1:{port}/mcp, "
+                "and in server.command or server.set_env"
+            )
+        if not self.network:
+            raise ValueError("server.network=false would cut evalkit off from an HTTP server")
+        if self.oauth.client_id and "authorization" in map(str.lower, self.headers):
+            raise ValueError("server.oauth and server.headers.Authorization both say how to log in. Give one")
         return self
+
+    def header_values(self) -> dict[str, str]:
+        values = variables(self.headers.values(), "server.headers")
+        return {header: keep_secret(values[name].strip(), header) for header, name in self.headers.items()}
+
+    def other_target(self, folder: Path) -> str | None:
+        return "evalkit.servers.started_http.StartedHttpServer" if self.command else None
+
+    def logins(self, folder: Path) -> list[tuple[str, OAuthSettings]]:
+        return [] if names_in(self.url) else [(self.url, self.oauth)]
+
+    def is_remote(self, folder: Path) -> bool:
+        return not self.command
+
+    def command_in(self, folder: Path) -> Command:
+        return Command(self.command, folder, self.set_env, self.cwd)
+
+    def parts(self, folder: Path) -> dict[str, str]:
+        command = {"command": shlex.join(self.command)} if self.command else {}
+        protocol = {"protocol": self.protocol} if self.protocol else {}
+        return {"url": self.url} | command | super().parts(folder) | protocol

@@ -5,8 +5,9 @@ import re
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from itertools import chain, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
@@ -14,10 +15,13 @@ from evalkit.calls import Call
 from evalkit.limits import Limits
 from evalkit.privacy import Privacy
 from evalkit.sandbox.confinement import agent_mounts, confined, grants, installation_of, prove
-from evalkit.servers.base import Server
+from evalkit.servers.backend import Backend
+from evalkit.servers.base import Reader, Server
 from evalkit.servers.settings import ProcessSettings, variables
 from evalkit.support.files import file_digest
+from evalkit.support.placeholders import Values
 from evalkit.support.strict import Names
+from evalkit.tasks.task import TaskServer
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
@@ -33,6 +37,9 @@ class NoServer(Server):
     async def connect(self, workspace: Path) -> AsyncIterator[Mapping[str, "Client"]]:
         yield {}
 
+    def for_trial(self, values: Values, own: TaskServer | None) -> Self:
+        return self
+
     def notes(self) -> list[str]:
         return []
 
@@ -44,7 +51,25 @@ class SeveralServers(Server):
 
     def __init__(self, members: dict[str, Server]) -> None:
         self._members = members
-        self.takes_turns = any(member.takes_turns for member in members.values())
+
+    def for_trial(self, values: Values, own: TaskServer | None) -> Self:
+        owns = chain([own], repeat(None))  # a task's settings are for the server under test
+        return type(self)({name: member.for_trial(values, next(owns)) for name, member in self._members.items()})
+
+    def backend(self) -> Backend:
+        """A server that has no placeholder of its own decides, since all trials share its backend."""
+        backends = [member.backend() for member in self._members.values()]
+        unparted = [each for each in backends if (each.is_shared or each.is_named) and not each.placeholders]
+        return Backend(
+            overlap=backends[0].overlap,
+            is_shared=any(each.is_shared for each in backends),
+            is_reachable=any(each.is_reachable for each in backends),
+            is_named=any(each.is_named for each in backends),
+            placeholders=frozenset().union(*(each.placeholders for each in unparted or backends)),
+        )
+
+    def reader(self) -> Reader:
+        return next(iter(self._members.values())).reader()
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator[Mapping[str, "Client"]]:
@@ -81,6 +106,7 @@ class ShellSettings(ProcessSettings):
     path: Names = Field(default_factory=list)  # your programs. Their folders come first on PATH.
     readable: Names = Field(default_factory=list)
     network: bool = False
+    overlap: bool | None = None  # whether trials run side by side; by default, unless they may share a backend
 
 
 class ShellServer(Server):
@@ -105,6 +131,9 @@ class ShellServer(Server):
         command = [*self._sandbox(workspace), sys.executable, "-I", "-S", "-c", _SHELL.read_text()]
         env |= {"LANG": "C.UTF-8"} | variables(self._settings.env, "server.env")
         return child_server(command, workspace, env, sandboxed=True, revision="handshake")
+
+    def backend(self) -> Backend:
+        return Backend(self._settings.overlap, is_reachable=self._settings.network, is_named=bool(self._settings.env))
 
     def parts(self) -> dict[str, str]:
         programs = {f"file {each.name}": file_digest(each) for each in self._programs if each.is_file()}

@@ -1,19 +1,20 @@
 """Any MCP server that a command starts. Each trial gets its own, in a sandbox."""
 
+import copy
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import anyio
 
 from evalkit.errors import EvalkitError, first_cause
 from evalkit.limits import Limits
 from evalkit.privacy import Privacy
-from evalkit.redaction import FROM_VARIABLE
+from evalkit.redaction import FROM_VARIABLE, redact
 from evalkit.sandbox.bubblewrap import Access
 from evalkit.sandbox.confinement import (
     confined,
@@ -26,11 +27,11 @@ from evalkit.sandbox.confinement import (
     starting_in,
 )
 from evalkit.sandbox.workspace import scratch_folder
-from evalkit.servers.base import Server, ServerFault
+from evalkit.servers.backend import Backend, BackendReader
+from evalkit.servers.base import Reader, Server, ServerFault
 from evalkit.servers.local.checkouts import Checkout, repository_for
 from evalkit.servers.local.code import code_state, task_files
 from evalkit.servers.local.command import (
-    WORKSPACE,
     Command,
     first_start_variables,
     install_folders,
@@ -41,7 +42,9 @@ from evalkit.servers.local.command import (
 )
 from evalkit.servers.settings import LocalSettings, StdioSettings, variables
 from evalkit.support.files import file_digest
+from evalkit.support.placeholders import PORT, WORKSPACE, Values, fill, names_in, with_placeholders
 from evalkit.tasks.inputs import Input, find_inputs
+from evalkit.tasks.task import TaskServer
 from evalkit.variants.presentation import Presentation
 
 if TYPE_CHECKING:
@@ -70,8 +73,29 @@ class StdioServer(Server):
             )
         self._code = self._current_code()
         self._sandbox = _Sandbox(settings, command, self._checkout, privacy, folder) if settings.sandbox else None
-        self._is_installed = not installs(command)
-        self.takes_turns = bool(settings.writable) if settings.overlap is None else not settings.overlap
+        self._to_install = [command.name] if installs(command) else []  # a list, so that trials' copies share it
+        self._values: Values = {}
+        self._own = TaskServer()
+        self._backend = Backend(
+            settings.overlap,
+            is_shared=bool(settings.writable),
+            is_reachable=settings.network,
+            is_named=bool(self._variables(written)) or _names_a_backend(written),
+            placeholders=frozenset(names_in([written.words, written.env, written.cwd]) - {PORT, WORKSPACE}),
+        )
+
+    def for_trial(self, values: Values, own: TaskServer | None) -> Self:
+        server = copy.copy(self)
+        server._own = own or self._own
+        used = self._backend.placeholders | names_in(server._own.model_dump())
+        server._values = {name: values[name] for name in used & values.keys()}
+        return server
+
+    def backend(self) -> Backend:
+        return self._backend
+
+    def reader(self) -> Reader:
+        return BackendReader(self._settings.errors, self._settings.outages)
 
     @cached_property
     def _inputs(self) -> dict[str, Input]:
@@ -91,23 +115,21 @@ class StdioServer(Server):
         for file in self._inputs.values():
             if not (workspace / file.name).exists():  # the task's own comes first
                 file.copy_into(workspace)
-        if not self._is_installed:
+        if self._to_install:
             async with one_at_a_time(), self._started(workspace, to_install=True):
-                self._is_installed = True
+                self._to_install.clear()
         async with self._started(workspace, to_install=False) as client:
             yield client
 
     def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
-        from evalkit.servers.process import plain_child
+        from evalkit.servers.serving.links import plain_child
 
-        command = self._command()
-        places = {name: str(command.base / name) for name in command.data_files()}
-        return plain_child(*self._filled_in(command, [], command.variables(), places, Path.cwd()))
+        return plain_child(*self._as_a_client_would_start_it({}))
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
-        """A server may name its folder in its texts, and that path differs in every trial."""
+        """A server may name its folder or its database in its texts, and those differ in every trial."""
         any_workspace = re.escape(str(scratch_folder("trials"))) + r"/[\w-]+/work\b"
-        return Presentation.from_json(re.sub(any_workspace, ".", advertised.to_json()))
+        return Presentation.from_json(with_placeholders(re.sub(any_workspace, ".", advertised.to_json()), self._values))
 
     def parts(self) -> dict[str, str]:
         if self._checkout:  # the revision stands for its files
@@ -129,9 +151,7 @@ class StdioServer(Server):
         if note := fallback_note():
             yield note
         if self._settings.writable:
-            turns = " They run one at a time, unless you give server.overlap=true." if self.takes_turns else ""
-            paths = ", ".join(self._settings.writable)
-            yield f"server.writable lets trials write to {paths}, so they can share state.{turns}"
+            yield f"server.writable lets trials write to {', '.join(self._settings.writable)}, so they can share state."
         if self._program.name in ("docker", "podman"):
             yield "a container runs outside the sandbox: trials share whatever volumes it mounts."
 
@@ -142,17 +162,32 @@ class StdioServer(Server):
     @asynccontextmanager
     async def _started(self, workspace: Path, *, to_install: bool) -> AsyncIterator["Client"]:
         async with AsyncExitStack() as stack:
-            connection = await anyio.to_thread.run_sync(self._connection, workspace, to_install)
             try:
-                client = await stack.enter_async_context(connection)
+                client = await stack.enter_async_context(self._connection(workspace, to_install))
             except Exception as error:
-                cause = first_cause(error)
+                if isinstance(cause := first_cause(error), EvalkitError):
+                    raise cause from None
                 raise ServerFault(f"{type(cause).__name__}: {cause}. {self._whereabouts()}") from error
             yield client
 
-    def _connection(self, workspace: Path, to_install: bool) -> AbstractAsyncContextManager["Client"]:
+    @asynccontextmanager
+    async def _connection(self, workspace: Path, to_install: bool) -> AsyncIterator["Client"]:
         from evalkit.servers.process import child_server  # it imports the mcp SDK, which is slow
 
+        words, env = await anyio.to_thread.run_sync(self._in_sandbox, workspace, to_install, self._values)
+        settings = self._settings
+        async with child_server(
+            words, workspace, env, sandboxed=settings.sandbox, revision=settings.protocol
+        ) as client:
+            yield client
+
+    def _as_a_client_would_start_it(self, values: Values) -> tuple[list[str], dict[str, str], Path]:
+        command = self._command()
+        places = {name: str(command.base / name) for name in command.data_files()}
+        return self._filled_in(command, [], command.variables(), places, {**values, WORKSPACE: str(Path.cwd())})
+
+    def _in_sandbox(self, workspace: Path, to_install: bool, values: Values) -> tuple[list[str], dict[str, str]]:
+        """The words and the variables that start it for a trial."""
         command = self._command()
         env = command.variables()
         options = []
@@ -160,25 +195,27 @@ class StdioServer(Server):
             env = (first_start_variables() if to_install else trial_variables()) | env
             options = [] if to_install else trial_options(command)
         places = {name: file.name for name, file in self._inputs.items()}
-        words, env, cwd = self._filled_in(command, options, env, places, workspace)
+        words, env, cwd = self._filled_in(command, options, env, places, {**values, WORKSPACE: str(workspace)})
         if self._sandbox and to_install:
             words = [*self._sandbox.for_install(command, workspace, cwd), *words]
         elif self._sandbox:
             words = [*self._sandbox.for_trial(workspace, cwd), *words]
         else:
             words = [*starting_in(cwd, workspace), *words]
-        return child_server(words, workspace, env, sandboxed=self._settings.sandbox, revision=self._settings.protocol)
+        return words, env
 
     def _filled_in(
-        self, command: Command, options: list[str], env: dict[str, str], places: dict[str, str], workspace: Path
+        self, command: Command, options: list[str], env: dict[str, str], places: dict[str, str], values: Values
     ) -> tuple[list[str], dict[str, str], Path]:
         """Its words, its variables and where it starts. `places` says where its data files are."""
         words = [str(self._program), *options]
-        env = {name: value.replace(WORKSPACE, str(workspace)) for name, value in env.items()} | self._variables(command)
+        own = {name: fill(value, values) for name, value in self._own.set_env.items()}
+        env = {name: fill(value, values) for name, value in env.items()} | self._variables(command) | own
         for word in command.arguments(places):
             is_variable = word.startswith(FROM_VARIABLE)
-            words.append(env[word[len(FROM_VARIABLE) :]] if is_variable else word.replace(WORKSPACE, str(workspace)))
-        return words, env, command.own_cwd or Path((command.cwd or WORKSPACE).replace(WORKSPACE, str(workspace)))
+            words.append(env[word[len(FROM_VARIABLE) :]] if is_variable else fill(word, values))
+        words += [fill(word, values) for word in self._own.args]
+        return words, env, command.own_cwd or Path(fill(command.cwd, values) if command.cwd else values[WORKSPACE])
 
     def _command(self) -> Command:
         command = self._settings.command_in(self._folder)
@@ -204,6 +241,11 @@ class StdioServer(Server):
         if self._settings.sandbox:
             where += ", in a sandbox that hides answers and credentials (see server.readable)"
         return where
+
+
+def _names_a_backend(command: Command) -> bool:
+    """Whether it is given a URL or a secret, as a client's config may do."""
+    return any("://" in text or redact(text) != text for text in (*command.words[1:], *command.env.values()))
 
 
 class _Sandbox:

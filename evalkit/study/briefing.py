@@ -11,6 +11,7 @@ from evalkit.drivers.base import Driver
 from evalkit.money.estimate import CostEstimate, estimate_trials
 from evalkit.study.plan import Plan
 from evalkit.study.register import Registration, Sent
+from evalkit.study.turns import backend_notes
 from evalkit.support.json_data import Json
 from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.judge import ModelJudge
@@ -81,6 +82,7 @@ def _notes(registration: Registration, sent: Sent) -> Iterator[str]:
         if subject.label in registration.edited:
             yield f"{subject.variant.name} was edited, so it runs as a new variant: {subject.label}."
         yield from subject.server.notes()
+    yield from backend_notes(plan.subjects, plan.tasks)
     for arm, text in sent.items():
         if lost := cuts(arm.subject.presentation, shown := json.loads(text)):
             yield f"{arm.subject.label}: {shown['client']} {describe_cuts(lost)}. evalkit preview shows what is lost."

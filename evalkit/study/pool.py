@@ -4,7 +4,7 @@ import pickle
 import random
 from collections import deque
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from evalkit.store.writer import Row, StudyWriter, publishing
 from evalkit.study.capacity import request_limit, trials_at_once, wait_for_room
 from evalkit.study.plan import Plan
 from evalkit.study.preflight import prove_isolation
+from evalkit.study.turns import Turns
 from evalkit.support.background import run_async, stopping_on_signals
 from evalkit.support.components import allow_imports_from
 from evalkit.trial.arm import Arm, Slot
@@ -56,7 +57,7 @@ class Pool:
         self._running = 0  # trials that have processes of their own
 
     async def run(self) -> None:
-        self._admission, self._storing, self._shared_server = anyio.Lock(), anyio.Lock(), anyio.Lock()
+        self._admission, self._storing, self._turns = anyio.Lock(), anyio.Lock(), Turns(self._plan.spec.folder)
         plan = self._plan
         async with (
             open_budget(plan.spec.budget_usd, self._writer, plan.run_id, self._progress, self._claims) as self._budget,
@@ -80,10 +81,9 @@ class Pool:
                 if (slot := await self._next()) is None:
                     return
             is_heavy = not slot.task.ends_at_first_call or self._drivers[slot.arm].starts_programs
-            takes_turns = slot.arm.subject.server.takes_turns and not slot.task.ends_at_first_call
             self._running += is_heavy
             try:
-                async with self._shared_server if takes_turns else nullcontext():
+                async with self._turns.of(slot.arm.subject, slot.task):
                     await self._attempt(slot)
             finally:
                 self._running -= is_heavy
@@ -175,7 +175,7 @@ def jobs_folder(plan: Plan) -> Path:
 def split_into_jobs(plan: Plan, drivers: Mapping[Arm, Driver], progress: StoredProgress) -> list[Job]:
     """The jobs that have work left. Each takes some tasks under every variant, so no variant is tied to a node."""
     shards = min(plan.spec.jobs, len(plan.tasks), request_limit(plan.spec, drivers.values()) or plan.spec.jobs)
-    if any(each.server.takes_turns for each in plan.subjects) and not all(t.ends_at_first_call for t in plan.tasks):
+    if any(subject.takes_turns for subject in plan.subjects):
         shards = 1
     path = jobs_folder(plan) / "plan.pickle"
     with publishing(path) as file:

@@ -1,9 +1,10 @@
 """Before the first trial: see what each variant advertises, and prove that its sandbox works."""
 
 import os
+import re
 import tempfile
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
@@ -18,23 +19,29 @@ from evalkit.limits import Limits
 from evalkit.servers.client import ClientSide
 from evalkit.servers.opening import open_session
 from evalkit.study.plan import Plan
+from evalkit.study.turns import Turns, may_share
 from evalkit.support.json_data import Json
+from evalkit.support.placeholders import names_in
 from evalkit.tasks import Task
+from evalkit.tasks.mocks import TrialMocks
 from evalkit.tasks.task import NamedCall, NamedCalls
 from evalkit.trial.arm import Subject
-from evalkit.trial.attempt import task_workspace
+from evalkit.trial.setup import set_up
 from evalkit.variants.overlay import Overlay, refuse_unknown_tools
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.schemas import parameters
+from evalkit.variants.schemas import parameters, top_names
 
 _SETUPS_TRIED = 5
 
 Offer = dict[str, set[str]]  # the parameters of each tool that a server has
 
 
-async def observe(subjects: Sequence[Subject], limits: Limits, tasks: Sequence[Task] = ()) -> None:
+async def observe(
+    subjects: Sequence[Subject], limits: Limits, tasks: Sequence[Task] = (), project: Path = Path()
+) -> None:
     """Fill in each subject's presentation. This takes a handshake, and makes no call."""
-    await _together(partial(_observe, subject, limits, tasks) for subject in subjects)
+    turns = Turns(project)
+    await _together(partial(_observe, subject, limits, tasks, turns) for subject in subjects)
     for subject in subjects:  # a server that shuffles its tools shows all its variants one order
         first = next(other for other in subjects if other.variant.server_name == subject.variant.server_name)
         subject.advertised = subject.advertised.in_order_of(first.advertised)
@@ -44,7 +51,8 @@ async def observe(subjects: Sequence[Subject], limits: Limits, tasks: Sequence[T
 
 def _refuse_unknown_settings(subject: Subject, tasks: Sequence[Task]) -> None:
     known = {tool["name"] for tools in (subject.advertised.tools, *(task.tools for task in tasks)) for tool in tools}
-    later = {name for name in subject.variant.overrides if subject.may_add_tools and _is_no_slip(name, known, tasks)}
+    may_grow = subject.may_add_tools or any(task.server for task in tasks)
+    later = {name for name in subject.variant.overrides if may_grow and _is_no_slip(name, known, tasks)}
     refuse_unknown_tools(subject.variant, known | later)
     for task in tasks if subject.variant.overrides or subject.variant.choices else ():
         Overlay(Presentation(None, task.tools), subject.variant)
@@ -75,6 +83,11 @@ def match_checks_to_tools(plan: Plan) -> None:
         offers = dict.fromkeys(servers, _offer(task.tools)) if task.tools else servers
         listed = {tool for offer in offers.values() for tool in offer}
         may_grow = not task.ends_at_first_call and any(subject.may_add_tools for subject in plan.subjects)
+        may_grow |= task.server is not None
+        if problem := _misnamed_tool(task, listed, may_grow) or _misfitting_mock(task, plan.subjects):
+            raise EvalkitError(f"{task.origin}: {problem}")
+        for subject in plan.subjects if task.server else ():
+            subject.server.for_trial({}, task.server)  # raises if it takes no such settings
         for named in task.named_calls():
             if may_grow and any(c.tool not in listed and _is_no_slip(c.tool, listed, [task]) for c in named.calls):
                 continue
@@ -91,6 +104,38 @@ def _reachable(subject: Subject, task: Task | None = None) -> set[str]:
     """The server's tools, or else the task's own, that the variant lets a call reach."""
     overlay = Overlay(Presentation(None, task.tools) if task else subject.advertised, subject.variant)
     return {tool.server_name for tool in overlay.server_tools}
+
+
+def _misnamed_tool(task: Task, listed: set[str], may_grow: bool) -> str | None:
+    for key, names in {"only": task.only, "mocks": task.mocks}.items():
+        for name in names:
+            if name not in listed and not (may_grow and not get_close_matches(name, listed, cutoff=0.8)):
+                return f"{key}: the server has no tool {name!r}. Use its own name for it. {suggest(name, listed)}"
+    for named in task.named_calls() if task.only else ():
+        if not any(call.rejected or call.tool in task.only for call in named.calls):
+            return f"the check names the tool {named.calls[0].tool!r}, which `only` leaves out."
+    # A history may call the tools of other servers, so only another spelling of a name is a mistake.
+    spelled = {re.sub(r"[\W_]", "", name.lower()): name for name in listed} if task.opening[1:] else {}
+    for name in (turn.call for turn in task.opening if spelled and turn.call and turn.call not in listed):
+        if own := spelled.get(re.sub(r"[\W_]", "", name.lower())):
+            return f"history: the server has no tool {name!r}. Did you mean {own}?"
+    return None
+
+
+def _misfitting_mock(task: Task, subjects: Sequence[Subject]) -> str | None:
+    """A rule that could never answer, or whose result the tool could not return."""
+    for name, rules in task.mocks.items():
+        tools = [tool for subject in subjects if (tool := subject.advertised.tool(name))]
+        known = {parameter for tool in tools for parameter in top_names(tool["inputSchema"])}
+        for rule in rules:
+            for argument in rule.when.keys() - known if known else ():
+                return f"mocks.{name}.when: {argument!r} is no parameter of the tool. {suggest(argument, known)}"
+            try:
+                for tool in tools if rule.answers and not names_in(rule.result) else ():
+                    rule.reply(tool.get("outputSchema"))
+            except ValueError as error:
+                return f"mocks.{name}: {error}"
+    return None
 
 
 def _offer(tools: list[Json], subject: Subject | None = None) -> Offer:
@@ -167,25 +212,30 @@ async def changed_result(subject: Subject, tasks: Sequence[Task], limits: Limits
     for task in [task for task in tasks if task.scripts][:_SETUPS_TRIED]:
         with suppress(Incident):
             async with (
-                task_workspace(task, subject.variant, limits, []) as workspace,
-                open_session(subject.server, subject.variant, workspace, limits) as session,
+                set_up(task, subject, limits, []) as place,
+                open_session(place.server, subject.variant, place.workspace, limits) as session,
             ):
-                for step in task.scripts[0]:
+                filled = place.filled(task, session.overlay.advertised)
+                session.mocks = TrialMocks(filled.mocks)
+                for step in filled.scripts[0]:
                     call = await session.call_own(step.tool, step.arguments)
                     if call.given is not None:
                         return {"tool": call.server_tool, "output": call.output[:2000], "given": call.given[:2000]}
     return None
 
 
-async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task]) -> None:
+async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task], turns: Turns) -> None:
     """In a task's workspace if the server may need its files. One task's broken `setup` is no reason to stop."""
-    candidates = [*tasks[:_SETUPS_TRIED]] if subject.server.starts_from_task_files else []
+    needs_values = bool(subject.server.backend().placeholders)
+    best_first = sorted(tasks, key=lambda task: (needs_values and not task.setup, task.server is not None))
+    candidates = best_first[:_SETUPS_TRIED] if subject.server.starts_from_task_files or needs_values else []
     for task in candidates or [Task(id="", prompt="")]:
         try:
             async with (
-                task_workspace(task, subject.variant, limits, []) as workspace,
+                turns.take(alone=True) if task.has_commands and may_share(subject, task) else nullcontext(),
+                set_up(task, subject, limits, []) as place,
                 open_session(
-                    subject.server, subject.variant, workspace, limits, ClientSide(subject.features)
+                    place.server, subject.variant, place.workspace, limits, ClientSide(subject.features)
                 ) as session,
             ):
                 subject.advertised, subject.version = session.overlay.advertised.redacted(), session.version

@@ -26,8 +26,9 @@ from evalkit.study.workload import tasks_of_runs
 from evalkit.support.background import run_async
 from evalkit.support.json_data import Json
 from evalkit.tasks import Task
+from evalkit.tasks.checks.isolation import NeedsLiveWorld
 from evalkit.trial.attempt import now
-from evalkit.trial.evidence import lacking
+from evalkit.trial.evidence import as_it_ran, lacking
 from evalkit.trial.grading import Graded, earlier_graders, grader, regrade, regrade_calls
 from evalkit.trial.judge import ModelJudge, TrialJudge, judge_for, refuse_unused_judge
 from evalkit.trial.row import result_columns, storable
@@ -43,8 +44,8 @@ def stored_evidence(results: Results, attempt_ids: list[str]) -> list[Json]:
     ids = [json.dumps(attempt_ids)]
     chosen = f"(FROM trials WHERE attempt_id {_AMONG})"
     rows = results.rows(
-        f"""SELECT t.*, reply, kept_files, transcript FROM {chosen} AS t
-            JOIN evidence USING (trial_id) JOIN transcripts USING (trial_id)
+        f"""SELECT t.*, reply, kept_files, state, setup_values, task_tools, programs, transcript
+            FROM {chosen} AS t JOIN evidence USING (trial_id) JOIN transcripts USING (trial_id)
             ORDER BY t.task, t.repeat, t.variant""",
         ids,
     )
@@ -72,6 +73,7 @@ class Regraded:
     status: str
     reason: str
     set_aside: bool = False  # the store lacks what its checks need, so a resume runs it again
+    is_kept: bool = False  # it cannot be graded again, for that `reason`, so it keeps its grade
 
 
 @dataclass
@@ -104,7 +106,7 @@ class Regrader:
             return bool(row["status"] == "error" or row["grader"] != self._graders[row["task"]])
         if row["status"] == "error":
             return bool(row["calls"]) and any(each.forbids_calls for each in self._criteria[row["task"]])
-        return any(each.reads_only_calls for each in self._criteria[row["task"]])
+        return any(each.needs_no_answer for each in self._criteria[row["task"]])
 
     def refuse_other_graders(self) -> None:
         """Before new trials join the stored ones. What an older reader graded by these checks is regraded unasked."""
@@ -112,14 +114,15 @@ class Regrader:
         changed = dict.fromkeys(row["task"] for row in scored if not self._has_same_checks(row))
         if changed:
             mend = "Restore them, or grade the stored trials again first, with evalkit regrade."
+            mend += " If some cannot be, evalkit regrade --set-aside has them run again."
             raise refusal(self.writer.study, (f"task {task}: check, or its judge" for task in changed), mend)
 
-    def run(self, growing: Iterable[str] | None = None) -> list[Regraded]:
+    def run(self, growing: Iterable[str] = ()) -> list[Regraded]:
         """Grade every trial whose grading failed, or was by other checks or another judge.
 
-        One that cannot be is set aside. Given `growing`, the tasks that will get new trials, only theirs are.
+        One that cannot be keeps its grade. In the `growing` tasks, which will get new trials, it is set aside instead.
         """
-        self._may_set_aside = set(self._tasks if growing is None else growing)
+        self._may_set_aside = set(growing)
         if self._stale:
             run_async(self._run)
         if self.judge and self.judge.refusal:
@@ -161,42 +164,57 @@ class Regrader:
             meter = self._budget.meter(work=row["attempt_id"])
             if (self.judge and self.judge.refusal) or (grading := await self._grading(row, meter)) is None:
                 continue
+            trial = {key: row[key] for key in ("trial_id", "task", "variant", "model", "repeat", "status")}
+            if isinstance(grading, str):
+                self.done.append(Regraded(trial, row["status"], redacted(grading), is_kept=True))
+                continue
             place = {"attempt_id": row["attempt_id"], "trial_id": row["trial_id"], "run_id": self.run_id}
             self._unstored.append(storable(grading | place | {"graded_at": now()}))
             if grading.get("judge") or meter.has_used_batches:  # paid for, so it is stored at once
                 self._store()
                 meter.note_stored(grading["status"], grading["failure"])
-            trial = {key: row[key] for key in ("trial_id", "task", "variant", "model", "repeat", "status")}
             self.done.append(Regraded(trial, grading["status"], grading["reason"], grading["grader"] is None))
 
-    async def _grading(self, row: Json, meter: TrialMeter) -> Json | None:
-        """The trial's new grading, or None to leave it as it is."""
-        task, wanted = self._tasks[row["task"]], self._graders[row["task"]]
+    async def _grading(self, row: Json, meter: TrialMeter) -> Json | str | None:
+        """The trial's new grading; or why it keeps its grade; or None, if there is nothing to do."""
+        wanted, is_scored = self._graders[row["task"]], row["status"] != "error"
+        try:
+            task, overlay = as_it_ran(self._tasks[row["task"]], row, self._overlays[row["variant"]])
+        except ValueError as error:
+            return f"with its values, {error}"
         if not row["gradings"] or row["gradings"][0]["answer"] is None:
-            return await self._grading_of_calls(row)
+            return await self._grading_of_calls(task, overlay, row)
         for earlier in row["gradings"]:
             if earlier["grader"] == wanted and earlier["status"] != "error":  # the checks were restored
                 return {key: earlier[key] for key in GRADING} | {"judge_cost_usd": None}
         first = row["gradings"][0]
         evidence = row | {"answer": first["answer"]}
-        missing = lacking(task, evidence)
-        if missing is None:
+        if missing := lacking(task, evidence):
+            if row["turns"] and row["grader"] == wanted:
+                return None  # these very checks failed on it. A paid trial waits until they are mended.
+            why = f"the store lacks {missing}"
+        else:
             judge = TrialJudge(self.judge, meter) if self.judge else None
-            graded = await regrade(task, evidence, self._overlays[row["variant"]], self.limits, judge)
-            return _columns(graded, row) | {"judge_cost_usd": judge and judge.cost_usd}
-        if row["turns"] and row["grader"] == wanted:
-            return None  # these very checks failed on it. A paid trial waits until they are mended.
-        is_aside = row["status"] == "error" and row["grader"] is None
-        if is_aside or (row["status"] != "error" and task.id not in self._may_set_aside):
+            try:
+                graded = await regrade(task, evidence, overlay, self.limits, judge)
+                if is_scored and graded.result.status == "error":
+                    return graded.result.reason
+                return _columns(graded, row) | {"judge_cost_usd": judge and judge.cost_usd}
+            except NeedsLiveWorld as error:
+                why = str(error)
+        if is_scored and task.id not in self._may_set_aside:
+            return why
+        if not is_scored and row["grader"] is None:  # it has been set aside already
             return None
-        aside = blame(Event.CHECK_FAULT, f"it cannot be graded again: the store lacks {missing}")
-        grading = await self._grading_of_calls(row, aside) or result_columns(aside) | {"grader": None}
+        aside = blame(Event.CHECK_FAULT, f"it cannot be graded again: {why}")
+        grading = await self._grading_of_calls(task, overlay, row, aside) or result_columns(aside) | {"grader": None}
         return grading | {"answer": first["answer"]}
 
-    async def _grading_of_calls(self, row: Json, ending: Stop | None = None) -> Json | None:
+    async def _grading_of_calls(
+        self, task: Task, overlay: Overlay, row: Json, ending: Stop | None = None
+    ) -> Json | None:
         """For a trial with no answer to grade. An `error` keeps no grader, so that a resume runs it again."""
         judge = TrialJudge(self.judge) if self.judge else None
-        task, overlay = self._tasks[row["task"]], self._overlays[row["variant"]]
         graded = await regrade_calls(task, row, overlay, self.limits, judge, ending)
         if graded.result.status != "error":
             return _columns(graded, row)
@@ -225,7 +243,9 @@ class RegradeEnd:
     spent_usd: float  # by this regrade
 
 
-def regrade_study(writer: StudyWriter, runs: Sequence[EarlierRun], last: StudySpec, given: StudySettings) -> RegradeEnd:
+def regrade_study(
+    writer: StudyWriter, runs: Sequence[EarlierRun], last: StudySpec, given: StudySettings, *, set_aside: bool = False
+) -> RegradeEnd:
     """`given` may set `judge`, `budget_usd`, `concurrency`, `tasks` and `data`. The first two then stay the study's."""
     lasting = {key: getattr(given, key) for key in given.model_fields_set & {"judge", "budget_usd"}}
     spec = last.replace(**{"budget_usd": runs[-1].settings.budget_usd, **lasting})
@@ -256,6 +276,8 @@ def regrade_study(writer: StudyWriter, runs: Sequence[EarlierRun], last: StudySp
         writer.add("runs", [row | provenance(spec, spec.arms[0], writer) | {"arguments": ["regrade"]}])
     before = spent_usd(writer, progress)
     with writer.reserving_space():
-        regraded = Regrader(writer, run_id, tasks, spec.limits, judge, spec.budget_usd, given.concurrency or 8).run()
+        regraded = Regrader(writer, run_id, tasks, spec.limits, judge, spec.budget_usd, given.concurrency or 8).run(
+            task.id for task in tasks if set_aside
+        )
     lost = [name for name in dict.fromkeys(row["name"] for row in stored) if name not in written]
     return RegradeEnd(regraded, lost, spent_usd(writer, progress) - before)

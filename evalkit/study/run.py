@@ -25,6 +25,7 @@ from evalkit.study.plan import Plan
 from evalkit.study.pool import Pool, is_answered, jobs_folder, split_into_jobs
 from evalkit.study.preflight import match_checks_to_tools, observe, prove_isolation, refuse_foreign_recordings
 from evalkit.study.register import Registration, RunRecord, Sent
+from evalkit.study.turns import settle_turns
 from evalkit.support.background import run_async
 from evalkit.support.json_data import to_json
 from evalkit.trial.arm import Arm, Slot
@@ -78,7 +79,7 @@ class Run:
         self.judge = plan.build_judge()
         if self.judge:
             refuse_unpriced(plan.spec.budget_usd, self.judge.assistant, self.judge.name, "judge")
-        run_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks))
+        run_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks, plan.spec.folder))
         refuse_foreign_recordings(plan)
         match_checks_to_tools(plan)
         if plan.spec.reuse:
@@ -108,6 +109,8 @@ class Run:
             if (shown := driver.sent(arm.subject.presentation)) is not None:
                 extras = arm.subject.presentation.extras
                 sent[arm] = to_json(shown | {"extras": extras} if extras else shown)
+        tries = bool(remaining or self.plan.spec.stop) and not dry_run
+        run_async(partial(settle_turns, self.plan, try_setups=tries))
         if not dry_run:
             create_store(self.plan.root)  # a folder can be denied to trials only once it exists
         if (remaining or self.plan.spec.stop) and not all(task.ends_at_first_call for task in self.plan.tasks):

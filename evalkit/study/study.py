@@ -113,10 +113,11 @@ class Study:
                 with suppress(EvalkitError):
                     yield Run(self._plan(earlier.spec.replace(**settings)), same_look=True)
 
-    def regrade(self, **settings: Unpack[Regrading]) -> "RegradeEnd":
+    def regrade(self, *, set_aside: bool = False, **settings: Unpack[Regrading]) -> "RegradeEnd":
         """Apply the tasks' checks, as they are written now, to the stored trials. No trial runs.
 
         `settings` may be `judge`, `budget_usd`, `concurrency`, and `tasks` and `data` where those have moved.
+        A trial that cannot be graded again keeps its grade. With `set_aside`, a resume runs it again instead.
         """
         from evalkit.store.writer import StudyWriter
         from evalkit.study.regrade import regrade_study
@@ -127,7 +128,7 @@ class Study:
             raise EvalkitError(f"No study {self.name!r} in {self.root} to grade again.")
         given, writer = StudySettings.validated(dict(settings)), StudyWriter(self.root, self.name)
         with stopping_on_signals(), redacting(self._patterns()):
-            return regrade_study(writer, runs, runs[-1].spec, given)
+            return regrade_study(writer, runs, runs[-1].spec, given, set_aside=set_aside)
 
     def results(self) -> "Results":
         from evalkit.store.results import load

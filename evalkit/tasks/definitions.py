@@ -9,15 +9,16 @@ from evalkit.support.yaml_files import typed
 from evalkit.tasks.fields import decoded, listed
 
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")  # MCP's, Anthropic's and OpenAI's
-_PYTHON_TYPES = {
-    "dict": "object",
-    "list": "array",
-    "tuple": "array",
-    "float": "number",
-    "int": "integer",
-    "str": "string",
-    "bool": "boolean",
+_OTHER_NAMES = {  # of JSON Schema's types, in Python, Java and JavaScript
+    "object": "dict map hashmap hashtable",
+    "array": "list tuple set arraylist queue stack",
+    "number": "float double decimal",
+    "integer": "int long short byte bigint",
+    "string": "str char",
+    "boolean": "bool",
+    "null": "none",
 }
+_JSON_TYPES = {name: kind for kind, others in _OTHER_NAMES.items() for name in (kind, *others.split())}
 
 
 def tool_definitions(written: Any) -> list[Json]:
@@ -35,24 +36,36 @@ def _definition(tool: Any) -> Json:
     if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
         raise ValueError("each tool is a mapping with name, description and inputSchema")
     schema = decoded(next((tool[key] for key in _SCHEMA_KEYS if tool.get(key)), {}))
-    if not isinstance(schema, dict) or (schema := _with_json_types({"type": "object", **schema}))["type"] != "object":
+    if (
+        not isinstance(schema, dict)
+        or (schema := _with_json_types({"type": "object", **schema})).get("type") != "object"
+    ):
         raise ValueError(f"the inputSchema of {tool['name']} must be a JSON Schema of type object")
     others = {key: value for key, value in tool.items() if key not in (*_SCHEMA_KEYS, "type", "strict")}
     return others | {"inputSchema": schema}
 
 
 def _with_json_types(schema: Any) -> Any:
-    """Benchmarks such as BFCL name types as Python does, which no provider takes."""
+    """Benchmarks such as BFCL name types as programming languages do. With one of those, nothing could be validated."""
     if not isinstance(schema, dict):
-        return schema
+        return [_with_json_types(each) for each in schema] if isinstance(schema, list) else schema
     schema = dict(schema)
-    if schema.get("type") == "any":
+    if str(schema.get("type")).lower() in ("any", ""):
         del schema["type"]
-    elif isinstance(schema.get("type"), str):
-        schema["type"] = _PYTHON_TYPES.get(schema["type"], schema["type"])
-    if isinstance(schema.get("properties"), dict):
-        schema["properties"] = {name: _with_json_types(each) for name, each in schema["properties"].items()}
-    return schema | {key: _with_json_types(schema[key]) for key in ("items", "additionalProperties") if key in schema}
+    elif "type" in schema:
+        kinds = schema["type"]
+        schema["type"] = list(map(_json_type, kinds)) if isinstance(kinds, list) else _json_type(kinds)
+    for key in ("properties", "patternProperties", "$defs", "definitions"):
+        if isinstance(schema.get(key), dict):
+            schema[key] = {name: _with_json_types(each) for name, each in schema[key].items()}
+    inner = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
+    return schema | {key: _with_json_types(schema[key]) for key in inner if key in schema}
+
+
+def _json_type(name: Any) -> str:
+    if (kind := _JSON_TYPES.get(str(name).lower())) is None:
+        raise ValueError(f"{name!r} is no type of JSON Schema. Choose from: {', '.join(_OTHER_NAMES)}")
+    return kind
 
 
 ToolDefinitions = Annotated[

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
@@ -11,15 +12,16 @@ from pydantic.json_schema import GenerateJsonSchema
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.privacy import Privacy
 from evalkit.support.files import read_text
+from evalkit.support.json_data import Json, layered
 from evalkit.support.paths import project_path, search_folders
 from evalkit.support.strict import Strict
 from evalkit.support.yaml_files import read_yaml
-from evalkit.tasks.fields import Phrases
+from evalkit.tasks.fields import Phrases, listed
 from evalkit.tasks.inputs import visible_files
 from evalkit.tasks.mapping import TableMapping
 from evalkit.tasks.selection import Selection
 from evalkit.tasks.tables import table_format
-from evalkit.tasks.task import Task, WrittenTask
+from evalkit.tasks.task import Task, TaskServer, WrittenTask
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -28,6 +30,31 @@ class Include(Strict):
     """Other task files or folders, as part of this suite."""
 
     include: Phrases = Field(description="Paths relative to this file.")
+
+
+class Suite(Strict):
+    """Tasks that have some keys in common. A task's own mocks come first, and its own setup last."""
+
+    tasks: list[WrittenTask]
+    setup: Phrases = Field([])
+    teardown: Phrases = Field([])
+    state: str | None = None
+    server: TaskServer | None = None
+    only: Phrases = Field([])
+    mocks: Any = None
+
+
+def _with_shared_keys(task: Any, suite: Json) -> Any:
+    if not isinstance(task, dict):
+        return task
+    shared = {key: value for key, value in suite.items() if key != "tasks"}
+    if any(isinstance(check, dict) and "first_call" in check for check in listed(task.get("check"))):
+        shared = {key: value for key, value in shared.items() if key not in ("mocks", "state")}  # nothing executes
+    merged = layered(shared, task)
+    for key, order in {"setup": (shared, task), "teardown": (task, shared), "mocks": (task, shared)}.items():
+        if key in shared:
+            merged[key] = [item for source in order for item in listed(source.get(key))]
+    return merged
 
 
 def load_tasks(
@@ -107,6 +134,7 @@ class _Loader:
             except EvalkitError as error:
                 faults[path.resolve()] = error
         given = {file.source for task in tasks for file in task.inputs}  # a task's data may be YAML too
+        given |= {path for task in tasks if task.mocks for path in task.sources[1:]}  # and so are its files of mocks
         for path, fault in faults.items():
             if path not in given:
                 raise fault
@@ -128,6 +156,9 @@ class _Loader:
             if "task" in keys or "table" in keys:
                 self.found_mapping = True
                 return TableMapping.model_validate(content).tasks(path, self.data)
+            if "tasks" in keys:
+                Suite.model_validate(content | {"tasks": []})
+                content = [_with_shared_keys(task, content) for task in listed(content["tasks"])]
         except ValidationError as error:
             raise EvalkitError(f"{path}: {explain(error)}") from None
         if not content:
@@ -161,7 +192,7 @@ class _WithoutFieldTitles(GenerateJsonSchema):
 
 def task_schema() -> str:
     """The JSON Schema of task files, for editors."""
-    adapter: TypeAdapter[object] = TypeAdapter(WrittenTask | list[WrittenTask] | TableMapping | Include)
+    adapter: TypeAdapter[object] = TypeAdapter(WrittenTask | list[WrittenTask] | Suite | TableMapping | Include)
     schema = adapter.json_schema(schema_generator=_WithoutFieldTitles)
     heading = {"$schema": GenerateJsonSchema.schema_dialect, "title": "evalkit task file"}
     return json.dumps(heading | schema, indent=2) + "\n"

@@ -1,16 +1,18 @@
 """A task as it is written, and as it is run."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import chain, repeat
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from evalkit.errors import EvalkitError, explain
 from evalkit.limits import Limits
+from evalkit.redaction import setting_with_secret
 from evalkit.support.json_data import Json, digest
+from evalkit.support.placeholders import Values, names_in, without_placeholders
 from evalkit.support.strict import Strict
 from evalkit.support.yaml_files import typed
 from evalkit.tasks.checks.arguments import paths
@@ -18,26 +20,25 @@ from evalkit.tasks.checks.check import Check, Criterion
 from evalkit.tasks.checks.evidence import Evidence, Grade, all_of
 from evalkit.tasks.checks.function import Function
 from evalkit.tasks.checks.text import MODIFIERS
+from evalkit.tasks.commands import TaskFolder
 from evalkit.tasks.definitions import ToolDefinitions
+from evalkit.tasks.elicitation import Replies, Reply, answering
 from evalkit.tasks.fields import Filled, Phrases, Text, decoded, listed
+from evalkit.tasks.filling import FILLED_KEYS, SAID_KEYS, filled_task, with_stand_ins
 from evalkit.tasks.history import Turn
 from evalkit.tasks.inputs import Input, find_inputs
+from evalkit.tasks.mocks import Mock, Rules, gathered_mocks
 from evalkit.tasks.steps import Script, Step
 
-INSTRUCTION = (
-    "Complete the user's task on your own; nobody can reply to questions. "
-    'End your final message with "ANSWER:" followed by the answer alone.'
-)
+_HOW_TO_ANSWER = 'End your final message with "ANSWER:" followed by the answer alone.'
+INSTRUCTION = f"Complete the user's task on your own; nobody can reply to questions. {_HOW_TO_ANSWER}"
+_WITH_FOLLOWUPS = f"Complete the user's task. {_HOW_TO_ANSWER}"
 
 
 def _one_line(name: str) -> str:
     if not name.strip().isprintable() or len(name) > 200:
         raise ValueError("must be one line of at most 200 printable characters")
     return name.strip()
-
-
-def _replies(value: Any) -> Any:
-    return listed(typed(decoded(value)))
 
 
 def _checks(value: Any) -> Any:
@@ -48,7 +49,20 @@ def _checks(value: Any) -> Any:
 
 Name = Annotated[Filled, AfterValidator(_one_line)]
 _File = str | dict[str, str]
-_Reply = Literal["decline", "cancel"] | dict[str, Any]
+_Mocks = str | dict[str, Rules]
+
+
+class TaskServer(Strict):
+    """What one task adds to the settings of a server that a command starts."""
+
+    set_env: dict[str, Text] = Field({}, description="Variables, over those of server.set_env.")
+    args: Annotated[list[Text], BeforeValidator(listed)] = Field([], description="Arguments, after the command's own.")
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        if key := setting_with_secret(without_placeholders(self.model_dump())):
+            raise ValueError(f"{key} may hold no secret. Name its variable in server.env, or have setup give it")
+        return self
 
 
 class WrittenTask(Strict, title="Task"):
@@ -66,14 +80,18 @@ class WrittenTask(Strict, title="Task"):
     instruction: Text | None = Field(None, description="Replaces the instruction to work alone and end with ANSWER:.")
     history: Annotated[list[Turn], BeforeValidator(decoded)] = Field([], description="What came before the prompt.")
     tools: ToolDefinitions = Field([], description="Tools in place of the server's, for first_call.")
-    elicitation: Annotated[list[_Reply], BeforeValidator(_replies, json_schema_input_type=_Reply | list[_Reply])] = (
-        Field(
-            [], description="The user's answers to the server's questions, in turn: a form's values, decline or cancel."
-        )
+    elicitation: Replies = Field(
+        [], description="The user's answers to the server's questions, in turn: a form's values, decline or cancel."
     )
     followups: Phrases = Field([], description="Further user messages, each sent after a reply.")
     setup: Phrases = Field([], description="Shell commands, run in the workspace before the server starts.")
     teardown: Phrases = Field([], description="Shell commands, run in the workspace after the check.")
+    state: Filled | None = Field(None, description="A shell command that prints the backend's state after the trial.")
+    server: Annotated[TaskServer | None, BeforeValidator(decoded)] = None
+    only: Phrases = Field([], description="The tools that this task shows, by the server's own names. Default: all.")
+    mocks: Annotated[dict[str, Rules], BeforeValidator(decoded, json_schema_input_type=_Mocks | list[_Mocks])] = Field(
+        {}, description="For each tool, rules that answer in place of the server; or a file of them."
+    )
     scripts: list[Script] = Field([], description="Alternatives, best first. A model never sees them.")
 
 
@@ -107,10 +125,17 @@ class Task:
     history: list[Turn] = field(default_factory=list)  # before the prompt
     begun: list[Turn] = field(default_factory=list)  # after it: the assistant's work so far, which ends in a result
     tools: list[Json] = field(default_factory=list)  # in place of the server's
-    elicitation: list[_Reply] = field(default_factory=list)
+    elicitation: list[Reply] = field(default_factory=list)
     followups: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     teardown: list[str] = field(default_factory=list)
+    state: str | None = None
+    server: TaskServer | None = None
+    only: list[str] = field(default_factory=list)
+    mocks: dict[str, list[Mock]] = field(default_factory=dict)
+    folder: TaskFolder = field(default_factory=TaskFolder)
+    written: Json = field(default_factory=dict)  # as in its file, if it has placeholders to fill
+    unfilled: "Task | None" = None  # the task that this one was made from, by `filled`
     ends_at_first_call: bool = False  # which is then not executed
     origin: str = ""  # where it is written, for messages
     sources: tuple[Path, ...] = ()  # the files and folders it was loaded from
@@ -121,14 +146,18 @@ class Task:
         if not isinstance(data, dict):
             raise EvalkitError(f"{origin}: a task is a mapping with id, prompt and check.")
         try:
-            written = WrittenTask.model_validate(data)
+            if data.get("mocks") is not None:
+                mocks, files = gathered_mocks(data["mocks"], folder)
+                data, sources = data | {"mocks": mocks}, (*sources, *files)
+            written = WrittenTask.model_validate(with_stand_ins(data) if data.get("setup") else data)
             inputs = find_inputs(written.files, data_folder)
             functions = {
                 c.function: Function.load(c.function, folder, c.arguments) for c in written.check if c.function
             }
             _refuse_checks_that_cannot_fail(written.check, inputs)
             _refuse_what_follows_a_first_call(written)
-            history, prompt, begun = _around_the_prompt(written)
+            _refuse_what_has_no_source(written)
+            fillable = _fillable_fields(written)
         except ValidationError as error:
             problems = explain(error)
             if not isinstance(data.get("check"), list):
@@ -138,26 +167,51 @@ class Task:
             raise EvalkitError(f"{origin}: {error}") from None
         return cls(
             id=written.id,
-            prompt=prompt,
             tags=list(dict.fromkeys(written.tags)),
             cluster=written.cluster,
-            scripts=written.scripts,
-            checks=written.check,
             functions=functions,
             inputs=inputs,
-            system=written.system,
             instruction=INSTRUCTION if written.instruction is None else written.instruction.strip(),
-            history=history,
-            begun=begun,
             tools=written.tools,
-            elicitation=written.elicitation,
-            followups=written.followups,
             setup=written.setup,
             teardown=written.teardown,
+            state=written.state,
+            server=written.server if written.server and written.server.model_dump(exclude_defaults=True) else None,
+            only=written.only,
+            folder=TaskFolder(folder.absolute(), [file.name for file in inputs]),
+            written=data if names_in([data.get(key) for key in FILLED_KEYS]) else {},
             ends_at_first_call=any(check.first_call for check in written.check),
             origin=origin,
             sources=sources,
+            **fillable,
         )
+
+    def filled(self, values: Values, schemas: Mapping[str, Json]) -> "Task":
+        """The task with a trial's values in place. Raises ValueError if one does not fit, as a word in `number`."""
+        if not self.written or not (self.setup or self.placeholders & values.keys()):
+            return self
+        try:
+            written = WrittenTask.model_validate(filled_task(self.written, values, schemas))
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
+        return replace(self, unfilled=self, **_fillable_fields(written))
+
+    @cached_property
+    def placeholders(self) -> set[str]:
+        return names_in([self.written.get(key) for key in FILLED_KEYS])
+
+    @property
+    def pointing_placeholders(self) -> set[str]:
+        """Those in what the agent or the server is told."""
+        return names_in([*(self.written.get(key) for key in SAID_KEYS), self.server and self.server.model_dump()])
+
+    @property
+    def check_commands(self) -> list[str]:
+        return [check.command for check in self.checks if check.command]
+
+    @property
+    def has_commands(self) -> bool:
+        return bool(self.setup or self.teardown or self.state or self.check_commands)
 
     @property
     def opening(self) -> list[Turn]:
@@ -165,19 +219,11 @@ class Task:
         return [*self.history, Turn.model_construct(user=self.prompt), *self.begun]
 
     def system_prompt(self, from_client: str = "") -> str:
-        return "\n\n".join(filter(None, [self.system, from_client, self.instruction]))
+        instruction = _WITH_FOLLOWUPS if self.followups and self.instruction == INSTRUCTION else self.instruction
+        return "\n\n".join(filter(None, [self.system, from_client, instruction]))
 
     def user(self) -> Callable[[Json], Json]:
-        """Answers a server's questions in MCP's form, given each one's schema. The last answer stands for the rest."""
-        replies = chain(self.elicitation, repeat(self.elicitation[-1] if self.elicitation else "decline"))
-
-        def answer(form: Json) -> Json:
-            if isinstance(reply := next(replies), str):
-                return {"action": reply}
-            asked = form.get("properties", {})
-            return {"action": "accept", "content": {key: value for key, value in reply.items() if key in asked}}
-
-        return answer
+        return answering(self.elicitation)
 
     def populate(self, workspace: Path) -> None:
         for file in self.inputs:
@@ -213,35 +259,54 @@ class Task:
 
         def graded(criterion: Criterion) -> Grade:
             if not isinstance(grade := criterion.test(evidence), Grade):
-                raise EvalkitError(f"{self.origin}: a rubric needs a judge, and so a study.")
+                raise EvalkitError(f"{self.origin}: a {criterion.key} check can be graded only in a study.")
             return grade
 
         return all_of(map(graded, self.criteria()))
 
     def parts(self) -> dict[str, str]:
         """What identifies the task, by part, wherever its files are kept."""
+        if self.unfilled:
+            return self.unfilled.parts()
         checks = [check.model_dump(mode="json", exclude_defaults=True, exclude={"function"}) for check in self.checks]
         functions = [(function.name, function.source) for function in self.functions.values()]
         scripts = [[step.model_dump(mode="json", exclude_defaults=True) for step in steps] for steps in self.scripts]
         turns = [turn.model_dump(mode="json", exclude_defaults=True) for turn in self.opening]
+        check: list[object] = [checks, functions]
+        if graders := self.folder.digests(self.folder.files(self.check_commands)):
+            check.append(graders)
+        if self.setup and (stood_in := with_stand_ins(self.written)) != self.written:  # `checks` has 1 for those
+            check += [self.written["check"]] if stood_in["check"] != self.written["check"] else []
+            scripts += self.written["scripts"] if stood_in.get("scripts") != self.written.get("scripts") else []
+        own = {
+            key: getattr(self, key) for key in ("system", "tools", "followups", "setup", "teardown", "state", "only")
+        }
+        own["elicitation"], own["server"] = typed(self.elicitation), self.server and self.server.model_dump()
+        own["mocks"] = {tool: [rule.model_dump() for rule in rules] for tool, rules in self.mocks.items()}
+        run = self.folder.scripts([*self.setup, *self.teardown, *listed(self.state)])
         return {
             "prompt": self.prompt,
             **({"history": digest(turns)} if turns[1:] else {}),
             **({"instruction": digest(self.instruction)} if self.instruction != INSTRUCTION else {}),
-            "check": digest([checks, functions]),
+            "check": digest(check),
             "scripts": digest(scripts),
             "cluster": self.cluster or "",
-            **{
-                key: digest(value)
-                for key in ("system", "tools", "elicitation", "followups", "setup", "teardown")
-                if (value := getattr(self, key))
-            },
+            **{key: digest(value) for key, value in own.items() if value},
+            **{f"script {name}": value for name, value in self.folder.digests(run).items()},
             **{f"file {file.name}": file.digest for file in self.inputs},
         }
 
     def private_paths(self) -> list[Path]:
         """Every host file or folder that holds this task's answers."""
-        return list(dict.fromkeys([*self.sources, *(function.path for function in self.functions.values())]))
+        graders = [(self.folder.path / name).resolve() for name in self.folder.files(self.check_commands)]
+        return list(dict.fromkeys([*self.sources, *(function.path for function in self.functions.values()), *graders]))
+
+
+def _fillable_fields(written: WrittenTask) -> Json:
+    """The fields of a `Task` in which a placeholder can stand."""
+    history, prompt, begun = _around_the_prompt(written)
+    fields = {key: getattr(written, key) for key in ("scripts", "system", "elicitation", "followups", "mocks")}
+    return fields | {"prompt": prompt, "history": history, "begun": begun, "checks": written.check}
 
 
 def _around_the_prompt(task: WrittenTask) -> tuple[list[Turn], str, list[Turn]]:
@@ -264,6 +329,13 @@ def _refuse_checks_that_cannot_fail(checks: list[Check], inputs: list[Input]) ->
             raise EvalkitError(f"check: {check.file} is one of the task's own files. Say what it must hold.")
 
 
+def _refuse_what_has_no_source(task: WrittenTask) -> None:
+    if not task.state and any(check.state for check in task.check):
+        raise EvalkitError("check: state: true reads what the task's state command prints. Add state: COMMAND.")
+    if task.tools and (task.server or task.only):
+        raise EvalkitError("tools: they take the place of the server's, so server and only have no effect.")
+
+
 def _refuse_what_follows_a_first_call(task: WrittenTask) -> None:
     count = sum(check.first_call is not None for check in task.check)
     if task.tools and not count:
@@ -272,8 +344,7 @@ def _refuse_what_follows_a_first_call(task: WrittenTask) -> None:
         raise EvalkitError("check: there is only one first call. Write alternatives as first_call: {any_of: [a, b]}.")
     keys = {key.rstrip("_") for check in task.check for key in check.model_fields_set}
     others = sorted(keys - MODIFIERS - {"first_call", "not_called"})
-    if task.followups:
-        others.append("followups")
+    others += [key for key in ("followups", "mocks", "state") if getattr(task, key)]
     if count and others:
         raise EvalkitError(
             f"first_call ends the trial before any call is executed, so {others[0]} cannot work beside it. "

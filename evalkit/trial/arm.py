@@ -9,12 +9,13 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.servers.base import Server
-from evalkit.servers.settings import USUAL_FEATURES
+from evalkit.servers.settings import USUAL_FEATURES, variables
 from evalkit.support.components import Component, load_target, parameter_names
 from evalkit.tasks import Task
+from evalkit.tasks.fields import listed
+from evalkit.variants.bundle import VariantSettings
 from evalkit.variants.diff import Digests
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.settings import VariantSettings
 from evalkit.variants.variant import Variant
 
 
@@ -73,6 +74,11 @@ class Subject:
     may_add_tools: bool = False  # the server has said that its list can change
     has_failed: bool = False  # its server, in some trial of this process
     lacks: dict[str, str] = field(default_factory=dict)  # by task, why it cannot be done under this variant
+    takes_turns: set[str] = field(default_factory=set)  # the tasks whose trials run one at a time
+
+    def credentials(self) -> dict[str, str]:
+        """The variables that `server.env` names. A task's commands get them too."""
+        return variables(listed(self.spec.server.options.get("env")), "server.env")
 
     @cached_property
     def digests(self) -> Digests:

@@ -1,10 +1,9 @@
 """One attempt at one trial: a workspace, a server, a driver and the grading."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass, field
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 import anyio
 
@@ -16,19 +15,20 @@ from evalkit.limits import Limits
 from evalkit.privacy import Privacy
 from evalkit.redaction import disclose
 from evalkit.sandbox.processes import last_words
-from evalkit.sandbox.workspace import LOG, DiskWatch, new_workspace
+from evalkit.sandbox.workspace import LOG, DiskWatch
 from evalkit.servers.base import ServerFault
 from evalkit.servers.client import ClientSide
-from evalkit.servers.opening import starting_session
+from evalkit.servers.opening import open_session, starting_session
 from evalkit.servers.session import FirstCallMade, Session
+from evalkit.support.json_data import Json
+from evalkit.support.placeholders import Values
 from evalkit.tasks import Judge, Task
+from evalkit.tasks.mocks import TrialMocks
 from evalkit.trial.arm import Slot
 from evalkit.trial.grading import Graded, grade, grade_calls
-from evalkit.trial.setup import set_up
-from evalkit.variants.companions import write_files
+from evalkit.trial.setup import Place, set_up
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
-from evalkit.variants.variant import Variant
 
 MeterFor = Callable[[Clock], Meter]
 
@@ -38,17 +38,6 @@ _STOP_SECONDS = 0.5  # Slurm and systemd signal every process of a job, so a ser
 def now() -> datetime:
     """In UTC, without a zone, as the store keeps times."""
     return datetime.now(UTC).replace(tzinfo=None)
-
-
-@asynccontextmanager
-async def task_workspace(task: Task, variant: Variant, limits: Limits, remarks: list[str]) -> AsyncIterator[Path]:
-    """A new workspace with the task's and the variant's files, between the task's `setup` and its `teardown`."""
-    with new_workspace() as workspace:
-        if task.inputs:
-            await anyio.to_thread.run_sync(task.populate, workspace)
-        write_files(variant.files, workspace)
-        async with set_up(task.setup, task.teardown, workspace, limits.call_seconds, remarks):
-            yield workspace
 
 
 @dataclass
@@ -66,6 +55,9 @@ class Attempt:
     graded: Graded | None = None
     result: Stop | None = None  # None if it was interrupted
     remarks: list[str] = field(default_factory=list)  # added to the result's reason
+    values: Values = field(default_factory=dict)  # for the task's placeholders
+    state: str | None = None  # what the task's `state` command printed
+    task_tools: list[Json] | None = None  # the server's, if the task's own settings changed them
     _unproven: Stop | None = None  # the result after a server's death, until that is shown to be the agent's doing
 
     async def run(self, driver: Driver, meter_for: MeterFor) -> None:
@@ -94,8 +86,8 @@ class Attempt:
         if self.trial is None or (self.graded and self.graded.result is self.result):
             return
         ending = self.result or blame(Event.INTERRUPTION, "interrupted")
-        if ending.status != "unsupported" and any(each.reads_only_calls for each in self.slot.task.criteria()):
-            graded = await grade_calls(self.trial, ending, self.limits, self.judge)
+        if ending.status != "unsupported" and any(each.needs_no_answer for each in self.slot.task.criteria()):
+            graded = await grade_calls(self.trial, ending, self.limits, self.judge, self.state)
             if graded.result.status != "error":
                 self.graded, self.result = graded, graded.result
 
@@ -104,36 +96,42 @@ class Attempt:
         if driver.reads_prose and (lacks := subject.lacks.get(task.id)):
             self.result = blame(Event.NO_TOOL, lacks)
             return
-        async with task_workspace(task, subject.variant, self.limits, self.remarks) as workspace:
-            disk = DiskWatch(workspace.parent)
+        async with set_up(task, subject, self.limits, self.remarks) as place:
+            self.values, disk = place.values, DiskWatch(place.workspace.parent)
             async with anyio.create_task_group() as background:
                 if not task.ends_at_first_call:
                     background.start_soon(disk.keep_looking)
-                calls = await self._run_in(workspace, driver, meter_for, disk)
+                calls = await self._run_in(place, driver, meter_for, disk)
                 background.cancel_scope.cancel()
         if self._unproven:
             await subject.server.verify_deaths(calls, self.seconds or 0, self._reopen)
             self.result = self._unproven
 
-    async def _run_in(self, workspace: Path, driver: Driver, meter_for: MeterFor, disk: DiskWatch) -> list[Call]:
+    async def _run_in(self, place: Place, driver: Driver, meter_for: MeterFor, disk: DiskWatch) -> list[Call]:
+        workspace = place.workspace
         try:
-            async with self._session(workspace) as session:
+            async with self._session(place) as (session, task):
                 # A model's first request need not wait for the server, unless it might then be paid for in vain.
                 if not driver.spends or self.slot.arm.subject.has_failed:
                     await session.started()
                 clock = Clock(self.limits.seconds)
                 session.refund, session.waiting = clock.refund, clock.paused
-                task, repeat = self.slot.task, self.slot.repeat
-                self.trial = Trial(task, session, clock, self.limits.turns, repeat, meter=meter_for(clock))
+                self.trial = Trial(task, session, clock, self.limits.turns, self.slot.repeat, meter=meter_for(clock))
                 self.trial.workspace, self.trial.privacy = workspace, self.privacy
                 result = await self._drive(driver, self.trial)
                 await session.started()
                 await disk.look()
                 if disk.harmed(session.calls):
                     raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
+                has_ended_well = isinstance(result, Answer) or result.status in ("passed", "failed", "limit")
+                no_state = task.state and has_ended_well and await self._read_state(place, task.state)
                 if isinstance(result, Answer):
-                    self.graded = await grade(self.trial, result, workspace, self.limits, self.judge, self._keep_paid)
+                    self.graded = await grade(
+                        self.trial, result, workspace, self.limits, self.judge, self._keep_paid, place.shell, self.state
+                    )
                     result, self.result = self.graded.result, None
+                    if no_state and result.status == "error":  # no later grading could read it, so the trial runs again
+                        result = blame(Event.SETUP_FAULT, "the checks need the state")
                 await self.slot.arm.subject.server.verify(session, result)
                 if _has_died(session) and result.status != "error" and not disk.filled_it:
                     self._unproven = result
@@ -151,21 +149,52 @@ class Attempt:
         if self.trial and self.trial.usage.turns and not _has_died(self.trial.session):
             self.graded, self.result = ungraded, ungraded.result
 
-    def _session(self, workspace: Path) -> AbstractAsyncContextManager[Session]:
-        """A trial that ends at its first call executes nothing, so it gets no server."""
+    async def _read_state(self, place: Place, command: str) -> str | None:
+        """Returns what went wrong, if anything did."""
+        finished = await place.shell.run(command, reads="")
+        if finished.problem:
+            self.remarks.append(f"Its state could not be read: {finished.problem}")
+        else:
+            self.state = finished.output.replace("\r\n", "\n").removesuffix("\n")
+        return finished.problem
+
+    @asynccontextmanager
+    async def _session(self, place: Place) -> AsyncIterator[tuple[Session, Task]]:
+        """With the task as this attempt runs it."""
+        side = ClientSide(self.slot.arm.subject.features, only=self.slot.task.only)
+        async with self._opened(place, side) as session:
+            task = place.filled(self.slot.task, session.overlay.advertised)
+            side.fill_in, session.mocks = task.user(), TrialMocks(task.mocks)
+            yield session, task
+
+    @asynccontextmanager
+    async def _opened(self, place: Place, side: ClientSide) -> AsyncIterator[Session]:
         subject, task = self.slot.arm.subject, self.slot.task
+        seed = f"{task.id} {self.slot.repeat}"
+        if task.server:  # the task's settings may change the tools, so the agent must wait for the list
+            async with open_session(place.server, subject.variant, place.workspace, self.limits, side) as session:
+                own = session.overlay.advertised.redacted().in_order_of(subject.advertised)
+                session.overlay = Overlay(replace(own, extras=subject.advertised.extras), subject.variant, seed)
+                self.task_tools = None if own.matches(subject.advertised) else own.tools
+                yield session
+            return
         advertised = Presentation(None, task.tools) if task.tools else subject.advertised
-        overlay = Overlay(advertised, subject.variant, seed=f"{task.id} {self.slot.repeat}")
-        if task.ends_at_first_call and "resources" not in advertised.extras:
-            return nullcontext(Session(subject.server, overlay, workspace, self.limits.call_seconds))
-        side = ClientSide(subject.features, task.user())
-        return starting_session(subject.server, overlay, subject.version, workspace, self.limits, side)
+        if task.only:
+            advertised = replace(advertised, tools=[tool for tool in advertised.tools if tool["name"] in task.only])
+        overlay = Overlay(advertised, subject.variant, seed)
+        if task.ends_at_first_call and "resources" not in advertised.extras:  # nothing executes, so it gets no server
+            yield Session(place.server, overlay, place.workspace, self.limits.call_seconds)
+            return
+        async with starting_session(
+            place.server, overlay, subject.version, place.workspace, self.limits, side
+        ) as session:
+            yield session
 
     @asynccontextmanager
     async def _reopen(self) -> AsyncIterator[Session]:
         async with (
-            task_workspace(self.slot.task, self.slot.arm.subject.variant, self.limits, []) as workspace,
-            self._session(workspace) as session,
+            set_up(self.slot.task, self.slot.arm.subject, self.limits, []) as place,
+            self._session(place) as (session, _),
         ):
             await session.started()
             yield session

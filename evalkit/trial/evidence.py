@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from datetime import UTC
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,6 +13,7 @@ from evalkit.drivers.base import Answer
 from evalkit.redaction import REDACTED, redacted
 from evalkit.support.files import MB, file_digest
 from evalkit.support.json_data import Json, to_json
+from evalkit.support.placeholders import names_in
 from evalkit.tasks import Evidence, Task
 from evalkit.tasks.checks.evidence import is_present, was_written
 from evalkit.tasks.checks.finding import final_answer
@@ -109,15 +111,38 @@ def _last_written(transcript: list[Json], overlay: Overlay) -> list[Call]:
     return [Call(*call, Outcome.NOT_EXECUTED, overlay.route(*call).server_tool) for call in written]
 
 
+def kept_state(state: str | None) -> str | None:
+    return state if state is not None and len(state.encode(errors="replace")) <= MAX_KEPT_BYTES else None
+
+
 def kept_columns(task: Task, evidence: Evidence) -> Json:
     """What a row needs, besides its calls and transcript, to be graded again."""
     names = dict.fromkeys(name for check in task.checks for name in check.files)
     files = [file for name in names if (file := _kept_file(evidence.workspace, name))]
-    if any("workspace" in function.reads for function in task.functions.values()):
+    if task.state or _workspace_readers(task):  # with a state, so that a command can be added to the checks later
         files += _kept_workspace(task, evidence.workspace)
     columns = {"answer": evidence.answer, "reply": evidence.reply, "kept_files": files}
     steps = [{"arguments": to_json(call.arguments), "output": call.output} for call in evidence.calls]
-    return columns | {"not_kept": lacking(task, redacted(columns | {"steps": steps}))}
+    return columns | {
+        "not_kept": lacking(task, redacted(columns | {"steps": steps, "state": kept_state(evidence.state)}))
+    }
+
+
+def _workspace_readers(task: Task) -> list[str]:
+    """A command that does not say what it reads is never run again, so nothing is kept for it."""
+    commands = [f"`{check.command}`" for check in task.checks if check.command and check.names_its_input]
+    return [f"{each.name}()" for each in task.functions.values() if "workspace" in each.reads] + commands
+
+
+def as_it_ran(task: Task, row: Json, overlay: Overlay) -> tuple[Task, Overlay]:
+    """The task with a stored attempt's values, and the tools that it had. Raises ValueError if a value does not fit."""
+    if tools := task.tools or json.loads(row.get("task_tools") or "[]"):
+        overlay = Overlay(Presentation(None, tools), overlay.variant)
+    return task.filled(stored_values(row), {}), overlay
+
+
+def stored_values(row: Json) -> dict[str, str]:
+    return dict(json.loads(row.get("setup_values") or "{}"))
 
 
 def lacking(task: Task, row: Json) -> str | None:
@@ -128,15 +153,27 @@ def lacking(task: Task, row: Json) -> str | None:
     reads = {part for function in functions for part in function.reads}
     kept = {_path(file["name"]): file["data"] for file in row.get("kept_files") or ()}
     is_whole = _path(_WHOLE) in kept and not any(REDACTED.encode() in (data or b"") for data in kept.values())
-    readers = [] if is_whole else [each for each in functions if "workspace" in each.reads]
-    missing = [f"the workspace, which {each.name}() reads" for each in readers]
+    missing = [] if is_whole else [f"the workspace, which {each} reads" for each in _workspace_readers(task)]
+    if task.state and ("state" in reads or any(check.state for check in task.checks)):
+        if row.get("state") is None:
+            missing.append(f"the state, which was over {MAX_KEPT_BYTES // MB} MB or could not be read")
+        elif REDACTED in row["state"]:
+            missing.append("a secret in the state")
+    used = names_in((task.unfilled or task).written.get("check")) | names_in(task.check_commands)
+    missing += [
+        f"the secret {{{name}}}" for name, value in stored_values(row).items() if name in used and REDACTED in value
+    ]
     for check in task.checks:
         for name in check.files:
             if _path(name) not in kept and not is_whole:
                 missing.append(f"{name}, which was over {MAX_KEPT_BYTES // MB} MB, unreadable or not named by a check")
-        if check.file and check.reads_text and REDACTED.encode() in (kept.get(_path(check.file)) or b""):
+        if (
+            check.file
+            and (check.reads_text or check.command)
+            and REDACTED.encode() in (kept.get(_path(check.file)) or b"")
+        ):
             missing.append(f"a secret in {check.file}")
-        if check.reads_text and not check.file:
+        if (check.reads_text and not (check.file or check.state)) or (check.command and check.reply):
             reads.add("reply")
     if reads & {"answer", "reply"} and REDACTED in _stored_answer(row).text:
         missing.append("a secret in the reply")
@@ -166,9 +203,9 @@ def restore(task: Task, row: Json, overlay: Overlay, folder: Path) -> Evidence:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(file["data"])
     calls = [stored_call(step) for step in row.get("steps") or ()]
-    if task.tools:
-        overlay = Overlay(Presentation(None, task.tools), overlay.variant)
-    return gather(task, _stored_answer(row), calls, json.loads(row.get("transcript") or "[]"), overlay, folder)
+    evidence = gather(task, _stored_answer(row), calls, json.loads(row.get("transcript") or "[]"), overlay, folder)
+    started = row["started_at"].replace(tzinfo=UTC).timestamp() if row.get("started_at") else 0
+    return replace(evidence, state=row.get("state"), stored_at=started)
 
 
 def _kept_workspace(task: Task, workspace: Path) -> list[Json]:

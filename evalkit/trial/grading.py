@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -12,15 +12,18 @@ from evalkit.blame import RULES, Event, Failure, Incident, Status, Stop, blame
 from evalkit.drivers.base import Answer, Trial
 from evalkit.errors import EvalkitError
 from evalkit.limits import Limits
+from evalkit.redaction import redact
 from evalkit.support.json_data import Json, digest, to_json
 from evalkit.support.thinking import is_still_thinking
 from evalkit.tasks import Evidence, Grade, Judge, Task
-from evalkit.tasks.checks.check import Criterion
+from evalkit.tasks.checks.check import CommandCheck, Criterion
 from evalkit.tasks.checks.evidence import all_of, quoted
-from evalkit.tasks.checks.isolation import CheckFault, in_thread
+from evalkit.tasks.checks.isolation import CheckFault, NeedsLiveWorld, in_thread
 from evalkit.tasks.checks.judging import Question, judged, read_answer
 from evalkit.tasks.checks.text import VALUE_KEYS
-from evalkit.trial.evidence import gather, kept_columns, lacking, restore
+from evalkit.trial.command_checks import run_check
+from evalkit.trial.evidence import gather, kept_columns, lacking, restore, stored_values
+from evalkit.trial.shell import Shell
 from evalkit.variants.overlay import Overlay
 
 # Raise it with any change that could grade the same evidence differently, a judge's prompt included.
@@ -77,39 +80,69 @@ async def grade(
     limits: Limits,
     judge: Judge | None = None,
     if_stopped: Callable[[Graded], None] = lambda graded: None,
+    shell: Shell | None = None,
+    state: str | None = None,
 ) -> Graded:
     """`if_stopped` is given, before any check runs, what lets a resume grade the trial without running it again."""
     session = trial.session
 
     def gathered() -> tuple[Evidence, Json]:
         evidence = gather(trial.task, answer, session.calls, trial.transcript, session.overlay, workspace)
-        return evidence, kept_columns(trial.task, evidence)
+        evidence = replace(evidence, state=state)
+        return evidence, kept_columns(trial.task, evidence) | {"programs": _programs(trial.task, evidence)}
 
     evidence, kept = await in_thread(gathered)
     if_stopped(Graded(blame(Event.INTERRUPTION, "interrupted while grading"), grader(trial.task, judge), [], kept))
-    return await _graded(trial.task, evidence, kept, limits, judge)
+    return await _graded(trial.task, evidence, kept, limits, judge, shell)
 
 
 async def regrade(task: Task, row: Json, overlay: Overlay, limits: Limits, judge: Judge | None = None) -> Graded:
-    """Grade a stored attempt, with no server and no workspace. `lacking` says beforehand whether that can be done."""
+    """Grade a stored attempt, with no server and no workspace. `lacking` says beforehand whether that can be done.
+
+    A function or command that has not changed keeps its grade. One that has runs sealed off from the live world, and
+    if it reaches for that, this raises NeedsLiveWorld.
+    """
     if missing := lacking(task, row):
         raise EvalkitError(f"A trial of {task.id} cannot be graded again. The store lacks {missing}.")
     with tempfile.TemporaryDirectory(prefix="evalkit-regrade-") as folder:
-        evidence = await in_thread(restore, task, row, overlay, Path(folder))
+        (workspace := Path(folder, "work").resolve()).mkdir()
+        evidence = await in_thread(restore, task, row, overlay, workspace)
         kept = {
             "answer": evidence.answer,
             "reply": evidence.reply,
             "kept_files": row.get("kept_files"),
             "not_kept": None,
         }
-        return await _graded(task, evidence, kept, limits, judge)
+        with Shell(workspace, task.folder, limits.call_seconds, {}) as shell:
+            shell.values = stored_values(row)
+            return await _graded(task, evidence, kept, limits, judge, shell, _first_grades(row))
 
 
-async def grade_calls(trial: Trial, ending: Stop, limits: Limits, judge: Judge | None = None) -> Graded:
-    """Grade the checks on calls of a trial that ended without an answer, such as at a limit."""
+def _programs(task: Task, evidence: Evidence) -> list[str] | None:
+    """For each criterion, a digest of the user's function or command and of what that is given; or else ""."""
+    if not (task.functions or task.check_commands):
+        return None
+    given = [redact(evidence.answer), task.folder.digests(task.folder.files(task.check_commands))]
+    return [digest([each.program, given])[:16] if each.program else "" for each in task.criteria()]
+
+
+def _first_grades(row: Json) -> dict[str, Grade]:
+    """By program: the grades that were reached as the trial ended, when the world was as the agent had left it."""
+    grades = row["gradings"][0]["grades"] if row.get("gradings") else None
+    return {
+        program: Grade(grade["passed"], grade["reason"], grade["failure"] and Failure(grade["failure"]))
+        for program, grade in zip(row.get("programs") or (), grades or (), strict=False)
+        if program and grade["passed"] is not None
+    }
+
+
+async def grade_calls(
+    trial: Trial, ending: Stop, limits: Limits, judge: Judge | None = None, state: str | None = None
+) -> Graded:
+    """Grade the checks on the calls and the state of a trial that ended without an answer, such as at a limit."""
     calls, overlay = trial.session.calls, trial.session.overlay
     evidence = gather(trial.task, _NO_ANSWER, calls, trial.transcript, overlay, trial.workspace or Path())
-    return await _graded_on_calls(trial.task, evidence, ending, limits, judge)
+    return await _graded_on_calls(trial.task, replace(evidence, state=state), ending, limits, judge)
 
 
 async def regrade_calls(
@@ -131,7 +164,8 @@ async def _graded_on_calls(task: Task, evidence: Evidence, ending: Stop, limits:
     """
     rows, failures = [], []
     for number, criterion in enumerate(task.criteria(), 1):
-        if criterion.forbids_calls if ending.status == "error" else criterion.reads_only_calls:
+        reads_state = criterion.key == "state" and evidence.state is not None and ending.status != "passed"
+        if criterion.forbids_calls if ending.status == "error" else criterion.reads_only_calls or reads_state:
             outcome = await _apply(criterion, evidence, limits)
             assert not isinstance(outcome, Question)
             rows.append(_row(number, criterion, outcome))
@@ -147,11 +181,24 @@ async def _graded_on_calls(task: Task, evidence: Evidence, ending: Stop, limits:
     return Graded(result, grader(task, judge), rows, {}, overruled=ending)
 
 
-async def _graded(task: Task, evidence: Evidence, kept: Json, limits: Limits, judge: Judge | None) -> Graded:
+async def _graded(
+    task: Task,
+    evidence: Evidence,
+    kept: Json,
+    limits: Limits,
+    judge: Judge | None,
+    shell: Shell | None,
+    known: Mapping[str, Grade] = {},
+) -> Graded:
+    """`known` has the grades of programs that need not run again. The judge, who costs money, is asked last."""
     criteria = task.criteria(limits.call_seconds)
+    programs = (known and _programs(task, evidence)) or [""] * len(criteria)
+    applied = [
+        known.get(program) or await _apply(criterion, evidence, limits, shell)
+        for criterion, program in zip(criteria, programs, strict=True)
+    ]
     outcomes = []
-    for criterion in criteria:
-        outcome = await _apply(criterion, evidence, limits)
+    for criterion, outcome in zip(criteria, applied, strict=True):
         if isinstance(outcome, Question) or (judge and judge.reads_unread and _is_unread(criterion, outcome, evidence)):
             outcome = await _refer(judge, task, criterion, outcome, evidence)
         outcomes.append(outcome)
@@ -159,10 +206,18 @@ async def _graded(task: Task, evidence: Evidence, kept: Json, limits: Limits, ju
     return Graded(_result(criteria, outcomes), grader(task, judge), rows, kept)
 
 
-async def _apply(criterion: Criterion, evidence: Evidence, limits: Limits) -> Grade | Question | Fault:
+async def _apply(
+    criterion: Criterion, evidence: Evidence, limits: Limits, shell: Shell | None = None
+) -> Grade | Question | Fault:
     try:
         with anyio.fail_after(limits.call_seconds + _GRACE_SECONDS):
-            return await in_thread(criterion.test, evidence)
+            outcome = await in_thread(criterion.test, evidence)
+        if not isinstance(outcome, CommandCheck):
+            return outcome
+        assert shell
+        return await run_check(outcome, evidence, shell)
+    except NeedsLiveWorld:
+        raise
     except TimeoutError:
         return Fault(blame(Event.CHECK_FAULT, f"the check {criterion.key} outlasted limits.call_seconds"))
     except Exception as error:

@@ -12,7 +12,7 @@ from evalkit.drivers.base import Usage
 from evalkit.redaction import redacted
 from evalkit.support.json_data import numbers_of, to_json
 from evalkit.trial.attempt import Attempt, now
-from evalkit.trial.evidence import step_of
+from evalkit.trial.evidence import kept_state, step_of
 
 _SERVERS_COLUMNS = {"used_tool", "python_calls", "sql_calls", "r_calls", "polls", "short_polls", "resubmissions"}
 _SERVERS_COLUMNS |= {"interrupts", "restarts", "cell_errors", "recovered", "hidden_attempts", "invalid_calls"}
@@ -23,7 +23,8 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
     slot, trial = attempt.slot, attempt.trial
     variant, result = slot.arm.subject.variant, attempt.result or blame(Event.INTERRUPTION, "interrupted")
     calls, usage = (trial.session.calls, trial.usage) if trial else ([], Usage())
-    grading, counted_by_server = _grading_columns(attempt), slot.arm.subject.server.behaviour(calls)
+    grading = _grading_columns(attempt)
+    counted_by_server = slot.arm.subject.server.behaviour([call.as_sent for call in calls])
     metrics, remarks = grading.get("metrics", {}), list(attempt.remarks)
     for name, value in {**counted_by_server, **(trial.metrics if trial else {})}.items():
         try:
@@ -59,9 +60,15 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         "host": socket.gethostname(),
         "started_at": attempt.started_at,
         "finished_at": now(),
+        "state": redacted(kept_state(attempt.state)),
+        "setup_values": to_json(redacted(dict(attempt.values))) if attempt.values else None,
+        "task_tools": attempt.task_tools and to_json(attempt.task_tools),
         "steps": [redacted(step_of(step, call)) for step, call in enumerate(calls, 1)],
         "transcript": to_json(redacted(trial.transcript)) if trial and trial.transcript else None,
     }
+    if searches := trial.session.searches if trial else []:
+        row["searches"] = (usage.searches or 0) + len(searches)
+        row["result_bytes"] += sum(len(search.for_model.encode(errors="replace")) for search in searches)
     return {column: storable(value) for column, value in row.items()}
 
 

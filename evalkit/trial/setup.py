@@ -1,52 +1,107 @@
-"""A task's `setup` and `teardown`: the user's own shell commands, run in the workspace and outside the sandbox."""
+"""Making ready for a trial, and clearing up: its workspace, and the task's `setup` and `teardown`."""
 
-import os
-import signal
-import subprocess
-import sys
+import random
+import re
+import string
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
-import psutil
-from anyio.abc import Process
 
 from evalkit.blame import Event, Incident
-from evalkit.sandbox.processes import MARK, killing_marked, last_words, logging_to
+from evalkit.limits import Limits
+from evalkit.redaction import keep_secret, redact
+from evalkit.redaction.names import secrets_in
+from evalkit.sandbox.workspace import new_workspace
+from evalkit.servers.base import Server
+from evalkit.support.placeholders import PORT, TRIAL, WORKSPACE, Values
+from evalkit.tasks import Task
+from evalkit.trial.arm import Subject
+from evalkit.trial.shell import Shell
+from evalkit.variants.companions import write_files
+from evalkit.variants.presentation import Presentation
 
 _SECONDS_ONCE_STOPPED = 10  # what is left to `teardown` when the run is stopped
+_VALUE = re.compile(r"([A-Za-z_]\w*)=([^\0]*)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one attempt runs."""
+
+    workspace: Path
+    server: Server  # with the task's own settings, and this attempt's values
+    shell: Shell
+
+    @property
+    def values(self) -> Values:
+        return self.shell.values
+
+    def filled(self, task: Task, advertised: Presentation) -> Task:
+        try:
+            return task.filled(self.values, {tool["name"]: tool["inputSchema"] for tool in advertised.tools})
+        except ValueError as error:
+            raise Incident(Event.SETUP_FAULT, f"with the values that setup gave, {redact(str(error))}") from None
 
 
 @asynccontextmanager
-async def set_up(
-    setup: Sequence[str], teardown: Sequence[str], workspace: Path, seconds: float, remarks: list[str]
-) -> AsyncIterator[None]:
-    """Each command has `seconds`. What one leaves running, such as a database, lives until `teardown` has ended.
+async def set_up(task: Task, subject: Subject, limits: Limits, remarks: list[str]) -> AsyncIterator[Place]:
+    """A new workspace with the task's and the variant's files, between the task's `setup` and its `teardown`.
 
-    A `teardown` may fail for what the agent did or left undone. So that only adds to `remarks`, and changes no result.
+    What a command leaves running, such as a database, lives until `teardown` has ended. A `teardown` may fail for what
+    the agent did or left undone. So that only adds to `remarks`, and changes no result.
     """
-    if not setup and not teardown:
-        yield
-        return
-    with _Shell(workspace, seconds) as shell:
-        try:
-            for command in setup:
-                if problem := await shell.run(command):
-                    raise Incident(Event.SETUP_FAULT, f"setup: {problem}")
-            yield
-        finally:
-            await _tear_down(shell, teardown, remarks)
+    with new_workspace() as workspace:
+        if task.inputs:
+            await anyio.to_thread.run_sync(task.populate, workspace)
+        write_files(subject.variant.files, workspace)
+        credentials = subject.credentials() if task.has_commands else {}
+        with Shell(workspace, task.folder, limits.call_seconds, credentials) as shell:
+            shell.values[TRIAL] = _new_id()
+            try:
+                for command in task.setup:
+                    await _run_setup(shell, command)
+                yield Place(workspace, subject.server.for_trial(shell.values, task.server), shell)
+            finally:
+                if task.teardown:
+                    await _tear_down(shell, task.teardown, remarks)
 
 
-async def _tear_down(shell: "_Shell", commands: Sequence[str], remarks: list[str]) -> None:
+def _new_id() -> str:
+    """Fit for the name of a database, a bucket or a host: lower-case letters and digits, with a letter first."""
+    chance = random.SystemRandom()
+    return "".join(["t", chance.choice(string.digits), *chance.choices(string.ascii_lowercase + string.digits, k=8)])
+
+
+async def _run_setup(shell: Shell, command: str) -> None:
+    """The values that it gives are there for the next command, and for `teardown` even if it fails."""
+    (file := shell.file("values")).write_text("")
+    finished = await shell.run(command, variables={"EVALKIT_VALUES": str(file)})
+    lines = file.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    file.unlink()
+    problem = finished.problem
+    for number, line in enumerate(lines, 1):
+        if (found := _VALUE.fullmatch(line)) and found[1] not in (TRIAL, PORT, WORKSPACE):
+            shell.values[found[1]] = found[2]
+            for secret in secrets_in(found[1], found[2]):  # by its name, as `api_token` is, or a URL's password
+                keep_secret(secret, "secret")
+        elif line.strip():  # not quoted: it may be part of a secret
+            wrong = f"gives {found[1]}, a name that evalkit fills itself" if found else "is not NAME=value"
+            problem = problem or f"line {number} that `{command}` wrote to $EVALKIT_VALUES {wrong}"
+    if problem:
+        raise Incident(Event.SETUP_FAULT, f"setup: {redact(problem)}")
+
+
+async def _tear_down(shell: Shell, commands: Sequence[str], remarks: list[str]) -> None:
     """Runs every command, also when one fails or the trial has been cancelled."""
     shield, done = anyio.CancelScope(shield=True), anyio.Event()
 
     async def run_all() -> None:
         with shield:
             for command in commands:
-                if problem := await shell.run(command):
+                if problem := (await shell.run(command)).problem:
                     remarks.append(f"Its teardown failed: {problem}")
         done.set()
 
@@ -56,54 +111,3 @@ async def _tear_down(shell: "_Shell", commands: Sequence[str], remarks: list[str
             await done.wait()
         finally:
             shield.deadline = anyio.current_time() + _SECONDS_ONCE_STOPPED
-
-
-class _Shell(ExitStack):
-    """On leaving, it kills all that its commands started."""
-
-    def __init__(self, workspace: Path, seconds: float) -> None:
-        super().__init__()
-        self._workspace, self._seconds = workspace, seconds
-        (home := workspace.parent / "commands").mkdir()
-        self._environment = {
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
-            "HOME": str(home),
-            "TMPDIR": str(home),
-            "LANG": "C.UTF-8",
-            MARK: str(home),
-        }
-        self.enter_context(killing_marked(str(home)))
-
-    async def run(self, command: str) -> str | None:
-        """What went wrong, if anything did."""
-        log = self._workspace.parent / "command.log"
-        log.unlink(missing_ok=True)
-        # The pipe stays open for what the command leaves running.
-        pipe = (output := self.enter_context(ExitStack())).enter_context(logging_to(log))
-        with anyio.move_on_after(self._seconds) as deadline:
-            process = await anyio.open_process(
-                ["/bin/sh", "-ec", command],
-                stdin=subprocess.DEVNULL,
-                stdout=pipe,
-                stderr=pipe,
-                cwd=self._workspace,
-                env=self._environment,
-                start_new_session=True,
-            )
-            output.callback(_kill_group, process)
-            if await process.wait() == 0:
-                return None
-        output.close()
-        if deadline.cancelled_caught:
-            problem = f"`{command}` outlasted limits.call_seconds ({self._seconds:g} s)"
-        else:
-            problem = f"`{command}` exited with status {process.returncode}"
-        said = last_words(log)
-        return f"{problem}: {said}" if said else problem
-
-
-def _kill_group(leader: Process) -> None:
-    # Once the leader has ended, a process with its id is a stranger.
-    if leader.returncode is None or not psutil.pid_exists(leader.pid):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader.pid, signal.SIGKILL)

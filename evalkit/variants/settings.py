@@ -128,10 +128,3 @@ def outputs_of(shared: Output, overrides: dict[str, ToolOverride]) -> dict[str, 
     parts = {name: part for override in overrides.values() for name, part in (override.split or {}).items()}
     outputs = {"*": shared} | {name: override.output for name, override in (overrides | parts).items()}
     return {name: output for name, output in outputs.items() if output.given}
-
-
-def __getattr__(name: str) -> Any:
-    """For `trial/arm.py`, which still imports `VariantSettings` from here."""
-    if name != "VariantSettings":
-        raise AttributeError(name)
-    return __import__("evalkit.variants.bundle", fromlist=[name]).VariantSettings

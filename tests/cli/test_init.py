@@ -103,3 +103,10 @@ server.run()
     assert cli("init", "--server", "python shop.py")[0] == 0
     order = yaml.safe_load((project / "conf/variant/mine.yaml").read_text())["overrides"]["buy"]["parameters"]["order"]
     assert order["parameters"] == {"city": {"description": "Where it goes."}}
+
+
+def test_the_scaffolded_write_executes_nothing_until_it_is_filled_in(cli, project, desk):
+    cli("init", "--server", "desk")
+    status, printed = cli("+experiment=mine", "tasks=mine-writes")
+    assert (status, "Edit experiments/suites/mine-writes.yaml first." in " ".join(printed.split())) == (2, True)
+    assert cli("server=mocked", "server.tools=experiments/servers/mine.json", "tasks=mine")[0] == 0

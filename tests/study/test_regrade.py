@@ -44,11 +44,13 @@ def test_a_wrong_expected_answer_is_mended_with_no_request_to_the_model(run, cli
 
 
 @pytest.mark.suite
-def test_a_trial_that_cannot_be_graded_again_is_named_and_set_aside(run, cli, write_tasks):
+def test_a_trial_that_cannot_be_graded_again_keeps_its_grade_unless_it_is_set_aside(run, cli, write_tasks):
     cell = "open('out.txt', 'w').write('x'); 42"
     run(write_tasks(task("a", cell)), "study=s")
     write_tasks(task("a", cell, check={"file": "out.txt"}))
     status, printed = cli("regrade", "study=s")
+    assert (status, "Kept their" in printed, column(evalkit.load(), "status")) == (1, True, ["passed"]), printed
+    status, printed = cli("regrade", "study=s", "--set-aside")
     assert (status, "a, baseline, repeat 0: it cannot be graded again" in printed) == (1, True), printed
     assert column(evalkit.load(), "status") == ["error"]
 
@@ -56,7 +58,7 @@ def test_a_trial_that_cannot_be_graded_again_is_named_and_set_aside(run, cli, wr
     assert (cli("regrade")[0], column(evalkit.load(), "status")) == (0, ["passed"])
 
     write_tasks(task("a", cell, check={"file": "out.txt"}))
-    cli("regrade")
+    cli("regrade", "--set-aside")
     results = run("study=s")
     assert (column(results, "reason"), len(results.attempts)) == (["out.txt was written"], 2)
 

@@ -15,7 +15,7 @@ from evalkit.servers.opening import open_session
 from evalkit.servers.process import child_server
 from evalkit.servers.settings import variables
 from evalkit.tasks import Task
-from evalkit.trial.arm import Slot, Subject
+from evalkit.trial.arm import ArmSpec, Slot, Subject
 from evalkit.trial.attempt import Attempt
 from evalkit.variants.settings import ResponseHandling
 from evalkit.variants.variant import Variant
@@ -60,7 +60,7 @@ def observed(server, variant=PLAIN):
         with new_workspace() as workspace:
             async with open_session(server, variant, workspace, Limits()) as session:
                 advertised = session.overlay.advertised.redacted()
-                subject = Subject(variant, server, None, variant.name)
+                subject = Subject(variant, server, ArmSpec(), variant.name)
                 subject.advertised, subject.version = advertised, session.version
                 return subject
 

@@ -23,6 +23,7 @@ from evalkit.tasks.checks.calls import (
 from evalkit.tasks.checks.evidence import Evidence, Grade, graded, is_gone, was_written, written_text
 from evalkit.tasks.checks.finding import statement_in
 from evalkit.tasks.checks.function import Function
+from evalkit.tasks.checks.isolation import CheckFault
 from evalkit.tasks.checks.judging import Question, shown, shown_transcript
 from evalkit.tasks.checks.text import MODIFIERS, Passage, TextCheck
 from evalkit.tasks.fields import Arguments, Filled, Phrases, listed
@@ -31,17 +32,31 @@ NO_ANSWER = Grade(False, "no answer: the model never closed its <think>", Failur
 
 
 @dataclass(frozen=True)
+class CommandCheck:
+    """A command whose exit status is the grade. trial/command_checks.py runs it."""
+
+    command: str
+    text: str  # its standard input
+    names_its_input: bool  # as the state, a file or the reply. Otherwise it may well look at the backend.
+
+
+@dataclass(frozen=True)
 class Criterion:
     """One thing that a trial must show: one row of `grades`."""
 
     key: str
-    test: Callable[[Evidence], Grade | Question]
+    test: Callable[[Evidence], Grade | Question | CommandCheck]
     critical: bool = False
+    program: object = None  # JSON data that identifies the user's function or command, if it runs one
 
     @property
     def reads_only_calls(self) -> bool:
         """Such a check can be graded however the trial ended."""
         return self.key in CHECKS_ON_CALLS
+
+    @property
+    def needs_no_answer(self) -> bool:
+        return self.reads_only_calls or self.key == "state"
 
     @property
     def forbids_calls(self) -> bool:
@@ -55,6 +70,8 @@ class Check(TextCheck):
     file: Filled | None = Field(None, description="A file in the workspace. Text checks beside it read the file.")
     no_file: Phrases = Field([], description="Paths that must not exist in the workspace.")
     reply: bool = Field(False, description="Text checks beside it read the whole final message, not only the answer.")
+    state: bool = Field(False, description="The checks beside it read what the task's state command printed.")
+    command: Filled | None = Field(None, description="A shell command that exits with 0. It reads the text on stdin.")
     rubric: Phrases = Field([], description="Criteria that a model, given as judge=, holds the text against.")
     transcript: bool = Field(False, description="The rubric beside it is held against the whole conversation.")
     called: CallPatterns = Field([], description="Calls that must have been made.")
@@ -78,10 +95,12 @@ class Check(TextCheck):
             raise ValueError("function is written FILE.py:NAME, such as checks.py:is_sorted")
         if "arguments" in self.model_fields_set and not self.function:
             raise ValueError("arguments needs function beside it. A call's arguments go inside called")
-        if [bool(self.file), self.reply, self.transcript].count(True) > 1:
-            raise ValueError("file, reply and transcript each say what is read. Give each a mapping of its own")
-        if self.reply and not (self.reads_text or self.rubric):
+        if [bool(self.file), self.reply, self.transcript, self.state].count(True) > 1:
+            raise ValueError("file, reply, state and transcript each say what is read. Give each a mapping of its own")
+        if self.reply and not (self.reads_text or self.rubric or self.command):
             raise ValueError("reply needs a check on text beside it, such as lacks or rubric")
+        if self.state and not (self.reads_text or self.rubric or self.command or self.function):
+            raise ValueError("state needs a check on text beside it, such as contains, json or command")
         if self.transcript and (self.reads_text or not self.rubric):
             raise ValueError("transcript is read by rubric alone. Give the two a mapping of their own")
         return self
@@ -102,6 +121,10 @@ class Check(TextCheck):
     @property
     def reads_text(self) -> bool:
         return bool(self.model_fields_set & (TextCheck.model_fields.keys() - MODIFIERS))
+
+    @property
+    def names_its_input(self) -> bool:
+        return bool(self.file or self.reply or self.state)
 
     @property
     def files(self) -> list[str]:
@@ -126,10 +149,10 @@ class Check(TextCheck):
         def on_calls(grade: Callable[[CallGrader, Any], Grade], wanted: Any, evidence: Evidence) -> Grade:
             return grade(CallGrader(evidence, expected_tools, self.ignore_case, self.any_order), wanted)
 
-        if (file := self.file) and not (self.reads_text or self.rubric):
+        if (file := self.file) and not (self.reads_text or self.rubric or self.command):
             yield Criterion("file", lambda evidence: was_written(evidence.workspace, file))
         for key, test in self.text_tests():
-            yield Criterion("file" if self.file else key, partial(self._on_text, test))
+            yield Criterion("file" if self.file else "state" if self.state else key, partial(self._on_text, test))
         for name in self.no_file:
             yield Criterion("no_file", partial(_is_gone, name))
         for at, pattern in enumerate(self.called):
@@ -146,7 +169,13 @@ class Check(TextCheck):
             yield Criterion("images", lambda evidence: enough_images(evidence.calls, images))
         if self.function:
             function = functions[self.function]
-            yield Criterion("function", lambda evidence: function.grade(evidence, self.arguments, seconds))
+            program: object = [function.identity, self.arguments]
+            yield Criterion(
+                "function", partial(function.grade, arguments=self.arguments, seconds=seconds), False, program
+            )
+        if self.command:
+            program = [self.command, self.file, self.reply, self.state]
+            yield Criterion("command", partial(self._command_check, self.command), False, program)
         for criteria in self.rubric:
             yield Criterion("rubric", partial(self._question, criteria))
 
@@ -155,6 +184,10 @@ class Check(TextCheck):
         if self.file:
             text = written_text(evidence.workspace, self.file)
             return text if isinstance(text, Grade) else Passage(text, verbatim=True)
+        if self.state:
+            if evidence.state is None:
+                raise CheckFault("the task's state could not be read")
+            return Passage(evidence.state, verbatim=True)
         if evidence.reply is None:
             return Passage(evidence.answer)
         if is_still_thinking(evidence.reply):
@@ -168,7 +201,14 @@ class Check(TextCheck):
         if isinstance(passage, Grade):
             return passage
         grade = test(passage)
-        return graded(grade.passed, f"{self.file}: {grade.reason}") if self.file else grade
+        source = "state" if self.state else self.file
+        return graded(grade.passed, f"{source}: {grade.reason}") if source else grade
+
+    def _command_check(self, command: str, evidence: Evidence) -> CommandCheck | Grade:
+        passage = self._passage(evidence)
+        if isinstance(passage, Grade):
+            return passage
+        return CommandCheck(command, f"{passage.whole}\n", self.names_its_input)
 
     def _question(self, criteria: str, evidence: Evidence) -> Question | Grade:
         passage = self._passage(evidence)
@@ -177,7 +217,7 @@ class Check(TextCheck):
         question = Question(criteria, shown(passage.whole, evidence), Failure.WRONG_ANSWER)
         if self.transcript:
             return replace(question, work=shown_transcript(evidence), failure=Failure.WRONG_RESULT)
-        return replace(question, failure=Failure.WRONG_RESULT) if self.file else question
+        return replace(question, failure=Failure.WRONG_RESULT) if self.file or self.state else question
 
 
 def _is_gone(name: str, evidence: Evidence) -> Grade:

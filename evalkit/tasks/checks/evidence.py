@@ -27,6 +27,8 @@ class Evidence:
     server_names: dict[str, str] = field(default_factory=dict)  # by the name that the variant shows
     last_written: list[Call] = field(default_factory=list)  # the calls in a model's last reply, whether made or not
     prompt: str = ""
+    state: str | None = None  # what the task's `state` command printed
+    stored_at: float | None = None  # for a stored trial, when it started: checks may read nothing that is newer
 
     @property
     def whole_reply(self) -> str:

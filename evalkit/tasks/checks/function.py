@@ -1,21 +1,23 @@
 """The user's own check, named as `checks.py:function`."""
 
+import ast
 import asyncio
 import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError
 from evalkit.support.files import read_text
-from evalkit.support.json_data import numbers_of
+from evalkit.support.json_data import digest, numbers_of
 from evalkit.support.user_code import user_function
 from evalkit.tasks.checks.evidence import Evidence, Grade, graded
-from evalkit.tasks.checks.isolation import isolated
+from evalkit.tasks.checks.isolation import NeedsLiveWorld, isolated
 
-OFFERED = ("answer", "reply", "calls", "workspace", "evidence")
+OFFERED = ("answer", "reply", "calls", "workspace", "state", "evidence")
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,33 @@ class Function:
         return set(OFFERED) if "evidence" in wanted else wanted
 
     def grade(self, evidence: Evidence, arguments: dict[str, Any], seconds: float) -> Grade:
-        return isolated(f"{self.name}()", seconds, self._call, evidence, arguments)
+        if evidence.stored_at is None:
+            return isolated(f"{self.name}()", seconds, self._call, evidence, arguments)
+        outcome = isolated(f"{self.name}()", seconds, self._call_sealed, evidence, arguments, seals=True)
+        if isinstance(outcome, str):
+            raise NeedsLiveWorld(f"{self.name}() {outcome}")
+        return outcome
+
+    @cached_property
+    def identity(self) -> str:
+        """It stays the same when only comments or layout change."""
+        return digest([self.name, ast.dump(ast.parse(self.source))])
+
+    def _call_sealed(self, evidence: Evidence, arguments: dict[str, Any]) -> Grade | str:
+        """Its grade, or how it tried to reach the live world."""
+        from evalkit.tasks.checks.sealing import sealed
+
+        with sealed(evidence.workspace, evidence.stored_at or 0) as watch:
+            try:
+                grade = self._call(evidence, arguments)
+            except Exception:
+                if not watch.attempts:
+                    raise
+        return watch.attempts[0] if watch.attempts else grade
 
     def _call(self, evidence: Evidence, arguments: dict[str, Any]) -> Grade:
         offered = {**vars(evidence), "reply": evidence.whole_reply, "evidence": evidence}
-        wanted = {name: offered[name] for name in self._wanted()}
+        wanted = {name: offered[name] for name in self._wanted() if offered[name] is not None}
         try:
             result = self._callable()(**wanted | arguments)
             if inspect.iscoroutine(result):

@@ -11,6 +11,7 @@ import re
 import signal
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import Pipe
@@ -30,6 +31,10 @@ _BRACE = re.compile(r"\\N\{|\\.|\{(?!(?:\d+,?|,)\d*\})")
 
 class CheckFault(Exception):
     """A check reached no grade."""
+
+
+class NeedsLiveWorld(CheckFault):
+    """A stored trial's check looks at something besides the store, which may have changed since."""
 
 
 def has_match(pattern: str, text: str, *, ignore_case: bool) -> bool:
@@ -60,13 +65,16 @@ class _Worker:
 
 
 _running: set[_Worker] = set()
-_idle: list[_Worker] = []
+_idle: defaultdict[bool, list[_Worker]] = defaultdict(list)  # by whether they are sealed
 
 
-def isolated(name: str, seconds: float, function: Callable[..., T], *arguments: Any) -> T:
-    """Call the function in a worker, and wait. `name` stands for it in a CheckFault."""
+def isolated(name: str, seconds: float, function: Callable[..., T], *arguments: Any, seals: bool = False) -> T:
+    """Call the function in a worker, and wait. `name` stands for it in a CheckFault.
+
+    A function that `seals` its process (see sealing.py) gets a worker that only its like will use.
+    """
     request = seconds, Path.cwd(), dict(os.environ), sys.path, pickle.dumps((function, arguments))
-    worker = _take_worker()
+    worker = _take_worker(_idle[seals])
     result: T
     try:
         worker.connection.send(request)
@@ -75,9 +83,11 @@ def isolated(name: str, seconds: float, function: Callable[..., T], *arguments: 
         result, error = worker.connection.recv()
     except (EOFError, OSError) as cause:
         worker.kill()
+        if worker.process.returncode == -signal.SIGSYS:
+            raise NeedsLiveWorld(f"{name} opens a connection") from None
         problem = f"did not finish in {seconds:g} s" if isinstance(cause, TimeoutError) else "ended its process"
         raise CheckFault(f"{name} {problem}") from None
-    _idle.append(worker)
+    _idle[seals].append(worker)
     if error:
         raise CheckFault(f"{name} raised {error}")
     return result
@@ -90,9 +100,9 @@ async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     )
 
 
-def _take_worker() -> _Worker:
+def _take_worker(idle: list[_Worker]) -> _Worker:
     with suppress(IndexError):
-        while (worker := _idle.pop()).process.poll() is not None:
+        while (worker := idle.pop()).process.poll() is not None:
             worker.kill()
         return worker
     return _Worker()

@@ -19,7 +19,7 @@ from evalkit.tasks.checks.isolation import has_match
 from evalkit.tasks.checks.values import ValueComparison
 from evalkit.tasks.fields import Filled, JsonData, Pattern, Phrases, Text, decoded, listed, one_or_several
 
-MODIFIERS = {"tolerance", "relative_tolerance", "ignore_case", "any_order", "reply", "transcript", "critical"}
+MODIFIERS = {"tolerance", "relative_tolerance", "ignore_case", "any_order", "reply", "transcript", "state", "critical"}
 VALUE_KEYS = {"equals", "number", "items", "named", "rows", "json"}  # the checks whose answer can be unread
 _NEGATION = re.compile(r"\(\?<?!|\[\^")
 

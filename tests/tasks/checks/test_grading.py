@@ -119,7 +119,7 @@ def test_a_runaway_check_is_one_error_and_holds_up_no_other(task_with, workspace
     anyio.run(together)
     assert ended[0] == ("underscores", "failed")
     assert dict(ended[1:]) == {"regex": "error", "spins": "error"}
-    assert isolation._running == set(isolation._idle)
+    assert isolation._running == {worker for idle in isolation._idle.values() for worker in idle}
 
 
 def test_workers_are_used_again_and_replaced_when_they_die(graded, task_with):

@@ -1,0 +1,109 @@
+"""An HTTP server that a command starts. Each trial gets its own, in a sandbox and on a free port."""
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import anyio
+import httpx2
+from anyio.abc import Process
+from mcp import Client
+
+from evalkit.servers.backend import BackendReader
+from evalkit.servers.base import Reader, ServerFault
+from evalkit.servers.client import connected
+from evalkit.servers.http import http_streams
+from evalkit.servers.process import child_setting
+from evalkit.servers.settings import HttpSettings
+from evalkit.servers.stdio import StdioServer
+from evalkit.support.placeholders import PORT, fill
+
+_PORTS = range(10_000, 32_000)  # below those that the system gives to outgoing connections
+_POLL_SECONDS = 0.03
+_EXIT_SECONDS = 2
+
+
+class StartedHttpServer(StdioServer):
+    """Takes the place of `HttpServer` when there is a `server.command`."""
+
+    _settings: HttpSettings
+
+    def reader(self) -> Reader:
+        return BackendReader(self._settings.errors, self._settings.outages, tells_of_exit=False)
+
+    @asynccontextmanager
+    async def transport(self, folder: Path) -> AsyncIterator[Any]:
+        with _free_port() as port:
+            words, env, cwd = self._as_a_client_would_start_it({PORT: port})
+            url = fill(self._settings.url, {PORT: port})
+            async with _serving(url, words, cwd, os.environ | env, sys.stderr), self._streams(url) as streams:
+                yield streams
+
+    @asynccontextmanager
+    async def _connection(self, workspace: Path, to_install: bool) -> AsyncIterator[Client]:
+        async with AsyncExitStack() as stack:
+            values = {**self._values, PORT: stack.enter_context(_free_port())}
+            words, env = await anyio.to_thread.run_sync(self._in_sandbox, workspace, to_install, values)
+            env, log = stack.enter_context(child_setting(workspace, env, sandboxed=self._settings.sandbox))
+            url = fill(self._settings.url, values)
+            await stack.enter_async_context(_serving(url, words, workspace, env, log))
+            yield await stack.enter_async_context(connected(partial(self._streams, url), self._settings.protocol))
+
+    def _streams(self, url: str) -> Any:
+        return http_streams(url, self._settings.header_values(), self._settings.oauth, is_local=True)
+
+
+@contextmanager
+def _free_port() -> Iterator[str]:
+    """Holding the UDP port of the same number keeps other trials, in any process, from choosing it too."""
+    for port in random.SystemRandom().sample(_PORTS, 200):
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+                with socket.socket() as probe:
+                    probe.bind(("", port))
+            except OSError:
+                continue
+            yield str(port)
+            return
+    raise ServerFault("no port is free")
+
+
+@asynccontextmanager
+async def _serving(url: str, words: list[str], cwd: Path, env: dict[str, str], log: TextIO) -> AsyncIterator[None]:
+    """Its input stays open, since some servers end when that closes."""
+    process = await anyio.open_process(
+        words, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+    )
+    try:
+        await _until_it_answers(url, process)
+        yield
+    finally:
+        with anyio.CancelScope(shield=True):
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                if process.returncode is None:
+                    with suppress(ProcessLookupError, PermissionError):
+                        os.killpg(process.pid, number)
+                with anyio.move_on_after(_EXIT_SECONDS):
+                    await process.wait()
+            await process.aclose()
+
+
+async def _until_it_answers(url: str, process: Process) -> None:
+    """The caller sets the deadline. No credential is sent, so the certificate does not matter yet."""
+    async with httpx2.AsyncClient(trust_env=False, verify=False) as http:
+        while process.returncode is None:
+            with suppress(httpx2.TransportError):
+                async with http.stream("OPTIONS", url) as response:
+                    if response.status_code not in (502, 503):
+                        return
+            await anyio.sleep(_POLL_SECONDS)
+    raise ServerFault(f"the server exited with status {process.returncode} before it answered at {url}")

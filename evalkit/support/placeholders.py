@@ -1,0 +1,43 @@
+"""`{NAME}` in a task or in a server's settings: a value that belongs to one trial. Other braces stay text."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from evalkit.support.json_data import to_json
+
+Values = Mapping[str, str]
+
+PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w*)\}")  # `${NAME}` is the shell's
+TRIAL, PORT, WORKSPACE = "trial", "port", "workspace"  # the names that evalkit fills itself
+_GENERATED = re.compile(r"(?=.*\d).{6,}")  # an id or an address, unlike a word such as "staging"
+
+
+def names_in(data: Any) -> set[str]:
+    """The names in braces, in a text or anywhere in JSON data."""
+    if isinstance(data, str):
+        return set(PLACEHOLDER.findall(data)) if "{" in data else set()
+    if isinstance(data, dict):
+        data = [*data, *data.values()]
+    return set().union(*map(names_in, data)) if isinstance(data, list | tuple) else set()
+
+
+def fill(text: str, values: Values) -> str:
+    """Braces inside a value stay text."""
+    return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
+
+
+def without_placeholders(data: Any) -> Any:
+    """JSON data with its placeholders left out, so that `TOKEN={token}` is not taken for a secret."""
+    if isinstance(data, dict):
+        return {key: without_placeholders(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [without_placeholders(item) for item in data]
+    return PLACEHOLDER.sub("", data) if isinstance(data, str) else data
+
+
+def with_placeholders(json_text: str, values: Values) -> str:
+    """The reverse of `fill`, for generated values such as ids. It makes the texts of two trials comparable."""
+    names = {to_json(value)[1:-1]: name for name, value in sorted(values.items()) if _GENERATED.fullmatch(value)}
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(longest_first, lambda found: f"{{{names[found[0]]}}}", json_text) if names else json_text

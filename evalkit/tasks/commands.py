@@ -1,0 +1,86 @@
+"""The text of a task's shell commands: which scripts they run, and how a value enters one as text."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from evalkit.support.files import file_digest
+from evalkit.support.placeholders import PLACEHOLDER, Values
+
+FOLDER_VARIABLE = "EVALKIT_FOLDER"
+VALUE_PREFIX = "EVALKIT_VALUE_"  # before a value's name, in a command's environment
+
+_INTERPRETER = r"(?:\S*/)?(?:(?:ba|z)?sh|python[\d.]*|Rscript|node|deno run|bun|ruby|perl|php|julia|uv run)"
+_SCRIPT = re.compile(rf"\s*(?:{_INTERPRETER}\s+(?:--\S+\s+)*|(?=[\w.-]+/))([\w.-][\w./-]*)(?!\S)")
+_IN_FOLDER = re.compile(rf"\$\{{?{FOLDER_VARIABLE}\}}?\"?/([\w./-]+)")
+
+
+@dataclass(frozen=True)
+class TaskFolder:
+    """The folder of a task file. Commands run in the workspace, but their scripts lie here, away from the agent."""
+
+    path: Path = Path()
+    copied: Collection[str] = ()  # the task's `files`, which commands find in the workspace
+
+    def located(self, command: str) -> str:
+        """The command, with a script such as the one in `Rscript grade.R` named by its full path."""
+        if (found := self._script(command)) is None:
+            return command
+        return command[: found.start(1)] + shlex.quote(str(self.path / found[1])) + command[found.end(1) :]
+
+    def scripts(self, commands: Collection[str]) -> list[str]:
+        return [found[1] for found in map(self._script, commands) if found]
+
+    def files(self, commands: Collection[str]) -> list[str]:
+        """Their scripts, and the files that they name as `$EVALKIT_FOLDER/NAME`."""
+        named = [name for command in commands for name in _IN_FOLDER.findall(command) if (self.path / name).is_file()]
+        return self.scripts(commands) + named
+
+    def digests(self, names: Collection[str]) -> dict[str, str]:
+        return {name: file_digest(self.path / name) for name in names}
+
+    def _script(self, command: str) -> re.Match[str] | None:
+        found = _SCRIPT.match(command)
+        is_own = found and os.path.isfile(self.path / found[1])  # noqa: PTH113 (any text)
+        return found if found and is_own and str(PurePosixPath(found[1])) not in self.copied else None
+
+
+_HARMLESS = re.compile(r"[\w@%+:,./-]+", re.ASCII)  # means the same to the shell wherever it stands
+_OUTSIDE_QUOTES = re.compile(r"""\\[\s\S]|'[^']*'|['"()]|(?<!\S)#.*|<<-?\s*(?P<quote>['"\\]?)(?P<end>\w+)['"]?""")
+_IN_DOUBLE_QUOTES = re.compile(r'\\[\s\S]|"|\$\(')
+_LITERAL_DOCUMENT = "<<'"
+
+
+def with_values(command: str, values: Values) -> str:
+    """The command with its placeholders filled. The shell reads a value from a variable, so none can become code."""
+
+    def replacement(found: re.Match[str]) -> str:
+        if (value := values.get(found[1])) is None or _HARMLESS.fullmatch(value):
+            return found[0] if value is None else value
+        variable, quote = f"${{{VALUE_PREFIX}{found[1]}}}", _open_quote(command[: found.start()])
+        if quote == _LITERAL_DOCUMENT:
+            raise ValueError(f"{found[0]} cannot stand in a here-document with a quoted end. Write <<END, not <<'END'")
+        return {'"': variable, "'": f"'\"{variable}\"'"}.get(quote, f'"{variable}"')
+
+    return PLACEHOLDER.sub(replacement, command)
+
+
+def _open_quote(start: str) -> str:
+    """The kind of quotes in which the start of a command ends. A here-document counts as double quotes."""
+    opened, at = [""], 0
+    while token := (_IN_DOUBLE_QUOTES if opened[-1] == '"' else _OUTSIDE_QUOTES).search(start, at):
+        text, at = token[0], token.end()
+        if text == "'":
+            return text
+        if (opened[-1], text) in (('"', '"'), ("(", ")")):
+            opened.pop()
+        elif text in ('"', "(", "$("):
+            opened.append(text[-1])
+        elif text.startswith("<<") and "\n" in start[at:]:
+            if (end := re.compile(rf"\n\t*{token['end']}\n").search(start, at)) is None:
+                return _LITERAL_DOCUMENT if token["quote"] else '"'
+            at = end.end()
+    return opened[-1]

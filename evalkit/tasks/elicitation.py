@@ -1,0 +1,58 @@
+"""A task's `elicitation`: how the user answers a server's questions."""
+
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from itertools import chain, repeat
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from evalkit.blame import Event, Incident
+from evalkit.errors import suggest
+from evalkit.support.json_data import Json, to_json
+from evalkit.support.yaml_files import typed
+from evalkit.tasks.fields import decoded, listed
+from evalkit.tasks.filling import fitted
+from evalkit.variants.schemas import schema_problem
+
+Reply = Literal["decline", "cancel"] | dict[str, Any]
+Replies = Annotated[
+    list[Reply], BeforeValidator(lambda value: listed(decoded(value)), json_schema_input_type=Reply | list[Reply])
+]
+
+_BOOLEANS = {"yes": True, "true": True, "on": True, "no": False, "false": False, "off": False}
+
+
+def answering(replies: Sequence[Reply]) -> Callable[[Json], Json]:
+    """Answers each question in MCP's form, given its schema. The last reply stands for the rest."""
+    in_turn = chain(replies, repeat(replies[-1] if replies else "decline"))
+
+    def answer(form: Json) -> Json:
+        reply = next(in_turn)
+        return {"action": reply} if isinstance(reply, str) else {"action": "accept", "content": _filled_in(form, reply)}
+
+    return answer
+
+
+def _filled_in(form: Json, reply: Json) -> Json:
+    """One reply may serve several forms, so a field that this form lacks is left out, unless it looks mistyped."""
+    fields = form.get("properties", {})
+    unanswered = fields.keys() - reply.keys()
+    for name in sorted(reply.keys() - fields.keys()):
+        if unanswered and (unanswered == fields.keys() or get_close_matches(name, unanswered)):
+            mend = suggest(name, unanswered)
+            raise Incident(Event.SETUP_FAULT, f"elicitation: the server's form has no field {name!r}. {mend}")
+    content = {name: field["default"] for name, field in fields.items() if field.get("default") is not None}
+    content |= {name: _as_asked(value, fields[name]) for name, value in reply.items() if name in fields}
+    if problem := schema_problem(content, form):
+        raise Incident(Event.SETUP_FAULT, f"elicitation: the answer does not fit the server's form: {problem}")
+    return content
+
+
+def _as_asked(value: Any, field: Json) -> Any:
+    if field.get("type") == "array":
+        return [_as_asked(item, {"type": "string"}) for item in listed(value)]
+    if isinstance(value, dict | list):
+        return typed(value)
+    text = value if isinstance(value, str) else to_json(value)
+    return _BOOLEANS.get(text.lower(), text) if field.get("type") == "boolean" else fitted(text, [field])

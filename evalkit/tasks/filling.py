@@ -1,0 +1,97 @@
+"""Putting a trial's values into a task as it was written. Its commands get theirs in commands.py."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from evalkit.support.json_data import Json
+from evalkit.support.placeholders import PLACEHOLDER, Values, fill, names_in
+from evalkit.support.yaml_files import Literal, typed
+from evalkit.tasks.fields import decoded, listed
+from evalkit.variants.schemas import expanded
+
+SAID_KEYS = ("prompt", "followups", "system", "history")  # what the agent is told
+FILLED_KEYS = (*SAID_KEYS, "check", "scripts", "mocks", "elicitation")
+
+_NUMBER_KEYS = ("number", "tolerance", "relative_tolerance", "max_calls")
+_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+
+
+def filled_task(written: Json, values: Values, schemas: Mapping[str, Json]) -> Json:
+    """`schemas` are those of the tools' inputs. They decide whether a script sends a value as a number."""
+    filled = written | {key: _filled(written[key], values) for key in FILLED_KEYS if key in written}
+    if "check" in written:
+        filled["check"] = [_filled_check(check, values) for check in listed(written["check"])]
+    if "scripts" in written:
+        filled["scripts"] = [[_filled_step(step, values, schemas) for step in steps] for steps in written["scripts"]]
+    return filled
+
+
+def with_stand_ins(written: Json) -> Json:
+    """The task with 1 wherever a placeholder stands for a number, so that it can be validated before any trial."""
+
+    def check(data: Any) -> Any:
+        if not isinstance(data, dict):
+            return [check(each) for each in data] if isinstance(data, list) else data
+        return data | {key: "1" for key in _NUMBER_KEYS if names_in(data.get(key))}
+
+    def steps(data: Any) -> Any:
+        if not isinstance(data, dict):
+            return [steps(each) for each in data] if isinstance(data, list) else data
+        return data | ({"expect": check(data["expect"])} if "expect" in data else {})
+
+    return written | {
+        key: change(written[key]) for key, change in (("check", check), ("scripts", steps)) if key in written
+    }
+
+
+def fitted(text: str, schemas: list[Json]) -> Any:
+    """The text as a number or a boolean, if the schemas want that and not a text."""
+    types = {kind for schema in schemas for kind in listed(schema.get("type"))}
+    return json.loads(text) if types and "string" not in types and _LITERAL.fullmatch(text) else str(text)
+
+
+def _filled(data: Any, values: Values) -> Any:
+    """A value that stands alone reads as it would in YAML: 7 is a number in JSON data, and text in a prompt."""
+    if isinstance(data, dict):
+        return {fill(key, values): _filled(item, values) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_filled(item, values) for item in data]
+    if not isinstance(data, str) or (text := fill(data, values)) == data:
+        return data
+    return Literal(text) if PLACEHOLDER.fullmatch(data) and _LITERAL.fullmatch(text) else text
+
+
+def _filled_check(data: Any, values: Values) -> Any:
+    """In a regular expression a value stays text."""
+    if not isinstance(data, dict):
+        return [_filled_check(item, values) for item in data] if isinstance(data, list) else _filled(data, values)
+    escaped = {name: re.escape(value) for name, value in values.items()}
+    filled = {}
+    for key, item in data.items():
+        if key in ("command", "function"):
+            filled[key] = item
+        elif key in ("called", "not_called", "in_order", "first_call", "any_of"):
+            filled[key] = _filled_check(decoded(item), values)
+        else:
+            filled[key] = _filled(item, escaped if key in ("regex", "matching") else values)
+    return filled
+
+
+def _filled_step(step: Json, values: Values, schemas: Mapping[str, Json]) -> Json:
+    def arguments(data: Any, schema: list[Any], root: Json) -> Any:
+        own = [node for each in schema for node in expanded(each, root)]
+        if isinstance(data, dict):
+            fields = [node.get("properties", {}) for node in own]
+            return {key: arguments(item, [each.get(key) for each in fields], root) for key, item in data.items()}
+        if isinstance(data, list):
+            return [arguments(item, [node.get("items") for node in own], root) for item in data]
+        return fitted(fill(data, values), own) if names_in(data) & values.keys() else typed(data)
+
+    return {
+        key: _filled_check(item, values)
+        if key == "expect"
+        else arguments(item, [schemas.get(key)], schemas.get(key, {}))
+        for key, item in step.items()
+    }
