@@ -1,5 +1,6 @@
 """`evalkit import`: tasks from session logs, or with `--runs` a study from runs that were made elsewhere."""
 
+import re
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -10,6 +11,7 @@ from evalkit.errors import EvalkitError, suggest
 from evalkit.logs.extract import TAG, Extract
 from evalkit.logs.log import Log
 from evalkit.logs.reading import log_files, read_logs
+from evalkit.redaction import redacting
 from evalkit.support.files import MAX_TEXT_BYTES, MB
 from evalkit.support.terminal import say
 from evalkit.support.words import count, listing
@@ -35,20 +37,25 @@ def import_command(arguments: list[str]) -> int:
         parser.error("--each must be at least 1, and --back at least 0")
     if options.output.suffix not in (".yaml", ".yml"):
         parser.error("--output must end in .yaml")
-    if options.runs:
-        _import_runs(options, arguments)
-    else:
-        _import_tasks(options)
+    for pattern in options.redact:
+        try:
+            if re.compile(pattern).match(""):
+                parser.error(f"--redact {pattern!r} matches an empty text")
+        except re.error as error:
+            parser.error(f"--redact {pattern!r} is no regular expression: {error}")
+    with redacting(options.redact):
+        if options.runs:
+            _import_runs(options)
+        else:
+            _import_tasks(options)
     return 0
 
 
-def _import_runs(options: Namespace, arguments: list[str]) -> None:
+def _import_runs(options: Namespace) -> None:
     from evalkit.study.imported.store import import_runs
 
     study = options.runs.name.partition(".")[0] if options.study is None else options.study
-    imported = import_runs(
-        options.runs, options.results, study, baseline=options.baseline, command=["import", *arguments]
-    )
+    imported = import_runs(options.runs, options.results, study, options.baseline)
     runs = imported.runs
     variants, tasks = {run.variant for run in runs}, {run.task for run in runs}
     say(
@@ -108,6 +115,8 @@ def _skipped_lines(skipped: Counter[str]) -> list[str]:
 
 def _parser() -> ArgumentParser:
     parser, usual = command_parser("import"), Extract()
+    about = "a regular expression for more that is never written; may be repeated"
+    parser.add_argument("--redact", action="append", default=[], metavar="PATTERN", help=about)
     add = parser.add_argument_group("tasks from logs").add_argument
     add("logs", nargs="*", type=Path, metavar="LOG", help="a .jsonl or .json file, or a folder of them")
     add("--server", metavar="NAME", help="the MCP server whose calls count (default: the only one)")

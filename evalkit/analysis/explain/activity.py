@@ -13,7 +13,7 @@ from duckdb import ConstantExpression
 from numpy.typing import NDArray
 
 from evalkit.store.results import Results
-from evalkit.store.schema import CONSOLE_COUNTS
+from evalkit.store.schema import CONSOLE_COUNTS, IMPORTED
 
 Places = NDArray[np.int64]  # of trials, in `Activity.trials`
 
@@ -92,7 +92,8 @@ class Activity:
     @cached_property
     def has_calls(self) -> NDArray[np.bool_]:
         """False for a run that was imported without its log."""
-        return self.column("calls = 0 OR trial IN (SELECT trial FROM calls)") > 0
+        is_imported = self.agent["driver"] == IMPORTED
+        return self.column("calls = 0 OR trial IN (SELECT trial FROM calls)" if is_imported else "true") > 0
 
     @cached_property
     def definitions(self) -> list[dict[str, Any]]:

@@ -62,6 +62,11 @@ class Pair:
         values[trials] = 1
         return values
 
+    def rough_shift_z(self, trials: Whole) -> float:
+        """Quick, and smaller than the true one."""
+        sides = self._centred_side[trials]
+        return float(sides.sum() / max(sides @ sides, _NEARLY_ZERO) ** 0.5)
+
     def link(self, behaviour: Numbers, others: Sequence[Numbers]) -> tuple[float, float]:
         """The effect and its z that a behaviour's residual adds to those of others."""
         outcome = self.residual(self.outcome, others)

@@ -18,6 +18,7 @@ _SYMPTOMS = (Kind.GAVE_UP, Kind.ENDING)  # nearly the failure itself, so they ar
 _LEAD_LEVEL = 0.1  # of each test, without correction
 _LEAST_SHARE = 0.1  # of the difference
 _LEAST_CHANGE_IN_COST = 0.03
+_MANY_SIGHTINGS = 1_000_000  # in so large a study, only behaviours that plainly shift are worth the full tests
 _MOST_CAUSES, _MOST_LEADS, _MOST_TRIED = 5, 3, 40
 
 
@@ -82,8 +83,11 @@ class Ranked:
 
 def rank(pair: Pair, behaviours: Sequence[Behaviour], level: float) -> list[Ranked]:
     """Causes and then leads. Each must add to those before it, so that one story is not told twice."""
+    if sum(len(each.trials) for each in behaviours) > _MANY_SIGHTINGS:
+        least = critical_z(level / len(behaviours))
+        behaviours = [each for each in behaviours if abs(pair.rough_shift_z(each.trials)) >= least]
     found = pair.associations([each.trials for each in behaviours])
-    is_order = np.array([each.kind in _ORDERS for each in behaviours])
+    is_order = np.array([each.kind in _ORDERS for each in behaviours], dtype=bool)
     is_firm = pass_both(found, ~is_order, level * (1 - _SHARE_OF_ORDERS))
     is_firm |= pass_both(found, is_order, level * _SHARE_OF_ORDERS)
     is_lead = (

@@ -56,7 +56,7 @@ class _Details:
         return cls(storable(log_columns(log)), log.client, prompt, tools, log.error)
 
 
-def import_runs(table: Path, results: str, study: str, *, baseline: str | None, command: Sequence[str]) -> Imported:
+def import_runs(table: Path, results: str, study: str, baseline: str | None = None) -> Imported:
     if not 0 < len(study) <= MAX_NAME:
         raise EvalkitError(f"A study's name has 1 to {MAX_NAME} characters.")
     root = store_root(results)
@@ -99,8 +99,9 @@ def import_runs(table: Path, results: str, study: str, *, baseline: str | None, 
                 for task, text in prompts.items()
             ],
         )
+    command = ["import", "--runs", str(table), "--study", study]
     shared = {"run_id": contents[:12], "look": 1}
-    plan = shared | provenance | {"started_at": started, "arguments": list(command), "baseline": imported.baseline}
+    plan = shared | provenance | {"started_at": started, "arguments": command, "baseline": imported.baseline}
     writer.add("runs", [plan | part for part in _planned(cells, client)])
     writer.add("attempts", [row | shared | {"finished_at": started} for row in attempts])
     return imported
