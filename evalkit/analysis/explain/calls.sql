@@ -19,14 +19,15 @@ WITH read AS (
 SELECT key, step, tool, shown_tool, is_servers, outcome, has_failed,
     left(arguments, 200) AS arguments, hash(tool, arguments) AS signature,
     if(display_only, 0, strlen(result)) AS chars,
-    -- Clients say at the start of a result that they have refused, filed or cut it.
+    -- Clients say in a result that they have refused, filed or cut it.
     CASE
         WHEN strlen(result) > 40 AND regexp_matches(left(result, 200),
             '^(?:Error: )?(?:result|File content|MCP tool).{0,100} exceeds maximum allowed|^<persisted-output>|^Warning: truncated output')
         THEN greatest(sent_chars, try_cast(replace(regexp_extract(result, '\(([\d,]+) characters\)', 1), ',', '') AS BIGINT),
             4 * try_cast(regexp_extract(left(result, 200), '\((?:original token count: )?(\d+)(?: tokens)?\)', 1) AS BIGINT),
             (1024 * try_cast(regexp_extract(left(result, 200), '\(([\d.]+)KB\)', 1) AS DOUBLE))::BIGINT)
-        WHEN chars > {oversized} THEN greatest(sent_chars, chars)
+        WHEN chars > {oversized} OR contains(result, ' truncated…') AND regexp_matches(result, '…\d+ \w+ truncated…')
+        THEN greatest(sent_chars, chars)
     END AS oversized_chars,
     regexp_replace(error_line, '</?tool_use_error>', '', 'g') AS error,
     -- Errors are alike if they differ only in numbers, ids, paths and quoted values.
