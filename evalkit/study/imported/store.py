@@ -1,7 +1,10 @@
 """Storing a table of runs as a study. All of it is read and checked before anything is written."""
 
+import getpass
+import socket
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -86,19 +89,16 @@ def import_runs(table: Path, results: str, study: str, baseline: str | None = No
 
     create_store(root)
     writer, started = StudyWriter(root, study), now()
-    provenance = {"config": "{}", "evalkit_version": version("evalkit")}
+    provenance = {"config": "{}", "evalkit_version": version("evalkit"), "host": socket.gethostname()}
+    with suppress(OSError, KeyError):
+        provenance["user"] = getpass.getuser()
     for variant in variants:
         own = [each for run, each in zip(runs, details, strict=True) if run.variant == variant]
         writer.add_once("variants", variant, _variant(variant, own, contents) | provenance | {"created_at": now()})
-    prompts = {run.task: each.prompt for run, each in zip(runs, details, strict=True) if each.prompt}
-    if prompts:
-        writer.add(
-            "definitions",
-            [
-                {"kind": "task", "name": task, "parts": to_json(storable({"prompt": text}))}
-                for task, text in prompts.items()
-            ],
-        )
+    prompts = dict.fromkeys(run.task for run in runs)
+    prompts |= {run.task: each.prompt for run, each in zip(runs, details, strict=True) if each.prompt}
+    parts = {task: to_json(storable({"prompt": text})) for task, text in prompts.items()}
+    writer.add("definitions", [{"kind": "task", "name": task, "parts": text} for task, text in parts.items()])
     command = ["import", "--runs", str(table), "--study", study]
     shared = {"run_id": contents[:12], "look": 1}
     plan = shared | provenance | {"started_at": started, "arguments": command, "baseline": imported.baseline}
@@ -216,6 +216,7 @@ def _variant(name: str, details: Sequence[_Details], contents: str) -> Json:
         "presentation": shown.to_json(),
         "advertised": shown.to_json(),
         "server": IMPORTED,
+        "server_version": IMPORTED,
         **dict.fromkeys(shown.sizes(), 0),
     }
 

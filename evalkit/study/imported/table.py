@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ _YES_OR_NO = {
     **dict.fromkeys(["false", "no", "n", "f", "fail", "failed"], False),
 }
 _UNKNOWN = ("", "na", "n/a", "nan", "null", "none", "-")
+_DECIMAL_COMMA = re.compile(r"[-+$]?[\d. ]+,\d+")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")  # 12,345.6
 
 
@@ -41,6 +42,8 @@ class Run:
 def read_runs(path: Path) -> tuple[list[Run], list[str]]:
     """The runs, and the columns that were left out because they hold no numbers."""
     rows = read_table(path, set(_NAMED))
+    if rows[0].semicolons and not any(_DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row.cells.values()):
+        rows = [replace(row, semicolons=False) for row in rows]  # its numbers are written with points after all
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
     if lacking := [name for name in _NEEDED if name not in columns]:
         raise EvalkitError(
@@ -121,8 +124,9 @@ def _number(cell: Any, row: TableRow) -> float | None:
         return None
     if text in _YES_OR_NO:
         return float(_YES_OR_NO[text])
-    if row.semicolons and "," in text and not re.search(r",.*[.,]", text):
-        text = text.replace(".", "").replace(",", ".")
+    text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text)
+    if row.semicolons:
+        text = (text if text.startswith("0") else re.sub(r"\.(?=\d{3}\b)", "", text)).replace(",", ".")
     elif _GROUPED.fullmatch(text):
         text = text.replace(",", "")
     if not math.isfinite(value := float(text)):
