@@ -62,8 +62,9 @@ bench: .venv/.dev $(TOOLS)/inspect/.installed
 simulate: .venv/.dev
 	$(BIN)/python benchmarks/simulate_suite.py
 	$(BIN)/python -m benchmarks.simulate_stopping
-	$(BIN)/python benchmarks/simulate.py
+	$(BIN)/python -m benchmarks.simulate
 	$(BIN)/python -m benchmarks.simulate_decisions
+	$(BIN)/python -m benchmarks.simulate_capable
 	$(BIN)/python -m benchmarks.simulate_effects
 
 # Resolve every dependency afresh, and pin the result.

@@ -1,4 +1,6 @@
-"""Seeded simulations of the general scope: `simulate.py [STUDIES]` prints the tables behind docs/method.md.
+"""Seeded simulations of the general scope, for the tables behind docs/method.md.
+
+    python -m benchmarks.simulate [STUDIES]
 
 Each simulated study goes through the same `decide` as a real one. Only DuckDB's summing is skipped, for speed.
 """
@@ -10,8 +12,8 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.simulated import cells_with, summed
 from evalkit.analysis.metrics import METRICS, PASSED, Metric
-from evalkit.analysis.stats.cells import Cells, Measure
 from evalkit.analysis.stats.comparison import Comparison, Contrast, Criteria
 from evalkit.analysis.stats.verdicts import give_verdicts
 
@@ -114,23 +116,9 @@ TRUTHS = {
 def compare_values(
     values: np.ndarray, clusters: np.ndarray, metric: Metric, looks: int = 1, margin: float | None = None
 ) -> list[Comparison]:
-    variants, tasks, repeats = values.shape
-    trials, none = np.full((variants, tasks), repeats), np.zeros((variants, tasks), int)
-    cells = Cells(
-        cached=none,
-        redrawn=(none, none),
-        variants=[f"v{index}" for index in range(variants)],
-        tasks=[f"t{index}" for index in range(tasks)],
-        clusters=clusters,
-        trials=trials,
-        errors=none,
-        unsupported=none,
-        looks=dict.fromkeys(range(1, looks + 1), trials > 0),
-        measures={metric.name: Measure(trials, values.sum(axis=2), np.square(values).sum(axis=2))},
-        unread=none,
-        graders=(none, none),
-    )
-    contrasts = [Contrast(name, "v0", [(0, row)]) for row, name in enumerate(cells.variants)]
+    added = dict.fromkeys(range(1, looks + 1), np.ones(values.shape[:2], bool))
+    cells = cells_with({metric.name: summed(values)}, clusters=clusters, looks=added)
+    contrasts = [Contrast(name, "baseline", [(0, row)]) for row, name in enumerate(cells.variants)]
     return give_verdicts(cells, Criteria(metric, margin), contrasts[1:], scopes=["general"])
 
 

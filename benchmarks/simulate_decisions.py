@@ -9,59 +9,27 @@ wordings, read from its logits, for greedy decoding and at temperatures 0.6 and 
 import csv
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import cycle, islice, permutations
 from pathlib import Path
 
 import numpy as np
 
-from evalkit.analysis.decision import decide_among
-from evalkit.analysis.metrics import PASSED
-from evalkit.analysis.objections import Scrutiny
-from evalkit.analysis.standings import Case, candidates
-from evalkit.analysis.stats.cells import Cells, Measure
-from evalkit.analysis.stats.comparison import Contrast, Criteria
-from evalkit.analysis.stats.verdicts import give_verdicts
+from benchmarks.simulated import cells_of, choice_of, fails_on_regression
+from evalkit.analysis.decision import Choice
+from evalkit.analysis.stats.cells import Cells
+from evalkit.analysis.stats.comparison import Comparison
 from evalkit.study.reuse import agree, check_rounds
 
 STUDIES = 400
 Random = np.random.Generator
 
 
-def cells_of(trials: object, passes: np.ndarray, **changes: object) -> Cells:
-    counts, none = np.broadcast_to(trials, passes.shape), np.zeros(passes.shape, int)
-    tasks, unknown = passes.shape[1], np.full(passes.shape, np.nan)
-    passed = {"passed": Measure(counts, passes.astype(float), passes.astype(float))}
-    names = ["baseline", "new"], list(map(str, range(tasks)))
-    cells = Cells(
-        *names,
-        np.arange(tasks),
-        counts,
-        none,
-        none,
-        {1: none == 0},
-        passed,
-        none,
-        (unknown, unknown),
-        none,
-        (none, none),
-    )
-    return replace(cells, **changes)
+def ships(choice: Choice) -> bool:
+    return choice.action == "ship"
 
 
-def case_of(cells: Cells, margin: float | None = None, failures: dict | None = None, tags: dict | None = None) -> Case:
-    (item,) = give_verdicts(cells, Criteria(PASSED, margin), [Contrast("new", "baseline", [(0, 1)])])
-    scrutiny = Scrutiny(None, "", cells, 1)
-    vars(scrutiny).update(_failures=failures or {}, _tags=tags or {}, _served={})  # in place of its queries
-    return Case(item, cells, objections=scrutiny.objections(item))
-
-
-def ships(case: Case) -> bool:
-    return decide_among(candidates([case])).action == "ship"
-
-
-def fails_gate(case: Case) -> bool:
-    return case.item.worse or any(each.kind != "doubt" for each in case.objections)
+def compared(choice: Choice) -> Comparison:
+    return choice.cases[0].item
 
 
 def wordings(column: str, repeats: int, *, over_vague: bool) -> Callable[[Random], bool]:
@@ -73,13 +41,13 @@ def wordings(column: str, repeats: int, *, over_vague: bool) -> Callable[[Random
             same |= {row["variant"]: None} if row["kind"] == "same meaning" else {}
     pairs = cycle([("vague", name) for name in same] if over_vague else permutations(same, 2))
     return lambda random: ships(
-        case_of(cells_of(repeats, random.binomial(repeats, [rates[name] for name in next(pairs)])))
+        choice_of(cells_of(repeats, random.binomial(repeats, [rates[name] for name in next(pairs)])))
     )
 
 
 def guarded(
     random: Random, *, poll: tuple[float, float] | None = None, forbidden: tuple[float, float] = (0.02, 0.02)
-) -> Case:
+) -> Choice:
     """24 tasks × 4 with eight tags, three kinds of check and a forbidden call. Six tasks may have their own rates."""
     rates = np.tile(random.beta(4, 0.6, (3, 1, 24)), (1, 2, 1))
     if poll:
@@ -89,12 +57,12 @@ def guarded(
     made = random.random((2, 24, 4)) < np.array(forbidden)[:, None, None]
     failures = {f"check {n}": each.sum(axis=2) for n, each in enumerate(failed)} | {"not_called": made.sum(axis=2)}
     tags = {"poll": np.arange(24) < 6} | {f"tag {n}": random.permutation(24) < 6 for n in range(7)}
-    return case_of(cells_of(4, (~failed.any(axis=0) & ~made).sum(axis=2)), failures=failures, tags=tags)
+    return choice_of(cells_of(4, (~failed.any(axis=0) & ~made).sum(axis=2)), failed_checks=failures, tags=tags)
 
 
 def cached(random: Random) -> bool:
     passes = random.binomial(1, np.tile(random.beta(2, 2, 30), (2, 1)))
-    return ships(case_of(cells_of(1, passes, cached=np.full(passes.shape, 3))))
+    return ships(choice_of(cells_of(1, passes, cached=np.full(passes.shape, 3))))
 
 
 def redrawn(random: Random, gap: float, hidden: tuple[float, float], outages: float = 0) -> Cells:
@@ -108,19 +76,19 @@ def redrawn(random: Random, gap: float, hidden: tuple[float, float], outages: fl
 
 
 def is_fooled(cells: Cells) -> bool:
-    return ships(case_of(cells)) or case_of(cells, 0.05).item.suite.verdict in ("better", "no_worse")
+    return ships(choice_of(cells)) or compared(choice_of(cells, 0.05)).suite.verdict in ("better", "no_worse")
 
 
 def is_withheld(random: Random) -> bool:
     """Of the verdicts on a true gain of 20 points."""
-    while (item := case_of(redrawn(random, 0.2, (0, 0), outages=0.1)).item).suite.shown != "better":
+    while (item := compared(choice_of(redrawn(random, 0.2, (0, 0), outages=0.1)))).suite.shown != "better":
         pass
-    return item.hangs_on_redraws
+    return item.if_not_redrawn is not None
 
 
 def until_decided(
     random: Random, *, reuse: bool, margin: float | None, gap: float = 0, drift: float = 0, won: bool = False
-) -> tuple[Case, int]:
+) -> tuple[Choice, int]:
     """30 tasks × at most 10 repeats, and the trials paid for. A `drift` lifts both sides since the stored trials ran.
 
     A baseline that once `won` was the best of five equal wordings. Those trials are not stored as a baseline's.
@@ -140,14 +108,14 @@ def until_decided(
     for done in range(1, 11):
         own = max(done, fresh) if kept is None else 10
         passes = np.array([drawn[0, :, own - 1] if kept is None else kept, drawn[1, :, done - 1]])
-        case = case_of(cells_of(np.array([[own], [done]]), passes, max_repeats=np.full((2, 30), 10)), margin)
-        if case.item.suite.verdict != "inconclusive" or not case.item.gains_from_repeats:
+        choice = choice_of(cells_of(np.array([[own], [done]]), passes, max_repeats=np.full((2, 30), 10)), margin)
+        if compared(choice).suite.verdict != "inconclusive" or not compared(choice).gains_from_repeats:
             break
-    return case, 30 * (done + (own if kept is None else fresh))
+    return choice, 30 * (done + (own if kept is None else fresh))
 
 
 def verdict_with_reuse(random: Random, **world: object) -> str:
-    return until_decided(random, reuse=True, **world)[0].item.suite.verdict
+    return compared(until_decided(random, reuse=True, **world)[0]).suite.verdict
 
 
 def worlds() -> dict[str, tuple[Callable[[Random], float], float, float]]:
@@ -162,15 +130,15 @@ def worlds() -> dict[str, tuple[Callable[[Random], float], float, float]]:
             )
             found[f"Ship, over vague, {name}, {repeats} repeats"] = wordings(column, repeats, over_vague=True), 0.95, 1
     return found | {
-        "Gate fails, equal variants": (lambda random: fails_gate(guarded(random)), 0, 0.05),
+        "Gate fails, equal variants": (lambda random: fails_on_regression(guarded(random)), 0, 0.05),
         "Ship, equal variants, cached repeats": (cached, 0, 0.05),
         "Caught, a tag falls from 95% to 35%": (
-            lambda random: bool(guarded(random, poll=(0.95, 0.35)).objections),
+            lambda random: guarded(random, poll=(0.95, 0.35)).cases[0].has("failing_tag", "failing_check"),
             0.9,
             1,
         ),
         "Caught, a forbidden call in 15%": (
-            lambda random: bool(guarded(random, forbidden=(0, 0.15)).objections),
+            lambda random: guarded(random, forbidden=(0, 0.15)).cases[0].has("forbidden_calls"),
             0.9,
             1,
         ),

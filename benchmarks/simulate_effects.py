@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 
+from benchmarks.simulated import cells_with
 from evalkit.analysis.metrics import PASSED
 from evalkit.analysis.stats import effects
-from evalkit.analysis.stats.cells import Cells, Measure
+from evalkit.analysis.stats.cells import Measure
 from evalkit.analysis.stats.comparison import Criteria
 from evalkit.analysis.stats.verdicts import give_verdicts
 from evalkit.analysis.trend import find_shifts
@@ -26,22 +27,7 @@ def draw(random: np.random.Generator, added: np.ndarray) -> Measure:
 
 
 def interactions_found(random: np.random.Generator, added: np.ndarray) -> set[str]:
-    passed = draw(random, added)
-    none, unknown = np.zeros_like(passed.count), np.full(passed.count.shape, np.nan)
-    cells = Cells(
-        variants=list(map(str, AXES)),
-        tasks=list(map(str, range(TASKS))),
-        clusters=np.arange(TASKS),
-        trials=passed.count,
-        errors=none,
-        unsupported=none,
-        looks={1: none == 0},
-        measures={"passed": passed},
-        unread=none,
-        cached=none,
-        redrawn=(none, none),
-        graders=(unknown, unknown),
-    )
+    cells = cells_with({"passed": draw(random, added)})
     main = give_verdicts(cells, Criteria(PASSED), effects.axis_contrasts(AXES, False, set()), scopes=[])
     family, untested = effects.interactions(cells, main, AXES, TAGS)
     effects.adjust(family, untested)

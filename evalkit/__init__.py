@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evalkit.analysis.decision import Decision
-    from evalkit.analysis.frames import compare, decide
+    from evalkit.api.comparing import compare, decide
     from evalkit.api.results import Results, load
     from evalkit.api.studies import Study, run, spec
     from evalkit.errors import EvalkitError
     from evalkit.report import plots
+    from evalkit.report.decision import Decision
     from evalkit.servers.console import config as console_config
     from evalkit.study.spec import StudySpec
 
@@ -30,13 +30,13 @@ __all__ = [
 
 # Imported on first use, which keeps `evalkit --help` instant.
 _OBJECTS = {
-    "Decision": "analysis.decision",
+    "Decision": "report.decision",
     "EvalkitError": "errors",
     "Results": "api.results",
     "Study": "api.studies",
     "StudySpec": "study.spec",
-    "compare": "analysis.frames",
-    "decide": "analysis.frames",
+    "compare": "api.comparing",
+    "decide": "api.comparing",
     "load": "api.results",
     "run": "api.studies",
     "spec": "api.studies",

@@ -1,68 +1,53 @@
-"""A stored study's effects beyond those of each agent: pooled over its models, split by a column, and interacting."""
+"""A study's effects beyond those under each agent: pooled over its models, split by a column, and interacting."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
-from duckdb import ConstantExpression
 
-from evalkit.analysis import words
-from evalkit.analysis.findings import Agent
+from evalkit.analysis.data import Group, StudyData
 from evalkit.analysis.metrics import METRICS
+from evalkit.analysis.observed import sql_text
 from evalkit.analysis.stats import effects
-from evalkit.analysis.stats.cells import Cells, Flags, stack, tally
+from evalkit.analysis.stats.cells import Cells, Flags, stack
 from evalkit.analysis.stats.comparison import Comparison, Contrast
 from evalkit.analysis.stats.effects import Interaction
 from evalkit.analysis.stats.verdicts import give_verdicts
-from evalkit.analysis.summary import Group, Summary, value_sql
 from evalkit.errors import EvalkitError, suggest
-from evalkit.store.results import Results
 from evalkit.store.schema import GRADING
 
 NO_VALUE = "(none)"  # the name of the trials that have no value in a column
 MOST_VALUES = 200
-_ALL_MODELS = Agent("all", "all", "all")
 _OUTCOMES = {*METRICS, *GRADING, "metrics", "redraws", "suspect_redraws", "redraw_causes"} - {"judge", "grader"}
+_OUTCOMES |= {"call_outcomes", "call_errors", "failed_checks", "failed_check_reason", "critical_failure"}
 
 
 @dataclass(frozen=True)
 class Slice:
-    """The comparisons on some of a study's trials."""
+    """The comparisons that answer a study's question on some of its trials: a factorial's settings, or the variants."""
 
-    agent: Agent
-    value: str  # of the column that the trials were split by, if they were
-    cells: Cells
-    comparisons: list[Comparison]
-    effects: list[Comparison]  # of a factorial's axes
-
-    @property
-    def leading(self) -> list[Comparison]:
-        """The few that answer the study's question: a factorial's settings, or else the variants."""
-        return self.effects or self.comparisons
+    group: Group
+    items: list[Comparison]
+    value: str = ""  # of the column that the trials were split by, if they were
+    is_pooled: bool = False  # over all models, of which `group` is the first
 
 
 @dataclass(frozen=True)
 class Breakdown:
-    results: Results
-    summary: Summary
+    study: StudyData
 
     @cached_property
-    def pooled(self) -> Slice | None:
-        """Over two models or more, each weighing the same, on the variants and tasks that all of them ran."""
-        groups = self._models
-        if not groups[1:]:
-            return None
-        cells = stack([group.cells for group in groups])
-        offsets = list(accumulate((len(group.variants) for group in groups[:-1]), initial=0))
-        comparisons, axes = (
-            give_verdicts(cells, self.summary.criteria, _joined(lists, offsets))
-            for lists in ([group.comparisons for group in groups], [group.effects for group in groups])
-        )
-        return Slice(_ALL_MODELS, "", cells, comparisons, axes) if comparisons and cells.tasks else None
+    def by_agent(self) -> list[Slice]:
+        """One for each agent, and one over two models or more."""
+        return [Slice(each, each.effects or each.comparisons) for each in self.study.groups] + self._pooled
+
+    @property
+    def settings(self) -> list[Comparison]:
+        """The effects of a factorial's settings, over all of its models."""
+        whole = self._pooled or ([] if self.study.groups[1:] else self.by_agent)
+        return [item for each in whole if each.group.effects for item in each.items]
 
     @cached_property
     def interactions(self) -> list[Interaction]:
@@ -70,12 +55,11 @@ class Breakdown:
         groups, family, untested = self._models, [], 0
         if not any(group.effects for group in groups):
             return []
-        names = [self.summary.agent_name(group) if self.summary.groups[1:] else "" for group in groups]
-        sources = [(each.cells, each.effects, each.axes, name) for each, name in zip(groups, names, strict=True)]
-        if self.pooled:
-            agents = [name for group, name in zip(groups, names, strict=True) for _ in group.variants]
-            family += effects.model_interactions(self.pooled.cells, self.pooled.effects, agents)
-            sources.append((self.pooled.cells, self.pooled.effects, [row for each in groups for row in each.axes], ""))
+        sources = [(each.cells, each.effects, each.axes, self.study.agent_name(each)) for each in groups]
+        if self._pooled and self.settings:
+            cells, agents = self.settings[0].cells, [name for own, _, _, name in sources for _ in own.variants]
+            family += effects.model_interactions(cells, self.settings, agents)
+            sources.append((cells, self.settings, [row for each in groups for row in each.axes], ""))
         for cells, main_effects, axes, name in sources:
             found, small = effects.interactions(cells, main_effects, axes, self._tags(cells), name)
             family, untested = family + found, untested + small
@@ -83,7 +67,7 @@ class Breakdown:
         return family
 
     @cached_property
-    def findings(self) -> list[Interaction]:
+    def found(self) -> list[Interaction]:
         """The interactions that were found, the surest first. Each is given once, where it shows most plainly."""
         best: dict[tuple[str, str], Interaction] = {}
         for each in sorted((each for each in self.interactions if each.is_found), key=_plainness):
@@ -93,70 +77,61 @@ class Breakdown:
 
     def by(self, column: str) -> list[Slice]:
         """For each agent and each value of an axis or of a column of `trials`. The values share the 5% of chance."""
-        is_axis = any(column in levels for group in self.summary.groups if group.effects for levels in group.axes)
-        split = self._by_axis if is_axis else self._by_column
-        slices = [each for group in self.summary.groups for each in split(group, column) if each.leading]
-        if not slices:
+        is_axis = any(column in levels for group in self.study.groups if group.effects for levels in group.axes)
+        split = _by_axis if is_axis else self._by_column
+        if not (slices := [each for group in self.study.groups for each in split(group, column) if each.items]):
             raise nothing_to_compare_by(column)
         return slices
 
-    def records(self, by: str | None = None) -> list[dict[str, Any]]:
-        """The rows of `evalkit.effects`."""
-        if by is not None:
-            return [_record(item, each.agent, {by: each.value}) for each in self.by(by) for item in each.leading]
-        slices = [Slice(each.agent, "", each.cells, each.comparisons, each.effects) for each in self.summary.groups]
-        slices += [self.pooled] if self.pooled else []
-        rows = []
-        for each in slices:
-            rows += [_record(item, each.agent, {"interaction": ""}) for item in each.leading]
-            rows += [_interaction_record(one, each.agent) for one in self.interactions if one.cells is each.cells]
-        return rows
-
     @cached_property
     def _models(self) -> list[Group]:
-        return [group for group in self.summary.groups if group.comparisons and not group.agent.scripted]
+        return [group for group in self.study.groups if group.comparisons and not group.scripted]
 
     @cached_property
-    def _tasks_by_tag(self) -> dict[str, set[str]]:
-        rows = self.results.rows("""
-            SELECT tag, list(task) AS tasks
-            FROM (SELECT DISTINCT task, unnest(tags) AS tag FROM trials WHERE repeat = 0) GROUP BY tag ORDER BY tag""")
-        return {row["tag"]: set(row["tasks"]) for row in rows}
+    def _pooled(self) -> list[Slice]:
+        """Each model weighs the same, on the variants and tasks that all of them ran."""
+        groups = self._models
+        if not groups[1:] or not (cells := stack([group.cells for group in groups])).tasks:
+            return []
+        offsets = list(accumulate((len(group.variants) for group in groups[:-1]), initial=0))
+        contrasts = _joined([group.effects if groups[0].effects else group.comparisons for group in groups], offsets)
+        return [Slice(groups[0], give_verdicts(cells, self.study.criteria, contrasts), is_pooled=True)] * bool(
+            contrasts
+        )
 
     def _tags(self, cells: Cells) -> dict[str, Flags]:
-        return {tag: np.array([task in own for task in cells.tasks]) for tag, own in self._tasks_by_tag.items()}
-
-    def _by_axis(self, group: Group, axis: str) -> Iterator[Slice]:
-        by_level: dict[str, list[Contrast]] = {}
-        for item in group.effects if any(axis in levels for levels in group.axes) else ():
-            for level, pairs in effects.pairs_by_level(item.contrast.pairs, group.axes, axis).items():
-                by_level.setdefault(level, []).append(replace(item.contrast, pairs=pairs))
-        for level, contrasts in by_level.items():
-            yield Slice(group.agent, level, group.cells, [], self._verdicts(group.cells, contrasts, len(by_level)))
+        group = next((each for each in self._models if each.cells is cells), self._models[0])
+        places = [group.cells.columns[task] for task in cells.tasks]
+        return {tag: tasks[places] for tag, tasks in group.observed.tags.items()}
 
     def _by_column(self, group: Group, name: str) -> Iterator[Slice]:
-        types = {row["column_name"]: row["column_type"] for row in self.results.rows("DESCRIBE trials")}
-        column = column_to_split_by(name, list(types), self.summary.criteria.metric.name)
+        types = {row["column_name"]: row["column_type"] for row in self.study.store.rows("DESCRIBE trials")}
+        column = column_to_split_by(name, list(types), self.study.criteria.metric.name)
         values = f'"{column}"::VARCHAR[]' if types[column].endswith("[]") else f'["{column}"::VARCHAR]'
         values = f"if(list_count({values}) > 0, {values}, ['{NO_VALUE}'])"
-        trials = group.agent.rows("trials")
-        found = self.results.rows(f"SELECT DISTINCT unnest({values}) AS value FROM {trials} ORDER BY len(value), value")
+        query = f"SELECT DISTINCT unnest({values}) AS value FROM {group.rows('trials')} ORDER BY len(value), value"
+        found = [row["value"] for row in self.study.store.rows(query)]
         refuse_many_values(name, len(found))
-        metrics = {metric: value_sql(metric) for metric in (self.summary.criteria.metric.name, "passed")}
-        for value in sorted((row["value"] for row in found), key=lambda text: "" if text.isdigit() else text):
-            chosen = f"(FROM {trials} WHERE list_contains({values}, {ConstantExpression(value)}))"
-            cells = tally(self.results.arrow, chosen, group.variants, metrics)
-            comparisons, axes = (
-                self._verdicts(cells, [item.contrast for item in items], len(found))
-                for items in (group.comparisons, group.effects)
-            )
-            yield Slice(group.agent, value, cells, comparisons, axes)
+        for value in sorted(found, key=lambda text: "" if text.isdigit() else text):
+            part = group.part(f"list_contains({values}, {sql_text(value)})", slices=len(found))
+            yield _slice(part, [item.contrast for item in group.effects or group.comparisons], value)
 
-    def _verdicts(self, cells: Cells, contrasts: Sequence[Contrast], slices: int) -> list[Comparison]:
-        """Only of those whose two sides both have trials here."""
-        present = np.asarray(cells.trials.any(axis=1))
-        shared = [replace(each, slices=slices) for each in contrasts if present[list(each.pairs)].all(axis=1).any()]
-        return give_verdicts(cells, self.summary.criteria, shared)
+
+def _by_axis(group: Group, axis: str) -> Iterator[Slice]:
+    by_level: dict[str, list[Contrast]] = {}
+    for item in group.effects if any(axis in levels for levels in group.axes) else ():
+        for level, pairs in effects.pairs_by_level(item.contrast.pairs, group.axes, axis).items():
+            by_level.setdefault(level, []).append(replace(item.contrast, pairs=pairs))
+    for level, contrasts in by_level.items():
+        yield _slice(replace(group, slices=len(by_level)), contrasts, level)
+
+
+def _slice(group: Group, contrasts: Sequence[Contrast], value: str) -> Slice:
+    """Compare only where both sides have trials."""
+    present = np.asarray(group.cells.trials.any(axis=1))
+    return Slice(
+        group, group.compare([each for each in contrasts if present[list(each.pairs)].all(axis=1).any()]), value
+    )
 
 
 def column_to_split_by(name: str, columns: Sequence[str], metric: str) -> str:
@@ -181,20 +156,6 @@ def nothing_to_compare_by(column: str) -> EvalkitError:
     return EvalkitError(f"No value of {column} has trials of both a variant and its baseline.")
 
 
-def sentence(found: Interaction) -> str:
-    """As in "hide=timeout_ms is +25.0 points with languages=sql, and −25.0 with languages=python." """
-    metric = found.effect.metric
-    first, second = (metric.change(side.sample.mean, 0) for side in found.sides)
-    own, rest = (part.name for part in found.parts)
-    here, there = {
-        "setting": (f"with {own}", f"with {rest}"),
-        "model": (f"under {own}", f"under {rest or 'the other models'}"),
-        "tag": (f"on the {words.count(found.sides[0].tasks, 'task')} tagged {own.removeprefix('tag=')}", "on the rest"),
-    }[found.kind]
-    under = f"Under {found.agent_name}, " if found.agent_name else ""
-    return f"{under}{found.effect.contrast.variant} is {first}{metric.unit} {here}, and {second} {there}."
-
-
 def _plainness(found: Interaction) -> tuple[float, float]:
     """Orders by the gap over its error. Two tags that divide the tasks tie, and the one with the effect comes first."""
     return -round(float(abs(found.gap.mean) / found.gap.error), 6), -abs(found.sides[0].sample.mean)
@@ -215,36 +176,3 @@ def _joined(lists: Sequence[Sequence[Comparison]], offsets: Sequence[int]) -> li
         for name, contrast in by_name[0].items()
         if all(name in own for own in by_name)
     ]
-
-
-def _record(item: Comparison, agent: Agent, keys: dict[str, str]) -> dict[str, Any]:
-    estimate = item.estimate
-    figures = {
-        "difference": estimate.difference,
-        "suite_low": estimate.suite_low,
-        "suite_high": estimate.suite_high,
-        "suite_p_adjusted": item.suite.p_adjusted,
-        "suite_verdict": item.suite.verdict,
-        "low": estimate.low,
-        "high": estimate.high,
-        "verdict": item.general.verdict,
-    }
-    if not item.measured:  # any figure would be read as the variant's doing
-        figures = {name: value if "verdict" in name else math.nan for name, value in figures.items()}
-    about = {"tasks": estimate.tasks, **figures, "baseline": item.contrast.baseline, "metric": item.metric.name}
-    return vars(agent) | {"effect": item.contrast.variant} | keys | about
-
-
-def _interaction_record(found: Interaction, agent: Agent) -> dict[str, Any]:
-    low, high = found.interval
-    return _record(found.effect, agent, {"interaction": found.parts[0].name}) | {
-        "tasks": found.sides[0].tasks,
-        "difference": float(found.gap.mean),
-        "suite_low": low,
-        "suite_high": high,
-        "suite_p_adjusted": found.p_adjusted,
-        "suite_verdict": "differs" if found.is_found else "inconclusive",
-        "low": math.nan,
-        "high": math.nan,
-        "verdict": None,
-    }

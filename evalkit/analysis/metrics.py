@@ -133,6 +133,8 @@ _OTHERS = [
     ),
     Metric("changed_results", meaning="results that the variant's `output` changed"),
     Metric("unfit_results", meaning="results that did not fit its format or selection, and kept their form"),
+    Metric("mocked_calls", meaning="calls that a task's mock answered"),
+    Metric("unmocked_calls", meaning="calls that no mock answered, with no server behind them"),
     Metric("changed_outputs", occasional=True),
     Metric("waited_seconds", kind="amount", unit=" s"),
     Metric("judge_cost_usd", kind="amount", unit=" USD", noun="judge's cost"),

@@ -1,12 +1,13 @@
-"""Which tasks should run again before a variant is shipped."""
+"""What a run should do next: the tasks to run again before a variant is shipped."""
 
 from typing import NamedTuple
 
-from evalkit.analysis.summary import summarize
+from evalkit.analysis.decision import Choice, choose
+from evalkit.analysis.rules.tasks import MOST_RECHECKED, RECHECK_TRIALS, movers, rechecks_tasks
+from evalkit.analysis.sources.store import read_study
 from evalkit.store.results import Results
 
-MOST_TASKS = 6  # for each variant and agent: this many that seem broken, and then this many that seem fixed
-TRIALS = 6  # on each side of each task
+MOST_TASKS, TRIALS = MOST_RECHECKED, RECHECK_TRIALS
 
 
 class Recheck(NamedTuple):
@@ -20,16 +21,19 @@ class Recheck(NamedTuple):
 
 
 def rechecks_needed(results: Results) -> list[Recheck]:
-    """Those that the store lacks. Ask again once they have run, since their outcome may call for others."""
-    columns = ", ".join(Recheck._fields)
-    query = f"SELECT {columns} FROM trials WHERE recheck AND status != 'error' GROUP BY ALL HAVING count(*) >= {TRIALS}"
-    done = {Recheck(**row) for row in results.rows(query)}
-    needed = (
-        Recheck(side, group.agent.driver, group.agent.model, group.agent.client, task)
-        for group in summarize(results).groups
-        for item in group.comparisons
-        if not group.agent.scripted and item.suite.verdict in ("better", "no_worse")
-        for task in item.broke[:MOST_TASKS]
-        for side in (item.contrast.baseline, item.contrast.variant)
-    )
-    return [each for each in dict.fromkeys(needed) if each not in done]
+    """Those that the store lacks. Ask again once they have run: confirmed breaks call for a recheck of the fixes."""
+    return rechecks_for(choose(read_study(results)))
+
+
+def rechecks_for(choice: Choice) -> list[Recheck]:
+    needed = []
+    for case in (case for case in choice.cases if case.has_passes and rechecks_tasks(case)):
+        tasks = movers(case, -1).to_recheck
+        if not tasks.any() and any(each.code == "broken_tasks" and each.blocks for each in case.findings):
+            tasks = movers(case, +1).to_recheck
+        for row in case.rows:
+            lacking = tasks & (case.observed.rechecked.trials[row] < TRIALS)
+            needed += [
+                Recheck(case.cells.variants[row], task=task, **case.group.keys) for task in case.cells.names(lacking)
+            ]
+    return list(dict.fromkeys(needed))

@@ -15,26 +15,18 @@ from evalkit.support.json_data import Json
 TUNING_SUFFIX = "-tuning"
 TUNING_NOTE = "These trials only chose a finalist, so they give no verdict. The held-out comparison does."
 
-Outcome = Literal["baseline", "kept", "dropped", "refused"]
+StepOutcome = Literal["baseline", "kept", "dropped", "refused"]
 Mark = Literal["helps", "may help", "no effect seen", "hurts"]
 
 
 @dataclass(frozen=True)
-class Search:
-    command: Literal["optimize", "ablate"]
-    tuning_study: str
-    is_tuning: bool  # whether the study that was asked about is that one
-    earlier_looks: int  # how often earlier searches in the store had used the same held-out tasks
-
-
-@dataclass(frozen=True)
-class Step:
+class SearchStep:
     """One wording that the optimiser tried. Its figures are from tuning trials, and flatter the best one."""
 
     step: int  # 0 is the baseline
     variant: str | None  # its label in the tuning study; None if it never ran
     parent: str | None
-    outcome: Outcome
+    outcome: StepOutcome
     reason: str | None  # why it was refused
     changes: list[dict[str, str]]  # against its parent; each has `name`, `before` and `after`
     tasks: int  # that it ran; a dropped one ran few, so its figures compare with no other's
@@ -57,26 +49,23 @@ class Sentence:
     kept: bool  # in the shortened version
 
 
-def search_of(results: Results) -> Search | None:
+def _tuning_study(results: Results) -> str | None:
     """None for an ordinary study."""
-    rows = results.rows("FROM searches ORDER BY started_at DESC LIMIT 1")
-    if not rows:
-        return None
-    row = rows[0]
-    return Search(row["command"], row["tuning_study"], row["study"] == row["tuning_study"], row["earlier_looks"] or 0)
+    rows = results.rows("SELECT tuning_study FROM searches ORDER BY started_at DESC LIMIT 1")
+    return rows[0]["tuning_study"] if rows else None
 
 
-def optimizer_path(results: Results) -> list[Step]:
-    rows = sorted(_tuning_rows(results, "steps", Step), key=lambda row: row["step"])
-    return [Step(**row) for row in rows]
+def optimizer_path(results: Results) -> list[SearchStep]:
+    rows = sorted(_tuning_rows(results, "steps", SearchStep), key=lambda row: row["step"])
+    return [SearchStep(**row) for row in rows]
 
 
-def winning_path(results: Results, steps: list[Step]) -> list[int]:
+def winning_path(results: Results, steps: list[SearchStep]) -> list[int]:
     """The steps from the baseline to the wording that went to the held-out tasks; none if there is none yet."""
-    search = search_of(results)
-    rows = stored_rows(results.root, search.tuning_study.removesuffix(TUNING_SUFFIX), "searches") if search else []
+    tuning = _tuning_study(results)
+    rows = stored_rows(results.root, tuning.removesuffix(TUNING_SUFFIX), "searches") if tuning else []
     finalist = next((json.loads(row["finalist"]) for row in rows if row["finalist"]), None)
-    paths: dict[str | None, list[Step]] = {}
+    paths: dict[str | None, list[SearchStep]] = {}
     for step in steps if finalist else ():
         path = paths.setdefault(step.variant, [*paths.get(step.parent, []), step]) if step.variant else []
         texts = {change["name"]: change["after"] for each in path for change in each.changes}
@@ -94,7 +83,7 @@ def marked_texts(results: Results) -> dict[str, list[Sentence]]:
     return texts
 
 
-def _tuning_rows(results: Results, table: str, record: type[Step | Sentence]) -> list[Json]:
-    search = search_of(results)
-    rows = stored_rows(results.root, search.tuning_study, table) if search else []
+def _tuning_rows(results: Results, table: str, record: type[SearchStep | Sentence]) -> list[Json]:
+    tuning = _tuning_study(results)
+    rows = stored_rows(results.root, tuning, table) if tuning else []
     return [{field.name: row[field.name] for field in fields(record)} for row in rows]

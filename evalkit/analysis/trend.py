@@ -1,6 +1,5 @@
 """One suite over time: its level in each study of a store, and the points at which that changed."""
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,16 +10,15 @@ from typing import Any
 import numpy as np
 from duckdb import ConstantExpression
 
-from evalkit.analysis.findings import Agent
 from evalkit.analysis.metrics import Metric
+from evalkit.analysis.sources.definitions import task_definitions
+from evalkit.analysis.sources.store import stored_metric, value_sql
 from evalkit.analysis.stats.cells import Cells, Flags, Measure, tally
 from evalkit.analysis.stats.inference import ALPHA, SuiteDifference, level_interval
-from evalkit.analysis.summary import stored_metric, value_sql
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
 
 _POINT = "concat_ws(chr(31), study, driver, model, client)"
-_GRADING_PARTS = ("check", "cluster")  # of a task's definition. A trial's `grader` tells how it was last graded.
 
 
 @dataclass(frozen=True)
@@ -34,12 +32,13 @@ class Shift:
 
 
 @dataclass
-class Point:
+class TrendPoint:
     """One variant under one agent in one study."""
 
     study: str
     variant: str
-    agent: Agent
+    agent: dict[str, str | None]  # its driver, model and client
+    scripted: bool
     started_at: datetime
     setup: dict[str, str | None]  # its commit, server and so on
     line: int = 0  # the points of a line are compared with each other
@@ -49,6 +48,10 @@ class Point:
     high: float = math.nan
     shift: Shift | None = None
 
+    @property
+    def run_by(self) -> str:
+        return str(self.agent["model"] or self.agent["driver"])
+
 
 @dataclass(frozen=True)
 class Trend:
@@ -56,7 +59,7 @@ class Trend:
     tasks: int  # that every point has, unchanged and graded alike
     tasks_left_out: int
     studies_left_out: list[str]
-    points: list[Point]  # the oldest first
+    points: list[TrendPoint]  # the oldest first
 
     def records(self) -> list[dict[str, Any]]:
         """The rows of `evalkit.trend`."""
@@ -67,7 +70,7 @@ class Trend:
             about = {"variant": point.variant, "metric": self.metric.name, "tasks": self.tasks, "trials": point.trials}
             level = {"mean": point.mean, "low": point.low, "high": point.high}
             change = {"change": shift.difference, "change_low": shift.low, "change_high": shift.high}
-            rows.append(place | vars(point.agent) | about | level | change | {"differing": ", ".join(shift.differing)})
+            rows.append(place | point.agent | about | level | change | {"differing": ", ".join(shift.differing)})
         return rows
 
 
@@ -92,8 +95,7 @@ def follow(
     is_rate = measured.proportion or (measure.unit_counts and not measured.continuous)
 
     exact = [
-        point.agent.scripted and not measured.continuous and not measure[row].variance.any()
-        for row, point in enumerate(kept)
+        point.scripted and not measured.continuous and not measure[row].variance.any() for row, point in enumerate(kept)
     ]
     for row, point in enumerate(kept):
         point.trials, point.mean = int(measure[row].count.sum()), float(measure[row].mean.mean())
@@ -111,22 +113,11 @@ def follow(
     return Trend(measured, int(tasks.sum()), of_suite - int(tasks.sum()), left_out, kept)
 
 
-def task_definitions(results: Results) -> dict[str, dict[str, str]]:
-    """By study and task, a text that is the same only for tasks that ask the same."""
-    rows = results.rows("""
-        SELECT study, task, parts FROM (SELECT study, task FROM planned UNION SELECT study, task FROM trials)
-        LEFT JOIN (SELECT study, name AS task, parts FROM definitions WHERE kind = 'task') USING (study, task)""")
-    found: dict[str, dict[str, str]] = {}
-    for row in rows:
-        parts = {key: part for key, part in json.loads(row["parts"] or "{}").items() if key not in _GRADING_PARTS}
-        found.setdefault(row["study"], {})[row["task"]] = json.dumps(parts, sort_keys=True)
-    return found
-
-
-def _points(results: Results, variant: str | None) -> dict[str, Point]:
+def _points(results: Results, variant: str | None) -> dict[str, TrendPoint]:
     chosen = "baseline" if variant is None else ConstantExpression(variant)
     rows = results.rows(f"""
         SELECT {_POINT} AS key, study, variant, driver, model, client, min(started_at) AS started_at,
+            NOT bool_and(reads_prose) AS scripted,
             any_value(git_commit) AS "commit", any_value(server_version) AS server,
             any_value(presentation_digest) AS presentation, list_sort(list(DISTINCT served_model))::VARCHAR AS served
         FROM trials
@@ -142,14 +133,17 @@ def _points(results: Results, variant: str | None) -> dict[str, Point]:
     points = {}
     for row in rows:
         setup = {key: row[key] for key in ("commit", "variant", "presentation", "server", "driver", "model", "client")}
-        agent = Agent(row["driver"], row["model"], row["client"])
+        agent = {key: row[key] for key in ("driver", "model", "client")}
         setup["served model"] = row["served"]
-        points[row["key"]] = Point(row["study"], row["variant"], agent, row["started_at"], setup)
+        points[row["key"]] = TrendPoint(row["study"], row["variant"], agent, row["scripted"], row["started_at"], setup)
     return points
 
 
-def _tally(results: Results, points: dict[str, Point], metric: str) -> Cells:
-    """An unsupported task counts as not passed, or a change that loses a task would only shrink the suite."""
+def _tally(results: Results, points: dict[str, TrendPoint], metric: str) -> Cells:
+    """A reused trial counts only in the study that ran it.
+
+    An unsupported task counts as not passed, or a change that loses a task would only shrink the suite.
+    """
     variants = {point.study: point.variant for point in points.values()}
     chosen = ", ".join(f"({ConstantExpression(study)}, {ConstantExpression(name)})" for study, name in variants.items())
     changes = f"{_POINT} AS variant"
@@ -157,12 +151,13 @@ def _tally(results: Results, points: dict[str, Point], metric: str) -> Cells:
         changes += ", replace(status, 'unsupported', 'failed') AS status, status = 'passed' AS passed"
     trials = f"""(
         SELECT * REPLACE ({changes})
-        FROM trials SEMI JOIN (VALUES {chosen}) AS chosen (study, variant) USING (study, variant))"""
+        FROM trials SEMI JOIN (VALUES {chosen}) AS chosen (study, variant) USING (study, variant)
+        WHERE reused_from IS NULL AND NOT recheck)"""
     return tally(results.arrow, trials, list(points), {metric: value_sql(metric)})
 
 
 def _comparable(
-    results: Results, points: Sequence[Point], cells: Cells, metric: str, study: str
+    results: Results, points: Sequence[TrendPoint], cells: Cells, metric: str, study: str
 ) -> tuple[list[int], Flags, int]:
     """The points to keep, the tasks that they share, and the size of the study's suite.
 
@@ -186,14 +181,14 @@ def _comparable(
     return sorted(rows), shared, len(definitions[study])
 
 
-def _lines(points: Sequence[Point]) -> list[list[int]]:
+def _lines(points: Sequence[TrendPoint]) -> list[list[int]]:
     """A line follows one agent, and then the one that takes its place for good."""
     lines: list[list[int]] = []
     for row, point in enumerate(points):
-        to_come = {each.agent for each in points if each.study == point.study} | {each.agent for each in points[row:]}
-        ends = [(line, points[line[-1]].agent) for line in lines]
-        same = [line for line, agent in ends if agent == point.agent]
-        ended = [line for line, agent in ends if agent not in to_come and agent.scripted == point.agent.scripted]
+        to_come = [each.agent for at, each in enumerate(points) if each.study == point.study or at >= row]
+        ends = [(line, points[line[-1]]) for line in lines]
+        same = [line for line, end in ends if end.agent == point.agent]
+        ended = [line for line, end in ends if end.agent not in to_come and end.scripted == point.scripted]
         if found := same or ended:
             found[-1].append(row)
         else:

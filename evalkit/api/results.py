@@ -10,33 +10,43 @@ from evalkit.store import results as store
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evalkit.analysis.decision import Decision
+    from evalkit.analysis.decision import Choice
     from evalkit.analysis.metrics import Direction
-    from evalkit.analysis.review import Review
+    from evalkit.report.decision import Decision
 
 
 class Results(store.Results):
     """The studies of a store, as they were when loaded. A notebook shows their comparison."""
 
     @cached_property
+    def trials(self) -> "pd.DataFrame":
+        """The view `trials`, with a column `variant_facts` that lets the DataFrame decide as its store does."""
+        from evalkit.analysis.sources.frame import with_facts
+
+        return with_facts(self, super().trials)
+
+    @cached_property
     def decision(self) -> "Decision":
         """What to ship or keep, by the study's own baseline and margin. `evalkit.decide` takes others."""
-        from evalkit.analysis.decision import decide_study
+        from evalkit.report.decision import state
 
-        return decide_study(self._review)
+        return state(self._choice)
 
     @cached_property
     def effects(self) -> "pd.DataFrame":
         """Each setting's effect under each model and pooled over them, and its interactions."""
-        import pandas as pd
-
-        return pd.DataFrame(self._review.breakdown.records())
+        return self._effects(None)
 
     def effects_by(self, column: str) -> "pd.DataFrame":
         """Each setting's effect at each value of `tag`, of another setting, or of a column of `trials`."""
+        return self._effects(column)
+
+    def _effects(self, by: str | None) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(self._review.breakdown.records(column))
+        from evalkit.report.records import effect_records
+
+        return pd.DataFrame(effect_records(self._choice, by))
 
     def trend(
         self,
@@ -54,10 +64,11 @@ class Results(store.Results):
         return pd.DataFrame(follow(self, study=study, variant=variant, metric=metric, better=better).records())
 
     @cached_property
-    def _review(self) -> "Review":
-        from evalkit.analysis.review import review_study
+    def _choice(self) -> "Choice":
+        from evalkit.analysis.decision import choose
+        from evalkit.analysis.sources.store import read_study
 
-        return review_study(self)
+        return choose(read_study(self))
 
     def _repr_html_(self) -> str:
         from evalkit.report.formats.notebook import results_html

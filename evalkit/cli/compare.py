@@ -9,7 +9,7 @@ from evalkit.cli.options import store_parser
 from evalkit.errors import EvalkitError
 
 if TYPE_CHECKING:
-    from evalkit.report.gate import Gate
+    from evalkit.analysis.gate import Gate
 
 
 def add_criteria(parser: ArgumentParser) -> None:
@@ -58,8 +58,8 @@ def _parser() -> ArgumentParser:
 
 
 def _gate(options: Namespace) -> "Gate":
-    from evalkit.analysis.summary import stored_metric
-    from evalkit.report.gate import Gate
+    from evalkit.analysis.gate import Gate
+    from evalkit.analysis.sources.store import stored_metric
 
     if options.require_no_worse and options.margin is None:
         raise EvalkitError("--require-no-worse needs --margin, the largest loss that you accept: --margin 0.05.")
@@ -110,12 +110,12 @@ def compare_command(arguments: list[str]) -> int:
     if len(set(named)) < len(named):
         raise EvalkitError("Give --markdown, --json and --junit a different file each.")
 
-    from evalkit.analysis.decision import decide_study
-    from evalkit.analysis.review import review_study
-    from evalkit.report.formats.exports import as_json, as_junit
+    from evalkit.analysis.decision import choose
+    from evalkit.analysis.gate import Gate, run_gate
+    from evalkit.analysis.sources.store import read_study
+    from evalkit.report.formats.exports import as_json, as_junit, failure_text
     from evalkit.report.formats.markdown import as_markdown
     from evalkit.report.formats.terminal import print_outline
-    from evalkit.report.gate import Gate, gated_comparisons, run_gate
     from evalkit.report.outline import Outline
     from evalkit.store.activity import refuse_after_failed_run
     from evalkit.store.folders import store_root
@@ -130,53 +130,39 @@ def compare_command(arguments: list[str]) -> int:
         return _compare_sides(options)
     if gated:
         refuse_after_failed_run(store_root(options.results), options.study)
-    results = load_one(options.results, options.study)
-    review = review_study(results, also=[metric.name for metric in gate.savings], **criteria(options))
-    summary = review.summary
+    asked: dict[str, Any] = {
+        "savings": [metric.name for metric in gate.savings],
+        "detailed": options.details or bool(options.markdown),
+    }
+    choice = choose(read_study(load_one(options.results, options.study), **asked, **criteria(options)))
     if not gated:  # the files still hold the usual requirements; only the exit status ignores them
-        gate = Gate(regression=bool(gated_comparisons(summary)), incomplete=True)
-    requirements = run_gate(review, gate) if gated or named else []
+        gate = Gate(regression=bool(choice.cases), incomplete=True)
+    requirements = run_gate(choice, gate) if gated or named else []
     failed = [each for each in requirements if gated and each.failure]
-    recommendation = decide_study(review, failing_gate={each.variant for each in failed if each.variant})
+    outline = Outline(choice.after_gate({each.variant for each in failed if each.variant}), options.by)
 
-    outline = Outline(review, recommendation, options.by)
     if "-" not in targets:
         print_outline(outline, details=options.details)
-    if options.markdown is not None:
-        _write(options.markdown, as_markdown(outline, requirements))
-    if options.json is not None:
-        _write(options.json, as_json(summary, recommendation, requirements))
-    if options.junit is not None:
-        _write(options.junit, as_junit(summary, requirements))
-
-    for each in failed:
-        where = f" ({each.where})" if len(summary.groups) > 1 else ""
-        say(f"Gate failed: {each.failure}{where}", style="red", stderr=True, wrap=True)
+    for target, as_text in zip(targets, (as_markdown, as_json, as_junit), strict=True):
+        if target is not None:
+            _write(target, as_text(outline, requirements))
+    for text in dict.fromkeys(failure_text(choice.study, each) for each in failed):
+        say(f"Gate failed: {text}", style="red", stderr=True, wrap=True)
     if gated and not failed:
-        say("Gate passed.", stderr=True)
+        is_ship = outline.decision.action in ("ship", "none")
+        say("Gate passed." if is_ship else "Gate passed. It asks for less than Ship does.", stderr=True)
     return 1 if failed else 0
 
 
 def _compare_sides(options: Namespace) -> int:
-    from evalkit.analysis import words
-    from evalkit.analysis.frames import agent_names, groups_of
+    from evalkit.analysis.sources.frame import read_frame, stored_trials
     from evalkit.report.formats.terminal import print_blocks
-    from evalkit.report.outline import Line, Note, Verdicts, shade
+    from evalkit.report.outline import sides_outline
     from evalkit.store.results import load, load_one
 
     results = load(options.results, options.studies) if options.studies else load_one(options.results)
-    groups = groups_of(results, by=options.by, sides=options.sides or "study", **criteria(options))
-    lines, notes = [], dict[str, None]()
-    for group, under in zip(groups, agent_names(groups), strict=True):
-        for item in group.comparisons:
-            estimate, verdict = item.estimate, words.verdict_word(item.suite.verdict)
-            levels = [item.metric.level(mean) for mean in (estimate.baseline_mean, estimate.variant_mean)]
-            figures = [words.change(estimate), " → ".join(levels)] if item.measured else ["–", "–"]
-            lines.append(Line(item.contrast.variant, under, verdict, shade(item), figures))
-            notes |= dict.fromkeys([*group.notes, *(words.warnings(item) if item.measured else [words.meaning(item)])])
-    first = groups[0].comparisons[0]
-    title = f"{first.metric.label.capitalize()} on these tasks, against {first.contrast.baseline}"
-    print_blocks([Verdicts(title, ["change (95% interval)", "level"], lines), *map(Note, notes)])
+    trials, other_tasks = stored_trials(results, sides := options.sides or "study")
+    print_blocks(sides_outline(read_frame(trials, by=options.by, sides=sides, **criteria(options)), other_tasks))
     return 0
 
 

@@ -61,10 +61,9 @@ def _chosen(label: str | None, variants: dict[str, Shown], results: "Results | N
     if label is None and len(variants) == 1:
         return next(iter(variants.values()))
     if label is None and results:
-        from evalkit.analysis.decision import decide_study
-        from evalkit.analysis.review import review_study
+        from evalkit.report.outline import Outline
 
-        if (decision := decide_study(review_study(results))).action != "ship":
+        if (decision := Outline.of(results, detailed=False).decision).action != "ship":
             raise EvalkitError(f"{decision.headline} To take a variant all the same, name it with --variant LABEL.")
         label = decision.variant
     return named(label or "", variants, "--variant")

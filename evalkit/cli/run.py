@@ -5,7 +5,6 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -202,8 +201,7 @@ def _remarks(status: "Status") -> list[str]:
 
 
 def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: bool) -> "Results":
-    from evalkit.analysis.decision import decide_study
-    from evalkit.report.formats.page import review_for_page, write_page
+    from evalkit.report.formats.page import write_page
     from evalkit.report.formats.terminal import print_outline
     from evalkit.report.outline import Outline
 
@@ -213,11 +211,10 @@ def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: boo
         say(failure, style="red", stderr=True)
     for note in end.notes:
         say(f"Note: {note}", style="yellow", wrap=True)
-    review = review_for_page(results)
-    outline, is_unfinished = Outline(review, decide_study(review)), bool(review.summary.unfinished)
+    outline = Outline.of(results)
+    is_unfinished = bool(outline.study.missing or outline.study.errors)
     # The run itself knows best how to finish the study, and says so last.
-    shown = replace(outline, decision=replace(outline.decision, next_step=None)) if is_unfinished else outline
-    print_outline(shown, details=details, titled=False)
+    print_outline(outline, details=details, titled=False, with_step=not outline.choice.is_held_up)
     say()
     if end.spent_usd or end.assumed_usd:
         say(f"Spent: ${end.spent_usd:,.4f}, over all attempts of the study.")
@@ -227,7 +224,7 @@ def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: boo
     report = write_page(outline)
     say(f"Report: {report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report}")
     if is_unfinished:
-        say(f"\nTrials left to finish: {review.summary.missing + review.summary.errors:,}.", stderr=True)
+        say(f"\nTrials left to finish: {outline.study.missing + outline.study.errors:,}.", stderr=True)
         if end.budget_needed:
             say(f"budget_usd={end.budget_usd:g} may not cover them; {end.budget_needed:g} should.", stderr=True)
         say(to_finish, stderr=True)

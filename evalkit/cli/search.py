@@ -14,7 +14,7 @@ from evalkit.support.background import Signalled, stopping_on_signals
 from evalkit.support.terminal import say
 
 if TYPE_CHECKING:
-    from evalkit.analysis.searches import Sentence, Step
+    from evalkit.analysis.searches import SearchStep, Sentence
     from evalkit.optimize.search import Search
     from evalkit.optimize.wording import Texts
     from evalkit.store.results import Results
@@ -55,7 +55,7 @@ def optimize_command(arguments: list[str]) -> int:
     return carry_out(search, find_finalist, dry_run=dry_run)
 
 
-def _print_step(step: "Step") -> None:
+def _print_step(step: "SearchStep") -> None:
     from evalkit.support.words import count
 
     remarks = [", ".join(change["name"] for change in step.changes), step.reason]
@@ -177,31 +177,22 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
 
 def _conclude(search: "Search", changes: "Texts") -> None:
     """Print the finalist and the held-out study's decision. A finalist to ship is written to conf/variant/."""
-    from evalkit.analysis.decision import decide_study
-    from evalkit.analysis.review import review_study
-    from evalkit.analysis.words import details, verdict_word
+    from evalkit.report.formats.terminal import print_outline
+    from evalkit.report.outline import Outline
 
     label, results = search.finalist_label(changes), search.held_out_study.results()
     say(f"\n--- {search.wording.baseline.label}\n+++ {label}", style="bold")
     for edit in search.wording.edits(changes):
         say(edit.as_diff())
-    review = review_study(results)
-    item = review.cases[0].item
-    say(f"\nOn the held-out tasks, in {item.metric.label}: {verdict_word(item.suite.verdict)}", style="bold")
-    for line in details(item):
-        say(f"  {line}")
+    outline = Outline.of(results, detailed=False)
+    decision = outline.decision
+    say("\nOn the held-out tasks:", style="bold")
+    print_outline(outline, titled=False, with_step=decision.action != "ship")
     _print_spending_and_report(search, results)
-
-    decision = decide_study(review)
-    say(decision.headline, style="bold")
-    if against := decision.grounds.get("Against"):
-        say(f"  {against}")
     if decision.action == "ship":
         where = [each for each in search.spec.command if key_of(each).partition(".")[0] in ("server", "experiment")]
         say(f"Confirmed: {search.wording.write_variant(label, changes, search.spec.folder)}", style="bold green")
         say(f"To ship it:\n  {command(['export', *where, f'variant={label}'])}")
-    elif decision.next_step:
-        say(f"{decision.next_step.purpose}\n  {decision.next_step.command}")
 
 
 def _print_spending_and_report(search: "Search", results: "Results") -> None:

@@ -37,7 +37,7 @@ def trend_command(arguments: list[str]) -> int:
         rows.append(
             [
                 *place,
-                point.agent.model or point.agent.driver,
+                point.run_by,
                 metric.level(point.mean),
                 interval,
                 "←" * bool(point.shift),

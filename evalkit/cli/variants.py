@@ -137,7 +137,7 @@ def _live(settings: list[str]) -> list[Shown]:
 
 
 def _stored(results: "Results") -> list[Shown]:
-    from evalkit.analysis.findings import changed_results
+    from evalkit.analysis.details import changed_results
     from evalkit.study.earlier import EarlierRun
     from evalkit.support.components import Component
     from evalkit.variants.presentation import Presentation

@@ -14,7 +14,7 @@ from gepa.core.adapter import EvaluationBatch
 from gepa.core.result import GEPAResult
 from gepa.core.state import GEPAState
 
-from evalkit.analysis.searches import Outcome, Step
+from evalkit.analysis.searches import SearchStep, StepOutcome
 from evalkit.optimize.rules import Rules
 from evalkit.optimize.scoreboard import Scoreboard
 from evalkit.optimize.search import Search, TuningTrial, Unfinished
@@ -68,7 +68,7 @@ def most_drafts(settings: OptimizeSettings) -> int:
 
 class Evolution:
     def __init__(
-        self, search: Search, settings: OptimizeSettings, writer: Writer, on_step: Callable[[Step], None]
+        self, search: Search, settings: OptimizeSettings, writer: Writer, on_step: Callable[[SearchStep], None]
     ) -> None:
         self._search, self._settings, self._writer, self._on_step = search, settings, writer, on_step
         self._wording, self._shorter = search.wording, settings.goal == "tokens"
@@ -194,9 +194,9 @@ class Evolution:
         self.ran_out_of_money = True
         return True
 
-    def _record(self, outcome: Outcome, parent: Texts, changes: Texts, reason: str | None = None) -> None:
+    def _record(self, outcome: StepOutcome, parent: Texts, changes: Texts, reason: str | None = None) -> None:
         child, ran = parent | changes, outcome != "refused"
-        step = Step(
+        step = SearchStep(
             step=self._steps,
             variant=self._board.label(child) if ran else None,
             parent=self._board.label(parent) if self._steps else None,

@@ -11,6 +11,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import cycle, product
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -21,15 +22,17 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from evalkit.analysis.data import Group
+from evalkit.analysis.decision import Choice, choose
 from evalkit.analysis.metrics import BEHAVIOUR, Direction, Metric
+from evalkit.analysis.sources.store import read_study
 from evalkit.analysis.stats.cells import stack
 from evalkit.analysis.stats.effects import filled_in
-from evalkit.analysis.summary import summarize
 from evalkit.analysis.trend import follow
 from evalkit.errors import EvalkitError, suggest
 from evalkit.report import charts
-from evalkit.report.charts import Panel
 from evalkit.report.grid import ranked_tasks, square
+from evalkit.report.outline import variant_name
 from evalkit.store.results import Results
 from evalkit.support.terminal import plain
 
@@ -57,7 +60,7 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-class Criteria(TypedDict, total=False):
+class Keywords(TypedDict, total=False):
     baseline: str | None
     metric: str
     margin: float | None
@@ -76,10 +79,10 @@ class Plot(Figure):
     _repr_svg_ = svg
 
 
-def differences(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Criteria]) -> Figure:
+def differences(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Keywords]) -> Figure:
     """Each variant minus the baseline, in the metric and, without `ax`, in its costs too."""
-    panels, _, remark = _read(trials, criteria)
-    if not (found := charts.differences(panels)[: 1 if ax else None]):
+    choice, groups, _, remark = _read(trials, criteria)
+    if not (found := charts.differences(choice, groups)[: 1 if ax else None]):
         raise _nothing("it needs two variants that were compared")
     labels = [row.label for row in found[0].rows]
     with _drawing(ax, (3.5 + 2 * len(found), 1.1 + 0.3 * len(labels)), remark, len(found)) as (figure, row_of_axes):
@@ -99,13 +102,13 @@ def differences(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **c
     return figure
 
 
-def tradeoff(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Criteria]) -> Figure:
+def tradeoff(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Keywords]) -> Figure:
     """Success against tokens, or against `metric` if that is a cost; for scripts, against the presentation's size."""
-    panels, metric, remark = _read(trials, criteria)
-    if not (chart := charts.tradeoff(panels, metric)):
+    choice, groups, metric, remark = _read(trials, criteria)
+    if not (chart := charts.tradeoff(choice, groups, metric)):
         raise _nothing("it needs two variants with tokens or a known size")
     colours = dict(zip(dict.fromkeys(point.label for point in chart.points), cycle(_SERIES)))
-    markers = dict(zip((panel.name for panel in panels), cycle(_MARKERS)))
+    markers = dict(zip(map(choice.study.agent_name, groups), cycle(_MARKERS)))
     with _drawing(ax, (8, max(3.2, 0.3 * len(colours) + 1)), remark) as (figure, (axes,)):
         for point in chart.points:
             axes.plot([point.x, point.x], [point.low, point.high], color=colours[point.label], linewidth=1, alpha=0.6)
@@ -124,53 +127,76 @@ def interaction(
     lines: str | None = None,
     *,
     ax: Axes | None = None,
-    **criteria: Unpack[Criteria],
+    **criteria: Unpack[Keywords],
 ) -> Figure:
     """A factorial's metric at each level of the setting `x`, with a line for each level of the setting `lines`.
 
     By default they are the two that interact most. Other settings are averaged over.
     """
-    panels, metric, remark = _read(trials, criteria)
-    every = filled_in([levels for panel in panels for levels in panel.axes])
+    choice, groups, metric, remark = _read(trials, criteria)
+    axes_of = {
+        group: [each.axes or dict(re.findall(r"(\S+?)=(\S+)", each.variant)) for each in group.facts]
+        for group in groups
+    }
+    every = filled_in([levels for own in axes_of.values() for levels in own])
     swept = {key: own for key in every[0] if (own := list(dict.fromkeys(each[key] for each in every)))[1:]}
     for name in (name for name in (x, lines) if name is not None and name not in swept):
         raise EvalkitError(f"The study does not sweep {name!r}. {suggest(name, swept)}")
     if not (choices := [(a, b) for b, a in product(swept, swept) if a != b and x in (None, a) and lines in (None, b)]):
         raise _nothing("it needs a sweep over two settings")
 
-    def levels(panel: Panel, across: str, each: str, level: str) -> Any:
-        own = [dict.fromkeys(swept, "default") | dict(variant) for variant in panel.axes]
-        rows = ([row for row, at in enumerate(own) if (at[across], at[each]) == (one, level)] for one in swept[across])
-        return np.array([panel.level(metric, chosen) for chosen in rows])
+    def matched(group: Group, across: str, each: str) -> dict[tuple[str, str], list[int]]:
+        """The variants at each point, of those mixes of the other settings that ran at every point."""
+        by_mix: dict[tuple[str, ...], dict[tuple[str, str], int]] = {}
+        for row, own in enumerate(dict.fromkeys(swept, "default") | variant for variant in axes_of[group]):
+            by_mix.setdefault(tuple(own[key] for key in swept if key not in (across, each)), {})[
+                own[across], own[each]
+            ] = row
+        fullest = max(by_mix.values(), key=len)
+        return {point: [rows[point] for rows in by_mix.values() if rows.keys() >= fullest.keys()] for point in fullest}
 
-    def spread(choice: tuple[str, str]) -> float:
-        means = np.array([[levels(panel, *choice, level)[:, 0] for level in swept[choice[1]]] for panel in panels])
+    def levels(group: Group, across: str, each: str, level: str) -> Any:
+        rows = matched(group, across, each)
+        return np.array([charts.level(group, metric, rows.get((one, level), [])) for one in swept[across]])
+
+    def spread(pair: tuple[str, str]) -> float:
+        means = np.array([[levels(group, *pair, level)[:, 0] for level in swept[pair[1]]] for group in groups])
         return round(float(np.nansum(np.ptp(np.diff(means), axis=1))), 9)
 
+    def named(key: str, level: str) -> str:
+        variants = {
+            group.variants[row] for group in groups for row, own in enumerate(axes_of[group]) if own.get(key) == level
+        }
+        return choice.study.labels(f"{key}={level}") + " (ruled out)" * (
+            bool(variants) and variants <= choice.ruled_out
+        )
+
     across, each = max(choices, key=spread)
-    series = list(product(zip(panels, cycle(_DASHES), cycle(_MARKERS)), zip(swept[each], cycle(_SERIES))))
+    series = list(product(zip(groups, cycle(_DASHES), cycle(_MARKERS)), zip(swept[each], cycle(_SERIES))))
     with _drawing(ax, (6.5, 3.4), remark) as (figure, (axes,)):
-        for number, ((panel, dash, marker), (level, colour)) in enumerate(series):
-            mean, low, high = levels(panel, across, each, level).T
+        for number, ((group, dash, marker), (level, colour)) in enumerate(series):
+            mean, low, high = levels(group, across, each, level).T
             places = np.arange(len(mean)) + 0.04 * (number - (len(series) - 1) / 2)
             axes.vlines(places, low, high, color=colour, linewidth=1, alpha=0.6)
-            label = _label(", ".join(filter(None, [f"{each}={level}", panel.name])))
+            label = _label(", ".join(filter(None, [named(each, level), choice.study.agent_name(group)])))
             axes.plot(places, mean, color=colour, linestyle=dash, marker=marker, markersize=5, label=label)
-        axes.set_xticks(range(len(swept[across])), [_label(level, 20) for level in swept[across]])
+        axes.set_xticks(
+            range(len(swept[across])), [_label(named(across, level).partition("=")[2], 20) for level in swept[across]]
+        )
         axes.set(xlabel=plain(across), ylabel=metric.label.capitalize(), xlim=(-0.4, len(swept[across]) - 0.6))
         _scale(axes, is_share=metric.proportion)
         axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), handlelength=3)
     return figure
 
 
-def grid(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Criteria]) -> Figure:
+def grid(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Keywords]) -> Figure:
     """The metric by task and variant, for the tasks on which the variants differ most."""
-    panels, metric, remark = _read(trials, criteria)
-    cells = stack([panel.cells for panel in panels])
+    choice, groups, metric, remark = _read(trials, criteria)
+    cells = stack([group.cells for group in groups])
     if not cells.ran.any():
         raise _nothing("no trial ran")
     tasks = ranked_tasks(cells)[:_GRID_TASKS]
-    names = [", ".join(filter(None, [name, panel.name])) for panel in panels for name in panel.cells.variants]
+    names = _row_names(choice)
     values = cells.measures[metric.name].mean[:, tasks].T
     low, high = (0, 1) if metric.proportion else (np.nanmin(values), np.nanmax(values))
     pale = 0.5 * (high - low or 1)  # keeps the text readable
@@ -187,25 +213,25 @@ def grid(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria
     return figure
 
 
-def behaviour(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Criteria]) -> Figure:
+def behaviour(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Keywords]) -> Figure:
     """Language choice, polling, rejected calls and errors, per trial; or the one `metric` that is named."""
-    panels, metric, remark = _read(trials, criteria)
+    choice, groups, metric, remark = _read(trials, criteria)
     habits = [metric] if "metric" in criteria else [each for each in BEHAVIOUR if each.name in _HABITS]
-    measures = [panel.cells.measures for panel in panels]
+    measures = [group.cells.measures for group in groups]
     if not (
         habits := [each for each in habits if any(each.name in own and own[each.name].total.any() for own in measures)]
     ):
         raise _nothing("no trial chose a language, polled or had a call rejected")
-    rows = [(panel, row) for panel in panels for row in range(len(panel.cells.variants))]
+    rows = [(group, row) for group in groups for row in range(len(group.cells.variants))]
     with _drawing(ax, (8, 1.1 + 0.16 * len(rows) * (len(habits) + 1)), remark) as (figure, (axes,)):
         for number, (habit, colour) in enumerate(zip(habits, cycle(_SERIES))):
-            mean, low, high = np.array([panel.level(habit, [row]) for panel, row in rows]).T
+            mean, low, high = np.array([charts.level(group, habit, [row]) for group, row in rows]).T
             places = np.arange(len(rows)) + 0.8 * (number - (len(habits) - 1) / 2) / len(habits)
             axes.barh(places, mean, 0.8 / len(habits), color=colour, label=habit.heading or habit.label)
             axes.hlines(places, np.maximum(low, 0), high, color=_INK, linewidth=0.8)
         axes.set_xlabel("Per trial")
         axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
-        _name_rows(axes, [", ".join(filter(None, [panel.cells.variants[row], panel.name])) for panel, row in rows])
+        _name_rows(axes, _row_names(choice))
     return figure
 
 
@@ -225,7 +251,7 @@ def trend(
         for line, colour in zip(dict.fromkeys(point.line for point in found.points), cycle(_SERIES)):
             points = [point for point in found.points if point.line == line]
             places = np.array([studies.index(point.study) for point in points]) + 0.06 * line
-            label = _label(" → ".join(dict.fromkeys(point.agent.model or point.agent.driver for point in points)))
+            label = _label(" → ".join(dict.fromkeys(point.run_by for point in points)))
             axes.plot(places, [point.mean for point in points], "o-", color=colour, markersize=4, label=label)
             axes.vlines(places, [each.low for each in points], [each.high for each in points], color=colour, alpha=0.5)
             for place in places[[point.shift is not None for point in points]]:
@@ -237,30 +263,30 @@ def trend(
     return figure
 
 
-def _read(trials: "Results | pd.DataFrame", criteria: Criteria) -> tuple[list[Panel], Metric, str]:
-    """A panel for each agent, the metric, and what a reader must know of the plot."""
-    also = [metric.name for metric in BEHAVIOUR]
+def _read(trials: "Results | pd.DataFrame", criteria: Keywords) -> tuple[Choice, list[Group], Metric, str]:
+    """The judged study, its groups, the metric, and what a reader must know of the plot."""
     if isinstance(trials, Results):
-        summary = summarize(trials, also=also, **criteria)
-        panels = [Panel.of(each, summary.agent_name(each) if summary.groups[1:] else "") for each in summary.groups]
-        metric, is_complete = summary.criteria.metric, summary.complete
+        study = read_study(trials, detailed=True, **criteria)
     else:
-        from evalkit.analysis.frames import agent_names, compared_groups
+        from evalkit.analysis.sources.frame import read_frame
 
-        given: dict[str, Any] = dict.fromkeys(Criteria.__annotations__) | {"metric": "passed"} | dict(criteria)
-        groups = list(compared_groups(trials, cluster="cluster", also=[*also, "total_tokens"], **given))
-        panels = []
-        for group, name in zip(groups, agent_names(groups), strict=True):
-            levels = [dict(re.findall(r"(\S+?)=(\S+)", label)) for label in group.cells.variants]
-            scripted = any(item.contrast.scripted for item in group.comparisons)
-            panels.append(Panel(name, group.cells, group.comparisons, [], levels, [np.nan] * len(levels), scripted))
-        metric, is_complete = groups[0].criteria.metric, not any(group.cells.errors.any() for group in groups)
-    if not panels:
+        first, *others = read_frame(trials, also=[metric.name for metric in BEHAVIOUR], **criteria)
+        study = replace(first, groups=[group for each in (first, *others) for group in each.groups])
+    if not study.groups:
         raise _nothing("no trial ran")
-    remarks = ["A script does not read wording."] * any(panel.scripted for panel in panels) + ["Provisional."] * (
-        not is_complete
+    remarks = ["A script does not read wording."] * any(group.scripted for group in study.groups)
+    return (
+        choose(study),
+        study.groups,
+        study.criteria.metric,
+        " ".join(remarks + ["Provisional."] * (not study.complete)),
     )
-    return panels, metric, " ".join(remarks)
+
+
+def _row_names(choice: Choice) -> list[str]:
+    """Each variant under each agent."""
+    rows = ((variant, choice.study.agent_name(group)) for group in choice.study.groups for variant in group.variants)
+    return [", ".join(filter(None, [variant_name(choice, variant), agent])) for variant, agent in rows]
 
 
 @contextmanager

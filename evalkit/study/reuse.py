@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.precedents import what_is_asked
+from evalkit.analysis.sources.definitions import what_is_asked
 from evalkit.analysis.stats.inference import disagreement_p
 from evalkit.blame import Failure
 from evalkit.redaction import redact_definition

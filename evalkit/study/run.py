@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from evalkit.analysis.summary import summarize
+from evalkit.analysis.sources.store import read_study
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import Launcher, Work, launcher_for
@@ -256,7 +256,7 @@ def _unfinished(runs: Sequence[Run], *, all_rounds: bool) -> Trials:
 
 def _import_ahead() -> None:
     """While the proof waits for Console, a core is free for what the store and the analysis will import."""
-    for module in ("pandas", "evalkit.analysis.summary"):
+    for module in ("pandas", "evalkit.analysis.decision"):
         import_module(module)
 
 
@@ -267,8 +267,8 @@ def next_round(plan: Plan) -> dict[Arm, int]:
     """
     arms = {tuple(arm.key.values()): arm for arm in plan.arms}
     repeats: dict[Arm, int] = {}
-    for group in summarize(Results(plan.root, [plan.study])).groups:
-        agent = group.agent.driver, group.agent.model, group.agent.client
+    for group in read_study(Results(plan.root, [plan.study])).groups:
+        agent = group.keys.values()
         for item in group.comparisons:
             arm = arms.get((item.contrast.variant, *agent))
             is_open = item.suite.verdict == "inconclusive" and item.gains_from_repeats

@@ -185,7 +185,7 @@ def test_a_name_with_an_unknown_word_gives_no_direction(name):
 
 def test_every_stored_measure_is_declared():
     measures = {field.name for field in ATTEMPTS if str(field.type) in ("bool", "int64", "double")}
-    assert measures - METRICS.keys() <= {"repeat", "max_repeats", "look", "attempt", "redraws", "suspect_redraws"}
+    assert measures - METRICS.keys() <= {"repeat", "max_repeats", "look", "attempt", "reads_prose", "recheck"}
     higher = {name for name, metric in METRICS.items() if metric.better == "higher"}
     assert higher == {"passed", "used_tool", "recovered", "cached_tokens"}
 

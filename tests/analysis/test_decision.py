@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 import evalkit
-from evalkit.analysis.decision import decide_study
-from evalkit.analysis.review import review_study
 from tests.report import studies
 from tests.support.model_servers import ModelServer, Say, script
 from tests.support.stores import SCRIPT, Study, presentation
@@ -21,7 +19,7 @@ def study(project):
 
 
 def decided(results, **criteria):
-    return decide_study(review_study(results, **criteria))
+    return evalkit.decide(results, **criteria)
 
 
 def run_next(cli, decision):
@@ -58,21 +56,19 @@ def test_a_gain_leads_every_output_with_its_size_interval_and_cost(project, cli)
     [
         ((ALL, 600, 0), {"margin": 0.1}, "ship", "Ship new: it saves 40% of total tokens"),
         ((ALL, 1000, 0), {"margin": 0.1}, "ship", "Safe to ship new"),
-        ((ALL, 600, 0), {}, "open", "Your call: new saves 40%"),
-        ((ALL, 600, 0), {"metric": "total_tokens"}, "open", "Your call: new saves 40%"),
-        ((ALL, 1000, 0), {"effect": 0.3}, "keep", "new shows no gain"),
+        ((ALL, 600, 0), {}, "ship", "Ship new: it saves 40% of total tokens, and is within 5 points"),
+        ((ALL, 600, 0), {"metric": "total_tokens"}, "ship", "Ship new: it is lower in total tokens"),
+        ((ALL, 1000, 0), {"effect": 0.3}, "keep", "it already passes 80 of 80 trials"),
         ((ALL, 1500, 0), {"metric": "total_tokens"}, "keep", "new is worse in total tokens"),
         ((NONE, 0, 100), {"metric": "total_tokens"}, "keep", "new passes less often"),
         (("FF" + ALL[2:], 1000, 0), {"margin": 0.3}, "keep", "comes from trials that failed or gave up"),
-        (("FF" + ALL[2:], 500, 500), {"margin": 0.3}, "ship", "Ship new: it saves 50%"),
+        (("FF" + ALL[2:], 500, 500), {"margin": 0.3}, "open", "saves 50% of total tokens, but it breaks 2 tasks"),
     ],
 )
-def test_savings(study, cli, new, criteria, action, words):
+def test_savings(study, new, criteria, action, words):
     found = decided(repeated(study, {"baseline": (ALL, 1000, 0), "new": new}), **criteria)
     assert (found.action, words in found.headline) == (action, True), found.headline
-    assert ("gave up" in found.grounds.get("Caution", "")) == (new[0] != ALL and new[1] != 500)
-    if "Your call" in words:
-        assert "Ship new" in run_next(cli, found)[1]
+    assert ("gave up" in str(found.grounds)) == (new[0] != ALL and new[1] != 500)
 
 
 def test_a_sure_loss_within_the_margin_is_named(study):
@@ -81,7 +77,7 @@ def test_a_sure_loss_within_the_margin_is_named(study):
 
 
 def test_nothing_is_shipped_while_provisional_and_errors_are_given_once(project, cli):
-    study = Study(project / "results").outcomes("baseline", NONE + "FFFFFF").outcomes("new", ALL)
+    study = Study(project / "results").outcomes("baseline", "F" * 8 + "P" * 18).outcomes("new", ALL)
     for number in range(20, 26):
         reason = "Traceback (most recent call last):\n" + f"  in t{number}, /tmp/a{number}b\n" * 50 + "OSError: gone"
         study.trial("new", f"t{number}", "error", reason=reason)
@@ -140,7 +136,7 @@ def test_a_search_has_to_meet_its_goal(study, command, tokens, action):
 
 def test_an_unfinished_search_is_resumed_by_its_own_command(study):
     study.writer.add("searches", [{"command": "ablate", "tuning_study": "study-tuning", "started_at": study.now}])
-    found = decided(study.outcomes("baseline", "PP").outcomes("new", "PE").save())
+    found = decided(study.outcomes("baseline", "F" * 12).outcomes("new", "P" * 4 + "E" * 8).save())
     assert (found.next_step, "evalkit ablate again, with study=study" in found.grounds["To finish"]) == (None, True)
 
 

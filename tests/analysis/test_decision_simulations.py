@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import simulate_decisions, simulate_effects
+from benchmarks import simulate_capable, simulate_decisions, simulate_effects
 
 pytestmark = pytest.mark.suite
 
@@ -23,3 +23,9 @@ def test_reuse_needs_about_three_fifths_of_the_trials(world):
 def test_interactions_and_changes_are_found_where_they_are(world):
     found = simulate_effects.found(world)
     assert found >= 0.9 if simulate_effects.WORLDS[world][2] else found <= 0.05
+
+
+@pytest.mark.parametrize("world", simulate_capable.worlds())
+def test_the_decision_is_as_reliable_as_promised_for_a_capable_model(world):
+    _, least, most = simulate_capable.worlds()[world]
+    assert least <= simulate_capable.share(world) <= most

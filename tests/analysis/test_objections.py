@@ -106,7 +106,7 @@ def test_a_gain_on_one_task_is_a_fact_and_no_ship(study, cli):
 
 def test_a_loss_that_repeats_every_time_fails_the_gate(study, cli):
     results = fill(study, lambda variant, task, _: (task, variant) != (2, "new"))
-    assert (both(results).headline, cli(*REGRESSION)[0]) == ("Keep baseline: new breaks 1 task every time.", 1)
+    assert (both(results).headline, cli(*REGRESSION)[0]) == ("Keep baseline: new breaks 1 task (t02).", 1)
 
 
 def test_replies_from_a_cache_count_once(study, cli):

@@ -60,7 +60,7 @@ def test_a_variant_that_was_never_compared_fails(study, cli, options):
 def test_tokens_saved_by_giving_up_fail(study, cli, options):
     study.outcomes("baseline", ALL, total_tokens=900).outcomes("new", "F" * 30, total_tokens=100).save()
     code, text = cli("compare", "--metric", "total_tokens", *options, "--details")
-    assert (code, "new: better, but passes less" in text) == (1, True)
+    assert (code, "new: ruled out" in text) == (1, True)
 
 
 @pytest.mark.parametrize("metric", ["passed", "total_tokens"])
@@ -70,7 +70,7 @@ def test_breaking_3_of_12_tasks_in_every_repeat_is_a_regression(study, cli, metr
         study.outcomes("terse", "FFF" + "P" * 9, repeat, total_tokens=600)
     study.save()
     code, text = cli("compare", *REGRESSION, "--scope", "general", "--metric", metric)
-    assert (code, "Gate failed: terse is worse on these 12 tasks: pass rate −25.0 points" in text) == (1, True)
+    assert (code, "Gate failed: terse passes less often. It passes less often: −25.0 points" in text) == (1, True)
 
 
 def test_a_saving_and_a_margin_are_one_command(study, cli):
@@ -192,4 +192,4 @@ def test_text_stays_text(study, cli):
     blocks = MarkdownIt("js-default", {"html": True}).parse(Path("a.md").read_text())
     pieces = [piece for block in blocks for piece in block.children or ()]
     assert {piece.type for piece in pieces} == {"text", "strong_open", "strong_close"}
-    assert [piece.content for piece in pieces].count(odd) == 4  # the question, and a heading of each table
+    assert [piece.content for piece in pieces].count(odd) == 2  # the question, and its row

@@ -47,7 +47,7 @@ def test_the_report_is_in_the_study_and_in_order(results, cli):
 def test_plots_show_labels_as_they_are(results, name):
     plot = getattr(evalkit.plots, name)(results)
     plot.savefig(results.root / "plot.png")  # as a user would, under Matplotlib's own settings
-    assert ODD in ElementTree.fromstring(plot._repr_svg_()).itertext()
+    assert f"{ODD} (ruled out)" in ElementTree.fromstring(plot._repr_svg_()).itertext()
 
 
 def test_plots_draw_the_numbers_of_the_comparison(results):

@@ -47,7 +47,7 @@ def test_an_unsupported_task_comes_first_and_flatters_no_mean(tmp_path, printed)
 
 
 def test_an_incomplete_study_has_no_final_verdict(tmp_path, printed):
-    text = printed(Study(tmp_path).outcomes("baseline", "F" * 11 + "-").outcomes("new", "P" * 12).save())
+    text = printed(Study(tmp_path).outcomes("baseline", "F" * 6 + "P" * 5 + "-").outcomes("new", "P" * 11 + "F").save())
     assert "new: better (provisional)" in text
     assert "missing: t11, baseline, some-model, plain, repeat 0" in text
 
@@ -79,10 +79,10 @@ def test_a_script_states_facts(tmp_path, printed):
     )
     old, _, new, _ = map(int, row(text, "whole"))
     assert (
-        f"hidden: worse, against baseline\n    It saves {old - new} bytes ({1 - new / old:.1%}) and loses 1 task (t02)."
+        f"hidden: worse, against baseline\n    It loses 1 task (t02). The presentation is {old - new} bytes shorter"
         in text
     )
-    assert ("other: mixed" in text, "twin: same" in text, "calls −1.0 or −50.0%;" in text) == (True, True, True)
+    assert ("other: ruled out" in text, "twin: same" in text, "calls −1.0 or −50.0%;" in text) == (True, True, True)
     assert not re.search("interval|inconclusive|p=|Beyond", text)
 
 
@@ -147,9 +147,10 @@ def test_text_stays_text(tmp_path, printed):
 def test_studies_with_little_to_compare(tmp_path, printed, baseline, new):
     results = Study(tmp_path).outcomes("baseline", baseline).outcomes("new", new).save()
     text = printed(results)
-    assert "new: inconclusive" in text
+    verdict = "ruled out" if "U" in new and "P" in baseline else "inconclusive"
+    assert f"new: {verdict}" in text
     assert "nan" not in text
-    assert "inconclusive" in write_report(results).read_text()
+    assert verdict in write_report(results).read_text()
 
 
 def test_a_study_stopped_before_its_first_trial(tmp_path, printed):

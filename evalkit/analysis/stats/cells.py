@@ -72,7 +72,7 @@ class Cells:
     graders: tuple[Reals, Reals]  # the lowest and the highest hash of those that graded a cell; NaN where none did
     cached: Integers  # trials whose replies were copies of another's. No measure counts them.
     redrawn: tuple[Integers, Integers]  # trials with a redraw that the agent may have caused, and the passes among them
-    max_repeats: Reals | None = None  # under stop=decided; 0 elsewhere
+    max_repeats: Reals  # under stop=decided; 0 elsewhere
 
     @cached_property
     def ran(self) -> Flags:
@@ -110,19 +110,26 @@ class Cells:
         none = np.zeros_like(lucky)
         return replace(self, measures=self.measures | {"passed": strict}, unread=none, redrawn=(none, none))
 
-    def counts(self, table: Any) -> Integers:
-        """A matrix from an Arrow table with the columns `variant`, `task` and `trials`."""
+    def counts(self, table: Any, name: str = "trials") -> Integers:
+        """A matrix from one column of an Arrow table that has `variant` and `task` too."""
         matrix = np.zeros_like(self.trials)
         if len(table):
             (labels, row), (tasks, column) = _encode(table["variant"]), _encode(table["task"])
-            rows, columns = [self.variants.index(label) for label in labels], [self.columns[task] for task in tasks]
-            np.add.at(matrix, (np.take(rows, row), np.take(columns, column)), _array(table["trials"]))
+            rows = np.take([self.variants.index(label) for label in labels], row)
+            columns = np.take([self.columns.get(task, -1) for task in tasks], column)
+            known = columns >= 0  # a DataFrame may keep the recheck of a task whose other trials were dropped
+            np.add.at(matrix, (rows[known], columns[known]), _array(table[name])[known])
         return matrix
 
     @cached_property
     def columns(self) -> dict[str, int]:
         """By task."""
         return {task: column for column, task in enumerate(self.tasks)}
+
+    def flags(self, tasks: Sequence[str]) -> Flags:
+        chosen = np.zeros(len(self.tasks), dtype=bool)
+        chosen[[self.columns[task] for task in tasks]] = True
+        return chosen
 
     def names(self, tasks: Flags) -> list[str]:
         return [self.tasks[index] for index in np.flatnonzero(tasks)]
@@ -133,33 +140,43 @@ def stack(parts: Sequence[Cells]) -> Cells:
     tasks = sorted(set.intersection(*(set(part.tasks) for part in parts)))
     columns = [np.isin(part.tasks, tasks) for part in parts]
 
-    def joined(matrix: Callable[[Cells], Any]) -> Any:
-        return np.vstack([matrix(part)[:, own] for part, own in zip(parts, columns, strict=True)])
+    def joined(matrices: list[Any]) -> Any:
+        return np.vstack([matrix[:, own] for matrix, own in zip(matrices, columns, strict=True)])
 
-    def measure(name: str) -> Measure:
-        return Measure(
-            joined(lambda part: part.measures[name].count),
-            joined(lambda part: part.measures[name].total),
-            joined(lambda part: part.measures[name].squares),
-        )
+    return _combined(parts, joined, tasks, parts[0].clusters[columns[0]])
 
-    def added_at(look: int) -> Any:
-        return joined(lambda part: part.looks.get(look, np.zeros_like(part.ran)))
 
+def with_blank_tasks(cells: Cells, tasks: int) -> Cells:
+    """The cells with more tasks, of which no variant has a trial."""
+    names = [*cells.tasks, *(f"(not run, {number + 1})" for number in range(tasks))]
+    clusters = np.append(cells.clusters, cells.clusters.max(initial=0) + 1 + np.arange(tasks))
+    return _combined([cells], lambda matrices: np.pad(matrices[0], [(0, 0), (0, tasks)]), names, clusters)
+
+
+def _combined(parts: Sequence[Cells], join: Callable[[list[Any]], Any], tasks: list[str], clusters: Integers) -> Cells:
+    """Cells in which `join` has made each matrix from those of the parts."""
+
+    def joined(values: list[Any]) -> Any:
+        match values[0]:
+            case Measure():
+                return Measure(*joined([(each.count, each.total, each.squares) for each in values]))
+            case tuple():
+                return tuple(joined(list(alike)) for alike in zip(*values, strict=True))
+        return join(values)
+
+    matrices = ("trials", "errors", "unsupported", "unread", "graders", "cached", "redrawn", "max_repeats")
+    looks = {look for part in parts for look in part.looks}
     return Cells(
         variants=[variant for part in parts for variant in part.variants],
         tasks=tasks,
-        clusters=parts[0].clusters[columns[0]],
-        trials=joined(lambda part: part.trials),
-        errors=joined(lambda part: part.errors),
-        unsupported=joined(lambda part: part.unsupported),
-        looks={look: added_at(look) for look in {look for part in parts for look in part.looks}},
-        measures={name: measure(name) for name in parts[0].measures},
-        unread=joined(lambda part: part.unread),
-        graders=(joined(lambda part: part.graders[0]), joined(lambda part: part.graders[1])),
-        cached=joined(lambda part: part.cached),
-        redrawn=(joined(lambda part: part.redrawn[0]), joined(lambda part: part.redrawn[1])),
-        max_repeats=joined(lambda part: part.max_repeats),
+        clusters=clusters,
+        looks={look: join([part.looks.get(look, np.zeros_like(part.ran)) for part in parts]) for look in looks},
+        measures={
+            name: joined([part.measures[name] for part in parts])
+            for name in parts[0].measures
+            if all(name in part.measures for part in parts)
+        },
+        **{name: joined([getattr(part, name) for part in parts]) for name in matrices},
     )
 
 

@@ -1,21 +1,24 @@
-"""One variant against its baseline: what is compared, on what, the figures, and a verdict in each of the two scopes."""
+"""One variant against its baseline: what is compared, the figures, and a verdict in each of the two scopes."""
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from evalkit.analysis.metrics import Metric, number
-from evalkit.analysis.stats.cells import Cells
-from evalkit.analysis.stats.inference import ALPHA, look_penalty, round_level
-from evalkit.analysis.stats.pairing import Estimate, Pairs, Scope
+from evalkit.analysis.stats.cells import Cells, Flags, Integers, Reals
+from evalkit.analysis.stats.inference import ALPHA, changed_tasks, look_penalty, round_level
+from evalkit.analysis.stats.pairing import Estimate, Pairing, Pairs, Scope
 from evalkit.analysis.stats.power import Advice
 from evalkit.errors import EvalkitError
 
 Verdict = Literal["better", "worse", "no_worse", "inconclusive"]
 
-SCRIPTS = ("scripted", "replay")
+USUAL_MARGIN = 0.05  # the loss of a rate that a saving may risk, where the user names no margin
+_STEADY_REPEATS = 3
+_WIDEST_MARGIN = 3  # times the mean of a token count, a time or a cost
 
 
 @dataclass(frozen=True)
@@ -46,106 +49,121 @@ class Ruling:
     advice: Advice | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Comparison:
+    """`verdicts.py` fills it in. Its pairing knows the tasks and trials, and the rules say what it means."""
+
     contrast: Contrast
+    pairing: Pairing
     estimate: Estimate
     margin: float | None
-    clusters: int
-    trials: tuple[int, int]  # each of these pairs is (baseline, variant)
-    errors: tuple[int, int]
-    unsupported: tuple[int, int]
-    left_out: tuple[int, int]  # for whatever reason: those two, no value, or no counterpart
-    unread: tuple[int, int]
-    cached: tuple[int, int]
-    redrawn: tuple[int, int]  # trials with a redraw that the agent may have caused
-    lost: list[str]  # these six are tasks, as in Pairing
-    dropped: list[str]
-    gained: list[str]
-    absent: list[str]
-    unmeasured: list[str]
-    mixed_graders: list[str]
-    looks: int
-    rounds: tuple[int, int]  # under stop=decided, those that have run and the most that could; otherwise the most is 0
+    costs: dict[str, Estimate] = field(default_factory=dict)  # by metric, with no verdict
     suite: Ruling = field(default_factory=Ruling)
     general: Ruling = field(default_factory=Ruling)
-    fixed: list[str] = field(default_factory=list)  # the pass rate moved by more than a half
-    broke: list[str] = field(default_factory=list)
-    suite_fixed: list[str] = field(default_factory=list)  # it moved by more than chance explains
-    suite_broke: list[str] = field(default_factory=list)
-    never_passed: bool = False  # neither side passed a trial
-    costs: list[Estimate] = field(default_factory=list)
+    saving: float = 0  # the share of the main cost that it saves, if that is more than chance explains
+    holds: bool = False  # on these tasks, any loss is shown to be within the margin, or else the usual one
     passes: "Comparison | None" = None  # the same contrast on the pass rate, when this one is on another metric
     if_read: "Comparison | None" = None  # the same with unread answers as passes, when that changes a verdict
-    if_not_redrawn: "Comparison | None" = None  # the same with those redraws as failures, when that withholds it
-    steady: bool = False  # a model gave every repeat of a task the same outcome
-    retried: tuple[int, int] = (0, 0)  # attempts that ended in error and were run again; only a store knows
-    presentation_bytes: tuple[float, float] | None = None  # only a store knows
+    if_not_redrawn: "Comparison | None" = None  # the same with redraws as failures, when that withholds the verdict
 
     @property
     def metric(self) -> Metric:
         return self.estimate.metric
 
+    @property
+    def cells(self) -> Cells:
+        return self.pairing.cells
+
+    @property
+    def on_passes(self) -> "Comparison":
+        """The comparison of the pass rate. Where the trials have none, it is this one."""
+        return self.passes or self
+
     def ruling(self, scope: Scope) -> Ruling:
         return self.suite if scope == "suite" else self.general
 
-    @property
+    def sides(self, counts: Integers) -> tuple[int, int]:
+        """The totals of one of the cells' matrices, for the baseline and for the variant."""
+        return int(counts[self.pairing.before].sum()), int(counts[self.pairing.after].sum())
+
+    @cached_property
+    def looks(self) -> int:
+        return self.pairing.looks + self.contrast.earlier_looks
+
+    @cached_property
     def level(self) -> float:
         """The chance of a false verdict that this look and round may spend, before Holm's method."""
-        return round_level(ALPHA / look_penalty(max(self.looks, 1)), *self.rounds) / self.contrast.slices
+        return round_level(ALPHA / look_penalty(max(self.looks, 1)), *self.pairing.rounds) / self.contrast.slices
 
-    @property
+    @cached_property
     def measured(self) -> bool:
         """Whether its figures may be shown."""
-        return bool(self.estimate.tasks) and not self.contrast.unreadable and not self.mixed_graders
+        return bool(self.estimate.tasks) and not self.contrast.unreadable and not self.pairing.mixed_graders.any()
 
-    @property
+    @cached_property
     def unpaired(self) -> bool:
-        """A gain on some tasks is no reason to ship while others are unaccounted for."""
-        return bool(self.lost or self.absent or self.unmeasured)
+        """Whether some task has a value on one side only."""
+        return bool((self.pairing.lost | self.pairing.absent | self.pairing.unmeasured).any())
 
     @property
     def worse(self) -> bool:
-        """In either scope."""
+        """Whether it is worse in either scope."""
         return "worse" in (self.suite.verdict, self.general.verdict)
 
     @property
-    def passes_less(self) -> bool:
-        return self.passes is not None and self.passes.worse
+    def largest_loss(self) -> float:
+        """The worst end of the 95% interval on these tasks, as a loss. It is 0 if no loss is possible."""
+        ends = [self.estimate.difference] if self.estimate.exact else self.estimate.interval("suite")
+        return max(0, *(-end * self.metric.sign for end in ends))
 
     @property
-    def broke_scripts(self) -> bool:
-        """A script makes the same calls each time, so one task that it stops passing is a fault, not chance."""
-        return self.contrast.scripted and self.measured and bool(self.broke)
+    def never_passed(self) -> bool:
+        """Whether neither side passed a trial."""
+        passed = self.cells.measures.get("passed")
+        rows = self.pairing.before + self.pairing.after
+        return passed is not None and bool(self.estimate.tasks) and not passed.total[rows][:, self.pairing.paired].any()
 
-    @property
-    def script_losses(self) -> list[str]:
-        """Tasks that a script passed or ran under the baseline, and no longer does."""
-        broke = self.broke if self.broke_scripts else []
-        return sorted({*self.dropped, *self.suite_broke, *broke}) if self.contrast.scripted else []
+    @cached_property
+    def changes(self) -> Reals:
+        """How far the pass rate of each task moved. It is 0 where that is unknown."""
+        passes, changes = self.on_passes.pairing, np.zeros(len(self.cells.tasks))
+        if self.on_passes.measured and passes.metric.name == "passed":
+            changes[passes.paired] = passes.differences.round(9)
+        return changes
 
-    @property
-    def script_gains(self) -> list[str]:
-        return sorted({*self.gained, *self.suite_fixed}) if self.contrast.scripted else []
+    @cached_property
+    def surely_changed(self) -> Flags:
+        """The tasks whose own pass rate moved by more than chance explains."""
+        passes = self.on_passes.pairing
+        sure: Flags = self.changes != 0
+        if passes.exact or not sure.any():
+            return sure
+        if len(self.contrast.pairs) > 1 or not passes.measure.unit_counts:
+            return np.zeros_like(sure)
+        sure[passes.paired] &= changed_tasks(passes.old, passes.new, self.level)
+        return sure
 
-    @property
-    def hangs_on_redraws(self) -> bool:
-        return (self.passes or self).if_not_redrawn is not None
+    @cached_property
+    def steady(self) -> bool:
+        """Whether a model gave every repeat of a task the same outcome."""
+        old, new = self.pairing.old, self.pairing.new
+        if self.metric.name != "passed" or self.contrast.scripted or not self.measured:
+            return False
+        is_repeated = np.minimum(old.count, new.count).mean() >= _STEADY_REPEATS
+        return bool(is_repeated) and not (old.variance.any() or new.variance.any())
 
-    @property
+    @cached_property
     def is_cached(self) -> bool:
         """Whether a cache answered most repeats."""
-        return sum(self.cached) > sum(self.trials) - 2 * self.estimate.tasks * len(self.contrast.pairs)
+        repeated = sum(self.pairing.trials) - 2 * self.estimate.tasks * len(self.contrast.pairs)
+        return sum(self.sides(self.cells.cached)) > repeated
 
     @property
     def gains_from_repeats(self) -> bool:
         """Steady outcomes tell nothing new, except that a margin needs enough of them."""
         if self.contrast.scripted or self.is_cached:
             return False
-        return not self.steady or self.margin is not None or self.hangs_on_redraws
-
-
-_WIDEST_MARGIN = 3  # times the mean of a token count, a time or a cost
+        return not self.steady or self.margin is not None or self.on_passes.if_not_redrawn is not None
 
 
 @dataclass(frozen=True)
@@ -153,6 +171,14 @@ class Criteria:
     metric: Metric
     margin: float | None = None  # the largest loss that still counts as no worse
     effect: float | None = None  # the difference to plan a larger study for
+    pass_margin: float | None = None  # the margin of the pass rate, when the metric is another
+    cost: str | None = None  # the cost that a variant should save, if it is not the usual one
+
+    def main_cost(self, *, scripted: bool) -> str:
+        """The metric itself if it is a cost. Otherwise tokens, or a script's calls."""
+        if self.metric.better == "lower":
+            return self.metric.name
+        return self.cost or ("calls" if scripted else "total_tokens")
 
     def __post_init__(self) -> None:
         for name, value in {"margin": self.margin, "effect": self.effect}.items():

@@ -51,7 +51,7 @@ def filled_in(axes: Levels) -> Levels:
 
 
 @dataclass(frozen=True)
-class Part:
+class Subset:
     """Some of the trials of a setting's effect."""
 
     name: str  # as in `languages=sql` or `tag=poll`; empty for all the rest
@@ -67,7 +67,7 @@ class Interaction:
     cells: Cells
     agent_name: str  # empty where it is about the whole study
     kind: Literal["setting", "tag", "model"]  # what tells the parts apart
-    parts: tuple[Part, Part]
+    parts: tuple[Subset, Subset]
     p_adjusted: float = 1.0
 
     @cached_property
@@ -86,7 +86,7 @@ class Interaction:
 
     @property
     def interval(self) -> tuple[float, float]:
-        low, high = self.gap.interval(round_level(ALPHA, *self.effect.rounds))
+        low, high = self.gap.interval(round_level(ALPHA, *self.effect.pairing.rounds))
         return float(low), float(high)
 
     @property
@@ -114,7 +114,7 @@ def interactions(
     for effect in (each for each in effects if each.measured):
         splits = _by_setting(effect.contrast.pairs, filled_in(axes))
         found += [Interaction(effect, cells, agent_name, "setting", parts) for parts in splits]
-        for parts, gap in _by_tag(effect, cells, tags):
+        for parts, gap in _by_tag(effect, tags):
             if _matters(gap, effect):
                 found.append(Interaction(effect, cells, agent_name, "tag", parts))
             else:
@@ -128,36 +128,36 @@ def model_interactions(cells: Cells, effects: Sequence[Comparison], agents: Sequ
     for effect in (each for each in effects if each.measured):
         for name in names if names[2:] else names[:1]:
             own = [pair for pair in effect.contrast.pairs if agents[pair[0]] == name]
-            rest = Part("" if names[2:] else names[1], [pair for pair in effect.contrast.pairs if pair not in own])
-            found.append(Interaction(effect, cells, "", "model", (Part(name, own), rest)))
+            rest = Subset("" if names[2:] else names[1], [pair for pair in effect.contrast.pairs if pair not in own])
+            found.append(Interaction(effect, cells, "", "model", (Subset(name, own), rest)))
     return [each for each in found if each.sides[0].tasks]
 
 
 def adjust(family: Sequence[Interaction], untested: int) -> None:
     """Set `p_adjusted` by Holm's method, over all the interactions of a study."""
     scaled = [float(each.gap.p()) * ALPHA / each.effect.level for each in family]
-    for each, p_adjusted in zip(family, holm([*scaled, *[1.0] * untested]) if family else [], strict=False):
+    for each, p_adjusted in zip(family, holm([*scaled, *[1.0] * untested]), strict=False):
         each.p_adjusted = p_adjusted
 
 
-def _by_setting(pairs: Pairs, axes: Levels) -> Iterator[tuple[Part, Part]]:
+def _by_setting(pairs: Pairs, axes: Levels) -> Iterator[tuple[Subset, Subset]]:
     for axis, usual in axes[0].items():
         by_level = pairs_by_level(pairs, axes, axis)
         if not by_level:  # the effect's own axis. Later ones take it in turn, so that each two meet once.
             return
         for level, matched in by_level.items():
             if level != usual and usual in by_level:
-                yield Part(f"{axis}={level}", matched), Part(f"{axis}={usual}", by_level[usual])
+                yield Subset(f"{axis}={level}", matched), Subset(f"{axis}={usual}", by_level[usual])
 
 
-def _by_tag(effect: Comparison, cells: Cells, tags: Mapping[str, Flags]) -> Iterator[tuple[tuple[Part, Part], float]]:
+def _by_tag(effect: Comparison, tags: Mapping[str, Flags]) -> Iterator[tuple[tuple[Subset, Subset], float]]:
     pairs = effect.contrast.pairs
-    whole = Pairing(cells, effect.metric, pairs)
+    whole = effect.pairing
     for tag, tasks in tags.items():
         inside: Reals = whole.differences[tasks[whole.paired]]
         outside: Reals = whole.differences[~tasks[whole.paired]]
         if min(len(inside), len(outside)) > FEW_TASKS:
-            yield (Part(f"tag={tag}", pairs, tasks), Part("", pairs, ~tasks)), float(inside.mean() - outside.mean())
+            yield (Subset(f"tag={tag}", pairs, tasks), Subset("", pairs, ~tasks)), float(inside.mean() - outside.mean())
 
 
 def _matters(gap: float, effect: Comparison) -> bool:

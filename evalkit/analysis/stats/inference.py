@@ -155,9 +155,9 @@ def look_penalty(looks: int) -> int:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    order = np.argsort(p_values)
+    order = np.argsort(np.array(p_values, dtype=float))
     adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
     return [min(1.0, float(p)) for p in adjusted]
 
 

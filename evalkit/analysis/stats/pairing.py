@@ -106,11 +106,11 @@ class Pairing:
         """A rate of success that is 0 on both sides has no room to fall."""
         return self.metric.proportion and self.metric.sign > 0 and not (self.old.total.any() or self.new.total.any())
 
-    @property
+    @cached_property
     def rounds(self) -> tuple[int, int]:
         """Under stop=decided, the repeats that the variant has had, and the most that it could have."""
         most = self.cells.max_repeats
-        if most is None or not most[self.after].any():
+        if not most[self.after].any():
             return 0, 0
         return int(self.cells.trials[self.after].max(axis=1).min()), int(most[self.after].max())
 
@@ -124,36 +124,36 @@ class Pairing:
         """Those of the baseline and of the variant that went into the differences."""
         return int(self.old.count.sum()), int(self.new.count.sum())
 
-    @property
+    @cached_property
     def lost(self) -> Flags:
         """Tasks that the baseline ran and that the variant was given but could not run."""
         ran = self.cells.ran
         return np.asarray((ran[self.before] & ~ran[self.after] & (self.cells.trials[self.after] > 0)).any(axis=0))
 
-    @property
+    @cached_property
     def dropped(self) -> Flags:
         """Those of the lost tasks that the variant does not support, whereas an error may go away."""
         return self._run_only_by(self.before, self.after)
 
-    @property
+    @cached_property
     def gained(self) -> Flags:
         """Tasks that the variant passed and the baseline does not support."""
         passed = self.cells.measures.get("passed", self.measure).total[self.after].any(axis=0)
         return np.asarray(self._run_only_by(self.after, self.before) & passed)
 
-    @property
+    @cached_property
     def mixed_graders(self) -> Flags:
         """Tasks whose compared trials were not all graded by the same grader."""
         lowest, highest = self.cells.graders
         low, high = np.fmin(lowest[self.before], lowest[self.after]), np.fmax(highest[self.before], highest[self.after])
         return np.asarray(((low < high) & self._both).any(axis=0))
 
-    @property
+    @cached_property
     def absent(self) -> Flags:
         """Tasks that the baseline ran and of which the variant has no trial. Its failures may have been dropped."""
         return np.asarray((self.cells.ran[self.before] & (self.cells.trials[self.after] == 0)).any(axis=0))
 
-    @property
+    @cached_property
     def unmeasured(self) -> Flags:
         """Tasks that both ran, but only one with a value. A trial without a cost may have been the most expensive."""
         ran, known = self.cells.ran, self.measure.count > 0
@@ -162,12 +162,22 @@ class Pairing:
 
     @property
     def looks(self) -> int:
-        """How many looks added to the paired tasks, from the first at which both sides had any."""
+        """How many looks added to the paired tasks, from the first at which both sides had any.
+
+        The baseline runs again beside each variant that joins. That is no further look at the other variants.
+        """
+        added = self.cells.looks
         old, new = (
-            {look for look, added in self.cells.looks.items() if (added[rows] & self._both).any()}
-            for rows in (self.before, self.after)
+            {look for look in added if (added[look][rows] & self._both).any()} for rows in (self.before, self.after)
         )
-        return len({max(look, min(old), min(new)) for look in old | new})
+        if not new:
+            return 0
+        seen, joinings = np.zeros(len(self.cells.variants), dtype=bool), set()
+        for look in sorted(added):
+            if (added[look].any(axis=1) & ~seen).any():
+                joinings.add(look)
+            seen |= added[look].any(axis=1)
+        return len({max(look, min(old), min(new)) for look in (old - joinings) | new})
 
     @property
     def within(self) -> float:

@@ -1,4 +1,4 @@
-"""A summary as JSON and JUnit."""
+"""A decision and its gate as JSON and JUnit."""
 
 import json
 import math
@@ -8,54 +8,83 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from evalkit.analysis.decision import Decision
-from evalkit.analysis.findings import STATUSES
+from evalkit.analysis.data import STATUSES, Group, StudyData
+from evalkit.analysis.gate import Requirement
 from evalkit.analysis.stats.comparison import Comparison
-from evalkit.analysis.summary import Group, Summary
-from evalkit.analysis.words import record
-from evalkit.report.gate import Requirement
+from evalkit.report import wording
+from evalkit.report.decision import shortfall
+from evalkit.report.outline import Outline
+from evalkit.report.records import comparison_record
 from evalkit.support.terminal import plain
 
+_OF_A_COST = ("tasks", "difference", "low", "high", "suite_low", "suite_high")
 
-def as_json(summary: Summary, recommendation: Decision, requirements: Sequence[Requirement]) -> str:
-    def records(group: Group, items: list[Comparison]) -> list[dict[str, Any]]:
-        return [record(item, group.cells) | _costs(item) | _retries(item) for item in items]
 
-    groups = [
-        {
-            **asdict(group.agent),
-            "trials": {name: {key: row[key] for key in (*STATUSES, "missing")} for name, row in group.counts.items()},
-            "comparisons": records(group, group.comparisons),
-            "effects": records(group, group.effects),
-            **{key: [asdict(item) for item in getattr(group, key)] for key in ("unsupported", "rejected", "changed")},
-            "notes": group.notes,
-        }
-        for group in summary.groups
-    ]
+def failure_text(study: StudyData, required: Requirement) -> str | None:
+    """Why a requirement was not met, in sentences that stand alone."""
+    if required.failure is None:
+        return None
+    if required.group is None:
+        return f"The study is {shortfall(study)}."
+    names = {"name": study.labels(required.variant or ""), "baseline": study.labels(study.baseline or "")}
+    agent = study.agent_name(required.group)
+    return wording.sentences(required.failure, required.case, **names) + (f" ({agent})" if agent else "")
+
+
+def _place(study: StudyData, required: Requirement) -> tuple[str, str]:
+    """The agent or the study that a requirement is about, and its name."""
+    return (
+        (required.group.agent, f"{required.variant}: {required.name}")
+        if required.group
+        else (study.name, required.name)
+    )
+
+
+def as_json(outline: Outline, requirements: Sequence[Requirement]) -> str:
+    study, decision = outline.study, outline.decision
+    checks = [(*_place(study, each), failure_text(study, each)) for each in requirements]
     document = {
-        "study": summary.study,
-        "question": summary.question,
-        "complete": summary.complete,
+        "study": study.name,
+        "question": study.question,
+        "complete": study.complete,
         "recommendation": {
-            "action": recommendation.action,
-            "variant": recommendation.variant,
-            "headline": recommendation.headline,
-            "next_command": recommendation.next_step and recommendation.next_step.command,
+            "action": decision.action,
+            "variant": decision.variant,
+            "headline": decision.headline,
+            "next_command": decision.next_step and decision.next_step.command,
+            "findings": list(map(asdict, decision.findings)),
         },
-        "margin": summary.criteria.margin,
-        "checks": [{"scope": each.where, "name": each.name, "failure": each.failure} for each in requirements],
-        "groups": groups,
+        "margin": study.criteria.margin,
+        "checks": [dict(zip(("scope", "name", "failure"), each, strict=True)) for each in checks],
+        "groups": [_group(outline, group) for group in study.groups],
     }
     return json.dumps(_finite(document), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _costs(item: Comparison) -> dict[str, Any]:
-    keys = ("tasks", "difference", "low", "high", "suite_low", "suite_high")
-    return {"costs": {cost.metric.name: {key: getattr(cost, key) for key in keys} for cost in item.costs}}
+def _group(outline: Outline, group: Group) -> dict[str, Any]:
+    query = (
+        f"SELECT variant, task, count(*) AS trials FROM {group.rows('attempts')} WHERE status = 'error' GROUP BY ALL"
+    )
+    retried = group.cells.counts(outline.study.store.arrow(query)) - group.cells.errors
 
+    def record(item: Comparison) -> dict[str, Any]:
+        costs = {name: {key: getattr(cost, key) for key in _OF_A_COST} for name, cost in item.costs.items()}
+        old, new = item.sides(retried)
+        return comparison_record(outline.choice, group, item) | {
+            "costs": costs,
+            "retried": new,
+            "baseline_retried": old,
+        }
 
-def _retries(item: Comparison) -> dict[str, int]:
-    return {"retried": item.retried[1], "baseline_retried": item.retried[0]}
+    return group.keys | {
+        "trials": {
+            name: {key: row[key] for key in (*STATUSES, "missing")} for name, row in outline.counts[group].items()
+        },
+        "comparisons": list(map(record, group.comparisons)),
+        "effects": list(map(record, group.effects)),
+        **{kind: list(map(asdict, found)) for kind, found in outline.listed[group].items()},
+        "notes": outline.notes[group],
+    }
 
 
 def _finite(value: Any) -> Any:
@@ -67,16 +96,18 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_junit(summary: Summary, requirements: Sequence[Requirement]) -> str:
-    failures = sum(each.failure is not None for each in requirements)
-    totals = {"name": _xml(f"evalkit {summary.study}"), "tests": str(len(requirements)), "failures": str(failures)}
+def as_junit(outline: Outline, requirements: Sequence[Requirement]) -> str:
+    study, failures = outline.study, sum(each.failure is not None for each in requirements)
+    totals = {"name": _xml(f"evalkit {study.name}"), "tests": str(len(requirements)), "failures": str(failures)}
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, errors="0", skipped="0")
     for each in requirements:
-        case = ElementTree.SubElement(suite, "testcase", classname=_xml(each.where), name=_xml(each.name))
-        if each.failure is not None:
-            ElementTree.SubElement(case, "failure", message=_xml(each.failure))
-        ElementTree.SubElement(case, "system-out").text = _xml(each.detail)
+        where, name = _place(study, each)
+        case = ElementTree.SubElement(suite, "testcase", classname=_xml(where), name=_xml(name))
+        if failure := failure_text(study, each):
+            ElementTree.SubElement(case, "failure", message=_xml(failure))
+        lines = wording.explanation(each.case) if each.case else [] if each.group else outline.unfinished
+        ElementTree.SubElement(case, "system-out").text = _xml("\n".join(lines))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 

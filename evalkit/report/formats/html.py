@@ -4,8 +4,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from evalkit.analysis import words
-from evalkit.report import charts, outline, tables
+from evalkit.report import charts, figures
+from evalkit.support import words
+from evalkit.variants.cuts import describe_cuts
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -18,7 +19,7 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    modules = (charts, tables, words)
+    modules = (charts, figures, words)
     engine.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
-    engine.globals |= {"named": outline.named, "kind_of": lambda block: type(block).__name__}
+    engine.globals |= {"describe_cuts": describe_cuts, "kind_of": lambda block: type(block).__name__}
     return engine.get_template(template).render(**values)

@@ -4,8 +4,10 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from evalkit.report.gate import Requirement
-from evalkit.report.outline import Block, Card, Findings, Heading, Note, Outline, SideBySide, Verdicts, named
+from evalkit.analysis.gate import Requirement
+from evalkit.report.blocks import Block, Card, Heading, Listing, Note, SideBySide, Verdicts
+from evalkit.report.formats.exports import failure_text
+from evalkit.report.outline import Outline
 from evalkit.support.terminal import plain
 from evalkit.support.words import listing
 
@@ -13,14 +15,14 @@ _MOST_FINDINGS = 40
 
 
 def as_markdown(outline: Outline, requirements: Sequence[Requirement]) -> str:
-    summary, decision = outline.review.summary, outline.decision
-    parts = [f"# Study {_text(summary.study)}", _text(summary.question or ""), f"## {_text(decision.headline)}"]
+    study, decision = outline.study, outline.decision
+    parts = [f"# Study {_text(study.name)}", _text(study.question or ""), f"## {_text(decision.headline)}"]
     parts.append("\n".join(f"- **{_text(label)}:** {_text(text)}" for label, text in decision.grounds.items()))
     if outline.unfinished:
-        parts += ["Unfinished trials, by cause:", _bullets(outline.unfinished)]
+        parts += ["Unfinished trials, by cause:", _bullets(list(outline.unfinished))]
     if step := decision.next_step:
         parts += [_text(step.purpose), textwrap.indent(plain(step.command), "    ")]
-    if failed := [f"{each.failure} ({each.where})" for each in requirements if each.failure]:
+    if failed := [text for each in requirements if (text := failure_text(study, each))]:
         parts += ["## Requirements that were not met", _bullets(failed)]
     parts += [part for block in outline.overview for part in _drawn(block)]
     for chapter in outline.chapters:
@@ -43,17 +45,17 @@ def _drawn(block: Block) -> Iterator[str]:
             yield f"**{_text(block.line.name)}: {block.line.verdict}**, against {_text(block.line.under)}"
             yield _bullets([*block.sentences, *(f"{verb}: {listing(names)}." for verb, names in block.tasks.items())])
         case SideBySide():
-            variants = block.group.variants
+            variants = block.names
             rows = [["", *map(_text, variants)], [":--", *["--:"] * len(variants)]]
             for section in block.sections:
                 rows.append([f"**{section.title}**", *[""] * len(variants)])
                 rows += [[_text(label), *values] for label, values in section.rows.items()]
             yield _table(rows)
             yield _bullets([f"{term}: {text}" for each in block.sections for term, text in each.meanings.items()])
-        case Findings():
-            lines = [f"{named(each)}, under {', '.join(each.variants)}: {each.text}" for each in block.found]
-            more = ["and more, which the report lists"] if lines[_MOST_FINDINGS:] else []
-            yield from (f"### {block.title}", _bullets([*lines[:_MOST_FINDINGS], *more]))
+        case Listing():
+            lines = [f"{where}: {text}" for where, text in block.lines(_MOST_FINDINGS)]
+            more = ["and more, which the report lists"] if block.found[_MOST_FINDINGS:] else []
+            yield from (f"### {block.title}", _bullets([*lines, *more]))
 
 
 def _table(rows: list[list[str]]) -> str:

@@ -8,10 +8,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from evalkit.analysis.decision import decide_study
-from evalkit.analysis.review import review_study
-from evalkit.report import tables
-from evalkit.report.outline import Block, Card, Findings, Heading, Line, Note, Outline, SideBySide, Verdicts, named
+from evalkit.report.blocks import Block, Card, Heading, Listing, Note, SideBySide, VerdictLine, Verdicts
+from evalkit.report.outline import Outline
 from evalkit.report.tables import Section
 from evalkit.store.results import Results
 from evalkit.support.terminal import plain, screen
@@ -25,21 +23,23 @@ _WIDEST_PROSE = 120
 
 
 def print_comparison(results: Results, *, details: bool = False) -> None:
-    review = review_study(results)
-    print_outline(Outline(review, decide_study(review)), details=details)
+    print_outline(Outline.of(results, detailed=details), details=details)
 
 
-def print_outline(outline: Outline, *, details: bool = False, titled: bool = True) -> None:
+def print_outline(outline: Outline, *, details: bool = False, titled: bool = True, with_step: bool = True) -> None:
     """The decision comes last, since that is what stays on the screen."""
-    summary = outline.review.summary
+    study = outline.study
     with screen() as console:  # one write, and in a notebook one output
         if titled:
-            _write(console, " ".join([f"Study {summary.study}.", summary.question or ""]).strip(), style="bold")
+            _write(console, f"Study {study.name}. {study.question or ''}".strip(), style="bold")
         _print_blocks(console, outline.overview)
         for chapter in outline.chapters if details else ():
             _heading(console, chapter.title, "bold underline")
             _print_blocks(console, chapter.blocks)
         _print_decision(console, outline)
+        if with_step and (step := outline.decision.next_step):
+            _write(console, step.purpose)
+            console.print(f"  {plain(step.command)}", soft_wrap=True)  # on one line, so that it can be copied
 
 
 def print_blocks(blocks: Iterable[Block]) -> None:
@@ -48,20 +48,17 @@ def print_blocks(blocks: Iterable[Block]) -> None:
 
 
 def _print_decision(console: Console, outline: Outline) -> None:
-    decision, review = outline.decision, outline.review
+    decision = outline.decision
     _heading(console, decision.headline, _ACTION_STYLES[decision.action])
     for label, text in decision.grounds.items():
         if len(label) > 2 * _LABEL_WIDTH:
             _write(console, f"{label}: {text}", indent=2)
         else:
             _write(console, text, indent=2, label=f"{label}:".ljust(_LABEL_WIDTH) + " ")
-    for line, cause in zip(outline.unfinished, [*review.causes[: tables.MOST_CAUSES], None], strict=False):
+    for line, examples in outline.unfinished.items():
         _write(console, line, indent=2)
-        for example in tables.examples(cause) if cause else ():
+        for example in examples:
             _write(console, example, indent=4, style="dim")
-    if step := decision.next_step:
-        _write(console, step.purpose)
-        console.print(f"  {plain(step.command)}", soft_wrap=True)  # on one line, so that it can be copied
 
 
 def _print_blocks(console: Console, blocks: Iterable[Block]) -> None:
@@ -82,16 +79,16 @@ def _print_blocks(console: Console, blocks: Iterable[Block]) -> None:
                     _write(console, text, indent=4)
             case SideBySide():
                 letters = _print_side_by_side(console, block, letters)
-            case Findings():
+            case Listing():
                 _heading(console, block.title)
-                for finding in block.found[:_MOST_FINDINGS]:
-                    _write(console, f"{named(finding)}, under {', '.join(finding.variants)}:", indent=2)
-                    _write(console, finding.text, indent=4, style="dim")
+                for where, text in block.lines(_MOST_FINDINGS):
+                    _write(console, f"{where}:", indent=2)
+                    _write(console, text, indent=4, style="dim")
                 if more := sum(finding.total for finding in block.found[_MOST_FINDINGS:]):
                     _write(console, f"and {more:,} more, which the report lists", indent=2)
 
 
-def _verdict(line: Line) -> Text:
+def _verdict(line: VerdictLine) -> Text:
     return Text(line.verdict, f"{'italic' if 'provisional' in line.verdict else 'bold'} {_COLOURS[line.shade]}")
 
 
@@ -132,7 +129,7 @@ def _print_verdicts(console: Console, block: Verdicts) -> None:
 
 def _print_side_by_side(console: Console, block: SideBySide, known: dict[str, str]) -> dict[str, str]:
     """Labels that do not fit side by side give way to letters. Returns those, so that they are explained once."""
-    labels = block.group.variants
+    labels = block.names
     stub, widths = _widths(labels, block.sections)
     names = {label: label for label in labels}
     if stub + sum(widths) > console.width:

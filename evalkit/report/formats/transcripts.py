@@ -9,7 +9,8 @@ from typing import Any
 
 from duckdb import ConstantExpression
 
-from evalkit.analysis.summary import Group, Row
+from evalkit.analysis.data import Group
+from evalkit.analysis.details import Row
 from evalkit.analysis.trial_filters import NO_TOOL
 from evalkit.store.results import Results
 
@@ -45,9 +46,9 @@ def pack(results: Results, group: Group, tasks: Sequence[int], share: float) -> 
             packed.listed += map(_listed, content["trials"])
             if room >= MOST_BYTES * share / 100 and len(text := compressed(content)) <= room:
                 packed.transcripts[task], room = text, room - len(text)
-    if any(row["missing"] for row in group.counts.values()):
+    if any(each.missing for each in group.facts):
         packed.listed += results.rows(f"""
-            SELECT task, variant, repeat, status FROM {group.agent.rows("unfinished")} WHERE status = 'missing'
+            SELECT task, variant, repeat, status FROM {group.rows("unfinished")} WHERE status = 'missing'
             ORDER BY ALL LIMIT {int(MOST_TRIALS * share)}""")
     return packed
 
@@ -73,7 +74,7 @@ def _read(results: Results, group: Group, names: list[str], most_repeats: int) -
     chosen = f"""
         SELECT trial_id, task, variant, repeat, status, failure, tags, reason, answer, calls, total_tokens,
             CASE WHEN isfinite(seconds) THEN seconds END AS seconds
-        FROM {group.agent.rows("trials")} WHERE {of_tasks}
+        FROM {group.rows("trials")} WHERE {of_tasks}
         QUALIFY row_number() OVER (PARTITION BY task, variant, status ORDER BY repeat) <= {most_repeats}
         ORDER BY repeat"""
     trials: dict[str, Row] = {row["trial_id"]: row | {"steps": [], "grades": []} for row in results.rows(chosen)}

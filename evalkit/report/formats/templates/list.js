@@ -53,7 +53,7 @@ function listItem(study, trial) {
   const link = element(trial.status === "missing" ? "span" : "a", "", trial.task);
   link.href = address("transcripts", { agent: agentOf(study, group), task: trial.task, variant: trial.variant, repeat: trial.repeat });
   const lastLine = trial.status !== "passed" && trial.reason?.trim().split("\n").at(-1);
-  const where = element("span", "muted", [trial.variant, agentOf(study, group), `repeat ${trial.repeat}`].filter(Boolean).join(", "));
+  const where = element("span", "muted", [nameOf(study, trial.variant), agentOf(study, group), `repeat ${trial.repeat}`].filter(Boolean).join(", "));
   return element("li", "", link, where, outcome(trial), lastLine && element("span", "why muted", lastLine));
 }
 
@@ -70,7 +70,7 @@ function connectList(section, study, navigate) {
     form.elements.agent.parentElement.hidden = study.groups.length < 2;
     for (const name of FILTERS.filter((each) => each !== "search")) {
       const values = valuesOf(name, group.trials);
-      const label = (value) => (value === "" ? "any" : ["status", "failure"].includes(name) ? spaced(value) : value);
+      const label = (value) => (value === "" ? "any" : ["status", "failure"].includes(name) ? spaced(value) : name === "variant" ? nameOf(study, value) : value);
       fill(form.elements[name], [...new Set(["", ...values, filters[name] ?? ""])], filters[name] ?? "", label);
       form.elements[name].parentElement.hidden = values.length < 2 && !(name in filters);
     }

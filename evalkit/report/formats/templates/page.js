@@ -39,3 +39,8 @@ function outcome(trial) {
   const kind = trial.failure && ![trial.status, "unknown"].includes(trial.failure) && `: ${spaced(trial.failure)}`;
   return element("span", `badge ${trial.status}`, trial.status, kind);
 }
+
+// A variant as the tables name it. Addresses and commands use its stored label.
+function nameOf(study, variant) {
+  return study.names.find(([stored]) => stored === variant)?.[1] ?? variant;
+}

@@ -50,7 +50,7 @@ function connectViewer(section, study, navigate) {
     state[`${side}_repeat`] = trial ? String(trial.repeat) : repeat;
     panes[side].hidden = variant === undefined;
     panes[side].classList.toggle("focus", side === state.focus);
-    fill(panes[side].querySelector(".variant"), group.variants, variant);
+    fill(panes[side].querySelector(".variant"), group.variants, variant, (each) => nameOf(study, each));
     fill(panes[side].querySelector(".repeat"), trials.map((each) => each.repeat), trial?.repeat, label);
     const body = trial ? describe(trial, content.images) : absence(group, content, variant, repeat);
     panes[side].querySelector(".trial").replaceChildren(...body);

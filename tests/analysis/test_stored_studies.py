@@ -3,8 +3,14 @@ from itertools import product
 import pytest
 
 import evalkit
-from evalkit.analysis.summary import summarize
+from evalkit.analysis.sources.store import read_study
+from evalkit.report.outline import Outline
 from tests.support.stores import MODEL, SCRIPT, Study, presentation
+
+
+def notes(results):
+    (own,) = Outline.of(results).notes.values()
+    return own
 
 
 def factorial(study, letters):
@@ -12,7 +18,7 @@ def factorial(study, letters):
         label = f"{hide} {description}"
         study.variant(label, presentation(description, [hide]), hide=hide, description=description, server="console")
         study.outcomes(label, letters(hide, description))
-    (group,) = summarize(study.save()).groups
+    (group,) = read_study(study.save()).groups
     return {item.contrast.variant: item for item in group.effects}
 
 
@@ -20,7 +26,9 @@ def test_each_axis_gets_its_effect(tmp_path):
     effects = factorial(
         Study(tmp_path), lambda hide, description: ("P" if description == "long" else "F") * 20 + "P" * 20
     )
-    assert {name: (item.estimate.difference, item.general.verdict, item.trials) for name, item in effects.items()} == {
+    assert {
+        name: (item.estimate.difference, item.general.verdict, item.pairing.trials) for name, item in effects.items()
+    } == {
         "hide=timeout_ms": (0, "inconclusive", (80, 80)),
         "description=short": (-0.5, "worse", (80, 80)),
     }
@@ -29,12 +37,15 @@ def test_each_axis_gets_its_effect(tmp_path):
 def test_under_a_script_the_axis_of_wording_is_not_measured(tmp_path):
     effects = factorial(Study(tmp_path, scope=SCRIPT), lambda hide, _: "PP" if hide == "none" else "PU")
     assert effects["description=short"].contrast.unreadable
-    assert (effects["hide=timeout_ms"].contrast.unreadable, effects["hide=timeout_ms"].lost) == (False, ["t01"])
+    assert (effects["hide=timeout_ms"].contrast.unreadable, effects["hide=timeout_ms"].pairing.lost.tolist()) == (
+        False,
+        [False, True],
+    )
 
 
 def test_one_axis_is_no_factorial(tmp_path):
     study = Study(tmp_path).variant("a").variant("b", hide="x").outcomes("a", "P").outcomes("b", "P")
-    assert summarize(study.save()).groups[0].effects == []
+    assert read_study(study.save()).groups[0].effects == []
 
 
 def test_models_are_compared_apart_and_agree_with_the_dataframe(tmp_path):
@@ -42,7 +53,7 @@ def test_models_are_compared_apart_and_agree_with_the_dataframe(tmp_path):
     study.outcomes("baseline", "PPPPPPPPE").outcomes("new", "FFFFFFFLP")
     study.outcomes("baseline", "FFFFFFFFF", model=odd).outcomes("new", "PPPPPPPPP", model=odd)
     results = study.save()
-    stored = {group.agent.model: group.comparisons[0] for group in summarize(results).groups}
+    stored = {group.keys["model"]: group.comparisons[0] for group in read_study(results).groups}
     assert {model: item.general.verdict for model, item in stored.items()} == {MODEL["model"]: "worse", odd: "better"}
     for row in evalkit.compare(results.trials).itertuples():
         assert (row.low, row.p) == (stored[row.model].estimate.low, stored[row.model].general.p)
@@ -50,31 +61,33 @@ def test_models_are_compared_apart_and_agree_with_the_dataframe(tmp_path):
 
 def test_a_later_variant_is_a_first_look_and_says_when_it_ran(tmp_path):
     study = Study(tmp_path).outcomes("baseline", "PP").outcomes("early", "PP")
-    assert summarize(study.save()).groups[0].notes == []
-    (group,) = summarize(study.outcomes("late", "PP").save()).groups
+    assert notes(study.save()) == []
+    (group,) = read_study(results := study.outcomes("late", "PP").save()).groups
     assert [item.looks for item in group.comparisons] == [1, 1]
-    assert "early 2026-01-01 00:00; late 2026-01-02 00:00" in group.notes[0]
+    assert "early 2026-01-01 00:00; late 2026-01-02 00:00" in notes(results)[0]
 
-    (group,) = summarize(study.outcomes("baseline", "--P").outcomes("late", "--P").save()).groups
+    (group,) = read_study(study.outcomes("baseline", "--P").outcomes("late", "--P").save()).groups
     assert [item.looks for item in group.comparisons] == [1, 2]
 
 
 def test_variants_that_reached_the_model_identical_are_named(tmp_path):
     study = Study(tmp_path)
     for variant, sent in {"a": "same", "b": "same", "c": "other"}.items():
-        study.outcomes(variant, "P").writer.add("sent", [{**MODEL, "variant": variant, "sent": sent}])
-    assert summarize(study.save()).groups[0].notes == ["a and b reached the model identical: it read the same text."]
+        study.outcomes(variant, "P").writer.add(
+            "sent", [{**MODEL, "variant": variant, "sent": f'{{"system": "{sent}"}}'}]
+        )
+    assert notes(study.save()) == ["a and b reached the model identical: it read the same text."]
 
 
 def test_another_metric_shows_the_pass_rate_beside_it_and_tokens_before_dollars(tmp_path):
     usage = {"total_tokens": 10, "cost_usd": 0.5}
     results = Study(tmp_path).outcomes("a", "PP", **usage).outcomes("b", "FF", **usage).save()
-    (item,) = summarize(results, metric="seconds").groups[0].comparisons
-    assert [cost.metric.name for cost in item.costs] == ["passed", "total_tokens", "calls", "cost_usd"]
+    (item,) = read_study(results, metric="seconds").groups[0].comparisons
+    assert list(item.costs) == ["passed", "total_tokens", "calls", "cost_usd"]
 
 
 def test_several_studies_are_refused(tmp_path):
     for name in "ab":
         Study(tmp_path, name).outcomes("baseline", "P").save()
     with pytest.raises(evalkit.EvalkitError, match="never pooled"):
-        summarize(evalkit.load(tmp_path))
+        read_study(evalkit.load(tmp_path))

@@ -1,0 +1,129 @@
+"""What a store shows besides the figures: what did not finish, what could not run, and why trials failed."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalkit.analysis.data import STATUSES, Group
+from evalkit.analysis.trial_filters import DID_NOT_PASS, TRIAL_TOOLS
+from evalkit.store.results import Results
+from evalkit.variants.cuts import cuts
+from evalkit.variants.diff import Change
+from evalkit.variants.presentation import Presentation
+
+Row = dict[str, Any]
+Counts = dict[str, list[int]]  # a count for each variant, under keys that come most frequent first
+
+_MOST_EXAMPLES, _MOST_NAMES = 3, 100
+_IDENTIFIER = re.compile(r"(?=\S*\d)\S{6,}|\d+\.\d+")  # a request's id, a path, a time; not a status such as 429
+_CALL = "variant, task || ' call ' || step AS name"
+
+
+@dataclass
+class Unfinished:
+    """Trials that are missing, or that ended in error for one reason."""
+
+    status: str  # `error` or `missing`
+    reason: str | None  # of one of them
+    trials: int = 0
+    examples: list[Row] = field(default_factory=list)  # rows of the view `unfinished`
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The same thing happened to these tasks, or calls, under these variants."""
+
+    variants: list[str]
+    text: str
+    names: list[str]  # the first hundred
+    total: int
+
+
+def unfinished(results: Results) -> list[Unfinished]:
+    """Errors come first, the most frequent at the top. Reasons that differ only in a task or an id count as one."""
+    rows = results.rows(f"""
+        SELECT status, reason, CASE WHEN contains(reason, task) THEN task END AS named_task, count(*) AS trials,
+            min({{'task': task, 'variant': variant, 'model': model, 'client': client, 'repeat': repeat}},
+                {_MOST_EXAMPLES}) AS examples
+        FROM unfinished GROUP BY 1, 2, 3 ORDER BY examples""")
+    found: dict[tuple[str, str], Unfinished] = {}
+    for row in rows:
+        reason = (
+            re.sub(rf"\b{re.escape(row['named_task'])}\b", "", row["reason"]) if row["named_task"] else row["reason"]
+        )
+        alike = found.setdefault(
+            (row["status"], _IDENTIFIER.sub("", reason or "")), Unfinished(row["status"], row["reason"])
+        )
+        alike.trials += row["trials"]
+        alike.examples = [*alike.examples, *row["examples"]][:_MOST_EXAMPLES]
+    return sorted(found.values(), key=lambda each: (each.status, -each.trials))
+
+
+def by_variant(results: Results, group: Group) -> dict[str, Row]:
+    """Each variant's trials by status, when they ran, which were reused, and their judges."""
+    by_status = ", ".join(f"count(*) FILTER (status = '{status}') AS {status}" for status in STATUSES)
+    rows = results.rows(f"""
+        SELECT variant, {by_status}, min(started_at) AS first, max(started_at) AS last,
+            count(reused_from) AS reused, sum(cost_usd) FILTER (reused_from NOT NULL) AS saved_usd,
+            list(DISTINCT reused_from) FILTER (reused_from NOT NULL) AS sources,
+            list(DISTINCT judge) FILTER (judge NOT NULL) AS judges
+        FROM {group.rows("trials")} GROUP BY variant""")
+    found, none = {row["variant"]: row for row in rows}, dict.fromkeys(STATUSES, 0)
+    return {each.variant: found.get(each.variant, none) | {"missing": each.missing} for each in group.facts}
+
+
+def listed(results: Results, group: Group) -> dict[str, list[Listed]]:
+    """Unsupported tasks, those that the baseline could run first; and a replay's rejected and changed calls."""
+    events = {}
+    if group.cells.unsupported.any():
+        events["unsupported"] = f"""
+            SELECT variant, task AS name, reason AS text FROM {group.rows("trials")} WHERE status = 'unsupported'"""
+    if group.keys["driver"] == "replay":
+        events["rejected"] = f"""
+            SELECT {_CALL}, left(trim(output), 300) AS text FROM {group.rows("calls")} WHERE outcome LIKE 'rejected%'"""
+        events["changed"] = f"""
+            SELECT {_CALL},
+                concat('was ', to_json(left(recorded_output, 100)), ', now ', to_json(left(output, 100))) AS text
+            FROM {group.rows("calls")} WHERE changed AND outcome NOT LIKE 'rejected%'"""
+    found: dict[str, list[Listed]] = {"unsupported": [], "rejected": [], "changed": []}
+    for kind, query in events.items():
+        rows = results.rows(f"""
+            SELECT variants, coalesce(text, '') AS text, min(name, {_MOST_NAMES}) AS names, count(*) AS total
+            FROM (SELECT name, text, list_sort(list(DISTINCT variant)) AS variants FROM ({query}) GROUP BY name, text)
+            GROUP BY 1, 2 ORDER BY names, variants, text""")
+        found[kind] = [Listed(sorted(row.pop("variants"), key=group.variants.index), **row) for row in rows]
+    found["unsupported"].sort(key=lambda each: group.variants[0] in each.variants)
+    return found
+
+
+def failures(results: Results, group: Group, key: str) -> Counts:
+    """The trials that did not pass, by `kind`, `tag` or `tool`. A trial counts for each tool called or expected."""
+    failed = f"(FROM {group.rows('trials')} WHERE {DID_NOT_PASS})"
+    rows = {
+        "kind": f"SELECT variant, failure AS key FROM {failed}",
+        "tag": f"SELECT variant, unnest(tags) AS key FROM {failed}",
+        "tool": f"SELECT variant, tool AS key FROM {failed} JOIN {TRIAL_TOOLS} USING (trial_id)",
+    }[key]
+    counts: Counts = {}
+    for row in results.rows(f"SELECT key, variant, count(*) AS trials FROM ({rows}) GROUP BY ALL"):
+        counts.setdefault(row["key"], [0] * len(group.variants))[group.variants.index(row["variant"])] = row["trials"]
+    return dict(sorted(counts.items(), key=lambda entry: (-sum(entry[1]), entry[0])))
+
+
+def client_cuts(results: Results, group: Group) -> dict[str, list[Change]]:
+    """By variant, what a real client kept from the model."""
+    rows = results.rows(f"SELECT variant, sent, presentation FROM {group.rows('sent')} JOIN variants USING (variant)")
+    found = {row["variant"]: cuts(Presentation.from_json(row["presentation"]), json.loads(row["sent"])) for row in rows}
+    return {variant: found[variant] for variant in group.variants if found.get(variant)}
+
+
+def changed_results(results: Results) -> dict[str, dict[str, str]]:
+    """By variant, one result that it changed: the `tool`, and the start of its `output` and of what was `given`."""
+    if not results.rows("FROM variants WHERE presentation LIKE '%\"extras\":%' LIMIT 1"):
+        return {}
+    rows = results.rows("""
+        SELECT variant, min({'place': [task, repeat::TEXT, step::TEXT], 'tool': tool, 'output': left(output, 2000),
+            'given': left(given, 2000)}) AS example
+        FROM calls WHERE given NOT NULL GROUP BY variant""")
+    return {row["variant"]: row["example"] for row in rows}

@@ -1,0 +1,172 @@
+"""What the rules ask of a group's trials besides their sums. Each answer is one query, made when it is first needed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from duckdb import ConstantExpression
+
+from evalkit.analysis.stats.cells import Cells, Flags, Integers
+
+FORBIDDEN, CRITICAL, UNGRADED = "not_called", "(critical)", "(ungraded)"  # kinds of failed check
+_FIRST_GLANCE = 5_000  # trials
+
+# A row for each call, from the columns that hold a line for each.
+_CALL = "regexp_extract(unnest(string_split(call_outcomes, chr(10))), '(.*): (\\w+)$', ['tool', 'outcome'])"
+_FAILED, _WORKED = "('exception', 'worker_died')", "('ok', 'running', 'waiting_for_input')"
+
+
+@dataclass(frozen=True)
+class TrialRows:
+    """One group's trials, with the columns of the store's `trials`."""
+
+    query: Callable[[str], Any]  # runs SQL, and gives an Arrow table
+    sql: str  # for the rows
+    measures: Mapping[str, str]  # SQL for the value of each metric that is summed
+
+    @property
+    def counted(self) -> str:
+        """The rows without rechecks, whose tasks were chosen by their outcome."""
+        return f"(FROM {self.sql} WHERE NOT recheck)"
+
+
+class Tally(NamedTuple):
+    """Trials and their passes, by variant and task."""
+
+    trials: Integers
+    passes: Integers
+
+
+class ToolUse(NamedTuple):
+    """One tool's calls that reached the server, by variant and task."""
+
+    trials: Integers  # that called it
+    failing: Integers  # trials in which one of its calls failed
+    calls: Integers
+    failed: Integers
+
+
+@dataclass
+class Observed:
+    rows: TrialRows
+    cells: Cells
+
+    @cached_property
+    def tags(self) -> dict[str, Flags]:
+        """The tasks of each tag."""
+        found = self._ask(f"""
+            SELECT tag, list(task) AS tasks FROM (
+                SELECT task, unnest(tags) AS tag
+                FROM (SELECT task, any_value(tags) AS tags FROM {self.rows.counted} GROUP BY task)
+            ) GROUP BY tag ORDER BY tag""")
+        return {row["tag"]: self.cells.flags(row["tasks"]) for row in found}
+
+    @cached_property
+    def failed_checks(self) -> dict[str, Integers]:
+        """Trials, by the kind of check that they failed, however they ended."""
+        table = self.rows.query(f"""
+            SELECT variant, task, kind, count(*) AS trials FROM (
+                SELECT variant, task, unnest(list_distinct(list_concat(failed_checks, [
+                    if(failure = 'forbidden_call', '{FORBIDDEN}', NULL),
+                    if(critical_failure, '{CRITICAL}', NULL),
+                    if(status = 'limit' OR failure = 'refused', '{UNGRADED}', NULL)
+                ]))) AS kind
+                FROM {self.rows.counted} WHERE status IN ('failed', 'limit')
+            ) GROUP BY ALL""")
+        kinds = sorted(pc.unique(table["kind"]).to_pylist())
+        return {kind: self.cells.counts(table.filter(pc.field("kind") == kind)) for kind in kinds}
+
+    @cached_property
+    def critical_tasks(self) -> Flags:
+        """The tasks that have a critical check."""
+        return np.asarray(self.count("has_critical_check OR critical_failure").any(axis=0))
+
+    @cached_property
+    def served(self) -> dict[str, dict[str, int]]:
+        """Trials, by variant and the model that the provider named."""
+        served: dict[str, dict[str, int]] = defaultdict(dict)
+        for row in self._ask(f"""
+            SELECT variant, served_model, count(*) AS trials FROM {self.rows.counted}
+            WHERE served_model NOT NULL AND status != 'error' GROUP BY ALL"""):
+            served[row["variant"]][row["served_model"]] = row["trials"]
+        return served
+
+    @cached_property
+    def rechecked(self) -> Tally:
+        return self.tally("true", f"(FROM {self.rows.sql} WHERE recheck)")
+
+    @cached_property
+    def tool_use(self) -> dict[str, ToolUse]:
+        """By tool, for those that failed at least once."""
+        if not self._has_errors:
+            return {}
+        table = self.rows.query(f"""
+            SELECT variant, task, tool, count(*) AS trials, count(*) FILTER (failed > 0) AS failing,
+                sum(calls)::BIGINT AS calls, sum(failed)::BIGINT AS failed
+            FROM (
+                SELECT variant, task, call.tool, count(*) AS calls,
+                    count(*) FILTER (call.outcome IN {_FAILED}) AS failed
+                FROM (SELECT trial_id, variant, task, {_CALL} AS call FROM {self._ran})
+                WHERE call.outcome IN {_FAILED} OR call.outcome IN {_WORKED} GROUP BY trial_id, variant, task, call.tool
+            ) GROUP BY ALL""")
+        failing = sorted(pc.unique(table.filter(pc.field("failed") > 0)["tool"]).to_pylist())
+        by_tool = {tool: table.filter(pc.field("tool") == tool) for tool in failing}
+        return {
+            tool: ToolUse(*(self.cells.counts(own, name) for name in ToolUse._fields)) for tool, own in by_tool.items()
+        }
+
+    @cached_property
+    def all_calls_failed(self) -> Tally:
+        """The trials in which no call worked and some failed, and the passes among them that a result bears out."""
+        if not self._has_errors:
+            return Tally(*np.zeros((2, *self.cells.trials.shape), dtype=int))
+        none_worked = "cell_errors > 0 AND NOT regexp_matches(call_outcomes, '(?m): (ok|running|waiting_for_input)$')"
+        return self.tally(none_worked, passed="has_result_check")
+
+    def never_called(self, tools: set[str]) -> list[str]:
+        """Those of these tools that no trial called. The first trials nearly always show that there are none."""
+        for limit in (f"LIMIT {_FIRST_GLANCE}", "")[: 1 + (self.cells.trials.sum() > _FIRST_GLANCE)]:
+            if tools:
+                calls = f"(SELECT {_CALL} AS call FROM (FROM {self.rows.counted} {limit}))"
+                tools = tools - {row["tool"] for row in self._ask(f"SELECT DISTINCT call.tool FROM {calls}")}
+        return sorted(tools)
+
+    def commonest(self, texts: str, variant: str, condition: str = "true") -> str:
+        """The text that a variant's trials have most often. `texts` is SQL for a trial's own."""
+        own = f"(SELECT {texts} AS text FROM {self.rows.counted} WHERE variant = {sql_text(variant)})"
+        found = self._ask(f"""
+            SELECT text FROM {own} WHERE text != '' AND {condition}
+            GROUP BY text ORDER BY count(*) DESC, text LIMIT 1""")
+        return found[0]["text"] if found else ""
+
+    def count(self, condition: str) -> Integers:
+        """The trials that meet a condition in SQL, by variant and task."""
+        return self.tally(condition).trials
+
+    def tally(self, condition: str, rows: str | None = None, passed: str = "true") -> Tally:
+        table = self.rows.query(f"""
+            SELECT variant, task, count(*) AS trials, count(*) FILTER (status = 'passed' AND {passed}) AS passes
+            FROM {rows or self.rows.counted}
+            WHERE status NOT IN ('error', 'unsupported') AND ({condition}) GROUP BY ALL""")
+        return Tally(self.cells.counts(table), self.cells.counts(table, "passes"))
+
+    @property
+    def _ran(self) -> str:
+        return f"(FROM {self.rows.counted} WHERE status NOT IN ('error', 'unsupported'))"
+
+    @property
+    def _has_errors(self) -> bool:
+        """Calls are slow to read, so they are read only where some failed."""
+        return "cell_errors" in self.cells.measures and bool(self.cells.measures["cell_errors"].total.any())
+
+    def _ask(self, query: str) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = self.rows.query(query).to_pylist()
+        return rows
+
+
+def sql_text(text: str) -> str:
+    return str(ConstantExpression(text))

@@ -1,0 +1,85 @@
+"""What the calls show, whatever the final answers were."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from evalkit.analysis.data import Group
+from evalkit.analysis.observed import ToolUse, sql_text
+from evalkit.analysis.rules.finding import Case, Finding, Weight, found
+from evalkit.analysis.stats.inference import excess, excess_p
+
+_MOST_TRIALS = 0.5  # of all trials, for the calls to count as failing on a side
+_MOST_CALLING = 0.75  # likewise, of the trials that made a call
+_NEW_FAILURES = 3  # trials, for a tool that never failed under the baseline; more where several tools fail
+_ERRORS = "unnest(string_split(call_errors, chr(10)))"
+
+
+def working_backend(case: Case) -> Iterator[Finding]:
+    if failure := failing_calls(case.group, case.rows):
+        yield failure
+
+
+def failing_calls(group: Group, rows: list[int]) -> Finding | None:
+    """Where the calls fail under each of these variants, nothing was measured.
+
+    A trial that passes a check of its result does not count, since its task may provoke the error on purpose.
+    """
+    cells, observed = group.cells, group.observed
+    trials = (cells.trials - cells.errors - cells.unsupported)[rows].sum(axis=1)
+    failed, borne_out = (each[rows].sum(axis=1) for each in observed.all_calls_failed)
+    if not (failed > _MOST_TRIALS * trials).all():
+        return None
+    least = np.maximum(_MOST_TRIALS * trials, _MOST_CALLING * observed.count("call_outcomes != ''")[rows].sum(axis=1))
+    error = observed.commonest(_ERRORS, cells.variants[rows[-1]])
+    figures = {"trials": int(failed.sum()), "of": int(trials.sum()), "error": error}
+    if (failed - borne_out >= least).all():
+        return found("calls_fail", Weight.UNSOUND, **figures)
+    return found("passes_despite_errors", Weight.NOTE, **figures) if (failed >= least).all() else None
+
+
+def failing_tools(case: Case) -> Iterator[Finding]:
+    if case.has("calls_fail") or not case.both_ran.any():
+        return
+    tools = {
+        tool: ToolUse(*(each[case.rows] * case.both_ran for each in use))
+        for tool, use in case.observed.tool_use.items()
+    }
+    tools = {tool: use for tool, use in tools.items() if use.failed.any()}
+    baseline_fails = np.any([use.failed[0] > 0 for use in tools.values()], axis=0)
+    for tool, use in tools.items():
+        # Compare the tasks on which both called the tool. If the baseline never did, take those where it met no error.
+        tasks = use.trials.all(axis=0) if use.trials[0].any() else ~baseline_fails
+        shared = ToolUse(*(each * tasks for each in use))
+        if weight := _weight_of_failures(case, shared, len(tools), is_baseline_clean=not baseline_fails.any()):
+            error = case.observed.commonest(_ERRORS, case.variant, f"starts_with(text, {sql_text(f'{tool}: ')})")
+            (old, new), (old_calls, new_calls) = shared.failed.sum(axis=1).tolist(), shared.calls.sum(axis=1).tolist()
+            figures = {"old": old, "new": new, "old_calls": old_calls, "new_calls": new_calls}
+            where = case.cells.names(shared.failed[1] > 0)
+            yield found("tool_errors", weight, tool=tool, error=error.removeprefix(f"{tool}: "), tasks=where, **figures)
+
+
+def _weight_of_failures(case: Case, use: ToolUse, failing_tools: int, *, is_baseline_clean: bool) -> Weight | None:
+    (old_trials, _), (old, new), calls, failed = (each.sum(axis=1) for each in use)
+    if not new or (old_trials and failed[1] / calls[1] <= failed[0] / calls[0]):
+        return None
+    if failed[1] == calls[1]:  # not one of its calls worked
+        worked = old_trials - old
+        if worked >= 2 or (worked and is_baseline_clean):
+            return Weight.RULES_OUT
+    elif not old_trials:
+        return None
+    if case.group.scripted:  # these are facts. Another presentation may call for another script, with its own errors.
+        return Weight.RULES_OUT if not old or not case.has("needs_model") else None
+    if not old and new >= _NEW_FAILURES + np.log2(failing_tools):
+        return Weight.HARM
+    if excess_p(*excess(use.trials[0], use.failing[0], use.trials[1], use.failing[1])) <= case.level(failing_tools):
+        return Weight.HARM
+    return None if old else Weight.NOTE
+
+
+def untested_tools(case: Case) -> Iterator[Finding]:
+    """Name the tools that the variant changes and that no trial called."""
+    old, new = (each.tools for each in case.facts)
+    if untested := case.observed.never_called({tool for tool in old | new if old.get(tool) != new.get(tool)}):
+        yield found("untested_tools", Weight.NOTE, tools=untested)

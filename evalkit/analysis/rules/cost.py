@@ -1,0 +1,59 @@
+"""What a variant costs. A capable model passes nearly everything, so this is often all that a variant changes."""
+
+import math
+from collections.abc import Iterator
+
+from evalkit.analysis.data import COST_WHEN_PASSING
+from evalkit.analysis.rules.finding import SMALLEST_GAIN, Case, Finding, Weight, found
+from evalkit.analysis.stats.pairing import Estimate
+
+_DEAREST = 1.5  # times the baseline's cost of a passed trial
+
+
+def main_cost(case: Case) -> Estimate | None:
+    name = case.study.criteria.main_cost(scripted=case.group.scripted)
+    return case.item.estimate if name == case.item.metric.name else case.item.costs.get(name)
+
+
+def saving(case: Case) -> Iterator[Finding]:
+    item, cost, dollars = case.item, main_cost(case), case.item.costs.get("cost_usd")
+    if not cost or not item.saving or (item.saving < SMALLEST_GAIN and not cost.exact):
+        return
+    figures = {"share": item.saving, "cost": cost.metric.label}
+    left = _change_when_passing(case)
+    if left is not None and not -left >= item.saving / 2:  # an agent that gives up spends little
+        weight = Weight.NOTE if item.on_passes.suite.shown in ("better", "worse") else Weight.RULES_OUT
+        yield found("false_saving", weight, when_passing=left, **figures)
+    elif cost.metric.whole_unit == "tokens" and dollars and dollars.difference > 0:
+        weight = Weight.NO_GAIN if cost is item.estimate else Weight.NOTE
+        yield found("more_dollars", weight, dollars=dollars, **figures)
+    else:
+        yield found("saving", Weight.MERIT, **figures)
+
+
+def _change_when_passing(case: Case) -> float | None:
+    """Of the main cost, as a share, on the tasks that both passed. None if the variant failed no trial."""
+    if COST_WHEN_PASSING not in case.cells.measures:
+        return None
+    passed, spent, (old, new) = case.cells.measures["passed"], case.cells.measures[COST_WHEN_PASSING], case.rows
+    if (passed.total[new] == passed.count[new]).all():
+        return None
+    both = (spent.count[old] > 0) & (spent.count[new] > 0)
+    before, after = spent.mean[old, both].sum(), spent.mean[new, both].sum()
+    return float(after / before - 1) if before > 0 else math.nan
+
+
+def dearer(case: Case) -> Iterator[Finding]:
+    """The cost of a passed trial is all that was spent, over the passes. It is in dollars, or else in tokens."""
+    known = [case.item.estimate, *case.item.costs.values()]
+    costs = (each for name in ("cost_usd", "total_tokens") for each in known if each.metric.name == name)
+    cost, passes = next((each for each in costs if each.baseline_mean > 0), None), case.item.on_passes.estimate
+    if not case.has_passes or not cost or not cost.suite_low > 0 or not (passes.baseline_mean and passes.variant_mean):
+        return
+    times = (cost.variant_mean / passes.variant_mean) / (cost.baseline_mean / passes.baseline_mean)
+    if times > _DEAREST:
+        at_best = times * passes.variant_mean / min(passes.baseline_mean + passes.suite_high, 1)
+        if case.has("better", "fixes_tag") or at_best <= _DEAREST:
+            yield found("dearer", Weight.TRADE_OFF, times=times, cost=cost.metric)
+        else:  # no gain that the interval leaves possible would pay for it
+            yield found("dearer", Weight.NO_GAIN, times=times, cost=cost.metric)

@@ -1,0 +1,1 @@
+"""Where trials come from: a store or a DataFrame. Each becomes the same `StudyData`."""

@@ -1,0 +1,166 @@
+"""A stored study as `StudyData`."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import fields
+from datetime import UTC
+from typing import Any
+
+from evalkit.analysis.data import FOR_RULES, Group, Settings, StudyData, VariantFacts, agent_rows
+from evalkit.analysis.metrics import BEHAVIOUR, METRICS, OWN, Metric, own_measure
+from evalkit.analysis.observed import TrialRows, sql_text
+from evalkit.errors import EvalkitError, suggest
+from evalkit.store.activity import activities
+from evalkit.store.results import Results
+from evalkit.store.schema import ARM, ATTEMPTS
+from evalkit.store.sources import edited_files
+from evalkit.store.upgrade import SCRIPT_DRIVERS
+from evalkit.support.json_data import digest, leaves
+from evalkit.variants.diff import Digests
+from evalkit.variants.presentation import Presentation
+
+Row = dict[str, Any]
+Agent = tuple[str, str | None, str | None]  # a driver, model and client
+
+_AGENT = ("driver", "model", "client")
+_ON_RESULTS = ("output", "functions")  # of a presentation's extras
+_ONLY_WHEN_SHAPED = ("result_bytes", "changed_results", "unfit_results")
+_ONLY_OF_MODELS = ("total_tokens", "cost_usd", "used_tool", "first_input_tokens")
+_DAY = 86_400
+
+
+def read_study(
+    results: Results,
+    *,
+    baseline: str | None = None,
+    metric: str = "passed",
+    margin: float | None = None,
+    better: str | None = None,
+    effect: float | None = None,
+    savings: Sequence[str] = (),
+    detailed: bool = False,
+) -> StudyData:
+    """`savings` names the costs that a gate asks about. With `detailed`, all that the tables show is summed too."""
+    if len(results.studies) != 1:
+        hint = suggest("", results.studies)
+        raise EvalkitError(f"Load one study, with study=NAME, since studies are never pooled. {hint}")
+    (name,) = results.studies
+    settings, agents = study_settings(results, name), stored_facts(results, name)
+    criteria = settings.criteria(stored_metric(metric, better, results), margin, effect, next(iter(savings), None))
+    labels = [each.variant for _, facts in agents.values() for each in facts]
+    if baseline is not None and baseline not in labels:
+        raise EvalkitError(f"No variant {baseline!r} to use as the baseline. {suggest(baseline, labels)}")
+    baseline = baseline or settings.baseline
+
+    groups = []
+    for agent, (scripted, facts) in agents.items():
+        unused = {*_ONLY_OF_MODELS * scripted, *_ONLY_WHEN_SHAPED * (not any(each.shapes_results for each in facts))}
+        usual = [*FOR_RULES, *(_shown_in_tables(results) if detailed else ())]
+        names = [criteria.metric.name, *(name for name in usual if name not in unused), *savings]
+        keys = dict(zip(_AGENT, agent, strict=True))
+        rows = TrialRows(results.arrow, agent_rows(keys, "trials"), {name: value_sql(name) for name in names})
+        facts = sorted(facts, key=lambda each: each.variant != baseline)
+        own = {"keys": keys, "scripted": scripted, "earlier_looks": settings.earlier_looks}
+        groups.append(Group.read(rows, facts, criteria, has_verdicts=not settings.tuning, **own))
+    latest = (results.rows("SELECT question, needless FROM runs") or [{}])[-1]
+    about = latest.get("question"), bool(activities(results.root, name)), latest.get("needless") or ()
+    return StudyData(name, settings, criteria, baseline, groups, results, *about)
+
+
+def study_settings(results: Results, study: str) -> Settings:
+    stored = _stored_settings(results, study)
+    return Settings(**{each.name: stored[each.name] for each in fields(Settings) if stored.get(each.name) is not None})
+
+
+def _stored_settings(results: Results, study: str) -> Row:
+    return results.rows(f"SELECT _of({sql_text(study)}) AS settings")[0]["settings"] or {}
+
+
+def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[VariantFacts]]]:
+    """For each agent, whether it is a script, and the facts of its variants in the order of the sweep."""
+    arm, of_study = ", ".join(ARM), f"study = {sql_text(study)}"
+    done = results.rows(f"""
+        SELECT {arm}, bool_and(reads_prose) AS reads_prose, if(count(reused_from) = 0, min(started_at), NULL) AS began
+        FROM trials WHERE {of_study} GROUP BY {arm} ORDER BY {arm}""")
+    short = results.rows(f"""
+        SELECT {arm}, count(*) AS missing FROM unfinished WHERE {of_study} AND status = 'missing'
+        GROUP BY ALL ORDER BY ALL""")
+    planned = [arm for run in results.rows(f"SELECT arms FROM runs WHERE {of_study}") for arm in run["arms"] or ()]
+    sent = results.rows(f"SELECT {arm}, md5(sent) AS sent FROM sent WHERE {of_study}")
+    merged: dict[tuple[str, ...], Row] = {}
+    for row in [*planned, *done, *short, *sent]:
+        merged.setdefault(tuple(row[key] for key in ARM), {}).update(row)
+    arms = [arm for arm in merged.values() if "began" in arm or "missing" in arm]
+
+    variants = {row["variant"]: row for row in results.rows(f"FROM variants WHERE {of_study}")}
+    replaced, edited = _stored_settings(results, study).get("replaced") or (), edited_files(results.root, study)
+    goes_on = bool(activities(results.root, study)) or any("began" not in each for each in arms)
+    agents: dict[Agent, tuple[bool, list[VariantFacts]]] = {}
+    for each in arms:
+        if (label := each["variant"]) not in variants:
+            raise EvalkitError(f"The store has lost the definition of {label}. Resume the study to record it again.")
+        facts = VariantFacts(
+            label,
+            replaced=label in replaced,
+            edited_files=edited.get(label, ()),
+            began=each["began"].replace(tzinfo=UTC).timestamp() / _DAY if each.get("began") else None,
+            missing=each.get("missing", 0),
+            study_goes_on=goes_on,
+            **_of_definition(variants[label], each.get("sent")),
+        )
+        agent = each["driver"], each["model"], each["client"]
+        scripted, known = agents.get(agent, (each["driver"] in SCRIPT_DRIVERS, []))
+        agents[agent] = scripted or each.get("reads_prose") is False, [*known, facts]
+    return agents
+
+
+def _of_definition(row: Row, sent: str | None) -> Row:
+    """The facts that a row of `variants` gives."""
+    shown, settings = Presentation.from_json(row["presentation"]), json.loads(row["settings"] or "{}")
+    server, shaping = [row["server"], row["server_version"]], shown.extras.get("output", {})
+    unshaped = shown.to_dict() | {"extras": {key: part for key, part in shown.extras.items() if key not in _ON_RESULTS}}
+    # These settings change a variant's calls without showing in its presentation.
+    unshown = {key: value for key, value in leaves(settings).items() if re.search(r"\.(value|response_target)\b", key)}
+
+    def tool_digest(name: str) -> str:
+        return digest([shown.tool(name), settings.get("overrides", {}).get(name), shaping.get(name), shaping.get("*")])
+
+    advertised = Presentation.from_json(row["advertised"] or row["presentation"])
+    return {
+        "axes": json.loads(row["axes"] or "{}"),
+        "size": row["presentation_bytes"],
+        "digests": Digests.of(shown, *server),
+        "tools": {tool["name"]: tool_digest(tool["name"])[:8] for tool in advertised.tools},
+        "unshaped": digest([server, unshown, unshaped])[:12],
+        "setup": digest([row["server"], shown.extras.get("files")])[:12],
+        "shapes_results": bool(shaping),
+        "received": sent and digest([sent, server, unshown])[:12],
+    }
+
+
+def _shown_in_tables(results: Results) -> list[str]:
+    """The further metrics that some trial has a value of."""
+    names = ["first_input_tokens", "rejected_calls", *(each.name for each in BEHAVIOUR)]
+    counts = ", ".join(f"count({value_sql(name)}) AS {name}" for name in names)
+    return [name for name, values in results.rows(f"SELECT {counts} FROM trials")[0].items() if values]
+
+
+def stored_metric(name: str, better: str | None = None, results: Results | None = None) -> Metric:
+    """A declared metric, or a user's own measure in the study's `trials.metrics`."""
+    if name in METRICS:
+        return METRICS[name].directed(better)
+    query = """
+        SELECT key, coalesce(bool_and(value IN (0, 1)), false) AS yes_or_no
+        FROM (SELECT unnest(map_entries(metrics), recursive := true) FROM trials) GROUP BY key ORDER BY key"""
+    own = {row["key"]: row["yes_or_no"] for row in (results.rows(query) if results else ())}
+    if (key := name.removeprefix(OWN)) not in own:
+        raise EvalkitError(f"Unknown metric {name!r}. {suggest(name, [*METRICS, *own])}")
+    return own_measure(name, better, yes_or_no=own[key])
+
+
+def value_sql(metric: str) -> str:
+    """SQL for a metric's value in a row of `trials`."""
+    if metric in METRICS and metric in (*ATTEMPTS.names, "redraws"):
+        return f'"{metric}"'
+    return f"metrics[{sql_text(metric.removeprefix(OWN))}]"

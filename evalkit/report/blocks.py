@@ -1,0 +1,89 @@
+"""The kinds of block that a report is made of. Each format draws them in its own way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from evalkit.analysis.data import Group
+from evalkit.analysis.details import Listed
+from evalkit.report.tables import Section
+from evalkit.support.words import listing
+from evalkit.variants.labels import Labels
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    group: Group | None = None  # with these two, the page links to the variant's trials of the tasks
+    variant: str = ""
+    tasks: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class VerdictLine:
+    """One variant or setting under one agent, in a table of verdicts."""
+
+    name: str
+    under: str  # the agent, or the part of the trials; empty if there is only one
+    verdict: str
+    shade: str  # a verdict's name, which colours it
+    figures: list[str]
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    title: str
+    headings: list[str]  # of each line's figures
+    lines: list[VerdictLine]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    """One comparison in full."""
+
+    group: Group
+    variant: str  # whose transcripts show it
+    line: VerdictLine  # `under` is what it is compared with
+    sentences: list[str]
+    tasks: dict[str, list[str]] = field(default_factory=dict)  # those that changed, under their headings
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    group: Group
+    names: list[str]  # of its variants
+    sections: list[Section]
+
+
+@dataclass(frozen=True)
+class Listing:
+    group: Group
+    title: str
+    found: list[Listed]
+    names: Labels
+
+    def under(self, listed: Listed) -> str:
+        return ", ".join(map(self.names, listed.variants))
+
+    def lines(self, most: int) -> list[tuple[str, str]]:
+        """What happened where, and its text."""
+        return [
+            (f"{listing(each.names, most, each.total)}, under {self.under(each)}", each.text)
+            for each in self.found[:most]
+        ]
+
+
+Block = Heading | Note | Verdicts | Card | SideBySide | Listing
+
+
+@dataclass(frozen=True)
+class Chapter:
+    id: str
+    name: str  # short, for a menu
+    title: str
+    blocks: list[Block]
