@@ -43,6 +43,8 @@ class Usage:
     served_model: str | None = None  # as the provider named it; several are joined by ", "
     replies_digest: str | None = None  # of the replies' ids and content; None unless each had an id
     redraw_causes: list[Failure] = field(default_factory=list)  # one for each request that was sent again
+    # The input, cached and output tokens of each turn.
+    requests: list[tuple[int | None, int | None, int | None]] = field(default_factory=list, compare=False)
 
 
 class Clock:

@@ -9,6 +9,7 @@ from typing import Any
 
 from evalkit.drivers.model.settings import ClientSettings
 from evalkit.errors import EvalkitError
+from evalkit.store.schema import IMPORTED
 from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
 from evalkit.support.json_data import Json
 from evalkit.support.paths import SHIPPED, user_path
@@ -21,6 +22,13 @@ _PAIRING = ("repeats", "stop", "margin", "recheck", "limits")
 class EarlierRun:
     row: Mapping[str, Any]  # of the table `runs`
     root: Path
+
+    def __post_init__(self) -> None:
+        if any(arm["driver"] == IMPORTED for arm in self.row["arms"] or ()):
+            raise EvalkitError(
+                f"Study {self.row['study']} was imported, so evalkit has neither its tasks nor its server. "
+                "To add runs or change outcomes, edit the table and import it under a new --study."
+            )
 
     @cached_property
     def spec(self) -> StudySpec:

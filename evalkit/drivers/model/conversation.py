@@ -233,6 +233,7 @@ class Conversation:
         usage.input_tokens = _add(usage.input_tokens, tokens and tokens.input)
         usage.cached_tokens = _add(usage.cached_tokens, tokens and tokens.cached)
         usage.output_tokens = _add(usage.output_tokens, tokens and tokens.output)
+        usage.requests.append((tokens.input, tokens.cached, tokens.output) if tokens else (None, None, None))
 
     def _identify(self, body: Json, reply: Reply) -> None:
         """Note which model gave a reply, and what tells the reply from a cached copy of another."""
