@@ -9,6 +9,8 @@ from evalkit.drivers.base import Answer, Driver, Trial
 from evalkit.drivers.scripted import NO_SCRIPT, error_line, run_script
 from evalkit.redaction import redact
 from evalkit.servers.base import SERVER_GONE
+from evalkit.support.placeholders import fill
+from evalkit.tasks.filling import filled_arguments
 
 # What differs between any two runs of the same calls: clocks, session folders, cell numbers and addresses.
 _VOLATILE = re.compile(
@@ -31,15 +33,16 @@ class ReplayDriver(Driver):
 
     async def _replay(self, trial: Trial, repeats: list[Recording]) -> Stop:
         """Passes when no call fails that worked before. A model gave the answer, so none is checked."""
-        broken, recording = [], repeats[trial.repeat % len(repeats)]
+        broken, recording, values = [], repeats[trial.repeat % len(repeats)], trial.task.values
         for number, recorded in enumerate(recording, 1):
             if isinstance(recorded.arguments, dict):
-                call = await trial.session.call(recorded.tool, recorded.arguments)
+                schema = (trial.session.presentation.tool(recorded.tool) or {}).get("inputSchema", {})
+                call = await trial.session.call(recorded.tool, filled_arguments(recorded.arguments, values, schema))
             else:
                 call = trial.session.refuse(recorded.tool, recorded.arguments, recorded.output or "")
             if recorded.output is not None:
-                call.recorded_output = recorded.output
-                call.changed = _VOLATILE.sub("", redact(call.output)) != _VOLATILE.sub("", recorded.output)
+                call.recorded_output = fill(recorded.output, values)
+                call.changed = _VOLATILE.sub("", redact(call.output)) != _VOLATILE.sub("", call.recorded_output)
             newly_exited = call.output == SERVER_GONE and recorded.output != SERVER_GONE
             newly_rejected = call.outcome.rejected and not recorded.outcome.rejected
             if newly_exited or newly_rejected or (call.failed and _worked(recording[number - 1 :])):

@@ -11,7 +11,7 @@ from evalkit.errors import EvalkitError
 from evalkit.privacy import Privacy
 from evalkit.servers.backend import BackendReader
 from evalkit.servers.base import Reader, Server
-from evalkit.servers.settings import Patterns, ServerSettings
+from evalkit.servers.settings import HttpSettings, Patterns, ServerSettings
 from evalkit.support.json_data import Json, to_json
 from evalkit.support.paths import project_path
 from evalkit.support.placeholders import Values
@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 class MockedSettings(ServerSettings):
     tools: str
     errors: Patterns = []  # noqa: RUF012
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stands_in_for_the_real_server(cls, data: Json) -> Json:
+        """So that `server=mocked` can be given on top of an experiment, whose server is then not started."""
+        replaced = {*HttpSettings.model_fields, "file", "name", "args"} - {*cls.model_fields, "ref"}
+        return {key: value for key, value in data.items() if key not in replaced}
 
     @model_validator(mode="after")
     def _names_a_file(self) -> Self:

@@ -16,8 +16,10 @@ from evalkit.study.earlier import EarlierRun
 from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.support.components import shipped_preset
 from evalkit.support.paths import project_path
+from evalkit.support.placeholders import as_template
 from evalkit.tasks import Selection, Task, load_tasks
 from evalkit.tasks.inputs import find_inputs
+from evalkit.trial.evidence import stored_values
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
@@ -29,7 +31,8 @@ def study_recordings(results: "Results", variant: str | None) -> dict[str, list[
     variant = variant or results.rows("SELECT last(baseline ORDER BY started_at) AS label FROM runs")[0]["label"]
     if variant not in labels:
         raise EvalkitError(f"replay.variant: the study has no variant {variant!r}. {suggest(str(variant), labels)}")
-    query = """SELECT calls.task, trial_id, tool, arguments, output, outcome FROM calls JOIN trials USING (trial_id)
+    query = """SELECT calls.task, trial_id, tool, arguments, output, outcome, setup_values
+               FROM calls JOIN trials USING (trial_id) JOIN evidence USING (trial_id)
                WHERE trials.variant = ? AND status != 'error' AND NOT trials.recheck
                ORDER BY calls.task, calls.repeat, trial_id, step"""
     trials: dict[str, dict[str, Recording]] = defaultdict(lambda: defaultdict(list))
@@ -38,6 +41,7 @@ def study_recordings(results: "Results", variant: str | None) -> dict[str, list[
         with suppress(ValueError):
             arguments = parsed if isinstance(parsed := json.loads(arguments), dict | str) else arguments
         output = None if outcome is Outcome.UNANSWERED else row["output"]
+        arguments, output = as_template([arguments, output], stored_values(row))  # a replay's setup gives new ones
         trials[row["task"]][row["trial_id"]].append(RecordedCall(row["tool"], arguments, output, outcome))
     if not trials:
         raise EvalkitError(f"replay.study: variant {variant} of that study made no calls.")

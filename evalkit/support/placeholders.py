@@ -41,3 +41,16 @@ def with_placeholders(json_text: str, values: Values) -> str:
     names = {to_json(value)[1:-1]: name for name, value in sorted(values.items()) if _GENERATED.fullmatch(value)}
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     return re.sub(longest_first, lambda found: f"{{{names[found[0]]}}}", json_text) if names else json_text
+
+
+def as_template(data: Any, values: Values) -> Any:
+    """JSON data with a placeholder wherever one of the values stands as a whole word or number."""
+    if isinstance(data, dict):
+        return {key: as_template(item, values) for key, item in data.items()}
+    if isinstance(data, list):
+        return [as_template(item, values) for item in data]
+    names = {value: f"{{{name}}}" for name, value in sorted(values.items()) if value}
+    if not isinstance(data, str) or not names:
+        return names.get(str(data), data) if type(data) is int else data
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(rf"(?<![^\W_])(?:{longest_first})(?![^\W_])", lambda found: names[found[0]], data)

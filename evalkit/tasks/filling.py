@@ -46,6 +46,21 @@ def with_stand_ins(written: Json) -> Json:
     }
 
 
+def filled_arguments(arguments: Any, values: Values, root: Json) -> Any:
+    """A call's arguments. `root` is the schema of the tool's input."""
+
+    def filled(data: Any, schemas: list[Any]) -> Any:
+        own = [node for each in schemas for node in expanded(each, root)]
+        if isinstance(data, dict):
+            fields = [node.get("properties", {}) for node in own]
+            return {key: filled(item, [each.get(key) for each in fields]) for key, item in data.items()}
+        if isinstance(data, list):
+            return [filled(item, [node.get("items") for node in own]) for item in data]
+        return fitted(fill(data, values), own) if names_in(data) & values.keys() else typed(data)
+
+    return filled(arguments, [root])
+
+
 def fitted(text: str, schemas: list[Json]) -> Any:
     """The text as a number or a boolean, if the schemas want that and not a text."""
     types = {kind for schema in schemas for kind in listed(schema.get("type"))}
@@ -80,18 +95,7 @@ def _filled_check(data: Any, values: Values) -> Any:
 
 
 def _filled_step(step: Json, values: Values, schemas: Mapping[str, Json]) -> Json:
-    def arguments(data: Any, schema: list[Any], root: Json) -> Any:
-        own = [node for each in schema for node in expanded(each, root)]
-        if isinstance(data, dict):
-            fields = [node.get("properties", {}) for node in own]
-            return {key: arguments(item, [each.get(key) for each in fields], root) for key, item in data.items()}
-        if isinstance(data, list):
-            return [arguments(item, [node.get("items") for node in own], root) for item in data]
-        return fitted(fill(data, values), own) if names_in(data) & values.keys() else typed(data)
-
     return {
-        key: _filled_check(item, values)
-        if key == "expect"
-        else arguments(item, [schemas.get(key)], schemas.get(key, {}))
+        key: _filled_check(item, values) if key == "expect" else filled_arguments(item, values, schemas.get(key, {}))
         for key, item in step.items()
     }

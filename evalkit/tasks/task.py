@@ -136,6 +136,7 @@ class Task:
     folder: TaskFolder = field(default_factory=TaskFolder)
     written: Json = field(default_factory=dict)  # as in its file, if it has placeholders to fill
     unfilled: "Task | None" = None  # the task that this one was made from, by `filled`
+    values: Values = field(default_factory=dict)  # those that it was filled with
     ends_at_first_call: bool = False  # which is then not executed
     origin: str = ""  # where it is written, for messages
     sources: tuple[Path, ...] = ()  # the files and folders it was loaded from
@@ -189,12 +190,12 @@ class Task:
     def filled(self, values: Values, schemas: Mapping[str, Json]) -> "Task":
         """The task with a trial's values in place. Raises ValueError if one does not fit, as a word in `number`."""
         if not self.written or not (self.setup or self.placeholders & values.keys()):
-            return self
+            return replace(self, values=values)
         try:
             written = WrittenTask.model_validate(filled_task(self.written, values, schemas))
         except ValidationError as error:
             raise ValueError(explain(error)) from None
-        return replace(self, unfilled=self, **_fillable_fields(written))
+        return replace(self, unfilled=self, values=values, **_fillable_fields(written))
 
     @cached_property
     def placeholders(self) -> set[str]:

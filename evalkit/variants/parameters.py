@@ -8,6 +8,7 @@ from typing import Any
 from evalkit.errors import EvalkitError, suggest
 from evalkit.support.json_data import Json, to_json
 from evalkit.variants.schemas import alternatives, editable, schema_problem
+from evalkit.variants.schemas import parameters as described_parameters
 from evalkit.variants.settings import ParameterOverride
 
 Parameters = dict[str, ParameterOverride]
@@ -15,8 +16,22 @@ Parameters = dict[str, ParameterOverride]
 
 def edit_schema(schema: Json, parameters: Parameters, original: Json, key: str) -> None:
     """Edit a copy of `original` in place. `key` is the setting, for messages."""
-    _edit(schema, parameters, original, key)
-    _drop_orphans(schema, original)
+    described = dict(reversed(list(described_parameters(original, original))))  # of a union's members, the first
+    if edits := _without_restatements(parameters, described):
+        _edit(schema, edits, original, key)
+        _drop_orphans(schema, original)
+
+
+def _without_restatements(parameters: Parameters, described: dict[str, str], prefix: str = "") -> Parameters:
+    """An override that only repeats a parameter's own description, as `evalkit init` writes them, edits nothing."""
+    edits = {}
+    for name, override in parameters.items():
+        path = prefix + name
+        description = None if override.description == (described.get(path) or None) else override.description
+        inner = _without_restatements(override.parameters, described, f"{path}.")
+        if path not in described or description is not None or inner or override.is_hidden or override.changes_schema:
+            edits[name] = override.model_copy(update={"description": description, "parameters": inner})
+    return edits
 
 
 def hidden_arguments(arguments: Any, parameters: Parameters, prefix: str = "") -> Iterator[str]:

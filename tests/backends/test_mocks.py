@@ -26,8 +26,8 @@ def test_the_first_rule_that_fits_answers_and_other_calls_reach_the_server(run, 
         "twice": {"when": {"n": 1}, "result": {"n": 5}},
     }
     steps = put(), GET | FAILS, {"get": {"key": "b"}}, GET | FAILS, GET, {"twice": {"n": 1}}, {"twice": {"n": 2}}
-    shown_otherwise = "overrides.get.name=fetch", "overrides.get.parameters.key.name=k", "output.replace={planted: odd}"
-    results = run(write_tasks(task(*steps, mocks=mocks)), *at(ledger), *shown_otherwise[:2])
+    shown_otherwise = "overrides.get.name=fetch", "overrides.get.parameters.key.name=k"
+    results = run(write_tasks(task(*steps, mocks=mocks)), *at(ledger), *shown_otherwise)
     trial = json.loads(column(results, "setup_values", "evidence")[0])["trial"]
     assert calls(results, "output", "mocked") == [
         ("1", False),

@@ -161,3 +161,14 @@ def test_a_suite_shares_keys_with_its_tasks(project):
     )
     assert ([rule.error or rule.result for rule in own.mocks["get"]], other.mocks) == (["own", "shared"], {})
     assert (project / "mocks.yaml").resolve() in own.private_paths()
+
+
+@pytest.mark.suite
+def test_a_replay_puts_its_own_values_in_the_recorded_calls(run, write_tasks, ledger):
+    setup = ["echo n=$$ >> $EVALKIT_VALUES", f"curl -sX PUT -d x {ledger.url}/all/k_{{trial}}"]
+    steps = {"get": {"key": "k_{trial}"}}, {"twice": {"n": "{n}"}}
+    written = task(*steps, setup=setup, teardown=f"curl -sX DELETE {ledger.url}/all", check={"max_calls": 2})
+    run(write_tasks(written), *at(ledger, "all"), "study=first")
+    results = run(*at(ledger, "all"), "driver=replay", "replay.study=first")
+    new = json.loads(column(results, "setup_values", "evidence")[0])
+    assert column(results, "output", "calls", "step") == ["x", f'{{"n": {2 * int(new["n"])}}}']

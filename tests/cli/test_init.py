@@ -94,19 +94,22 @@ def test_the_fields_of_a_nested_input_are_written(cli, project):
 from mcp.server import MCPServer
 from pydantic import BaseModel, Field
 class Order(BaseModel):
+    "One parcel."
     city: str = Field(description="Where it goes.")
 server = MCPServer("shop")
 @server.tool()
-def buy(order: Order) -> str: return order.city
+def buy(order: Order, gift: Order | None = Field(None, description="Sent with it.")) -> str: return order.city
 server.run()
 """)
     assert cli("init", "--server", "python shop.py")[0] == 0
     order = yaml.safe_load((project / "conf/variant/mine.yaml").read_text())["overrides"]["buy"]["parameters"]["order"]
     assert order["parameters"] == {"city": {"description": "Where it goes."}}
+    baseline, mine = observed_variants(["+experiment=mine"])
+    assert mine.presentation == baseline.presentation
 
 
 def test_the_scaffolded_write_executes_nothing_until_it_is_filled_in(cli, project, desk):
     cli("init", "--server", "desk")
     status, printed = cli("+experiment=mine", "tasks=mine-writes")
     assert (status, "Edit experiments/suites/mine-writes.yaml first." in " ".join(printed.split())) == (2, True)
-    assert cli("server=mocked", "server.tools=experiments/servers/mine.json", "tasks=mine")[0] == 0
+    assert cli("+experiment=mine", "server=mocked", "server.tools=experiments/servers/mine.json")[0] == 0
