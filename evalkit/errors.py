@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 class EvalkitError(Exception):
     """The message names the cause and the likely mend. Raised inside a trial, it stops the whole study."""
 
+    def __str__(self) -> str:
+        from evalkit.redaction import redact  # here, since `evalkit --help` has no need of it
+
+        return redact(super().__str__())
+
 
 class StoreWarning(UserWarning):
     """Something in a store needs the user's attention, but the work can go on."""

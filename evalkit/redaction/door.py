@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 from evalkit.redaction.known import SHORTEST, KnownSecrets, Span
@@ -130,9 +130,16 @@ def redact_definition(text: str) -> str:
     return in_text(text, spans, in_each_string=bool(_door.patterns))
 
 
-def is_never_stored(text: str) -> bool:
-    """Whether it holds a credential, or something that the user's patterns find."""
-    return any(start < end for start, end in chain(_door.credentials.spans(text), _door.matches(text)))
+def has_credential(text: str) -> bool:
+    return bool(KEY_SHAPES.search(text)) or any(_door.credentials.spans(text))
+
+
+def has_match(text: str) -> bool:
+    """Whether the user's patterns, or the shapes of keys, find anything in it."""
+    return any(start < end for start, end in _door.matches(text))
+
+
+is_never_stored = has_match
 
 
 def without_known_secrets(value: Any) -> Any:

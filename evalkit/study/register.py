@@ -18,6 +18,7 @@ from typing import Any
 
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError, suggest
+from evalkit.redaction import redact_definition
 from evalkit.servers.base import Server
 from evalkit.servers.surroundings import surroundings
 from evalkit.store.progress import StoredProgress, stored_rows
@@ -32,6 +33,8 @@ from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 
 Definition = tuple[tuple[str, str], dict[str, str]]  # (kind, name), and its parts
+
+_TRUE_PROMPT = "digest of the prompt"
 
 
 def definitions(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[Definition]:
@@ -56,11 +59,22 @@ def definitions(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[Definitio
 
 
 def task_parts(task: Task) -> dict[str, str]:
-    return task.parts() | ({"ends at its first call": "yes"} if task.ends_at_first_call else {})
+    """As they are stored. Where the prompt holds a secret, a digest identifies the true one."""
+    parts = task.parts() | ({"ends at its first call": "yes"} if task.ends_at_first_call else {})
+    if (prompt := redact_definition(task.prompt)) != task.prompt:
+        parts |= {"prompt": prompt, _TRUE_PROMPT: digest(task.prompt)}
+    return parts
+
+
+def _with_prompt_as_digest(parts: dict[str, str]) -> dict[str, str]:
+    """So that a prompt equals itself, whatever was redacted from it in each run."""
+    return {**parts, "prompt": parts.get(_TRUE_PROMPT) or digest(parts["prompt"]), _TRUE_PROMPT: ""}
 
 
 def differences(kind: str, name: str, before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
     """A task's check is left out: it may be mended, and each trial's `grader` says which one graded it."""
+    if _TRUE_PROMPT in before | after:
+        before, after = _with_prompt_as_digest(before), _with_prompt_as_digest(after)
     for part in before | after:
         if (old := before.get(part)) != (new := after.get(part)) and (kind, part) != ("task", "check"):
             is_legible = all(len(value or "") < 60 and "\n" not in (value or "") for value in (old, new))
@@ -293,7 +307,8 @@ class RunRecord:
         writer, registration = self._writer, self._registration
         for arm, text in sent.items():
             key = to_json([arm.subject.label, arm.model, arm.client, *([] if arm.driver == "model" else [arm.driver])])
-            if writer.add_once("sent", key, {**arm.key, "sent": text})["sent"] != text:
+            stored = writer.add_once("sent", key, {**arm.key, "sent": text})["sent"]
+            if redact_definition(stored) != redact_definition(text):
                 raise registration.refusal([f"what variant {arm.subject.label} sends under {arm.driven_by}"])
             if arm.model in self._files_of_new_models:
                 self._files_of_new_models[arm.model].append(writer.keyed_path("sent", key))
