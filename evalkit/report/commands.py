@@ -89,6 +89,11 @@ def see_redraws(case: Case, finding: Finding) -> NextStep:
     return NextStep("See what was drawn again:", on_study(case.study, "sql", query))
 
 
+def see_unmocked(case: Case, finding: Finding) -> NextStep:
+    query = "SELECT task, tool, arguments, count(*) AS calls FROM calls WHERE unmocked GROUP BY ALL ORDER BY ALL"
+    return NextStep("See those calls:", on_study(case.study, "sql", query))
+
+
 def regrade(case: Case, finding: Finding) -> NextStep:
     return NextStep("Grade them all alike:", on_study(case.study, "regrade"))
 

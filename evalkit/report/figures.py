@@ -110,7 +110,7 @@ def conclusion(item: Comparison) -> str:
     estimate, metric, ruling = item.estimate, item.metric, item.suite
     if item.contrast.unreadable:
         return "Only the wording differs, and a script does not read it. Run it with driver=model."
-    if not item.measured or item.if_not_redrawn or item.never_passed:
+    if not item.measured or item.is_withheld or item.never_passed:
         return ""
     if estimate.exact and (metric.name == "passed" or not estimate.difference):
         return ""
@@ -134,7 +134,7 @@ def conclusion(item: Comparison) -> str:
 def seems_decided(item: Comparison) -> bool:
     """Whether its verdict on these tasks is open, although its interval looks decisive."""
     is_open = item.measured and not item.estimate.exact and item.suite.shown == "inconclusive"
-    return is_open and not item.if_not_redrawn and _interval_would_decide(item, "suite")
+    return is_open and not item.is_withheld and _interval_would_decide(item, "suite")
 
 
 def _interval_would_decide(item: Comparison, scope: Scope) -> bool:

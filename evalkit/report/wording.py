@@ -77,6 +77,17 @@ WORDS = {
         "run a new study.",
         commands.see_redraws,
     ),
+    "unmocked_calls": Words(
+        "the verdict on {name} depends on calls that no mock answered",
+        "No mock answered a call in {new:,} of its trials and {old:,} of {baseline}'s, so nobody knows how they would "
+        "have ended. Add mocks for those calls, and run a new study.",
+        commands.see_unmocked,
+    ),
+    "few_unmocked_calls": Words(
+        "no mock answered some calls",
+        "No mock answered a call in {trials:,} of the trials. The verdict stands however those would have ended.",
+        commands.see_unmocked,
+    ),
     "unread_answers": Words(
         "the verdict on {name} depends on answers that the checks could not read",
         "If the unread answers ({new:,} of its own, {old:,} of {baseline}'s) were right, the verdict on pass rate "

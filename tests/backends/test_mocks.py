@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import evalkit
@@ -114,3 +115,36 @@ def test_the_user_says_which_results_are_errors_or_outages(run, write_tasks, led
     assert calls(run(*settings), "outcome") == [("ok",)]
     assert calls(run(*settings, r'server.errors="status": 4\d{2,3}'), "outcome", "is_error") == [("exception", False)]
     assert column(run(*settings, "server.outages=[maintenance,'404']"), "status") == ["error"]
+
+
+def decision(passes, unmocked):
+    """Of 40 tasks, the baseline passes the first 20. `unmocked` picks the trials with a call that no mock answered."""
+    rows = [
+        {"variant": variant, "task": f"t{n}", "passed": n < count, "unmocked_calls": int(unmocked(variant, n))}
+        for variant, count in {"baseline": 20, "new": passes}.items()
+        for n in range(40)
+        for _ in range(3)
+    ]
+    decided = evalkit.decide(pd.DataFrame(rows))
+    return decided.action, [each.code for each in decided.findings if "unmocked" in each.code]
+
+
+def test_a_verdict_that_depends_on_unmocked_calls_is_withheld():
+    assert decision(40, lambda variant, n: False) == ("ship", [])
+    assert decision(40, lambda variant, n: n == 0) == ("ship", ["few_unmocked_calls"])
+    assert decision(40, lambda variant, n: variant == "baseline" and n >= 20) == ("open", ["unmocked_calls"])
+    assert decision(0, lambda variant, n: variant == "new") == ("open", ["unmocked_calls"])
+    assert decision(20, lambda variant, n: n >= 20) == ("open", ["unmocked_calls"])
+
+
+@pytest.mark.suite
+def test_no_gate_passes_on_calls_that_no_mock_answered(cli, write_tasks):
+    def agent(request):
+        return Say("ANSWER: done") if request.results else call("get", key="b" if "Look" in str(request.tools) else "a")
+
+    written = (task(id=f"t{n}", mocks={"get": {"when": {"key": "a"}, "result": "1"}}) for n in range(8))
+    with ModelServer("compatible", agent) as model:
+        _, printed = cli(write_tasks(*written), *saved_tools(), *model.settings, "overrides.get.description=Get.,Look.")
+    print(printed)
+    assert "depends on calls that no mock answered" in " ".join(printed.split())
+    assert cli("compare", "--fail-on-regression")[0] == 1

@@ -12,6 +12,7 @@ from evalkit.analysis.stats.comparison import Comparison
 _SOUND_FIGURES: list[Rule] = [
     soundness.unpaired_tasks,  # both sides have every task
     soundness.graders,  # the same checks graded both
+    soundness.unmocked_calls,  # the verdict does not depend on calls that no mock answered
     soundness.no_passes,  # some trial passed
     soundness.redraws,  # the verdict does not depend on trials that were drawn again
     soundness.unread_answers,  # nor on answers that could not be read

@@ -43,6 +43,14 @@ def redraws(case: Case) -> Iterator[Finding]:
         yield found("redraws", Weight.UNSOUND, old=old, new=new, verdict=strict.suite.verdict)
 
 
+def unmocked_calls(case: Case) -> Iterator[Finding]:
+    old, new = case.item.sides(case.cells.unmocked[0])
+    if case.item.on_passes.needs_mocks:
+        yield found("unmocked_calls", Weight.UNSOUND, old=old, new=new)
+    elif old + new:
+        yield found("few_unmocked_calls", Weight.NOTE, trials=old + new)
+
+
 def unread_answers(case: Case) -> Iterator[Finding]:
     passes = case.item.on_passes
     if lenient := passes.if_read:

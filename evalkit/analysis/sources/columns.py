@@ -67,7 +67,7 @@ def as_stored(
     if "status" in trials:
         given = trials["status"].astype("string")
         rows["status"] = given.where(given.isin(STATUSES), rows["status"])
-    for name, usual in {"look": 1, "max_repeats": 0, "suspect_redraws": 0}.items():
+    for name, usual in {"look": 1, "max_repeats": 0, "suspect_redraws": 0, "unmocked_calls": 0}.items():
         rows[name] = _numbers(trials, name) if name in trials else usual
     for name, source in {"cluster": cluster, **{name: name for name in _TEXTS}}.items():
         rows[name] = trials[source].astype("string") if source in trials else pd.Series(dtype="string")

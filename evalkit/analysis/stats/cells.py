@@ -72,6 +72,7 @@ class Cells:
     graders: tuple[Reals, Reals]  # the lowest and the highest hash of those that graded a cell; NaN where none did
     cached: Integers  # trials whose replies were copies of another's. No measure counts them.
     redrawn: tuple[Integers, Integers]  # trials with a redraw that the agent may have caused, and the passes among them
+    unmocked: tuple[Integers, Integers]  # trials with a call that no mock answered, and the passes among them
     max_repeats: Reals  # under stop=decided; 0 elsewhere
 
     @cached_property
@@ -109,6 +110,13 @@ class Cells:
         strict = Measure(passed.count, passed.total - lucky, passed.squares - lucky)
         none = np.zeros_like(lucky)
         return replace(self, measures=self.measures | {"passed": strict}, unread=none, redrawn=(none, none))
+
+    def with_unmocked_favouring(self, rows: Sequence[int]) -> "Cells":
+        """As if the trials with an unanswered call had all passed in these rows, and all failed in the others."""
+        passed, (unknown, lucky) = self.measures["passed"], self.unmocked
+        change = unknown * np.isin(np.arange(len(self.variants)), rows)[:, None] - lucky
+        extreme = Measure(passed.count, passed.total + change, passed.squares + change)
+        return replace(self, measures=self.measures | {"passed": extreme})
 
     def counts(self, table: Any, name: str = "trials") -> Integers:
         """A matrix from one column of an Arrow table that has `variant` and `task` too."""
@@ -164,7 +172,7 @@ def _combined(parts: Sequence[Cells], join: Callable[[list[Any]], Any], tasks: l
                 return tuple(joined(list(alike)) for alike in zip(*values, strict=True))
         return join(values)
 
-    matrices = ("trials", "errors", "unsupported", "unread", "graders", "cached", "redrawn", "max_repeats")
+    matrices = ("trials", "errors", "unsupported", "unread", "graders", "cached", "redrawn", "unmocked", "max_repeats")
     looks = {look for part in parts for look in part.looks}
     return Cells(
         variants=[variant for part in parts for variant in part.variants],
@@ -210,7 +218,8 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
         SELECT variant, task, coalesce(cluster, '') AS cluster, coalesce(look, 1)::INT AS look, {_ENDING} AS ending,
             coalesce(max_repeats, 0)::INT AS max_repeats, coalesce({_GRADER}, 'nan') AS grader, {values},
             if(replies_digest IS NULL, 0, hash(variant, task, replies_digest)) AS replies,
-            if(suspect_redraws > 0, 1 + (status = 'passed')::INT, 0)::TINYINT AS redrawn
+            if(suspect_redraws > 0, 1 + (status = 'passed')::INT, 0)::TINYINT AS redrawn,
+            if(unmocked_calls > 0, 1 + (status = 'passed')::INT, 0)::TINYINT AS unmocked
         FROM {trials}""")
 
     labels, row = _encode(table["variant"])
@@ -221,7 +230,7 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
     ran = (ending != _ERROR) & (ending != _UNSUPPORTED)
     cached = _copies(np.where(ran, _array(table["replies"]), 0))
     ran &= ~cached
-    redrawn = _array(table["redrawn"]) * ran
+    redrawn, unmocked = (_array(table[name]) * ran for name in ("redrawn", "unmocked"))
 
     def summed(places: Integers, weights: Reals | None = None) -> Any:
         return np.bincount(places, weights, shape[0] * shape[1]).reshape(shape)
@@ -253,6 +262,7 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
         unread=summed(place[(ending == _UNREAD) & ran]),
         cached=summed(place[cached]),
         redrawn=(summed(place[redrawn > 0]), summed(place[redrawn > 1])),
+        unmocked=(summed(place[unmocked > 0]), summed(place[unmocked > 1])),
         graders=(extreme("grader", np.fmin), extreme("grader", np.fmax)),
         max_repeats=np.nan_to_num(extreme("max_repeats", np.fmax)),
     )

@@ -65,6 +65,15 @@ class Comparison:
     passes: "Comparison | None" = None  # the same contrast on the pass rate, when this one is on another metric
     if_read: "Comparison | None" = None  # the same with unread answers as passes, when that changes a verdict
     if_not_redrawn: "Comparison | None" = None  # the same with redraws as failures, when that withholds the verdict
+    needs_mocks: bool = False  # the verdict is withheld, since it depends on calls that no mock answered
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.needs_mocks or self.if_not_redrawn is not None
+
+    def withhold(self) -> None:
+        for ruling in (self.suite, self.general):
+            ruling.verdict, ruling.advice = "inconclusive", None
 
     @property
     def metric(self) -> Metric:

@@ -1,6 +1,7 @@
 """The verdicts on a family of comparisons, on the suite's own tasks and on tasks like them."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import takewhile
 
 import numpy as np
@@ -43,6 +44,8 @@ def give_verdicts(
         strict = _compare(cells.with_redrawn_as_failed(), criteria, contrasts, (), scopes)
         for item, other in zip(items, strict, strict=True):
             _withhold_for_redraws(item, other, scopes[0])
+    if cells.unmocked[0].any():
+        _withhold_for_unmocked_calls(items, criteria, scopes)
     if cells.unread.any():
         lenient = give_verdicts(cells.with_unread_as_passed(), criteria, contrasts, (), scopes)
         for item, other in zip(items, lenient, strict=True):
@@ -154,8 +157,30 @@ def _withhold_for_redraws(item: Comparison, strict: Comparison, scope: Scope) ->
     loses_its_saving = item.saving and item.holds and not strict.holds and verdicts[0] != "better"
     if loses_its_saving or (verdicts[0] != verdicts[1] and verdicts != ("no_worse", "better")):
         item.if_not_redrawn = strict
-        for ruling in (item.suite, item.general):
-            ruling.verdict, ruling.advice = "inconclusive", None
+        item.withhold()
+
+
+def _withhold_for_unmocked_calls(items: list[Comparison], criteria: Criteria, scopes: Sequence[Scope]) -> None:
+    """A trial in which no mock answered a call might have ended either way. A verdict must stand at both extremes."""
+
+    @cache
+    def favouring(rows: tuple[int, ...]) -> list[Comparison]:
+        cells = items[0].cells.with_unmocked_favouring(rows)
+        return _compare(cells, criteria, [item.contrast for item in items], (), scopes)
+
+    for index, item in enumerate(items):
+        if not (unknown := sum(item.sides(item.cells.unmocked[0]))):
+            continue
+        before = tuple(item.pairing.before)
+        others = tuple(row for row in range(len(item.cells.variants)) if row not in before)
+        worst, best = favouring(before)[index], favouring(others)[index]
+        verdict, if_worst, if_best = (each.ruling(scopes[0]).verdict for each in (item, worst, best))
+        moves = verdict != if_worst or (verdict != if_best and verdict != "no_worse")
+        # Such a trial's cost is unknown too, so those trials must be few beside the saving.
+        is_unsure = (item.holds and not worst.holds) or unknown > item.saving * sum(item.pairing.trials) / 4
+        if moves or (item.saving and is_unsure and verdict not in ("better", "worse")):
+            item.needs_mocks = True
+            item.withhold()
 
 
 def _state_fact(item: Comparison) -> Verdict:
