@@ -48,7 +48,7 @@ test-servers: .venv/.dev $(TOOLS)/servers/.installed $(TOOLS)/actionlint/bin/act
 	PATH="$$PATH:$(TOOLS)/servers/bin:$(TOOLS)/servers/node_modules/.bin:$(TOOLS)/actionlint/bin" $(PYTEST) -m public_servers
 
 test-backends: .venv/.dev $(TOOLS)/backends/bin/postgres $(TOOLS)/backend-servers/.installed
-	PATH="$$PATH:$(TOOLS)/backend-servers/bin:$(TOOLS)/backend-servers/node_modules/.bin:$(TOOLS)/backends/bin" $(PYTEST) -m backends
+	PATH="$(TOOLS)/backends/bin:$$PATH:$(TOOLS)/backend-servers/bin:$(TOOLS)/backend-servers/node_modules/.bin" $(PYTEST) -m backends
 
 test-clients: .venv/.dev $(TOOLS)/clients/.installed
 	EVALKIT_TEST_CLIENTS=$(TOOLS)/clients .ci/loopback-only $(PYTEST) -m real_clients
