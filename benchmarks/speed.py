@@ -21,6 +21,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 import evalkit
+from tests.support import serving as bare
 from tests.support.model_servers import MODEL, ModelServer, answer_with_last_result, call, script
 from tests.support.model_servers_billing import BillingServer
 
@@ -193,8 +194,24 @@ def serving(scratch, options):
     commands = [sys.executable, str(HERE / "desk_server.py")], [*EVALKIT, "serve", *DESK, "output.format=compact_json"]
     direct, served = (anyio.run(median_ms, command) for command in commands)
     report(
-        "A small call through `serve`", f"{served - direct:.1f} ms more than {direct:.1f}", "5 ms", served < direct + 5
+        "A small call through `serve`", f"{served - direct:.1f} ms more than {direct:.1f}", "3 ms", served < direct + 3
     )
+
+
+def serving_with_faults(scratch, options):
+    """The mean time of 20,000 calls, one at a time. One in five meets a fault that needs no waiting or restart."""
+
+    def mean_ms(wire, faults):
+        with wire:
+            started = time.perf_counter()
+            for fault in faults:
+                wire.call("rows", n=1, fault=fault)
+            return 1000 * (time.perf_counter() - started) / len(faults)
+
+    faults = bare.seeded_faults(20_000)
+    readable = ["" if fault in ("log", "twice") else fault for fault in faults]  # only the proxy copes with those
+    added = mean_ms(bare.serving(scratch, bare.VARIANT), faults) - mean_ms(bare.Wire(bare.FAULTY), readable)
+    report("20,000 calls through `serve`, with faults and a function", f"{added:.1f} ms more each", "3 ms", added < 3)
 
 
 def large_result(scratch, options):
@@ -281,6 +298,7 @@ PARTS = {
         slow_start,
         gate_cost,
         serving,
+        serving_with_faults,
         large_result,
         scripted,
         waiting,

@@ -71,7 +71,6 @@ _MODULES = {
     "status": "detached",
     "cancel": "detached",
     "merge": "repair",
-    "serve": "export",
 }
 
 HELP = """\
@@ -89,6 +88,7 @@ Settings (docs/configuration.md has them all):
   overrides.TOOL.KEY=  any server's names, texts and schemas
   output.format=csv    the form of results; also .select, .max_chars, .replace
   only=, tool_order=   which tools are shown, and in what order
+  merge.NAME.tools=[a,b]  overrides.TOOL.split=  tool_search=true   tool sets
   variant=NAME         a bundle of such settings, from conf/variant/
   tasks=core           a shipped suite, a file or a folder
   driver=scripted      or replay; or, with model=, model, codex, claude_code

@@ -47,14 +47,24 @@ def write_config(config: dict[str, Any], options: Namespace) -> None:
         text = json.dumps(config, indent=2, ensure_ascii=False) + "\n"
     else:
         text = yaml.dump(config, Dumper=_dumper(), sort_keys=False, allow_unicode=True, width=120)
-    if not options.output:
-        return print(text, end="")
+    write_text(text, options)
+
+
+def write_text(text: str, options: Namespace) -> None:
+    """To the new file that `--output` names, or else to standard output."""
+    if options.output:
+        write_new(options.output, text)
+    else:
+        print(text, end="")
+
+
+def write_new(path: Path, text: str) -> None:
     try:
-        options.output.parent.mkdir(parents=True, exist_ok=True)
-        with options.output.open("x", encoding="utf-8") as file:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
-        raise EvalkitError(f"Cannot write {options.output}: {error.strerror}. Name a new file.") from error
+        raise EvalkitError(f"Cannot write {path}: {error.strerror}. Name a new file.") from error
 
 
 def _dumper() -> Any:

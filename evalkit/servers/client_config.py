@@ -85,15 +85,9 @@ def list_entries(file: Path) -> dict[str, str]:
 def read_entry(file: Path, name: str | None, project: Path) -> Entry:
     """A file with one server needs no name."""
     config = _read(file)
-    if not (entries := _entries(config)):
-        raise EvalkitError(f"server.file: {file} lists no server under mcpServers or servers.")
-    if name is None and len(entries) > 1:
-        raise EvalkitError(f"{file} lists several servers, so give server.name. {suggest('', entries)}")
-    name = name or next(iter(entries))
-    if name not in entries:
-        raise EvalkitError(f"server.name: {file} has no server {name!r}. {suggest(name, entries)}")
+    name, keys = _chosen(config, name, file)
     try:
-        written, folder = _Written.model_validate(entries[name]), _folder_of(file, project)
+        written, folder = _Written.model_validate(keys), _folder_of(file, project)
         entry = _filled(
             written, folder, config, has_bare_variables=".gemini" in file.parts or file.name == "settings.json"
         )
@@ -104,6 +98,30 @@ def read_entry(file: Path, name: str | None, project: Path) -> Entry:
         raise EvalkitError(f"{file}, server {name}: {error}") from None
     entry.keep_secrets()
     return entry
+
+
+def written_entry(file: Path, name: str | None) -> tuple[str, str, Json]:
+    """The key under which the file lists its servers, the entry's name, and the entry with no variable filled in."""
+    config = _read(file)
+    name, keys = _chosen(config, name, file)
+    try:
+        _Written.model_validate(keys)
+    except ValidationError as error:
+        raise EvalkitError(f"{file}, server {name}: {explain(error)}") from None
+    if file.suffix == ".toml":
+        return "mcp_servers", name, tomllib.loads(read_text(file))["mcp_servers"][name]
+    return "servers" if config.get("servers") else "mcpServers", name, keys
+
+
+def _chosen(config: Json, name: str | None, file: Path) -> tuple[str, Json]:
+    if not (entries := _entries(config)):
+        raise EvalkitError(f"server.file: {file} lists no server under mcpServers or servers.")
+    if name is None and len(entries) > 1:
+        raise EvalkitError(f"{file} lists several servers, so give server.name. {suggest('', entries)}")
+    name = name or next(iter(entries))
+    if name not in entries:
+        raise EvalkitError(f"server.name: {file} has no server {name!r}. {suggest(name, entries)}")
+    return name, entries[name]
 
 
 def _read(file: Path) -> Json:

@@ -67,7 +67,11 @@ class HttpClient(httpx2.AsyncClient):
         # A server that does not know `server/discover` may refuse it in any way, and the SDK then tries `initialize`.
         may_be_refused = message.get("method") == "server/discover" and response.status_code != 429
         if needs_reply and not may_be_refused and not self._is_followed(response):
-            await _require_reply(response, message)
+            return await self._checked(response, message)
+        return response
+
+    async def _checked(self, response: httpx2.Response, request: Json) -> httpx2.Response:
+        await _require_reply(response, request)
         return response
 
     def _is_followed(self, response: httpx2.Response) -> bool:
@@ -81,6 +85,25 @@ class HttpClient(httpx2.AsyncClient):
             there.scheme == here.scheme or (there.scheme == "https" and there.port is None)
         )
         return stays and response.status_code in (307, 308) and self._redirects <= _MOST_REDIRECTS
+
+
+class _LastingClient(HttpClient):
+    """For `evalkit serve`. An exception would close the SDK's transport, so a fault becomes its request's error."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        try:
+            return await super().send(request, **options)
+        except (ServerFault, EvalkitError) as fault:
+            error = {"code": types.INTERNAL_ERROR, "message": f"evalkit serve: {fault}"}
+            return httpx2.Response(502, json={"jsonrpc": "2.0", "id": None, "error": error}, request=request)
+
+    async def _checked(self, response: httpx2.Response, request: Json) -> httpx2.Response:
+        """The SDK reads these two itself: they carry a JSON-RPC error, or say that the session is lost."""
+        if response.status_code not in (400, 404):
+            return await super()._checked(response, request)
+        if "mcp-session-id" in response.request.headers and b"session" in (await response.aread()).lower():
+            response.status_code = 404  # many servers say that with 400
+        return response
 
 
 def _pause(response: httpx2.Response, retry: int) -> float:
@@ -111,13 +134,19 @@ async def _require_reply(response: httpx2.Response, request: Json) -> None:
 
 @asynccontextmanager
 async def http_streams(
-    url: str, headers: dict[str, str], oauth: OAuthSettings, *, is_local: bool = False
+    url: str, headers: dict[str, str], oauth: OAuthSettings, *, is_local: bool = False, outlives_faults: bool = False
 ) -> AsyncIterator[Any]:
-    """The SDK's two streams. OAuth applies unless a header holds a credential. A local server skips any proxy."""
+    """The SDK's two streams. OAuth applies unless a header holds a credential. A local server skips any proxy.
+
+    A fault of the network or the server closes the streams, or under `outlives_faults` fails only its own request.
+    """
     auth = None if "authorization" in map(str.lower, headers) else await stored_auth(url, oauth)
+    client = _LastingClient if outlives_faults else HttpClient
     async with (
-        HttpClient(headers=headers, auth=auth, trust_env=not is_local, timeout=None) as http,  # sessions set deadlines
-        streamable_http_client(url, http_client=http, max_sse_event_size=None) as streams,
+        client(headers=headers, auth=auth, trust_env=not is_local, timeout=None) as http,  # sessions set deadlines
+        streamable_http_client(
+            url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=outlives_faults
+        ) as streams,
     ):
         yield streams
 
@@ -151,14 +180,16 @@ class HttpServer(Server):
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator[Client]:
-        async with connected(partial(self.transport, workspace), self._settings.protocol) as client:
+        async with connected(partial(self._streams, outlives_faults=False), self._settings.protocol) as client:
             yield client
 
     def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
+        return self._streams(outlives_faults=True)
+
+    def _streams(self, *, outlives_faults: bool) -> AbstractAsyncContextManager[Any]:
         url, headers, oauth = self.endpoint()
-        return http_streams(
-            fill(url, self._values), {name: fill(value, self._values) for name, value in headers.items()}, oauth
-        )
+        headers = {name: fill(value, self._values) for name, value in headers.items()}
+        return http_streams(fill(url, self._values), headers, oauth, outlives_faults=outlives_faults)
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
         return Presentation.from_json(with_placeholders(advertised.to_json(), self._values))

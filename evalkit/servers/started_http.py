@@ -44,7 +44,10 @@ class StartedHttpServer(StdioServer):
         with _free_port() as port:
             words, env, cwd = self._as_a_client_would_start_it({PORT: port})
             url = fill(self._settings.url, {PORT: port})
-            async with _serving(url, words, cwd, os.environ | env, sys.stderr), self._streams(url) as streams:
+            async with (
+                _serving(url, words, cwd, os.environ | env, sys.stderr),
+                self._streams(url, outlives_faults=True) as streams,
+            ):
                 yield streams
 
     @asynccontextmanager
@@ -57,8 +60,10 @@ class StartedHttpServer(StdioServer):
             await stack.enter_async_context(_serving(url, words, workspace, env, log))
             yield await stack.enter_async_context(connected(partial(self._streams, url), self._settings.protocol))
 
-    def _streams(self, url: str) -> Any:
-        return http_streams(url, self._settings.header_values(), self._settings.oauth, is_local=True)
+    def _streams(self, url: str, *, outlives_faults: bool = False) -> Any:
+        return http_streams(
+            url, self._settings.header_values(), self._settings.oauth, is_local=True, outlives_faults=outlives_faults
+        )
 
 
 @contextmanager

@@ -24,7 +24,7 @@ def entry_of(cli, *arguments):
 
 
 def test_it_serves_the_variant_and_passes_on_the_rest(cli, project):
-    entry, progress = entry_of(cli, *ASKING, *VARIANT, "instructions=minimal") | {"cwd": "/"}, []
+    entry, progress = entry_of(cli, *ASKING, *VARIANT, "instructions=minimal"), []
 
     async def agree(context, params):
         return types.ElicitResult(action="accept", content={"sure": True})
@@ -50,7 +50,7 @@ def test_it_serves_the_variant_and_passes_on_the_rest(cli, project):
 
     anyio.run(use)
     assert progress == [(1, 2)]
-    assert [path.name for path in project.iterdir()] == ["entry.json"]
+    assert {path.name for path in project.iterdir()} == {"entry.json", "stdio.variant.yaml"}
 
 
 @pytest.mark.suite

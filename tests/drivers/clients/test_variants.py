@@ -44,10 +44,36 @@ def test_a_client_gets_through_serve_what_a_trials_model_got(run, cli, write_tas
         run(*provider.settings, write_tasks(TASK), "output.format=csv", "study=s")
         in_trial = last_result(provider.requests[-1])
         provider.requests.clear()
-        run_client_on(entry_of(cli, "--study=s"), setup, provider, tmp_path / "home")
+        run_client_on(
+            entry_of(cli, "--study=s", f"--variant-file={tmp_path}/v.yaml"), setup, provider, tmp_path / "home"
+        )
     after_codex_clock = [text.rpartition("Output:")[2] for text in (in_trial, last_result(provider.requests[-1]))]
     assert after_codex_clock[0] == after_codex_clock[1]
     assert json.dumps("id,to\n1,é").strip('"') in in_trial
+
+
+@each_client
+@pytest.mark.parametrize("form", ["merged", "searched"])
+def test_a_client_uses_a_merged_and_a_searched_server_through_serve(cli, tmp_path, setup, form):
+    if form == "merged":
+        settings, tools = ["merge.tickets.tools={show: peek, solve: close}"], ["tickets"]
+        calls = [setup.call("tickets", action="solve"), setup.call("tickets", action="solve", id=7)]
+        expected = ["give `id`", "solved"]
+    else:
+        settings, tools = ["tool_search=true"], ["find_tools", "call_tool"]
+        run_it = setup.call("call_tool", name="close", arguments={"id": 7})
+        calls, expected = [setup.call("find_tools", query="close a ticket"), run_it], ["inputSchema", "solved"]
+    if setup.driver == "codex":
+        search = setup.search() | {"arguments": {"query": " ".join(tools)}}
+    else:
+        search = setup.function(
+            "ToolSearch", {"query": "select:" + ",".join(f"mcp__console__{each}" for each in tools)}
+        )
+    entry = entry_of(cli, "server=helpdesk", *settings, f"--variant-file={tmp_path}/v.yaml")
+    with Provider(setup, search, *calls, "Done.") as provider:
+        run_client_on(entry, setup, provider, tmp_path / "home")
+    for request, word in zip(provider.requests[-2:], expected, strict=True):
+        assert word in last_result(request)
 
 
 def run_client_on(entry, setup, provider, home):
