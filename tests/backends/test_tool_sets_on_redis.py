@@ -20,7 +20,8 @@ GROUPS = {
     "json": "json_set json_get json_del",
     "stream": "xadd xrange xdel xgroup_create xgroup_destroy xreadgroup xack",
     "channel": "publish subscribe psubscribe read_messages unsubscribe",
-    "index": "get_indexes get_index_info get_indexed_keys_number create_vector_index_hash vector_search_hash",
+    "index": "get_indexes get_index_info get_indexed_keys_number create_vector_index_hash vector_search_hash"
+    " hybrid_search",
 }
 KEY = "{trial}:k"
 JOBS = {  # a write, and the read that finds it
