@@ -28,5 +28,5 @@ def run(*settings: str, dry_run: bool = False) -> Results | None:
 
     Returns its results, complete or not; a dry run returns None.
     """
-    results = run_sweep(compose(settings), dry_run=dry_run)
+    results, _ = run_sweep(compose(settings), dry_run=dry_run)
     return None if results is None else Results(results.root, results.studies)

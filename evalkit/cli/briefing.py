@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 from evalkit.config.arguments import key_of
 from evalkit.support import terminal
 from evalkit.support.json_data import leaves, to_json
+from evalkit.support.words import count
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 if TYPE_CHECKING:
     from evalkit.money.estimate import CostEstimate
     from evalkit.study.briefing import Briefing
+    from evalkit.study.forecast import Forecast, Goal
+    from evalkit.study.plan import Plan
 
 
 say = partial(terminal.say, wrap=True)
@@ -33,14 +36,16 @@ def print_briefing(briefing: "Briefing") -> None:
         say(f"Its tasks and texts are read from {spec.folder}.")
     if spec.question:
         say(spec.question, style="bold")
-    arms = _counted(len(plan.subjects), "variant")
+    arms = count(len(plan.subjects), "variant")
     if len(plan.arms) > len(plan.subjects):
         arms = f"{len(plan.arms)} combinations of variant, driver, model and client"
-    factors = " × ".join([arms, _counted(len(plan.tasks), "task"), _counted(plan.repeats, "repeat")])
+    factors = " × ".join([arms, count(len(plan.tasks), "task"), count(plan.repeats, "repeat")])
     left = f", {briefing.remaining:,} of them still to run" if briefing.resumes else ""
     if spec.stop:
         left = " at most, in rounds that stop once each variant is decided"
-    say(f"Study {plan.study}: {factors} = {_counted(plan.size, 'trial')}{left}.")
+    say(f"Study {plan.study}: {factors} = {count(plan.size, 'trial')}{left}.")
+    if most := briefing.recheck.trials:
+        say(f"Before a variant ships, tasks that seem broken run again: at most {most:,} more trials.")
     if spec.budget_usd:
         say(f"Budget: ${spec.budget_usd:g} for the whole study.")
     for note in briefing.notes:
@@ -71,35 +76,84 @@ def print_dry_run(briefing: "Briefing") -> None:
         say(f"  {arm.subject.label}  ({arm.driven_by}; {size:,} bytes, an estimated {tokens} tokens)")
     names = [task.id for task in briefing.plan.tasks]
     say(f"  Tasks: {', '.join(names[:30])}{', …' if names[30:] else ''}")
-    if briefing.detectable is not None:
-        shown = (
-            f"a difference of about {100 * briefing.detectable:.0f} points"
-            if briefing.detectable <= 1
-            else "no difference"
-        )
-        say(f"If outcomes are as noisy as can be, this plan would detect {shown} between two variants, 4 times in 5.")
-    estimate = briefing.estimate
-    basis = "the presentation and a guess at each trial's length, without prompt caching"
+    if briefing.forecast:
+        _print_forecast(briefing.forecast, briefing.plan)
+    _print_costs(briefing)
+
+
+def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
+    def takes(goal: "Goal") -> str:
+        """For a goal that the plan is too small for."""
+        more = "more tasks" if goal.repeats is None else f"about {count(goal.repeats, 'repeat')}"
+        if forecast.pilot_trials or goal.repeats_if_steady in (None, goal.repeats):
+            return more
+        return f"{more}, or {goal.repeats_if_steady} if the model nearly always does the same on a task"
+
+    def is_reached(goal: "Goal") -> bool:
+        return goal.repeats is not None and goal.repeats <= plan.repeats
+
+    effect, margin, rate = forecast.effect, forecast.margin, forecast.pilot_pass_rate
+    if forecast.pilot_trials:
+        say(f"What it can show, 4 times in 5, by the noise in {count(forecast.pilot_trials, 'earlier trial')}:")
+    else:
+        say("What it can show, 4 times in 5, if outcomes are as noisy as coin tosses (a pilot would tell):")
+    if forecast.detectable > 1:
+        detects = "This plan is too small to detect any difference."
+    else:
+        detects = f"This plan can detect a difference of about {_points(forecast.detectable)}."
+    if is_reached(effect):
+        say(f"  {detects} That is enough for {_points(effect.size)}.")
+    else:
+        say(f"  {detects} Detecting {_points(effect.size)} takes {takes(effect)}.")
+    if rate is not None and rate + effect.size > 1:
+        say(f"  The earlier trials pass {rate:.0%} or more, which leaves no room for a gain of {_points(effect.size)}.")
+    rule = f"A saving ships when the pass rate is shown to be within {_points(margin.size)}."
+    verdict = (
+        "This plan can show that." if is_reached(margin) else f"This plan is too small: that takes {takes(margin)}."
+    )
+    say(f"  {rule} {verdict}")
+
+
+def _print_costs(briefing: "Briefing") -> None:
+    plan, estimate, reusable = briefing.plan, briefing.estimate, briefing.reusable
+    basis = "the presentation and a guess at each trial's length; a pilot of a few trials would narrow it"
     if estimate.earlier_trials:
-        basis = f"the presentation and {_counted(estimate.earlier_trials, 'earlier trial')} in the store"
+        basis = f"the presentation and {count(estimate.earlier_trials, 'earlier trial')} in the store"
     print_estimate(estimate, briefing.remaining, "trial", basis)
-    warn_of_small_budget(estimate, briefing.remaining, briefing.plan.spec.budget_usd, briefing.spent_usd)
+    if plan.spec.stop and estimate.tokens[1]:
+        say(f"  That is for all {plan.repeats} rounds. Each round that is not needed takes its share off.")
+    if reusable.trials:
+        cost = f", for {_range(reusable.estimate)}" if reusable.estimate.tokens[1] else ""
+        say(f"  {count(reusable.trials, 'more trial')} would be reused. If fresh ones disagree, they run too{cost}.")
+    if briefing.recheck.estimate.tokens[1]:
+        say(f"  The largest recheck of one variant would add {_range(briefing.recheck.estimate)}.")
+    warn_of_small_budget(estimate, briefing.remaining, plan.spec.budget_usd, briefing.spent_usd)
 
 
-def print_estimate(estimate: "CostEstimate", count: int, noun: str, basis: str) -> None:
+def print_estimate(estimate: "CostEstimate", number: int, noun: str, basis: str) -> None:
     """Nothing, for work that is free."""
     if estimate.tokens[1]:
         tokens = " to ".join(map(_rounded, estimate.tokens))
-        usd = "at a price that is unknown"
-        if estimate.is_priced:
-            usd = " to ".join(f"${_rounded(end)}" for end in estimate.usd)
-        say(f"Estimate for {_counted(count, noun)}: {tokens} tokens, {usd}. It rests on {basis}.")
+        usd = _range(estimate) if estimate.is_priced else "at a price that is unknown"
+        say(f"Estimate for {count(number, noun)}: {tokens} tokens, {usd}. It rests on {basis}.")
 
 
-def warn_of_small_budget(estimate: "CostEstimate", count: int, budget_usd: float | None, spent_usd: float = 0) -> None:
+def _range(estimate: "CostEstimate") -> str:
+    """In dollars, or else in tokens."""
+    if estimate.is_priced:
+        return " to ".join(f"${_rounded(end)}" for end in estimate.usd)
+    return f"{' to '.join(map(_rounded, estimate.tokens))} tokens"
+
+
+def _points(difference: float) -> str:
+    points = round(100 * difference, 1 if difference < 0.1 else None)
+    return f"{points:g} point{'' if points == 1 else 's'}"
+
+
+def warn_of_small_budget(estimate: "CostEstimate", number: int, budget_usd: float | None, spent_usd: float = 0) -> None:
     if not budget_usd or not estimate.tokens[1]:
         return
-    enough = f"budget_usd={estimate.outlook(count).budget_for(count, spent_usd):g} should finish."
+    enough = f"budget_usd={estimate.outlook(number).budget_for(number, spent_usd):g} should finish."
     if spent_usd + estimate.request_usd > budget_usd:
         needs = f"One must be able to reserve ${_rounded(estimate.request_usd)}"
         say(f"Note: budget_usd={budget_usd:g} is too small for a request. {needs}; {enough}", style="yellow")
@@ -113,10 +167,6 @@ def _rounded(value: float) -> str:
     return (
         f"{value:,.0f}" if value >= 10 else f"{value:.2f}" if value >= 0.1 or not value else f"{value:.10f}".rstrip("0")
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def resume_command(arguments: Sequence[str], study: str, budget_usd: float | None = None) -> str:

@@ -140,11 +140,13 @@ def _progress(root: Path, study: str) -> str:
     from evalkit.store.results import Results
 
     (row,) = Results(root, [study]).rows("""
-        SELECT count(*) FILTER (status != 'error') AS finished, count(*) FILTER (status = 'error') AS errors,
+        SELECT count(*) FILTER (status != 'error' AND NOT recheck) AS finished,
+            count(*) FILTER (status != 'error' AND recheck) AS rechecked, count(*) FILTER (status = 'error') AS errors,
             (SELECT count(*) FROM unfinished) AS left, (SELECT sum(spent_usd) FROM spending) AS spent,
             (SELECT sum(reserved_usd) FROM spending) AS reserved, (SELECT sum(assumed_usd) FROM spending) AS assumed
         FROM trials""")
     facts = [f"{row['finished']:,} of {row['finished'] + row['left']:,} planned trials have finished"]
+    facts += [f"{row['rechecked']:,} more in a recheck"] if row["rechecked"] else []
     facts += [f"{row['errors']:,} in error"] if row["errors"] else []
     facts += [f"${row[kind]:,.4f} {kind}" for kind in ("spent", "reserved", "assumed") if row[kind]]
     return f"{'; '.join(facts)}. {about_open_batches(root, study)}".rstrip()

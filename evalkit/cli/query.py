@@ -3,11 +3,12 @@
 from evalkit.cli.options import store_parser
 
 _STUDIES = """
-SELECT study, "last run (UTC)", variants, tasks, coalesce(trials, 0) AS trials, coalesce(unfinished, 0) AS unfinished,
-    coalesce(driver, '') AS driver, coalesce(printf('$%.4f', cost), '') AS spent
+SELECT study, "last run (UTC)", variants, tasks, coalesce(trials, 0) AS trials, coalesce(rechecks, 0) AS rechecks,
+    coalesce(unfinished, 0) AS unfinished, coalesce(driver, '') AS driver, coalesce(printf('$%.4f', cost), '') AS spent
 FROM (SELECT study, max(started_at) AS "last run (UTC)" FROM runs GROUP BY ALL)
 FULL JOIN (
-    SELECT study, count(*) AS trials, string_agg(DISTINCT coalesce(model, driver), ', ') AS driver
+    SELECT study, count(*) FILTER (NOT recheck) AS trials, count(*) FILTER (recheck) AS rechecks,
+        string_agg(DISTINCT coalesce(model, driver), ', ') AS driver
     FROM trials GROUP BY ALL
 ) USING (study)
 LEFT JOIN (SELECT study, count(*) AS variants FROM variants GROUP BY ALL) USING (study)
@@ -51,6 +52,8 @@ def studies_command(arguments: list[str]) -> int:
         if has_lost(results.root, study, "runs"):
             warn(lost_settings_message(results.root, study, "runs"))
     rows = results.rows(_STUDIES)
+    if not any(row["rechecks"] for row in rows):
+        rows = [{name: value for name, value in row.items() if name != "rechecks"} for row in rows]
     running = {each.study for each in activities(results.root)}
     rows = [row | {"unfinished": "running"} if row["study"] in running else row for row in rows]
     if rows:

@@ -3,9 +3,10 @@
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +28,7 @@ from evalkit.support.terminal import say, screen
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
-    from evalkit.study.run import RunEnd, Status, Watcher
+    from evalkit.study.run import RunEnd, RunProgress, Watcher
 
 _OPTIONS: tuple[str, ...] = (
     "-m",
@@ -72,14 +73,17 @@ def _run(arguments: list[str]) -> int:
             print_info(sweep, options.info)
         return 0
     try:
-        results = run_sweep(sweep, dry_run=options.dry_run, details=options.details)
+        results, is_rechecked = run_sweep(sweep, dry_run=options.dry_run, details=options.details)
     except Signalled as signalled:
         return 128 + signalled.number
-    return 1 if results and results.rows("FROM unfinished LIMIT 1") else 0
+    return 0 if results is None or (is_rechecked and not results.rows("FROM unfinished LIMIT 1")) else 1
 
 
-def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> "Results | None":
-    """Say what will run, run it, and print the comparison. A dry run has no results."""
+def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> tuple["Results | None", bool]:
+    """Say what will run, run it, and print the comparison.
+
+    Returns the results, of which a dry run has none, and whether any recheck has finished.
+    """
     study = Study(sweep.study, sweep.results)
     changes = sweep.resume_changes if study.exists else None
     if changes is None and "jobs" in sweep.typed_keys and sweep.spec.launcher is None:
@@ -95,7 +99,7 @@ def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> "Results
             print_dry_run(briefing)
     if dry_run:
         say("Dry run: nothing was run, stored or spent.")
-        return None
+        return None, True
 
     arguments = sweep.spec.command
     store = [argument for argument in arguments if key_of(argument) == "results"]
@@ -107,7 +111,9 @@ def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> "Results
         to_finish = "The study's settings no longer give them. Restore their tasks and texts."
     else:
         to_finish = f"Earlier runs planned them. Resume with:\n  {resume_command(store, study.name)}"
-    return _conclude(study.results(), end, to_finish, details=details)
+    results = _conclude(study.results(), end, details=details)
+    _say_what_is_left(results, end, to_finish)
+    return results, not end.unfinished_rechecks
 
 
 def _parse(arguments: list[str]) -> Namespace:
@@ -167,9 +173,10 @@ def progress_bar() -> Iterator["Watcher | None"]:
 
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=screen(stderr=True), transient=True, auto_refresh=False) as progress:
-        bar = progress.add_task("", visible=False)
+        bar, announce = progress.add_task("", visible=False), _RecheckAnnouncer()
 
-        def watch(status: "Status") -> None:
+        def watch(status: "RunProgress") -> None:
+            announce(status, partial(progress.console.print, markup=False))
             remarks = _remarks(status)
             progress.update(bar, completed=status.attempted, total=status.total, description=", ".join(remarks))
             progress.update(bar, visible=True, refresh=True)
@@ -179,10 +186,11 @@ def progress_bar() -> Iterator["Watcher | None"]:
 
 def _progress_lines() -> "Watcher":
     """For output that goes to a file."""
-    last = time.monotonic()
+    last, announce = time.monotonic(), _RecheckAnnouncer()
 
-    def watch(status: "Status") -> None:
+    def watch(status: "RunProgress") -> None:
         nonlocal last
+        announce(status, say)
         if time.monotonic() - last >= PROGRESS_SECONDS:
             last = time.monotonic()
             say(
@@ -195,12 +203,24 @@ def _progress_lines() -> "Watcher":
     return watch
 
 
-def _remarks(status: "Status") -> list[str]:
-    errors = [f"{status.errors} in error"] if status.errors else []
-    return errors + ([f"${status.spent_usd:,.4f} spent"] if status.spent_usd else [])
+class _RecheckAnnouncer:
+    """Says once that a recheck has begun."""
+
+    has_begun = False
+
+    def __call__(self, status: "RunProgress", say: Callable[[str], None]) -> None:
+        if status.stage == "recheck" and not self.has_begun:
+            self.has_begun = True
+            say("Rechecking the tasks that seem broken, with fresh trials on both sides.")
 
 
-def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: bool) -> "Results":
+def _remarks(status: "RunProgress") -> list[str]:
+    errors = f"{status.errors} in error" if status.errors else ""
+    spent = f"${status.spent_usd:,.4f} spent" if status.spent_usd else ""
+    return [each for each in (status.stage, errors, spent) if each]
+
+
+def _conclude(results: "Results", end: "RunEnd", *, details: bool) -> "Results":
     from evalkit.report.formats.page import write_page
     from evalkit.report.formats.terminal import print_outline
     from evalkit.report.outline import Outline
@@ -212,9 +232,9 @@ def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: boo
     for note in end.notes:
         say(f"Note: {note}", style="yellow", wrap=True)
     outline = Outline.of(results)
-    is_unfinished = bool(outline.study.missing or outline.study.errors)
     # The run itself knows best how to finish the study, and says so last.
-    print_outline(outline, details=details, titled=False, with_step=not outline.choice.is_held_up)
+    with_step = not outline.choice.is_held_up and not end.unfinished_rechecks
+    print_outline(outline, details=details, titled=False, with_step=with_step)
     say()
     if end.spent_usd or end.assumed_usd:
         say(f"Spent: ${end.spent_usd:,.4f}, over all attempts of the study.")
@@ -223,12 +243,18 @@ def _conclude(results: "Results", end: "RunEnd", to_finish: str, *, details: boo
         say(f"Assumed: at most ${end.assumed_usd:,.4f} more, for requests that brought no bill.{counted}", wrap=True)
     report = write_page(outline)
     say(f"Report: {report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report}")
-    if is_unfinished:
-        say(f"\nTrials left to finish: {outline.study.missing + outline.study.errors:,}.", stderr=True)
-        if end.budget_needed:
-            say(f"budget_usd={end.budget_usd:g} may not cover them; {end.budget_needed:g} should.", stderr=True)
-        say(to_finish, stderr=True)
     return results
+
+
+def _say_what_is_left(results: "Results", end: "RunEnd", to_finish: str) -> None:
+    planned = results.rows("SELECT count(*) AS trials FROM unfinished")[0]["trials"]
+    if not planned and not end.unfinished_rechecks:
+        return
+    left = f"Trials left to finish{'' if planned else ' the recheck'}: {planned + end.unfinished_rechecks:,}."
+    say(f"\n{left}", stderr=True)
+    if end.budget_needed:
+        say(f"budget_usd={end.budget_usd:g} may not cover them; {end.budget_needed:g} should.", stderr=True)
+    say(to_finish, stderr=True)
 
 
 def print_config(sweep: Sweep, part: str, *, resolve: bool) -> None:

@@ -12,6 +12,7 @@ from evalkit.errors import EvalkitError
 from evalkit.store.activity import announcing
 from evalkit.support.background import Signalled, stopping_on_signals
 from evalkit.support.terminal import say
+from evalkit.support.words import count, listing
 
 if TYPE_CHECKING:
     from evalkit.analysis.searches import SearchStep, Sentence
@@ -32,7 +33,6 @@ def optimize_command(arguments: list[str]) -> int:
     from evalkit.optimize.evolution import Evolution, most_drafts
     from evalkit.optimize.search import Search
     from evalkit.optimize.writer import Writer
-    from evalkit.support.words import count
 
     settings = sweep.optimize
     search = Search("optimize", sweep.spec, settings, sweep.study, sweep.results)
@@ -56,8 +56,6 @@ def optimize_command(arguments: list[str]) -> int:
 
 
 def _print_step(step: "SearchStep") -> None:
-    from evalkit.support.words import count
-
     remarks = [", ".join(change["name"] for change in step.changes), step.reason]
     if step.pass_rate is not None:
         tokens = f", {step.total_tokens:,.0f} tokens a trial" if step.total_tokens else ""
@@ -119,13 +117,15 @@ def parse(name: str, arguments: list[str], epilog: str) -> tuple[Sweep, bool]:
 
 
 def print_plan(search: "Search", tuning: str) -> None:
-    from evalkit.support.words import count
-
     held_out, repeats = len(search.held_out_tasks), search.held_out_repeats
     say(f"Study {search.held_out_study.name}, from {search.wording.baseline.label}.", style="bold")
     say(f"Tuning, on {count(len(search.tuning_tasks), 'task')}: {tuning}.")
     factors = f"2 variants × {count(held_out, 'task')} × {count(repeats, 'repeat')}"
     say(f"Held out: {factors} = {count(search.held_out_trials, 'trial')}.")
+    if search.spec.recheck:
+        say(f"Before a Ship, tasks that seem broken run again: at most {search.most_rechecked:,} more trials.")
+    if tools := search.certainly_unneeded:
+        say(_left_alone(tools), wrap=True)
     if search.budget_usd:
         say(f"Budget: ${search.budget_usd:g} for all of it.")
     if search.earlier_looks:
@@ -138,6 +138,12 @@ def print_plan(search: "Search", tuning: str) -> None:
         say(f"Note: {note}", style="yellow")
     for finding in search.briefing.lint:
         say(f"Lint: {finding}", style="yellow")
+
+
+def _left_alone(tools: list[str]) -> str:
+    return (
+        f"The texts of {listing(tools, 10)} are left alone, since no tuning task needs {'them' if tools[1:] else 'it'}."
+    )
 
 
 def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run: bool) -> int:
@@ -155,6 +161,8 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
         with stopping_on_signals(), announcing(search.store.root, study):
             search.watching = progress_bar
             changes = find_finalist()
+            if tools := [tool for tool in search.unneeded_tools(changes) if tool not in search.certainly_unneeded]:
+                say(f"\n{_left_alone(tools)}", wrap=True)
             if changes:
                 say("\nTesting the finalist on the held-out tasks.")
                 search.confirm(changes)

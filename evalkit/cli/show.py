@@ -79,7 +79,7 @@ def _matching(results: "Results", options: Namespace) -> list[Row]:
         SELECT trial_id, study, task, variant, driver, model, client, repeat, status, failure,
             count(*) OVER () AS matches
         FROM trials WHERE {condition}
-        ORDER BY task IS DISTINCT FROM ?, study DESC, status = 'passed', task, variant, repeat"""
+        ORDER BY task IS DISTINCT FROM ?, study DESC, status = 'passed', task, variant, recheck, abs(repeat)"""
     limit = "" if options.list else f" LIMIT {1 + _MOST_OTHERS}"
     return results.rows(query + limit, [*values, options.trial])
 
@@ -106,7 +106,8 @@ def _outcome(trial: Row) -> str:
 
 def _title(trial: Row) -> str:
     arm = [trial["variant"], trial["model"] or trial["driver"], trial["client"]]
-    return f"{trial['task']} ({', '.join(filter(None, arm))}, repeat {trial['repeat']})"
+    repeat = f"repeat {trial['repeat']}" if trial["repeat"] >= 0 else f"recheck {-trial['repeat']}"
+    return f"{trial['task']} ({', '.join(filter(None, arm))}, {repeat})"
 
 
 def _print_trial(results: "Results", match: Row, images: Path | None) -> None:

@@ -1,40 +1,29 @@
 """What work will cost, before it is done: from what is sent, and from the model's earlier trials in the store."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 from evalkit.drivers.base import Driver
 from evalkit.drivers.model.assistant import Assistant
+from evalkit.drivers.model.messages import Tokens
+from evalkit.drivers.model.prices import find_pricer
 from evalkit.errors import EvalkitError
+from evalkit.money.shapes import ENOUGH_TRIALS, Shape, earlier_trials, guessed_shapes, measured_shapes, prompt_tokens
 from evalkit.store.advice import Outlook
-from evalkit.store.folders import FORMAT_FILE, study_folder, study_names
-from evalkit.support.json_data import to_json
+from evalkit.store.folders import study_folder
+from evalkit.support.json_data import Json, to_json
+from evalkit.tasks import Task
 from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.judge import ModelJudge
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
-_ENOUGH_TRIALS = 5  # of the same tasks, to leave the model's other trials out of the estimate
-_MOST_TRIALS = 10_000
 _FRAMING_BYTES = 500  # of a request, besides its tools and texts
-
-
-class Shape(NamedTuple):
-    """A trial, apart from its presentation, which every turn sends again."""
-
-    turns: float
-    input_tokens: float
-    output_tokens: float
-    price_ratio: float = 1.0  # what was paid, against the price without prompt caching
-
-
-# With no earlier trial: one call and an answer, against eight turns that each add about a thousand tokens.
-_SHORT, _LONG = Shape(2, 200, 100), Shape(8, 28_000, 4_000)
+_LEAST_CACHED = 1024  # tokens; the providers cache no shorter prompt
+_BATCH = 0.5  # of the standard price
 _QUESTIONS = 500, 5_000  # tokens that a judge reads, few and many
 _ANSWERS = 50, 1_000  # tokens that a judge or a writer writes
 
@@ -101,103 +90,105 @@ def estimate_trials(
     estimate = CostEstimate()
     if judge and (questions := sum(len(check.rubric) for slot, _ in trials for check in slot.task.checks)):
         estimate += estimate_questions(judge.assistant, questions, _QUESTIONS)
-    if not (paid := [(slot, driver) for slot, driver in trials if driver.spends]):
-        return estimate
-    drivers = {slot.arm: driver for slot, driver in paid}
-    counts = Counter(slot.arm for slot, _ in paid)
-    prompts = [len(f"{slot.task.system or ''}{slot.task.prompt}".encode()) / BYTES_PER_TOKEN for slot, _ in paid]
-    most_turns = 1 if all(slot.task.ends_at_first_call for slot, _ in paid) else history.most_turns
-    studies = [history.study] if own_study else None
-    shapes = _earlier_trials(history.root, {slot.task.id for slot, _ in paid}, drivers, studies)
-    for arm, driver in drivers.items():
-        earlier = shapes.get(_model_of(arm), [])
-        low, high = _range_of(earlier) if earlier else _guess(fmean(prompts), most_turns)
-        if not own_study or len(earlier) < _ENOUGH_TRIALS:
-            high = high._replace(price_ratio=max(high.price_ratio, 1))
-        shown = _sent_bytes(arm, driver) / BYTES_PER_TOKEN
-        tokens, usd = zip(*(_cost_of(shape, shown, driver, counts[arm]) for shape in (low, high)), strict=True)
-        longest = shown + max(*prompts, (2 if high.turns > 1.25 else 1) * high.input_tokens / high.turns)
-        estimate += CostEstimate(tokens, usd, driver.least_usd(round(longest * BYTES_PER_TOKEN) + _FRAMING_BYTES))
-    return estimate + CostEstimate(earlier_trials=sum(map(len, shapes.values())))
+    tasks: defaultdict[Arm, list[Task]] = defaultdict(list)
+    drivers = {slot.arm: driver for slot, driver in trials}
+    for slot, driver in trials:
+        if driver.spends:
+            tasks[slot.arm].append(slot.task)
+    stored = earlier_trials(history.root, [history.study] if own_study else None) if tasks else []
+    used: set[int] = set()
+    for arm, own in tasks.items():
+        earlier = _alike(stored, arm, own)
+        used.update(map(id, earlier))
+        is_alike = own_study and len(earlier) >= ENOUGH_TRIALS
+        estimate += _ArmCost(arm, drivers[arm]).estimate(own, earlier, history.most_turns, keeps_discounts=is_alike)
+    return estimate + CostEstimate(earlier_trials=len(used))
 
 
 def outlook_for(history: History, trials: Trials, judge: ModelJudge | None, costliest: float) -> Outlook:
     """What more trials like these take of a study's budget. `costliest` is the dearest attempt so far."""
     estimate = estimate_trials(history, trials, judge, own_study=True)
     outlook = estimate.outlook(len(trials))
-    if estimate.earlier_trials < _ENOUGH_TRIALS:
+    if estimate.earlier_trials < ENOUGH_TRIALS:
         outlook.trial_usd = max(outlook.trial_usd, costliest)
     if earlier := Outlook.load(study_folder(history.root, history.study)):
         outlook.request_usd = max(outlook.request_usd, earlier.request_usd)
     return outlook
 
 
-def _cost_of(shape: Shape, shown: float, driver: Driver, count: int) -> tuple[float, float]:
-    """The tokens and dollars of so many trials, whose presentation has `shown` tokens."""
-    each_input = max(1, shown + shape.input_tokens / shape.turns)
-    each_output = min(shape.output_tokens / shape.turns, driver.output_limit or math.inf)
-    price = _known(driver.price(round(each_input), round(each_output)))
-    return count * shape.turns * (each_input + each_output), count * shape.turns * price * shape.price_ratio
+def _alike(stored: Sequence[Json], arm: Arm, tasks: Sequence[Task]) -> list[Json]:
+    """The arm's model's trials whose tokens are known: those of the same tasks, if there are enough."""
+    names = {task.id for task in tasks}
+    rows = [row for row in stored if (row["driver"], row["model"]) == (arm.driver, arm.model) and row["turns"]]
+    rows = [row for row in rows if None not in (row["input_tokens"], row["output_tokens"])]
+    same = [row for row in rows if row["task"] in names]
+    return same if len(same) >= ENOUGH_TRIALS else rows
+
+
+class _ArmCost:
+    """Prices the trials of one arm."""
+
+    def __init__(self, arm: Arm, driver: Driver) -> None:
+        self._driver, self._model = driver, arm.spec.model if arm.model else None
+        self._pricer = find_pricer(self._model) if self._model else None
+        sent = driver.sent(arm.subject.presentation)
+        text = arm.subject.presentation.to_json() if sent is None else to_json(sent)
+        self._shown = len(text.encode()) / BYTES_PER_TOKEN
+
+    def estimate(
+        self, tasks: Sequence[Task], earlier: Sequence[Json], most_turns: int, *, keeps_discounts: bool
+    ) -> CostEstimate:
+        """`tasks` has the task of each trial. `keeps_discounts` says that they will be billed as the earlier ones."""
+        distinct, model = list({task.id: task for task in tasks}.values()), self._model
+        if earlier:
+            low, high = measured_shapes(earlier, distinct, len(tasks))
+            cached = sum(row["cached_tokens"] for row in earlier) / (sum(row["input_tokens"] for row in earlier) or 1)
+            may_cache = cached or len(earlier) < ENOUGH_TRIALS  # a few trials only fill the cache
+            shares = max(cached, self._cacheable(low) if may_cache else 0), cached if model and model.cache else 0
+        else:
+            reasons = bool(model and any("reasoning" in key or "thinking" in key for key in model.settings))
+            low, high = guessed_shapes(distinct, most_turns, reasons=reasons)
+            shares = self._cacheable(low), self._cacheable(high) / 2
+        ratio = self._billed_against_list(earlier)
+        ratios = min(ratio, _BATCH if model and model.batch else 1), ratio if keeps_discounts else max(ratio, 1)
+        (few, cheap), (many, dear) = (self._cost(*each) for each in zip((low, high), shares, ratios, strict=True))
+        growth = 2 if high.turns > 1.6 else 1  # the last request is about twice as long as the mean one
+        longest = self._shown + max(*map(prompt_tokens, distinct), growth * high.input_tokens / high.turns)
+        request_usd = self._driver.least_usd(round(longest * BYTES_PER_TOKEN) + _FRAMING_BYTES)
+        count = len(tasks)
+        return CostEstimate((count * few, count * many), (count * cheap, count * dear), request_usd)
+
+    def _cacheable(self, shape: Shape) -> float:
+        """The share of the input that prompt caching serves at best: the presentation."""
+        if not (self._model and self._model.cache) or self._shown < _LEAST_CACHED:
+            return 0
+        return self._shown / max(self._shown, self._shown + shape.input_tokens / shape.turns)
+
+    def _cost(self, shape: Shape, cached_share: float, ratio: float) -> tuple[float, float]:
+        """The tokens and dollars of one trial."""
+        read = max(1, self._shown + shape.input_tokens / shape.turns)
+        written = min(shape.output_tokens / shape.turns, self._driver.output_limit or math.inf)
+        return shape.turns * (read + written), shape.turns * ratio * _known(self._price(read, written, cached_share))
+
+    def _price(self, read: float, written: float, cached_share: float) -> float | None:
+        """Of one request."""
+        if self._pricer:
+            return self._pricer(
+                Tokens(round(read), round(written), cached=min(round(read * cached_share), round(read)))
+            )
+        return self._driver.price(round(read), round(written))
+
+    def _billed_against_list(self, earlier: Sequence[Json]) -> float:
+        """What earlier trials cost, against the list's prices for their tokens. Batches and cache writes show here."""
+        if not (rows := [row for row in earlier if row["cost_usd"]]):
+            return 1
+        turns, read, written, cached, usd = (
+            sum(row[name] for row in rows)
+            for name in ("turns", "input_tokens", "output_tokens", "cached_tokens", "cost_usd")
+        )
+        listed = turns * (self._price(read / turns, written / turns, cached / (read or 1)) or 0)
+        return float(usd / listed) if listed else 1
 
 
 def _known(usd: float | None) -> float:
     return math.nan if usd is None else usd
-
-
-def _model_of(arm: Arm) -> tuple[str, str | None]:
-    return arm.driver, arm.model
-
-
-def _sent_bytes(arm: Arm, driver: Driver) -> int:
-    sent = driver.sent(arm.subject.presentation)
-    return len((arm.subject.presentation.to_json() if sent is None else to_json(sent)).encode())
-
-
-def _guess(prompt_tokens: float, most_turns: int) -> list[Shape]:
-    shapes = []
-    for shape in (_SHORT, _LONG):
-        turns = min(shape.turns, most_turns)
-        share = turns / shape.turns
-        shapes.append(Shape(turns, shape.input_tokens * share**2 + turns * prompt_tokens, shape.output_tokens * share))
-    return shapes
-
-
-def _range_of(earlier: list[Shape]) -> list[Shape]:
-    """The means of the cheaper and of the dearer half, widened since new tasks and texts will differ."""
-    ordered = sorted(earlier, key=lambda shape: (shape.turns, shape.input_tokens + shape.output_tokens))
-    half = math.ceil(len(ordered) / 2)
-    low, high = (Shape(*map(fmean, zip(*part, strict=True))) for part in (ordered[:half], ordered[-half:]))
-    return [
-        Shape(0.8 * low.turns, 0.8 * low.input_tokens, 0.8 * low.output_tokens, min(low.price_ratio, 1)),
-        Shape(1.25 * high.turns, 1.25 * high.input_tokens, 1.25 * high.output_tokens, high.price_ratio),
-    ]
-
-
-def _earlier_trials(
-    root: Path, tasks: set[str], drivers: dict[Arm, Driver], studies: list[str] | None
-) -> dict[tuple[str, str | None], list[Shape]]:
-    if not (root / FORMAT_FILE).exists():
-        return {}
-    from evalkit.store.results import Results
-
-    rows = []
-    with suppress(EvalkitError):  # damage elsewhere in the store is no reason to refuse an estimate
-        rows = Results(root, studies or study_names(root)).rows(f"""
-            SELECT t.driver, t.model, task, turns, input_tokens, output_tokens, cost_usd,
-                coalesce(strlen(sent), presentation_bytes) / {BYTES_PER_TOKEN} AS shown
-            FROM trials AS t JOIN variants USING (study, variant)
-            LEFT JOIN sent AS s ON (s.study, s.variant, s.model) = (t.study, t.variant, t.model)
-                AND s.driver = t.driver AND s.client IS NOT DISTINCT FROM t.client
-            WHERE status != 'error' AND turns > 0 AND total_tokens NOT NULL
-            ORDER BY t.finished_at DESC LIMIT {_MOST_TRIALS}""")
-    by_model = {_model_of(arm): driver for arm, driver in drivers.items()}
-    same_tasks, any_task = defaultdict(list), defaultdict(list)
-    for row in rows:
-        if driver := by_model.get(key := (row["driver"], row["model"])):
-            turns, inputs, outputs = row["turns"], row["input_tokens"], row["output_tokens"]
-            uncached = turns * (driver.price(inputs // turns, outputs // turns) or 0)
-            ratio = row["cost_usd"] / uncached if row["cost_usd"] and uncached else 1.0
-            any_task[key].append(Shape(turns, inputs - turns * row["shown"], outputs, ratio))
-            if row["task"] in tasks:
-                same_tasks[key].append(any_task[key][-1])
-    return {key: same_tasks[key] if len(same_tasks[key]) >= _ENOUGH_TRIALS else any_task[key] for key in any_task}

@@ -17,7 +17,9 @@ from evalkit.analysis.searches import Mark, Sentence
 from evalkit.analysis.stats.cells import Flags, Reals
 from evalkit.analysis.stats.inference import ALPHA
 from evalkit.errors import EvalkitError
+from evalkit.optimize.needs import needed_tools, open_texts
 from evalkit.optimize.search import Search
+from evalkit.optimize.trials import TuningTrial
 from evalkit.optimize.wording import Texts
 from evalkit.store.progress import stored_rows
 from evalkit.tasks import Task
@@ -33,7 +35,7 @@ _SENTENCE = re.compile(
 
 
 @dataclass(frozen=True)
-class Block:
+class TaskBlock:
     tasks: list[Task]
     present: Flags  # a row for each variant, and a column for each sentence
 
@@ -56,8 +58,8 @@ class Ablation:
         self._search = search
         self.sentences = [  # a parameter's text stays whole
             (name, sentence)
-            for name, text in search.wording.texts.items()
-            if text.strip()
+            for name in open_texts(search.wording, search.maybe_needed(search.tuning_tasks))
+            if (text := search.wording.texts[name]).strip()
             for sentence in ([text] if search.wording.places[name].parameter else sentences_in(text))
         ]
         if not self.sentences:
@@ -67,21 +69,24 @@ class Ablation:
     def weigh(self) -> list[Sentence]:
         """Run the variants, and store what they show."""
         rates: list[float] = []
+        trials: list[TuningTrial] = []
         for block in self.blocks:
             variants = {f"subset-{len(rates) + n}": self._changes(row) for n, row in enumerate(block.present, 1)}
             passes = defaultdict(list)
             for trial in self._search.tune(variants, block.tasks, 1):
                 passes[trial.variant].append(trial.passed)
+                trials.append(trial)
             rates += [fmean(passes[label]) for label in variants]
 
         effects, errors, freedom = _fit(self.blocks, np.array(rates))
         reaches = errors * stdtrit(freedom, 1 - ALPHA / 2 / len(self.sentences))
         hints = errors * stdtrit(freedom, 1 - ALPHA)
-        weighed = []
+        weighed, may_shrink = [], open_texts(self._search.wording, needed_tools(trials))
         for (name, text), effect, reach, hint in zip(self.sentences, effects.tolist(), reaches, hints, strict=True):
             mark, tokens = _mark(effect, reach, hint), ceil(len(text.encode()) / BYTES_PER_TOKEN)
             low, high = max(effect - float(reach), -1), min(effect + float(reach), 1)
-            weighed.append(Sentence(name, text, tokens, effect, low, high, mark, mark in ("helps", "may help")))
+            is_kept = mark in ("helps", "may help") or name not in may_shrink
+            weighed.append(Sentence(name, text, tokens, effect, low, high, mark, is_kept))
         store = self._search.store
         if not stored_rows(store.root, store.study, "sentences"):
             store.add("sentences", [asdict(sentence) for sentence in weighed])
@@ -101,7 +106,7 @@ class Ablation:
         return {name: texts[name].strip() for name in cut}
 
 
-def _design(sentences: int, tasks: list[Task], trials: int, seed: int) -> list[Block]:
+def _design(sentences: int, tasks: list[Task], trials: int, seed: int) -> list[TaskBlock]:
     """Each sentence is in half of a block's variants. A variant costs a start of the server, so few are made."""
     random = np.random.default_rng(abs(seed))
     tasks = sorted(tasks, key=lambda task: task.id)
@@ -115,12 +120,12 @@ def _design(sentences: int, tasks: list[Task], trials: int, seed: int) -> list[B
         )
     halves = np.tile(np.arange(variants)[:, None] < variants / 2, sentences)
     while True:  # by chance, two sentences could always be left out together
-        design = [Block(tasks[block::blocks], random.permuted(halves, axis=0)) for block in range(blocks)]
+        design = [TaskBlock(tasks[block::blocks], random.permuted(halves, axis=0)) for block in range(blocks)]
         if np.linalg.matrix_rank(np.vstack([block.present for block in design]) - 0.5) == sentences:
             return design
 
 
-def _fit(blocks: list[Block], rates: Reals) -> tuple[Reals, Reals, int]:
+def _fit(blocks: list[TaskBlock], rates: Reals) -> tuple[Reals, Reals, int]:
     """Each sentence's effect and its standard error, and their degrees of freedom. Each trial weighs the same."""
     sizes = np.concatenate([np.full(len(block.present), len(block.tasks)) for block in blocks])
     by_block = rates.reshape(len(blocks), -1)

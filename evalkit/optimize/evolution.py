@@ -7,6 +7,7 @@ parent, it runs the rest. A resumed search takes the same steps again, from stor
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 from gepa.api import optimize
@@ -15,10 +16,13 @@ from gepa.core.result import GEPAResult
 from gepa.core.state import GEPAState
 
 from evalkit.analysis.searches import SearchStep, StepOutcome
+from evalkit.optimize.needs import needed_tools, open_texts
+from evalkit.optimize.pruning import Pruning
 from evalkit.optimize.rules import Rules
 from evalkit.optimize.scoreboard import Scoreboard
-from evalkit.optimize.search import Search, TuningTrial, Unfinished
+from evalkit.optimize.search import Search, Unfinished
 from evalkit.optimize.settings import OptimizeSettings
+from evalkit.optimize.trials import TuningTrial
 from evalkit.optimize.wording import INSTRUCTIONS, Place, Texts
 from evalkit.optimize.writer import Writer, prompt_for, text_in
 from evalkit.tasks import Task
@@ -96,7 +100,43 @@ class Evolution:
         )
         if self._failure:
             raise self._failure
-        return self._wording.changes(self._board.best(result.candidates))
+        return self._wording.changes(self._pruned(self._sparing_tools(self._board.best(result.candidates))))
+
+    def _sparing_tools(self, best: Texts) -> Texts:
+        """The best wording without its edits to tools that, as it has turned out, no task needs."""
+        original, board = self._wording.texts, self._board
+        needed = needed_tools(board.trials(original)) | needed_tools(board.trials(best))
+        spared = original | {name: best[name] for name in open_texts(self._wording, needed)}
+        if spared not in (best, original):
+            board.run(spared, board.tasks)
+            self._record("kept", best, _changed(best, spared), "taken back, since no task needs the tool")
+        return board.best([original, spared])
+
+    def _pruned(self, best: Texts) -> Texts:
+        """Where the goal is fewer tokens, every edit serves it."""
+        pruning, room = Pruning(self._board, self._wording.texts, best), self._settings.trials - self._board.trials_used
+        if self._shorter or not self._can_afford(pruning.trials(room)):
+            return best
+        pruned = pruning.pruned(room)
+        if pruned != best:
+            self._record("kept", best, _changed(best, pruned), "taken back, since it does as well without")
+        return pruned
+
+    @cached_property
+    def _open_texts(self) -> list[str]:
+        """Those that the writer is asked to redraft. It is read once the baseline has run."""
+        trials = self._board.trials(self._wording.texts)
+        solved = {trial.task for trial in trials if trial.passed}
+        tasks = [task for task in self._board.tasks if task.id in solved or not self._shorter]
+        return open_texts(self._wording, self._search.maybe_needed(tasks, trials))
+
+    def _trials_for_the_end(self, kept: list[Texts]) -> int:
+        """Those that are set aside for taking edits back."""
+        original, board = self._wording.texts, self._board
+        is_sure = set(self._open_texts) <= set(open_texts(self._wording, needed_tools(board.trials(original))))
+        may_spare = not is_sure and len({self._wording.places[name].tool for name in self._open_texts} - {None}) > 1
+        to_prune = 0 if self._shorter else Pruning(board, original, board.best(kept)).trials(self._settings.trials // 4)
+        return max(to_prune, len(board.tasks) * board.repeats if may_spare else 0)
 
     # GEPA calls the next three by name.
 
@@ -156,6 +196,7 @@ class Evolution:
         self, state: Any, by_task: list[list[TuningTrial]], scores: Any, index: int, texts: Texts
     ) -> list[str]:
         most = most_drafts(self._settings) - self._drafted.total()
+        texts = {name: texts[name] for name in self._open_texts}
         return choose_texts(texts, _flat(by_task), self._drafted, shorter=self._shorter)[:most]
 
     def _is_over(self, gepa_state: GEPAState[None, int]) -> bool:
@@ -174,7 +215,8 @@ class Evolution:
         return (
             self._failure is not None
             or gepa_state.i >= _MOST_ROUNDS
-            or self._board.trials_used + step_trials > self._settings.trials
+            or not self._open_texts
+            or self._board.trials_used + step_trials + self._trials_for_the_end(kept) > self._settings.trials
             or self._drafted.total() >= most_drafts(self._settings)
             or (not self._shorter and max(map(self._board.pass_rate, kept)) == 1)
             or self._must_save_money(step_trials)
@@ -183,16 +225,21 @@ class Evolution:
     def _must_save_money(self, step_trials: int) -> bool:
         """Whether one more step might leave too little for the held-out trials."""
         search = self._search
-        if not search.budget_usd or self._writer.is_replaying:
-            return False
-        to_come = step_trials + search.held_out_trials
-        if search.used_usd() + search.spent_usd() * to_come / self._board.trials_used <= search.budget_usd:
+        if self._writer.is_replaying or self._can_afford(step_trials):
             return False
         if not self._drafted:
             reason = f"budget_usd={search.budget_usd:g} does not cover a step and the held-out trials."
             raise Unfinished(reason, search.budget_for(step_trials))
         self.ran_out_of_money = True
         return True
+
+    def _can_afford(self, trials: int) -> bool:
+        """Whether the budget covers so many more tuning trials, and then the held-out ones."""
+        search = self._search
+        if not search.budget_usd:
+            return True
+        to_come = trials + search.held_out_trials
+        return search.used_usd() + search.spent_usd() * to_come / self._board.trials_used <= search.budget_usd
 
     def _record(self, outcome: StepOutcome, parent: Texts, changes: Texts, reason: str | None = None) -> None:
         child, ran = parent | changes, outcome != "refused"

@@ -7,7 +7,8 @@ from math import inf
 from statistics import fmean
 
 from evalkit.errors import EvalkitError
-from evalkit.optimize.search import Search, TuningTrial
+from evalkit.optimize.search import Search
+from evalkit.optimize.trials import TuningTrial
 from evalkit.optimize.wording import Texts
 from evalkit.tasks import Task
 

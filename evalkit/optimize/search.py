@@ -5,17 +5,20 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from evalkit.analysis.recheck import MOST_TASKS, TRIALS
 from evalkit.analysis.searches import TUNING_SUFFIX
 from evalkit.errors import EvalkitError
 from evalkit.money.estimate import outlook_for
 from evalkit.money.meter import study_spending
+from evalkit.optimize.needs import left_alone, maybe_needed_tools, needed_tools, open_texts
 from evalkit.optimize.settings import SearchSettings
+from evalkit.optimize.trials import TuningTrial, stored_trials
 from evalkit.optimize.wording import Texts, Wording
 from evalkit.store.folders import study_names
 from evalkit.store.progress import StoredProgress, stored_rows
@@ -25,6 +28,7 @@ from evalkit.study.briefing import ONE_VARIANT
 from evalkit.study.spec import StudySpec
 from evalkit.study.study import MAX_NAME, Study
 from evalkit.support.json_data import Json, digest, to_json
+from evalkit.support.words import listing
 from evalkit.tasks import Selection, Task
 from evalkit.trial.arm import ArmSpec
 from evalkit.trial.attempt import now
@@ -72,16 +76,7 @@ def most_uses(tasks: Sequence[Task], root: Path) -> int:
 
 _USUAL_MARGIN = 0.1
 
-_TRIALS = """
-    SELECT variant, task, repeat, passed, reason, total_tokens, transcript, choices
-    FROM trials JOIN (SELECT trial_id, transcript FROM transcripts) USING (trial_id)
-    LEFT JOIN (
-        SELECT trial_id, list({expected_tool: expected_tool, called_tool: called_tool, wrong_arguments: wrong_arguments}
-            ORDER BY number) AS choices
-        FROM tool_choices WHERE NOT passed GROUP BY trial_id
-    ) USING (trial_id)
-    WHERE status != 'error' AND list_contains(?, variant) AND list_contains(?, task) AND repeat < ?
-    ORDER BY variant, task, repeat"""
+_SPARES = "whether unneeded tools are left alone"
 
 
 class Unfinished(EvalkitError):
@@ -90,18 +85,6 @@ class Unfinished(EvalkitError):
     def __init__(self, reason: str, budget_needed: float | None = None) -> None:
         super().__init__(reason)
         self.budget_needed = budget_needed
-
-
-@dataclass(frozen=True)
-class TuningTrial:
-    variant: str
-    task: str
-    repeat: int
-    passed: bool
-    reason: str | None = None
-    total_tokens: int | None = None
-    transcript: str | None = None
-    choices: list[Json] | None = None  # its failed rows of `tool_choices`
 
 
 class Search:
@@ -145,7 +128,28 @@ class Search:
         self.wording = Wording(plan.subjects[0], settings.texts)
         self.tuning_tasks, self.held_out_tasks = split(plan.tasks, spec.select.holdout_share)
         self.held_out_repeats = spec.repeats or usual_repeats(self.held_out_tasks, seeks_gain=settings.seeks_gain)
-        self._refuse_changes(earlier)
+        has_begun = earlier and StoredProgress(self.store.root, self.store.study).finished
+        self._begun_with: Json = json.loads(earlier["parts"]) if has_begun else {}
+        # A search that has begun to word every tool goes on so, since it replays its steps. Its finalist spares them.
+        self.spares_tools = self._begun_with.get(_SPARES) if has_begun else True
+        self._refuse_changes()
+        if self.spares_tools and not open_texts(self.wording, self.maybe_needed(self.tuning_tasks)):
+            tools = listing(left_alone(self.wording, ()), 5)
+            raise EvalkitError(f"No tuning task needs {tools}, so no trial could test a change of those texts.")
+
+    def maybe_needed(self, tasks: Sequence[Task], trials: Sequence[TuningTrial] = ()) -> set[str]:
+        """The tools whose texts are worth trying, given these trials of the tasks."""
+        return maybe_needed_tools(self.wording, tasks, trials) if self.spares_tools else set(self.wording.tools)
+
+    @property
+    def certainly_unneeded(self) -> list[str]:
+        """Tools whose texts are left alone from the start."""
+        return left_alone(self.wording, self.maybe_needed(self.tuning_tasks))
+
+    def unneeded_tools(self, finalist: Texts) -> list[str]:
+        """After the tuning: the tools whose texts were left alone, since no task needed them."""
+        changed = {self.wording.places[name].tool or "" for name in finalist}
+        return left_alone(self.wording, needed_tools(stored_trials(self.tuning_study, "true")) | changed)
 
     @property
     def finalist(self) -> Texts | None:
@@ -156,6 +160,11 @@ class Search:
     def held_out_trials(self) -> int:
         """Of the finalist and the baseline together."""
         return 2 * len(self.held_out_tasks) * self.held_out_repeats
+
+    @property
+    def most_rechecked(self) -> int:
+        """Trials that a recheck of the finalist may add."""
+        return 2 * min(2 * MOST_TASKS, len(self.held_out_tasks)) * TRIALS
 
     @property
     def earlier_looks(self) -> int:
@@ -186,11 +195,10 @@ class Search:
 
     def tune(self, variants: Mapping[str, Texts], tasks: Sequence[Task], repeats: int) -> list[TuningTrial]:
         """The trials of these variants, given by label, on these tuning tasks. Only the missing ones are run."""
-
-        def stored() -> list[TuningTrial]:
-            rows = self.tuning_study.results().rows(_TRIALS, [list(variants), [task.id for task in tasks], repeats])
-            return [TuningTrial(**row) for row in rows]
-
+        condition = "list_contains(?, variant) AND list_contains(?, task) AND repeat < ?"
+        stored = partial(
+            stored_trials, self.tuning_study, condition, list(variants), [task.id for task in tasks], repeats
+        )
         trials = stored()
         if len(trials) < len(variants) * len(tasks) * repeats:
             self._run(self.tuning_study, variants, tasks, repeats, self.budget_usd)
@@ -224,6 +232,7 @@ class Search:
             arms=[self._arm(label, changes) for label, changes in variants.items()],
             select=Selection(ids=[glob.escape(task.id) for task in tasks], slow=True),
             repeats=repeats,
+            recheck=self.spec.recheck and study is self.held_out_study,
             budget_usd=budget_usd,
             judge=self.spec.judge if judge_for(self.spec.judge, tasks, self.spec.folder) else None,
         )
@@ -236,8 +245,10 @@ class Search:
             if end.budget_needed:
                 to_come = self.settings.trials - len(StoredProgress(study.root, study.name).finished)
                 needed = self.budget_for(max(end.unfinished, to_come) if study is self.tuning_study else 0)
+                if study is self.held_out_study:  # whose own budget is what the tuning has left
+                    needed = max(needed, round(end.budget_needed + (self.budget_usd or 0) - (budget_usd or 0), 4))
                 raise Unfinished(f"budget_usd={self.budget_usd:g} does not cover the next trials.", needed)
-        errors = study.results().rows("SELECT task, reason FROM unfinished WHERE reason NOT NULL ORDER BY task LIMIT 3")
+        errors = study.results().rows("SELECT task, reason FROM trials WHERE status = 'error' ORDER BY task LIMIT 3")
         lines = [f"Trials of study {study.name} are missing or ended in error: {end.unfinished:,}.", *end.failed_jobs]
         raise Unfinished("\n  ".join([*lines, *(f"{row['task']}: {row['reason']}" for row in errors)]))
 
@@ -264,6 +275,7 @@ class Search:
             "the driver, model or client": self._plan.arms[0].driven_by,
             "the tuning tasks": digest({task.id: task.parts() for task in self.tuning_tasks}),
             "the held-out tasks": digest(sorted(task.id for task in self.held_out_tasks)),
+            _SPARES: self.spares_tools,
         }
 
     def _record_of(self, study: Study) -> Row:
@@ -276,11 +288,9 @@ class Search:
             )
         return rows[-1] if rows else {}
 
-    def _refuse_changes(self, earlier: Row) -> None:
-        if not earlier or not StoredProgress(self.store.root, self.store.study).finished:
-            return
-        before = json.loads(earlier["parts"])
-        if changed := [key for key, value in self._parts().items() if before.get(key) != value]:
+    def _refuse_changes(self) -> None:
+        before = self._begun_with
+        if before and (changed := [key for key, value in self._parts().items() if before.get(key) != value]):
             raise EvalkitError(
                 f"The search {self.held_out_study.name} began with other settings. What differs: {'; '.join(changed)}. "
                 "Restore that, or start a new search under another name."
@@ -292,7 +302,7 @@ def _refuse_unused_settings(command: str, spec: StudySpec, settings: SearchSetti
         raise EvalkitError(f"{command} starts from one variant under one model, so it takes no sweep.")
     if spec.select.split:
         raise EvalkitError(f"{command} splits the tasks itself. Leave out select.split, or set select.holdout_share.")
-    for key in sorted(spec.model_fields_set & {"baseline", "stop", "reuse"}):
+    for key in sorted(spec.model_fields_set & {"baseline", "stop", "reuse", "effect"}):
         raise EvalkitError(f"{key} has no effect on {command}. Leave it out.")
     if spec.margin and settings.seeks_gain:
         raise EvalkitError("margin has a use only with optimize.goal=tokens.")

@@ -15,7 +15,8 @@ from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.money.estimate import refuse_unpriced
 from evalkit.money.meter import open_budget
-from evalkit.optimize.search import TuningTrial, Unfinished
+from evalkit.optimize.search import Unfinished
+from evalkit.optimize.trials import TuningTrial
 from evalkit.optimize.wording import Texts, Wording
 from evalkit.redaction import redact
 from evalkit.store.progress import stored_rows

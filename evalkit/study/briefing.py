@@ -1,14 +1,16 @@
 """What the user should know of a run before anything is spent."""
 
 import json
+import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from evalkit.analysis.stats.inference import ALPHA, round_level
-from evalkit.analysis.stats.power import planned_detectable
+from evalkit.analysis.recheck import MOST_TASKS, TRIALS
 from evalkit.drivers.base import Driver
 from evalkit.money.estimate import CostEstimate, estimate_trials
+from evalkit.store.progress import stored_rows
+from evalkit.study.forecast import Forecast, forecast
 from evalkit.study.plan import Plan
 from evalkit.study.register import Registration, Sent
 from evalkit.study.turns import backend_notes
@@ -21,18 +23,34 @@ from evalkit.variants.lint import lint
 ONE_VARIANT = "this run has one variant, so there is nothing to compare. Sweep a setting, such as hide=none,timeout_ms."
 
 
+@dataclass(frozen=True)
+class Extra:
+    """Trials that may be needed besides the planned ones."""
+
+    trials: int = 0
+    estimate: CostEstimate = field(default_factory=CostEstimate)  # in a dry run
+
+
 @dataclass
 class Briefing:
     plan: Plan
     resumes: bool  # the study had runs before
-    remaining: int  # trials still to run
+    remaining: int  # trials still to run; in a dry run, without those that would be reused
     notes: list[str]
     lint: list[str]
     needs_a_model: bool  # some variants differ in wording alone, and no driver reads it
-    estimate: CostEstimate  # of the remaining trials, in a dry run
     spent_usd: float  # by the study so far
+    recheck: Extra  # the most that a recheck of one variant adds
     taken_over: Json = field(default_factory=dict)  # settings that came from the study's earlier runs
-    detectable: float | None = None  # in a dry run, the difference in pass rate that the plan would show
+    # These three are filled in by a dry run.
+    estimate: CostEstimate = field(default_factory=CostEstimate)  # of the remaining trials
+    reusable: Extra = field(default_factory=Extra)  # stored trials, which run after all if fresh ones disagree
+    forecast: Forecast | None = None
+
+    @property
+    def detectable(self) -> float | None:
+        """In a dry run, the difference in pass rate that the plan would show."""
+        return self.forecast.detectable if self.forecast else None
 
     def __repr__(self) -> str:
         return f"<Briefing of {self.plan.study}: {self.remaining:,} trials to run, {len(self.notes + self.lint)} notes>"
@@ -50,25 +68,56 @@ def make_briefing(
 ) -> Briefing:
     plan = registration.plan
     rewords = any(one.digests.rewords(other.digests) for one, other in combinations(plan.subjects, 2))
-    trials = [(slot, drivers[slot.arm]) for slot in remaining] if with_estimate else []
-    return Briefing(
+    readers = [arm for arm in plan.arms if drivers[arm].reads_prose]
+    compares = bool(readers and plan.tasks and len(registration.labels) > 1)
+    rechecked = _largest_recheck(plan, readers) if compares and plan.spec.recheck else []
+    briefing = Briefing(
         plan=plan,
         resumes=registration.resumes,
         remaining=len(remaining),
         notes=list(dict.fromkeys(_notes(registration, sent))),
         lint=lint(plan.subjects, for_clients=False),
-        needs_a_model=rewords and not any(driver.reads_prose for driver in drivers.values()),
-        estimate=estimate_trials(plan.history, trials, judge),
+        needs_a_model=rewords and not readers,
         spent_usd=spent_usd,
-        detectable=_detectable(plan, drivers) if with_estimate else None,
+        recheck=Extra(len(rechecked)),
     )
+    if not with_estimate:
+        return briefing
+
+    def estimate(slots: Sequence[Slot]) -> CostEstimate:
+        return estimate_trials(plan.history, [(slot, drivers[slot.arm]) for slot in slots], judge)
+
+    reusable = _reusable(registration, judge, sent, briefing.notes) if plan.spec.reuse else set()
+    reused = [slot for slot in remaining if slot.trial_id in reusable]
+    fresh = [slot for slot in remaining if slot.trial_id not in reusable]
+    briefing.remaining, briefing.estimate = len(fresh), estimate(fresh)
+    briefing.reusable = Extra(len(reused), estimate(reused))
+    briefing.recheck = Extra(len(rechecked), estimate(rechecked))
+    if compares:
+        briefing.forecast = forecast(plan, readers, len(registration.labels), _looks(plan))
+    return briefing
 
 
-def _detectable(plan: Plan, drivers: Mapping[Arm, Driver]) -> float | None:
-    if not plan.subjects[1:] or not plan.tasks or not any(driver.reads_prose for driver in drivers.values()):
-        return None
-    level = round_level(ALPHA, plan.repeats, plan.max_repeats or 0) / (len(plan.subjects) - 1)
-    return planned_detectable(len(plan.tasks), plan.repeats, level)
+def _looks(plan: Plan) -> int:
+    """How often the plan's newest variant will have been looked at. Adding a variant is no further look at others."""
+    runs = stored_rows(plan.root, plan.study, "runs")
+    return min(len({run["look"] for run in runs if arm.key in run["arms"]} | {plan.look}) for arm in plan.arms)
+
+
+def _largest_recheck(plan: Plan, arms: Sequence[Arm]) -> list[Slot]:
+    """As many trials as a recheck of one variant can have: two sides under each model, on broken and fixed tasks."""
+    agents = {arm.driven_by: arm for arm in arms}.values()
+    tasks = random.Random(0).sample(plan.tasks, min(2 * MOST_TASKS, len(plan.tasks)))
+    return [plan.slot(arm, task, -1) for arm in agents for task in tasks] * (2 * TRIALS)
+
+
+def _reusable(registration: Registration, judge: ModelJudge | None, sent: Sent, notes: list[str]) -> set[str]:
+    """The ids of the planned trials that stored ones would stand for. Where none would, `notes` gets the reason."""
+    from evalkit.study.reuse import reusable_trials  # it imports DuckDB
+
+    found = reusable_trials(registration, judge, sent)
+    notes += [f"No trial can be reused under {each.arm.driven_by}: {each.obstacle}." for each in found if each.obstacle]
+    return {slot.trial_id for each in found if not each.obstacle for slot in each.expected()}
 
 
 def _notes(registration: Registration, sent: Sent) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import json
 import math
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
@@ -14,13 +14,16 @@ from evalkit.analysis.sources.definitions import what_is_asked
 from evalkit.analysis.stats.inference import disagreement_p
 from evalkit.blame import Failure
 from evalkit.redaction import redact_definition
+from evalkit.servers.surroundings import surroundings
 from evalkit.store.folders import study_names
 from evalkit.store.results import Results
-from evalkit.store.writer import StudyWriter
-from evalkit.study.plan import Plan
+from evalkit.store.writer import Row, StudyWriter
+from evalkit.study.register import Registration, Sent, variant_row
 from evalkit.support.json_data import Json
-from evalkit.trial.arm import Arm
+from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.attempt import now
+from evalkit.trial.grading import grader
+from evalkit.trial.judge import ModelJudge, TrialJudge
 from evalkit.variants.variant import Identity
 
 _DOUBT = 0.2  # stored trials are dropped when the fresh ones differ from them at this p-value
@@ -53,23 +56,34 @@ def agree(stored: tuple[Any, Any], fresh: tuple[Any, Any]) -> bool:
     return disagreement_p(*stored, *fresh) > _DOUBT
 
 
-class Reuse:
-    """The stored trials that could stand for one arm of the baseline. The study must have been recorded."""
+def reusable_trials(registration: Registration, judge: ModelJudge | None, sent: Sent) -> list["Reuse"]:
+    """For each arm of the baseline that has not taken over any trials yet."""
+    plan = registration.plan
+    graders = {task.id: grader(task, TrialJudge(judge) if judge else None) for task in plan.tasks}
+    arms = [arm for arm in plan.arms if arm.subject.label == registration.baseline]
+    found = [Reuse(registration, arm, graders, sent.get(arm)) for arm in arms]
+    return [each for each in found if not each.is_done]
 
-    def __init__(self, plan: Plan, arm: Arm, graders: Mapping[str, str], sent: str | None) -> None:
+
+class Reuse:
+    """The stored trials that could stand for one arm of the baseline."""
+
+    def __init__(self, registration: Registration, arm: Arm, graders: Mapping[str, str], sent: str | None) -> None:
+        plan, label = registration.plan, arm.subject.label
         self.plan, self.arm = plan, arm
         sent = sent and redact_definition(sent)
         self._results = Results(plan.root, study_names(plan.root))
         self._definitions: defaultdict[str, dict[tuple[str, str], Json]] = defaultdict(dict)
+        self._definitions[plan.study] |= registration.new_definitions  # a dry run stores none
         for row in self._results.rows("FROM definitions"):
             self._definitions[row["study"]][row["kind"], row["name"]] = json.loads(row["parts"])
-        self._variants = {(row["study"], row["variant"]): row for row in self._results.rows("FROM variants")}
+        self._variants: dict[tuple[str, str], Row] = {(plan.study, label): variant_row(plan, arm.subject)}
+        self._variants |= {(row["study"], row["variant"]): row for row in self._results.rows("FROM variants")}
         self._identities: dict[tuple[str | None, ...], list[Any]] = {}
 
         trials, own = self._results.rows(_TRIALS), {"study": plan.study, **arm.key}
         self.is_done = any(row["reused_from"] and own.items() <= row.items() for row in trials)
-        (run,) = self._results.rows("FROM runs WHERE run_id = ? LIMIT 1", [plan.run_id])
-        own["surroundings"] = run["surroundings"]
+        own["surroundings"] = json.dumps({label: surroundings(arm.subject.spec.server, plan.privacy)})
         alike = [
             row
             for row in trials
@@ -86,6 +100,15 @@ class Reuse:
             self.obstacle = old if alike else "no earlier study has this baseline with the same tasks and settings"
         elif self.rounds >= plan.repeats:
             self.obstacle = f"checking them takes {self.rounds} of the {plan.repeats} repeats. Raise repeats"
+
+    def expected(self) -> list[Slot]:
+        """The planned trials that stored ones stand for, if the fresh rounds agree with those."""
+        plan, stored = self.plan, Counter(row["task"] for row in self._stored)
+        return [
+            plan.slot(self.arm, task, repeat)
+            for task in plan.tasks
+            for repeat in range(self.rounds, min(plan.repeats, self.rounds + stored[task.id]))
+        ]
 
     def take_over(self) -> str:
         """After the fresh rounds: copy the stored trials into the study. Returns why not, if it does not."""
@@ -123,12 +146,12 @@ class Reuse:
     def _tasks(self) -> list[str]:
         return sorted({row["task"] for row in self._stored})
 
-    def _are_graded_by(self, grader: str, rows: Sequence[Json]) -> bool:
+    def _are_graded_by(self, wanted: str, rows: Sequence[Json]) -> bool:
         """Whether today's checks graded these trials of one task. One that ended at a limit may have no grader."""
         if any(row["failure"] == Failure.CHECK_ERROR for row in rows):
             return False
         if graders := {row["grader"] for row in rows if row["grader"]}:
-            return graders == {grader}
+            return graders == {wanted}
         then, today = (
             self._definitions[study]["task", rows[0]["task"]] for study in (rows[0]["study"], self.plan.study)
         )
@@ -147,8 +170,8 @@ class Reuse:
             if "ends at its first call" not in task:
                 server = variant["server"]
                 runtimes = [parts for (_, name), parts in sorted(defined.items()) if name.endswith(f" of {server}")]
-                surroundings = json.loads(trial["surroundings"] or "{}").get(trial["variant"])
-                identity += [defined.get(("server", server)), runtimes, code, surroundings]
+                around = json.loads(trial["surroundings"] or "{}").get(trial["variant"])
+                identity += [defined.get(("server", server)), runtimes, code, around]
             self._identities[key] = identity
         return self._identities[key]
 

@@ -8,13 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from evalkit.analysis.sources.store import read_study
-from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError
 from evalkit.launchers.base import Launcher, Work, launcher_for
-from evalkit.money.estimate import Trials, outlook_for, refuse_unpriced
-from evalkit.money.meter import spent_usd, study_spending, used_usd
+from evalkit.money.estimate import refuse_unpriced
+from evalkit.money.meter import spent_usd, used_usd
 from evalkit.sandbox.workspace import remove_abandoned
-from evalkit.store.activity import Activity
 from evalkit.store.compaction import compact, compact_batch
 from evalkit.store.folders import FORMAT_FILE, check_format
 from evalkit.store.progress import StoredProgress
@@ -29,29 +27,30 @@ from evalkit.study.turns import settle_turns
 from evalkit.support.background import run_async
 from evalkit.support.json_data import to_json
 from evalkit.trial.arm import Arm, Slot
-from evalkit.trial.grading import grader
-from evalkit.trial.judge import TrialJudge
 
 if TYPE_CHECKING:
     from evalkit.study.regrade import Regraded, Regrader
 
 
 @dataclass(frozen=True)
-class Status:
+class RunProgress:
     """How far a run has come."""
 
     attempted: int
     total: int
     errors: int
     spent_usd: float  # by the whole study
+    stage: str = ""  # RECHECK, or a round such as "round 2"; the counts are of that stage
 
 
-Watcher = Callable[[Status], None]
+RECHECK = "recheck"
+Watcher = Callable[[RunProgress], None]
 
 
 @dataclass
 class RunEnd:
     unfinished: int = 0  # trials of the added specs that are still missing or in error
+    unfinished_rechecks: int = 0  # those of them that belong to a recheck
     spent_usd: float = 0.0  # by the whole study
     assumed_usd: float = 0.0  # the most that requests without a bill may have cost besides
     set_aside_usd: float = 0.0  # what the budget counts for those
@@ -86,6 +85,7 @@ class Run:
             plan.drop_needless_tasks()
         self.notes: list[str] = []
         self._sent: Sent = {}
+        self._is_proved = False  # the sandbox, and the tasks' setups
         self.regraded: dict[str, Regraded] = {}  # the latest for each trial
         self.progress = StoredProgress(plan.root, plan.study)
         self.registration = Registration(plan, self.drivers, same_look=same_look)
@@ -97,24 +97,8 @@ class Run:
         return [slot for slot in self.plan.slots() if not is_answered(slot, self.progress)]
 
     def prepare(self, *, dry_run: bool) -> Briefing:
-        remaining = self.remaining()
-        for subject in self.plan.subjects if not dry_run else ():
-            subject.server.check_ready()
-        if self.judge and not dry_run:
-            self.judge.assistant.check_ready()
-        sent = self._sent
-        for arm, driver in self.drivers.items():
-            if not dry_run:
-                driver.check_ready()
-            if (shown := driver.sent(arm.subject.presentation)) is not None:
-                extras = arm.subject.presentation.extras
-                sent[arm] = to_json(shown | {"extras": extras} if extras else shown)
-        tries = bool(remaining or self.plan.spec.stop) and not dry_run
-        run_async(partial(settle_turns, self.plan, try_setups=tries))
-        if not dry_run:
-            create_store(self.plan.root)  # a folder can be denied to trials only once it exists
-        if (remaining or self.plan.spec.stop) and not all(task.ends_at_first_call for task in self.plan.tasks):
-            run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
+        remaining, sent = self.remaining(), self._sent
+        self._get_ready(has_work=bool(remaining or self.plan.spec.stop), dry_run=dry_run)
         if self.plan.spec.stop:  # the briefing is about the most that may run
             remaining = [slot for slot in replace(self.plan, rounds={}).slots() if not is_answered(slot, self.progress)]
         spent = used_usd(self.writer, self.progress, self.plan.spec.budget_usd)
@@ -134,7 +118,8 @@ class Run:
             self._reuse_baseline(launcher, watch)
         while True:
             attempts = len(self.progress), self.progress.errors.total()
-            failed = self._launch_remaining(launcher, watch)
+            stage = f"round {max(map(self.plan.repeats_of, self.plan.arms))}" if self.plan.spec.stop else ""
+            failed = self._launch_remaining(launcher, watch, stage)
             if failed or not self.plan.spec.stop or self._is_stuck(*attempts):
                 return failed
 
@@ -145,23 +130,48 @@ class Run:
             if self.progress.ungraded:
                 self._regrade()
 
+    def recheck(self, slots: Sequence[Slot], launcher: Launcher | None, watch: Watcher | None) -> list[str]:
+        """Run these trials of a recheck. Returns a line for each job that failed."""
+        if not self._is_proved:  # it had no work of its own
+            self._get_ready(has_work=True, dry_run=False)
+            self.record.write_sent(self._sent)
+        self.progress.refresh()
+        tasks = list({slot.task.id: slot.task for slot in slots}.values())
+        return self._launch_remaining(launcher, watch, RECHECK, replace(self.plan, tasks=tasks, rechecks=list(slots)))
+
+    def _get_ready(self, *, has_work: bool, dry_run: bool) -> None:
+        for subject in self.plan.subjects if not dry_run else ():
+            subject.server.check_ready()
+        if self.judge and not dry_run:
+            self.judge.assistant.check_ready()
+        for arm, driver in self.drivers.items():
+            if not dry_run:
+                driver.check_ready()
+            if (shown := driver.sent(arm.subject.presentation)) is not None:
+                extras = arm.subject.presentation.extras
+                self._sent[arm] = to_json(shown | {"extras": extras} if extras else shown)
+        run_async(partial(settle_turns, self.plan, try_setups=has_work and not dry_run))
+        if not dry_run:
+            create_store(self.plan.root)  # a folder can be denied to trials only once it exists
+        if has_work and not all(task.ends_at_first_call for task in self.plan.tasks):
+            run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
+        self._is_proved = has_work
+
     def _reuse_baseline(self, launcher: Launcher | None, watch: Watcher | None) -> None:
         """Run the rounds that check the stored trials, and take those over."""
-        from evalkit.study.reuse import Reuse
+        from evalkit.study.reuse import reusable_trials
 
-        plan, judge = self.plan, TrialJudge(self.judge) if self.judge else None
-        graders = {task.id: grader(task, judge) for task in plan.tasks}
-        arms = [arm for arm in plan.arms if arm.subject.label == self.registration.baseline]
-        found = [Reuse(plan, arm, graders, self._sent.get(arm)) for arm in arms]
-        found = [each for each in found if not each.is_done]
+        plan, found = self.plan, reusable_trials(self.registration, self.judge, self._sent)
         if checks := {each.arm: each.rounds for each in found if not each.obstacle}:
             planned, plan.rounds = plan.rounds, dict.fromkeys(plan.arms, 1) | checks
-            self._launch_remaining(launcher, watch)
+            self._launch_remaining(launcher, watch, "check of stored trials")
             plan.rounds = planned
         for each in found:
             if obstacle := each.obstacle or each.take_over():
                 self.notes.append(f"No trial was reused under {each.arm.driven_by}: {obstacle}.")
         self.progress.refresh()
+        if len(self.progress):  # a stored trial that ended at a limit may not have been graded on its calls
+            self._regrade(is_first_grading=True)
 
     def _regrade(self, *, is_first_grading: bool = False) -> None:
         growing = self.plan.tasks if self.plan.spec.stop else [slot.task for slot in self.remaining()]
@@ -177,16 +187,22 @@ class Run:
             return bool(self.progress.ungraded or self.remaining())
         return 0 < attempts == errors or any(not self.progress.errors[slot.trial_id] for slot in self.remaining())
 
-    def _launch_remaining(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
-        plan, progress, writer = self.plan, self.progress, self.writer
-        total, attempts_before, errors_before = len(self.remaining()), len(progress), progress.errors.total()
+    def _launch_remaining(
+        self, launcher: Launcher | None, watch: Watcher | None, stage: str, plan: Plan | None = None
+    ) -> list[str]:
+        plan, progress, writer = plan or self.plan, self.progress, self.writer
+        total = sum(not is_answered(slot, progress) for slot in plan.slots())
+        attempts_before, errors_before = len(progress), progress.errors.total()
 
         def meanwhile() -> None:
             progress.refresh()
             compact_batch(writer)
             if watch:
                 errors = progress.errors.total() - errors_before
-                watch(Status(len(progress) - attempts_before, total, errors, spent_usd(writer, progress)))
+                watch(RunProgress(len(progress) - attempts_before, total, errors, spent_usd(writer, progress), stage))
+
+        if total and stage == RECHECK:  # so that it is announced, however soon it ends
+            meanwhile()
 
         work = Work(
             run_here=lambda: run_async(Pool(plan, self.drivers, progress).run, meanwhile),
@@ -214,44 +230,6 @@ class Run:
 
         plan, spec = self.plan, self.plan.spec
         return Regrader(self.writer, plan.run_id, plan.tasks, spec.limits, plan.build_judge(), spec.budget_usd)
-
-
-def run_all(runs: Sequence[Run], launcher: Launcher | None, watch: Watcher | None, activity: Activity) -> RunEnd:
-    def watch_too(status: Status) -> None:
-        activity.note(status.attempted, status.total)
-        if watch:
-            watch(status)
-
-    end = RunEnd()
-    for run in runs:
-        end.failed_jobs += run.launch(launcher, watch_too)
-        end.notes += run.notes
-        end.regraded += run.regraded.values()
-    if not runs:
-        return end
-    last = runs[-1]
-    left = _unfinished(runs, all_rounds=False)
-    spending, end.budget_usd = study_spending(last.writer, last.progress), last.plan.spec.budget_usd
-    end.unfinished, end.spent_usd, end.assumed_usd = len(left), spending.spent_usd, spending.assumed_usd
-    end.set_aside_usd = spending.set_aside_usd(end.budget_usd) if end.budget_usd else 0
-    if end.budget_usd and last.plan.tasks:
-        with_later = _unfinished(runs, all_rounds=True)
-        alike = with_later or [(slot, last.drivers[slot.arm]) for slot in last.plan.slots()]
-        outlook = outlook_for(last.plan.history, alike, last.judge, last.progress.costliest)
-        outlook.later_trials = len(with_later) - len(left)
-        outlook.save(last.writer.folder)
-        if left:
-            end.budget_needed = outlook.raised_budget(end.budget_usd, len(left), spending.used_usd(end.budget_usd))
-    return end
-
-
-def _unfinished(runs: Sequence[Run], *, all_rounds: bool) -> Trials:
-    """With `all_rounds`, also those that stop=decided has not planned yet."""
-    trials: dict[str, tuple[Slot, Driver]] = {}
-    for run in runs:
-        plan = replace(run.plan, rounds={}) if all_rounds else run.plan
-        trials |= {slot.trial_id: (slot, run.drivers[slot.arm]) for slot in plan.slots()}
-    return [trial for trial_id, trial in trials.items() if trial_id not in runs[-1].progress.finished]
 
 
 def _import_ahead() -> None:

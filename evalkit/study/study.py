@@ -94,20 +94,20 @@ class Study:
 
     def run(self, launcher: Launcher | None = None, watch: "Watcher | None" = None) -> "RunEnd":
         """Run the unfinished trials of the specs that were added, by default under each spec's own launcher."""
-        from evalkit.study.run import run_all
+        from evalkit.study.finishing import run_all
 
         patterns = [pattern for run in self._pending for pattern in run.plan.spec.redact]
         with stopping_on_signals(), redacting(patterns), announcing(self.root, self.name) as activity:
-            end = run_all(self._pending, launcher, watch, activity)
+            end = run_all(self._pending, self._other_runs(), launcher, watch, activity)
         self._pending = []
         return end
 
-    def _other_runs(self, last: StudySpec) -> Iterator["Run"]:
-        """The study's earlier specs that still work, the latest first, to be run as `last` is. None is recorded."""
+    def _other_runs(self) -> Iterator["Run"]:
+        """The study's earlier specs that still work, the latest first, under today's budget and launcher."""
         from evalkit.study.run import Run
 
-        settings = {key: getattr(last, key) for key in OPERATIONAL}
         pending = [run.plan.spec for run in self._pending]
+        settings = {key: getattr(pending[-1], key) for key in OPERATIONAL}
         for earlier in {run.row["spec"]: run for run in reversed(self._earlier_runs())}.values():
             if not any(is_same_request(earlier.spec, spec) for spec in pending):
                 with suppress(EvalkitError):

@@ -112,4 +112,4 @@ class Slot(NamedTuple):
     trial_id: str
     arm: Arm
     task: Task
-    repeat: int
+    repeat: int  # from 0; those of a recheck are -1, -2, …

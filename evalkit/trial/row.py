@@ -45,6 +45,7 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         "cluster": slot.task.cluster,
         "tags": slot.task.tags,
         "repeat": slot.repeat,
+        "recheck": slot.repeat < 0,
         **result_columns(result),
         **grading,
         "seconds": attempt.seconds,

@@ -178,6 +178,7 @@ def test_tuning_leaves_money_for_the_held_out_trials(tmp_path):
     settings = OptimizeSettings()
     search = SimulatedSearch(0, settings, "Handles an order.", lambda *_: 0.5, tmp_path)
     search.budget_usd, search.held_out_repeats, search.spent_usd = 200, 3, lambda: search.trials  # a dollar each
+    search.used_usd = search.spent_usd
     evolution = Evolution(search, settings, SimulatedWriter(0, 0), lambda _: None)
     evolution.finalist()
     assert evolution.ran_out_of_money

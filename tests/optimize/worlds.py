@@ -9,7 +9,8 @@ import pandas as pd
 import yaml
 
 import evalkit
-from evalkit.optimize.search import Search, TuningTrial, split
+from evalkit.optimize.search import Search, split
+from evalkit.optimize.trials import TuningTrial
 from evalkit.optimize.wording import Wording
 from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation
@@ -91,7 +92,8 @@ class SimulatedSearch:
     """Stands in for `Search`. `chance(description, ease)` is that of a pass, on a task whose ease is from 0 to 1."""
 
     budget_usd = margin = None
-    held_out_trials = Search.held_out_trials
+    spares_tools = True
+    held_out_trials, maybe_needed = Search.held_out_trials, Search.maybe_needed
 
     def __init__(self, seed, settings, description, chance, folder, tasks=40):
         self._random, self._chance, self.settings = random.Random(seed), chance, settings
@@ -113,7 +115,13 @@ class SimulatedSearch:
 
     def _trials(self, variants, tasks, repeats):
         return [
-            TuningTrial(label, task.id, repeat, self._random.random() < self._chance(text, self._ease[task.id]))
+            TuningTrial(
+                label,
+                task.id,
+                repeat,
+                self._random.random() < self._chance(text, self._ease[task.id]),
+                tools=["refund"],
+            )
             for label, changes in variants.items()
             for text in [(self.wording.texts | changes)["refund.description"]]
             for task in tasks

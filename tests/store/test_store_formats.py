@@ -71,9 +71,9 @@ def test_every_format_opens_whole_without_being_written_to(cli, project, fixture
     assert changed_views(root, fixture) == []
 
 
-def test_a_study_of_0_2_0_resumes_and_extends(project, write_tasks):
-    """It fails when a fingerprint, a digest or a stored setting no longer matches what 0.2.0 wrote."""
-    root = shutil.copytree(FIXTURES / "format-2", project / "results")
+def test_a_study_of_0_3_0_resumes_and_extends(project, write_tasks):
+    """It fails when a fingerprint, a digest or a stored setting no longer matches what 0.3.0 wrote."""
+    root = shutil.copytree(FIXTURES / "format-3", project / "results")
     tasks = write_tasks(task("right"), task("wrong", check={"number": 48}))
     adopt_this_python(root)
     before = evalkit.load(root).trials
@@ -94,6 +94,28 @@ def test_a_study_of_0_2_0_resumes_and_extends(project, write_tasks):
     ]
     assert (len(after.trials), len(after.variants)) == (len(before) + 2, 2)
     assert after.trials.set_index("attempt_id").passed[before.attempt_id].tolist() == before.passed.tolist()
+
+
+@pytest.mark.parametrize(("fixture", "release"), [("format-1", "0.1.0"), ("format-2", "0.2.0")])
+def test_an_older_study_takes_no_more_trials(cli, project, fixture, release):
+    before = contents(root := shutil.copytree(FIXTURES / fixture, project / "results"))
+    for arguments in (["study=fixture"], ["study=fixture", "hide=stdin"], ["regrade"]):
+        status, said = cli(*arguments)
+        assert (status, f"begun by evalkit {release}" in said, "Start a new study" in said) == (2, True, True), said
+    assert contents(root).items() >= before.items()
+
+
+def test_two_stores_of_0_2_0_with_the_same_study_merge_to_further_repeats(cli, project, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(StudyWriter, "_origin", lambda self: None)  # as that release wrote its runs
+        for name in "ab":
+            study = Study(project / name, "s")
+            for task_id in ("t0", "t1"):
+                study.trial("baseline", task_id, trial_id=task_id, run_id=name)
+            study.save(run_id=name)
+    for _ in range(2):
+        assert cli("merge", "b", "--results=a")[0] == 0
+        assert sorted(evalkit.load("a").trials.repeat) == [0, 0, 1, 1]
 
 
 def adopt_this_python(root):

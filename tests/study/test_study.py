@@ -1,11 +1,9 @@
 import os
-import shutil
 
 import pytest
 
 import evalkit
 from evalkit.errors import EvalkitError
-from tests.support.store_fixtures import FORMAT_1
 from tests.support.trials import task
 
 
@@ -47,9 +45,3 @@ def test_a_study_resumes_and_grows_from_any_folder(cli, capsys, project, tmp_pat
         {"variant": "hide=stdin", "passed": True},
     ]
     assert sorted(os.listdir(elsewhere)) == ["d.md"]  # noqa: PTH208
-
-
-def test_a_study_of_release_0_1_0_takes_no_more_trials(cli, project):
-    shutil.copytree(FORMAT_1, project / "results")
-    status, said = cli("study=fixture")
-    assert (status, "Start a new study" in said, cli("compare")[0]) == (2, True, 0), said

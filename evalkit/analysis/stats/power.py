@@ -74,15 +74,13 @@ class SuiteNoise:
         return effect >= reach + _z(POWER) * math.sqrt(variance / growth)
 
 
-def planned_detectable(tasks: int, repeats: int, level: float, pairs: int = 1) -> float:
-    """The difference in pass rate that a plan would show on its own tasks, were every trial the toss of a coin.
-
-    `pairs` is the number of pairs of variants that the difference is averaged over.
-    """
-    trials = pairs * tasks * repeats
-    freedom = pairs * tasks * 2 * (repeats - 1) or trials - 1
+def planned_detectable(tasks: int, repeats: int, level: float, variance: float) -> float:
+    """The difference in pass rate that a plan would show on its own tasks, given the variance of one outcome."""
+    trials = tasks * repeats
+    freedom = tasks * 2 * (repeats - 1) or max(trials - 1, 1)
     allowance, slack = UNSEEN_TRIALS / trials**2, CONTINUITY / trials
-    return SuiteNoise(tasks, repeats, trials, 0.5 / trials, allowance, slack, freedom, rate=True).detectable(level)
+    noise = SuiteNoise(tasks, repeats, trials, 2 * variance / trials, allowance, slack, freedom, rate=True)
+    return noise.detectable(level)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,37 @@
+"""Which tools the tasks need. No trial can show that another tool's text got worse, so a search leaves it alone."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from evalkit.optimize.trials import TuningTrial
+from evalkit.optimize.wording import Wording
+from evalkit.tasks import Task
+
+
+def needed_tools(trials: Iterable[TuningTrial]) -> set[str]:
+    """Those that at least half of some task's passing trials called. A stray call does not make a tool needed."""
+    passing = [trial for trial in trials if trial.passed]
+    passes = Counter(trial.task for trial in passing)
+    calls = Counter((trial.task, tool) for trial in passing for tool in set(trial.tools or ()))
+    return {tool for (task, tool), count in calls.items() if 2 * count >= passes[task]}
+
+
+def maybe_needed_tools(wording: Wording, tasks: Sequence[Task], trials: Sequence[TuningTrial] = ()) -> set[str]:
+    """Also those that a task which has never passed may turn out to need: any tool, unless it checks a first call."""
+    solved = {trial.task for trial in trials if trial.passed}
+    unsolved = [task for task in tasks if task.id not in solved]
+    if not all(task.ends_at_first_call for task in unsolved):
+        return set(wording.tools)
+    expected = (group.calls for task in unsolved for group in task.named_calls() if group.key == "first_call")
+    return needed_tools(trials) | {call.tool for calls in expected for call in calls}
+
+
+def open_texts(wording: Wording, tools: Collection[str]) -> list[str]:
+    """The names of the texts that may change: the instructions, and those of these tools."""
+    return [name for name in wording.texts if wording.places[name].tool in (None, *tools)]
+
+
+def left_alone(wording: Wording, tools: Collection[str]) -> list[str]:
+    """The other tools that have a text which the settings would let change."""
+    own = dict.fromkeys(wording.places[name].tool for name in wording.texts)
+    return [tool for tool in own if tool and tool not in tools]
