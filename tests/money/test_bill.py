@@ -7,7 +7,6 @@ import os
 import random
 import signal
 import threading
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -154,7 +153,7 @@ class Study:
         if not (direct and self.was_cut) and not {"504", "dropped", "broken"} & set(self.server.faults):
             assert spending.spent_usd == pytest.approx(billed, abs=CENT_OF_A_CENT)
         once = [entry for entry in ledger if not entry.is_lost and (entry.in_batch or not self.was_cut)]
-        assert max(Counter(entry.question for entry in once).values()) == 1, "a result was paid for twice"
+        assert len({entry.question for entry in once}) == len(once), "a result was paid for twice"
         assert any(entry.in_batch for entry in ledger) == self.case.batch
 
 

@@ -11,8 +11,10 @@ LEAST_CACHED = 1024  # tokens
 class BillingServer(BatchServer):
     """The tools and the system prompt are cached if a breakpoint follows them. The rest differs by task.
 
-    A batch reads the cache as other requests do. The providers only promise to try.
+    A batch reads the cache as other requests do, unless that is turned off. The providers only promise to try.
     """
+
+    batches_read_the_cache = True
 
     def __init__(self, provider, policy, model, input_usd, output_usd, output_tokens=50):
         super().__init__(provider, policy, models=[model])
@@ -24,12 +26,15 @@ class BillingServer(BatchServer):
         is_openai = self.provider == "openai"
         messages = asked["input" if is_openai else "messages"]
         told = [each for each in messages[:1] if each.get("role") == "developer"]
-        prefix = json.dumps([asked.get("tools"), asked.get("system"), asked.get("instructions"), told])
+        tools = json.dumps(asked.get("tools"))
+        prefix = tools + (system := json.dumps([asked.get("system"), asked.get("instructions"), told]))
         whole = prefix + json.dumps(messages[len(told) :])
-        is_marked = ("prompt_cache_breakpoint" if is_openai else "cache_control") in prefix
-        breakpoints = [prefix] * is_marked + [whole] * (is_openai or "cache_control" in asked)
+        is_marked = ("prompt_cache_breakpoint" if is_openai else "cache_control") in system
+        breakpoints = [tools] * ("cache_control" in tools) + [prefix] * is_marked
+        breakpoints += [whole] * (is_openai or "cache_control" in asked)
         breakpoints = [each for each in breakpoints if len(each) // 4 >= LEAST_CACHED]
-        read = max((len(each) // 4 for each in breakpoints if each in self.cache), default=0)
+        cache = self.cache if asked.get("stream") or self.batches_read_the_cache else ()
+        read = max((len(each) // 4 for each in breakpoints if each in cache), default=0)
         written = max((len(each) // 4 for each in breakpoints), default=0) - read
         plain = len(whole) // 4 - read - written
         self.cache.update(breakpoints)

@@ -171,7 +171,7 @@ def openai_tokens(body: Json, input_key: str, output_key: str) -> Tokens | None:
     reasoning = (usage.get(f"{output_key}_details") or {}).get("reasoning_tokens") or 0
     if total == read + output:  # the counts are whole. Gemini's cache has the same tokens as read and as written.
         cached = cached and min(cached, read)
-        written = min(written, read - (cached or 0))
+        written = written if written + (cached or 0) <= read else 0
         return Tokens(read, output, cached, written, min(long, written), min(reasoning, output))
     if (cached or 0) + written > read:  # counted apart from the input
         read += (cached or 0) + written
