@@ -53,7 +53,7 @@ class _Shared(StudySettings):
     @classmethod
     def _writer_has_a_provider(cls, writer: Any) -> Any:
         if isinstance(writer, dict) and "provider" not in writer:
-            raise ValueError("choose a provider too: writer=anthropic, writer=openai or writer=compatible")
+            raise ValueError("choose a provider too: writer=anthropic, openai, gemini, openrouter or compatible")
         return writer
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evalkit.errors import EvalkitError
 from evalkit.store.claims import Claims
@@ -213,9 +213,3 @@ class BatchAccount:
 def _units(usd: float) -> int:
     """Rounded up, floating-point noise aside, so that a total is never less than the bill."""
     return ceil(round(usd * _NANO, 3))
-
-
-def __getattr__(name: str) -> Any:  # for analysis/commands.py, until that goes
-    if name != "Outlook":
-        raise AttributeError(name)
-    return __import__("evalkit.store.advice", fromlist=[name]).Outlook

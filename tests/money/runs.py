@@ -4,13 +4,21 @@ import multiprocessing
 import os
 import sys
 
+import anyio
+
 from evalkit.config.sweep import compose
 from evalkit.drivers.model import retries
 from evalkit.money import batch, batching
+from evalkit.study import pool
 from evalkit.study.study import Study
 from evalkit.support.background import Signalled
 
-SHORT_WAITS = [(retries, "FIRST_WAIT", 0.001), (batching, "QUIET_SECONDS", 0.1), (batch, "LISTING_SECONDS", 1.0)]
+SHORT_WAITS = [
+    (retries, "FIRST_WAIT", 0.001),
+    (batching, "QUIET_SECONDS", 0.1),
+    (batch, "LISTING_SECONDS", 1.0),
+    (pool, "wait_for_room", lambda running: anyio.sleep(0)),  # other tests keep the cores busy
+]
 _HEAVY = ["anthropic", "openai", "pandas", "evalkit.study.run", "evalkit.study.regrade"]
 
 

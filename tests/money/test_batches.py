@@ -15,6 +15,8 @@ from tests.support.model_servers_batches import EXPIRED, BatchServer
 from tests.support.model_servers_billing import BillingServer
 from tests.support.trials import wait_until
 
+pytestmark = pytest.mark.suite
+
 HOSTED = pytest.mark.parametrize("provider", ["anthropic", "openai"])
 PRICES = "model.prices.input=1", "model.prices.output=10"
 EACH = 0.00075  # for a stand-in's reply, in a batch
@@ -160,7 +162,6 @@ def killed_while_its_batch_waits(server, settings):
 
 
 @HOSTED
-@pytest.mark.suite
 def test_cancel_cancels_an_open_batch_and_keeps_what_it_finished(study, cli, provider):
     with BatchServer(provider, PEEK) as server:
         killed_while_its_batch_waits(server, study(server))

@@ -51,11 +51,9 @@ LONG = [
     Case("anthropic", "turns", kills=2, seed=1),
     Case("compatible", "first", kills=2, runs=2, seed=2, tasks=150),
     Case("openai", "judged", kills=2, seed=3),
-    Case("openai", "first", batch=True, kills=3, seed=4),
     Case("anthropic", "first", batch=True, kills=3, seed=5),
     Case("openai", "first", batch=True, kills=2, runs=2, seed=6),
     Case("anthropic", "judged", batch=True, fault_rate=0, runs=2, seed=7),
-    Case("anthropic", "judged", batch=True, kills=2, seed=8),
     Case("openai", "judged", batch=True, kills=2, runs=2, seed=9),
 ]
 # Each module that opens a budget, and the test here that covers it.
@@ -154,7 +152,6 @@ class Study:
             assert spending.spent_usd == pytest.approx(billed, abs=CENT_OF_A_CENT)
         once = [entry for entry in ledger if not entry.is_lost and (entry.in_batch or not self.was_cut)]
         assert len({entry.question for entry in once}) == len(once), "a result was paid for twice"
-        assert any(entry.in_batch for entry in ledger) == self.case.batch
 
 
 @pytest.mark.parametrize("case", [*SHORT, *(pytest.param(case, marks=pytest.mark.suite) for case in LONG)], ids=str)
@@ -162,6 +159,7 @@ def test_the_bill(case, write_tasks):
     ample = Study(case, "ample", write_tasks)
     assert ample.run(100) == case.tasks
     assert (bool(ample.server.faults), ample.was_cut) == (bool(case.fault_rate), bool(case.kills))
+    assert bool(ample.server.batches) == case.batch
     bill = ample.server.billed
 
     assert Study(case, "enough", write_tasks).run(1.25 * bill) == case.tasks

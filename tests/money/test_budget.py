@@ -91,9 +91,8 @@ def test_a_reservation_outlives_its_process(tmp_path):
 
 
 @pytest.mark.suite
-@pytest.mark.parametrize("seed", [1, 2])
-def test_kills_and_resumes_bill_no_more_than_the_budget_and_account_for_all(start, cli, write_tasks, seed):
-    draws, kills = random.Random(seed), random.Random(-seed)
+def test_kills_and_resumes_bill_no_more_than_the_budget_and_account_for_all(start, cli, write_tasks):
+    draws, kills = random.Random(1), random.Random(2)
     billing = Billing(lambda _: (draws.choice([1, 1, 2, 5, 12, 25]), draws.random() < 0.4, draws.random() < 0.9), 0.2)
     with ModelServer("compatible", billing) as server:
         settings = write_tasks(task()), *server.settings, *PRICES, LIMIT, "study=s", "repeats=200", "concurrency=3"

@@ -114,7 +114,7 @@ class AnthropicBatches(BatchApi):
             response = await self._client.get(
                 f"/v1/messages/batches/{quote(id_, safe='')}/results",
                 cast_to=self._endpoint.http.Response,
-                options={"headers": self._endpoint.headers, "timeout": 600, "follow_redirects": False},
+                options={"headers": self._endpoint.headers, "timeout": 600},
             )
             return {line["custom_id"]: _anthropic_result(line["result"]) for line in _lines(response.content)}
 

@@ -43,10 +43,18 @@ def connect(model: ModelSettings, key: str) -> Any:
     sdk = import_sdk(model)
     # No limit on reading: a keep-alive would satisfy it. The endpoint times the reply's progress instead.
     common = {"max_retries": 0, "timeout": sdk.Timeout(None, connect=min(model.timeout / 2, _CONNECT_SECONDS))}
+    if model.sdk == "anthropic" or model.platform == "azure":
+        common["http_client"] = sdk.DefaultAsyncHttpxClient(event_hooks={"response": [_stay_on_host]})
     if model.platform == "bedrock":
         for name in _AWS_SECRETS:
             keep_secret(os.environ.get(name, ""), name)
     return _CLIENTS[model.sdk](sdk, model, key, common)
+
+
+async def _stay_on_host(response: Any) -> None:
+    """Turn a redirect to another host into an error. A key outside the header Authorization would follow it."""
+    if response.has_redirect_location and response.url.join(response.headers["location"]).netloc != response.url.netloc:
+        del response.headers["location"]
 
 
 def _anthropic(sdk: Any, model: ModelSettings, key: str, common: dict[str, Any]) -> Any:

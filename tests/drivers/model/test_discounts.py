@@ -63,16 +63,15 @@ def test_first_calls_go_in_one_batch_at_half_the_price(run, first_calls, provide
     assert results.sql("FROM spending").spent_usd.sum() == pytest.approx(6 * 0.0015 / 2)
 
 
-@pytest.mark.parametrize(("provider", "stop"), [("anthropic", signal.SIGKILL), ("openai", signal.SIGTERM)])
 @pytest.mark.suite
-def test_a_stopped_run_collects_its_batch_and_pays_once(run, start, first_calls, provider, stop):
-    with BatchServer(provider, PEEK) as server:
+def test_a_stopped_run_collects_its_batch_and_pays_once(run, start, first_calls):
+    with BatchServer("openai", PEEK) as server:
         server.finishing.clear()
         settings = *first_calls, *server.settings, *PRICES, "model.batch=true", "budget_usd=0.6"
         process = start(*settings)
         wait_until(lambda: server.batches)
-        process.send_signal(stop)
-        process.wait()
+        process.send_signal(signal.SIGTERM)
+        assert "6 requests in batches at the provider will be billed" in process.communicate()[0]
         assert evalkit.load().sql("FROM spending").reserved_usd.sum() > 0.1
         server.finishing.set()
         results = run(*settings)

@@ -55,6 +55,14 @@ def test_openais_headers_do_not_go_to_a_preset(monkeypatch):
     assert not headers["OpenAI-Organization"]  # the SDK's mark for a header to leave out
 
 
+def test_a_key_does_not_follow_a_redirect_to_another_host():
+    with ModelServer("anthropic", script(DONE)) as other:
+        moved = Fail(307, headers={"location": f"{other.base_url}/v1/messages"})
+        with ModelServer("anthropic", script(moved)) as server, pytest.raises(EvalkitError, match="HTTP 307"):
+            converse(server)
+    assert not other.requests
+
+
 @pytest.mark.parametrize("provider", ["openai", "compatible"])
 def test_a_tool_without_parameters_gets_empty_properties(provider):
     session = Tools("act")
