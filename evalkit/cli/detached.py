@@ -9,14 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from evalkit.cli.options import store_parser
+from evalkit.cli.spending import about_open_batches
 from evalkit.errors import EvalkitError
 from evalkit.launchers.slurm import submitted
 from evalkit.store.activity import activities
 from evalkit.store.folders import store_root, study_folder, study_names
-from evalkit.store.spending import batch_folder
 from evalkit.support.background import run_async
 from evalkit.support.terminal import say
-from evalkit.support.words import count
 
 _CANCEL_SECONDS = 60
 
@@ -109,17 +108,6 @@ def cancel_command(arguments: list[str]) -> int:
         for line in run_async(partial(cancel_batches, root, study, _CANCEL_SECONDS)):
             say(f"{line} Resuming collects its answers, and does not pay for them again.", wrap=True)
     return 0
-
-
-def about_open_batches(root: Path, study: str) -> str:
-    """A sentence with a space after it, or nothing."""
-    if not batch_folder(root, study).exists():
-        return ""
-    from evalkit.money.batch import open_batches
-
-    if not (requests := sum(batch.record.size for batch in open_batches(root, study))):
-        return ""
-    return f"{count(requests, 'request')} in batches at the provider will be billed, unless you run evalkit cancel. "
 
 
 def _with_open_batches(root: Path, study: str | None) -> list[str]:

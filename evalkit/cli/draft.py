@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.cli.options import command_parser
+from evalkit.cli.spending import say_assumed
 from evalkit.errors import EvalkitError
 from evalkit.support.terminal import say
 from evalkit.variants.axes import SETTINGS
@@ -166,8 +167,9 @@ def _say_outcome(drafter: "Drafter") -> None:
     if output.reasons:
         reasons = ", ".join(f"{reason} ({count})" for reason, count in output.reasons.most_common())
         say(f"Rejected: {reasons}. See {output.rejected_path}")
-    if drafter.spent_usd:
-        say(f"Spent ${drafter.spent_usd:.4f}.")
+    if drafter.spending.spent_usd:
+        say(f"Spent ${drafter.spending.spent_usd:.4f}.")
+    say_assumed(drafter.spending)
 
 
 def _say_next(settings: list[str], tasks: Path, beside: list["Task"]) -> None:

@@ -21,6 +21,7 @@ def regrade_command(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
 
     from evalkit.cli.briefing import command
+    from evalkit.cli.spending import say_assumed, spending_of
     from evalkit.config.sweep import compose
     from evalkit.report.formats.page import write_report
     from evalkit.report.formats.terminal import print_comparison
@@ -49,6 +50,7 @@ def regrade_command(arguments: list[str]) -> int:
     print_regraded(end.trials)
     if end.spent_usd > 0:
         say(f"The judge cost ${end.spent_usd:,.4f}.")
+        say_assumed(spending_of(study.root, [study.name]))
     say()
     print_comparison(results := study.results())
     say(f"\nReport: {write_report(results)}")

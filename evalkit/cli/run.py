@@ -14,8 +14,8 @@ import yaml
 from omegaconf import OmegaConf
 
 from evalkit.cli.briefing import print_briefing, print_dry_run, resume_command
-from evalkit.cli.detached import about_open_batches
 from evalkit.cli.regrade import print_regraded
+from evalkit.cli.spending import about_open_batches, say_assumed, spending_of
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import Sweep, compose
 from evalkit.errors import EvalkitError, suggest
@@ -236,11 +236,10 @@ def _conclude(results: "Results", end: "RunEnd", *, details: bool) -> "Results":
     with_step = not outline.choice.is_held_up and not end.unfinished_rechecks
     print_outline(outline, details=details, titled=False, with_step=with_step)
     say()
-    if end.spent_usd or end.assumed_usd:
+    spending = spending_of(results.root, results.studies)
+    if end.spent_usd or spending.assumed_usd:
         say(f"Spent: ${end.spent_usd:,.4f}, over all attempts of the study.")
-    if end.assumed_usd:
-        counted = f" The budget sets ${end.set_aside_usd:,.4f} aside for them." if end.budget_usd else ""
-        say(f"Assumed: at most ${end.assumed_usd:,.4f} more, for requests that brought no bill.{counted}", wrap=True)
+    say_assumed(spending)
     report = write_page(outline)
     say(f"Report: {report.relative_to(Path.cwd()) if report.is_relative_to(Path.cwd()) else report}")
     return results

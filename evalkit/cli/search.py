@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from evalkit.cli.briefing import command, resume_command
 from evalkit.cli.options import command_parser
+from evalkit.cli.spending import say_assumed, spending_of
 from evalkit.config.arguments import key_of
 from evalkit.config.sweep import COMMAND_SETTINGS, Sweep, compose
 from evalkit.errors import EvalkitError
@@ -209,4 +210,5 @@ def _print_spending_and_report(search: "Search", results: "Results") -> None:
     say()
     if spent := search.spent_usd():
         say(f"Spent: ${spent:,.4f} in all.")
+    say_assumed(spending_of(results.root, [search.tuning_study.name, search.held_out_study.name]))
     say(f"Report: {write_report(results)}")

@@ -18,11 +18,11 @@ from evalkit.draft.briefs import SYSTEM, Brief
 from evalkit.draft.review import Rejected, Review, drafts_in
 from evalkit.drivers.model.assistant import Assistant
 from evalkit.errors import EvalkitError
-from evalkit.money.meter import Budget, open_budget, spent_usd
+from evalkit.money.meter import Budget, open_budget, study_spending
 from evalkit.redaction import redact, redacted
 from evalkit.sandbox.workspace import cache_folder
 from evalkit.store.progress import StoredProgress
-from evalkit.store.spending import batch_folder
+from evalkit.store.spending import Spending, batch_folder
 from evalkit.store.writer import StudyWriter
 from evalkit.support.json_data import Json, digest
 from evalkit.support.yaml_files import to_yaml
@@ -97,7 +97,7 @@ class Drafter:
     budget_usd: float | None
     on_reply: Callable[[Brief, int], None]  # given the number of tasks that were kept
     fault: Incident | EvalkitError | None = field(default=None, init=False)  # why it stopped early
-    spent_usd: float = field(default=0.0, init=False)
+    spending: Spending = field(default_factory=Spending, init=False)
     answered: int = field(default=0, init=False)  # briefs
 
     async def run(self, prompts: dict[Brief, str], at_once: int) -> None:
@@ -118,7 +118,7 @@ class Drafter:
                     for _ in range(at_once):
                         group.start_soon(self._work, waiting, budget)
             finally:
-                self.spent_usd = spent_usd(accounts, StoredProgress(accounts.root, accounts.study))
+                self.spending = study_spending(accounts, StoredProgress(accounts.root, accounts.study))
                 with anyio.CancelScope(shield=True):
                     await self.writer.aclose()
 

@@ -71,7 +71,8 @@ def test_a_stopped_run_collects_its_batch_and_pays_once(run, start, first_calls)
         process = start(*settings)
         wait_until(lambda: server.batches)
         process.send_signal(signal.SIGTERM)
-        assert "6 requests in batches at the provider will be billed" in process.communicate()[0]
+        assert "6 requests in batches at the provider will be billed" in process.stdout.read()
+        process.wait()
         assert evalkit.load().sql("FROM spending").reserved_usd.sum() > 0.1
         server.finishing.set()
         results = run(*settings)

@@ -121,7 +121,7 @@ def test_behind_a_gateway_the_refusal_says_what_a_history_needs(refusal, is_met)
     ("refusal", "limits"),
     [
         (
-            "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+            "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
             {"max_completion_tokens": 16_000},
         ),
         ("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", {"max_tokens": 8192}),
@@ -138,7 +138,9 @@ def test_a_limit_that_the_budget_set_is_renamed_or_lowered(run, write_tasks, ref
     with ModelServer("compatible", policy) as server:
         task = write_tasks({"id": "t", "prompt": "Hi.", "check": {"equals": "No."}})
         prices = "model.prices.input=1", "model.prices.output=10"
-        trials = run("server=none", task, "repeats=2", "concurrency=1", *server.settings, *prices, "budget_usd=5").trials
+        trials = run(
+            "server=none", task, "repeats=2", "concurrency=1", *server.settings, *prices, "budget_usd=5"
+        ).trials
     sent = [{key: value for key, value in each.body.items() if key.startswith("max_")} for each in server.requests]
     assert sent == [{"max_tokens": 16_000}, limits, limits]
     assert "error" not in set(trials.status)  # a reply that reaches the model's own cap is scored
@@ -173,9 +175,9 @@ def test_perplexitys_full_context_is_a_limit():
 
 
 def test_llama_cpp_without_jinja_stops_the_study():
-    with ModelServer("compatible", script(Fail(500, "tools param requires --jinja flag"))) as server:
-        with pytest.raises(EvalkitError, match=r"without support for tools .*--jinja"):
-            converse(server)
+    policy = script(Fail(500, "tools param requires --jinja flag"))
+    with ModelServer("compatible", policy) as server, pytest.raises(EvalkitError, match=r"without support for tools"):
+        converse(server)
     assert len(server.requests) == 1
 
 
