@@ -101,6 +101,11 @@ def refuse_old_study(runs: Sequence[Row]) -> None:
         )
 
 
+def is_same_sent(stored: str, sent: str) -> bool:
+    """Before format 4, a tool without parameters was sent without the empty `properties` that OpenAI needs."""
+    return stored.replace(',"properties":{}', "") == sent.replace(',"properties":{}', "")
+
+
 def edited_before_format_4(variant: Row, project: Path) -> Iterator[str]:
     """The files that a stored variant's settings name, and whose text is no longer among its stored texts."""
     texts = {each.strip() for each in leaves(json.loads(variant["settings"] or "{}")).values() if isinstance(each, str)}

@@ -22,6 +22,7 @@ from evalkit.redaction import redact_definition
 from evalkit.servers.base import Server
 from evalkit.servers.surroundings import surroundings
 from evalkit.store.progress import StoredProgress, stored_rows
+from evalkit.store.upgrade import is_same_sent
 from evalkit.store.writer import Row, StudyWriter
 from evalkit.study.plan import Plan, flat_settings
 from evalkit.study.spec import StudySpec
@@ -308,7 +309,7 @@ class RunRecord:
         for arm, text in sent.items():
             key = to_json([arm.subject.label, arm.model, arm.client, *([] if arm.driver == "model" else [arm.driver])])
             stored = writer.add_once("sent", key, {**arm.key, "sent": text})["sent"]
-            if redact_definition(stored) != redact_definition(text):
+            if not is_same_sent(redact_definition(stored), redact_definition(text)):
                 raise registration.refusal([f"what variant {arm.subject.label} sends under {arm.driven_by}"])
             if arm.model in self._files_of_new_models:
                 self._files_of_new_models[arm.model].append(writer.keyed_path("sent", key))
