@@ -4,10 +4,15 @@ import json
 import os
 import signal
 
+import anyio
 import pytest
 
 import evalkit
+from evalkit.drivers.model.provider import Provider
+from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
+from evalkit.money.batch import Batch, BatchRecord
+from evalkit.store.spending import payers, spending_folder
 from evalkit.store.writer import StudyWriter
 from tests.money.runs import run_study, start_study
 from tests.support.model_servers import Fail, ModelServer, Say, call, script
@@ -53,12 +58,12 @@ def test_a_batch_that_is_listed_late_is_found_and_not_sent_again(study, project,
     assert (server.sizes, totals(), records(project)) == ([6], (6, 6 * EACH, 0, 0), [])
 
 
-def test_a_batch_that_never_arrived_is_sent_again_and_an_earlier_one_is_not_taken_for_it(study):
+def test_a_batch_that_never_arrived_is_sent_again_and_an_earlier_one_is_not_taken_for_it(study, project):
     with BatchServer("anthropic", PEEK, first=[EXPIRED] * 6) as server:
         server.troubled("create", None, 500)
         run_study(*study(server))
     assert (server.sizes, totals()) == ([6, 6], (6, 6 * EACH, 0, 0))
-    assert set(evalkit.load().trials.redraws) == {2}
+    assert (set(evalkit.load().trials.redraws), records(project)) == ({2}, [])
 
 
 def test_a_budget_of_three_times_the_bill_takes_two_batches(study):
@@ -200,3 +205,55 @@ def test_a_batch_that_the_last_release_sent_is_collected(study, project):
         results[:] = [(key.removesuffix(record["suffix"]), *rest) for key, *rest in results]
         run_study(*study(server))
     assert (server.sizes, totals()) == ([6], (6, 6 * EACH, 0, 0))
+
+
+def test_a_run_that_is_killed_before_its_receipt_comes_leaves_a_record(study):
+    with BatchServer("openai", PEEK) as server:
+        server.trouble = lambda step: os.kill(process.pid, signal.SIGKILL)  # the server goes on to create the batch
+        process = start_study(*study(server))
+        process.join()
+        server.trouble = lambda step: None
+        run_study(*study(server))
+    assert (server.sizes, totals()) == ([6], (6, 6 * EACH, 0, 0))
+
+
+def test_a_batch_is_collected_though_direct_requests_would_now_be_cheaper(study):
+    with BatchServer("anthropic", PEEK) as server:
+        server.troubled("fetch", *[400] * 3)
+        with pytest.raises(EvalkitError):
+            run_study(*study(server, description="Shows. " * 3000))
+        run_study(*study(server, description="Shows. " * 3000), "model.prices.cached=0.1")
+    assert len(server.requests) == 6
+
+
+@pytest.fixture
+def unreceipted(tmp_path):
+    (tmp_path / "studies" / "s").mkdir(parents=True)
+    batch = Batch(tmp_path, "s", "name", BatchRecord(["key"], 1, at=0, sender="other", most_usd=1))
+    batch.save()
+    batch.account.open()
+    return batch
+
+
+def test_a_batch_is_not_given_up_while_it_is_being_sent(unreceipted, tmp_path):
+    async def is_given_up():
+        provider = Provider(ModelSettings(**server.model), tmp_path)
+        await anyio.sleep(0.2)
+        await unreceipted.look(provider.batches)
+        await provider.aclose()
+        return unreceipted.results is not None
+
+    (claims := payers(tmp_path, "s")).take("other")
+    with BatchServer("openai", PEEK) as server:
+        assert not anyio.run(is_given_up)
+        claims.release("other")
+        assert anyio.run(is_given_up)
+
+
+def test_a_batch_is_settled_once(unreceipted, tmp_path):
+    unreceipted.account.settle(0.25)
+    unreceipted.account.settle(0)  # as when the provider no longer keeps its results
+    unreceipted.account.open()
+    assert [path.name for path in spending_folder(tmp_path, "s").iterdir()] == [
+        "earlier_name_2_spent250000000_reserved0"
+    ]

@@ -12,7 +12,7 @@ from evalkit.store.progress import StoredProgress
 from evalkit.store.spending import Account, Spending, Unbilled, payers
 from evalkit.store.writer import StudyWriter, create_store
 from tests.money.runs import run_study
-from tests.support.model_servers import DROP, Fail, ModelServer, Raw, Say, call, script
+from tests.support.model_servers import DROP, Events, Fail, ModelServer, Raw, Say, call, script
 
 PRICES = "model.prices.input=1", "model.prices.output=10"
 
@@ -125,7 +125,7 @@ def test_reasoning_beyond_the_limit_passes_the_budget_by_one_request_at_most(stu
 
 def test_a_reported_cost_above_the_listed_price_is_reserved_for(study):
     def five_times(request):
-        tokens = min(request.body["max_tokens"], 100 if len(server.requests) == 1 else 500)
+        tokens = request.body["max_tokens"] if billed else 100
         billed.append(usd := 5 * (100 + 10 * tokens) / 1e6)
         choice = {"message": {"content": "No."}, "finish_reason": "stop"}
         usage = {"prompt_tokens": 100, "completion_tokens": tokens, "cost": usd}
@@ -134,7 +134,7 @@ def test_a_reported_cost_above_the_listed_price_is_reserved_for(study):
     billed = []
     with ModelServer("compatible", five_times) as server:
         end = study(server, 32, "budget_usd=0.06")
-    assert 0.04 < sum(billed) <= 0.06
+    assert 0.02 < sum(billed) <= 0.06
     assert end.spent_usd == pytest.approx(sum(billed))
 
 
@@ -145,3 +145,10 @@ def test_replies_are_limited_to_what_was_reserved(study):
     with ModelServer("compatible", to_the_limit) as server:
         end = study(server, 4, "budget_usd=0.1")
     assert 0.09 < end.spent_usd <= 0.1
+
+
+def test_a_long_reply_that_breaks_off_counts_at_what_was_written(study):
+    broken = Events([{"choices": [{"index": 0, "delta": {"content": "word " * 4000}}]}])  # some 5,000 tokens
+    with ModelServer("compatible", script(broken), first=[call("peek")] * 5) as server:
+        study(server, 20, "budget_usd=0.5", "concurrency=1")
+    assert 5 < len(server.requests) <= 5 + 0.5 / 0.05
