@@ -107,6 +107,7 @@ def server_scaffold(name: str, server: str | None, settings: list[str]) -> tuple
     files[f"conf/variant/{name}.yaml"] = VARIANT + _to_config(variant)
     files[f"experiments/suites/{name}/tasks.yaml"] = TASKS + to_yaml(starter_tasks(advertised))
     tool, arguments = writing_call(advertised)
+    arguments |= {key: "{title}" for key, value in arguments.items() if value == "example"}
     writes = Template(WRITES).substitute(name=name, tool=to_json(tool), arguments=to_json(arguments))
     files[f"experiments/suites/{name}-writes.yaml"] = writes
     saved = {"instructions": advertised.instructions, "tools": advertised.tools}  # for server=mocked

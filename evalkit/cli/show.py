@@ -11,6 +11,7 @@ from evalkit.analysis import trial_filters
 from evalkit.calls import is_for_model
 from evalkit.cli.options import store_parser
 from evalkit.errors import EvalkitError, suggest
+from evalkit.support.placeholders import fill
 from evalkit.support.terminal import say
 
 if TYPE_CHECKING:
@@ -117,9 +118,10 @@ def _print_trial(results: "Results", match: Row, images: Path | None) -> None:
         call["step"]: call for call in results.rows("FROM calls WHERE trial_id = ? ORDER BY step", [trial["trial_id"]])
     }
     transcript = results.rows("SELECT transcript FROM transcripts WHERE trial_id = ?", [trial["trial_id"]])[0]
+    kept = results.rows("SELECT state, setup_values FROM evidence WHERE trial_id = ?", [trial["trial_id"]])[0]
     if transcript["transcript"] is None:
         for task in results.rows("FROM tasks WHERE study = ? AND task = ?", [trial["study"], trial["task"]]):
-            _block("task", task["prompt"])
+            _block("task", fill(task["prompt"], json.loads(kept["setup_values"] or "{}")))
     for message in json.loads(transcript["transcript"] or "[]"):
         if message.get("reasoning"):
             _block("reasoning", message["reasoning"])
@@ -134,6 +136,8 @@ def _print_trial(results: "Results", match: Row, images: Path | None) -> None:
         _print_reply(call, images)
     if trial["answer"] is not None:
         _block("answer", trial["answer"])
+    if kept["state"] is not None:
+        _block("state", kept["state"])
     _print_grades(results, trial)
     measures = ("calls", "polls", "rejected_calls", "turns", "total_tokens", "cost_usd", "seconds")
     say(
@@ -175,8 +179,9 @@ def _print_reply(call: Row, folder: Path | None, received: str | None = None) ->
         if not is_for_model(block):
             lines.append(f"[for the user only: {block.get('text', block['type'])}]")
     unseen = ", not given to the model" if call["display_only"] else ""
+    source = ", mocked" if call["mocked"] else ", no mock answered" if call["unmocked"] else ""
     took = "" if call["seconds"] is None else f", {call['seconds']:.2f} s"
-    _block(f"← {call['outcome']}{took}{unseen}", "\n".join(lines))
+    _block(f"← {call['outcome']}{source}{took}{unseen}", "\n".join(lines))
     if call["changed"]:
         _block("← when recorded", call["recorded_output"])
 

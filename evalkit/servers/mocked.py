@@ -1,5 +1,6 @@
 """`server=mocked`: a saved list of tools, with no server behind it. The tasks' mocks answer the calls."""
 
+import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from evalkit.privacy import Privacy
 from evalkit.servers.backend import BackendReader
 from evalkit.servers.base import Reader, Server
 from evalkit.servers.settings import HttpSettings, Patterns, ServerSettings
+from evalkit.support.files import read_text
 from evalkit.support.json_data import Json, to_json
 from evalkit.support.paths import project_path
 from evalkit.support.placeholders import Values
@@ -79,7 +81,10 @@ class MockedServer(Server):
 
 def _saved(path: Path) -> tuple[str | None, list[Json]]:
     """The instructions and the tools, from a list of tools or from the result of `tools/list`."""
-    saved = read_yaml(path)
+    try:
+        saved = json.loads(read_text(path)) if path.suffix.lower() == ".json" else read_yaml(path)
+    except (ValueError, RecursionError) as error:
+        raise EvalkitError(f"server.tools: {path} is not valid JSON: {error}.") from None
     saved = saved.get("result", saved) if isinstance(saved, dict) else {"tools": saved}
     if not isinstance(saved, dict) or not saved.get("tools"):
         raise EvalkitError(f'server.tools: {path} lists no tools. It holds a list of them, or {{"tools": […]}}.')

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -25,6 +26,7 @@ from evalkit.servers.process import child_setting
 from evalkit.servers.settings import HttpSettings
 from evalkit.servers.stdio import StdioServer
 from evalkit.support.placeholders import PORT, fill
+from evalkit.variants.presentation import Presentation
 
 _PORTS = range(10_000, 32_000)  # below those that the system gives to outgoing connections
 _POLL_SECONDS = 0.03
@@ -35,6 +37,12 @@ class StartedHttpServer(StdioServer):
     """Takes the place of `HttpServer` when there is a `server.command`."""
 
     _settings: HttpSettings
+    _port = "0"  # of this trial's copy of the server
+
+    def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
+        """Its texts may name its own address."""
+        text = re.sub(rf"(?<=[\w\]]:){self._port}\b", "{port}", advertised.to_json())
+        return super().steadied(Presentation.from_json(text), workspace)
 
     def reader(self) -> Reader:
         return BackendReader(self._settings.errors, self._settings.outages, tells_of_exit=False)
@@ -53,7 +61,8 @@ class StartedHttpServer(StdioServer):
     @asynccontextmanager
     async def _connection(self, workspace: Path, to_install: bool) -> AsyncIterator[Client]:
         async with AsyncExitStack() as stack:
-            values = {**self._values, PORT: stack.enter_context(_free_port())}
+            self._port = stack.enter_context(_free_port())
+            values = {**self._values, PORT: self._port}
             words, env = await anyio.to_thread.run_sync(self._in_sandbox, workspace, to_install, values)
             env, log = stack.enter_context(child_setting(workspace, env, sandboxed=self._settings.sandbox))
             url = fill(self._settings.url, values)

@@ -87,7 +87,9 @@ def backend_notes(subjects: Sequence[Subject], tasks: Sequence[Task]) -> Iterato
     """What the user must know before tools really execute."""
     writing = {tool for subject in subjects for tool in _writing_tools(subject, tasks)}
     if writing:
-        yield f"these tools are not marked read-only, and will really execute: {', '.join(sorted(writing))}."
+        has_own = any(task.server and not task.ends_at_first_call for task in tasks)
+        more = ", and any that a task's own server settings add" if has_own else ""
+        yield f"these tools are not marked read-only, and will really execute: {', '.join(sorted(writing))}{more}."
     unasked = [subject for subject in subjects if subject.server.backend().overlap is None]
     if waiting := {name for subject in unasked for name in subject.takes_turns}:
         whose = "trials" if len(waiting) == len(tasks) else f"the trials of {len(waiting)} of the tasks"

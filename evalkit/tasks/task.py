@@ -195,7 +195,8 @@ class Task:
             written = WrittenTask.model_validate(filled_task(self.written, values, schemas))
         except ValidationError as error:
             raise ValueError(explain(error)) from None
-        return replace(self, unfilled=self, values=values, **_fillable_fields(written))
+        fields = _fillable_fields(written) | ({} if self.checks else {"checks": []})  # a replay has dropped them
+        return replace(self, unfilled=self, values=values, **fields)
 
     @cached_property
     def placeholders(self) -> set[str]:

@@ -18,7 +18,6 @@ from evalkit.tasks.fields import decoded
 from evalkit.trial.shell import Finished, Shell
 
 _CANNOT_RUN = 126  # from here on, a status is the shell's own: no such program, or a signal
-_NO_START_UP_FILES = {"R_PROFILE_USER": os.devnull, "R_ENVIRON_USER": os.devnull}  # R would run the agent's .Rprofile
 _USED_NETWORK = 199
 # In a network namespace of its own, the kernel's counters change only if the command tries to use the network.
 _NOTICING_NETWORK = (
@@ -35,7 +34,7 @@ async def run_check(check: CommandCheck, evidence: Evidence, shell: Shell) -> Gr
             f"`{check.command}` may look at the backend, since it has no state, file or reply beside it"
         )
     (file := shell.file("evidence.json")).write_text(to_json(_as_json(evidence, shell.values)), errors="replace")
-    variables = _NO_START_UP_FILES | {"EVALKIT_EVIDENCE": str(file)}
+    variables = {"EVALKIT_EVIDENCE": str(file)}
     prefix = _sealed(evidence.workspace, shell.folder.path) if is_stored else []
     finished = await shell.run(check.command, reads=check.text, variables=variables, prefix=prefix)
     if is_stored and (finished.status == _USED_NETWORK or _MISSED_SOMETHING.search(finished.said)):

@@ -98,6 +98,8 @@ class Shell(ExitStack):
             "HOME": str(self.home),
             "TMPDIR": str(self.home),
             "LANG": "C.UTF-8",
+            "R_PROFILE_USER": os.devnull,  # R would run an .Rprofile that the agent left in the workspace
+            "R_ENVIRON_USER": os.devnull,
             **self._credentials,
             **{VALUE_PREFIX + name: value for name, value in self.values.items()},
             FOLDER_VARIABLE: str(self.folder.path),

@@ -28,7 +28,15 @@ def test_each_trial_starts_the_http_server_of_its_own_revision(run, write_tasks,
     git(project, "switch", "--quiet", "--create", "pr")
     (code := project / "server/ledger.py").write_text(code.read_text().replace('VERSION = "1"', 'VERSION = "2"'))
     commit(project)
-    results = run(tasks, *STARTED, "server.ref=main,pr", "repeats=2", "concurrency=4")
+    results = run(
+        tasks,
+        *STARTED,
+        "server.set_env.LEDGER_URL=http://localhost:{port}",
+        "server.ref=main,pr",
+        "server.overlap=true",
+        "repeats=2",
+        "concurrency=4",
+    )
     assert column(results, "status") == ["passed", "passed", "failed", "failed"], column(results, "reason")
     ports = {json.loads(output)["args"][1] for output in column(results, "output", "calls")}
     assert (len(ports), overlapped(results), [each for port in ports for each in running(port)]) == (4, True, [])

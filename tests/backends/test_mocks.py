@@ -66,7 +66,9 @@ def test_an_agent_recovers_from_a_planted_429_under_one_wording_of_it(cli, write
 
 
 def saved_tools():
-    Path("tools.json").write_text("\ufeff" + json.dumps({"instructions": "A ledger.", "tools": ledger_server.tools()}))
+    Path("tools.json").write_text(
+        "\ufeff" + json.dumps({"instructions": "A ledger 📒", "tools": ledger_server.tools()})
+    )
     return "server=mocked", "server.tools=tools.json"
 
 

@@ -172,3 +172,4 @@ def test_a_replay_puts_its_own_values_in_the_recorded_calls(run, write_tasks, le
     results = run(*at(ledger, "all"), "driver=replay", "replay.study=first")
     new = json.loads(column(results, "setup_values", "evidence")[0])
     assert column(results, "output", "calls", "step") == ["x", f'{{"n": {2 * int(new["n"])}}}']
+    assert results.rows("FROM grades") == []
