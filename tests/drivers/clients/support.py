@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from tests.support.model_servers import KEY, Events, Fail, ModelServer
+from tests.support.model_servers import Events, Fail, ModelServer
 from tests.support.model_servers_stream import EVENTS
 
 PRICES = {"input": 1.0, "output": 10.0}
@@ -91,7 +91,7 @@ class Provider(ModelServer):
         return [*self.setup.settings, *super().settings[1:], *prices]
 
     def decide(self, path, request):
-        if KEY not in (request.headers.get("x-api-key"), request.headers.get("authorization", "")[len("Bearer ") :]):
+        if self.key not in (request.headers.get("x-api-key"), request.headers.get("authorization", "")[len("Bearer ") :]):
             return Fail(401, "Incorrect API key provided", "invalid_api_key")
         if self.first:
             return self.first.pop(0)
