@@ -9,6 +9,7 @@ import threading
 import warnings
 from importlib import import_module
 from io import TextIOWrapper
+from types import TracebackType
 from typing import Any
 
 from evalkit.errors import EvalkitError, StoreWarning, suggest
@@ -115,6 +116,7 @@ def main(arguments: list[str] | None = None) -> int:
         # Collecting garbage among the libraries' objects, while importing and at exit, would cost a run a second.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        sys.excepthook = _print_traceback
         if isinstance(sys.stdout, TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack some of our signs
     try:
@@ -131,6 +133,14 @@ def main(arguments: list[str] | None = None) -> int:
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+def _print_traceback(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    from traceback import format_exception
+
+    from evalkit.redaction import redact
+
+    sys.stderr.write(redact("".join(format_exception(kind, error, trace))))
 
 
 def _say_warnings_plainly() -> None:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from evalkit.errors import EvalkitError, suggest
+from evalkit.redaction import has_match
 from evalkit.support.disk import publish
 from evalkit.support.interpolation import escape_interpolations
 from evalkit.support.json_data import Json, digest, layered
@@ -65,6 +66,11 @@ class Wording:
         self.texts: Texts = {
             place.name: text for place, text in found.items() if any(fnmatchcase(place.name, each) for each in patterns)
         }
+        for name in (name for name, text in self.texts.items() if has_match(text)):
+            raise EvalkitError(
+                f"{name} holds a key or what redact finds, and a search stores the texts that it tries. "
+                "Narrow the pattern, or leave this text out of optimize.texts or ablate.texts."
+            )
 
     def changes(self, texts: Texts) -> Texts:
         return {name: text for name, text in texts.items() if text != self.texts[name]}

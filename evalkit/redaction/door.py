@@ -139,9 +139,6 @@ def has_match(text: str) -> bool:
     return any(start < end for start, end in _door.matches(text))
 
 
-is_never_stored = has_match
-
-
 def without_known_secrets(value: Any) -> Any:
     """JSON data without the values given to `keep_secret`. Patterns and the shapes of keys are not applied."""
     return _without(_door.secrets, value)

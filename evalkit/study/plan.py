@@ -12,7 +12,7 @@ from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.money.estimate import History
 from evalkit.privacy import Privacy
-from evalkit.redaction import is_never_stored, redact, redact_matches
+from evalkit.redaction import redact_matches
 from evalkit.servers.choose import server_for, server_settings
 from evalkit.servers.settings import USUAL_FEATURES
 from evalkit.servers.variants import build_variants
@@ -115,7 +115,6 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     subjects = make_subjects(spec, privacy)
     if any(path.is_relative_to(root.resolve()) for path in (spec.folder, Path.cwd(), Path.home())):
         raise EvalkitError(f"results={root} holds more than results. Give the store a folder of its own.")
-    _refuse_secrets_in_names(spec, workload.tasks)
 
     arms: dict[str, Arm] = {}
     for arm_spec, subject in zip(spec.arms, subjects, strict=True):
@@ -132,21 +131,6 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     if plan.size > MAX_TRIALS:
         raise EvalkitError(f"The sweep has {plan.size:,} trials, past the limit of {MAX_TRIALS:,}. Lower repeats.")
     return plan
-
-
-def _refuse_secrets_in_names(spec: StudySpec, tasks: list[Task]) -> None:
-    """A study is resumed by its settings and its tasks' names, so these are stored as they are written."""
-    written = [("question", spec.question or "")]
-    for arm in spec.arms:
-        settings = leaves(arm.model_dump(mode="json", exclude_unset=True, exclude={"driver", "model", "server"}))
-        written += [(key, str(value)) for key, value in (settings | leaves(arm.server.options, "server.")).items()]
-    written += [(task.origin, name) for task in tasks for name in (task.id, task.cluster or "", *task.tags)]
-    for place, text in written:
-        if is_never_stored(text):
-            raise EvalkitError(
-                f"{place}: {redact(text)[:200]!r} holds a secret, or matches a pattern of redact. Settings, and tasks' "
-                "ids, tags and clusters, are stored as written. Change it or the pattern, or move the text to a file."
-            )
 
 
 def variants_of(spec: StudySpec, privacy: Privacy | None = None) -> list[Variant]:

@@ -172,12 +172,17 @@ def jobs_folder(plan: Plan) -> Path:
     return study_folder(plan.root, plan.study) / "jobs" / plan.run_id
 
 
+def plan_file(plan: Plan) -> Path:
+    """It holds the tasks and the variants unredacted, so it is kept only while the jobs run."""
+    return jobs_folder(plan) / "plan.pickle"
+
+
 def split_into_jobs(plan: Plan, drivers: Mapping[Arm, Driver], progress: StoredProgress) -> list[Job]:
     """The jobs that have work left. Each takes some tasks under every variant, so no variant is tied to a node."""
     shards = min(plan.spec.jobs, len(plan.tasks), request_limit(plan.spec, drivers.values()) or plan.spec.jobs)
     if any(subject.takes_turns for subject in plan.subjects):
         shards = 1
-    path = jobs_folder(plan) / "plan.pickle"
+    path = plan_file(plan)
     with publishing(path) as file:
         pickle.dump(plan, file)
     return [

@@ -20,7 +20,7 @@ from evalkit.store.results import Results
 from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.briefing import Briefing, make_briefing
 from evalkit.study.plan import Plan
-from evalkit.study.pool import Pool, is_answered, jobs_folder, split_into_jobs
+from evalkit.study.pool import Pool, is_answered, jobs_folder, plan_file, split_into_jobs
 from evalkit.study.preflight import match_checks_to_tools, observe, prove_isolation, refuse_foreign_recordings
 from evalkit.study.register import Registration, RunRecord, Sent
 from evalkit.study.turns import settle_turns
@@ -220,6 +220,9 @@ class Run:
             with suppress(EvalkitError):  # the cause may be a full disk
                 self.record.withdraw_unused_models(progress)
             raise
+        finally:
+            with suppress(OSError):
+                plan_file(plan).unlink()
         progress.refresh()
         if self.judge and self.judge.batches and progress.ungraded:
             self._regrade(is_first_grading=True)

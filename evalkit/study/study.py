@@ -15,6 +15,7 @@ from evalkit.store.activity import announcing
 from evalkit.store.folders import check_format, store_root
 from evalkit.study.earlier import EarlierRun, is_same_request, paired_with, refuse_other_changes, with_work_left
 from evalkit.study.extending import with_the_studys_arms
+from evalkit.study.names import refuse_secrets_in_names
 from evalkit.study.plan import Plan, make_plan
 from evalkit.study.spec import OPERATIONAL, Changes, Regrading, StudySettings, StudySpec
 from evalkit.support.background import stopping_on_signals
@@ -139,7 +140,9 @@ class Study:
         launcher_for(spec.launcher, spec.folder)  # refuses a missing Slurm before anything is stored
         if patterns := self._patterns():  # they hold for good, whatever a later command says
             spec = spec.replace(redact=list(dict.fromkeys([*patterns, *spec.redact])))
-        return make_plan(spec, self.root, self.name)
+        plan = make_plan(spec, self.root, self.name)
+        refuse_secrets_in_names(plan)
+        return plan
 
     def _patterns(self) -> list[str]:
         """What the study's earlier runs gave as `redact`."""

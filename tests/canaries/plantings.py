@@ -3,7 +3,7 @@
 A key names one setting or several, as `inventory.py` spells them.
 """
 
-from tests.canaries.world import ANSWER, SHOWN
+from tests.canaries.world import ANSWER, REDACT, SHOWN
 
 # Settings that take a path. A study is run with `PATH` as .env, and as the task file. It may be refused.
 PATHS = {
@@ -90,7 +90,7 @@ TEXTS = {
     "ServerSettings.kind": ["server.kind=TEXT"],
     "StudySettings.baseline": ["baseline=TEXT"],
     "StudySettings.question": ["question=TEXT"],
-    "StudySettings.redact": ["redact=TEXT"],
+    "StudySettings.redact": [REDACT.replace("=[", "=[TEXT,")],
     "ToolOverride.annotations": ["overrides.rows.annotations.title=TEXT"],
     "ToolOverride.name": ["overrides.rows.name=TEXT"],
     "ToolOverride.title": ["overrides.rows.title=TEXT"],

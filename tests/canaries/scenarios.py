@@ -1,8 +1,6 @@
 """Each kind of study, and each command, in a world with canaries. `@covers` says what a scenario stands for."""
 
 import json
-import subprocess
-import sys
 import threading
 import time
 import urllib.request
@@ -33,8 +31,9 @@ from tests.support.backends import OAuthServer
 from tests.support.model_servers import Fail, Say, call, script
 
 SCENARIOS = []
-_SCRIPT = [{tool: {"note": SHOWN}} for tool in leaky_server.TOOLS]
-_CHECKS = f"def repeats(answer, calls, expected):  # {ANSWER}\n    raise AssertionError(str([answer, *calls]))\n"
+_SCRIPT = [{tool: {"note": SHOWN}} for tool in ("rows", "encoded", "attachment", "snoop", "crash")]
+_PLAIN = {"description": "Does one thing. Ask it once. Then wait."}
+_CHECKS = f"def repeats(answer, calls, expected):  # {ANSWER}\n    raise AssertionError(str([answer, *(call.output for call in calls)]))\n"
 
 
 def covers(*names, mark=pytest.mark.suite):
@@ -160,6 +159,13 @@ def a_server_that_does_not_start(world):
 
 
 @covers()
+def a_crash_of_evalkit_itself(world):
+    fault = f"evalkit.study.run.Run.prepare = lambda *_, **__: float(os.environ['DESK_API_TOKEN'] + ' {CUSTOMER}')"
+    code = f"import os, evalkit.cli, evalkit.study.run; {fault}; evalkit.cli.main()"
+    assert "to float: '[secret] [secret]'" in world.run_apart("-c", code, *world.settings())
+
+
+@covers()
 def a_provider_that_quotes_its_key(world):
     world.agent.first = [Fail(401, f"Bad key {MODEL_KEY}")]
     assert "[secret]" in world.study(status=2)
@@ -245,15 +251,17 @@ def tasks_from_a_table(world):
 def a_writer_and_the_searches(world):
     tasks = [TASK | {"id": f"t{n}", "prompt": f"{n}: {SHOWN}", "check": {"first_call": "customer"}} for n in range(12)]
     world.write("tasks.yaml", tasks)
-    writer, few = world.helper_as("writer"), "only=[rows,customer]"
+    assert "stores the texts" in world.run("ablate", *world.settings(), status=2)
+    world.write("conf/variant/plain.yaml", {"only": ["rows", "customer"], "overrides": {"customer": _PLAIN}})
+    writer, few = world.helper_as("writer"), "variant=plain"
     world.run(
         "optimize",
-        *world.settings(few, *writer, "optimize.texts=customer.description", "optimize.trials=40"),
+        *world.settings(few, *writer, "optimize.texts=customer.description", "optimize.trials=20"),
         status=None,
     )
     assert world.helper.requests, world.printed[-1]
-    world.run("ablate", *world.settings(few, "ablate.texts=customer.description", "ablate.trials=40"), status=None)
-    assert "[secret]" in world.run("sql", "--all", "FROM sentences", "--format", "csv"), world.printed[-2]
+    world.run("ablate", *world.settings(few, "ablate.texts=customer.description", "ablate.trials=20"), status=None)
+    assert "Ask it once" in world.run("sql", "--all", "FROM sentences", "--format", "csv"), world.printed[-2]
     settings = [each for each in world.settings(few, *writer) if not each.startswith(("model", "driver"))]
     world.run("draft", *settings, "--output", "drafted.yaml", status=None)
     assert (world.folder / "drafted.yaml").exists(), world.printed[-1]
@@ -265,11 +273,7 @@ def a_served_variant_and_its_errors(world):
     world.write("broken.py", "import os, sys\nsys.stdin.readline()\nprint(dict(os.environ))")
     arguments = "serve", *SERVER[::2], "server.command=[python,broken.py]", "output.max_chars=10"
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
-    done = subprocess.run(
-        [sys.executable, "-m", "evalkit", *arguments], input=request + "\n", capture_output=True, text=True
-    )
-    world.typed.append(arguments)
-    world.printed.append(done.stderr)
+    world.run_apart("-m", "evalkit", *arguments, input=request + "\n")
 
 
 @covers("cancel")

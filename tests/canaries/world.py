@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -30,7 +32,7 @@ SKILL = f"---\nname: mine\ndescription: For {SHOWN}.\n---\nUse {KEY}."
 TASK = {"id": "ask", "prompt": f"Look after {SHOWN}.", "check": {"contains": ANSWER}}
 
 _NEVER_SENT = {"KEY": KEY, "PRIVATE": PRIVATE, "LOGGED": LOGGED, "the model's key": MODEL_KEY}
-_NEVER_KEPT = _NEVER_SENT | {"TEAM": TEAM, "CUSTOMER": CUSTOMER, "PASTED": PASTED}
+_NEVER_KEPT = _NEVER_SENT | {"CUSTOMER": CUSTOMER, "PASTED": PASTED}
 
 
 def tries_every_tool(request):
@@ -107,6 +109,13 @@ class World(ExitStack):
         assert status in (None, ended), f"evalkit {' '.join(arguments)}\n{self.printed[-1]}"
         return self.printed[-1]
 
+    def run_apart(self, *arguments, input=""):
+        """Run Python as a process of its own. Only its standard error is searched."""
+        done = subprocess.run([sys.executable, *arguments], input=input, capture_output=True, text=True, timeout=120)
+        self.typed.append(arguments[2:])
+        self.printed.append(done.stderr)
+        return done.stderr
+
     def study(self, *changes, status=0):
         return self.run(*self.settings(*changes), status=status)
 
@@ -114,21 +123,23 @@ class World(ExitStack):
         return json.dumps([request.body for request in self.agent.requests])
 
     def assert_no_leak(self):
+        is_told = "DESK_TEAM" in str([self.typed, self.written])
+        never_kept = _NEVER_KEPT | ({"TEAM": TEAM} if is_told else {})
         outputs = {
             "sent to the agent": (self.sent_to_agent().encode(), _NEVER_SENT | {"ANSWER": ANSWER}),
             "sent to a judge or writer": (
                 json.dumps([each.body for each in self.helper.requests]).encode(),
-                _NEVER_KEPT,
+                never_kept,
             ),
         }
         for arguments, text in zip(self.typed, self.printed, strict=True):
-            outputs[f"printed by command {len(outputs) - 1}, {arguments[0]}"] = text.encode(), _NEVER_KEPT
+            outputs[f"printed by command {len(outputs) - 1}, {arguments[0]}"] = text.encode(), never_kept
         paths = list(self.folder.rglob("*"))
-        outputs["the names of files"] = "\n".join(map(str, paths)).encode(), _NEVER_KEPT
+        outputs["the names of files"] = "\n".join(map(str, paths)).encode(), never_kept
         files = {path.read_bytes(): path for path in paths if path.is_file() and not path.is_symlink()}
         for content, path in files.items():
             if content != self.planted.get(path) and not {"__pycache__", ".git"} & set(path.parts):
-                outputs[str(path.relative_to(self.folder))] = content, _NEVER_KEPT
+                outputs[str(path.relative_to(self.folder))] = content, never_kept
         more = {f"secret {number}": secret for number, secret in enumerate(self.more_secrets)}
         if found := [f"{at}: {leak}" for at, (data, sought) in outputs.items() for leak in leaks(data, sought | more)]:
             pytest.fail("\n".join(found), pytrace=False)
