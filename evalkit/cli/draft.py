@@ -23,7 +23,7 @@ DEFAULT_SUITE = "drafted"
 _AT_ONCE = 4
 _OF_THE_PRESENTATION = {"server", "variant", "overrides", "languages", "hide", "description", "instructions", "tool"}
 _OF_THE_PRESENTATION |= {key for key, axis in SETTINGS.items() if axis.can_be_served}
-_USED = {*_OF_THE_PRESENTATION, "experiment", "tasks", "limits", "budget_usd", "concurrency"}
+_USED = {*_OF_THE_PRESENTATION, "experiment", "tasks", "redact", "limits", "budget_usd", "concurrency"}
 _OF_THE_WRITER = {"writer", "model", "driver"}
 
 

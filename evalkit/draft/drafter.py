@@ -128,7 +128,7 @@ class Drafter:
                 return
             meter = budget.meter()
             try:
-                response = await self.writer.ask(SYSTEM, prompt, meter)
+                response = await self.writer.ask(SYSTEM, redact(prompt), meter)
                 self.answered += 1
                 self.on_reply(brief, self._keep(response.text, brief))
                 meter.note_stored()

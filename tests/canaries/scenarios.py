@@ -33,7 +33,10 @@ from tests.support.model_servers import Fail, Say, call, script
 SCENARIOS = []
 _SCRIPT = [{tool: {"note": SHOWN}} for tool in ("rows", "encoded", "attachment", "snoop", "crash")]
 _PLAIN = {"description": "Does one thing. Ask it once. Then wait."}
-_CHECKS = f"def repeats(answer, calls, expected):  # {ANSWER}\n    raise AssertionError(str([answer, *(call.output for call in calls)]))\n"
+_CHECKS = f"""
+def repeats(answer, calls, expected):  # {ANSWER}
+    raise AssertionError(str([answer, *(call.output for call in calls)]))
+"""
 
 
 def covers(*names, mark=pytest.mark.suite):
@@ -184,13 +187,16 @@ def a_server_over_http(world):
     assert TEAM in world.sent_to_agent()
 
 
-@covers("init", "McpJsonSettings.name")
+@covers("init", "McpJsonSettings.name", "export", "export --wrap", "export --variant-file")
 def an_entry_of_a_clients_config(world):
     entry = {"command": "python", "args": ["desk.py", "--api-key", KEY], "env": {"DESK_TEAM": TEAM}}
     world.write("desk.py", (world.folder / "desk.py").read_text().replace(CUSTOMER, "someone"))  # init has no `redact`
     world.write(".mcp.json", {"mcpServers": {"desk": entry}})
     world.study("server=mcp_json", "server.name=desk")
     world.run("init", "--server", "desk")
+    entry = "export", "--entry", "--wrap", ".mcp.json", "server=mcp_json"
+    world.run(*entry, "only=rows", "--variant-file", "committed.yaml")
+    world.run(*entry, "instructions=" + world.write("new.md", f"Use {KEY}."), status=None)
 
 
 @covers("doctor", "config")
@@ -256,24 +262,30 @@ def a_writer_and_the_searches(world):
     writer, few = world.helper_as("writer"), "variant=plain"
     world.run(
         "optimize",
-        *world.settings(few, *writer, "optimize.texts=customer.description", "optimize.trials=20"),
+        *world.settings(few, *writer, "optimize.texts=customer.description", "optimize.trials=20", "repeats=1"),
         status=None,
     )
     assert world.helper.requests, world.printed[-1]
-    world.run("ablate", *world.settings(few, "ablate.texts=customer.description", "ablate.trials=20"), status=None)
+    world.run(
+        "ablate",
+        *world.settings(few, "ablate.texts=customer.description", "ablate.trials=20", "repeats=1"),
+        status=None,
+    )
     assert "Ask it once" in world.run("sql", "--all", "FROM sentences", "--format", "csv"), world.printed[-2]
     settings = [each for each in world.settings(few, *writer) if not each.startswith(("model", "driver"))]
     world.run("draft", *settings, "--output", "drafted.yaml", status=None)
     assert (world.folder / "drafted.yaml").exists(), world.printed[-1]
 
 
-@covers("serve")
+@covers("serve", "serve --variant-file")
 def a_served_variant_and_its_errors(world):
     """Its client is the user's own, and gets the server's true replies. Its complaints are redacted."""
     world.write("broken.py", "import os, sys\nsys.stdin.readline()\nprint(dict(os.environ))")
     arguments = "serve", *SERVER[::2], "server.command=[python,broken.py]", "output.max_chars=10"
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
     world.run_apart("-m", "evalkit", *arguments, input=request + "\n")
+    variant = world.write("variant.yaml", {"output": {"max_chars": 10}})
+    world.run_apart("-m", "evalkit", "serve", "--variant-file", variant, "--", "./none", "--token", LOGGED)
 
 
 @covers("cancel")

@@ -91,7 +91,10 @@ class Provider(ModelServer):
         return [*self.setup.settings, *super().settings[1:], *prices]
 
     def decide(self, path, request):
-        if self.key not in (request.headers.get("x-api-key"), request.headers.get("authorization", "")[len("Bearer ") :]):
+        if self.key not in (
+            request.headers.get("x-api-key"),
+            request.headers.get("authorization", "")[len("Bearer ") :],
+        ):
             return Fail(401, "Incorrect API key provided", "invalid_api_key")
         if self.first:
             return self.first.pop(0)
