@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections import Counter
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -72,15 +73,17 @@ def status_command(arguments: list[str]) -> int:
         for study in _with_open_batches(root, None):
             _say_ended(root, study)
     for study in running:
-        say(f"Study {study} is running. {_progress(root, study)}", style="bold", wrap=True)
+        arrays = {array: array.states() for array in submitted(study_folder(root, study))}
+        is_certain = activities(root, study) or any(arrays.values())
+        doing = "is running" if is_certain else "may be running"
+        say(f"Study {study} {doing}. {_progress(root, study)}", style="bold", wrap=True)
         for each in activities(root, study)[-1:]:
             left = "" if each.seconds_left is None else f"; about {_duration(each.seconds_left)} left for them"
             counts = f": {each.attempted:,} of its current {each.total:,} trials{left}" if each.total else ""
             say(f"  Process {each.pid} on {each.host}, for {_duration(time.time() - each.started)}{counts}")
-        for array in submitted(study_folder(root, study)):
-            states = array.states() or []
-            jobs = ", ".join(f"{states.count(state)} {state.lower()}" for state in dict.fromkeys(states))
-            say(f"  Slurm job {array.id}: {jobs or 'ended'}")
+        for array, states in arrays.items():
+            jobs = ", ".join(f"{number} {state.lower()}" for state, number in Counter(states).items()) or "ended"
+            say(f"  Slurm job {array.id}: {'cannot tell, since squeue does not answer' if states is None else jobs}")
     return 0
 
 
@@ -116,9 +119,9 @@ def _with_open_batches(root: Path, study: str | None) -> list[str]:
 
 
 def _running(root: Path, study: str | None) -> list[str]:
-    """Jobs may outlive the command that submitted them."""
+    """Jobs may outlive the command that submitted them. While Slurm does not answer, they count as running."""
     with_jobs = (
-        name for name in study_names(root) if any(each.states() for each in submitted(study_folder(root, name)))
+        name for name in study_names(root) if any(each.states() != [] for each in submitted(study_folder(root, name)))
     )
     names = dict.fromkeys([*(each.study for each in activities(root)), *with_jobs])
     return [name for name in names if study in (None, name, name.removesuffix("-tuning"))]

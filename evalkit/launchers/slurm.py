@@ -15,6 +15,7 @@ from evalkit.launchers.base import Launcher, Work
 
 _NOTE = "slurm.json"
 _LATE_SECONDS = 15  # that NFS may take to show a result, as submitit allows
+_ANSWER_SECONDS = 60
 _GENERAL = ("timeout_min", "cpus_per_task", "mem_gb")  # submitit wants every other option prefixed
 
 
@@ -88,7 +89,11 @@ class Array(NamedTuple):
 
     def _run(self, program: str, *options: str) -> subprocess.CompletedProcess[str]:
         where = [f"--clusters={self.cluster}"] if self.cluster else []
-        return subprocess.run([program, *where, *options, self.id], capture_output=True, text=True, check=False)
+        command = [program, *where, *options, self.id]
+        try:
+            return subprocess.run(command, capture_output=True, text=True, check=False, timeout=_ANSWER_SECONDS)
+        except subprocess.TimeoutExpired:
+            return subprocess.CompletedProcess(command, 1, "", "")
 
 
 def submitted(study_folder: Path) -> list[Array]:
