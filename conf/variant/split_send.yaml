@@ -11,7 +11,15 @@ overrides:
 
           Run one cell at a time. An error can leave earlier changes in place. If work is still running, call poll; do not resubmit the cell. Text results have an 8 KiB limit, retaining the beginning and latest tail. Code cannot directly access the network.
         parameters:
-          python: {name: code, required: true, schema: {type: string}}
+          python:
+            name: code
+            required: true
+            schema: {type: string}
+            description: >-
+              One complete Python cell, run in persistent `__main__` state. The final visible expression autoprints; leave the primary result last.
+              Use the installed packages. `_console.sql_connection(connection)` selects a DB-API connection for SQL cells, and `None` restores managed DuckDB.
+              After a SQL cell, `_console.sql_last_result(n=100)` gives its next rows as a dictionary with `rows` and `columns`; omit n for all.
+              `_console.sql_connection().register(name, frame)` makes a frame available to SQL. Open matplotlib figures return as PNGs when the cell ends.
           sql: &hidden {enabled: false}
           stdin: *hidden
           control: *hidden
@@ -74,6 +82,13 @@ overrides:
           requirements:
             required: true
             description: The dependencies. Preparing them does not import or load them.
+            parameters:
+              action:
+                description: >-
+                  get reads the declaration. add (default) accumulates entries. set replaces the whole declaration, and reset restores
+                  the startup defaults; in a live session, those two are refused if they would change anything.
+              python_version:
+                description: Python version numbers or constraints, such as >=3.11. A live session cannot change its version.
           python: *hidden
           sql: *hidden
           stdin: *hidden

@@ -12,14 +12,22 @@ from evalkit.drivers.model.assistant import Assistant
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.prices import find_pricer
 from evalkit.errors import EvalkitError
-from evalkit.money.shapes import ENOUGH_TRIALS, Shape, earlier_trials, guessed_shapes, measured_shapes, prompt_tokens
+from evalkit.money.shapes import (
+    ENOUGH_TRIALS,
+    Shape,
+    earlier_trials,
+    guessed_shapes,
+    measured_shapes,
+    prompt_tokens,
+    with_searches,
+)
 from evalkit.store.advice import Outlook
 from evalkit.store.folders import study_folder
 from evalkit.support.json_data import Json, to_json
 from evalkit.tasks import Task
 from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.judge import ModelJudge
-from evalkit.variants.presentation import BYTES_PER_TOKEN
+from evalkit.variants.presentation import BEHIND_SEARCH, BYTES_PER_TOKEN
 
 _FRAMING_BYTES = 500  # of a request, besides its tools and texts
 _LEAST_CACHED = 1024  # tokens; the providers cache no shorter prompt
@@ -134,6 +142,7 @@ class _ArmCost:
         sent = driver.sent(arm.subject.presentation)
         text = arm.subject.presentation.to_json() if sent is None else to_json(sent)
         self._shown = len(text.encode()) / BYTES_PER_TOKEN
+        self._behind_search = arm.subject.presentation.extras.get(BEHIND_SEARCH, [])
 
     def estimate(
         self, tasks: Sequence[Task], earlier: Sequence[Json], most_turns: int, *, keeps_discounts: bool
@@ -149,6 +158,7 @@ class _ArmCost:
             reasons = bool(model and any("reasoning" in key or "thinking" in key for key in model.settings))
             low, high = guessed_shapes(distinct, most_turns, reasons=reasons)
             shares = self._cacheable(low), self._cacheable(high) / 2
+        high = with_searches(high, self._behind_search)
         ratio = self._billed_against_list(earlier)
         ratios = min(ratio, _BATCH if model and model.batch else 1), ratio if keeps_discounts else max(ratio, 1)
         (few, cheap), (many, dear) = (self._cost(*each) for each in zip((low, high), shares, ratios, strict=True))

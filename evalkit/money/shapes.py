@@ -12,6 +12,7 @@ from evalkit.errors import EvalkitError
 from evalkit.store.folders import FORMAT_FILE, study_names
 from evalkit.support.json_data import Json, to_json
 from evalkit.tasks import Task
+from evalkit.variants.matching import MOST_MATCHES
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 ENOUGH_TRIALS = 5  # of the same tasks, to leave the model's other trials out
@@ -51,6 +52,15 @@ def guessed_shapes(tasks: Sequence[Task], most_turns: int, *, reasons: bool) -> 
     return short.times(1 / _LEEWAY), _mean([long(task) for task in tasks]).times(_LEEWAY)
 
 
+def with_searches(shape: Shape, behind_search: Sequence[Json]) -> Shape:
+    """The trial if a search came before each of its turns. Each reply is sent again on every later turn."""
+    if not behind_search:
+        return shape
+    reply = min(MOST_MATCHES / len(behind_search), 1) * len(to_json(behind_search).encode()) / BYTES_PER_TOKEN
+    doubled = shape.times(2)
+    return doubled._replace(input_tokens=doubled.input_tokens + reply * shape.turns**2)
+
+
 def measured_shapes(earlier: Sequence[Json], tasks: Sequence[Task], trials: int) -> tuple[Shape, Shape]:
     """The mean of the earlier trials, with its error. That grows with the share of `tasks` that they did not run."""
     by_task = defaultdict(list)
@@ -84,7 +94,8 @@ def earlier_trials(root: Path, studies: list[str] | None = None) -> list[Json]:
         return Results(root, studies or study_names(root)).rows(f"""
             SELECT t.study, t.variant, t.driver, t.model, t.client, task, passed, cost_usd,
                 turns, input_tokens, coalesce(cached_tokens, 0) AS cached_tokens, output_tokens,
-                coalesce(strlen(sent), presentation_bytes) / {BYTES_PER_TOKEN} AS shown
+                coalesce(strlen(json_merge_patch(sent, '{{"extras": null}}')), presentation_bytes) / {BYTES_PER_TOKEN}
+                    AS shown
             FROM trials AS t JOIN variants USING (study, variant)
             LEFT JOIN sent AS s ON (s.study, s.variant, s.model, s.driver) = (t.study, t.variant, t.model, t.driver)
                 AND s.client IS NOT DISTINCT FROM t.client

@@ -10,7 +10,9 @@ from pathlib import Path
 import anyio
 import pytest
 
+from tests.backends.test_http import browser  # noqa: F401 (a fixture)
 from tests.servers.test_proxy import connected
+from tests.support.backends import OAuthServer
 from tests.support.faulty_server import FOR_USER, SOUND, TEXTS
 from tests.support.serving import FAILED, UNCHANGED, VARIANT, faulty_http, kind_of, serving, storm
 
@@ -59,6 +61,22 @@ def test_a_fault_of_an_http_server_fails_one_call(tmp_path):
             assert b"[NaN," in wire.line
         with serving(tmp_path, VARIANT, "--url", url) as wire:
             assert "evalkit login" in wire.call("rows")["error"]["message"]
+
+
+@pytest.mark.suite
+def test_a_stored_login_is_used_and_refreshed(cli, tmp_path, monkeypatch, browser):  # noqa: F811
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with OAuthServer(seconds=2) as server:
+        assert cli("login", f"{server.url}/mcp")[0] == 0
+        with serving(tmp_path, {"tool_search": True}, "--url", f"{server.url}/mcp") as wire:
+            for _ in range(2):
+                assert not wire.call("call_tool", name="about")["result"].get("isError")
+                time.sleep(2)
+            assert "refresh_token" in server.grants
+            server.refresh_tokens.clear()
+            assert "Run `evalkit login` again" in wire.call("call_tool", name="about")["error"]["message"]
+            assert cli("login", f"{server.url}/mcp")[0] == 0
+            assert not wire.call("call_tool", name="about")["result"].get("isError")
 
 
 SDK_SERVER = """

@@ -76,6 +76,19 @@ def test_a_client_uses_a_merged_and_a_searched_server_through_serve(cli, tmp_pat
         assert word in last_result(request)
 
 
+@each_client
+def test_under_a_client_a_search_is_not_the_first_call(run, cli, write_tasks, setup):
+    task = TASK | {"check": {"first_call": {"tool": "close", "arguments": {"id": 7}}}}
+    calls = setup.call("find_tools", query="close"), setup.call("call_tool", name="close", arguments={"id": 7})
+    with Provider(setup, *json.loads(json.dumps(calls).replace("console", "helpdesk")), "Done.") as provider:
+        results = run(*provider.settings, write_tasks(task), "server=helpdesk", "tool_search=true")
+    assert results.rows("SELECT passed, calls, searches FROM trials") == [{"passed": True, "calls": 1, "searches": 1}]
+    status, printed = cli(
+        "preview", "server=helpdesk", "merge.t.tools=[peek,close]", "tool_search=[t]", *setup.settings
+    )
+    assert (status, "find_tools" in printed) == (0, True)
+
+
 def run_client_on(entry, setup, provider, home):
     """As a trial starts it, but with this stdio server and provider in place of evalkit's gateway."""
     home.mkdir()
