@@ -9,9 +9,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field, field_validator
 
 from evalkit.errors import EvalkitError
 from evalkit.support.json_data import Json
@@ -22,15 +22,21 @@ from evalkit.variants.settings import TextFile, ToolName, ToolOverride
 from evalkit.variants.tools import Refusal, Route, ShownTool, joint_annotations
 
 
-def _by_action(tools: Any) -> Any:
-    """In a list, each tool's name is its action."""
-    return {str(tool): tool for tool in tools} if isinstance(tools, list) else tools
-
-
 class MergeSettings(Strict):
-    tools: Annotated[dict[str, str], BeforeValidator(_by_action)] = Field(min_length=2)  # by action
+    tools: dict[str, str] | list[str]  # by action. In a list, each tool's name is its action
     parameter: str = Field("action", pattern=r"^[A-Za-z0-9_.-]{1,64}$")
     description: str | TextFile | None = None  # by default, each action with its tool's description
+
+    @field_validator("tools")
+    @classmethod
+    def _are_several(cls, tools: dict[str, str] | list[str]) -> dict[str, str] | list[str]:
+        if len(set(tools)) < 2:
+            raise ValueError("name at least two tools")
+        return tools
+
+    @property
+    def actions(self) -> dict[str, str]:
+        return self.tools if isinstance(self.tools, dict) else {tool: tool for tool in self.tools}
 
 
 class Merge(Axis):
@@ -49,13 +55,13 @@ class Merge(Axis):
         in_place_of: dict[ShownTool, ShownTool] = {}
         for name, given in value.items():
             settings = MergeSettings.model_validate(given)
-            action_of = {tool: action for action, tool in settings.tools.items()}
+            action_of = {tool: action for action, tool in settings.actions.items()}
             if actions := {action_of[tool.keys[0]]: tool for tool in tools if tool.keys[0] in action_of}:
                 in_place_of |= dict.fromkeys(actions.values(), _Merged(name, actions, settings))
         return list(dict.fromkeys(in_place_of.get(tool, tool) for tool in tools))
 
     def named_tools(self, value: Json) -> list[str]:
-        return [tool for given in value.values() for tool in given["tools"].values()]
+        return [tool for given in value.values() for tool in MergeSettings.model_validate(given).actions.values()]
 
     def new_tools(self, value: Json) -> list[str]:
         return list(value)
@@ -63,7 +69,7 @@ class Merge(Axis):
     def wiring(self, value: Json, overrides: Mapping[str, ToolOverride]) -> Iterator[tuple[str, str]]:
         for name, given in value.items():
             settings = MergeSettings.model_validate(given)
-            for action, tool in settings.tools.items():
+            for action, tool in settings.actions.items():
                 yield f"{name} with {settings.parameter}={action} calls", tool
 
 

@@ -86,7 +86,7 @@ def test_under_a_client_a_search_is_not_the_first_call(run, cli, write_tasks, se
     status, printed = cli(
         "preview", "server=helpdesk", "merge.t.tools=[peek,close]", "tool_search=[t]", *setup.settings
     )
-    assert (status, "find_tools" in printed) == (0, True)
+    assert (status, "keeps every text" in printed) == (0, True)
 
 
 def run_client_on(entry, setup, provider, home):
