@@ -96,6 +96,7 @@ Settings (docs/configuration.md has them all):
   model=, judge=, writer=   anthropic, openai, gemini, openrouter or compatible
   repeats=1  stop=decided  margin=  budget_usd=  reuse=true  concurrency=
   results=results  study=NAME (resumes or extends it)  hydra/launcher=slurm
+  redact=[PATTERN]     more that is never stored, such as customers' addresses
 
 Options:
   --dry-run   check everything, and print the plan and its cost

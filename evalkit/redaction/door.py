@@ -12,7 +12,8 @@ from typing import Any
 
 from evalkit.redaction.known import SHORTEST, KnownSecrets, Span
 from evalkit.redaction.names import RANDOM, is_ordinary, is_secret_name, secrets_in
-from evalkit.redaction.spans import in_data, in_text
+from evalkit.redaction.patterns import Pattern
+from evalkit.redaction.spans import in_data, in_strings, in_text
 
 FROM_VARIABLE = "env:"  # before a variable's name, where that stands for its value
 
@@ -35,7 +36,7 @@ class _Door:
         self.given: set[tuple[str, str]] = set()
         self.secrets = KnownSecrets()
         self.credentials = KnownSecrets()  # those of the secrets that no model is sent
-        self.patterns: dict[str, re.Pattern[str]] = {}
+        self.patterns: dict[str, Pattern] = {}
         self.holders: set[object] = set()  # one for each `redacting` that has not ended
 
     def spans(self, text: str) -> Iterator[Span]:
@@ -44,9 +45,9 @@ class _Door:
         yield from self.matches(text)
 
     def matches(self, text: str) -> Iterator[Span]:
-        for pattern in (KEY_SHAPES, *self.patterns.values()):
-            for found in pattern.finditer(text):
-                yield found.span()
+        yield from (found.span() for found in KEY_SHAPES.finditer(text))
+        for pattern in self.patterns.values():
+            yield from pattern.spans(text)
 
 
 _door = _Door()
@@ -78,7 +79,7 @@ def keep_secret(value: str, name: str = "") -> str:
 def redact_matches(patterns: Iterable[str]) -> None:
     """Have whatever these regular expressions find redacted, in place of the patterns of studies that have ended."""
     kept = _door.patterns if _door.holders else {}
-    _door.patterns = kept | {pattern: re.compile(pattern, re.MULTILINE) for pattern in patterns}
+    _door.patterns = kept | {pattern: Pattern(pattern) for pattern in patterns}
 
 
 @contextmanager
@@ -117,9 +118,9 @@ def redacted(value: Any) -> Any:
 
 
 def redact_definition(text: str) -> str:
-    """Like `redact`, for tools' definitions and prompts. An ordinary word stays, even if it is a variable's value.
+    """Like `redact`, for the JSON text of tools or of a variant, which evalkit reads again to resume a study.
 
-    A study is resumed by these texts, and such a word may be the name of a tool.
+    Numbers stay. So does an ordinary word that is a variable's value, since it may be the name of a tool.
     """
 
     def spans(part: str) -> Iterator[Span]:
@@ -127,7 +128,7 @@ def redact_definition(text: str) -> str:
         yield from _door.matches(part)
         yield from ((start, end) for start, end in _door.secrets.spans(part) if not is_ordinary(part[start:end]))
 
-    return in_text(text, spans, in_each_string=bool(_door.patterns))
+    return in_strings(text, spans, in_each_string=True)
 
 
 def has_credential(text: str) -> bool:

@@ -38,6 +38,7 @@ _ID_NAME = re.compile(
     r"|.*(?:page|next|cursor|continuation|pagination|sync|resume|progress).?token"
 )
 _HOLDS_A_VALUE = ("default", "const", "enum", "example", "examples", "value")  # of what the mapping describes
+_LETTERS_AND_DIGITS = re.compile(r"(?=.*\d).*[A-Za-z]")
 _LONGEST_NAME = 80
 _secrets_of_variable = cache(secrets_in)
 
@@ -106,7 +107,8 @@ def _guesses(text: str) -> Iterator[Span]:
 
 
 def _remember(secret: str) -> None:
-    if SHORTEST <= len(secret) <= 4096 and not is_ordinary(secret):
+    """Have it removed wherever else it stands, unless it may be a word or a name in code."""
+    if SHORTEST <= len(secret) <= 4096 and _LETTERS_AND_DIGITS.match(secret) and not is_ordinary(secret):
         keep_secret(secret, "secret")
 
 

@@ -48,11 +48,8 @@ def _blobs(block: dict[str, Any]) -> dict[str, bytes]:
     return {}
 
 
-def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:
-    """A text that is JSON stays JSON.
-
-    A quoted string that holds escapes is also searched as decoded. With `in_each_string`, every quoted string is.
-    """
+def in_strings(text: str, find: Find, *, in_each_string: bool) -> str:
+    """Search the text's quoted strings as decoded: those that hold escapes, or else each one."""
 
     def in_string(quoted: re.Match[str]) -> str:
         if not (in_each_string or "\\" in quoted[0]):
@@ -64,8 +61,12 @@ def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:
         changed = in_text(decoded, find, in_each_string=in_each_string)
         return quoted[0] if changed == decoded else json.dumps(changed, ensure_ascii=quoted[0].isascii())
 
-    if '"' in text and (in_each_string or "\\" in text):
-        text = _STRING.sub(in_string, text)
+    return _STRING.sub(in_string, text) if '"' in text and (in_each_string or "\\" in text) else text
+
+
+def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:
+    """Search its quoted strings, and then the whole. A text that is JSON stays JSON."""
+    text = in_strings(text, find, in_each_string=in_each_string)
     if not (spans := _outside_marks(text, find)):
         return text
     changed = _replaced(text, spans)

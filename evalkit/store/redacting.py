@@ -13,10 +13,11 @@ _AS_WRITTEN = {
     *("parent", "task", "tasks", "cluster", "tags", "needless", "held_out", "spec", "config", "arguments", "axes"),
     *("languages", "hidden", "description", "command", "status", "failure", "outcome", "mark", "served_model"),
     *("fingerprint", "grader", "programs", "presentation_digest", "schema_digest", "replies_digest", "git_commit"),
-    "evalkit_version",
+    *("evalkit_version", "sources", "surroundings", "behaviours"),
 }
-# Of a call or a grade. `content` holds base64, so it is redacted before it is written as JSON.
-_FIELDS_AS_WRITTEN = {"outcome", "failure", "check", "judge", "server_tool", "expected_tool", "media_type", "content"}
+# Of a call or a grade.
+_FIELDS_AS_WRITTEN = {"outcome", "failure", "check", "kind", "judge", "server_tool", "expected_tool", "media_type"}
+_FIELDS_AS_WRITTEN |= {"content"}  # it holds base64, so it is redacted before it is written as JSON
 _DEFINITIONS = {"settings", "presentation", "advertised", "sent", "task_tools"}
 
 
@@ -29,6 +30,8 @@ def _redacted(column: str, value: Any) -> Any:
         return value
     if isinstance(value, list):
         return [_redacted(column, item) for item in value]
+    if column == "metrics" and isinstance(value, dict):
+        return {redact(name): number for name, number in value.items()}
     if isinstance(value, dict):
         return redacted_row(value, _FIELDS_AS_WRITTEN)
     if isinstance(value, bytes):

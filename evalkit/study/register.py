@@ -62,7 +62,7 @@ def definitions(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[Definitio
 def task_parts(task: Task) -> dict[str, str]:
     """As they are stored. Where the prompt holds a secret, a digest identifies the true one."""
     parts = task.parts() | ({"ends at its first call": "yes"} if task.ends_at_first_call else {})
-    if (prompt := redact_definition(task.prompt)) != task.prompt:
+    if (prompt := json.loads(redact_definition(json.dumps(task.prompt)))) != task.prompt:
         parts |= {"prompt": prompt, _TRUE_PROMPT: digest(task.prompt)}
     return parts
 

@@ -231,7 +231,7 @@ class Regrader:
 
 def _columns(graded: Graded, row: Json) -> Json:
     """A trial's row of `regrades`. The measures that its driver and server made stay."""
-    columns = result_columns(graded.result) | redacted(graded.columns())
+    columns = result_columns(graded.result) | graded.columns()
     columns["metrics"] = dict(row["metrics"] or {}) | columns["metrics"] or None
     return {key: columns.get(key) for key in GRADING}
 

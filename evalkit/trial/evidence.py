@@ -26,7 +26,7 @@ def step_of(step: int, call: Call) -> dict[str, Any]:
     return {
         "step": step,
         "tool": call.tool,
-        "arguments": to_json(redacted(call.arguments)),  # malformed ones become a JSON string
+        "arguments": to_json(call.arguments),  # malformed ones become a JSON string
         "output": call.output,
         "images": [asdict(image) for image in call.images],
         "outcome": call.outcome.value,
@@ -35,14 +35,14 @@ def step_of(step: int, call: Call) -> dict[str, Any]:
         "recorded_output": call.recorded_output,
         "changed": call.changed,
         "server_tool": call.server_tool,
-        "server_arguments": None if call.server_arguments is None else to_json(redacted(call.server_arguments)),
+        "server_arguments": None if call.server_arguments is None else to_json(call.server_arguments),
         "printed": None if call.printed == call.output else call.printed,
         "is_error": call.is_error,
-        "structured": None if call.structured is None else to_json(redacted(call.structured)),
+        "structured": None if call.structured is None else to_json(call.structured),
         "content": None if call.content is None else to_json(redacted(call.content)),
         "given": call.given,
         "is_unfit": call.is_unfit,
-        "questions": to_json(redacted(call.questions)) if call.questions else None,
+        "questions": to_json(call.questions) if call.questions else None,
         "mocked": call.mocked,
         "unmocked": call.unmocked,
     }

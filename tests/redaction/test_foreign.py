@@ -66,6 +66,10 @@ def test_a_password_is_known_by_its_place_in_the_data(data):
     assert X not in json.dumps(scrubbed(data))
 
 
+def test_a_name_in_code_is_not_removed_everywhere():
+    assert scrubbed(["--token SOME_NAME", "import SOME_NAME"])[1] == "import SOME_NAME"
+
+
 def test_the_scanner_knows_rarer_keys():
     assert scrubbed("use lin_api_" + "Zq7xK2mW9vB4nT8cR1yH6jL3pD5sF0gAq1W2e3R4 here") == "use [secret] here"
 

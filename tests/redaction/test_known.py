@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 import time
 from base64 import b64decode, b64encode, urlsafe_b64encode
 from urllib.parse import quote, quote_plus
@@ -20,6 +21,7 @@ from evalkit.redaction import (
     redacting,
     withheld,
 )
+from evalkit.redaction.patterns import Pattern
 
 TOKEN = "Zq7xK2mW9vB4nT8cR1yH6jL3pD5sF0gA"
 ODD = "a<\"b' é/?>>+\\~~"  # every encoding changes it
@@ -140,7 +142,9 @@ def test_a_model_is_sent_what_it_may_need_but_no_credential():
 def test_a_definition_keeps_a_word_that_a_variable_holds():
     keep_secret("helpdesk", "PROJECT")
     keep_secret("project-4711-eu", "PROJECT_ID")
-    assert redact_definition("helpdesk_search in project-4711-eu") == "helpdesk_search in [secret]"
+    redact_matches([r"\b\d{3}\b"])
+    written = '{"helpdesk_search": "in project-4711-eu, room 101", "max_chars": 500}'
+    assert redact_definition(written) == '{"helpdesk_search": "in [secret], room [secret]", "max_chars": 500}'
 
 
 @pytest.mark.parametrize(
@@ -166,6 +170,25 @@ def test_redacted_json_can_be_read(texts, pattern):
     assert len(json.loads(redact(json.dumps(texts)))) == len(texts)
 
 
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(
+    st.text("ab1.@ -", max_size=20), st.sampled_from([EMAIL, r"\b[\w.]+@(a|b)", r"(?i)\d+-|a@", r"\S+?@\w", r"[^]@]+@"])
+)
+def test_skipping_a_word_finds_what_a_plain_search_finds(text, pattern):
+    assert list(Pattern(pattern).spans(text)) == [found.span() for found in re.finditer(pattern, text)]
+
+
+def test_a_pattern_for_addresses_takes_linear_time_on_a_long_word():
+    redact_matches([EMAIL])
+    assert seconds_for("a" * 16_000) < 24 * seconds_for("a" * 2000) + 0.01
+
+
+def seconds_for(text):
+    start = time.process_time()
+    redact(text)
+    return time.process_time() - start
+
+
 def test_a_studys_patterns_end_with_it_and_not_before():
     with redacting(["first"]):
         redact_matches(["second"])
@@ -175,13 +198,9 @@ def test_a_studys_patterns_end_with_it_and_not_before():
 
 
 def test_time_does_not_grow_with_the_number_of_secrets():
-    def seconds():
-        start = time.process_time()
-        redact("an ordinary line of a result, 12345\n" * 10_000)
-        return time.process_time() - start
-
+    text = "an ordinary line of a result, 12345\n" * 10_000
     keep_secret(TOKEN, "API_TOKEN")
-    with_one = seconds()
+    with_one = seconds_for(text)
     for number in range(500):
         keep_secret(f"token-of-trial-{number:05}", "API_TOKEN")
-    assert seconds() < 20 * with_one
+    assert seconds_for(text) < 20 * with_one

@@ -1,0 +1,34 @@
+"""The user's own regular expressions."""
+
+import re
+from collections.abc import Iterator
+
+from evalkit.redaction.known import Span
+
+_CLASS = r"\[\^?\]?(?:[^\]\\]|\\.)*\]"
+_OPENING_RUN = re.compile(rf"(\(\?[aisu]+\))?((?:\\b)?(?:{_CLASS}|\\[wWsSdD]|\.))\+")
+
+
+class Pattern:
+    r"""A search for `[\w.]+@…` starts afresh at each letter of a long word, which takes the square of its length.
+
+    But where it fails at the word's first letter, it fails at all of them. So this one then skips the word.
+    """
+
+    def __init__(self, written: str) -> None:
+        opening = _OPENING_RUN.match(written)
+        self._skips = bool(opening) and not _has_alternatives(written)
+        self._search = re.compile(f"{written}|(?P<skip_>{opening[2]}+)" if opening and self._skips else written, re.M)
+
+    def spans(self, text: str) -> Iterator[Span]:
+        return (found.span() for found in self._search.finditer(text) if not (self._skips and found["skip_"]))
+
+
+def _has_alternatives(pattern: str) -> bool:
+    """Whether a `|` stands outside all brackets."""
+    depth = 0
+    for token in re.findall(rf"\\.|{_CLASS}|.", pattern):
+        depth += (token == "(") - (token == ")")
+        if token == "|" and not depth:
+            return True
+    return False
