@@ -1,6 +1,7 @@
 """Trials that may share a backend run one at a time. This decides which those are, and makes them wait."""
 
 import fcntl
+import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
@@ -15,7 +16,7 @@ from evalkit.support.json_data import Json, digest
 from evalkit.support.placeholders import TRIAL, names_in
 from evalkit.tasks import Task
 from evalkit.trial.arm import Subject
-from evalkit.trial.setup import set_up
+from evalkit.trial.setup import Place, set_up
 from evalkit.variants.overlay import Overlay
 
 _RETRY_SECONDS = 0.005
@@ -67,18 +68,20 @@ def may_share(subject: Subject, task: Task, tools: Sequence[Json] = ()) -> bool:
 async def settle_turns(plan: Plan, *, try_setups: bool) -> None:
     """Fill in each subject's `takes_turns`.
 
-    A setup that does not use `{trial}` may still make a new piece each time, or name the same one. Two tries tell.
+    A setup that does not use `{trial}` may still make a new piece each time, or reset the same one. Two tries tell.
     """
     turns, is_new = Turns(plan.spec.folder), dict[str, bool]()
+    if all(task.ends_at_first_call for task in plan.tasks):  # no tool executes
+        return
     for subject in plan.subjects:
         subject.takes_turns = set()
         for task in (task for task in plan.tasks if may_share(subject, task, subject.advertised.tools)):
             names = sorted(_piece(subject, task))
-            key = digest([task.setup, str(task.folder.path), names])
+            key = digest([task.setup, task.state, task.teardown, str(task.folder.path), names])
             is_open = bool(names and task.setup) and subject.server.backend().overlap is None
             if try_setups and is_open and key not in is_new:
                 async with turns.take(alone=True):
-                    is_new[key] = await _gives_new_values(subject, task, names, plan.spec.limits)
+                    is_new[key] = await _makes_new_pieces(subject, task, names, plan.spec.limits)
             if not (is_open and is_new.get(key)):
                 subject.takes_turns.add(task.id)
 
@@ -104,15 +107,22 @@ def _piece(subject: Subject, task: Task) -> set[str]:
     return task.pointing_placeholders | subject.server.backend().placeholders
 
 
-async def _gives_new_values(subject: Subject, task: Task, names: Sequence[str], limits: Limits) -> bool:
-    pieces = set()
+async def _makes_new_pieces(subject: Subject, task: Task, names: Sequence[str], limits: Limits) -> bool:
+    """Whether a second setup gives other values, and takes nothing away from the state that the first has made."""
+
+    async def words_of_state(place: Place) -> set[str]:
+        return set(re.findall(r"\w+", (await place.shell.run(task.state, reads="")).output)) if task.state else set()
+
     try:
-        for _ in range(2):
-            async with set_up(task, subject, limits, []) as place:
-                pieces.add(tuple(map(place.values.get, names)))
-    except Incident:
-        return False
-    return len(pieces) == 2
+        async with set_up(task, subject, limits, []) as first:
+            made = await words_of_state(first) & await words_of_state(first)  # without what changes by itself
+            async with set_up(task, subject, limits, []) as second:
+                differs = any(first.values.get(name) != second.values.get(name) for name in names)
+                left = await words_of_state(first)
+            return differs and made <= left & await words_of_state(first)
+    except* Incident:
+        pass
+    return False
 
 
 def _writing_tools(subject: Subject, tasks: Sequence[Task]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """`{NAME}` in a task or in a server's settings: a value that belongs to one trial. Other braces stay text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evalkit.support.json_data import to_json
@@ -10,7 +10,8 @@ Values = Mapping[str, str]
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w*)\}")  # `${NAME}` is the shell's
 TRIAL, PORT, WORKSPACE = "trial", "port", "workspace"  # the names that evalkit fills itself
-_GENERATED = re.compile(r"(?=.*\d).{6,}")  # an id or an address, unlike a word such as "staging"
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_GENERATED = re.compile(r"(?=.*\d)(.{5,}|(?=.*\D).{3,})")  # an id or an address, unlike "staging" or 100
 
 
 def names_in(data: Any) -> set[str]:
@@ -39,8 +40,10 @@ def without_placeholders(data: Any) -> Any:
 def with_placeholders(json_text: str, values: Values) -> str:
     """The reverse of `fill`, for generated values such as ids. It makes the texts of two trials comparable."""
     names = {to_json(value)[1:-1]: name for name, value in sorted(values.items()) if _GENERATED.fullmatch(value)}
-    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(longest_first, lambda found: f"{{{names[found[0]]}}}", json_text) if names else json_text
+    if not names:
+        return json_text
+    value = re.compile(rf"(?:{_longest_first(names)})(?!\d)")
+    return _JSON_STRING.sub(lambda text: value.sub(lambda found: f"{{{names[found[0]]}}}", text[0]), json_text)
 
 
 def as_template(data: Any, values: Values) -> Any:
@@ -52,5 +55,8 @@ def as_template(data: Any, values: Values) -> Any:
     names = {value: f"{{{name}}}" for name, value in sorted(values.items()) if value}
     if not isinstance(data, str) or not names:
         return names.get(str(data), data) if type(data) is int else data
-    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(rf"(?<![^\W_])(?:{longest_first})(?![^\W_])", lambda found: names[found[0]], data)
+    return re.sub(rf"(?<![^\W_])(?:{_longest_first(names)})(?![^\W_])", lambda found: names[found[0]], data)
+
+
+def _longest_first(texts: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))

@@ -15,6 +15,8 @@ VALUE_PREFIX = "EVALKIT_VALUE_"  # before a value's name, in a command's environ
 
 _INTERPRETER = r"(?:\S*/)?(?:(?:ba|z)?sh|python[\d.]*|Rscript|node|deno run|bun|ruby|perl|php|julia|uv run)"
 _SCRIPT = re.compile(rf"\s*(?:{_INTERPRETER}\s+(?:--\S+\s+)*|(?=[\w.-]+/))([\w.-][\w./-]*)(?!\S)")
+_FULL_PATH = re.compile(r"(?<![\w/:.}$])/[\w./-]+")
+_SCRIPT_SUFFIXES = (".sh", ".py", ".r", ".js", ".mjs", ".ts", ".rb", ".pl", ".php", ".jl")
 _IN_FOLDER = re.compile(rf"\$\{{?{FOLDER_VARIABLE}\}}?\"?/([\w./-]+)")
 
 
@@ -35,9 +37,15 @@ class TaskFolder:
         return [found[1] for found in map(self._script, commands) if found]
 
     def files(self, commands: Collection[str]) -> list[str]:
-        """Their scripts, and the files that they name as `$EVALKIT_FOLDER/NAME`."""
+        """Their scripts, wherever those lie, and the files that they name as `$EVALKIT_FOLDER/NAME`."""
         named = [name for command in commands for name in _IN_FOLDER.findall(command) if (self.path / name).is_file()]
-        return self.scripts(commands) + named
+        elsewhere = [name for command in commands for name in _full_paths(command) if _is_script(name)]
+        return self.scripts(commands) + named + elsewhere
+
+    def data_elsewhere(self, command: str) -> list[Path]:
+        """The files that a command or its scripts name by their full paths, scripts aside."""
+        texts = [command, *((self.path / name).read_text(errors="replace") for name in self.files([command]))]
+        return [Path(name) for text in texts for name in _full_paths(text) if not _is_script(name)]
 
     def digests(self, names: Collection[str]) -> dict[str, str]:
         return {name: file_digest(self.path / name) for name in names}
@@ -46,6 +54,14 @@ class TaskFolder:
         found = _SCRIPT.match(command)
         is_own = found and os.path.isfile(self.path / found[1])  # noqa: PTH113 (any text)
         return found if found and is_own and str(PurePosixPath(found[1])) not in self.copied else None
+
+
+def _full_paths(text: str) -> list[str]:
+    return [name for name in _FULL_PATH.findall(text) if os.path.isfile(name)]  # noqa: PTH113 (any text)
+
+
+def _is_script(name: str) -> bool:
+    return name.lower().endswith(_SCRIPT_SUFFIXES)
 
 
 _HARMLESS = re.compile(r"[\w@%+:,./-]+", re.ASCII)  # means the same to the shell wherever it stands

@@ -195,7 +195,9 @@ class Task:
             written = WrittenTask.model_validate(filled_task(self.written, values, schemas))
         except ValidationError as error:
             raise ValueError(explain(error)) from None
-        fields = _fillable_fields(written) | ({} if self.checks else {"checks": []})  # a replay has dropped them
+        fields = _fillable_fields(written)
+        if not self.checks:  # a replay has dropped them
+            del fields["checks"]
         return replace(self, unfilled=self, values=values, **fields)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,9 @@ async def run_check(check: CommandCheck, evidence: Evidence, shell: Shell) -> Gr
         raise NeedsLiveWorld(
             f"`{check.command}` may look at the backend, since it has no state, file or reply beside it"
         )
+    for path in shell.folder.data_elsewhere(check.command) if is_stored else ():
+        if path.stat().st_mtime >= (evidence.stored_at or 0) and not os.access(path, os.X_OK):
+            raise NeedsLiveWorld(f"`{check.command}` names {path}, which has changed since the trial")
     (file := shell.file("evidence.json")).write_text(to_json(_as_json(evidence, shell.values)), errors="replace")
     variables = {"EVALKIT_EVIDENCE": str(file)}
     prefix = _sealed(evidence.workspace, shell.folder.path) if is_stored else []
@@ -58,7 +62,7 @@ def _sealed(workspace: Path, folder: Path) -> list[str]:
     if cause := bubblewrap.problem():
         raise NeedsLiveWorld(f"a command runs again only in a sandbox, which does not start here: {cause}")
     hidden = {Path(path).resolve() for path in ("/run", "/tmp", "/var/tmp", tempfile.gettempdir())}
-    programs = [Path(path).resolve() for path in os.get_exec_path()]
+    programs = [Path(path).resolve() for path in (*os.get_exec_path(), sys.prefix)]
     shown = [path for path in (folder.resolve(), *programs) if not hidden.isdisjoint(path.parents)]
     mounts = dict.fromkeys(hidden, Access.HIDDEN) | dict.fromkeys(shown, Access.THROWAWAY)
     mounts[workspace.parent.resolve()] = Access.WRITABLE

@@ -112,6 +112,8 @@ def test_a_regrade_reads_the_stored_state_and_keeps_what_it_cannot_redo(run, cli
     assert regraded(*live, right, source=function.replace("b'1' in", "b'\"1' in")) == (1, True, ["passed"])
     assert regraded({"command": f"curl -s {url} | grep -q a"}) == (1, True, ["passed"])
     assert regraded({"state": True, "command": f"curl -s {url} | grep -q a"}) == (1, True, ["passed"])
+    Path("live.txt").write_text("changed")
+    assert regraded({"state": True, "command": f"grep -q a$ {Path.cwd()}/live.txt"}) == (1, True, ["passed"])
     assert regraded(live[0], source="def f(state):\n    return 1 / 0") == (1, True, ["passed"])
     assert regraded(live[0], source="def f(state):\n    return '2' == state") == (0, False, ["failed"])
     Path("grade.sh").write_text('grep -q "1$1"; echo \'{"score": 3}\'')

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import evalkit
 from evalkit.errors import EvalkitError
+from evalkit.support.placeholders import with_placeholders
 from evalkit.tasks import load_tasks
 from evalkit.tasks.commands import VALUE_PREFIX, with_values
 from tests.backends.support import STDIO, at, overlapped, put, task
@@ -41,6 +42,12 @@ def test_other_braces_stay_text():
     assert with_values("awk '{print}' ${v} {v}", {"v": "a"}) == "awk '{print}' ${v} a"
     with pytest.raises(ValueError, match="Write <<END"):
         with_values("cat <<'END'\n{v}\nEND", {"v": "a b"})
+
+
+def test_a_servers_texts_lose_only_generated_values():
+    listed = '{"about":"db7 of staging, not db71; 100000","max":100000}'
+    steadied = with_placeholders(listed, {"db": "db7", "env": "staging", "n": "100000"})
+    assert steadied == '{"about":"{db} of staging, not db71; {n}","max":100000}'
 
 
 def test_values_fill_a_task_by_the_kind_of_each_place():
@@ -99,7 +106,7 @@ def reset_and_write(ledger, piece, *setup):
     [
         ("all", [], [], False),
         pytest.param("{db}", ["echo db=all >> $EVALKIT_VALUES"], [], False, marks=pytest.mark.suite),
-        pytest.param("{db}", ["echo db=p$$ >> $EVALKIT_VALUES"], [], True, marks=pytest.mark.suite),
+        pytest.param("{db}", ["echo db=db$$ >> $EVALKIT_VALUES"], [], True, marks=pytest.mark.suite),
         pytest.param("{trial}", [], [], True, marks=pytest.mark.suite),
         pytest.param("{trial}", [], ["server.overlap=false"], False, marks=pytest.mark.suite),
     ],
@@ -111,6 +118,16 @@ def test_only_trials_with_a_piece_of_their_own_overlap(cli, write_tasks, ledger,
     assert (status, column(results, "status"), overlapped(results)) == (0, ["passed"] * 4, overlaps), printed
     assert ("run one at a time" in printed) == (not overlaps and not more)
     assert printed.count("will really execute: put.") == 1
+
+
+@pytest.mark.suite
+def test_a_new_id_in_a_backend_that_setup_resets_is_no_piece_of_ones_own(run, write_tasks, ledger):
+    url = f"{ledger.url}/all"
+    setup = [f"curl -sX DELETE {url}", "echo id=n$$ >> $EVALKIT_VALUES", f"curl -sX PUT -d 1 {url}/{{id}}"]
+    check = {"state": True, "json": {"{id}": "11"}}
+    written = task(put("{id}"), prompt="Add to {id}.", setup=setup, state=f"curl -s {url}", check=check)
+    results = run(write_tasks(written), *at(ledger, "all"), "repeats=4", "concurrency=4")
+    assert (column(results, "status"), overlapped(results)) == (["passed"] * 4, False)
 
 
 @pytest.mark.suite
