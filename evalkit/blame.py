@@ -64,7 +64,7 @@ class Event(Enum):
 
 
 @dataclass(frozen=True)
-class Rule:
+class Ruling:
     party: str
     status: Status
     failure: Failure
@@ -72,23 +72,23 @@ class Rule:
 
 
 RULES = {
-    Event.REFUSAL: Rule("agent", "failed", Failure.REFUSED),
-    Event.UNREADABLE_CALL: Rule("agent", "failed", Failure.NO_ANSWER),
-    Event.BROKEN_SCRIPT: Rule("variant", "failed", Failure.WRONG_RESULT),
-    Event.LIMIT: Rule("agent", "limit", Failure.LIMIT),
-    Event.NO_SCRIPT: Rule("variant", "unsupported", Failure.UNSUPPORTED),
-    Event.NO_TOOL: Rule("variant", "unsupported", Failure.UNSUPPORTED),
-    Event.RATE_LIMIT: Rule("provider", "error", Failure.RATE_LIMIT),
-    Event.PROVIDER_FAULT: Rule("provider", "error", Failure.PROVIDER_ERROR),
-    Event.SERVER_FAULT: Rule("server", "error", Failure.SERVER_ERROR),
-    Event.OUTAGE: Rule("backend", "error", Failure.SERVER_ERROR),
-    Event.HOST_FAULT: Rule("host", "error", Failure.HOST_ERROR),
-    Event.SETUP_FAULT: Rule("task", "error", Failure.HOST_ERROR),
-    Event.CHECK_FAULT: Rule("check", "error", Failure.CHECK_ERROR),
-    Event.OUT_OF_BUDGET: Rule("harness", "error", Failure.OUT_OF_BUDGET),
-    Event.INTERRUPTION: Rule("harness", "error", Failure.INTERRUPTED),
-    Event.UNKNOWN: Rule("unknown", "error", Failure.HARNESS_ERROR),
-    Event.BAD_SETTINGS: Rule("settings", "error", Failure.HARNESS_ERROR, stops_study=True),
+    Event.REFUSAL: Ruling("agent", "failed", Failure.REFUSED),
+    Event.UNREADABLE_CALL: Ruling("agent", "failed", Failure.NO_ANSWER),
+    Event.BROKEN_SCRIPT: Ruling("variant", "failed", Failure.WRONG_RESULT),
+    Event.LIMIT: Ruling("agent", "limit", Failure.LIMIT),
+    Event.NO_SCRIPT: Ruling("variant", "unsupported", Failure.UNSUPPORTED),
+    Event.NO_TOOL: Ruling("variant", "unsupported", Failure.UNSUPPORTED),
+    Event.RATE_LIMIT: Ruling("provider", "error", Failure.RATE_LIMIT),
+    Event.PROVIDER_FAULT: Ruling("provider", "error", Failure.PROVIDER_ERROR),
+    Event.SERVER_FAULT: Ruling("server", "error", Failure.SERVER_ERROR),
+    Event.OUTAGE: Ruling("backend", "error", Failure.SERVER_ERROR),
+    Event.HOST_FAULT: Ruling("host", "error", Failure.HOST_ERROR),
+    Event.SETUP_FAULT: Ruling("task", "error", Failure.HOST_ERROR),
+    Event.CHECK_FAULT: Ruling("check", "error", Failure.CHECK_ERROR),
+    Event.OUT_OF_BUDGET: Ruling("harness", "error", Failure.OUT_OF_BUDGET),
+    Event.INTERRUPTION: Ruling("harness", "error", Failure.INTERRUPTED),
+    Event.UNKNOWN: Ruling("unknown", "error", Failure.HARNESS_ERROR),
+    Event.BAD_SETTINGS: Ruling("settings", "error", Failure.HARNESS_ERROR, stops_study=True),
 }
 
 

@@ -85,9 +85,10 @@ def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
     def takes(goal: "Goal") -> str:
         """For a goal that the plan is too small for."""
         more = "more tasks" if goal.repeats is None else f"about {count(goal.repeats, 'repeat')}"
-        if forecast.pilot_trials or goal.repeats_if_steady in (None, goal.repeats):
+        steady = goal.repeats_if_steady
+        if forecast.pilot_trials or steady is None or steady == goal.repeats:
             return more
-        return f"{more}, or {goal.repeats_if_steady} if the model nearly always does the same on a task"
+        return f"{more}, or {count(steady, 'repeat')} if the model nearly always does the same on a task"
 
     def is_reached(goal: "Goal") -> bool:
         return goal.repeats is not None and goal.repeats <= plan.repeats
@@ -106,7 +107,9 @@ def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
     else:
         say(f"  {detects} Detecting {_points(effect.size)} takes {takes(effect)}.")
     if rate is not None and rate + effect.size > 1:
-        say(f"  The earlier trials pass {rate:.0%} or more, which leaves no room for a gain of {_points(effect.size)}.")
+        say(
+            f"  The weakest variant so far passed {rate:.0%}, which leaves no room for a gain of {_points(effect.size)}."
+        )
     rule = f"A saving ships when the pass rate is shown to be within {_points(margin.size)}."
     verdict = (
         "This plan can show that." if is_reached(margin) else f"This plan is too small: that takes {takes(margin)}."

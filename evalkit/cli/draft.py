@@ -43,14 +43,14 @@ def draft_command(arguments: list[str]) -> int:
     from evalkit.cli.briefing import print_estimate, warn_of_small_budget
     from evalkit.cli.variants import observed_variants
     from evalkit.draft.briefs import SYSTEM, briefs_for
-    from evalkit.draft.drafter import Drafter, Output, new_path, prompts_for
+    from evalkit.draft.drafter import Drafter, DraftFile, new_path, prompts_for
     from evalkit.draft.review import Review
     from evalkit.money.estimate import estimate_questions
     from evalkit.support.background import run_async, stopping_on_signals
     from evalkit.variants.presentation import BYTES_PER_TOKEN
 
     folder, existing = _suite(sweep)
-    output = Output(options.output or new_path(folder), model.name)
+    output = DraftFile(options.output or new_path(folder), model.name)
     if not options.dry_run:
         writer.check_ready()
     variants = observed_variants([each for each in options.settings if _group(each) not in _OF_THE_WRITER])

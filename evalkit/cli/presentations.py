@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from evalkit.cli.options import store_parser
 from evalkit.cli.variants import plain_name, settings_parser, shown_variants, stored_study
@@ -40,8 +40,6 @@ def lint_command(arguments: list[str]) -> int:
     say("\n".join(findings) or f"No findings in {', '.join(variant.label for variant in variants)}.")
     return 1 if findings else 0
 
-
-Row = dict[str, Any]
 
 _QUERY = """
 SELECT v.name, v.variant, v.study, v.presentation, v.presentation_bytes, v.settings, v.server_version,
@@ -87,7 +85,7 @@ def history_command(arguments: list[str]) -> int:
     return 0
 
 
-def _changes(before: Row, after: Row) -> Iterator[str]:
+def _changes(before: Json, after: Json) -> Iterator[str]:
     from evalkit.support.json_data import leaves
     from evalkit.variants.diff import diff_presentations
     from evalkit.variants.presentation import Presentation

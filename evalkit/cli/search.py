@@ -150,7 +150,7 @@ def _left_alone(tools: list[str]) -> str:
 def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run: bool) -> int:
     """Returns the exit status. `find_finalist` gives no changes when there is nothing to test."""
     from evalkit.cli.run import progress_bar
-    from evalkit.optimize.search import Unfinished
+    from evalkit.optimize.search import SearchUnfinished
 
     if dry_run:
         say("Dry run: nothing was run, stored or spent.")
@@ -170,7 +170,7 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
     except KeyboardInterrupt as interrupt:
         say(f"\nStopped. What was paid for is stored. Resume with:\n  {resume}", stderr=True)
         return 128 + interrupt.number if isinstance(interrupt, Signalled) else 130
-    except Unfinished as error:
+    except SearchUnfinished as error:
         resume = resume_command(arguments, study, error.budget_needed)
         say(f"\n{error}\nThere is no result yet. Resume with:\n  {resume}", stderr=True)
         return 1

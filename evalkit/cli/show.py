@@ -5,19 +5,19 @@ import mimetypes
 import textwrap
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from evalkit.analysis import trial_filters
 from evalkit.calls import is_for_model
 from evalkit.cli.options import store_parser
 from evalkit.errors import EvalkitError, suggest
+from evalkit.support.json_data import Json
 from evalkit.support.placeholders import fill
 from evalkit.support.terminal import say
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
 
-Row = dict[str, Any]
 
 _MOST_OTHERS = 10
 _HELP = {
@@ -71,7 +71,7 @@ def _filters(options: Namespace) -> dict[str, str]:
     return {name: value for name in trial_filters.FILTERS if (value := getattr(options, name)) is not None}
 
 
-def _matching(results: "Results", options: Namespace) -> list[Row]:
+def _matching(results: "Results", options: Namespace) -> list[Json]:
     condition, values = trial_filters.condition(_filters(options))
     if options.trial:
         condition += " AND (task = ? OR starts_with(trial_id, ?))"
@@ -97,21 +97,21 @@ def _no_match(results: "Results", options: Namespace) -> EvalkitError:
     return EvalkitError("No trial matches.")
 
 
-def _list(trials: list[Row], indent: str = "") -> None:
+def _list(trials: list[Json], indent: str = "") -> None:
     say("\n".join(f"{indent}{trial['trial_id']}  {_title(trial)}: {_outcome(trial)}" for trial in trials))
 
 
-def _outcome(trial: Row) -> str:
+def _outcome(trial: Json) -> str:
     return ", ".join(dict.fromkeys(filter(None, [trial["status"], trial["failure"]])))
 
 
-def _title(trial: Row) -> str:
+def _title(trial: Json) -> str:
     arm = [trial["variant"], trial["model"] or trial["driver"], trial["client"]]
     repeat = f"repeat {trial['repeat']}" if trial["repeat"] >= 0 else f"recheck {-trial['repeat']}"
     return f"{trial['task']} ({', '.join(filter(None, arm))}, {repeat})"
 
 
-def _print_trial(results: "Results", match: Row, images: Path | None) -> None:
+def _print_trial(results: "Results", match: Json, images: Path | None) -> None:
     trial = results.rows("FROM trials WHERE trial_id = ?", [match["trial_id"]])[0]
     say(f"{_title(trial)}\nTrial {trial['trial_id']} of study {trial['study']}", style="bold")
     calls = {
@@ -145,7 +145,7 @@ def _print_trial(results: "Results", match: Row, images: Path | None) -> None:
     )
 
 
-def _print_grades(results: "Results", trial: Row) -> None:
+def _print_grades(results: "Results", trial: Json) -> None:
     grades = results.rows("FROM grades WHERE trial_id = ? ORDER BY number", [trial["trial_id"]])
     for grade in grades:
         outcome = {True: "passed", False: "failed", None: "not graded"}[grade["passed"]]
@@ -155,7 +155,7 @@ def _print_grades(results: "Results", trial: Row) -> None:
     _block(_outcome(trial), "" if is_said else trial["reason"] or "")
 
 
-def _print_reply(call: Row, folder: Path | None, received: str | None = None) -> None:
+def _print_reply(call: Json, folder: Path | None, received: str | None = None) -> None:
     """`received` is the transcript's text, which a client may have cut or wrapped."""
     for question in json.loads(call["questions"] or "[]"):
         _block("the server asked", f"{question['message']}\n{question['action']} {question.get('content') or ''}")

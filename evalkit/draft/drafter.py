@@ -30,7 +30,7 @@ from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation
 
 
-class Output:
+class DraftFile:
     """A file is made when there is something to put in it, since a suite may hold no empty one."""
 
     def __init__(self, path: Path, writer: str) -> None:
@@ -93,7 +93,7 @@ def prompts_for(briefs: Sequence[Brief], server: Presentation, existing: Sequenc
 class Drafter:
     writer: Assistant
     review: Review
-    output: Output
+    output: DraftFile
     budget_usd: float | None
     on_reply: Callable[[Brief, int], None]  # given the number of tasks that were kept
     fault: Incident | EvalkitError | None = field(default=None, init=False)  # why it stopped early

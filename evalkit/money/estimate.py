@@ -31,6 +31,7 @@ from evalkit.variants.presentation import BEHIND_SEARCH, BYTES_PER_TOKEN
 
 _FRAMING_BYTES = 500  # of a request, besides its tools and texts
 _LEAST_CACHED = 1024  # tokens; the providers cache no shorter prompt
+_LEAST_HITS = 0.7  # the share of requests that the dear end of a guess expects to find the cache warm
 _BATCH = 0.5  # of the standard price
 _QUESTIONS = 500, 5_000  # tokens that a judge reads, few and many
 _ANSWERS = 50, 1_000  # tokens that a judge or a writer writes
@@ -157,10 +158,10 @@ class _ArmCost:
         else:
             reasons = bool(model and any("reasoning" in key or "thinking" in key for key in model.settings))
             low, high = guessed_shapes(distinct, most_turns, reasons=reasons)
-            shares = self._cacheable(low), self._cacheable(high) / 2
+            shares = self._cacheable(low), _LEAST_HITS * self._cacheable(high)
         high = with_searches(high, self._behind_search)
         ratio = self._billed_against_list(earlier)
-        ratios = min(ratio, _BATCH if model and model.batch else 1), ratio if keeps_discounts else max(ratio, 1)
+        ratios = min(ratio, _BATCH if self._batches(low, shares[0]) else 1), ratio if keeps_discounts else max(ratio, 1)
         (few, cheap), (many, dear) = (self._cost(*each) for each in zip((low, high), shares, ratios, strict=True))
         growth = 2 if high.turns > 1.6 else 1  # the last request is about twice as long as the mean one
         longest = self._shown + max(*map(prompt_tokens, distinct), growth * high.input_tokens / high.turns)
@@ -173,6 +174,11 @@ class _ArmCost:
         if not (self._model and self._model.cache) or self._shown < _LEAST_CACHED:
             return 0
         return self._shown / max(self._shown, self._shown + shape.input_tokens / shape.turns)
+
+    def _batches(self, shape: Shape, cached_share: float) -> bool:
+        """A batch is used only where it is cheaper than direct requests even if it misses the cache."""
+        is_asked = bool(self._model and self._model.batch)
+        return is_asked and self._cost(shape, 0, _BATCH)[1] <= self._cost(shape, cached_share, 1)[1]
 
     def _cost(self, shape: Shape, cached_share: float, ratio: float) -> tuple[float, float]:
         """The tokens and dollars of one trial."""

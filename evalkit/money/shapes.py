@@ -46,10 +46,10 @@ def guessed_shapes(tasks: Sequence[Task], most_turns: int, *, reasons: bool) -> 
 
     def long(task: Task) -> Shape:
         steps = len(task.scripts[0]) if task.scripts else 0
-        return shape(task, max(4, 1.5 * (steps + 1)) + 2 * len(task.followups), 400, 1000 if reasons else 160)
+        return shape(task, max(4, steps + 2) + 2 * len(task.followups), 400, 1000 if reasons else 160)
 
     short = _mean([shape(task, 2, 50, 40) for task in tasks])
-    return short.times(1 / _LEEWAY), _mean([long(task) for task in tasks]).times(_LEEWAY)
+    return short.times(0.9), _mean([long(task) for task in tasks]).times(_LEEWAY)
 
 
 def with_searches(shape: Shape, behind_search: Sequence[Json]) -> Shape:

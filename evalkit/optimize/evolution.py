@@ -18,12 +18,12 @@ from gepa.core.state import GEPAState
 from evalkit.analysis.searches import SearchStep, StepOutcome
 from evalkit.optimize.needs import needed_tools, open_texts
 from evalkit.optimize.pruning import Pruning
-from evalkit.optimize.rules import Rules
+from evalkit.optimize.rules import DraftRules
 from evalkit.optimize.scoreboard import Scoreboard
-from evalkit.optimize.search import Search, Unfinished
+from evalkit.optimize.search import Search, SearchUnfinished
 from evalkit.optimize.settings import OptimizeSettings
 from evalkit.optimize.trials import TuningTrial
-from evalkit.optimize.wording import INSTRUCTIONS, Place, Texts
+from evalkit.optimize.wording import INSTRUCTIONS, TextPlace, Texts
 from evalkit.optimize.writer import Writer, prompt_for, text_in
 from evalkit.tasks import Task
 
@@ -36,11 +36,11 @@ def blamed_texts(trial: TuningTrial) -> Counter[str]:
     for choice in trial.choices or ():
         expected, called = choice["expected_tool"], choice["called_tool"]
         if expected:
-            blame[Place(expected).name] += 1 if called == expected else 2
+            blame[TextPlace(expected).name] += 1 if called == expected else 2
         if called and called != expected:
-            blame[Place(called).name] += 1
+            blame[TextPlace(called).name] += 1
         for argument in choice["wrong_arguments"] or ():
-            blame[Place(expected, (argument,)).name] += 2
+            blame[TextPlace(expected, (argument,)).name] += 2
     return blame
 
 
@@ -76,7 +76,7 @@ class Evolution:
     ) -> None:
         self._search, self._settings, self._writer, self._on_step = search, settings, writer, on_step
         self._wording, self._shorter = search.wording, settings.goal == "tokens"
-        self._rules = Rules(search.wording, [*search.tuning_tasks, *search.held_out_tasks], shorter=self._shorter)
+        self._rules = DraftRules(search.wording, [*search.tuning_tasks, *search.held_out_tasks], shorter=self._shorter)
         self._board = Scoreboard(search)
         self._drafted: Counter[str] = Counter()  # these two by the name of the text
         self._attempts: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
@@ -229,7 +229,7 @@ class Evolution:
             return False
         if not self._drafted:
             reason = f"budget_usd={search.budget_usd:g} does not cover a step and the held-out trials."
-            raise Unfinished(reason, search.budget_for(step_trials))
+            raise SearchUnfinished(reason, search.budget_for(step_trials))
         self.ran_out_of_money = True
         return True
 

@@ -11,7 +11,7 @@ _ROOM_TO_GROW = 600  # characters; a long text may double
 _COMMON_ANSWERS = {"yes", "no", "true", "false", "none", "null"}
 
 
-class Rules:
+class DraftRules:
     """No reason quotes a task, since the writer is told the reasons, and the tasks include the held-out ones."""
 
     def __init__(self, wording: Wording, tasks: Sequence[Task], *, shorter: bool) -> None:

@@ -79,7 +79,7 @@ _USUAL_MARGIN = 0.1
 _SPARES = "whether unneeded tools are left alone"
 
 
-class Unfinished(EvalkitError):
+class SearchUnfinished(EvalkitError):
     """Trials are missing or in error, or the money has run out. The same command goes on from there."""
 
     def __init__(self, reason: str, budget_needed: float | None = None) -> None:
@@ -219,7 +219,7 @@ class Search:
             StudyWriter(self.store.root, self.held_out_study.name).add("searches", [self._confirmation])
         left = self.budget_usd and _spending(self.tuning_study).left_usd(self.budget_usd)
         if left is not None and left <= 0:
-            raise Unfinished(
+            raise SearchUnfinished(
                 f"budget_usd={self.budget_usd:g} leaves nothing for the held-out trials.", self.budget_for(0)
             )
         variants = {self.wording.baseline.label: {}, self.finalist_label(changes): changes}
@@ -247,10 +247,10 @@ class Search:
                 needed = self.budget_for(max(end.unfinished, to_come) if study is self.tuning_study else 0)
                 if study is self.held_out_study:  # whose own budget is what the tuning has left
                     needed = max(needed, round(end.budget_needed + (self.budget_usd or 0) - (budget_usd or 0), 4))
-                raise Unfinished(f"budget_usd={self.budget_usd:g} does not cover the next trials.", needed)
+                raise SearchUnfinished(f"budget_usd={self.budget_usd:g} does not cover the next trials.", needed)
         errors = study.results().rows("SELECT task, reason FROM trials WHERE status = 'error' ORDER BY task LIMIT 3")
         lines = [f"Trials of study {study.name} are missing or ended in error: {end.unfinished:,}.", *end.failed_jobs]
-        raise Unfinished("\n  ".join([*lines, *(f"{row['task']}: {row['reason']}" for row in errors)]))
+        raise SearchUnfinished("\n  ".join([*lines, *(f"{row['task']}: {row['reason']}" for row in errors)]))
 
     def _arm(self, label: str, changes: Texts) -> ArmSpec:
         if label == self.wording.baseline.label:

@@ -28,7 +28,7 @@ INSTRUCTIONS = "instructions"
 
 
 @dataclass(frozen=True)
-class Place:
+class TextPlace:
     """Where a text stands."""
 
     tool: str | None = None  # by the server's own name; None for the instructions
@@ -130,16 +130,16 @@ class Wording:
         _write(path, text.rstrip("\n"))
         return path
 
-    def _find_texts(self) -> Iterator[tuple[Place, str]]:
-        yield Place(), self.baseline.presentation.instructions or ""
+    def _find_texts(self) -> Iterator[tuple[TextPlace, str]]:
+        yield TextPlace(), self.baseline.presentation.instructions or ""
         for name, tool in self.tools.items():
-            yield Place(name), tool.get("description") or ""
+            yield TextPlace(name), tool.get("description") or ""
             ways: dict[str, tuple[str, ...]] = {}
             for path, text in parameters(tool["inputSchema"], tool["inputSchema"]):
                 # A parameter's own name may hold a dot.
                 parent = max((each for each in ways if path.startswith(f"{each}.")), key=len, default=None)
                 ways[path] = (path,) if parent is None else (*ways[parent], path.removeprefix(f"{parent}."))
-                yield Place(name, ways[path]), text
+                yield TextPlace(name, ways[path]), text
 
     def _bundle(self, changes: Texts) -> Json:
         """Presentation settings with every text in full. Console takes its texts itself, so that it can serve them."""

@@ -15,7 +15,7 @@ from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.money.estimate import refuse_unpriced
 from evalkit.money.meter import open_budget
-from evalkit.optimize.search import Unfinished
+from evalkit.optimize.search import SearchUnfinished
 from evalkit.optimize.trials import TuningTrial
 from evalkit.optimize.wording import Texts, Wording
 from evalkit.redaction import redact
@@ -168,7 +168,7 @@ class Writer:
             except Incident as incident:
                 if incident.event not in (Event.LIMIT, Event.REFUSAL):
                     meter.note_stored("error", RULES[incident.event].failure)
-                    raise Unfinished(f"The writer gave no reply: {incident}.") from incident
+                    raise SearchUnfinished(f"The writer gave no reply: {incident}.") from incident
                 row |= {"problem": str(incident)}
             finally:
                 with anyio.CancelScope(shield=True):

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from evalkit.redaction.known import SHORTEST, KnownSecrets, Span
+from evalkit.redaction.known import SHORTEST, Extent, KnownSecrets
 from evalkit.redaction.names import RANDOM, is_ordinary, is_secret_name, secrets_in
 from evalkit.redaction.patterns import Pattern
 from evalkit.redaction.spans import in_data, in_strings, in_text
@@ -39,12 +39,12 @@ class _Door:
         self.patterns: dict[str, Pattern] = {}
         self.holders: set[object] = set()  # one for each `redacting` that has not ended
 
-    def spans(self, text: str) -> Iterator[Span]:
+    def spans(self, text: str) -> Iterator[Extent]:
         if self.secrets:
             yield from self.secrets.spans(text)
         yield from self.matches(text)
 
-    def matches(self, text: str) -> Iterator[Span]:
+    def matches(self, text: str) -> Iterator[Extent]:
         yield from (found.span() for found in KEY_SHAPES.finditer(text))
         for pattern in self.patterns.values():
             yield from pattern.spans(text)
@@ -123,7 +123,7 @@ def redact_definition(text: str) -> str:
     Numbers stay. So does an ordinary word that is a variable's value, since it may be the name of a tool.
     """
 
-    def spans(part: str) -> Iterator[Span]:
+    def spans(part: str) -> Iterator[Extent]:
         yield from _door.credentials.spans(part)
         yield from _door.matches(part)
         yield from ((start, end) for start, end in _door.secrets.spans(part) if not is_ordinary(part[start:end]))

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from evalkit.redaction.door import KEY_SHAPES, keep_secret, redact, redacted
-from evalkit.redaction.known import SHORTEST, Span
+from evalkit.redaction.known import SHORTEST, Extent
 from evalkit.redaction.names import LOGIN, NO_SECRET_VALUE, RANDOM, is_ordinary, is_secret_name, secrets_in
 from evalkit.redaction.spans import REDACTED, in_text
 
@@ -94,7 +94,7 @@ def _names_an_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
 
 
-def _guesses(text: str) -> Iterator[Span]:
+def _guesses(text: str) -> Iterator[Extent]:
     spans = [*_after_names(text), *map(_span_of_value, _IN_COMMANDS.finditer(text)), *_in_cookies(text)]
     spans += [login.span(login.lastindex or 0) for login in LOGIN.finditer(text)]
     for start, end in spans:
@@ -112,7 +112,7 @@ def _remember(secret: str) -> None:
         keep_secret(secret, "secret")
 
 
-def _after_names(text: str) -> Iterator[Span]:
+def _after_names(text: str) -> Iterator[Extent]:
     """The values in `PASSWORD=…`, `"api_key": "…"`, `--token …` and `authorization: bearer …`."""
     covered = 0
     for named in _NAMED.finditer(text):
@@ -130,11 +130,11 @@ def _after_names(text: str) -> Iterator[Span]:
             yield start, covered
 
 
-def _span_of_value(found: re.Match[str]) -> Span:
+def _span_of_value(found: re.Match[str]) -> Extent:
     return found.span(found.lastgroup or 0)
 
 
-def _in_cookies(text: str) -> Iterator[Span]:
+def _in_cookies(text: str) -> Iterator[Extent]:
     for header in _COOKIES.finditer(text):
         for cookie in _COOKIE.finditer(header[1]):
             yield header.start(1) + cookie.start(1), header.start(1) + cookie.end(1)

@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus
 
 from evalkit.redaction.names import is_ordinary
 
-Span = tuple[int, int]
+Extent = tuple[int, int]
 
 SHORTEST = 8  # a shorter secret is found only where it stands as a whole word
 _PIECE = 12  # the shortest part of a credential that is recognised
@@ -52,7 +52,7 @@ class KnownSecrets:
         self._forms -= _forms_of(secret)
         self._pieces -= set(_slices(secret, _PIECE))
 
-    def spans(self, text: str) -> Iterator[Span]:
+    def spans(self, text: str) -> Iterator[Extent]:
         """They may overlap."""
         if self._words:
             yield from (found.span() for found in self._words.finditer(text))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from evalkit.redaction.known import Span
+from evalkit.redaction.known import Extent
 
 _CLASS = r"\[\^?\]?(?:[^\]\\]|\\.)*\]"
 _OPENING_RUN = re.compile(rf"(\(\?[aisu]+\))?((?:\\b)?(?:{_CLASS}|\\[wWsSdD]|\.))\+")
@@ -20,7 +20,7 @@ class Pattern:
         self._skips = bool(opening) and not _has_alternatives(written)
         self._search = re.compile(f"{written}|(?P<skip_>{opening[2]}+)" if opening and self._skips else written, re.M)
 
-    def spans(self, text: str) -> Iterator[Span]:
+    def spans(self, text: str) -> Iterator[Extent]:
         return (found.span() for found in self._search.finditer(text) if not (self._skips and found["skip_"]))
 
 

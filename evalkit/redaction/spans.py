@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from evalkit.redaction.known import Span
+from evalkit.redaction.known import Extent
 
 REDACTED = "[secret]"
 
-Change = Callable[[str], str]
-Find = Callable[[str], Iterable[Span]]
+Rewrite = Callable[[str], str]
+Find = Callable[[str], Iterable[Extent]]
 
 _PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")  # a pattern would match their bytes by chance
 _STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')  # the optional end keeps the search linear
 _SCALAR = re.compile(rf"{_STRING.pattern}|-?\d[\d.eE+-]*")
 
 
-def in_data(value: Any, change: Change, in_pictures: Change) -> Any:
+def in_data(value: Any, change: Rewrite, in_pictures: Rewrite) -> Any:
     """JSON data, or bytes, with `change` applied to each text, key and whole number in it."""
     if isinstance(value, str):
         return change(value)
@@ -75,9 +75,9 @@ def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:
     return changed
 
 
-def _outside_marks(text: str, find: Find) -> list[Span]:
+def _outside_marks(text: str, find: Find) -> list[Extent]:
     """In order, and joined where they touch. An earlier `[secret]` is not searched, so a second pass adds none."""
-    spans: list[Span] = []
+    spans: list[Extent] = []
     offset = 0
     for part in text.split(REDACTED):
         for start, end in sorted(find(part)):
@@ -89,12 +89,12 @@ def _outside_marks(text: str, find: Find) -> list[Span]:
     return spans
 
 
-def _replaced(text: str, spans: list[Span]) -> str:
+def _replaced(text: str, spans: list[Extent]) -> str:
     starts, ends = zip(*spans, strict=True)
     return REDACTED.join(text[after:before] for after, before in zip((0, *ends), (*starts, None), strict=True))
 
 
-def _without_scalars(text: str, spans: list[Span]) -> str:
+def _without_scalars(text: str, spans: list[Extent]) -> str:
     """JSON text with a quoted `[secret]` in place of each string or number that a span reaches into."""
     ends = [end for _, end in spans]
 

@@ -17,10 +17,10 @@ from evalkit.store.writer import StudyWriter, create_store
 from evalkit.support.disk import delete, publish
 from evalkit.support.json_data import digest
 
-Source = tuple[Path, str]  # a store, and a study in it
+StudyInStore = tuple[Path, str]  # a store, and a study in it
 
 
-def _studies_in(written: str | Path, scratch: Path) -> list[Source]:
+def _studies_in(written: str | Path, scratch: Path) -> list[StudyInStore]:
     """Of a store, or the one whose folder this is."""
     path = store_root(written)
     if runs := sorted((path / "runs").glob("*.parquet")):
@@ -39,7 +39,7 @@ def merge(stores: Sequence[str | Path], root: Path) -> dict[str, int]:
         return _merge([source for each in dict.fromkeys(stores) for source in _studies_in(each, Path(scratch))], root)
 
 
-def _merge(sources: list[Source], root: Path) -> dict[str, int]:
+def _merge(sources: list[StudyInStore], root: Path) -> dict[str, int]:
     for at, (store, study) in enumerate(sources):
         for other in [root, *(each for each, name in sources[:at] if name == study)]:
             if differing := sorted(set(_conflicts(store, other, study))):

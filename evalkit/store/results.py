@@ -60,7 +60,7 @@ _WITH_REDRAWN = """
 _IS_SET_ASIDE = "attempt_id IN (SELECT attempt_id FROM _last_regrades WHERE sets_aside)"
 
 
-class Names(tuple[str, ...]):
+class NameList(tuple[str, ...]):
     """A list in a DataFrame. Unlike an array it can be grouped by, and it reads as in a variant's label."""
 
     def __repr__(self) -> str:
@@ -123,7 +123,7 @@ class Results:
             lists = [place for place, column in enumerate(cursor.description) if str(column[1]) == "VARCHAR[]"]
             frame = cursor.df()
             for place in lists:
-                names = (Names(each) if isinstance(each, np.ndarray) else None for each in frame.iloc[:, place])
+                names = (NameList(each) if isinstance(each, np.ndarray) else None for each in frame.iloc[:, place])
                 frame.isetitem(place, np.fromiter(names, dtype=object, count=len(frame)))
             return frame
 

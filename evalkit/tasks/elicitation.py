@@ -15,15 +15,16 @@ from evalkit.tasks.fields import decoded, listed
 from evalkit.tasks.filling import fitted
 from evalkit.variants.schemas import schema_problem
 
-Reply = Literal["decline", "cancel"] | dict[str, Any]
+UserReply = Literal["decline", "cancel"] | dict[str, Any]
 Replies = Annotated[
-    list[Reply], BeforeValidator(lambda value: listed(decoded(value)), json_schema_input_type=Reply | list[Reply])
+    list[UserReply],
+    BeforeValidator(lambda value: listed(decoded(value)), json_schema_input_type=UserReply | list[UserReply]),
 ]
 
 _BOOLEANS = {"yes": True, "true": True, "on": True, "no": False, "false": False, "off": False}
 
 
-def answering(replies: Sequence[Reply]) -> Callable[[Json], Json]:
+def answering(replies: Sequence[UserReply]) -> Callable[[Json], Json]:
     """Answers each question in MCP's form, given its schema. The last reply stands for the rest."""
     in_turn = chain(replies, repeat(replies[-1] if replies else "decline"))
 

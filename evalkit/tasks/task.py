@@ -22,7 +22,7 @@ from evalkit.tasks.checks.function import Function
 from evalkit.tasks.checks.text import MODIFIERS
 from evalkit.tasks.commands import TaskFolder
 from evalkit.tasks.definitions import ToolDefinitions
-from evalkit.tasks.elicitation import Replies, Reply, answering
+from evalkit.tasks.elicitation import Replies, UserReply, answering
 from evalkit.tasks.fields import Filled, Phrases, Text, decoded, listed
 from evalkit.tasks.filling import FILLED_KEYS, SAID_KEYS, filled_task, with_stand_ins
 from evalkit.tasks.history import Turn
@@ -125,7 +125,7 @@ class Task:
     history: list[Turn] = field(default_factory=list)  # before the prompt
     begun: list[Turn] = field(default_factory=list)  # after it: the assistant's work so far, which ends in a result
     tools: list[Json] = field(default_factory=list)  # in place of the server's
-    elicitation: list[Reply] = field(default_factory=list)
+    elicitation: list[UserReply] = field(default_factory=list)
     followups: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     teardown: list[str] = field(default_factory=list)

@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 from evalkit.support.json_data import Json
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
-Kind = Literal["start", "results", "output", "messages", "unknown"]
-Source = tuple[Kind, str | None]  # with the tool, for `results`
-START: Source = ("start", None)
-OUTPUT: Source = ("output", None)
+TokenKind = Literal["start", "results", "output", "messages", "unknown"]
+TokenSource = tuple[TokenKind, str | None]  # with the tool, for `results`
+START: TokenSource = ("start", None)
+OUTPUT: TokenSource = ("output", None)
 
 
 class Request(NamedTuple):
@@ -37,9 +37,9 @@ def split_tokens(
         return None
     written = [_size(transcript[at]) for at in replies]
     tokens_per_size = (total.output or 0) / sum(written)
-    context: dict[Source, float] = {}  # what the current request holds
-    paid: dict[Source, float] = defaultdict(float)
-    cached: dict[Source, float] = defaultdict(float)
+    context: dict[TokenSource, float] = {}  # what the current request holds
+    paid: dict[TokenSource, float] = defaultdict(float)
+    cached: dict[TokenSource, float] = defaultdict(float)
     for number, (request, size) in enumerate(zip(requests, _inputs(requests, total.input), strict=True)):
         added = {START: size}
         if number:
@@ -84,9 +84,11 @@ def _inputs(requests: Sequence[Request], total: int) -> list[float]:
     return sizes
 
 
-def _shares(growth: float, output: float, messages: Sequence[Json], tools: Mapping[int, str]) -> dict[Source, float]:
+def _shares(
+    growth: float, output: float, messages: Sequence[Json], tools: Mapping[int, str]
+) -> dict[TokenSource, float]:
     """Split a request's growth among the model's last output and the messages that followed it."""
-    sizes: dict[Source, float] = defaultdict(float)
+    sizes: dict[TokenSource, float] = defaultdict(float)
     for message in messages:
         tool = tools.get(message.get("step") or 0, message.get("tool"))
         sizes[("results", tool) if message["role"] == "tool" else ("messages", None)] += _size(message)
@@ -96,7 +98,7 @@ def _shares(growth: float, output: float, messages: Sequence[Json], tools: Mappi
     return {OUTPUT: growth - theirs} | {source: theirs * own / size for source, own in sizes.items()}
 
 
-def _shrunk(context: dict[Source, float], size: float) -> dict[Source, float]:
+def _shrunk(context: dict[TokenSource, float], size: float) -> dict[TokenSource, float]:
     """The context within `size`. A client that compacts it keeps the start."""
     if (whole := sum(context.values())) <= size:
         return context

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from string import ascii_uppercase
 
-Axes = Mapping[str, str]  # setting → level
+from evalkit.variants.names import Axes
 
 _READABLE = 32  # characters of a label
 _SHORT_LEVEL = 20

@@ -17,14 +17,14 @@ from evalkit.variants.tools import ShownTool
 from evalkit.variants.variant import Variant
 
 
-class Observed(Protocol):
+class Linted(Protocol):
     label: str
     variant: Variant
     advertised: Presentation
     presentation: Presentation
 
 
-def lint(variants: Sequence[Observed], *, for_clients: bool = True) -> list[str]:
+def lint(variants: Sequence[Linted], *, for_clients: bool = True) -> list[str]:
     """Without `for_clients`, it leaves out what only a real client would cut."""
     findings = [f"{each.label}: {finding}" for each in variants for finding in _findings(each, for_clients)]
     for one, other in combinations(variants, 2):
@@ -33,7 +33,7 @@ def lint(variants: Sequence[Observed], *, for_clients: bool = True) -> list[str]
     return findings
 
 
-def _findings(observed: Observed, for_clients: bool) -> Iterator[str]:
+def _findings(observed: Linted, for_clients: bool) -> Iterator[str]:
     variant, advertised, presentation = observed.variant, observed.advertised, observed.presentation
     tools = presentation.all_tools
     names = {name for tool in tools for name in (tool["name"], *_choices(tool))}

@@ -2,7 +2,7 @@ import pytest
 
 import evalkit
 from evalkit.cli.variants import observed_variants
-from evalkit.optimize.rules import Rules
+from evalkit.optimize.rules import DraftRules
 from evalkit.optimize.wording import Wording
 from evalkit.optimize.writer import text_in
 from evalkit.study.plan import variants_of
@@ -27,7 +27,7 @@ def test_a_draft_may_copy_no_prompt_or_answer(write_tasks, draft, objection):
     checks = [{"number": 1234.5}, {"equals": ["New York", "euro", "yes"]}, {"number": 1}]
     write_tasks({"id": "one", "prompt": "How much did the shop pay back in May?", "check": checks})
     wording = wording_of("Handles an order in Euro.")
-    found = Rules(wording, load_tasks(["tasks.yaml"]), shorter=False).objection(
+    found = DraftRules(wording, load_tasks(["tasks.yaml"]), shorter=False).objection(
         wording.texts, "refund.description", draft
     )
     assert objection in found if objection else found is None
@@ -35,7 +35,7 @@ def test_a_draft_may_copy_no_prompt_or_answer(write_tasks, draft, objection):
 
 def test_a_draft_may_add_no_finding_of_lint():
     wording = wording_of("Long words. " * 300, parameters={"a": {}, "b.c": {"properties": {"d": {}}}})
-    rules = Rules(wording, [], shorter=False)
+    rules = DraftRules(wording, [], shorter=False)
     assert "lint" in rules.objection(wording.texts, "refund.description", "Long words. " * 400)
     assert rules.objection(wording.texts, "refund.parameters.b.c.d", "Now described.") is None
 
@@ -58,7 +58,7 @@ def test_the_text_is_taken_from_a_chatty_reply(reply):
 
 def test_an_unclosed_thought_is_refused():
     wording, draft = wording_of("Handles an order."), text_in("<think>The tool pays back, so")
-    assert "fewer than" in Rules(wording, [], shorter=False).objection(wording.texts, "refund.description", draft)
+    assert "fewer than" in DraftRules(wording, [], shorter=False).objection(wording.texts, "refund.description", draft)
 
 
 def assert_served(settings, server, changes, project):

@@ -72,7 +72,9 @@ def test_a_study_resumes_extends_and_is_replayed(old_cli, cli, project, write_ta
             ("plain", "passed", None, False),
             ("twice", "failed", "no_call", False),
         ]
-        assert column(results, "recheck", "(SELECT started_at, config ->> 'recheck' AS recheck FROM runs)", "1")[-1]
+        assert column(
+            results, "recheck", "(SELECT started_at, config ->> 'recheck' AS recheck FROM runs)", "started_at"
+        )[-1]
 
         assert cli("study=s", "repeats=2")[0] == cli(*common, "tool_order=reversed")[0] == 0
     assert len(evalkit.load(study="s").variants) == 3

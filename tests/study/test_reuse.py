@@ -1,7 +1,10 @@
 """Paying for the baseline once, and adding to a study later."""
 
+import shutil
+
 import pytest
 
+from tests.support.attempts import ODD
 from tests.support.model_servers import Fail, ModelServer, Say, call
 
 pytestmark = pytest.mark.suite
@@ -116,3 +119,40 @@ def test_failures_that_are_drawn_again_in_unknown_words_lead_to_no_ship(run, cli
     assert sorted(results.trials.groupby("variant").redraws.sum()) == [0, 18]
     assert results.decision.headline == "No decision: the verdict depends on trials that were drawn again."
     assert cli("compare", "--fail-on-regression")[0] == 1
+
+
+def test_a_task_whose_check_was_mended_gives_none_of_its_trials(run, world, write_tasks):
+    answer, seen = world.answer, set()
+
+    def policy(request):
+        is_first = request.prompt not in seen
+        seen.add(request.prompt)
+        return Say("And so on", ending="cut_off") if int(request.prompt) < 3 and is_first else answer(request)
+
+    world.policy = policy
+    assert (run(*world.common, "study=first").trials.status == "limit").sum() == 3
+    checks = [{"any_of": ["peek", "none"]} if n < 3 else "peek" for n in range(TASKS)]
+    write_tasks(*({"id": str(n), "prompt": str(n), "check": {"first_call": each}} for n, each in enumerate(checks)))
+    reused = run(*world.common, "reuse=true").trials.dropna(subset="reused_from")
+    assert set(reused.task) == {str(n) for n in range(3, TASKS)}
+
+
+@pytest.mark.parametrize("change", [None, "variable", "data"])
+def test_a_server_whose_variable_or_data_changed_runs_afresh(cli, project, write_tasks, monkeypatch, tmp_path, change):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("ODD_TOKEN_2", "4711")
+    shutil.copy(ODD, project / "odd.py")
+    (project / "data.json").write_text("[]")
+    script = [[{"get": {}}]]
+    tasks = write_tasks(*({"id": name, "prompt": "Go.", "check": {"number": 42}, "scripts": script} for name in "ab"))
+    settings = tasks, "server=stdio", "server.command=[python,-S,odd.py]", "server.env=ODD_TOKEN_2", "repeats=2"
+    assert cli(*settings)[0] == 0
+    if change == "variable":
+        monkeypatch.setenv("ODD_TOKEN_2", "4712")
+    elif change:
+        (project / "data.json").write_text("[1]")
+    said = cli(*settings[:-1], "repeats=30", "reuse=true", "--dry-run")[1]
+    assert ("no earlier study has this baseline" in said, "4 more trials would be reused" in said) == (
+        bool(change),
+        not change,
+    ), said

@@ -19,7 +19,7 @@ from evalkit.store.progress import stored_rows
 from evalkit.store.schema import ATTEMPTS, IMPORTED
 from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.imported.row import log_columns
-from evalkit.study.imported.table import Run, read_runs
+from evalkit.study.imported.table import ImportedRun, read_runs
 from evalkit.study.study import MAX_NAME
 from evalkit.support.json_data import Json, digest, to_json
 from evalkit.trial.attempt import now
@@ -34,7 +34,7 @@ _COLUMNS = ("total_tokens", "input_tokens", "cached_tokens", "output_tokens", "c
 class Imported:
     """What was read, for the command to tell."""
 
-    runs: list[Run]
+    runs: list[ImportedRun]
     text_columns: list[str]  # left out
     baseline: str
     logs: int = 0
@@ -109,7 +109,7 @@ def import_runs(table: Path, results: str, study: str, baseline: str | None = No
 
 def _read_logs(imported: Imported) -> list[_Details]:
     details = []
-    users: dict[Path, Run] = {}
+    users: dict[Path, ImportedRun] = {}
     for run in imported.runs:
         if run.log and (first := users.setdefault(run.log.resolve(), run)) is not run:
             raise EvalkitError(f"{run.place} has the same log as {first.place}. Each run needs its own.")
@@ -150,10 +150,10 @@ def _take_models(imported: Imported, details: Sequence[_Details]) -> None:
         )
 
 
-def _cells(runs: Sequence[Run]) -> dict[tuple[str, str | None, str], list[int]]:
+def _cells(runs: Sequence[ImportedRun]) -> dict[tuple[str, str | None, str], list[int]]:
     """The places of the runs of each variant, model and task, in the order of their repeats."""
     cells: dict[tuple[str, str | None, str], list[int]] = defaultdict(list)
-    numbered: dict[object, Run] = {}
+    numbered: dict[object, ImportedRun] = {}
     for at, run in enumerate(runs):
         cell = run.variant, run.model, run.task
         if run.repeat is not None and (first := numbered.setdefault((cell, run.repeat), run)) is not run:
@@ -169,7 +169,7 @@ def _arm(variant: str, model: str | None, client: str | None) -> Json:
     return {"variant": variant, "driver": IMPORTED, "model": model, "client": client}
 
 
-def _attempt(study: str, run: Run, details: _Details, client: str | None, repeat: int) -> Json:
+def _attempt(study: str, run: ImportedRun, details: _Details, client: str | None, repeat: int) -> Json:
     arm = _arm(run.variant, run.model, client)
     identity = trial_id(study, arm, run.task, repeat)
     given = {
@@ -231,7 +231,7 @@ def _planned(cells: dict[tuple[str, str | None, str], list[int]], client: str | 
 
 
 def _remarks(
-    runs: Sequence[Run], details: Sequence[_Details], cells: dict[tuple[str, str | None, str], list[int]]
+    runs: Sequence[ImportedRun], details: Sequence[_Details], cells: dict[tuple[str, str | None, str], list[int]]
 ) -> Iterator[str]:
     most: dict[tuple[str | None, str], int] = {}
     for (_, model, task), places in cells.items():

@@ -26,7 +26,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")  # 12,345.6
 
 
 @dataclass
-class Run:
+class ImportedRun:
     place: str  # such as "runs.csv, line 3"
     variant: str
     task: str
@@ -39,7 +39,7 @@ class Run:
     measures: dict[str, float]
 
 
-def read_runs(path: Path) -> tuple[list[Run], list[str]]:
+def read_runs(path: Path) -> tuple[list[ImportedRun], list[str]]:
     """The runs, and the columns that were left out because they hold no numbers."""
     rows = read_table(path, set(_NAMED))
     if rows[0].semicolons and not any(_DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row.cells.values()):
@@ -61,7 +61,7 @@ def read_runs(path: Path) -> tuple[list[Run], list[str]]:
         own = {name: value for name, values in measures.items() if values and (value := values[number]) is not None}
         passed, repeat = _passed(row), _repeat(row)
         runs.append(
-            Run(row.place, variant, task, model or None, passed, repeat, log, _tags(tags), cluster or None, own)
+            ImportedRun(row.place, variant, task, model or None, passed, repeat, log, _tags(tags), cluster or None, own)
         )
     _share_task_fields(runs)
     return runs, [name for name, values in measures.items() if values is None]
@@ -140,10 +140,10 @@ def _tags(text: str) -> list[str]:
     return [name for tag in tags if (name := tag.strip(" '\""))]
 
 
-def _share_task_fields(runs: Sequence[Run]) -> None:
+def _share_task_fields(runs: Sequence[ImportedRun]) -> None:
     """Tags and a cluster belong to a task, so one row may give them for all."""
     tags: dict[str, dict[str, None]] = defaultdict(dict)
-    clusters: dict[str, Run] = {}
+    clusters: dict[str, ImportedRun] = {}
     for run in runs:
         tags[run.task] |= dict.fromkeys(run.tags)
         if run.cluster and (first := clusters.setdefault(run.task, run)).cluster != run.cluster:
