@@ -107,9 +107,7 @@ def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
     else:
         say(f"  {detects} Detecting {_points(effect.size)} takes {takes(effect)}.")
     if rate is not None and rate + effect.size > 1:
-        say(
-            f"  The weakest variant so far passed {rate:.0%}, which leaves no room for a gain of {_points(effect.size)}."
-        )
+        say(f"  The weakest variant so far passed {rate:.0%}: there is no room to gain {_points(effect.size)}.")
     rule = f"A saving ships when the pass rate is shown to be within {_points(margin.size)}."
     verdict = (
         "This plan can show that." if is_reached(margin) else f"This plan is too small: that takes {takes(margin)}."

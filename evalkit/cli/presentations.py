@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from evalkit.cli.options import store_parser
 from evalkit.cli.variants import plain_name, settings_parser, shown_variants, stored_study
 from evalkit.errors import EvalkitError, suggest
+from evalkit.support.json_data import Json, leaves
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -86,7 +87,6 @@ def history_command(arguments: list[str]) -> int:
 
 
 def _changes(before: Json, after: Json) -> Iterator[str]:
-    from evalkit.support.json_data import leaves
     from evalkit.variants.diff import diff_presentations
     from evalkit.variants.presentation import Presentation
 

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from string import ascii_uppercase
 
-from evalkit.variants.names import Axes
-
 _READABLE = 32  # characters of a label
 _SHORT_LEVEL = 20
 _STORED_TEXT = 30  # characters of an inline text that a stored label keeps
@@ -25,7 +23,7 @@ class Labels:
         return self.names.get(stored, stored)
 
 
-def short_labels(variants: Mapping[str, Axes]) -> Labels:
+def short_labels(variants: Mapping[str, Mapping[str, str]]) -> Labels:
     """Leave out what all variants share, and shorten settings and texts to the part in which they differ."""
     if not any(len(label) > _READABLE or re.search("@[0-9a-f]{6}", label) for label in variants):
         return Labels()
@@ -55,7 +53,7 @@ def short_labels(variants: Mapping[str, Axes]) -> Labels:
     return Labels(names, sentences)
 
 
-def _parts(label: str, axes: Axes) -> tuple[str, dict[str, str]]:
+def _parts(label: str, axes: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """What is left of a label without its settings and hashes, and the settings that it names."""
     rest = f" {label.removesuffix('@' + axes.get('revision', ' '))} "
     hashed = [prefix.partition(".")[0] for prefix in _HASHED.findall(rest)] if "@" in rest else []

@@ -41,7 +41,7 @@ def test_a_pilot_gives_the_noise(cli, project, write_tasks):
     pilot.save()
     said = said_of(cli, suite(write_tasks, 40, {"number": 1}), *QUICK, SWEEP, "repeats=6")
     assert "by the noise in 120 earlier trials" in said
-    assert "passed 100%, which leaves no room for a gain of 10 points" in said
+    assert "passed 100%: there is no room to gain 10 points" in said
     assert "within 5 points. This plan can show that" in said
 
 
