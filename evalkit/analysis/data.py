@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import permutations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from duckdb import ConstantExpression
 
@@ -18,11 +18,15 @@ from evalkit.store.results import Results
 from evalkit.variants.diff import Digests
 from evalkit.variants.labels import Labels, short_labels
 
+if TYPE_CHECKING:
+    from evalkit.analysis.explain.explanation import Explanation
+
+_MOST_EXPLAINED = 30_000  # trials
 STATUSES = ("passed", "failed", "limit", "unsupported", "error")
 COST_WHEN_PASSING = "cost_when_passing"  # a measure: the main cost, over the trials that passed
 # What is estimated beside the metric. Tokens lead: prompt caching makes dollars depend on the order of the trials.
 COSTS = ("total_tokens", "calls", "seconds", "cost_usd", "result_bytes")
-FOR_RULES = ("passed", *COSTS, "used_tool", "cell_errors", "changed_results", "unfit_results")
+FOR_RULES = ("passed", *COSTS, "used_tool", "cell_errors", "changed_results", "unfit_results", "subagent_tokens")
 
 
 @dataclass(frozen=True)
@@ -179,6 +183,19 @@ class StudyData:
     @property
     def complete(self) -> bool:
         return bool(self.groups or self.needless) and not (self.missing or self.errors or self.goes_on)
+
+    @cached_property
+    def explanations(self) -> "dict[Group, Explanation]":
+        from evalkit.analysis.explain.explanation import Explanation
+
+        compared = sum(len(group.variants) - 1 for group in self.groups)
+        return {group: Explanation(self.store, group.keys, group.variants, compared=compared) for group in self.groups}
+
+    @property
+    def is_quick_to_explain(self) -> bool:
+        """Explaining reads every call, so a large study is explained only when that is asked for."""
+        trials = sum(int(group.cells.trials.sum()) for group in self.groups)
+        return self.results is not None and trials <= _MOST_EXPLAINED
 
     @cached_property
     def labels(self) -> Labels:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalkit.analysis.data import STATUSES, Group
-from evalkit.analysis.trial_filters import DID_NOT_PASS, TRIAL_TOOLS
+from evalkit.analysis.trial_filters import DID_NOT_PASS
 from evalkit.store.results import Results
 from evalkit.variants.cuts import cuts
 from evalkit.variants.diff import Change
@@ -98,12 +98,11 @@ def listed(results: Results, group: Group) -> dict[str, list[Listed]]:
 
 
 def failures(results: Results, group: Group, key: str) -> Counts:
-    """The trials that did not pass, by `kind`, `tag` or `tool`. A trial counts for each tool called or expected."""
+    """The trials that did not pass, by `kind` or by `tag`."""
     failed = f"(FROM {group.rows('trials')} WHERE {DID_NOT_PASS})"
     rows = {
         "kind": f"SELECT variant, failure AS key FROM {failed}",
         "tag": f"SELECT variant, unnest(tags) AS key FROM {failed}",
-        "tool": f"SELECT variant, tool AS key FROM {failed} JOIN {TRIAL_TOOLS} USING (trial_id)",
     }[key]
     counts: Counts = {}
     for row in results.rows(f"SELECT key, variant, count(*) AS trials FROM ({rows}) GROUP BY ALL"):

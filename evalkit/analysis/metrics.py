@@ -87,8 +87,8 @@ def _tokens(name: str, better: Direction = "lower", **details: Any) -> Metric:
 
 PASSED = _rate("passed", noun="pass rate")
 
-# How the agent went about its tasks. The report has a row for each, in this order.
-BEHAVIOUR = [
+_DECLARED = [
+    PASSED,
     _rate("used_tool", heading="used the tool"),
     Metric("python_calls", heading="Python calls"),
     Metric("sql_calls", heading="SQL calls"),
@@ -117,8 +117,7 @@ BEHAVIOUR = [
     _tokens("input_tokens"),
     _tokens("cached_tokens", "higher", heading="of those, cached"),
     _tokens("output_tokens"),
-]
-_OTHERS = [
+    _tokens("subagent_tokens", meaning="not in the total"),
     _tokens("total_tokens"),
     Metric("calls"),
     Metric("rejected_calls", meaning="calls that were invalid, or used what the variant hides"),
@@ -139,7 +138,10 @@ _OTHERS = [
     Metric("waited_seconds", kind="amount", unit=" s"),
     Metric("judge_cost_usd", kind="amount", unit=" USD", noun="judge's cost"),
 ]
-METRICS = {metric.name: metric for metric in [PASSED, *BEHAVIOUR, *_OTHERS]}
+METRICS = {metric.name: metric for metric in _DECLARED}
+# The means that a report gives for each variant, in this order. `explain/` has what the agent did.
+PER_TRIAL = """total_tokens input_tokens cached_tokens output_tokens subagent_tokens cost_usd seconds turns calls
+    used_tool polls rejected_calls recovered result_bytes changed_results unfit_results""".split()  # noqa: SIM905
 
 
 def own_measure(name: str, better: str | None, *, yes_or_no: bool) -> Metric:

@@ -21,6 +21,8 @@ _OF_TRIAL = {name: f"{name}::VARCHAR = ?" for name in COLUMNS} | {
     "failure": "failure = ?",
     "tag": "list_contains(tags, ?)",
     "tool": f"trial_id IN (SELECT trial_id FROM {TRIAL_TOOLS} WHERE tool = ?)",
+    # Its parameter is not the behaviour's name, but the JSON list of the trials that show it.
+    "behaviour": """trial_id IN (SELECT unnest(from_json(?, '["VARCHAR"]')))""",
     "search": f"trial_id IN (SELECT trial_id FROM {_TEXTS} WHERE contains(lower(text), lower(?)))",
 }
 _OF_CHOICE = {

@@ -48,6 +48,28 @@ class Results(store.Results):
 
         return pd.DataFrame(effect_records(self._choice, by))
 
+    @cached_property
+    def causes(self) -> "pd.DataFrame":
+        """The behaviours that go with each variant's difference from the baseline, ranked."""
+        return self._explained("causes")
+
+    @cached_property
+    def behaviours(self) -> "pd.DataFrame":
+        """How many of each variant's trials show each behaviour."""
+        return self._explained("behaviours")
+
+    @cached_property
+    def token_sources(self) -> "pd.DataFrame":
+        """Where each variant's tokens and dollars go, in a trial."""
+        return self._explained("token_sources")
+
+    def _explained(self, table: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        from evalkit.report.why.records import COLUMNS, records
+
+        return pd.DataFrame(records(list(self._choice.study.explanations.values()), table), columns=COLUMNS[table])
+
     def trend(
         self,
         *,

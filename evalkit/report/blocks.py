@@ -78,7 +78,34 @@ class Listing:
         ]
 
 
-Block = Heading | Note | Verdicts | Card | SideBySide | Listing
+@dataclass(frozen=True)
+class ExampleLine:
+    text: str
+    trial_id: str
+    address: dict[str, str | int]  # its task, variant and repeat
+
+
+@dataclass(frozen=True)
+class CauseCard:
+    """A behaviour that goes with a difference."""
+
+    group: Group
+    behaviour: str
+    sentences: list[str]  # the last introduces the example
+    counts: dict[str, str]  # by variant: how many of its trials show it, in words
+    example: list[ExampleLine]
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A picture of amounts and their parts. A table follows it, for the formats that draw none."""
+
+    title: str
+    parts: list[str]
+    bars: dict[str, list[float]]  # by name, the size of each part
+
+
+Block = Heading | Note | Verdicts | Card | SideBySide | Listing | CauseCard | Bars
 
 
 @dataclass(frozen=True)

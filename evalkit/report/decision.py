@@ -8,7 +8,7 @@ from html import escape
 from evalkit.analysis.breakdown import Breakdown
 from evalkit.analysis.data import StudyData
 from evalkit.analysis.decision import Action, Candidate, Choice
-from evalkit.analysis.rules.finding import Case, Weight
+from evalkit.analysis.rules.finding import SMALLEST_GAIN, Case, Weight
 from evalkit.analysis.stats.comparison import USUAL_MARGIN, Comparison
 from evalkit.analysis.stats.effects import Interaction
 from evalkit.analysis.stats.pairing import Estimate
@@ -220,6 +220,7 @@ def _grounds(choice: Choice, best: Candidate) -> dict[str, str]:
         and others[0].merit.code == best.merit.code
     )
     return lines | {
+        "Why": _prefixed(case, _why(case)),
         "For": remarks(Weight.MERIT),
         "Against": remarks(Weight.UNSOUND, Weight.RULES_OUT, Weight.HARM, Weight.DOUBT, Weight.TRADE_OFF),
         "Advice": remarks(Weight.NO_GAIN, Weight.UNPROVEN),
@@ -268,6 +269,21 @@ def _certainty(case: Case) -> str:
     else:  # a line for each agent must be short
         rest = [] if case.study.groups[1:] else [_ON_OTHER_TASKS[item.general.verdict]]
     return " ".join(filter(None, [figures.task_facts(item), text, *rest]))
+
+
+def _why(case: Case) -> str:
+    study, item = case.study, case.item
+    tokens = item.estimate if item.metric.name == "total_tokens" else item.costs.get("total_tokens")
+    is_sure = tokens is not None and (tokens.suite_low > 0 or tokens.suite_high < 0)
+    tokens_differ = bool(tokens and is_sure and abs(tokens.difference) >= SMALLEST_GAIN * tokens.baseline_mean)
+    if not (study.results and case.has_passes and (tokens_differ or item.on_passes.estimate.difference)):
+        return ""
+    if not study.is_quick_to_explain:
+        is_plain = tokens_differ or item.on_passes.suite.shown in ("better", "worse")
+        return f"To see what goes with the difference, run {commands.on_study(study, 'explain')}" * is_plain
+    from evalkit.report.why.wording import why_line
+
+    return why_line(study.explanations[case.group], case.variant, study.labels, tokens_differ=tokens_differ)
 
 
 def _cost(case: Case) -> str:

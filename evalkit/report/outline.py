@@ -15,14 +15,16 @@ from evalkit.analysis.decision import Choice, choose
 from evalkit.analysis.rules.finding import Weight
 from evalkit.analysis.sources.store import read_study
 from evalkit.analysis.stats.comparison import Comparison
-from evalkit.report import figures, notes, tables, wording
+from evalkit.report import commands, figures, notes, tables, wording
 from evalkit.report.blocks import Block, Card, Chapter, Heading, Listing, Note, SideBySide, VerdictLine, Verdicts
 from evalkit.report.decision import Decision, interaction, state
 from evalkit.report.tool_choices import tool_choices
+from evalkit.report.why.sections import BEHAVIOUR, TOKENS, Why
 from evalkit.store.results import Results
 from evalkit.support.words import count, listing
 
 _MOST_NOTES = 8  # of what needs attention
+_MOST_AT_FIRST, _MOST_FAILURES = 4, 20  # rows in each table of failures: on the first screen, and in the details
 _CHANGE = "change (95% interval)"
 _COSTS = {"total_tokens": "tokens", "cost_usd": "dollars", "result_bytes": "results"}
 _LISTINGS = {
@@ -85,6 +87,7 @@ class Outline:
             blocks.append(self._slices(f"By {self.by}", self.breakdown.by(self.by)))
         if not self.choice.cases:  # with nothing to compare, the mistakes are the result
             blocks += self._by_agent(lambda group: self._side_by_side(group, tool_choices(self.study.store, group)[0]))
+            blocks += self._explained(lambda why: why.failures(_MOST_AT_FIRST, with_choices=False))
         found = list({note.text: note for note in self._needing_attention()}.values())
         if found[_MOST_NOTES:]:
             found[_MOST_NOTES - 1 :] = [Note(f"The details have {len(found) - _MOST_NOTES + 1} more notes.")]
@@ -100,9 +103,13 @@ class Outline:
                 "verdicts", "Verdicts", on_these, self._by_agent(lambda group: self._cards(group, group.comparisons))
             ),
             Chapter("effects", "Effects", "Effect of each setting, averaged over the others", self._effects()),
+            Chapter("why", "Behaviour", BEHAVIOUR, self._explained(lambda why: why.differences(most_leads=3))),
             Chapter("failures", "Why it failed", "Why it failed", self._by_agent(self._failures)),
+            Chapter("tokens", "Tokens", TOKENS, self._explained(Why.tokens)),
             Chapter("figures", "Figures", "Figures, side by side", self._by_agent(self._figures)),
         ]
+        if self.study.groups and not self.study.is_quick_to_explain:
+            chapters[2].blocks.append(Note(f"For a study so large, run {commands.on_study(self.study, 'explain')}"))
         return [chapter for chapter in chapters if chapter.blocks]
 
     def names(self, group: Group) -> list[str]:
@@ -117,6 +124,12 @@ class Outline:
             if own := list(blocks_of(group)):
                 blocks += [Heading(group.agent), *own] if self.study.groups[1:] else own
         return blocks
+
+    def _explained(self, blocks_of: Callable[[Why], Iterable[Block]]) -> list[Block]:
+        return self._by_agent(lambda group: blocks_of(why) if (why := self._why(group)) else ())
+
+    def _why(self, group: Group) -> Why | None:
+        return Why(group, self.study.explanations[group], self.name) if self.study.is_quick_to_explain else None
 
     def _side_by_side(self, group: Group, sections: list[tables.Section]) -> list[Block]:
         return [SideBySide(group, self.names(group), sections)] if sections else []
@@ -205,6 +218,8 @@ class Outline:
     def _failures(self, group: Group) -> Iterator[Block]:
         choices, on_tools = tool_choices(self.study.store, group)
         yield from self._side_by_side(group, tables.failures(self.study.store, group))
+        if why := self._why(group):
+            yield from why.failures(_MOST_FAILURES, with_choices=False)
         yield from self._side_by_side(group, choices if self.choice.cases else [])  # or else the overview has them
         yield from map(Note, on_tools)
         yield from (
@@ -216,7 +231,6 @@ class Outline:
     def _figures(self, group: Group) -> Iterator[Block]:
         yield from (note for note in map(Note, self.notes[group]) if note not in self.overview)
         yield from self._side_by_side(group, tables.side_by_side(self.study.store, group, self.counts[group]))
-        yield from self._side_by_side(group, tables.behaviour(group))
 
 
 def sides_outline(studies: list[StudyData], other_tasks: list[str]) -> list[Block]:

@@ -24,7 +24,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evalkit.analysis.data import Group
 from evalkit.analysis.decision import Choice, choose
-from evalkit.analysis.metrics import BEHAVIOUR, Direction, Metric
+from evalkit.analysis.metrics import METRICS, Direction, Metric
 from evalkit.analysis.sources.store import read_study
 from evalkit.analysis.stats.cells import stack
 from evalkit.analysis.stats.effects import filled_in
@@ -33,6 +33,7 @@ from evalkit.errors import EvalkitError, suggest
 from evalkit.report import charts
 from evalkit.report.grid import ranked_tasks, square
 from evalkit.report.outline import variant_name
+from evalkit.report.why.wording import phrase
 from evalkit.store.results import Results
 from evalkit.support.terminal import plain
 
@@ -46,7 +47,6 @@ _SHADES = {"better": "#1a7f4b", "no_worse": "#1a7f4b", "worse": "#c0362c", "inco
 _SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", _INK, "#8a7fd0")  # after Okabe and Ito
 _MARKERS, _DASHES = "osD^vP<X>", ("-", "--", ":", "-.")
 _GRID_TASKS = 40
-_HABITS = ("python_calls", "sql_calls", "r_calls", "polls", "hidden_attempts", "invalid_calls", "cell_errors")
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with dollar signs is not a formula
     "text.usetex": False,
@@ -214,24 +214,35 @@ def grid(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria
 
 
 def behaviour(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **criteria: Unpack[Keywords]) -> Figure:
-    """Language choice, polling, rejected calls and errors, per trial; or the one `metric` that is named."""
+    """The share of trials that show each behaviour that the server declares, or in which the variants differ most.
+
+    Given a `metric`, it draws that. A DataFrame has no calls, so it gets the means of its counts.
+    """
     choice, groups, metric, remark = _read(trials, criteria)
-    habits = [metric] if "metric" in criteria else [each for each in BEHAVIOUR if each.name in _HABITS]
-    measures = [group.cells.measures for group in groups]
-    if not (
-        habits := [each for each in habits if any(each.name in own and own[each.name].total.any() for own in measures)]
-    ):
-        raise _nothing("no trial chose a language, polled or had a call rejected")
     rows = [(group, row) for group in groups for row in range(len(group.cells.variants))]
-    with _drawing(ax, (8, 1.1 + 0.16 * len(rows) * (len(habits) + 1)), remark) as (figure, (axes,)):
-        for number, (habit, colour) in enumerate(zip(habits, cycle(_SERIES))):
-            mean, low, high = np.array([charts.level(group, habit, [row]) for group, row in rows]).T
-            places = np.arange(len(rows)) + 0.8 * (number - (len(habits) - 1) / 2) / len(habits)
-            axes.barh(places, mean, 0.8 / len(habits), color=colour, label=habit.heading or habit.label)
+    bars: dict[str, list[tuple[float, float, float]]] = {}  # for each row: the mean, and its interval
+    if of_calls := isinstance(trials, Results) and "metric" not in criteria:
+        explained = choice.study.explanations
+        for name, text in {each.name: phrase(each) for own in explained.values() for each in own.telling}.items():
+            bars[text] = [(explained[group].shares(name)[row], np.nan, np.nan) for group, row in rows]
+    else:
+        counts = [each for each in METRICS.values() if each.kind == "count" and not each.unit]
+        for each in [metric] if "metric" in criteria else counts:
+            if any(each.name in own.cells.measures and own.cells.measures[each.name].total.any() for own in groups):
+                bars[each.heading or each.label] = [charts.level(group, each, [row]) for group, row in rows]
+    if not bars:
+        raise _nothing("its trials show no behaviour that tells the variants apart")
+    with _drawing(ax, (9, 1.1 + 0.14 * len(bars) * (len(rows) + 1.5)), remark) as (figure, (axes,)):
+        for number, (name, colour) in enumerate(zip(_row_names(choice), cycle(_SERIES))):
+            mean, low, high = np.array([own[number] for own in bars.values()]).T
+            places = np.arange(len(bars)) + 0.8 * (number - (len(rows) - 1) / 2) / len(rows)
+            axes.barh(places, mean, 0.8 / len(rows), color=colour, label=_label(name, 36))
             axes.hlines(places, np.maximum(low, 0), high, color=_INK, linewidth=0.8)
-        axes.set_xlabel("Per trial")
+        axes.set_xlabel("Trials in which the agent does so" if of_calls else "Per trial")
+        if of_calls:
+            axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
         axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
-        _name_rows(axes, _row_names(choice))
+        _name_rows(axes, list(bars))
     return figure
 
 
@@ -270,7 +281,7 @@ def _read(trials: "Results | pd.DataFrame", criteria: Keywords) -> tuple[Choice,
     else:
         from evalkit.analysis.sources.frame import read_frame
 
-        first, *others = read_frame(trials, also=[metric.name for metric in BEHAVIOUR], **criteria)
+        first, *others = read_frame(trials, also=list(METRICS), **criteria)
         study = replace(first, groups=[group for each in (first, *others) for group in each.groups])
     if not study.groups:
         raise _nothing("no trial ran")

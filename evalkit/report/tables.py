@@ -8,7 +8,7 @@ import numpy as np
 from evalkit.analysis import details
 from evalkit.analysis.data import Group
 from evalkit.analysis.details import Row
-from evalkit.analysis.metrics import BEHAVIOUR, METRICS, Metric, number
+from evalkit.analysis.metrics import METRICS, PER_TRIAL, Metric, number
 from evalkit.analysis.stats.cells import Reals, pass_k
 from evalkit.analysis.trial_filters import NOT_PASSED
 from evalkit.report.figures import percent, spaced
@@ -16,7 +16,7 @@ from evalkit.store.results import Results
 from evalkit.support.words import count
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
-_MOST_ROWS = 20  # of failures by tool or tag
+_MOST_ROWS = 20  # of failures by tag
 _KIND_NAMES = {"limit": "hit a limit", "unknown": "kind not recorded"}
 _STATUSES = {
     "passed": ("passed", ""),
@@ -34,7 +34,6 @@ _FAILURES = {
     "refused": "the model or its provider declined",
     "unknown": "the store does not say why",
 }
-_PER_TRIAL = "total_tokens calls polls rejected_calls result_bytes changed_results unfit_results seconds cost_usd"
 _PARTS = {
     "presentation": "whole",
     "instructions": "instructions",
@@ -45,7 +44,7 @@ _PARTS = {
 _SHOWN_AT_ZERO = ("passed", "calls", "used_tool", "recovered")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Section:
     title: str
     rows: dict[str, list[str]] = field(default_factory=dict)  # a value for each variant
@@ -75,7 +74,7 @@ def side_by_side(results: Results, group: Group, by_variant: dict[str, Row]) -> 
             by_row = dict(zip(ran, chances, strict=True))
             values = [percent(by_row.get(row, np.nan)) for row in range(len(group.variants))]
             per_trial.add(f"pass^{k}", values, f"the chance that {k} tries of a task all pass")
-    _add_means(per_trial, group, [group.criteria.metric, *(METRICS[name] for name in _PER_TRIAL.split())])
+    _add_means(per_trial, group, [group.criteria.metric, *(METRICS[name] for name in PER_TRIAL)])
 
     stored = {row["variant"]: row for row in results.rows("FROM variants")}
     definitions = [stored[variant] for variant in group.variants]
@@ -87,11 +86,6 @@ def side_by_side(results: Results, group: Group, by_variant: dict[str, Row]) -> 
     tokens.add("whole, estimated", estimates, "at four bytes a token")
     _add_means(tokens, group, [METRICS["first_input_tokens"]])
     return [section for section in (statuses, per_trial, sizes, tokens) if section.rows]
-
-
-def behaviour(group: Group) -> list[Section]:
-    _add_means(section := Section("How it went about the tasks, per trial"), group, BEHAVIOUR)
-    return [section] if section.rows else []
 
 
 def _per_trial(group: Group) -> str:
@@ -129,17 +123,11 @@ def failures(results: Results, group: Group) -> list[Section]:
     kinds = Section("Trials that did not pass, by kind")
     for kind, counts in details.failures(results, group, "kind").items():
         kinds.add(kind_name(kind), _numbers(counts), _FAILURES.get(kind, ""), failure=kind)
-    sections, titles = [kinds], {"tool": "By the tool that was called or expected", "tag": "By the task's tag"}
-    if not any(len(each.tools) > 1 for each in group.facts):  # one tool would only repeat the totals
-        del titles["tool"]
-    for key, title in titles.items() if kinds.rows else ():
-        found = details.failures(results, group, key)
-        sections.append(
-            Section(f"{title}: the first {_MOST_ROWS} of {len(found):,}" if len(found) > _MOST_ROWS else title)
-        )
-        for name, counts in list(found.items())[:_MOST_ROWS]:
-            sections[-1].add(name, _numbers(counts), status=NOT_PASSED, **{key: name})
-    return [section for section in sections if section.rows]
+    found = details.failures(results, group, "tag") if kinds.rows else {}
+    tags = Section("By the task's tag" + f": the first {_MOST_ROWS} of {len(found):,}" * (len(found) > _MOST_ROWS))
+    for name, counts in list(found.items())[:_MOST_ROWS]:
+        tags.add(name, _numbers(counts), status=NOT_PASSED, tag=name)
+    return [section for section in (kinds, tags) if section.rows]
 
 
 def kind_name(kind: str) -> str:

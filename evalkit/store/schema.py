@@ -147,6 +147,7 @@ ATTEMPTS = pa.schema(
         "ending": _TEXT,  # JSON: the status, reason and failure that it had before a check on calls overruled them
         "reads_prose": _FLAG,  # whether its driver does; a script does not
         "recheck": _FLAG,  # its task was chosen for its outcome and run again, so it counts in no estimate
+        "subagent_tokens": _COUNT,  # of an imported run; they are not in `total_tokens`
         "token_sources": pa.list_(_TOKEN_SOURCE),  # null unless the provider counted each request
         "reused_from": _TEXT,  # the study that ran it and paid for it, if that is another
     }

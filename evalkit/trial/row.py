@@ -10,9 +10,10 @@ from evalkit.blame import Event, Stop, blame
 from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Usage
 from evalkit.redaction import redacted
-from evalkit.support.json_data import numbers_of, to_json
+from evalkit.support.json_data import Json, numbers_of, to_json
 from evalkit.trial.attempt import Attempt, now
 from evalkit.trial.evidence import kept_state, step_of
+from evalkit.trial.token_sources import Request, split_tokens
 
 _SERVERS_COLUMNS = {"used_tool", "python_calls", "sql_calls", "r_calls", "polls", "short_polls", "resubmissions"}
 _SERVERS_COLUMNS |= {"interrupts", "restarts", "cell_errors", "recovered", "hidden_attempts", "invalid_calls"}
@@ -56,6 +57,7 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         "metrics": metrics or None,
         **asdict(usage),
         "total_tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0) if counted else None,
+        "token_sources": _token_sources(trial.transcript, usage, calls) if trial and counted else None,
         "attempt_id": uuid.uuid4().hex,
         "attempt": number,
         "host": socket.gethostname(),
@@ -71,6 +73,11 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         row["searches"] = (usage.searches or 0) + len(searches)
         row["result_bytes"] += sum(len(search.for_model.encode(errors="replace")) for search in searches)
     return {column: storable(value) for column, value in row.items()}
+
+
+def _token_sources(transcript: Sequence[Json], usage: Usage, calls: Sequence[Call]) -> list[Json] | None:
+    total = Request(usage.input_tokens, usage.cached_tokens, usage.output_tokens)
+    return split_tokens(transcript, [Request(*counts) for counts in usage.requests], total, calls)
 
 
 def result_columns(result: Stop) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from evalkit.calls import Call
 from evalkit.support.json_data import Json
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
@@ -26,15 +27,16 @@ class Request(NamedTuple):
 
 
 def split_tokens(
-    transcript: Sequence[Json], requests: Sequence[Request], total: Request, tools: Mapping[int, str]
+    transcript: Sequence[Json], requests: Sequence[Request], total: Request, calls: Sequence[Call]
 ) -> list[Json] | None:
     """The column `token_sources`, or None if the counts do not allow it. It adds up to `total`.
 
-    The transcript's last assistant messages answer `requests`. `tools` has the server's name for each step's tool.
+    The transcript's last assistant messages answer `requests`.
     """
     replies = [at for at, message in enumerate(transcript) if message["role"] == "assistant"][-len(requests) :]
     if not any(request.input for request in requests) or len(replies) < len(requests) or not total.input:
         return None
+    tools = {step: call.server_tool or call.tool for step, call in enumerate(calls, 1)}
     written = [_size(transcript[at]) for at in replies]
     tokens_per_size = (total.output or 0) / sum(written)
     context: dict[TokenSource, float] = {}  # what the current request holds

@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 
 from benchmarks.simulate_causes import PLANTED, false_causes, found_first
-from evalkit.analysis.explain.explanation import explain
+from evalkit.analysis.sources.store import read_study
 from tests.support.stores import Study, step
+
+
+def explain(results):
+    return list(read_study(results).explanations.values())
 
 
 def calling(*calls):

@@ -2,11 +2,10 @@
 
 import pytest
 
-from evalkit.analysis.explain.explanation import explain
 from evalkit.analysis.explain.tokens import CutResults, DropTools
 from evalkit.report.why import wording
 from evalkit.variants.presentation import Presentation
-from tests.explain.test_causes import calling, error
+from tests.explain.test_causes import calling, error, explain
 from tests.support.stores import Study, help_desk
 
 TRACEBACK = "Traceback (most recent call last):\n  File \"<cell>\", line {0}\n    raise_error()\nKeyError: 'col{0}'\n"
@@ -35,7 +34,7 @@ def test_failures_are_grouped_by_their_first_wrong_step_and_errors_by_their_text
 
 
 def test_a_wrong_choice_is_the_first_wrong_step(tmp_path):
-    (explanation,) = explain(help_desk(tmp_path).save(), variant="baseline")
+    explanation = explain(help_desk(tmp_path).save())[0].only("baseline")
     assert {wording.wrong_step_label(step): len(step.trials) for step in explanation.wrong_steps} == {
         "called search_articles, where find_ticket was expected": 9,
         "called search_articles, where no tool was expected": 3,

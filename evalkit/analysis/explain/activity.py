@@ -19,7 +19,8 @@ Places = NDArray[np.int64]  # of trials, in `Activity.trials`
 
 OVERSIZED_CHARS = 40_000  # about where Codex cuts a result, and Claude Code warns of its size
 _TRIAL_COLUMNS = """trial_id, variant, task, repeat, status, passed, failure, calls, turns, searches, cost_usd,
-    total_tokens, input_tokens, cached_tokens, output_tokens, first_input_tokens, metrics"""
+    total_tokens, input_tokens, cached_tokens, output_tokens, first_input_tokens, subagent_tokens, decoy_calls,
+    used_tool::INT AS used_tool, metrics"""
 
 # Errors that are alike get one text: their own if it is always the same, or else the masked one.
 _NAME_ERRORS = """
@@ -108,7 +109,11 @@ class Activity:
 
     def count_sql(self, name: str) -> str:
         """SQL for something that a server counts of each trial."""
-        return name if name in CONSOLE_COUNTS else f"metrics[{ConstantExpression(name)}]"
+        return (
+            name
+            if name in (*CONSOLE_COUNTS, "searches", "decoy_calls", "used_tool")
+            else f"metrics[{ConstantExpression(name)}]"
+        )
 
     @cached_property
     def _ids(self) -> list[str]:

@@ -65,7 +65,7 @@ class Pair:
     def rough_shift_z(self, trials: Whole) -> float:
         """Quick, and smaller than the true one."""
         sides = self._centred_side[trials]
-        return float(sides.sum() / max(sides @ sides, _NEARLY_ZERO) ** 0.5)
+        return float(sides.sum() / np.sqrt(sides @ sides + _NEARLY_ZERO))
 
     def link(self, behaviour: Numbers, others: Sequence[Numbers]) -> tuple[float, float]:
         """The effect and its z that a behaviour's residual adds to those of others."""
@@ -153,5 +153,5 @@ def critical_z(level: float) -> float:
     return NormalDist().inv_cdf(1 - level / 2)
 
 
-def _ratio(above: Numbers, below: Numbers) -> Numbers:
+def _ratio(above: Numbers | Whole, below: Numbers | Whole) -> Numbers:
     return np.divide(above, below, out=np.zeros(len(above)), where=below > _NEARLY_ZERO)

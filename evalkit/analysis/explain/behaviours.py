@@ -37,6 +37,9 @@ class Kind(StrEnum):
     ENDING = "ending"
 
 
+ORDERS = (Kind.FIRST, Kind.NEXT, Kind.BEFORE)
+
+
 @dataclass(frozen=True, eq=False)
 class Behaviour:
     kind: Kind
@@ -49,7 +52,18 @@ class Behaviour:
     @property
     def name(self) -> str:
         """Such as `called:close_ticket` or `value:send:control=restart`."""
-        return ":".join(filter(None, [self.kind, self.tool, self.detail]))
+        return behaviour_name(self.kind, self.tool, self.detail)
+
+    def is_like(self, other: "Behaviour") -> bool:
+        """Whether it is about the same tool, and nearly the same trials show it."""
+        if other.tool not in (self.tool, ""):
+            return False
+        both = len(np.intersect1d(self.trials, other.trials, assume_unique=True))
+        return both >= 0.8 * max(len(self.trials), len(other.trials))
+
+
+def behaviour_name(*parts: str | None) -> str:
+    return ":".join(filter(None, parts))
 
 
 _KNOWN = f"(FROM calls WHERE tool != '{UNKNOWN_TOOL}')"
@@ -124,6 +138,7 @@ def _orders(called: list[Behaviour], trials: int) -> Iterator[Behaviour]:
 
 def _of_trials(activity: Activity) -> Iterator[Behaviour]:
     declared = dict.fromkeys(CONSOLE_COUNTS, "")  # a store of an older format has the counts, but not the phrases
+    declared |= {"searches": "searches for tools", "decoy_calls": "calls a tool that is not the server's"}
     for definition in activity.definitions:
         declared |= definition["behaviours"]
     conditions = [(Kind.DECLARED, name, f"{activity.count_sql(name)} > 0") for name in declared]

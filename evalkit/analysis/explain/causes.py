@@ -7,13 +7,12 @@ import numpy as np
 
 from evalkit.analysis.explain.activity import Activity
 from evalkit.analysis.explain.association import Associations, Numbers, Pair, critical_z, pass_both
-from evalkit.analysis.explain.behaviours import Behaviour, Kind
+from evalkit.analysis.explain.behaviours import ORDERS, Behaviour, Kind
 from evalkit.calls import UNKNOWN_TOOL
 
 # The chance that equal variants get a cause is shared among the variants, and then as follows. It adds up to 4.5%.
 LEVELS = {"passed": 0.035, "cost": 0.01}
 _SHARE_OF_ORDERS = 0.2  # there are many orders of calls, which must not drown the plainer behaviours
-_ORDERS = (Kind.FIRST, Kind.NEXT, Kind.BEFORE)
 _SYMPTOMS = (Kind.GAVE_UP, Kind.ENDING)  # nearly the failure itself, so they are ranked last
 _LEAD_LEVEL = 0.1  # of each test, without correction
 _LEAST_SHARE = 0.1  # of the difference
@@ -28,6 +27,7 @@ class Example:
 
     task: str
     trials: tuple[int, int]
+    repeats: tuple[int, int]
     outcomes: tuple[float, float]
     step: int | None  # where they part ways
     calls: tuple[str | None, str | None]  # at that step; None where a trial had made its last
@@ -87,12 +87,10 @@ def rank(pair: Pair, behaviours: Sequence[Behaviour], level: float) -> list[Rank
         least = critical_z(level / len(behaviours))
         behaviours = [each for each in behaviours if abs(pair.rough_shift_z(each.trials)) >= least]
     found = pair.associations([each.trials for each in behaviours])
-    is_order = np.array([each.kind in _ORDERS for each in behaviours], dtype=bool)
+    is_order = np.array([each.kind in ORDERS for each in behaviours], dtype=bool)
     is_firm = pass_both(found, ~is_order, level * (1 - _SHARE_OF_ORDERS))
     is_firm |= pass_both(found, is_order, level * _SHARE_OF_ORDERS)
-    is_lead = (
-        found.is_testable & ~is_order & (np.minimum(abs(found.shift_z), abs(found.link_z)) >= critical_z(_LEAD_LEVEL))
-    )
+    is_lead = found.is_testable & ~is_order & (found.link_z != 0) & (abs(found.shift_z) >= critical_z(_LEAD_LEVEL))
     shares = found.shift * found.effect / pair.difference
 
     def order(at: int) -> tuple[bool, bool, float, bool]:
@@ -134,7 +132,7 @@ def _opposites(pair: Pair, behaviours: Sequence[Behaviour], found: Associations,
     moves_back = found.is_testable & (found.shift * np.sign(found.shift[at]) < -0.7 * abs(found.shift[at]))
     for other in np.flatnonzero(moves_back)[:_MOST_TRIED]:
         theirs = pair.residual(pair.shown(behaviours[other].trials))
-        if behaviours[other].kind not in _ORDERS and own @ theirs < -0.7 * np.sqrt((own @ own) * (theirs @ theirs)):
+        if behaviours[other].kind not in ORDERS and own @ theirs < -0.7 * np.sqrt((own @ own) * (theirs @ theirs)):
             yield behaviours[other]
 
 
@@ -185,6 +183,6 @@ def _example(activity: Activity, pair: Pair, ranked: Ranked) -> Example | None:
     if behaviour.steps is not None:
         step = int(behaviour.steps[np.searchsorted(behaviour.trials, one)])
     first, second = (own[step - 1]["call"] if step and own[step - 1 :] else None for own in calls)
-    task = activity.rows(f"SELECT task FROM trials WHERE trial = {one}")[0]["task"]
+    old, new = (activity.rows(f"SELECT task, repeat FROM trials WHERE trial = {trial}")[0] for trial in trials)
     outcomes = float(pair.outcome[trials[0]]), float(pair.outcome[trials[1]])
-    return Example(task, trials, outcomes, step, (first, second))
+    return Example(old["task"], trials, (old["repeat"], new["repeat"]), outcomes, step, (first, second))

@@ -1,4 +1,4 @@
-"""All that the stored calls say about one study, for each agent. Each part is computed when it is first read."""
+"""All that the stored calls say about one agent's trials. Each part is computed when it is first read."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -7,13 +7,14 @@ import numpy as np
 
 from evalkit.analysis.explain import failures
 from evalkit.analysis.explain.activity import Activity, Places
-from evalkit.analysis.explain.behaviours import Behaviour, find_behaviours
+from evalkit.analysis.explain.behaviours import ORDERS, Behaviour, Kind, find_behaviours
 from evalkit.analysis.explain.causes import Cause, find_causes
 from evalkit.analysis.explain.tokens import TokenUse, token_use
-from evalkit.errors import EvalkitError, suggest
+from evalkit.calls import UNKNOWN_TOOL
 from evalkit.store.results import Results
 
-_AGENT = ("driver", "model", "client")
+_MOST_TELLING = 12
+_LEAST_SPREAD = 0.05  # between the shares of two variants' trials that show a behaviour
 
 
 class Explanation:
@@ -24,6 +25,7 @@ class Explanation:
     ) -> None:
         """`compared` is how many variants the study compares with the baseline, which may be more than are here."""
         self.agent, self.variants, self._compared, self._results = dict(agent), list(variants), compared, results
+        self._causes: dict[str, list[Cause]] = {}
 
     @cached_property
     def activity(self) -> Activity:
@@ -33,13 +35,38 @@ class Explanation:
     def behaviours(self) -> list[Behaviour]:
         return find_behaviours(self.activity)
 
-    @cached_property
+    @property
     def causes(self) -> list[Cause]:
-        """With the leads. For each variant, those of the passes come first."""
-        arms = range(1, len(self.variants))
-        return [
-            each for arm in arms for each in find_causes(self.activity, self.behaviours, arm, variants=self._compared)
-        ]
+        return [cause for variant in self.variants[1:] for cause in self.causes_of(variant)]
+
+    def causes_of(self, variant: str) -> list[Cause]:
+        """With its leads. Those of the passes come first."""
+        if variant not in self._causes:
+            arm = self.variants.index(variant)
+            self._causes[variant] = find_causes(self.activity, self.behaviours, arm, variants=self._compared)
+        return self._causes[variant]
+
+    def only(self, variant: str) -> "Explanation":
+        """Of this variant and the baseline."""
+        variants = list(dict.fromkeys([self.variants[0], variant]))
+        return Explanation(self._results, self.agent, variants, compared=self._compared)
+
+    @cached_property
+    def telling(self) -> list[Behaviour]:
+        """The behaviours that the server declares, and then those in which the variants differ most."""
+        sizes = np.array(self.activity.sizes)
+        declared = [each for each in self.behaviours if each.kind is Kind.DECLARED]
+        spreads = {
+            each: np.ptp(np.array(self.counts(each.trials))[sizes > 0] / sizes[sizes > 0])
+            for each in self.behaviours
+            if each.kind not in (Kind.DECLARED, *ORDERS) and each.tool != UNKNOWN_TOOL
+        }
+        named = [cause.behaviour for cause in self.causes if not cause.is_lead]
+        shown = list(dict.fromkeys([*declared, *named]))
+        for each in sorted(spreads, key=lambda each: -round(spreads[each], 1)):
+            if spreads[each] >= _LEAST_SPREAD and len(shown) < len(declared) + _MOST_TELLING:
+                shown += [] if any(each.is_like(other) for other in shown) else [each]
+        return shown
 
     @cached_property
     def wrong_steps(self) -> list[failures.WrongStep]:
@@ -65,37 +92,14 @@ class Explanation:
             found[step.name] = np.append(found.get(step.name, []), step.trials).astype(np.int64)
         return found
 
+    def trial_ids(self, name: str) -> list[str]:
+        return self.activity.ids(self.trials_by_name.get(name, []))
+
+    def shares(self, name: str) -> list[float]:
+        """Of each variant's trials, the share that show a behaviour."""
+        counts = self.counts(self.trials_by_name.get(name, np.zeros(0, dtype=np.int64)))
+        return [shown / max(1, size) for shown, size in zip(counts, self.activity.sizes, strict=True)]
+
     def counts(self, trials: Places) -> list[int]:
         """How many of these trials each variant has."""
         return [int(count) for count in np.bincount(self.activity.arm[trials], minlength=len(self.variants))]
-
-
-def explain(results: Results, *, variant: str | None = None, baseline: str | None = None) -> list[Explanation]:
-    """One for each agent. `variant` leaves out all others but the baseline."""
-    if len(results.studies) != 1:
-        raise EvalkitError(
-            f"Load one study, with study=NAME, since studies are never pooled. {suggest('', results.studies)}"
-        )
-    runs = results.rows("SELECT baseline, arms FROM runs ORDER BY started_at")
-    planned = [arm["variant"] for run in runs for arm in run["arms"] or ()]
-    arms = results.rows(f"SELECT DISTINCT {', '.join(_AGENT)}, variant FROM trials ORDER BY ALL")
-    labels = [label for label in dict.fromkeys([*planned, *(arm["variant"] for arm in arms)]) if label]
-    for name in (variant, baseline):
-        if name is not None and name not in labels:
-            raise EvalkitError(f"No variant {name!r} in study {results.studies[0]}. {suggest(name, labels)}")
-    baseline = baseline or (runs[-1]["baseline"] if runs else None)
-
-    agents: dict[tuple[str | None, ...], list[str]] = {}
-    for arm in sorted(arms, key=lambda arm: (arm["variant"] != baseline, labels.index(arm["variant"]))):
-        agents.setdefault(tuple(arm[name] for name in _AGENT), []).append(arm["variant"])
-    compared = sum(len(own) - 1 for own in agents.values())
-    return [
-        Explanation(
-            results,
-            dict(zip(_AGENT, agent, strict=True)),
-            list(dict.fromkeys([own[0], variant])) if variant else own,
-            compared=compared,
-        )
-        for agent, own in agents.items()
-        if variant is None or variant in own
-    ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evalkit.analysis.explain.activity import Activity
+from evalkit.analysis.explain.behaviours import behaviour_name
 
 StepKind = Literal["wrong_tool", "wrong_arguments", "error", "oversized", "no_call", "clean"]
 
@@ -21,7 +22,7 @@ class WrongStep:
     @property
     def name(self) -> str:
         """Like a behaviour's."""
-        return ":".join(filter(None, ["first_wrong", self.kind, self.tool, self.detail]))
+        return behaviour_name("first_wrong", self.kind, self.tool, self.detail)
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ def _prices(activity: Activity) -> Sequence[float]:
     """The store has each trial's cost but no prices. Trials that differ enough reveal them."""
     parts = ("input_tokens - coalesce(cached_tokens, 0)", "coalesce(cached_tokens, 0)", "output_tokens")
     counts = np.column_stack([activity.column(part) for part in parts])
-    usd = activity.column("if(metrics['subagent_tokens'] > 0, NULL, cost_usd)")
+    usd = activity.column("if(subagent_tokens > 0, NULL, cost_usd)")
     known = np.isfinite(usd + counts.sum(axis=1))
     if known.sum() < 10:
         return _USUAL_PRICES

@@ -4,7 +4,7 @@
 CREATE TABLE counted AS
 SELECT trial, arm, calls, cost_usd, input_tokens, output_tokens, first_input_tokens,
     coalesce(cached_tokens, 0) AS cached_tokens, coalesce(turns, calls + 1) AS turns,
-    coalesce(metrics['subagent_tokens'], 0) AS subagent_tokens, trial NOT IN (SELECT trial FROM measured) AS is_estimated
+    coalesce(trials.subagent_tokens, 0) AS subagent_tokens, trial NOT IN (SELECT trial FROM measured) AS is_estimated
 FROM trials
 WHERE NOT is_estimated
     OR input_tokens > 0 AND output_tokens NOT NULL AND (calls = 0 OR trial IN (SELECT trial FROM calls));

@@ -24,11 +24,21 @@ def saving(case: Case) -> Iterator[Finding]:
     if left is not None and not -left >= item.saving / 2:  # an agent that gives up spends little
         weight = Weight.NOTE if item.on_passes.suite.shown in ("better", "worse") else Weight.RULES_OUT
         yield found("false_saving", weight, when_passing=left, **figures)
+    elif cost.metric.whole_unit == "tokens" and (moved := _moved_to_subagents(case)) >= -cost.difference / 2:
+        yield found("delegated", Weight.NO_GAIN if cost is item.estimate else Weight.NOTE, moved=moved, **figures)
     elif cost.metric.whole_unit == "tokens" and dollars and dollars.difference > 0:
         weight = Weight.NO_GAIN if cost is item.estimate else Weight.NOTE
         yield found("more_dollars", weight, dollars=dollars, **figures)
     else:
         yield found("saving", Weight.MERIT, **figures)
+
+
+def _moved_to_subagents(case: Case) -> float:
+    """How many more tokens the variant's subagents use in a trial. A client leaves those out of its total."""
+    if not (spent := case.cells.measures.get("subagent_tokens")):
+        return 0
+    before, after = spent.total[case.rows].sum(axis=1) / spent.count[case.rows].sum(axis=1).clip(1)
+    return float(after - before)
 
 
 def _change_when_passing(case: Case) -> float | None:

@@ -8,12 +8,12 @@ from datetime import UTC
 from typing import Any
 
 from evalkit.analysis.data import FOR_RULES, Group, Settings, StudyData, VariantFacts, agent_rows
-from evalkit.analysis.metrics import BEHAVIOUR, METRICS, OWN, Metric, own_measure
+from evalkit.analysis.metrics import METRICS, OWN, PER_TRIAL, Metric, own_measure
 from evalkit.analysis.observed import TrialRows, sql_text
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.activity import activities
 from evalkit.store.results import Results
-from evalkit.store.schema import ARM, ATTEMPTS
+from evalkit.store.schema import ARM, ATTEMPTS, IMPORTED
 from evalkit.store.sources import edited_files
 from evalkit.store.upgrade import SCRIPT_DRIVERS
 from evalkit.support.json_data import digest, leaves
@@ -56,6 +56,7 @@ def read_study(
     groups = []
     for agent, (scripted, facts) in agents.items():
         unused = {*_ONLY_OF_MODELS * scripted, *_ONLY_WHEN_SHAPED * (not any(each.shapes_results for each in facts))}
+        unused |= set() if agent[0] == IMPORTED else {"subagent_tokens"}
         usual = [*FOR_RULES, *(_shown_in_tables(results) if detailed else ())]
         names = [criteria.metric.name, *(name for name in usual if name not in unused), *savings]
         keys = dict(zip(_AGENT, agent, strict=True))
@@ -141,7 +142,7 @@ def _of_definition(row: Row, sent: str | None) -> Row:
 
 def _shown_in_tables(results: Results) -> list[str]:
     """The further metrics that some trial has a value of."""
-    names = ["first_input_tokens", "rejected_calls", *(each.name for each in BEHAVIOUR)]
+    names = ["first_input_tokens", *PER_TRIAL]
     counts = ", ".join(f"count({value_sql(name)}) AS {name}" for name in names)
     return [name for name, values in results.rows(f"SELECT {counts} FROM trials")[0].items() if values]
 

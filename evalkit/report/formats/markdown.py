@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from evalkit.analysis.gate import Requirement
-from evalkit.report.blocks import Block, Card, Heading, Listing, Note, SideBySide, Verdicts
+from evalkit.report.blocks import Block, Card, CauseCard, Heading, Listing, Note, SideBySide, Verdicts
 from evalkit.report.formats.exports import failure_text
 from evalkit.report.outline import Outline
 from evalkit.support.terminal import plain
@@ -52,6 +52,9 @@ def _drawn(block: Block) -> Iterator[str]:
                 rows += [[_text(label), *values] for label, values in section.rows.items()]
             yield _table(rows)
             yield _bullets([f"{term}: {text}" for each in block.sections for term, text in each.meanings.items()])
+        case CauseCard():
+            yield _text(" ".join(block.sentences))
+            yield _bullets([f"{line.text} (trial {line.trial_id[:8]})" for line in block.example])
         case Listing():
             lines = [f"{where}: {text}" for where, text in block.lines(_MOST_FINDINGS)]
             more = ["and more, which the report lists"] if block.found[_MOST_FINDINGS:] else []

@@ -11,6 +11,7 @@ from evalkit.analysis import details
 from evalkit.analysis.data import Group, StudyData
 from evalkit.analysis.searches import marked_texts, optimizer_path, winning_path
 from evalkit.report import commands
+from evalkit.report.blocks import CauseCard, SideBySide
 from evalkit.report.formats import transcripts
 from evalkit.report.formats.files import write_text
 from evalkit.report.formats.html import TEMPLATES, render
@@ -83,6 +84,7 @@ def _for_script(outline: Outline, parts: list[_Part]) -> dict[str, Any]:
     for index, part in enumerate(parts):
         group = part.group
         holders = {group.cells.tasks[task]: f"packed-{index}-{task}" for task in part.packed.transcripts}
+        _mark_behaviours(outline, part)
         names |= dict(zip(group.variants, outline.names(group), strict=True))
         groups.append(
             {
@@ -96,6 +98,18 @@ def _for_script(outline: Outline, parts: list[_Part]) -> dict[str, Any]:
         )
     show = commands.on_study(outline.study, "show")
     return {"groups": groups, "names": list(names.items()), "candidate": outline.decision.variant, "show": show}
+
+
+def _mark_behaviours(outline: Outline, part: _Part) -> None:
+    """Give each listed trial those of its behaviours that the page links to."""
+    blocks = [*outline.overview, *(block for chapter in outline.chapters for block in chapter.blocks)]
+    names = [block.behaviour for block in blocks if isinstance(block, CauseCard)]
+    sections = (section for block in blocks if isinstance(block, SideBySide) for section in block.sections)
+    names += [each["behaviour"] for section in sections for each in section.filters.values() if "behaviour" in each]
+    trials = {trial.get("trial_id"): trial for trial in part.packed.listed}
+    for name in dict.fromkeys(names):
+        for trial_id in trials.keys() & set(outline.study.explanations[part.group].trial_ids(name)):
+            trials[trial_id].setdefault("behaviours", []).append(name)
 
 
 def _diffs(study: StudyData) -> dict[tuple[str, str], list[Change]]:

@@ -8,7 +8,18 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from evalkit.report.blocks import Block, Card, Heading, Listing, Note, SideBySide, VerdictLine, Verdicts
+from evalkit.report.blocks import (
+    Block,
+    Card,
+    CauseCard,
+    Chapter,
+    Heading,
+    Listing,
+    Note,
+    SideBySide,
+    VerdictLine,
+    Verdicts,
+)
 from evalkit.report.outline import Outline
 from evalkit.report.tables import Section
 from evalkit.store.results import Results
@@ -20,6 +31,7 @@ _ACTION_STYLES = {"ship": "bold green", "keep": "bold blue", "open": "bold yello
 _LABEL_WIDTH = len("How sure:")
 _MOST_FINDINGS = 40
 _WIDEST_PROSE = 120
+_WIDEST_LABEL = 52  # of a row. A longer one gets a line of its own
 
 
 def print_comparison(results: Results, *, details: bool = False) -> None:
@@ -33,9 +45,7 @@ def print_outline(outline: Outline, *, details: bool = False, titled: bool = Tru
         if titled:
             _write(console, f"Study {study.name}. {study.question or ''}".strip(), style="bold")
         _print_blocks(console, outline.overview)
-        for chapter in outline.chapters if details else ():
-            _heading(console, chapter.title, "bold underline")
-            _print_blocks(console, chapter.blocks)
+        _print_chapters(console, outline.chapters if details else ())
         _print_decision(console, outline)
         if with_step and (step := outline.decision.next_step):
             _write(console, step.purpose)
@@ -45,6 +55,18 @@ def print_outline(outline: Outline, *, details: bool = False, titled: bool = Tru
 def print_blocks(blocks: Iterable[Block]) -> None:
     with screen() as console:
         _print_blocks(console, blocks)
+
+
+def print_chapters(title: str, chapters: Iterable[Chapter]) -> None:
+    with screen() as console:
+        _write(console, title, style="bold")
+        _print_chapters(console, chapters)
+
+
+def _print_chapters(console: Console, chapters: Iterable[Chapter]) -> None:
+    for chapter in chapters:
+        _heading(console, chapter.title, "bold underline")
+        _print_blocks(console, chapter.blocks)
 
 
 def _print_decision(console: Console, outline: Outline) -> None:
@@ -79,6 +101,12 @@ def _print_blocks(console: Console, blocks: Iterable[Block]) -> None:
                     _write(console, text, indent=4)
             case SideBySide():
                 letters = _print_side_by_side(console, block, letters)
+            case CauseCard():
+                _write(console, block.sentences[0], indent=2, label="· ")
+                for text in block.sentences[1:]:
+                    _write(console, text, indent=4, style="dim")
+                for each in block.example:
+                    _write(console, each.text, indent=6, label=f"{each.trial_id[:8]}  ")
             case Listing():
                 _heading(console, block.title)
                 for where, text in block.lines(_MOST_FINDINGS):
@@ -145,7 +173,8 @@ def _print_side_by_side(console: Console, block: SideBySide, known: dict[str, st
 
 def _widths(names: list[str], sections: list[Section]) -> tuple[int, list[int]]:
     rows = [row for section in sections for row in section.rows.values()]
-    stub = 2 + max(cell_len(plain(label)) for section in sections for label in section.rows)
+    lengths = [cell_len(plain(label)) for section in sections for label in section.rows]
+    stub = 2 + max((length for length in lengths if length <= _WIDEST_LABEL), default=0)
     gap = 1 if len(names) > 6 else 2
     return stub, [gap + max(cell_len(plain(value)) for value in column) for column in zip(names, *rows, strict=True)]
 
@@ -168,7 +197,9 @@ def _print_table(console: Console, names: list[str], sections: list[Section]) ->
         for section in sections:
             _write(console, section.title, style="bold")
             for label, values in section.rows.items():
-                line(f"  {label}", values, first)
+                if is_long := cell_len(plain(label)) > _WIDEST_LABEL:
+                    _write(console, label, indent=2)
+                line("" if is_long else f"  {label}", values, first)
 
 
 def _heading(console: Console, text: str, style: str = "bold") -> None:

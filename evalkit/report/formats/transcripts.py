@@ -19,7 +19,7 @@ MOST_TRIALS = 12_000
 MOST_REPEATS = 10  # of each status, for one task and variant, in a study of more than MOST_TRIALS
 _TRIALS_AT_ONCE = 2_000
 _MOST_TRIALS_SCANNED = 600_000  # each batch scans the whole study, so a huge study gets fewer batches
-_LISTED = ("task", "variant", "repeat", "status", "failure", "reason", "answer")
+_LISTED = ("trial_id", "task", "variant", "repeat", "status", "failure", "reason", "answer")
 
 
 @dataclass

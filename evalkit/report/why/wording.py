@@ -1,9 +1,12 @@
 """An explanation in words. A behaviour "goes with" a difference: stored calls cannot show that it causes one."""
 
 import shlex
+from collections import Counter
+from collections.abc import Callable
 
 from evalkit.analysis.explain.behaviours import Behaviour, Kind
 from evalkit.analysis.explain.causes import Cause, Example
+from evalkit.analysis.explain.explanation import Explanation
 from evalkit.analysis.explain.failures import WrongStep
 from evalkit.analysis.explain.tokens import CutResults, DropTools, TokenSource, TokenTotal
 from evalkit.analysis.metrics import number
@@ -43,8 +46,8 @@ def phrase(behaviour: Behaviour) -> str:
     return behaviour.phrase or _PHRASES[behaviour.kind].format(tool=behaviour.tool, detail=detail)
 
 
-def cause_sentence(cause: Cause, variant: str | None = None, baseline: str | None = None) -> str:
-    """`variant` and `baseline` are shorter names for the two."""
+def cause_sentence(cause: Cause, name: Callable[[str], str] = str) -> str:
+    """`name` gives a variant's short name."""
     (before, after), (of_before, of_after) = cause.counts, cause.sizes
     other = (
         f", and {'less' if cause.part * cause.effect > 0 else 'more'} often {phrase(cause.instead[0])}"
@@ -52,9 +55,28 @@ def cause_sentence(cause: Cause, variant: str | None = None, baseline: str | Non
         else ""
     )
     return (
-        f"Under {variant or cause.variant} the agent {phrase(cause.behaviour)} in {after:,} of {of_after:,} trials, "
-        f"against {before:,} of {of_before:,} under {baseline or cause.baseline}{other}. That goes with {_part(cause)}."
+        f"Under {name(cause.variant)} the agent {phrase(cause.behaviour)} in {after:,} of {of_after:,} trials, "
+        f"against {before:,} of {of_before:,} under {name(cause.baseline)}{other}. That goes with {_part(cause)}."
     )
+
+
+def why_line(explanation: Explanation, variant: str, name: Callable[[str], str], *, tokens_differ: bool) -> str:
+    """For the decision: the first cause of the difference in passes, or else what most of that in tokens is."""
+    causes = [cause for cause in explanation.causes_of(variant) if not cause.is_lead]
+    if causes and (causes[0].metric == "passed" or (tokens_differ and causes[0].share >= 0.5)):
+        return cause_sentence(causes[0], name)
+    arm, changes = explanation.variants.index(variant), Counter[str]()
+    if not tokens_differ or not {0, arm} <= {total.arm for total in explanation.tokens.totals}:
+        return ""
+    for source in explanation.tokens.sources:
+        changes[source_name(source)] += round(source.tokens) * ((source.arm == arm) - (source.arm == 0))
+    whole = changes.total()
+    source_text, part = max(changes.items(), key=lambda change: change[1] * whole)
+    if not whole or part / whole < 0.5:
+        return ""
+    share = "all" if abs(part) >= 0.995 * abs(whole) else f"{part / whole:.0%}"
+    what = f"the {abs(whole):,} tokens {'added to' if whole > 0 else 'saved in'} a trial"
+    return f"Of {what}, {share} are in the {source_text.removeprefix('the ')}."
 
 
 def effect_sentence(cause: Cause) -> str:

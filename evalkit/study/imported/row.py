@@ -7,7 +7,6 @@ from evalkit.trial.evidence import step_of
 from evalkit.trial.row import call_counts
 from evalkit.trial.token_sources import Request, split_tokens
 
-SUBAGENT_TOKENS = "subagent_tokens"  # a measure, since they are not in `total_tokens`
 _REJECTIONS = ("InputValidationError", "No such tool available", "failed to parse function", "unsupported call")
 
 
@@ -19,7 +18,6 @@ def log_columns(log: Log) -> Json:
         "seconds": log.seconds,
         "started_at": log.started_at,
         "reply": log.answer or (replies[-1].text if replies and not replies[-1].calls else None),
-        "metrics": {SUBAGENT_TOKENS: log.subagent_tokens.total if log.subagent_tokens else 0} if log.tokens else {},
     }
     if replies:
         steps = [step_of(step, call) | {"seconds": None} for step, call in enumerate(calls, 1)]
@@ -30,10 +28,10 @@ def log_columns(log: Log) -> Json:
             "cached_tokens": tokens.cached,
             "output_tokens": tokens.output,
             "total_tokens": tokens.total,
+            "subagent_tokens": log.subagent_tokens.total if log.subagent_tokens else 0,
         }
         requests = [Request(each.input_tokens, each.cached_tokens, each.output_tokens) for each in replies]
-        tools = {step: call.server_tool or call.tool for step, call in enumerate(calls, 1)}
-        if sources := split_tokens(transcript, requests, Request(tokens.input, tokens.cached, tokens.output), tools):
+        if sources := split_tokens(transcript, requests, Request(tokens.input, tokens.cached, tokens.output), calls):
             columns |= {"token_sources": sources, "turns": len(replies), "first_input_tokens": requests[0].input}
     return columns
 

@@ -27,7 +27,7 @@ from evalkit.trial.row import storable
 from evalkit.variants.presentation import Presentation
 
 # A measure of such a name goes to that column, in place of what the log says. Any other goes to `metrics`.
-_COLUMNS = ("total_tokens", "input_tokens", "cached_tokens", "output_tokens", "cost_usd", "seconds", "turns", "calls")
+_COLUMNS = {name for name in ATTEMPTS.names if name.endswith("_tokens")} | {"cost_usd", "seconds", "turns", "calls"}
 
 
 @dataclass
@@ -180,7 +180,7 @@ def _attempt(study: str, run: ImportedRun, details: _Details, client: str | None
     row: Json = details.columns | given
     if "total_tokens" not in row and {"input_tokens", "output_tokens"} <= row.keys():
         row["total_tokens"] = row["input_tokens"] + row["output_tokens"]
-    metrics = row.get("metrics", {}) | {name: value for name, value in run.measures.items() if name not in given}
+    metrics = {name: value for name, value in run.measures.items() if name not in given}
     status, failure = {True: ("passed", None), False: ("failed", "unknown"), None: ("error", "unknown")}[run.passed]
     return (
         row
@@ -214,7 +214,7 @@ def _variant(name: str, details: Sequence[_Details], contents: str) -> Json:
         "axes": "{}",
         "settings": "{}",
         "presentation": shown.to_json(),
-        "advertised": shown.to_json(),
+        "advertised": Presentation(None, []).to_json(),  # unknown
         "server": IMPORTED,
         "server_version": IMPORTED,
         **dict.fromkeys(shown.sizes(), 0),

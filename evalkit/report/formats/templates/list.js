@@ -7,6 +7,7 @@ const OF_TRIAL = {
   failure: (trial) => (trial.failure ? [trial.failure] : []),
   tag: (trial) => trial.tags ?? [],
   tool: (trial) => trial.tools ?? [],
+  behaviour: (trial) => trial.behaviours ?? [],
 };
 const OF_CHOICE = {
   expected: (choice) => [choice.expected],
