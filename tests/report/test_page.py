@@ -28,6 +28,7 @@ def test_the_report_is_in_the_study_and_in_order(results, cli):
     order = [
         "overview",
         "verdicts",
+        "why",
         "failures",
         "figures",
         "differences",
@@ -81,8 +82,8 @@ def test_a_help_desk_has_nothing_of_console(tmp_path):
     results = study.save()
     page = write_report(results).read_text()
     assert ("<td>turns" in page, re.findall("language|Python calls|polls|restarts", page)) == (True, [])
-    with pytest.raises(evalkit.EvalkitError, match="nothing to show"):
-        evalkit.plots.behaviour(results)
+    drawn = [label.get_text() for label in evalkit.plots.behaviour(results).axes[0].get_yticklabels()]
+    assert sorted(drawn) == ["calls find_ticket", "calls no tool", "calls search_articles"]
 
 
 def test_results_display_in_a_notebook(results):

@@ -109,6 +109,8 @@ def _of_calls(activity: Activity, kind: Kind, query: str) -> Iterator[Behaviour]
     groups = activity.arrow(f"""
         SELECT tool, detail, list(trial << 20 | step) AS places FROM ({query})
         GROUP BY ALL ORDER BY count(*) DESC, tool, detail LIMIT {_MOST_OF_A_KIND}""")
+    if not groups.num_rows:
+        return
     ends = np.cumsum(np.from_dlpack(pc.list_value_length(groups["places"]).combine_chunks()))
     places = np.from_dlpack(pc.list_flatten(groups["places"]).combine_chunks())
     for tool, detail, own in zip(groups["tool"], groups["detail"], np.split(places, ends), strict=False):
@@ -124,7 +126,7 @@ def _orders(called: list[Behaviour], trials: int) -> Iterator[Behaviour]:
     for column, each in enumerate(called):
         first[each.trials, column] = np.asarray(each.steps)
     precedes = [first[each.trials] > first[each.trials, column][:, None] for column, each in enumerate(called)]
-    occurs = np.array([each.any(axis=0) for each in precedes]).reshape(len(called), len(called))
+    occurs = np.array([each.any(axis=0) for each in precedes], dtype=bool).reshape(len(called), len(called))
     for one, other in zip(*np.nonzero(occurs & occurs.T), strict=True):
         each, shown = called[one], np.flatnonzero(precedes[one][:, other])
         yield Behaviour(
