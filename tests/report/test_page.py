@@ -83,7 +83,7 @@ def test_a_help_desk_has_nothing_of_console(tmp_path):
     page = write_report(results).read_text()
     assert ("<td>turns" in page, re.findall("language|Python calls|polls|restarts", page)) == (True, [])
     drawn = [label.get_text() for label in evalkit.plots.behaviour(results).axes[0].get_yticklabels()]
-    assert sorted(drawn) == ["calls find_ticket", "calls no tool", "calls search_articles"]
+    assert sorted(drawn) == ["calls find_ticket", "calls search_articles"]
 
 
 def test_results_display_in_a_notebook(results):
