@@ -25,6 +25,7 @@ _HELP = {
     "failure": "why it did not pass, such as wrong_tool",
     "tag": "a tag of its task",
     "tool": "a tool that it called or should have called",
+    "behaviour": "one that it shows, by its name in evalkit explain --json, such as called:close",
     "search": "text in its task's id, variant, reason, answer, calls or messages",
     "expected": "the tool that a check expected, or 'no tool'",
     "called": "the tool that was called in its place, or 'no tool'",
@@ -72,7 +73,10 @@ def _filters(options: Namespace) -> dict[str, str]:
 
 
 def _matching(results: "Results", options: Namespace) -> list[Json]:
-    condition, values = trial_filters.condition(_filters(options))
+    filters = _filters(options)
+    if "behaviour" in filters:
+        filters["behaviour"] = json.dumps(_showing(results, filters["behaviour"]))
+    condition, values = trial_filters.condition(filters)
     if options.trial:
         condition += " AND (task = ? OR starts_with(trial_id, ?))"
         values += [options.trial] * 2
@@ -83,6 +87,16 @@ def _matching(results: "Results", options: Namespace) -> list[Json]:
         ORDER BY task IS DISTINCT FROM ?, study DESC, status = 'passed', task, variant, recheck, abs(repeat)"""
     limit = "" if options.list else f" LIMIT {1 + _MOST_OTHERS}"
     return results.rows(query + limit, [*values, options.trial])
+
+
+def _showing(results: "Results", behaviour: str) -> list[str]:
+    """The ids of the trials that show it."""
+    from evalkit.analysis.sources.store import read_study
+
+    explanations = read_study(results).explanations.values()
+    if behaviour not in (known := [name for each in explanations for name in each.trials_by_name]):
+        raise EvalkitError(f"No trial has the behaviour {behaviour!r}. {suggest(behaviour, known)}")
+    return [trial_id for each in explanations for trial_id in each.trial_ids(behaviour)]
 
 
 def _no_match(results: "Results", options: Namespace) -> EvalkitError:

@@ -165,8 +165,9 @@ class Study:
         from evalkit.store.upgrade import refuse_old_study
 
         check_format(self.root)
-        refuse_old_study(rows := self._stored_rows("runs"))
-        return [EarlierRun(row, self.root) for row in rows]
+        runs = [EarlierRun(row, self.root) for row in self._stored_rows("runs")]
+        refuse_old_study([run.row for run in runs])
+        return runs
 
     def _stored_rows(self, table: str) -> list[dict[str, Any]]:
         from evalkit.store.progress import stored_rows  # slow to import
