@@ -40,7 +40,6 @@ def run_all(
     end.unfinished, end.unfinished_rechecks = len(left), len(rechecker.unfinished)
     spending, end.budget_usd = study_spending(last.writer, last.progress), last.plan.spec.budget_usd
     end.spent_usd, end.assumed_usd = spending.spent_usd, spending.assumed_usd
-    end.set_aside_usd = spending.set_aside_usd(end.budget_usd) if end.budget_usd else 0
     if end.budget_usd and last.plan.tasks:
         with_later = [*_unfinished(runs, all_rounds=True), *rechecker.unfinished]
         alike = with_later or [(slot, last.drivers[slot.arm]) for slot in last.plan.slots()]

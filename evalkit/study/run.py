@@ -53,7 +53,6 @@ class RunEnd:
     unfinished_rechecks: int = 0  # those of them that belong to a recheck
     spent_usd: float = 0.0  # by the whole study
     assumed_usd: float = 0.0  # the most that requests without a bill may have cost besides
-    set_aside_usd: float = 0.0  # what the budget counts for those
     budget_usd: float | None = None
     budget_needed: float | None = None  # one that should finish them, when the present one will not
     failed_jobs: list[str] = field(default_factory=list)

@@ -66,6 +66,14 @@ def test_a_batch_that_never_arrived_is_sent_again_and_an_earlier_one_is_not_take
     assert (set(evalkit.load().trials.redraws), records(project)) == ({2}, [])
 
 
+def test_an_earlier_runs_batch_of_the_same_requests_is_not_taken_for_one_that_is_listed_late(study):
+    with BatchServer("anthropic", PEEK, first=[EXPIRED] * 6) as server:
+        run_study(*study(server), "model.retries=0")
+        server.troubled("create", "late")
+        run_study(*study(server))
+    assert (server.sizes, totals()) == ([6, 6], (6, 6 * EACH, 0, 0))
+
+
 def test_a_budget_of_three_times_the_bill_takes_two_batches(study):
     with BatchServer("anthropic", PEEK) as server:
         run_study(*study(server, 100, "Shows. " * 500), "budget_usd=0.25")

@@ -48,12 +48,13 @@ def test_of_two_processes_that_reserve_at_once_one_backs_off(new_cap, tmp_path):
     assert anyio.run(race) == (None, Spending(reserved_usd=0.6))
 
 
-def test_a_request_waits_for_the_money_that_another_process_has_reserved(new_cap):
+@pytest.mark.parametrize("quote", [Quote(0.6, 0.6, 0.6, 0.1), Quote(0.6, 0.01, 0.6, 0.1, is_bounded=False)])
+def test_a_request_waits_for_the_money_that_another_process_has_reserved(new_cap, quote):
     async def both():
         first, second, order = new_cap(), new_cap(), []
 
         async def ask(cap, seconds):
-            async with cap.request(Quote(0.6, 0.6, 0.6, 0.1), Clock(inf)) as bill:
+            async with cap.request(quote, Clock(inf)) as bill:
                 order.append("sent")
                 await anyio.sleep(seconds)
                 order.append("answered")
@@ -61,7 +62,8 @@ def test_a_request_waits_for_the_money_that_another_process_has_reserved(new_cap
 
         async with anyio.create_task_group() as group:
             group.start_soon(ask, first, 0.15)
-            await anyio.sleep(0.05)
+            while not order:
+                await anyio.sleep(0.01)
             group.start_soon(ask, second, 0)
         return order
 
@@ -72,6 +74,7 @@ def test_a_request_waits_for_the_money_that_another_process_has_reserved(new_cap
     ("quote", "usd", "sent"),
     [
         (Quote.of(0.3), 0.3, 3),
+        (Quote(10, 0.1, 10, 0.1), 0.5, 2),  # each makes do with what is left
         (Quote.of(0.01), 0.3, 3),  # after one overrun, each request reserves as much
         (Quote(0.5, 0.3, 0.5, 0.3), None, 3),  # no bill comes, and each counts at its likely cost
         (Quote(0.97, 0.97, 0.97, 0), None, 1),  # and a twentieth of the budget is kept for what it might have cost
@@ -118,7 +121,7 @@ def test_reasoning_beyond_the_limit_passes_the_budget_by_one_request_at_most(stu
         return Raw({"choices": [choice], "usage": usage | {"total_tokens": 100 + tokens}}, delay=0.05)
 
     with ModelServer("compatible", reasons) as server:
-        study(server, 32, "budget_usd=1")
+        study(server, 32, "budget_usd=1", "concurrency=32")
     assert sum(billed[:-1]) / 1e5 <= 1
     assert len(billed) > 1
 
@@ -133,7 +136,7 @@ def test_a_reported_cost_above_the_listed_price_is_reserved_for(study):
 
     billed = []
     with ModelServer("compatible", five_times) as server:
-        end = study(server, 32, "budget_usd=0.06")
+        end = study(server, 32, "budget_usd=0.06", "concurrency=32")
     assert 0.02 < sum(billed) <= 0.06
     assert end.spent_usd == pytest.approx(sum(billed))
 
