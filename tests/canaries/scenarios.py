@@ -29,6 +29,7 @@ from tests.canaries.world import (
 from tests.drivers.clients.support import CLAUDE_CODE, TOOL_SEARCH, Provider
 from tests.support.backends import OAuthServer
 from tests.support.model_servers import Fail, Say, call, script
+from tests.support.model_servers_batches import BatchServer
 
 SCENARIOS = []
 _SCRIPT = [{tool: {"note": SHOWN}} for tool in ("rows", "encoded", "attachment", "snoop", "crash")]
@@ -253,7 +254,7 @@ def tasks_from_a_table(world):
         world.study(f"files={table}", status=2)
 
 
-@covers("optimize", "ablate", "draft", "draft --output", "SearchSettings.texts")
+@covers("optimize", "ablate", "SearchSettings.texts")
 def a_writer_and_the_searches(world):
     tasks = [TASK | {"id": f"t{n}", "prompt": f"{n}: {SHOWN}", "check": {"first_call": "customer"}} for n in range(12)]
     world.write("tasks.yaml", tasks)
@@ -271,10 +272,29 @@ def a_writer_and_the_searches(world):
         *world.settings(few, "ablate.texts=customer.description", "ablate.trials=20", "repeats=1"),
         status=None,
     )
-    assert "Ask it once" in world.run("sql", "--all", "FROM sentences", "--format", "csv"), world.printed[-2]
-    settings = [each for each in world.settings(few, *writer) if not each.startswith(("model", "driver"))]
+    assert "Ask it once" in world.run("sql", "--all", "FROM sentences", "--format", "csv"), world.printed[-1]
+
+
+@covers("draft", "draft --output")
+def drafted_tasks(world):
+    settings = "tasks=tasks.yaml", REDACT, *SERVER, "only=[rows,customer]", *world.helper_as("writer")
     world.run("draft", *settings, "--output", "drafted.yaml", status=None)
     assert (world.folder / "drafted.yaml").exists(), world.printed[-1]
+
+
+@covers()
+def a_study_in_jobs(world):
+    world.study("hydra/launcher=submitit_local")
+    assert CUSTOMER in world.sent_to_agent()
+
+
+@covers()
+def a_study_in_batches(world):
+    provider = world.enter_context(BatchServer("anthropic", tries_every_tool))
+    provider.requests, provider.key = world.agent.requests, MODEL_KEY
+    world.write("tasks.yaml", [TASK | {"check": {"first_call": "rows"}}])
+    world.study(*provider.settings, "model.batch=true")
+    assert provider.sizes and CUSTOMER in world.sent_to_agent()
 
 
 @covers("serve", "serve --variant-file")

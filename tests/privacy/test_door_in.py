@@ -1,6 +1,7 @@
 """What may enter a workspace or a prompt. tests/tasks/test_inputs.py has more on a task's folders."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +55,7 @@ def private(put, project, write_tasks):
         ("sub/.env", "may hold secrets"),
         ("sub/.ssh/id", "may hold secrets"),
         (".git/HEAD", "Git history"),
+        ("/proc/self/environ", "secrets"),
         ("old/studies/s/report.html", "in the store"),
         ("../home/.config/gh/hosts.yml", "holds your keys"),
         ("../home/.codex/auth.json", "holds a password or token"),
@@ -118,6 +120,18 @@ def test_a_skill_may_come_from_a_clients_folder(put, plan, write_tasks, folder):
 def test_a_server_gets_no_private_file_as_an_argument(write_tasks, cli):
     status, said = cli(write_tasks(TASK), "server=stdio", "server.command=[cat,tasks.yaml]")
     assert (status, "server.command would give the agent" in said) == (2, True), said
+
+
+def test_a_saved_tool_list_is_checked_too(private):
+    with pytest.raises(EvalkitError, match=r"server\.tools would give the agent"):
+        make_plan(compose(["tasks=tasks.yaml", "server=mocked", "server.tools=notes.txt"]).spec, Path("results"), "s")
+
+
+def test_a_tasks_folder_is_not_walked_into_credentials(private, put, plan, write_tasks, project):
+    (put("data/a.csv").parent / "keys").symlink_to(project / "sub/.ssh")
+    for folder in ("sub/.ssh", "data"):
+        with pytest.raises(EvalkitError, match=r"give the agent \S+\.ssh[ ,]"):
+            plan(write_tasks(TASK | {"files": [folder]}))
 
 
 def test_a_replay_gets_no_private_file(private, put, cli):

@@ -22,6 +22,7 @@ from evalkit.redaction import (
     withheld,
 )
 from evalkit.redaction.patterns import Pattern
+from evalkit.support.terminal import say
 
 TOKEN = "Zq7xK2mW9vB4nT8cR1yH6jL3pD5sF0gA"
 ODD = "a<\"b' é/?>>+\\~~"  # every encoding changes it
@@ -137,6 +138,30 @@ def test_a_model_is_sent_what_it_may_need_but_no_credential():
     assert withheld([f"{TOKEN} project-4711-eu postgresql"]) == ["[secret] project-4711-eu postgresql"]
     disclose(f"Log in with {TOKEN}.")
     assert (withheld(TOKEN), redact(TOKEN)) == (TOKEN, "[secret]")
+
+
+@pytest.mark.parametrize(
+    ("value", "name"), [(f"Bearer {TOKEN}", "X-Session"), (f"id={TOKEN}", "Cookie"), (f"ghp_{TOKEN}", "SETTING")]
+)
+def test_a_credential_is_known_without_a_telling_name(value, name):
+    keep_secret(value, name)
+    assert withheld(TOKEN) == "[secret]"
+
+
+def test_a_random_value_is_found_in_pieces_under_any_name():
+    keep_secret(TOKEN, "SETTING")
+    assert redact(TOKEN[:15]) == "[secret]"
+
+
+def test_what_is_printed_is_redacted(capsys):
+    keep_secret(TOKEN, "SETTING")
+    say(TOKEN)
+    assert capsys.readouterr().out == "[secret]\n"
+
+
+def test_a_definition_loses_a_credential_whose_pieces_look_like_words():
+    keep_secret("qzvkwhjxmbnprtlgdfsc", "API_TOKEN")
+    assert redact_definition('["qzvkwhjxmbnprt"]') == '["[secret]"]'
 
 
 def test_a_definition_keeps_a_word_that_a_variable_holds():
