@@ -63,10 +63,10 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         "host": socket.gethostname(),
         "started_at": attempt.started_at,
         "finished_at": now(),
-        "state": redacted(kept_state(attempt.state)),
-        "setup_values": to_json(redacted(dict(attempt.values))) if attempt.values else None,
+        "state": kept_state(attempt.state),
+        "setup_values": to_json(dict(attempt.values)) if attempt.values else None,
         "task_tools": attempt.task_tools and to_json(attempt.task_tools),
-        "steps": [redacted(step_of(step, call)) for step, call in enumerate(calls, 1)],
+        "steps": [step_of(step, call) for step, call in enumerate(calls, 1)],
         "transcript": to_json(redacted(trial.transcript)) if trial and trial.transcript else None,
     }
     if searches := trial.session.searches if trial else []:
@@ -89,7 +89,7 @@ def _grading_columns(attempt: Attempt) -> dict[str, Any]:
     """An error with a `grader` is graded again and never run again, so only a failed grading may keep one."""
     if attempt.graded is None:
         return {}
-    columns: dict[str, Any] = redacted(attempt.graded.columns())
+    columns: dict[str, Any] = attempt.graded.columns()
     if attempt.result is not attempt.graded.result:  # a later fault overruled the grade
         return {"answer": columns["answer"], "reply": columns["reply"]}
     is_paid = bool(attempt.trial and attempt.trial.usage.turns)
@@ -125,4 +125,6 @@ def storable(value: Any) -> Any:
         return {key: storable(item) for key, item in value.items()}
     if isinstance(value, list):
         return [storable(item) for item in value]
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    if isinstance(value, str) and (whole := value.encode(errors="replace").decode()) != value:
+        return whole
+    return value
