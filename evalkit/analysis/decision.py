@@ -9,24 +9,15 @@ from typing import Literal
 from evalkit.analysis.data import Group, StudyData
 from evalkit.analysis.gaps import completions
 from evalkit.analysis.rules import ON_ANY_COMPARISON, judge
-from evalkit.analysis.rules.finding import LARGEST_LOSS_TO_WEIGH, Case, Finding, Weight, found
+from evalkit.analysis.rules.agents import across_agents
+from evalkit.analysis.rules.finding import Case, Finding, Weight, found
 from evalkit.analysis.stats.comparison import Comparison
 
 Action = Literal["ship", "keep", "open", "none"]
 
 _MERITS = ("no_worse", "saving", "fixes_tag", "better")  # from the least to the greatest
-_SAYS_NOTHING = ("needs_model", "unseen", "changed_no_result", "identical")  # the agent did not see the change
-_ONLY_LACKS_A_GAIN: tuple[str, ...] = (
-    "unproven",
-    "no_gain",
-    "gain_ruled_out",
-    "no_room",
-    "few_tasks",
-    "small_gain",
-    "may_lose",
-)
-_ONLY_LACKS_A_GAIN += ("too_hard", "hardly_used")
-_CLOSENESS = (Weight.NO_GAIN, Weight.UNSOUND, Weight.DOUBT, Weight.UNPROVEN, Weight.HARM, Weight.TRADE_OFF)
+# Of the variants that are not ruled out, from the furthest from being shipped to the closest. None is no objection.
+_CLOSENESS = (Weight.NO_GAIN, Weight.UNSOUND, Weight.DOUBT, Weight.UNPROVEN, Weight.HARM, Weight.TRADE_OFF, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +38,8 @@ class Candidate:
     @cached_property
     def case(self) -> Case:
         """The case that settles its action: the one with the gravest finding, or else the best."""
-        leads = [
-            (lead.weight is not Weight.RULES_OUT, lead.weight, at)
-            for at, each in enumerate(self.cases)
-            if (lead := each.lead)
-        ]
-        return self.cases[min(leads)[2]] if leads else self.best
+        leads = {case: case.lead.weight for case in self.cases if case.lead}
+        return min(leads, key=lambda case: (leads[case] != Weight.RULES_OUT, leads[case]), default=self.best)
 
     @property
     def lead(self) -> Finding | None:
@@ -61,11 +48,8 @@ class Candidate:
     @property
     def merit(self) -> Finding | None:
         """The one to name. A gain that lies mostly in one tag goes under that tag's name."""
-        return max(
-            self.best.merits,
-            key=lambda each: (each.figures.get("is_most_of_the_gain", False), _rank(each)),
-            default=None,
-        )
+        in_a_tag = [each for each in self.best.merits if each.figures.get("is_most_of_the_gain")]
+        return max(in_a_tag or self.best.merits, key=_rank, default=None)
 
     @property
     def is_ruled_out(self) -> bool:
@@ -81,14 +65,8 @@ class Candidate:
 
     def closeness(self) -> tuple[float, ...]:
         """Orders variants: by what blocks them, then by their merit and its size. A saving settles a tie."""
-        weight, merit = self.lead and self.lead.weight, _merit_rank(self.best)
-        stage = (
-            len(_CLOSENESS)
-            if self.action == "ship"
-            else _CLOSENESS.index(weight or Weight.NO_GAIN)
-            if not self.is_ruled_out
-            else -1
-        )
+        weight = self.lead.weight if self.lead else None if self.action == "ship" else Weight.NO_GAIN
+        stage, merit = -1 if self.is_ruled_out else _CLOSENESS.index(weight), _merit_rank(self.best)
         gain, saving = round(fmean(map(_gain, self.cases)), 9), self.best.item.saving * self.best.has("saving")
         has_gain = merit > _MERITS.index("saving")
         return (stage, has_gain, gain, saving) if has_gain else (stage, has_gain, saving, merit, gain)
@@ -123,9 +101,8 @@ class Choice:
 
     def case_of(self, group: Group, item: Comparison) -> Case:
         """The case of any comparison. One that is no candidate's, such as an effect, gets the general rules alone."""
-        return next((case for case in self.cases if case.item is item), None) or judge(
-            self.study, group, item, ON_ANY_COMPARISON
-        )
+        own = (case for case in self.cases if case.item is item)
+        return next(own, None) or judge(self.study, group, item, ON_ANY_COMPARISON)
 
     def is_ruled_out(self, item: Comparison) -> bool:
         """Whether all the variants on a comparison's new side are. The effect of a setting has several."""
@@ -144,9 +121,9 @@ def choose(study: StudyData) -> Choice:
     if study.complete or not (study.groups or study.is_running):
         return choice
     is_settled = _is_settled(choice)
+    settled = found("settled", Weight.NOTE, trials=study.missing + study.errors)
     for case in choice.cases:
-        weight = Weight.NOTE if is_settled else Weight.DOUBT
-        case.findings.append(found("incomplete", weight, missing=study.missing, errors=study.errors))
+        case.findings.append(settled if is_settled else found("incomplete", Weight.DOUBT))
     return Choice(study, [Candidate(each.cases) for each in choice.candidates], is_held_up=not is_settled)
 
 
@@ -158,39 +135,13 @@ def _as_observed(study: StudyData) -> Choice:
             for item, facts in zip(group.comparisons, group.facts[1:], strict=False):
                 if not facts.replaced:
                     cases.setdefault(facts.variant, []).append(judge(study, group, item))
-    return Choice(study, _ranked([Candidate(_across_agents(own)) for own in cases.values()]))
+    for own in cases.values():
+        across_agents(own)
+    return Choice(study, _ranked(list(map(Candidate, cases.values()))))
 
 
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:
     return sorted(sorted(candidates, key=lambda each: each.variant), key=Candidate.closeness, reverse=True)
-
-
-def _across_agents(cases: list[Case]) -> list[Case]:
-    """A variant need not gain under every agent. It must be seen by one, and lose little under each."""
-    is_seen = not all(case.has(*_SAYS_NOTHING) for case in cases)
-    shippable = [case for case in cases if not case.lead and not case.has(*_SAYS_NOTHING) and _merit_rank(case) > 0]
-    has_gain = any(case.has("better", "fixes_tag") for case in shippable)
-
-    def reweighed(case: Case, finding: Finding) -> Finding:
-        passes = case.item.on_passes
-        if (
-            is_seen
-            and finding.blocks
-            and case.has(*_SAYS_NOTHING)
-            and finding.code in _SAYS_NOTHING + _ONLY_LACKS_A_GAIN
-        ):
-            return replace(finding, weight=Weight.NOTE)
-        if shippable and finding.blocks and finding.code in _ONLY_LACKS_A_GAIN:
-            is_near = passes.metric.proportion and passes.largest_loss <= LARGEST_LOSS_TO_WEIGH
-            if passes.holds or passes.suite.shown == "better" or (is_near and has_gain and passes.margin is None):
-                return found("no_gain_here", Weight.NOTE)
-            return found("may_lose", Weight.TRADE_OFF if is_near else Weight.UNPROVEN, compared=passes)
-        return finding
-
-    for case in cases:
-        is_silent = is_seen and case.has(*_SAYS_NOTHING)
-        case.findings = [reweighed(case, each) for each in case.findings if not (is_silent and each in case.merits)]
-    return cases
 
 
 def _is_settled(choice: Choice) -> bool:

@@ -12,7 +12,7 @@ from evalkit.analysis.stats.inference import fewest_clusters
 from evalkit.analysis.stats.pairing import Pairing, Scope
 from evalkit.errors import EvalkitError
 
-_FEWER_PASSES = ("passes_less", "lost_tasks", "broken_tasks", "failing_tag", "failing_check")
+_FEWER_PASSES = ("passes_less", "lost_tasks", "broken_scripts", "broken_tasks", "failing_tag", "failing_check")
 
 
 @dataclass(frozen=True)

@@ -129,11 +129,16 @@ class Observed:
 
     def never_called(self, tools: set[str]) -> list[str]:
         """Those of these tools that no trial called. The first trials nearly always show that there are none."""
+        called: set[str] = set()
         for limit in (f"LIMIT {_FIRST_GLANCE}", "")[: 1 + (self.cells.trials.sum() > _FIRST_GLANCE)]:
-            if tools:
+            if tools - called:
                 calls = f"(SELECT {_CALL} AS call FROM (FROM {self.rows.counted} {limit}))"
-                tools = tools - {row["tool"] for row in self._ask(f"SELECT DISTINCT call.tool FROM {calls}")}
-        return sorted(tools)
+                called |= {
+                    row["tool"] for row in self._ask(f"SELECT DISTINCT call.tool FROM {calls} WHERE call.tool != ''")
+                }
+        made = self.cells.measures.get("calls")
+        are_unknown = not called and (made is None or made.total.any())  # as in a DataFrame that lacks the column
+        return [] if are_unknown else sorted(tools - called)
 
     def commonest(self, texts: str, variant: str, condition: str = "true") -> str:
         """The text that a variant's trials have most often. `texts` is SQL for a trial's own."""

@@ -13,7 +13,7 @@ from evalkit.analysis.metrics import PASSED, Metric, number
 from evalkit.analysis.searches import SearchStep
 from evalkit.analysis.stats.comparison import Comparison
 from evalkit.analysis.stats.inference import level_interval
-from evalkit.report import wording
+from evalkit.report import verdicts
 from evalkit.report.figures import change
 from evalkit.report.outline import variant_name
 
@@ -106,7 +106,7 @@ def differences(choice: Choice, groups: Sequence[Group]) -> list[Intervals]:
             name = "effect of " * (item in group.effects) + choice.study.labels(item.contrast.variant)
             name += " (ruled out)" * choice.is_ruled_out(item)
             label = ", ".join(filter(None, [name, choice.study.agent_name(group) if groups[1:] else ""]))
-            rows.setdefault(name, []).append((label, item, wording.standing(choice, choice.case_of(group, item))[1]))
+            rows.setdefault(name, []).append((label, item, verdicts.standing(choice, choice.case_of(group, item))[1]))
     named = [entry for entries in rows.values() for entry in entries]
     metrics = dict.fromkeys(each.metric for _, item, _ in named for each in [item.estimate, *item.costs.values()])
     return [_intervals(metric, named) for metric in list(metrics)[:_MOST_METRICS]]

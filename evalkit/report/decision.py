@@ -12,11 +12,13 @@ from evalkit.analysis.rules.finding import SMALLEST_GAIN, Case, Weight
 from evalkit.analysis.stats.comparison import USUAL_MARGIN, Comparison
 from evalkit.analysis.stats.effects import Interaction
 from evalkit.analysis.stats.pairing import Estimate
-from evalkit.report import commands, figures, wording
+from evalkit.report import commands, figures, verdicts, wording
 from evalkit.report.commands import NextStep
-from evalkit.support.words import count, listing
+from evalkit.support.words import count, joined, listing
 
 _MOST = 3  # settings or interactions
+_OPENINGS = dict.fromkeys([Weight.UNSOUND, Weight.DOUBT], "No decision")
+_OPENINGS |= dict.fromkeys([Weight.HARM, Weight.TRADE_OFF], "Your call")
 _ON_OTHER_TASKS = {
     "better": "It is better on other tasks like them too.",
     "worse": "It is worse on other tasks like them.",
@@ -95,24 +97,24 @@ def state(choice: Choice, breakdown: Breakdown | None = None) -> Decision:
         for case in choice.cases
         for each in case.findings
     ]
-    return Decision(
-        choice.action, headline, variant, {key: text for key, text in grounds.items() if text}, step, findings
-    )
+    grounds = {label: text for label, text in grounds.items() if text}
+    return Decision(choice.action, headline, variant, grounds, step, findings)
 
 
 def shortfall(study: StudyData) -> str:
     """The rest of a sentence that starts "The study is"."""
     if study.is_running:
         return "still running"
-    trials = wording.open_trials(study.missing, study.errors) if study.groups else "no trials"
-    return f"incomplete, with {trials}" if trials else "incomplete"
+    amounts = {"missing": study.missing, "in error": study.errors}
+    trials = " and ".join(f"{count(amount, 'trial')} {state}" for state, amount in amounts.items() if amount)
+    return joined("incomplete", trials if study.groups else "no trials", by=", with ")
 
 
 def _so_far(choice: Choice) -> dict[str, str]:
     study, cases = choice.study, [each.case for each in choice.candidates]
     grounds = {"So far": _gathered(choice, choice.candidates)}
     if len(cases) == 1:
-        word = wording.standing(choice, cases[0])[0]
+        word = verdicts.standing(choice, cases[0])[0]
         grounds["So far"] = f"{study.labels(cases[0].variant)}: {word}{_under(cases)}. {_effect(cases[0])}".strip()
     if study.settings.search:
         grounds["To finish"] = f"Run the same evalkit {study.settings.search} again, with study={study.name}."
@@ -122,11 +124,8 @@ def _so_far(choice: Choice) -> dict[str, str]:
 def _without_comparison(choice: Choice) -> tuple[str, dict[str, str], NextStep | None]:
     study = choice.study
     if choice.action == "open":
-        return (
-            f"No decision: no current variant ran alongside {study.labels(study.baseline or 'the baseline')}.",
-            {},
-            None,
-        )
+        baseline = study.labels(study.baseline or "the baseline")
+        return f"No decision: no current variant ran alongside {baseline}.", {}, None
     variant, passes = study.groups[0].variants[0], {}
     for group in study.groups:
         if "passed" in group.cells.measures:
@@ -136,42 +135,32 @@ def _without_comparison(choice: Choice) -> tuple[str, dict[str, str], NextStep |
     step = next(filter(None, steps), None)
     if "" in passes:
         return f"{study.labels(variant)} passed {passes['']}. No other variant ran.", {}, step
-    return (
-        "One variant ran, so there is nothing to choose between.",
-        {name: f"Passed {each}." for name, each in passes.items()},
-        step,
-    )
+    grounds = {name: f"Passed {each}." for name, each in passes.items()}
+    return "One variant ran, so there is nothing to choose between.", grounds, step
 
 
 def _headline(choice: Choice, best: Candidate) -> str:
-    case, lead, labels = best.case, best.lead, choice.study.labels
-    name, baseline, under = labels(best.variant), labels(case.item.contrast.baseline), _under([case])
-    merit = best.merit
+    case, lead, merit = best.case, best.lead, best.merit
+    name, baseline = map(choice.study.labels, (best.variant, case.item.contrast.baseline))
     shown_in = [each for each in best.cases if merit and each.has(merit.code)]
-    gains_under = _under(shown_in) if len(shown_in) < len(choice.study.groups) else ""
-    if best.action == "ship":
-        assert merit is not None
-        as_tested = " as it was tested" * case.has("edited_since")
+    under, gains_under = _under([case]), _under(shown_in) if len(shown_in) < len(choice.study.groups) else ""
+    if lead is None and merit and best.action == "ship":
+        name += " as it was tested" if case.has("edited_since") else ""
         if merit.code == "no_worse":
             gain = "no broad gain" if case.item.suite.shown == "better" else "no gain"
-            return f"Safe to ship {name}{as_tested}: it {_no_worse(case.item, baseline)}, though it shows {gain}."
+            return f"Safe to ship {name}: it {_no_worse(case.item, baseline)}, though it shows {gain}."
         rest = {
             "better": f" than {baseline}{gains_under}",
             "saving": f"{gains_under}, and {_no_worse(case.item.on_passes, baseline)}",
+            "fixes_tag": f"{gains_under}, and is no worse on the whole suite",
         }
-        rest["fixes_tag"] = f"{gains_under}, and is no worse on the whole suite"
-        return f"Ship {name}{as_tested}: {wording.clause(merit, best.best, 'it')}{rest.get(merit.code, '')}."
+        return f"Ship {name}: {wording.clause(merit, case, 'it')}{rest.get(merit.code, '')}."
     if lead is None:
         return f"Nothing to ship: {name} reaches the model just as {baseline} does."
     if best.action == "keep":
-        elsewhere = merit and merit.code == "better" and best.best is not case
-        though = f", though it is better{gains_under}" if elsewhere else ""
+        though = f", though it is better{gains_under}" if best.best.has("better") and best.best is not case else ""
         return f"Keep {baseline}: {wording.clause(lead, case)}{under}{though}."
-    opening = {
-        Weight.UNSOUND: "No decision",
-        Weight.DOUBT: "No decision",
-        Weight.UNPROVEN: f"Keep {baseline} for now",
-    }.get(lead.weight, "Your call")
+    opening = _OPENINGS.get(lead.weight, f"Keep {baseline} for now")
     if merit and lead.weight is not Weight.UNSOUND and lead.code != "needs_model":
         but = f"but{under} {wording.clause(lead, case, 'it')}"
         return f"{opening}: {wording.clause(merit, best.best)}{gains_under}, {but}."
@@ -199,10 +188,10 @@ def _grounds(choice: Choice, best: Candidate) -> dict[str, str]:
     """The size of the best candidate's effect, how sure that is, what speaks for and against it, and what it costs."""
 
     def remarks(*weights: Weight) -> str:
-        by_case = {case: wording.remarks(case, *weights) for case in best.cases}
+        by_case = {case: verdicts.remarks(case, *weights) for case in best.cases}
         shared = [text for text in by_case[best.case] if all(text in own for own in by_case.values())]
         apart = (_prefixed(case, " ".join(each for each in own if each not in shared)) for case, own in by_case.items())
-        return " ".join(filter(None, [*shared, *apart]))
+        return joined(*shared, *apart)
 
     case, study, others = best.case, choice.study, choice.candidates[1:]
     is_unnamed = others and best.lead and best.lead.code == "unproven"
@@ -212,30 +201,16 @@ def _grounds(choice: Choice, best: Candidate) -> dict[str, str]:
             lines[study.agent_name(each.group)] = f"{_effect(each)} {_certainty(each)}".strip() or "Not measured."
     else:
         lines |= {"Effect": _effect(case), "How sure": _certainty(case)}
-    is_close = (
-        others
-        and others[0].action == "ship"
-        and others[0].merit
-        and best.merit
-        and others[0].merit.code == best.merit.code
-    )
+    is_close = any(each.action == "ship" and each.merit and best.best.has(each.merit.code) for each in others[:1])
+    by_chance = "The recommended one did best here, but its lead over the next may be chance." if is_close else ""
     return lines | {
         "Why": _prefixed(case, _why(case)),
         "For": remarks(Weight.MERIT),
         "Against": remarks(Weight.UNSOUND, Weight.RULES_OUT, Weight.HARM, Weight.DOUBT, Weight.TRADE_OFF),
         "Advice": remarks(Weight.NO_GAIN, Weight.UNPROVEN),
-        "Cost": _prefixed(case, _cost(case)),
-        "Caution": " ".join(
-            filter(
-                None,
-                [
-                    remarks(Weight.NOTE),
-                    *(wording.detail(each, case) for each in case.findings if each.code == "incomplete"),
-                ],
-            )
-        ),
-        "Others": _gathered(choice, others)
-        + " The recommended one did best here, but its lead over the next may be chance." * bool(is_close),
+        "Cost": joined(*(_prefixed(each, _cost(each)) for each in best.cases), verdicts.size_change(case)),
+        "Caution": remarks(Weight.NOTE),
+        "Others": joined(_gathered(choice, others), by_chance),
     }
 
 
@@ -265,10 +240,10 @@ def _certainty(case: Case) -> str:
         span = figures.span(item.estimate, "suite") + item.metric.unit
         text = f"On {figures.these_tasks(item)}, the true difference is likely {span} (95% interval)."
     if case.has("unproven"):
-        rest = [figures.INTERVAL_ALONE * figures.seems_decided(item), figures.advice(item)]
+        rest = [figures.despite_the_interval(item), figures.advice(item)]
     else:  # a line for each agent must be short
         rest = [] if case.study.groups[1:] else [_ON_OTHER_TASKS[item.general.verdict]]
-    return " ".join(filter(None, [figures.task_facts(item), text, *rest]))
+    return joined(figures.task_facts(item), text, *rest)
 
 
 def _why(case: Case) -> str:
@@ -288,7 +263,7 @@ def _why(case: Case) -> str:
 
 def _cost(case: Case) -> str:
     costs = ", ".join(_one_cost(cost) for name, cost in case.item.costs.items() if name != "seconds")
-    return " ".join(filter(None, [costs and f"Per trial: {costs}.", wording.size_change(case)]))
+    return costs and f"Per trial: {costs}."
 
 
 def _one_cost(cost: Estimate) -> str:
@@ -303,7 +278,7 @@ def _gathered(choice: Choice, candidates: Iterable[Candidate]) -> str:
     """Variants under the words that the table has for them, as in "Better: terse. Ruled out: a, b and 3 more." """
     variants: dict[str, list[str]] = {}
     for each in candidates:
-        variants.setdefault(wording.standing(choice, each.case)[0], []).append(choice.study.labels(each.variant))
+        variants.setdefault(verdicts.standing(choice, each.case)[0], []).append(choice.study.labels(each.variant))
     return " ".join(
         f"{word.capitalize()}: {listing(names) if len(listing(names)) <= 60 else count(len(names), 'variant')}."
         for word, names in variants.items()

@@ -8,7 +8,7 @@ from evalkit.analysis.stats.cells import pass_k
 from evalkit.analysis.stats.comparison import Comparison
 from evalkit.analysis.stats.inference import ALPHA
 from evalkit.analysis.stats.pairing import Estimate, Scope
-from evalkit.support.words import count, listing
+from evalkit.support.words import count, joined, listing
 
 INTERVAL_ALONE = "The interval alone would decide, but it does not allow for several variants or looks."
 _LONGEST_LINE = 300
@@ -126,9 +126,11 @@ def conclusion(item: Comparison) -> str:
             return f"{direction}, but by less than the margin of {margin}."
         return f"{on_these} any loss is smaller than the margin of {margin}."
     doubt = f"or to rule out a loss of {margin}" if item.margin else "though there may be one"
-    return f"{on_these} there is too little evidence of a difference, {doubt}." + f" {INTERVAL_ALONE}" * seems_decided(
-        item
-    )
+    return joined(f"{on_these} there is too little evidence of a difference, {doubt}.", despite_the_interval(item))
+
+
+def despite_the_interval(item: Comparison) -> str:
+    return INTERVAL_ALONE if seems_decided(item) else ""
 
 
 def seems_decided(item: Comparison) -> bool:
@@ -139,7 +141,7 @@ def seems_decided(item: Comparison) -> bool:
 
 def _interval_would_decide(item: Comparison, scope: Scope) -> bool:
     worst, best = sorted(end * item.metric.sign for end in item.estimate.interval(scope))
-    return best < 0 or worst > -(item.margin or 0)
+    return bool(best < 0 or worst > -(item.margin or 0))
 
 
 def evidence(item: Comparison) -> list[str]:

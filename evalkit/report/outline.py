@@ -15,7 +15,7 @@ from evalkit.analysis.decision import Choice, choose
 from evalkit.analysis.rules.finding import Weight
 from evalkit.analysis.sources.store import read_study
 from evalkit.analysis.stats.comparison import Comparison
-from evalkit.report import commands, figures, notes, tables, wording
+from evalkit.report import commands, figures, notes, tables, verdicts, wording
 from evalkit.report.blocks import Block, Card, Chapter, Heading, Listing, Note, SideBySide, VerdictLine, Verdicts
 from evalkit.report.decision import Decision, interaction, state
 from evalkit.report.tool_choices import tool_choices
@@ -177,7 +177,12 @@ class Outline:
         for case in (case for case in self.choice.cases if case.variant != self.decision.variant):
             name = ", ".join(filter(None, [study.labels(case.variant), study.agent_name(case.group)]))
             for finding in (each for each in case.findings if each.fails_every_gate or each.code == "edited_since"):
-                if finding.code not in ("passes_less", "worse", "lost_tasks"):  # the table shows these
+                if finding.code not in (
+                    "passes_less",
+                    "worse",
+                    "lost_tasks",
+                    "broken_scripts",
+                ):  # the table shows these
                     yield Note(
                         f"{name}: {wording.detail(finding, case)}",
                         case.group,
@@ -201,7 +206,7 @@ class Outline:
         for item in items:
             line = verdict_line(self.choice, group, item, self.study.labels(item.contrast.baseline))
             sentences, variant = (
-                wording.explanation(self.choice.case_of(group, item)),
+                verdicts.explanation(self.choice.case_of(group, item)),
                 group.variants[item.contrast.pairs[0][1]],
             )
             if line.name != variant == item.contrast.variant:
@@ -242,7 +247,7 @@ def sides_outline(studies: list[StudyData], other_tasks: list[str]) -> list[Bloc
             levels = " → ".join(map(item.metric.level, (item.estimate.baseline_mean, item.estimate.variant_mean)))
             shown = [figures.change(item.estimate), levels] if item.measured else ["–", "–"]
             lines.append(verdict_line(choice, group, item, study.agent_name(group), *shown))
-            remarks += wording.remarks(choice.case_of(group, item), *Weight)
+            remarks += verdicts.remarks(choice.case_of(group, item), *Weight)
     title = f"{study.criteria.metric.label.capitalize()} on these tasks, against {study.baseline}"
     return [Verdicts(title, [_CHANGE, "level"], lines), *map(Note, dict.fromkeys(remarks))]
 
@@ -253,7 +258,7 @@ def variant_name(choice: Choice, variant: str) -> str:
 
 
 def verdict_line(choice: Choice, group: Group, item: Comparison, under: str, *shown: str) -> VerdictLine:
-    word, shade = wording.standing(choice, choice.case_of(group, item))
+    word, shade = verdicts.standing(choice, choice.case_of(group, item))
     return VerdictLine(choice.study.labels(item.contrast.variant), under, word, shade, list(shown))
 
 

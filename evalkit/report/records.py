@@ -7,7 +7,7 @@ from evalkit.analysis.breakdown import Breakdown, Slice
 from evalkit.analysis.data import Group
 from evalkit.analysis.decision import Choice
 from evalkit.analysis.stats.comparison import Comparison
-from evalkit.report import figures, wording
+from evalkit.report import figures, verdicts, wording
 from evalkit.support.words import listing
 
 Record = dict[str, Any]
@@ -18,7 +18,7 @@ _OF_AN_EFFECT = ("difference", "suite_low", "suite_high", "suite_p_adjusted", "s
 def comparison_record(choice: Choice, group: Group, item: Comparison) -> Record:
     """A row of `evalkit.compare`."""
     moved = figures.moved_tasks(item) if not figures.task_facts(item) else {}
-    lines = wording.explanation(choice.case_of(group, item))
+    lines = verdicts.explanation(choice.case_of(group, item))
     lines += [f"{heading}: {listing(tasks)}." for heading, tasks in moved.items() if heading != "Could not run"]
     lines += [wording.SCRIPT_CAVEAT] * group.scripted
     return figures.record(item) | {"ruled_out": choice.is_ruled_out(item), "explanation": " ".join(lines)}
@@ -34,8 +34,8 @@ def effect_records(choice: Choice, by: str | None = None) -> list[Record]:
         for found in (found for found in breakdown.interactions if found.effect in each.items):
             gap = dict(zip(_OF_AN_EFFECT, (float(found.gap.mean), *found.interval, found.p_adjusted), strict=False))
             gap |= {"tasks": found.sides[0].tasks, "low": math.nan, "high": math.nan}
-            verdicts = {"suite_verdict": "differs" if found.is_found else "inconclusive", "verdict": None}
-            rows.append(_effect(choice, each, found.effect, {"interaction": found.parts[0].name}) | gap | verdicts)
+            words = {"suite_verdict": "differs" if found.is_found else "inconclusive", "verdict": None}
+            rows.append(_effect(choice, each, found.effect, {"interaction": found.parts[0].name}) | gap | words)
     return rows
 
 

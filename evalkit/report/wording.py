@@ -1,18 +1,13 @@
 """A finding as a sentence, with the command that takes a reader further. No rule has words of its own."""
 
-import math
 from collections.abc import Callable
-from string import Formatter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from evalkit.analysis.decision import Choice
-from evalkit.analysis.rules.finding import Case, Finding, Weight
-from evalkit.analysis.rules.tasks import RECHECK_TRIALS
-from evalkit.analysis.stats.comparison import USUAL_MARGIN, Comparison
-from evalkit.analysis.stats.pairing import Scope
+from evalkit.analysis.rules.finding import Case, Finding
 from evalkit.report import commands, figures
 from evalkit.report.commands import NextStep
-from evalkit.support.words import count, listing
+from evalkit.report.filler import Filler
+from evalkit.support.words import joined
 
 SCRIPT_CAVEAT = (
     "A script does not read prose: this shows compatibility, calls, time and size, and nothing about wording."
@@ -20,7 +15,7 @@ SCRIPT_CAVEAT = (
 
 
 class Words(NamedTuple):
-    """Templates over a finding's figures. `{it}` is the variant, and `_Filler` has the other names and formats."""
+    """Templates over a finding's figures. `{it}` is the variant, and `filler.py` has the other names and formats."""
 
     clause: str  # for a headline
     detail: str = ""  # sentences with the figures
@@ -117,7 +112,10 @@ WORDS = {
     "unseen": Words("the wording of {name} never reached the model"),
     "changed_no_result": Words("{it} changed no result"),
     "identical": Words("{it} reaches the model just as {baseline} does"),
-    "incomplete": Words("the study is incomplete", "{open_trials}"),
+    "incomplete": Words("the study is incomplete"),
+    "settled": Words(
+        "", "The study is incomplete, but the {trials:trial} that it lacks could not change the decision."
+    ),
     # Merits
     "better": Words("{it} {gain}"),
     "fixes_tag": Words("{it} fixes the tasks tagged {tag}", _TAG.replace("{0}", "rise")),
@@ -146,7 +144,10 @@ WORDS = {
         _FAILURES,
     ),
     "failing_tag": Words("{it} is worse on the tasks tagged {tag}", _TAG.replace("{0}", "fall"), _FAILURES),
-    "lost_tasks": Words("{it} loses {tasks:how_many}", "{lost}", _FAILURES),
+    "lost_tasks": Words(
+        "{it} loses {tasks:how_many}", "It could not run {tasks:how_many} that {baseline} ran: {tasks:few}.", _FAILURES
+    ),
+    "broken_scripts": Words("{it} loses {tasks:how_many}", "Its scripts no longer pass {tasks:few}.", _FAILURES),
     "passes_less": Words("{it} passes less often", "It passes less often: {compared:loss}.", commands.after_a_loss),
     "worse": Words(
         "{it} is worse in {compared.metric.label}",
@@ -177,6 +178,7 @@ WORDS = {
         "a passed trial costs {times:.1f} times as much under {it}",
         "For each passed trial it spends {times:.1f} times the {cost:spent} of {baseline}.",
     ),
+    "only_dearer": Words("{it} shows no gain, and a passed trial costs {times:.1f} times as much"),
     "study_disagrees": Words(
         "study {study} disagrees",
         "Study {study} has the same pair, tasks and model: {compared:change}.",
@@ -245,203 +247,21 @@ WORDS = {
 def clause(finding: Finding, case: Case | None, it: str | None = None, **names: str) -> str:
     """As in "it makes forbidden calls". `it` stands for the variant, by default under its name."""
     template = WORDS[finding.code].clause if finding.code in WORDS else f"{{it}} has the finding {finding.code}"
-    return _Filler(finding, case, names | ({"it": it} if it else {})).fill(template)
+    return Filler(finding, case, names | ({"it": it} if it else {})).format(template)
 
 
 def detail(finding: Finding, case: Case | None, **names: str) -> str:
     if finding.code not in WORDS:
         return "".join(f"{figures.spaced(name)}: {value}. " for name, value in finding.figures.items()).strip()
-    return _Filler(finding, case, names).fill(WORDS[finding.code].detail)
+    return Filler(finding, case, names).format(WORDS[finding.code].detail)
 
 
 def sentences(finding: Finding, case: Case | None, **names: str) -> str:
     """The finding where it stands alone."""
     first = clause(finding, case, **names)
-    return " ".join(filter(None, [first and f"{first}.", detail(finding, case, **names)]))
+    return joined(first and f"{first}.", detail(finding, case, **names))
 
 
 def next_step(finding: Finding, case: Case) -> NextStep | None:
     words = WORDS.get(finding.code)
     return words.next_step(case, finding) if words and words.next_step and case.study.results else None
-
-
-def remarks(case: Case, *weights: Weight) -> list[str]:
-    """The details of a case's findings of these weights, less those that its figures say anyway."""
-    said_anyway = ("incomplete", "unproven", "needs_model", *["lost_tasks"] * case.group.scripted)
-    chosen = [each for each in case.findings if each.weight in weights and each.code not in said_anyway]
-    chosen.sort(key=lambda each: each.weight)
-    texts = (
-        detail(each, case)
-        for each in chosen
-        if each.code == "may_lose" or each.figures.get("compared") is not case.item
-    )
-    return list(filter(None, texts))
-
-
-def explanation(case: Case) -> list[str]:
-    """All that is said of a comparison: what speaks against it, its verdict, and its figures."""
-    item = case.item
-    errors = sum(item.sides(case.cells.errors)) * (item.suite.verdict != "inconclusive")
-    provisional = f"This is provisional, with {count(errors, 'trial')} in error left out." if errors else ""
-    size = size_change(case) if case.group.scripted and item in case.group.comparisons else ""
-    against = remarks(case, *(weight for weight in Weight if weight <= Weight.DOUBT or weight >= Weight.TRADE_OFF))
-    meaning = " ".join(filter(None, [*against, provisional, figures.conclusion(item), figures.task_facts(item), size]))
-    return list(filter(None, [meaning, *figures.evidence(item), figures.advice(item), figures.beyond(item)]))
-
-
-def size_change(case: Case) -> str:
-    old, new = (each.size for each in case.facts)
-    if old is None or new is None or old == new:
-        return ""
-    size = f"{count(abs(new - old), 'byte')} {'shorter' if new < old else 'longer'}"
-    return f"The presentation is {size}" + (f" ({abs(new / old - 1):.1%})." if old else ".")
-
-
-def standing(choice: Choice, case: Case) -> tuple[str, str]:
-    """A comparison in a word or two, for a table, and the verdict whose colour it takes."""
-    item, lead = case.item, case.lead
-    is_sound = not lead or lead.weight not in (Weight.UNSOUND, Weight.DOUBT)
-    verdict: str = item.suite.shown if is_sound and case in choice.cases else item.suite.verdict
-    word, shade = figures.spaced(verdict), verdict
-    if item.contrast.unreadable:
-        word = "not measured"
-    elif item.estimate.exact and verdict == "no_worse" and not (item.estimate.difference or item.pairing.gained.any()):
-        word = "same"
-    is_good = verdict in ("better", "no_worse")
-    if any(each.replaced for each in case.group.facts if each.variant == case.variant):
-        word, shade = f"{word}, since edited", "plain"
-    elif lead and lead.weight is Weight.UNSOUND and lead.code not in ("no_overlap", "never_passed"):
-        word, shade = "withheld", "inconclusive"
-    elif choice.is_ruled_out(item) or (lead and lead.weight is Weight.RULES_OUT):
-        word, shade = "worse" if verdict == "worse" else "ruled out" if lead else f"{word}, but ruled out", "worse"
-    elif lead and case.merits and lead.weight in (Weight.HARM, Weight.TRADE_OFF):
-        word, shade = "your call", "inconclusive"
-    elif case.has("few_tasks", "small_gain") and not case.merits:
-        word, shade = "narrow gain", "inconclusive"
-    elif lead and is_good and lead.code not in ("incomplete", "needs_model"):
-        word, shade = f"{word}, in doubt" if lead.weight is Weight.DOUBT else "not shipped", "inconclusive"
-    elif not lead and not case.has("better") and case.has("fixes_tag", "saving"):
-        word, shade = "fixes a tag" if case.has("fixes_tag") else "cheaper", "better"
-    return f"{word} (provisional)" if choice.is_held_up else word, shade
-
-
-def open_trials(missing: int, errors: int) -> str:
-    """As in "2 trials missing and 1 trial in error"."""
-    return " and ".join(
-        f"{count(trials, 'trial')} {state}"
-        for state, trials in {"missing": missing, "in error": errors}.items()
-        if trials
-    )
-
-
-class _Filler(Formatter):
-    """Fills a template from a finding's figures, and from what its case tells."""
-
-    def __init__(self, finding: Finding, case: Case | None, names: dict[str, str]) -> None:
-        self._finding, self._case = finding, case
-        self._values: dict[str, Any] = finding.figures | names
-        self._scope: Scope = finding.figures.get("scope", "suite")
-
-    def fill(self, template: str) -> str:
-        return self.format(template)
-
-    def get_value(self, key: int | str, *_: Any) -> Any:
-        if key in self._values:
-            return self._values[str(key)]
-        if key == "it":
-            return self.get_value("name")
-        assert self._case is not None
-        item, labels, values = self._case.item, self._case.study.labels, self._values
-        match key:
-            case "name":
-                return labels(item.contrast.variant)
-            case "baseline":
-                return labels(item.contrast.baseline)
-            case "metric":
-                return item.metric
-            case "gain":
-                return (
-                    "passes more often"
-                    if item.metric.name == "passed"
-                    else f"is {item.metric.better} in {item.metric.label}"
-                )
-            case "advice":
-                return figures.advice(item) if self._scope == "suite" else ""
-            case "margin":
-                return item.metric.size(item.margin or 0)
-            case "where":
-                return f"on {figures.these_tasks(item)}" if self._scope == "suite" else "on tasks like these"
-            case "is_or_may_be":
-                return "is" if item.estimate.exact and self._scope == "suite" else "may be"
-            case "lost" if self._case.group.scripted:
-                return f"Its scripts no longer pass {listing(values['tasks'], 3)}."
-            case "lost":
-                return self.fill(WORDS["not_run"].detail)
-            case "confirmation":
-                return f", as {RECHECK_TRIALS} fresh trials on each side confirmed" * values["is_rechecked"]
-            case "fixes":
-                return f" It fixes {listing(values['fixed'])}." if values["fixed"] else ""
-            case "open_trials":
-                could = "could" if self._finding.blocks else "could not"
-                trials = open_trials(values["missing"], values["errors"])
-                return f"The {trials} {could} change the decision." if trials else ""
-        raise KeyError(key)
-
-    def format_field(self, value: Any, spec: str) -> Any:
-        match spec:
-            case "trial" | "task":
-                return count(value, spec)
-            case "how_many":
-                return count(len(value), "task")
-            case "tools":
-                return count(len(value), "tool")
-            case "tasks":
-                return figures.some_tasks(value)
-            case "few" | "all":
-                return listing(value, 3 if spec == "few" else 12)
-            case "them":
-                return "them" if value[1:] else "it"
-            case "word":
-                return figures.spaced(value)
-            case "share":
-                return f"{100 * value:.4g}%"
-            case "size":
-                return self.get_value("metric").size(value)
-            case "error":
-                return f"{figures.gist(value).rstrip('.') or 'no text was stored'}."
-            case "aside":
-                return f" ({figures.gist(value).rstrip('.')})" if value else ""
-            case "spent":
-                return "dollars" if value.name == "cost_usd" else "tokens"
-            case "levels":
-                return figures.levels(value)
-            case "on_passes" if math.isnan(value):
-                return "there is no task that both passed"
-            case "on_passes":
-                return f"among passing trials the change is {figures.signed_share(value)}"
-            case "change" | "in_scope":
-                return figures.change(getattr(value, "estimate", value), scope=self._scope)
-            case "loss" | "worst" | "unshown":
-                return _of_a_loss(value, spec)
-        return format(value, spec)
-
-
-def _of_a_loss(item: Comparison, spec: str) -> str:
-    metric = item.metric
-    if spec == "loss":
-        is_here = item.suite.verdict == "worse"
-        return (
-            figures.change(item.estimate)
-            if is_here
-            else f"{figures.change(item.estimate, scope='general')} on tasks like these"
-        )
-    if spec == "worst":
-        size = f"up to {metric.size(item.largest_loss)} " if math.isfinite(item.largest_loss) else ""
-        return size + ("lower" if metric.sign > 0 else "higher")
-    margin = item.margin or (USUAL_MARGIN if metric.proportion else None)
-    if margin is None:
-        return f"Give a margin: the largest loss of {metric.label} that you would accept."
-    return (
-        f"To be shipped, it must be shown to lose less than {metric.size(margin)}."
-        + f" {figures.INTERVAL_ALONE}" * (item.largest_loss < margin)
-    )

@@ -12,3 +12,8 @@ def listing(names: Sequence[str], most: int = 12, total: int | None = None) -> s
     """As in "a, b and 3 more". Give `total` if the names are only the first of a longer list."""
     more = (len(names) if total is None else total) - len(names[:most])
     return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")
+
+
+def joined(*texts: str | None, by: str = " ") -> str:
+    """Those of the texts that are not empty."""
+    return by.join(filter(None, texts))

@@ -1,5 +1,7 @@
 """The whole policy for Ship: a variant ships when it has a merit, and no finding blocks it.
 
+Each agent is judged apart, and `agents.py` then joins them. docs/decision.md gives the same policy to users.
+
 A rule is a function from a `Case` to findings. To add one, write it and name it below. Until `report/wording.py` has a
 sentence for its code, a finding is shown as that code and its figures.
 """

@@ -63,7 +63,6 @@ def dearer(case: Case) -> Iterator[Finding]:
     times = (cost.variant_mean / passes.variant_mean) / (cost.baseline_mean / passes.baseline_mean)
     if times > _DEAREST:
         at_best = times * passes.variant_mean / min(passes.baseline_mean + passes.suite_high, 1)
-        if case.has("better", "fixes_tag") or at_best <= _DEAREST:
-            yield found("dearer", Weight.TRADE_OFF, times=times, cost=cost.metric)
-        else:  # no gain that the interval leaves possible would pay for it
-            yield found("dearer", Weight.NO_GAIN, times=times, cost=cost.metric)
+        yield found("dearer", Weight.TRADE_OFF, times=times, cost=cost.metric)
+        if at_best > _DEAREST and not case.has("better", "fixes_tag"):  # no gain that is still possible would pay
+            yield found("only_dearer", Weight.NO_GAIN, times=times)

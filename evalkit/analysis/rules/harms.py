@@ -18,7 +18,7 @@ def loss(case: Case) -> Iterator[Finding]:
     item, passes = case.item, case.item.on_passes
     # A script makes the same calls each time, so one task that it stops passing is a fault and not chance.
     if lost := case.cells.names(item.pairing.dropped | (case.group.scripted & (item.changes < 0))):
-        yield found("lost_tasks", Weight.RULES_OUT, tasks=lost)
+        yield found("broken_scripts" if case.group.scripted else "lost_tasks", Weight.RULES_OUT, tasks=lost)
     elif passes.worse and passes.suite.verdict != "no_worse":
         is_small = passes.holds and case.has("saving", "better")  # within the usual margin, though the user gave none
         weight = Weight.TRADE_OFF if is_small else Weight.RULES_OUT

@@ -123,7 +123,7 @@ class Comparison:
     def largest_loss(self) -> float:
         """The worst end of the 95% interval on these tasks, as a loss. It is 0 if no loss is possible."""
         ends = [self.estimate.difference] if self.estimate.exact else self.estimate.interval("suite")
-        return max(0, *(-end * self.metric.sign for end in ends))
+        return float(max(0, *(-end * self.metric.sign for end in ends)))
 
     @property
     def never_passed(self) -> bool:

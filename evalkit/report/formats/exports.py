@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from evalkit.analysis.data import STATUSES, Group, StudyData
 from evalkit.analysis.gate import Requirement
 from evalkit.analysis.stats.comparison import Comparison
-from evalkit.report import wording
+from evalkit.report import verdicts, wording
 from evalkit.report.decision import shortfall
 from evalkit.report.outline import Outline
 from evalkit.report.records import comparison_record
@@ -106,7 +106,7 @@ def as_junit(outline: Outline, requirements: Sequence[Requirement]) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=_xml(where), name=_xml(name))
         if failure := failure_text(study, each):
             ElementTree.SubElement(case, "failure", message=_xml(failure))
-        lines = wording.explanation(each.case) if each.case else [] if each.group else outline.unfinished
+        lines = verdicts.explanation(each.case) if each.case else [] if each.group else outline.unfinished
         ElementTree.SubElement(case, "system-out").text = _xml("\n".join(lines))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"

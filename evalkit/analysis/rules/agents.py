@@ -1,0 +1,34 @@
+"""A variant under several models or clients: it must be seen by one, and lose little under each."""
+
+from dataclasses import replace
+
+from evalkit.analysis.rules.finding import LARGEST_LOSS_TO_WEIGH, Case, Finding, Weight, found
+
+_NOT_SEEN = ("needs_model", "unseen", "changed_no_result", "identical")
+
+
+def across_agents(cases: list[Case]) -> None:
+    """Weigh each agent's findings again, now that those of the others are known."""
+    seen = [case for case in cases if not case.has(*_NOT_SEEN)]
+    shippable = [case for case in seen if not case.lead and any(each.code != "no_worse" for each in case.merits)]
+    has_gain = any(case.has("better", "fixes_tag") for case in shippable)
+    for case in cases:
+        if seen and case not in seen:  # it can still rule the variant out
+            kept = (each for each in case.findings if each.weight is not Weight.MERIT)
+            is_excused = [(each, each.code in _NOT_SEEN or _only_lacks_a_gain(each)) for each in kept]
+            case.findings = [replace(each, weight=Weight.NOTE) if excused else each for each, excused in is_excused]
+        elif shippable and any(map(_only_lacks_a_gain, case.findings)):
+            case.findings = [each for each in case.findings if not _only_lacks_a_gain(each)] + [_risk(case, has_gain)]
+
+
+def _only_lacks_a_gain(finding: Finding) -> bool:
+    return finding.weight in (Weight.NO_GAIN, Weight.UNPROVEN) or finding.code == "may_lose"
+
+
+def _risk(case: Case, has_gain: bool) -> Finding:
+    """What the variant may lose under an agent for which it shows nothing."""
+    passes = case.item.on_passes
+    is_near = passes.metric.proportion and passes.largest_loss <= LARGEST_LOSS_TO_WEIGH
+    if passes.holds or passes.suite.shown == "better" or (is_near and has_gain and passes.margin is None):
+        return found("no_gain_here", Weight.NOTE)
+    return found("may_lose", Weight.TRADE_OFF if is_near else Weight.UNPROVEN, compared=passes)
