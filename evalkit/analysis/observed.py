@@ -129,16 +129,26 @@ class Observed:
 
     def never_called(self, tools: set[str]) -> list[str]:
         """Those of these tools that no trial called. The first trials nearly always show that there are none."""
-        called: set[str] = set()
-        for limit in (f"LIMIT {_FIRST_GLANCE}", "")[: 1 + (self.cells.trials.sum() > _FIRST_GLANCE)]:
-            if tools - called:
-                calls = f"(SELECT {_CALL} AS call FROM (FROM {self.rows.counted} {limit}))"
-                called |= {
-                    row["tool"] for row in self._ask(f"SELECT DISTINCT call.tool FROM {calls} WHERE call.tool != ''")
-                }
+        is_all_read = self.cells.trials.sum() <= _FIRST_GLANCE
+        called = self._called_first if tools else set()
+        if tools - called and not is_all_read:
+            called = self._called
         made = self.cells.measures.get("calls")
         are_unknown = not called and (made is None or made.total.any())  # as in a DataFrame that lacks the column
         return [] if are_unknown else sorted(tools - called)
+
+    @cached_property
+    def _called_first(self) -> set[str]:
+        return self._tools_called_in(f"(FROM {self.rows.counted} LIMIT {_FIRST_GLANCE})")
+
+    @cached_property
+    def _called(self) -> set[str]:
+        return self._tools_called_in(self.rows.counted)
+
+    def _tools_called_in(self, rows: str) -> set[str]:
+        return {
+            row["tool"] for row in self._ask(f"SELECT DISTINCT call.tool FROM (SELECT {_CALL} AS call FROM {rows})")
+        } - {""}
 
     def commonest(self, texts: str, variant: str, condition: str = "true") -> str:
         """The text that a variant's trials have most often. `texts` is SQL for a trial's own."""

@@ -62,8 +62,13 @@ class Filler(Formatter):
                 return count(len(value), "tool")
             case "tasks":
                 return figures.some_tasks(value)
-            case "few" | "all":
-                return listing(value, 3 if spec == "few" else 12)
+            case "few" | "several" | "all":
+                return listing(value, {"few": 3, "several": 6, "all": 12}[spec])
+            case "saved" if value.exact:
+                return ""
+            case "saved":
+                least, most = (min(-end / value.baseline_mean, 1) for end in (value.suite_high, value.suite_low))
+                return f"The true saving is likely {least:.0%} to {most:.0%} of {value.metric.label} (95% interval)."
             case "them":
                 return "them" if value[1:] else "it"
             case "word":

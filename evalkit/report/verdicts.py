@@ -31,6 +31,8 @@ def _standing(choice: Choice, case: Case) -> tuple[str, str]:
         return "worse" if verdict == "worse" else "ruled out" if is_harmed_here else f"{word}, but ruled out", "worse"
     if case.merits and weight in (Weight.HARM, Weight.TRADE_OFF):
         return "your call", "inconclusive"
+    if case.has("only_dearer"):
+        return "dearer", "inconclusive"
     if case.has("few_tasks", "small_gain") and not case.merits:
         return "narrow gain", "inconclusive"
     if lead and verdict in ("better", "no_worse") and lead.code not in ("incomplete", "needs_model"):

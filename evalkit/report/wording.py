@@ -119,7 +119,7 @@ WORDS = {
     # Merits
     "better": Words("{it} {gain}"),
     "fixes_tag": Words("{it} fixes the tasks tagged {tag}", _TAG.replace("{0}", "rise")),
-    "saving": Words("{it} saves {share:.0%} of {cost}"),
+    "saving": Words("{it} saves {share:.0%} of {cost}", "{estimate:saved}"),
     "no_worse": Words("{it} is no worse overall"),
     # Harms
     "tool_errors": Words(
@@ -226,7 +226,7 @@ WORDS = {
     # What was not tested
     "untested_tools": Words(
         "",
-        "It changes {tools:tools} that no trial called, so that change is untested: {tools:all}.",
+        "It changes {tools:tools} that no trial called, so that change is untested: {tools:several}.",
     ),
     "edited_since": Words("", "Edited since the study, and no longer what was tested: {files:all}."),
     # The thresholds of a gate

@@ -184,7 +184,7 @@ def test_a_variant_that_is_worse_everywhere_does_not_list_every_tag(tmp_path, ca
                 study.trial(variant, f"t{task}", "passed" if passed else "failed", repeat, tags=[f"kind-{task % 3}"])
     study.save()
     terminal.print_comparison(load(tmp_path))
-    assert capsys.readouterr().out.count("tasks tagged") == 1
+    assert "tasks tagged" not in capsys.readouterr().out
 
 
 def test_a_terminal_without_unicode_gets_the_decision(tmp_path):

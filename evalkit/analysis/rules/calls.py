@@ -75,7 +75,7 @@ def _weight_of_failures(case: Case, use: ToolUse, failing_tools: int, *, is_base
         return Weight.HARM
     if excess_p(*excess(use.trials[0], use.failing[0], use.trials[1], use.failing[1])) <= case.level(failing_tools):
         return Weight.HARM
-    return None if old else Weight.NOTE
+    return Weight.NOTE if old_trials and not old else None
 
 
 def untested_tools(case: Case) -> Iterator[Finding]:

@@ -61,9 +61,10 @@ def failing_tags(case: Case) -> Iterator[Finding]:
         return
     passed, tags = case.cells.measures["passed"], parts_by_tag(case)
     tests = sorted((_test(case, passed.count - passed.total, tasks)[:2], tag) for tag, tasks in tags.items())
-    worse = [tag for (p, fall), tag in tests if p <= case.level(len(tags)) and fall > (case.item.on_passes.margin or 0)]
-    # Where a variant is worse overall, most of its tags are too.
-    for tag in worse[: 1 if case.has("passes_less") else _MOST_TAGS]:
+    # Where a variant is worse overall, most of its tags are too. Only one that falls twice as far is then named.
+    overall = -case.item.on_passes.estimate.difference if case.has("passes_less") else 0
+    least = max(case.item.on_passes.margin or 0, 2 * overall)
+    for tag in [tag for (p, fall), tag in tests if p <= case.level(len(tags)) and fall > least][:_MOST_TAGS]:
         yield found("failing_tag", Weight.HARM, **tag_figures(case, tag, tags[tag]))
 
 
