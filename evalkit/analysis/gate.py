@@ -7,6 +7,7 @@ from evalkit.analysis.data import Group
 from evalkit.analysis.decision import Choice
 from evalkit.analysis.metrics import Metric
 from evalkit.analysis.rules.calls import failing_calls
+from evalkit.analysis.rules.cost import UNCOUNTED_SAVINGS
 from evalkit.analysis.rules.finding import Case, Finding, Weight, found
 from evalkit.analysis.stats.inference import fewest_clusters
 from evalkit.analysis.stats.pairing import Pairing, Scope
@@ -122,7 +123,7 @@ def _no_saving(case: Case, metric: Metric, share: float, scope: Scope) -> Findin
     highest = target.sample.mean if estimate.exact and scope == "suite" else target.interval(scope, item.level)[1]
     if not (estimate.baseline_mean > 0 and has_enough_tasks and highest <= 0):
         return _failed("saves_less", share=share, estimate=estimate, scope=scope)
-    return next((each for each in case.findings if each.code in ("false_saving", "more_dollars")), None)
+    return next((each for each in case.findings if each.code in UNCOUNTED_SAVINGS), None)
 
 
 def _below(group: Group, variant: str, least: float) -> Finding | None:

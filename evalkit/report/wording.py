@@ -174,6 +174,10 @@ WORDS = {
         "{it} uses fewer tokens, but costs more dollars",
         "Its saving of {share:.0%} of {cost} does not count, since a trial costs more: {dollars:levels}.",
     ),
+    "delegated": Words(
+        "{it} only moves its tokens to subagents",
+        "Its saving of {share:.0%} of {cost} does not count, since its subagents use {moved:,.0f} more tokens a trial.",
+    ),
     "dearer": Words(
         "a passed trial costs {times:.1f} times as much under {it}",
         "For each passed trial it spends {times:.1f} times the {cost:spent} of {baseline}.",

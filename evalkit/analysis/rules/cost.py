@@ -7,6 +7,7 @@ from evalkit.analysis.data import COST_WHEN_PASSING
 from evalkit.analysis.rules.finding import SMALLEST_GAIN, Case, Finding, Weight, found
 from evalkit.analysis.stats.pairing import Estimate
 
+UNCOUNTED_SAVINGS = ("false_saving", "delegated", "more_dollars")
 _DEAREST = 1.5  # times the baseline's cost of a passed trial
 
 
@@ -30,7 +31,7 @@ def saving(case: Case) -> Iterator[Finding]:
         weight = Weight.NO_GAIN if cost is item.estimate else Weight.NOTE
         yield found("more_dollars", weight, dollars=dollars, **figures)
     else:
-        yield found("saving", Weight.MERIT, **figures)
+        yield found("saving", Weight.MERIT, estimate=cost, **figures)
 
 
 def _moved_to_subagents(case: Case) -> float:

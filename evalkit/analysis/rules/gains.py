@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evalkit.analysis.rules.cost import main_cost
+from evalkit.analysis.rules.cost import UNCOUNTED_SAVINGS, main_cost
 from evalkit.analysis.rules.finding import LARGEST_LOSS_TO_WEIGH, SMALLEST_GAIN, Case, Finding, Weight, found
 from evalkit.analysis.stats.inference import ALPHA, FEW_TASKS
 
@@ -105,7 +105,7 @@ def _may_save(case: Case) -> bool:
     """Whether more trials may show a saving that counts."""
     cost = main_cost(case)
     is_lower = cost is not None and cost.difference < -SMALLEST_GAIN * cost.baseline_mean
-    return is_lower and not case.has("false_saving", "more_dollars")
+    return is_lower and not case.has(*UNCOUNTED_SAVINGS)
 
 
 def search_goal(case: Case) -> Iterator[Finding]:
