@@ -12,7 +12,7 @@ from typing import Any
 
 from evalkit.redaction.known import SHORTEST, Extent, KnownSecrets
 from evalkit.redaction.names import RANDOM, is_ordinary, is_secret_name, secrets_in
-from evalkit.redaction.patterns import Pattern
+from evalkit.redaction.patterns import SecretPattern
 from evalkit.redaction.spans import in_data, in_strings, in_text
 
 FROM_VARIABLE = "env:"  # before a variable's name, where that stands for its value
@@ -36,7 +36,7 @@ class _Door:
         self.given: set[tuple[str, str]] = set()
         self.secrets = KnownSecrets()
         self.credentials = KnownSecrets()  # those of the secrets that no model is sent
-        self.patterns: dict[str, Pattern] = {}
+        self.patterns: dict[str, SecretPattern] = {}
         self.holders: set[object] = set()  # one for each `redacting` that has not ended
 
     def spans(self, text: str) -> Iterator[Extent]:
@@ -79,7 +79,7 @@ def keep_secret(value: str, name: str = "") -> str:
 def redact_matches(patterns: Iterable[str]) -> None:
     """Have whatever these regular expressions find redacted, in place of the patterns of studies that have ended."""
     kept = _door.patterns if _door.holders else {}
-    _door.patterns = kept | {pattern: Pattern(pattern) for pattern in patterns}
+    _door.patterns = kept | {pattern: SecretPattern(pattern) for pattern in patterns}
 
 
 @contextmanager

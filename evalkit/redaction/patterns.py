@@ -9,7 +9,7 @@ _CLASS = r"\[\^?\]?(?:[^\]\\]|\\.)*\]"
 _OPENING_RUN = re.compile(rf"(\(\?[aisu]+\))?((?:\\b)?(?:{_CLASS}|\\[wWsSdD]|\.))\+")
 
 
-class Pattern:
+class SecretPattern:
     r"""A search for `[\w.]+@…` starts afresh at each letter of a long word, which takes the square of its length.
 
     But where it fails at the word's first letter, it fails at all of them. So this one then skips the word.

@@ -203,8 +203,8 @@ DEFINITIONS = pa.schema({"study": _TEXT, "kind": _TEXT, "name": _TEXT, "parts": 
 SENT = pa.schema({"study": _TEXT, "variant": _TEXT, "model": _TEXT, "client": _TEXT, "sent": _TEXT, "driver": _TEXT})
 
 # The columns of an attempt that a regrade replaces.
-GRADING = ("status", "passed", "failure", "reason", "answer", "grader", "judge", "judge_cost_usd", "grades", "metrics")
-GRADING += ("ending",)
+GRADING: tuple[str, ...] = ("status", "passed", "failure", "reason", "ending", "answer", "grader", "judge")
+GRADING += ("judge_cost_usd", "grades", "metrics")
 
 REGRADES = pa.schema(
     {

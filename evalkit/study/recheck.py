@@ -4,7 +4,7 @@ The analysis says which tasks those are. Their trials have the repeats -1, -2, â
 """
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from evalkit.analysis.recheck import MOST_TASKS, TRIALS, Recheck, rechecks_needed
@@ -22,7 +22,7 @@ class Rechecker:
     def __init__(self, runs: Sequence[Run], earlier: Iterator[Run]) -> None:
         self._runs, self._earlier, self._last = list(runs), earlier, runs[-1]
         self._needed: dict[Run, list[Slot]] = {}
-        self._impossible: list[Recheck] = []
+        self.impossible: list[Recheck] = []  # sides that no run of the study can give any more
 
     def run(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
         """Returns a line for each job that failed. Each trial is tried once, so errors and an empty budget end it."""
@@ -52,19 +52,20 @@ class Rechecker:
 
     @property
     def notes(self) -> list[str]:
-        if not self._impossible:
+        if not self.impossible:
             return []
-        variants = listing(list(dict.fromkeys(each.variant for each in self._impossible)), 3)
+        variants = listing(list(dict.fromkeys(each.variant for each in self.impossible)), 3)
         return [f"{variants} cannot be rechecked, since the study's texts, tasks or server have changed. Restore them."]
 
     def _ask(self) -> None:
         plan = self._last.plan
-        self._needed, self._impossible = defaultdict(list), []
-        for side in rechecks_needed(Results(plan.root, [plan.study])):
-            if found := self._find(side):
-                self._needed[found[0]] += found[1]
-            else:
-                self._impossible.append(side)
+        found = {side: self._find(side) for side in rechecks_needed(Results(plan.root, [plan.study]))}
+        self._needed, self.impossible = defaultdict(list), [side for side in found if not found[side]]
+        possible = Counter(side.task for side in found if found[side])
+        one_sided = {side.task for side in self.impossible if possible[side.task] < 2}  # not worth paying for
+        for side, place in found.items():
+            if place and side.task not in one_sided:
+                self._needed[place[0]] += place[1]
         for slots in self._needed.values():  # the sides of a task run together, and neither always goes first
             random.Random(plan.spec.seed).shuffle(slots)
             slots.sort(key=lambda slot: (-slot.repeat, slot.task.id))

@@ -50,7 +50,7 @@ Watcher = Callable[[RunProgress], None]
 @dataclass
 class RunEnd:
     unfinished: int = 0  # trials of the added specs that are still missing or in error
-    unfinished_rechecks: int = 0  # those of them that belong to a recheck
+    unfinished_rechecks: int = 0  # trials that a recheck still lacks
     spent_usd: float = 0.0  # by the whole study
     assumed_usd: float = 0.0  # the most that requests without a bill may have cost besides
     budget_usd: float | None = None

@@ -21,7 +21,7 @@ from evalkit.redaction import (
     redacting,
     withheld,
 )
-from evalkit.redaction.patterns import Pattern
+from evalkit.redaction.patterns import SecretPattern
 from evalkit.support.terminal import say
 
 TOKEN = "Zq7xK2mW9vB4nT8cR1yH6jL3pD5sF0gA"
@@ -200,7 +200,7 @@ def test_redacted_json_can_be_read(texts, pattern):
     st.text("ab1.@ -", max_size=20), st.sampled_from([EMAIL, r"\b[\w.]+@(a|b)", r"(?i)\d+-|a@", r"\S+?@\w", r"[^]@]+@"])
 )
 def test_skipping_a_word_finds_what_a_plain_search_finds(text, pattern):
-    assert list(Pattern(pattern).spans(text)) == [found.span() for found in re.finditer(pattern, text)]
+    assert list(SecretPattern(pattern).spans(text)) == [found.span() for found in re.finditer(pattern, text)]
 
 
 def test_a_pattern_for_addresses_takes_linear_time_on_a_long_word():

@@ -107,8 +107,20 @@ def test_a_variant_that_can_no_longer_be_run_is_named(cli, study, project):
     cli(*study, SWEEP, "recheck=false")
     cli(*study, "instructions=same.md")
     (project / "new.md").unlink()
-    said = cli("study=s", "recheck=true")[1]
-    assert "instructions=new.md cannot be rechecked" in said
+    status, said = cli("study=s", "recheck=true")
+    assert (status, "instructions=new.md cannot be rechecked" in said, rechecked()) == (1, True, {}), said
+
+
+@pytest.mark.suite
+def test_a_recheck_is_split_into_jobs_as_other_trials_are(study):
+    class InTurn:
+        def launch(self, work):
+            jobs.append([job() for job in work.split()])
+            return []
+
+    jobs, own = [], evalkit.Study("s")
+    own.add(evalkit.spec(*study[:-1], SWEEP).replace(jobs=2))
+    assert (own.run(InTurn()).unfinished, jobs, rechecked()) == (0, [[None, None], [None]], BOTH_SIDES)
 
 
 @pytest.mark.suite
