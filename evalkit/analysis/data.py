@@ -45,6 +45,7 @@ class VariantFacts:
     tools: dict[str, str] = field(default_factory=dict)  # a digest of each, under the server's own name for it
     unshaped: str | None = None  # a digest of its server and presentation, less what it does to results
     shapes_results: bool = False
+    has_search: bool = False  # its tools are behind `tool_search`
     setup: str | None = None  # a digest of its server and its files
     received: str | None = None  # a digest of what reached the model, and of the server behind that
     began: float | None = None  # the time of its first trial, in days, unless some trials were reused

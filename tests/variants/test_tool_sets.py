@@ -185,6 +185,8 @@ def test_one_suite_runs_under_each_set_and_is_graded_again(run, cli, write_tasks
     tasks = write_tasks({"id": "t", "prompt": "Go.", "check": check, "scripts": [[{"close": {"id": 7}}]]})
     results = run("server=helpdesk", tasks, MERGE, "tool_search=false,true", "study=s")
     assert results.trials.passed.tolist() == [True, True]
+    plain, searched = results.trials.sort_values("searches", na_position="first").result_bytes
+    assert (searched > plain + 200, " results " in cli("compare")[1]) == (True, True)
     assert set(results.calls.tool) == {"tickets", "call_tool"}
     assert set(zip(results.calls.server_tool, results.calls.server_arguments, strict=True)) == {("close", '{"id":7}')}
     write_tasks({"id": "t", "prompt": "Go.", "check": {"called": check["called"]}, "scripts": [[{"close": {"id": 7}}]]})

@@ -18,13 +18,14 @@ from evalkit.store.sources import edited_files
 from evalkit.store.upgrade import SCRIPT_DRIVERS
 from evalkit.support.json_data import digest, leaves
 from evalkit.variants.diff import Digests
-from evalkit.variants.presentation import Presentation
+from evalkit.variants.presentation import BEHIND_SEARCH, Presentation
 
 Row = dict[str, Any]
 Agent = tuple[str, str | None, str | None]  # a driver, model and client
 
 _AGENT = ("driver", "model", "client")
 _ON_RESULTS = ("output", "functions")  # of a presentation's extras
+_UNSHOWN = re.compile(r"\.(value|response_target)\b|^merge\..+\.tools\b")
 _ONLY_WHEN_SHAPED = ("result_bytes", "changed_results", "unfit_results")
 _ONLY_OF_MODELS = ("total_tokens", "cost_usd", "used_tool", "first_input_tokens")
 _DAY = 86_400
@@ -56,6 +57,8 @@ def read_study(
     groups = []
     for agent, (scripted, facts) in agents.items():
         unused = {*_ONLY_OF_MODELS * scripted, *_ONLY_WHEN_SHAPED * (not any(each.shapes_results for each in facts))}
+        if any(each.has_search for each in facts):  # what it saves in the presentation comes back in its replies
+            unused.discard("result_bytes")
         unused |= set() if agent[0] == IMPORTED else {"subagent_tokens"}
         usual = [*FOR_RULES, *(_shown_in_tables(results) if detailed else ())]
         names = [criteria.metric.name, *(name for name in usual if name not in unused), *savings]
@@ -122,7 +125,7 @@ def _of_definition(row: Row, sent: str | None) -> Row:
     server, shaping = [row["server"], row["server_version"]], shown.extras.get("output", {})
     unshaped = shown.to_dict() | {"extras": {key: part for key, part in shown.extras.items() if key not in _ON_RESULTS}}
     # These settings change a variant's calls without showing in its presentation.
-    unshown = {key: value for key, value in leaves(settings).items() if re.search(r"\.(value|response_target)\b", key)}
+    unshown = {key: value for key, value in leaves(settings).items() if _UNSHOWN.search(key)}
 
     def tool_digest(name: str) -> str:
         return digest([shown.tool(name), settings.get("overrides", {}).get(name), shaping.get(name), shaping.get("*")])
@@ -136,6 +139,7 @@ def _of_definition(row: Row, sent: str | None) -> Row:
         "unshaped": digest([server, unshown, unshaped])[:12],
         "setup": digest([row["server"], shown.extras.get("files")])[:12],
         "shapes_results": bool(shaping),
+        "has_search": BEHIND_SEARCH in shown.extras,
         "received": sent and digest([sent, server, unshown])[:12],
     }
 

@@ -50,7 +50,7 @@ class _Find(ShownTool):
         self.definition = {
             "name": FIND,
             "description": (
-                "Search this server's tools, which are not listed here. "
+                "Start here: this server has more tools than are listed, and this searches them. "
                 f"Gives the name, description and parameters of the best matches. Then use {CALL} to run one."
             ),
             "inputSchema": {"type": "object", "properties": {"query": query}, "required": ["query"]},
@@ -88,7 +88,7 @@ class _Call(ShownTool):
         }
         self.definition = {
             "name": CALL,
-            "description": f"Run a tool that you have found with {FIND}.",
+            "description": f"Run a tool that {FIND} has given you. Call {FIND} first, and do not guess a name.",
             "inputSchema": {"type": "object", "properties": properties, "required": ["name", "arguments"]},
             **joint_annotations(tools),
         }
