@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -14,7 +15,7 @@ from tests.backends.test_http import browser  # noqa: F401 (a fixture)
 from tests.servers.test_proxy import connected
 from tests.support.backends import OAuthServer
 from tests.support.faulty_server import FOR_USER, SOUND, TEXTS
-from tests.support.serving import FAILED, UNCHANGED, VARIANT, faulty_http, kind_of, serving, storm
+from tests.support.serving import FAILED, FAULTY, UNCHANGED, VARIANT, faulty_http, kind_of, serving, storm
 
 
 def test_each_odd_result_passes_unchanged_or_fails_alone(tmp_path):
@@ -25,6 +26,7 @@ def test_each_odd_result_passes_unchanged_or_fails_alone(tmp_path):
         wire.call("plain", fault="numbers")
         assert b"[NaN, 0.10000000000000000000001]" in wire.line
         assert storm(wire, 100, dict.fromkeys([*FAILED, "exit"], 1)).total() == 100
+        assert wire.call("plain", fault="no_id")["error"]["message"] == "Parse error."
         assert wire.ask("tools/call", name="rows", arguments=[1])["error"]["code"] == -32602
         wire.process.stdin.write(b'{"jsonrpc": "2.0", "id": "x", "method": "ping", "params": {]}\n')
         wire.process.stdin.flush()
@@ -46,6 +48,15 @@ def test_what_is_not_the_models_text_is_passed_on(tmp_path):
         ]
         task = wire.ask("tools/call", name="rows", arguments={}, task={})["result"]["task"]
         assert wire.ask("tasks/result", taskId=task["taskId"])["result"]["content"][0]["text"].startswith('{"r":')
+
+
+@pytest.mark.suite
+def test_a_signal_stops_the_server_too(tmp_path):
+    stays = f"echo $$ > {tmp_path}/pid; {shlex.join(FAULTY)}; exec sleep 60"
+    with serving(tmp_path, {}, "--", "sh", "-c", stays) as wire:
+        wire.process.terminate()
+        wire.process.wait(20)
+    assert not Path("/proc", (tmp_path / "pid").read_text().strip()).exists()
 
 
 @pytest.mark.suite

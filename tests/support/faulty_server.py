@@ -62,6 +62,8 @@ def answer(request):
         os._exit(1)
     elif fault == "rpc_error":
         reply["error"] = {"code": -32000, "message": "Refused."}
+    elif fault == "no_id":
+        return [json.dumps({"jsonrpc": "2.0", "id": None, "error": {"code": -32700, "message": "Parse error."}})]
     elif "task" in params:
         tasks["t1"] = rows(arguments.get("n"), fault)
         reply["result"] = {"task": {"taskId": "t1", "status": "working"}}

@@ -4,9 +4,12 @@ It changes only the instructions, the list of tools, their calls and their resul
 both directions, whatever the revision of MCP.
 """
 
+import asyncio
 import math
 import os
+import signal
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -36,6 +39,7 @@ class _Refused(Exception):
 async def serve(connect: Connect, variant: Variant, keeps: Callable[[str], bool], warn: Callable[[str], None]) -> None:
     """Until the client hangs up. `keeps` says which of the server's tools the client's config lets through."""
     async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_stop_on_signal, tasks)
         proxy = _Proxy(connect, variant, keeps, tasks, warn)
         async for each in messages(_standard_input()):
             proxy.from_client(each)
@@ -45,8 +49,26 @@ async def serve(connect: Connect, variant: Variant, keeps: Callable[[str], bool]
         tasks.cancel_scope.cancel()
 
 
+async def _stop_on_signal(tasks: TaskGroup) -> None:
+    """A client stops its servers so. The server behind the proxy must then be stopped too."""
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP) as signals:
+        await anext(signals)
+        tasks.cancel_scope.cancel()
+
+
 async def _standard_input() -> AsyncIterator[bytes]:
-    while chunk := await anyio.to_thread.run_sync(os.read, sys.stdin.fileno(), 2**20, abandon_on_cancel=True):
+    """Read in a thread that does not keep the process alive, since a read cannot be cancelled."""
+    chunks, loop = asyncio.Queue[bytes](), asyncio.get_running_loop()
+
+    def read() -> None:
+        with suppress(RuntimeError):  # the loop has ended
+            with suppress(OSError):
+                while chunk := os.read(sys.stdin.fileno(), 2**20):
+                    loop.call_soon_threadsafe(chunks.put_nowait, chunk)
+            loop.call_soon_threadsafe(chunks.put_nowait, b"")
+
+    threading.Thread(target=read, daemon=True).start()
+    while chunk := await chunks.get():
         yield chunk
 
 

@@ -34,6 +34,8 @@ class _Connection:
 
     def answer(self, reply: Message) -> None:
         """A reply that nothing waits for is dropped: it comes twice, or after its request was cancelled."""
+        if reply.id is None and "error" in reply.data and len(self.awaited) == 1:  # the server could not read the id
+            reply = reply.changed(id=next(iter(self.awaited)))
         if awaited := self.awaited.pop(reply.id, None):
             awaited.reply = reply
             awaited.is_answered.set()
@@ -107,7 +109,7 @@ class Upstream:
             try:
                 await link.send(message)
             except ValueError:  # the SDK checks a message's form
-                if message.method:
+                if message.method and message.id is not None:
                     connection.answer(Message.error(message.id, "the request is no valid JSON-RPC.", PARSE_ERROR))
 
     def _note_unreadable(self, line: Unreadable, connection: _Connection, tasks: TaskGroup) -> None:
