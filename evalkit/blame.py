@@ -50,12 +50,13 @@ class Event(Enum):
     LIMIT = "The agent runs out of turns, time, output tokens or context, or one of its calls runs out of time"
     NO_SCRIPT = "No script fits the variant"
     NO_TOOL = "The variant lacks a tool or parameter that the task's check expects"
+    NO_SITUATION = "The variant changes a call of the task's `history`, and the situation then does not arise"
     RATE_LIMIT = "A rate limit or an overload outlasts the retries"
     PROVIDER_FAULT = "The provider still fails after its retries, stalls, or ends a reply for an unknown reason"
     SERVER_FAULT = "The server does not start, dies, hangs, loses its session or sends what cannot be read"
     OUTAGE = "A call's result shows that the server's backend is down"
     HOST_FAULT = "The disk is full, or a process is killed from outside"
-    SETUP_FAULT = "The task's `setup` or `state` fails, or its mocks or `elicitation` do not fit the server"
+    SETUP_FAULT = "The task's `setup`, `history` or `state` fails, or its mocks or `elicitation` do not fit the server"
     CHECK_FAULT = "A check raises an exception or runs out of time, or its judge fails"
     OUT_OF_BUDGET = "The budget does not cover the next request"
     INTERRUPTION = "The run is stopped"
@@ -78,6 +79,7 @@ RULES = {
     Event.LIMIT: Ruling("agent", "limit", Failure.LIMIT),
     Event.NO_SCRIPT: Ruling("variant", "unsupported", Failure.UNSUPPORTED),
     Event.NO_TOOL: Ruling("variant", "unsupported", Failure.UNSUPPORTED),
+    Event.NO_SITUATION: Ruling("variant", "unsupported", Failure.UNSUPPORTED),
     Event.RATE_LIMIT: Ruling("provider", "error", Failure.RATE_LIMIT),
     Event.PROVIDER_FAULT: Ruling("provider", "error", Failure.PROVIDER_ERROR),
     Event.SERVER_FAULT: Ruling("server", "error", Failure.SERVER_ERROR),

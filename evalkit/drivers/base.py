@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import anyio
 
 from evalkit.blame import Event, Failure, Incident, Stop
+from evalkit.calls import Call
 from evalkit.servers.settings import USUAL_FEATURES
 from evalkit.support.json_data import Json
 from evalkit.variants.presentation import Presentation
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from evalkit.privacy import Privacy
     from evalkit.servers.session import Session
     from evalkit.tasks import Task
+    from evalkit.tasks.history import Turn
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,15 @@ class Trial:
     workspace: Path | None = None  # the task's folder
     privacy: "Privacy | None" = None  # what a program that the driver starts may not read
 
+    def opening(self) -> Iterator[tuple["Turn", Call | None]]:
+        """The turns before the agent's first. A call comes with its result, both as this variant shows them."""
+        made = iter(self.session.earlier)
+        for turn in self.task.opening:
+            if turn.call and turn.result is not None:
+                yield turn, self.session.recalled(turn.call, turn.arguments, turn.result, is_error=turn.is_error)
+            else:
+                yield turn, next(made) if turn.call else None
+
     def record(self, role: str, text: str, **details: Any) -> Json:
         """Add a message to the transcript, without the details that are empty."""
         message = {"role": role, "text": text, **{name: value for name, value in details.items() if value}}
@@ -168,6 +179,7 @@ class Driver(Protocol):
     spends: bool = False  # its requests may cost money, and go through the trial's meter
     reads_prose: bool = True
     starts_programs: bool = False  # in every trial, as a real client's driver does
+    takes_history: bool = True  # otherwise it tells of a task's history in the prompt
     is_remote: bool = False  # its trials mostly wait, so many can run at once
     output_limit: int | None = None  # tokens in one reply, where that is limited
     features: frozenset[str] = USUAL_FEATURES  # the capabilities that its client declares to a server

@@ -24,7 +24,7 @@ from evalkit.servers.waits import Refund, deadline_in, refunding
 from evalkit.support.json_data import Json, to_json
 from evalkit.tasks.mocks import TrialMocks
 from evalkit.variants.overlay import Overlay
-from evalkit.variants.parameters import hidden_arguments
+from evalkit.variants.parameters import hidden_arguments, without_hidden
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.tools import Route
 
@@ -66,6 +66,7 @@ class Session:
     def __init__(self, server: _Server, overlay: Overlay, workspace: Path, call_seconds: float) -> None:
         self.overlay, self.reader = overlay, server.reader()
         self.calls: list[Call] = []
+        self.earlier: list[Call] = []  # made for the task's history, before the agent's first turn
         self.searches: list[Call] = []  # under `tool_search`. They reach no server, and no check sees them
         self.is_gone = False  # whether a call has found that the server exited
         self.refund: Refund = lambda seconds: None  # told of each wait for the server's rate limit
@@ -121,6 +122,21 @@ class Session:
     async def call_own(self, tool: str, arguments: Json) -> Call:
         """Make a call that is given in the server's own names, as it is written under this variant."""
         return await self.call(*self.overlay.as_shown(tool, arguments))
+
+    def as_allowed(self, tool: str, arguments: Json) -> tuple[str, Json]:
+        """A call in the server's own names, as an agent could write it: without the parameters that are hidden."""
+        arguments = _without(arguments, self._server.unadvertised_parameters().get(tool, set()))
+        parts = [each for each in self.overlay.server_tools if each.server_name == tool]  # several, if it is split
+        trimmed = [without_hidden(arguments, part.override.parameters) for part in parts]
+        fullest_first = [arguments, *sorted(trimmed, key=lambda each: -len(to_json(each)))]
+        calls = [self.overlay.as_shown(tool, each) for each in fullest_first]
+        return next((call for call in calls if not self.overlay.route(*call).refusal), calls[-1])
+
+    def recalled(self, tool: str, arguments: Json, output: str, *, is_error: bool) -> Call:
+        """A call that is not made, with a given result, as both would look under this variant."""
+        call = Call(*self.overlay.as_shown(tool, arguments), server_tool=tool, output=output, is_error=is_error)
+        present(call, self.overlay)
+        return call
 
     def _read(self, call: Call, route: Route) -> None:
         """The reader sees the call as the server did."""
@@ -290,6 +306,15 @@ def _routed(call: Call, route: Route) -> Call:
     if route.tool and isinstance(call.arguments, dict) and route.sent != call.arguments:
         call.server_arguments = route.sent
     return call
+
+
+def _without(arguments: Json, paths: set[str], prefix: str = "") -> Json:
+    """`paths` are dotted, as `requirements.python` is."""
+    return {
+        name: _without(value, paths, f"{prefix}{name}.") if isinstance(value, dict) else value
+        for name, value in arguments.items()
+        if prefix + name not in paths
+    }
 
 
 def describe(error: BaseException) -> str:

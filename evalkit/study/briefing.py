@@ -75,7 +75,7 @@ def make_briefing(
         plan=plan,
         resumes=registration.resumes,
         remaining=len(remaining),
-        notes=list(dict.fromkeys(_notes(registration, sent))),
+        notes=list(dict.fromkeys([*_notes(registration, sent), *_history_notes(plan, drivers)])),
         lint=lint(plan.subjects, for_clients=False),
         needs_a_model=rewords and not readers,
         spent_usd=spent_usd,
@@ -118,6 +118,12 @@ def _reusable(registration: Registration, judge: ModelJudge | None, sent: Sent, 
     found = reusable_trials(registration, judge, sent)
     notes += [f"No trial can be reused under {each.arm.driven_by}: {each.obstacle}." for each in found if each.obstacle]
     return {slot.trial_id for each in found if not each.obstacle for slot in each.expected()}
+
+
+def _history_notes(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[str]:
+    if any(task.opening[1:] for task in plan.tasks):
+        for arm in (arm for arm in plan.arms if not drivers[arm].takes_history):
+            yield f"driver={arm.driver} cannot be given a task's history, so it is told of that in the prompt."
 
 
 def _notes(registration: Registration, sent: Sent) -> Iterator[str]:

@@ -85,8 +85,8 @@ class Plan:
         """A first call depends on the presentation alone, so variants that present the same need no trial of it."""
         seen = {(each.presentation.to_json(), to_json(each.variant.settings)) for each in self.subjects}
         if self.subjects[1:] and len(seen) == 1:
-            self.needless = [task.id for task in self.tasks if task.ends_at_first_call and not task.server]
-            self.tasks = [task for task in self.tasks if task.server or not task.ends_at_first_call]
+            self.needless = [task.id for task in self.tasks if not (task.executes or task.server)]
+            self.tasks = [task for task in self.tasks if task.executes or task.server]
 
     def build_judge(self) -> ModelJudge | None:
         return judge_for(self.spec.judge, self.tasks, self.spec.folder)

@@ -48,7 +48,7 @@ class Pool:
         self._writer = StudyWriter(plan.root, plan.study)
         self._claims = Claims(self._writer.folder)
         self._slots = plan.slots(shard, shards)
-        starts_servers = not all(task.ends_at_first_call for task in plan.tasks)
+        starts_servers = any(task.executes for task in plan.tasks)
         self._workers = trials_at_once(plan.spec, drivers.values(), shards, starts_servers=starts_servers)
         self._unstored: list[Row] = []
         self._next_write = 0.0
@@ -80,7 +80,7 @@ class Pool:
                 await wait_for_room(self._running)
                 if (slot := await self._next()) is None:
                     return
-            is_heavy = not slot.task.ends_at_first_call or self._drivers[slot.arm].starts_programs
+            is_heavy = slot.task.executes or self._drivers[slot.arm].starts_programs
             self._running += is_heavy
             try:
                 async with self._turns.of(slot.arm.subject, slot.task):

@@ -26,6 +26,7 @@ from evalkit.tasks import Task
 from evalkit.tasks.mocks import TrialMocks
 from evalkit.tasks.task import NamedCall, NamedCalls
 from evalkit.trial.arm import Subject
+from evalkit.trial.history import make_history
 from evalkit.trial.setup import set_up
 from evalkit.variants.overlay import Overlay, refuse_unknown_tools
 from evalkit.variants.presentation import Presentation
@@ -82,7 +83,7 @@ def match_checks_to_tools(plan: Plan) -> None:
     for task in plan.tasks:
         offers = dict.fromkeys(servers, _offer(task.tools)) if task.tools else servers
         listed = {tool for offer in offers.values() for tool in offer}
-        may_grow = not task.ends_at_first_call and any(subject.may_add_tools for subject in plan.subjects)
+        may_grow = task.executes and any(subject.may_add_tools for subject in plan.subjects)
         may_grow |= task.server is not None
         if problem := _misnamed_tool(task, listed, may_grow) or _misfitting_mock(task, plan.subjects):
             raise EvalkitError(f"{task.origin}: {problem}")
@@ -107,7 +108,8 @@ def _reachable(subject: Subject, task: Task | None = None) -> set[str]:
 
 
 def _misnamed_tool(task: Task, listed: set[str], may_grow: bool) -> str | None:
-    for key, names in {"only": task.only, "mocks": task.mocks}.items():
+    live = [turn.call for turn in task.live_turns if turn.call]
+    for key, names in {"only": task.only, "mocks": list(task.mocks), "history": live}.items():
         for name in names:
             if name not in listed and not (may_grow and not get_close_matches(name, listed, cutoff=0.8)):
                 return f"{key}: the server has no tool {name!r}. Use its own name for it. {suggest(name, listed)}"
@@ -217,6 +219,7 @@ async def changed_result(subject: Subject, tasks: Sequence[Task], limits: Limits
             ):
                 filled = place.filled(task, session.overlay.advertised)
                 session.mocks = TrialMocks(filled.mocks)
+                await make_history(filled, session)
                 for step in filled.scripts[0]:
                     call = await session.call_own(step.tool, step.arguments)
                     if call.given is not None:

@@ -152,7 +152,7 @@ class Run:
         run_async(partial(settle_turns, self.plan, try_setups=has_work and not dry_run))
         if not dry_run:
             create_store(self.plan.root)  # a folder can be denied to trials only once it exists
-        if has_work and not all(task.ends_at_first_call for task in self.plan.tasks):
+        if has_work and any(task.executes for task in self.plan.tasks):
             run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
         self._is_proved = has_work
 

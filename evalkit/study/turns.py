@@ -48,13 +48,13 @@ class Turns:
             return self.take(alone=True)
         backend = subject.server.backend()
         can_be_reset = backend.overlap is None and (backend.is_shared or backend.is_reachable)
-        return self.take(alone=False) if can_be_reset and not task.ends_at_first_call else nullcontext()
+        return self.take(alone=False) if can_be_reset and task.executes else nullcontext()
 
 
 def may_share(subject: Subject, task: Task, tools: Sequence[Json] = ()) -> bool:
     """Whether two trials of the task may get in each other's way, as far as settings tell. `tools` are the server's."""
     backend = subject.server.backend()
-    if task.ends_at_first_call and not task.has_commands:
+    if not (task.executes or task.has_commands):
         return False
     if backend.overlap is not None:
         return not backend.overlap
@@ -71,7 +71,7 @@ async def settle_turns(plan: Plan, *, try_setups: bool) -> None:
     A setup that does not use `{trial}` may still make a new piece each time, or reset the same one. Two tries tell.
     """
     turns, is_new = Turns(plan.spec.folder), dict[str, bool]()
-    if all(task.ends_at_first_call for task in plan.tasks):  # no tool executes
+    if not any(task.executes for task in plan.tasks):
         return
     for subject in plan.subjects:
         subject.takes_turns = set()
@@ -90,7 +90,7 @@ def backend_notes(subjects: Sequence[Subject], tasks: Sequence[Task]) -> Iterato
     """What the user must know before tools really execute."""
     writing = {tool for subject in subjects for tool in _writing_tools(subject, tasks)}
     if writing:
-        has_own = any(task.server and not task.ends_at_first_call for task in tasks)
+        has_own = any(task.server and task.executes for task in tasks)
         more = ", and any that a task's own server settings add" if has_own else ""
         yield f"these tools are not marked read-only, and will really execute: {', '.join(sorted(writing))}{more}."
     unasked = [subject for subject in subjects if subject.server.backend().overlap is None]
@@ -135,7 +135,8 @@ def _writing_tools(subject: Subject, tasks: Sequence[Task]) -> Iterator[str]:
 
 
 def _executes(task: Task, tool: str) -> bool:
-    if task.ends_at_first_call or tool not in (task.only or [tool]):
+    is_in_history = any(turn.call == tool for turn in task.live_turns)
+    if (task.ends_at_first_call and not is_in_history) or tool not in (task.only or [tool]):
         return False
     rules = task.mocks.get(tool, [])
     return not (rules and all(rule.answers for rule in rules) and any(not (rule.when or rule.times) for rule in rules))

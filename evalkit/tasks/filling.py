@@ -23,6 +23,8 @@ def filled_task(written: Json, values: Values, schemas: Mapping[str, Json]) -> J
     filled = written | {key: _filled(written[key], values) for key in FILLED_KEYS if key in written}
     if "check" in written:
         filled["check"] = [_filled_check(check, values) for check in listed(written["check"])]
+    if isinstance(written.get("history"), list):
+        filled["history"] = [_filled_turn(turn, values, schemas) for turn in written["history"]]
     if "scripts" in written:
         filled["scripts"] = [[_filled_step(step, values, schemas) for step in steps] for steps in written["scripts"]]
     return filled
@@ -41,9 +43,8 @@ def with_stand_ins(written: Json) -> Json:
             return [steps(each) for each in data] if isinstance(data, list) else data
         return data | ({"expect": check(data["expect"])} if "expect" in data else {})
 
-    return written | {
-        key: change(written[key]) for key, change in (("check", check), ("scripts", steps)) if key in written
-    }
+    changes = {"check": check, "scripts": steps, "history": steps}
+    return written | {key: change(written[key]) for key, change in changes.items() if key in written}
 
 
 def filled_arguments(arguments: Any, values: Values, root: Json) -> Any:
@@ -91,6 +92,15 @@ def _filled_check(data: Any, values: Values) -> Any:
             filled[key] = _filled_check(decoded(item), values)
         else:
             filled[key] = _filled(item, escaped if key in ("regex", "matching") else values)
+    return filled
+
+
+def _filled_turn(turn: Json, values: Values, schemas: Mapping[str, Json]) -> Json:
+    filled: Json = _filled(turn, values)
+    if "result" not in turn and isinstance(turn.get("arguments"), dict):
+        filled["arguments"] = filled_arguments(turn["arguments"], values, schemas.get(filled["call"], {}))
+    if "expect" in turn:
+        filled["expect"] = _filled_check(turn["expect"], values)
     return filled
 
 

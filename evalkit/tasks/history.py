@@ -11,6 +11,7 @@ from evalkit.support.json_data import Json
 from evalkit.support.strict import Strict
 from evalkit.support.yaml_files import typed
 from evalkit.tasks.fields import Arguments, Filled, Text, decoded, listed
+from evalkit.tasks.steps import Expectation
 
 _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
@@ -21,23 +22,33 @@ _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 
 
 class Turn(Strict):
-    """A message from the user or the assistant, or a call with its result."""
+    """A message from the user or the assistant, or a call. A call without a result is really made."""
 
     user: Filled | None = None
     assistant: Filled | None = None
     call: Filled | None = Field(None, description="A tool, by the server's own name for it.")
     arguments: Arguments = Field({})
-    result: Text | None = Field(None, description="What the call returned, as the server sent it.")
+    result: Text | None = Field(None, description="What the call returned. Without this key, the call is really made.")
     is_error: bool = False
+    expect: Expectation | None = Field(None, description="What a call that is really made must show.")
+
+    @property
+    def is_live(self) -> bool:
+        return self.call is not None and self.result is None
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
         if [self.user, self.assistant, self.call].count(None) != 2:
             raise ValueError("a turn has one of user, assistant and call. Start each with '- '")
-        if self.call and self.result is None:
-            raise ValueError(f"the call to {self.call} needs its result beside it")
-        if not self.call and (beside := sorted(self.model_fields_set & {"arguments", "result", "is_error"})):
+        given = self.model_fields_set
+        if not self.call and (beside := sorted(given & {"arguments", "result", "is_error", "expect"})):
             raise ValueError(f"{beside[0]} needs call beside it")
+        if self.is_live and given & {"result", "is_error"}:
+            raise ValueError(
+                f"the call to {self.call} needs its result beside it. To really make it, leave out result and is_error"
+            )
+        if self.expect and not self.is_live:
+            raise ValueError("expect is for a call that is really made. Remove it, or the result")
         return self
 
 

@@ -258,6 +258,9 @@ def _with_messages_mapped(task: dict[str, Any], place: str) -> dict[str, Any]:
             chat = Chat.of(messages)
         except UnreadableChat as error:
             raise EvalkitError(f"{place}: in the {key}, {error}. Correct or drop the row.") from None
+        for turn in chat.turns:  # a recorded call that lacks its result must never be taken for one to make
+            if "call" in turn and "result" not in turn and (key == "history" or turn is not chat.turns[-1]):
+                raise EvalkitError(f"{place}: in the {key}, the call to {turn['call']} needs its result.")
         parts: dict[str, Any] = {"system": "\n\n".join(chat.system).strip()}
         parts |= {"history": chat.turns} if key == "history" else _around_the_prompt(chat.turns, place)
         del task[key]

@@ -69,7 +69,7 @@ class WrittenTask(Strict, title="Task"):
     """A prompt with its files, check and scripts."""
 
     id: Name = Field(description="Unique within a study.")
-    prompt: Filled | None = Field(None, description="The user's message. Required, unless history ends in a result.")
+    prompt: Filled | None = Field(None, description="The user's message. Required, unless history ends in a call.")
     files: Annotated[list[_File], BeforeValidator(listed, json_schema_input_type=_File | list[_File])] = Field(
         [], description="Files or folders to copy into the workspace, relative to this file; {NAME: PATH} renames."
     )
@@ -123,7 +123,7 @@ class Task:
     system: str | None = None
     instruction: str = INSTRUCTION
     history: list[Turn] = field(default_factory=list)  # before the prompt
-    begun: list[Turn] = field(default_factory=list)  # after it: the assistant's work so far, which ends in a result
+    begun: list[Turn] = field(default_factory=list)  # after it: the assistant's work so far, which ends in a call
     tools: list[Json] = field(default_factory=list)  # in place of the server's
     elicitation: list[UserReply] = field(default_factory=list)
     followups: list[str] = field(default_factory=list)
@@ -221,6 +221,16 @@ class Task:
     def opening(self) -> list[Turn]:
         """The conversation before the model's first reply."""
         return [*self.history, Turn.model_construct(user=self.prompt), *self.begun]
+
+    @property
+    def live_turns(self) -> list[Turn]:
+        """The calls of its history that are really made."""
+        return [turn for turn in (*self.history, *self.begun) if turn.is_live]
+
+    @property
+    def executes(self) -> bool:
+        """Whether any call of its trials can reach a server."""
+        return not self.ends_at_first_call or bool(self.live_turns)
 
     def system_prompt(self, from_client: str = "") -> str:
         instruction = _WITH_FOLLOWUPS if self.followups and self.instruction == INSTRUCTION else self.instruction
@@ -321,7 +331,7 @@ def _around_the_prompt(task: WrittenTask) -> tuple[list[Turn], str, list[Turn]]:
     if task.prompt:
         return turns, task.prompt, []
     if not (turns and turns[-1].call):
-        raise EvalkitError("prompt: is required, unless history ends with a call and its result.")
+        raise EvalkitError("prompt: is required, unless history ends with a call.")
     last = max(at for at, turn in enumerate(turns) if turn.user)
     return turns[:last], turns[last].user or "", turns[last + 1 :]
 
@@ -338,6 +348,11 @@ def _refuse_what_has_no_source(task: WrittenTask) -> None:
         raise EvalkitError("check: state: true reads what the task's state command prints. Add state: COMMAND.")
     if task.tools and (task.server or task.only):
         raise EvalkitError("tools: they take the place of the server's, so server and only have no effect.")
+    for name in (turn.call for turn in task.history if turn.is_live):
+        if task.tools:
+            raise EvalkitError(f"history: no server stands behind tools, so the call to {name} needs its result.")
+        if task.only and name not in task.only:
+            raise EvalkitError(f"history: {name} is to be called, but `only` leaves it out.")
 
 
 def _refuse_what_follows_a_first_call(task: WrittenTask) -> None:

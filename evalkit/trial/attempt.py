@@ -26,6 +26,7 @@ from evalkit.tasks import Judge, Task
 from evalkit.tasks.mocks import TrialMocks
 from evalkit.trial.arm import Slot
 from evalkit.trial.grading import Graded, grade, grade_calls
+from evalkit.trial.history import make_history
 from evalkit.trial.setup import Place, set_up
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
@@ -99,12 +100,14 @@ class Attempt:
         async with set_up(task, subject, self.limits, self.remarks) as place:
             self.values, disk = place.values, DiskWatch(place.workspace.parent)
             async with anyio.create_task_group() as background:
-                if not task.ends_at_first_call:
+                if task.executes:
                     background.start_soon(disk.keep_looking)
                 calls = await self._run_in(place, driver, meter_for, disk)
                 background.cancel_scope.cancel()
         if self._unproven:
-            await subject.server.verify_deaths(calls, self.seconds or 0, self._reopen)
+            earlier = self.trial.session.earlier if self.trial else []  # the agent may find dead what these started
+            calls, seconds = [*earlier, *calls], sum(call.seconds for call in earlier) + (self.seconds or 0)
+            await subject.server.verify_deaths(calls, seconds, self._reopen)
             self.result = self._unproven
 
     async def _run_in(self, place: Place, driver: Driver, meter_for: MeterFor, disk: DiskWatch) -> list[Call]:
@@ -114,6 +117,7 @@ class Attempt:
                 # A model's first request need not wait for the server, unless it might then be paid for in vain.
                 if not driver.spends or self.slot.arm.subject.has_failed:
                     await session.started()
+                await make_history(task, session)
                 clock = Clock(self.limits.seconds)
                 session.refund, session.waiting = clock.refund, clock.paused
                 self.trial = Trial(task, session, clock, self.limits.turns, self.slot.repeat, meter=meter_for(clock))
@@ -182,7 +186,7 @@ class Attempt:
         if task.only:
             advertised = replace(advertised, tools=[tool for tool in advertised.tools if tool["name"] in task.only])
         overlay = Overlay(advertised, subject.variant, seed)
-        if task.ends_at_first_call and "resources" not in advertised.extras:  # nothing executes, so it gets no server
+        if not task.executes and "resources" not in advertised.extras:  # it gets no server
             yield Session(place.server, overlay, place.workspace, self.limits.call_seconds)
             return
         async with starting_session(

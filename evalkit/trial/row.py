@@ -10,6 +10,7 @@ from evalkit.blame import Event, Stop, blame
 from evalkit.calls import Call, Outcome
 from evalkit.drivers.base import Usage
 from evalkit.redaction import redacted
+from evalkit.servers.base import Server
 from evalkit.support.json_data import Json, numbers_of, to_json
 from evalkit.trial.attempt import Attempt, now
 from evalkit.trial.evidence import kept_state, step_of
@@ -25,7 +26,7 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
     variant, result = slot.arm.subject.variant, attempt.result or blame(Event.INTERRUPTION, "interrupted")
     calls, usage = (trial.session.calls, trial.usage) if trial else ([], Usage())
     grading = _grading_columns(attempt)
-    counted_by_server = slot.arm.subject.server.behaviour([call.as_sent for call in calls])
+    counted_by_server = _behaviour(slot.arm.subject.server, trial.session.earlier if trial else [], calls)
     metrics, remarks = grading.get("metrics", {}), list(attempt.remarks)
     for name, value in {**counted_by_server, **(trial.metrics if trial else {})}.items():
         try:
@@ -78,6 +79,15 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
 def _token_sources(transcript: Sequence[Json], usage: Usage, calls: Sequence[Call]) -> list[Json] | None:
     total = Request(usage.input_tokens, usage.cached_tokens, usage.output_tokens)
     return split_tokens(transcript, [Request(*counts) for counts in usage.requests], total, calls)
+
+
+def _behaviour(server: Server, earlier: Sequence[Call], calls: Sequence[Call]) -> dict[str, float]:
+    """What the agent's calls add to the counts of the history's. So sending its running cell again is seen as that."""
+    counts = dict(server.behaviour([call.as_sent for call in (*earlier, *calls)]))
+    for name, before in server.behaviour([call.as_sent for call in earlier]).items() if earlier else ():
+        if isinstance(before, int | float) and isinstance(counts.get(name), int | float):
+            counts[name] -= before
+    return counts
 
 
 def result_columns(result: Stop) -> dict[str, Any]:

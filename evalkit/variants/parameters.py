@@ -94,13 +94,13 @@ def fixed_values(path: str, parameters: Parameters) -> Iterator[tuple[str, str]]
         yield from fixed_values(f"{path}.{name}", override.parameters)
 
 
-def _without_hidden(value: Any, parameters: Parameters) -> Any:
+def without_hidden(value: Any, parameters: Parameters) -> Any:
     if isinstance(value, list):
-        return [_without_hidden(item, parameters) for item in value]
+        return [without_hidden(item, parameters) for item in value]
     if not isinstance(value, dict):
         return value
     overrides = {name: parameters.get(name, ParameterOverride()) for name in value}
-    return {name: _without_hidden(value[name], own.parameters) for name, own in overrides.items() if not own.is_hidden}
+    return {name: without_hidden(value[name], own.parameters) for name, own in overrides.items() if not own.is_hidden}
 
 
 def _edit(schema: Json, parameters: Parameters, root: Json, key: str) -> None:
@@ -108,7 +108,7 @@ def _edit(schema: Json, parameters: Parameters, root: Json, key: str) -> None:
     known = {name for node in objects for name in node.get("properties", {})}
     for node, keyword in product(objects, ("default", "examples")):
         if keyword in node:
-            node[keyword] = renamed(_without_hidden(node[keyword], parameters), parameters, to_shown=True)
+            node[keyword] = renamed(without_hidden(node[keyword], parameters), parameters, to_shown=True)
     for name, override in parameters.items():
         path = f"{key}.parameters.{name}"
         if name not in known:

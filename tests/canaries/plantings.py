@@ -115,6 +115,9 @@ TASKS = {
         "tools": [_TOOL],
         "check": {"first_call": "own"},
     },
+    "Turn.call Turn.arguments": {  # without a result, so it is really made
+        "history": [{"user": SHOWN}, {"call": "rows", "arguments": {"note": SHOWN}, "expect": {"lacks": ANSWER}}],
+    },
     "WrittenTask.setup WrittenTask.teardown WrittenTask.elicitation Check.file Check.no_file": {
         "setup": [f"echo '{SHOWN}' | tee made.txt"],
         "teardown": [f"echo '{SHOWN}'; exit 1"],

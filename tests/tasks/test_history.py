@@ -68,7 +68,9 @@ def test_a_tables_chat_messages_become_the_history(load, tmp_path, messages, map
         ({}, "prompt: is required"),
         ({"history": [ASKED, {"assistant": "No."}]}, "prompt: is required"),
         ({"history": [LOOKED]}, "first turn must be the user's"),
-        ({"history": [ASKED, {"call": "peek"}]}, "needs its result"),
+        ({"history": [ASKED, {"call": "peek", "result": None}]}, "needs its result"),
+        ({"history": [ASKED, LOOKED | {"expect": {"contains": "jams"}}]}, "expect is for a call that is really made"),
+        ({"history": [ASKED, {"call": "peek"}], "only": "close"}, "`only` leaves it out"),
         ({"history": [ASKED | {"assistant": "No."}], "prompt": "p"}, "one of user, assistant and call"),
     ],
 )

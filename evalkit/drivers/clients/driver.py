@@ -16,6 +16,7 @@ from evalkit.drivers.clients.claude_code import ClaudeCode
 from evalkit.drivers.clients.codex import Codex
 from evalkit.drivers.clients.preview import preview
 from evalkit.drivers.clients.program import Confinement, Program, run_client
+from evalkit.drivers.clients.prompts import first_prompt
 from evalkit.drivers.clients.relay import Relay
 from evalkit.drivers.model.messages import Tokens
 from evalkit.drivers.model.provider import Provider
@@ -35,6 +36,7 @@ class RealClientDriver(Driver):
 
     client_class: ClassVar[type[RealClient]]
     spends = starts_programs = True
+    takes_history = False
 
     def __init__(self, model: ModelSettings, folder: Path = Path(), server: str = "console", **options: Any) -> None:
         _refuse_unfit(model, self.client_class)
@@ -77,15 +79,11 @@ class RealClientDriver(Driver):
         assert trial.workspace and trial.privacy
         if await anyio.to_thread.run_sync(program.version) != self._version:
             return blame(Event.BAD_SETTINGS, f"{client.title} was updated during the study. Restore {self._version}.")
-        if task.opening[1:]:
-            return blame(
-                Event.BAD_SETTINGS, f"{task.origin}: {client.title} cannot start from a history. Use driver=model."
-            )
         system = task.system_prompt(extras.get("system", ""))
         relay = Relay(client, self._provider, trial, self._accepted)
         with new_workspace() as home:
             run = partial(run_client, client, program, Confinement(trial.workspace, home, trial.privacy), relay)
-            for number, prompt in enumerate([task.prompt, *task.followups]):
+            for number, prompt in enumerate([first_prompt(trial), *task.followups]):
                 with relay.begin(prompt):
                     await run(system=system, prompt=prompt, resumes=number > 0)
                 if relay.answer is None:

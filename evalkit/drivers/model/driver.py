@@ -1,5 +1,6 @@
 """The loop: ask the model, carry out its calls in order, and go on until it answers."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,13 +13,12 @@ from evalkit.drivers.model.adapt import adapt_tool, with_own_parameters, with_se
 from evalkit.drivers.model.conversation import ENDINGS, Conversation
 from evalkit.drivers.model.decoys import load_decoys
 from evalkit.drivers.model.faults import ProviderFault
-from evalkit.drivers.model.imitation import Imitation
+from evalkit.drivers.model.imitation import Imitation, result_of
 from evalkit.drivers.model.messages import UNREADABLE_CALL, Reply, Tokens, ToolCall, ToolResult
 from evalkit.drivers.model.provider import Provider
 from evalkit.drivers.model.settings import ClientSettings, ModelSettings
 from evalkit.drivers.model.wire.base import accepted_name
 from evalkit.redaction import redact
-from evalkit.servers.replies import present
 from evalkit.support.json_data import Json, to_json
 from evalkit.tasks import Task
 from evalkit.tasks.history import Turn
@@ -67,8 +67,8 @@ class ModelDriver(Driver):
         trial.stalled = conversation.stalled
         trial.usage.decoy_calls = trial.usage.searches = 0
         trial.record("system", system)
-        for turns in [task.opening, *([Turn(user=text)] for text in task.followups)]:
-            _lay_out(turns, conversation, client, trial)
+        for turns in [list(trial.opening()), *([(Turn(user=text), None)] for text in task.followups)]:
+            await self._lay_out(turns, conversation, client, trial)
             ending = await self._until_answer(conversation, client, trial)
             if isinstance(ending, Stop):
                 break
@@ -116,12 +116,37 @@ class ModelDriver(Driver):
         return with_own_parameters(call, tool["inputSchema"]) if tool and self._model.adapt.rename_parameters else call
 
     async def _carry_out(self, call: ToolCall, offered: list[str], client: Imitation, trial: Trial) -> ToolResult:
-        result = await client.call(call, offered, trial)
+        return await self._recorded(await client.call(call, offered, trial), call.name or "(unnamed)", trial)
+
+    async def _recorded(self, result: ToolResult, tool: str, trial: Trial) -> ToolResult:
+        """The result as the provider can take it. It is added to the transcript."""
         if result.images:
             with trial.clock.paused():
                 result = await anyio.to_thread.run_sync(with_sendable_images, result, self._model.adapt.drop_images)
-        trial.record("tool", result.text, tool=call.name or "(unnamed)", step=result.step)
+        trial.record("tool", result.text, tool=tool, step=result.step)
         return result
+
+    async def _lay_out(
+        self, turns: Iterable[tuple[Turn, Call | None]], conversation: Conversation, client: Imitation, trial: Trial
+    ) -> None:
+        """Add turns that the model did not write."""
+        said = ""
+        for number, (turn, past) in enumerate(turns):
+            said = "\n\n".join(filter(None, [said, turn.assistant]))
+            if turn.user:
+                for role, text in (("assistant", said), ("user", turn.user)):
+                    if text:
+                        trial.record(role, text)
+                        conversation.say(role, text)
+            elif past:
+                name = past.tool
+                client.load([name])
+                call_id = f"past{number:05}"  # Mistral's templates take only nine letters or digits
+                call = ToolCall(call_id, client.stand_ins.get(name) or accepted_name(name), to_json(past.arguments))
+                trial.record("assistant", said, calls=[{"tool": name, "arguments": call.written}])
+                conversation.recall(said, await self._recorded(result_of(call, past, []), name, trial))
+            if not turn.assistant:
+                said = ""
 
     def _client_for(self, presentation: Presentation) -> Imitation:
         return Imitation(self._client_settings, presentation, self._decoys, self._provider.wire.longest_name)
@@ -129,31 +154,6 @@ class ModelDriver(Driver):
     def _on_wire(self, tools: list[Json], client: Imitation) -> list[Json]:
         renamed = [tool | {"name": client.sent_name(tool["name"])} for tool in tools]
         return [self._provider.wire.tool(adapt_tool(tool, self._model.adapt)) for tool in renamed]
-
-
-def _lay_out(turns: list[Turn], conversation: Conversation, client: Imitation, trial: Trial) -> None:
-    """Add turns that the model did not write. Their calls and results look as they would under this variant."""
-    said = ""
-    for number, turn in enumerate(turns):
-        said = "\n\n".join(filter(None, [said, turn.assistant]))
-        if turn.user:
-            for role, text in (("assistant", said), ("user", turn.user)):
-                if text:
-                    trial.record(role, text)
-                    conversation.say(role, text)
-        elif turn.call:
-            name, arguments = trial.session.overlay.as_shown(turn.call, turn.arguments)
-            past = Call(name, arguments, server_tool=turn.call, output=turn.result or "", is_error=turn.is_error)
-            present(past, trial.session.overlay)
-            output = past.for_model
-            client.load([name])
-            call_id = f"past{number:05}"  # Mistral's templates take only nine letters or digits
-            call = ToolCall(call_id, client.stand_ins.get(name) or accepted_name(name), to_json(arguments))
-            trial.record("assistant", said, calls=[{"tool": name, "arguments": call.written}])
-            trial.record("tool", output, tool=name)
-            conversation.recall(said, ToolResult(call, output, turn.is_error))
-        if not turn.assistant:
-            said = ""
 
 
 def _refuse_unreadable_call(reply: Reply, conversation: Conversation, trial: Trial) -> None:

@@ -104,11 +104,11 @@ class Imitation:
         elif call.name not in offered and call.name in self._real | self._decoys:
             problem = f"{self.sent_name(call.name)} is not loaded. Find it with {SEARCH['name']} first."
         else:
-            return _result(call, await session.call(call.name, call.arguments), session.calls)
+            return result_of(call, await session.call(call.name, call.arguments), session.calls)
         if is_search and trial.task.ends_at_first_call:  # not even a bad search is the first call
             return ToolResult(call, problem, is_error=True)
         made = session.refuse(call.name, call.recorded, problem)
-        return _result(call, made, session.calls)
+        return result_of(call, made, session.calls)
 
     def _search(self, query: str) -> str:
         """Load the tools that match. The first of the server's own brings the server's instructions with it."""
@@ -126,7 +126,7 @@ class Imitation:
         return f"{told}\n\n{self.instructions}" if first and self.instructions else told
 
 
-def _result(call: ToolCall, made: Call, calls: list[Call]) -> ToolResult:
+def result_of(call: ToolCall, made: Call, calls: list[Call]) -> ToolResult:
     step = step_among(calls, made)
     if made.acknowledgement is not None:
         return ToolResult(call, made.acknowledgement, made.is_error, step=step)

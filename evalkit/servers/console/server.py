@@ -167,7 +167,7 @@ class ConsoleServer(Server):
         return {"R": self.r.version} if self.r else {}
 
     def unadvertised_parameters(self) -> dict[str, set[str]]:
-        return {TOOL: {*LANGUAGES, *self.variant.hidden}}
+        return {TOOL: {*self.variant.hidden, *(name for name in LANGUAGES if name not in self.variant.languages)}}
 
     async def prove_isolation(self, limits: Limits, answers: Sequence[Path]) -> None:
         from evalkit.servers.console.probes import probe
@@ -188,7 +188,7 @@ class ConsoleServer(Server):
         if result.status not in ("failed", "limit") or Outcome.DIED in outcomes or session.first_call_cancels:
             return
         has_cells = any(language_of(call.as_sent.arguments) for call in session.calls)
-        if has_cells and Outcome.INVALID in outcomes and not any_cell_ran(session.calls):
+        if has_cells and Outcome.INVALID in outcomes and not any_cell_ran([*session.earlier, *session.calls]):
             await require_worker(session, self.variant.languages, restart=True)
 
     async def verify_deaths(self, calls: Sequence[Call], seconds: float, reopen: Reopen) -> None:

@@ -37,6 +37,17 @@ def answer_from_result(request):
     return f"ANSWER: {re.search(r'420[0-9]+', last_result(request))[0]}"
 
 
+@each_client
+def test_a_history_is_made_and_told_in_the_prompt(cli, write_tasks, setup):
+    made = {"call": "send", "arguments": {"python": "x = 6; print('x is', 'set')"}}
+    tasks = write_tasks(PRODUCT | {"history": [{"user": "Remember 6."}, made]})
+    with Provider(setup, setup.search(), setup.call(python="x * 7007"), answer_from_result) as provider:
+        _, printed = cli(*provider.settings, tasks)
+    assert "told of that in the prompt" in " ".join(printed.split())
+    assert all(text in json.dumps(provider.requests[0].body) for text in ("Remember 6.", "x is set", "7007?"))
+    assert evalkit.load().rows("SELECT status, calls FROM trials") == [{"status": "passed", "calls": 1}]
+
+
 @pytest.mark.parametrize("setup", [CODE_MODE, TOOL_SEARCH, CLAUDE_CODE], ids=lambda setup: setup.model)
 def test_a_trial_searches_keeps_state_and_goes_on_after_a_followup(run, write_tasks, project, setup):
     task = PRODUCT | {"prompt": "/clear and remember 6.", "system": "Be brief.", "followups": ["Times 7007?"]}
