@@ -18,10 +18,11 @@ from evalkit.redaction.spans import in_data, in_strings, in_text
 FROM_VARIABLE = "env:"  # before a variable's name, where that stands for its value
 
 # The commonest keys, in forms that no ordinary id has. Foreign logs get a full scanner as well, which is slow to load.
+# Each starts with a letter and only then looks behind, which is several times faster to search for.
 KEY_SHAPES = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?s:.*?)(?:-----END [A-Z ]*-----|(?=\")|\Z)"
-    r"|sk-(?:ant|proj|or|svcacct|admin)-(?=[a-z-]{0,40}[A-Z\d])[\w-]{20,}|sk-(?<![a-z]{3}-)[A-Za-z\d]{32,}"
-    r"|sk_(?:live|test)_[A-Za-z\d]{16,}|rk_live_[A-Za-z\d]{16,}"
+    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?=\r?\n|\\[nr]| ?[\w+/]{20})(?s:.*?)(?:-----END [A-Z ]*-----|\Z)"
+    r"|sk(?<![a-z]{3})(?:-(?:ant|proj|or|svcacct|admin)-(?=[a-z-]{0,40}[A-Z\d])[\w-]{20,}|-[A-Za-z\d]{32,})"
+    r"|sk(?<![a-z]{3})_(?:live|test)_[A-Za-z\d]{16,}|rk(?<![a-z]{3})_live_[A-Za-z\d]{16,}"
     r"|gh[pousr]_[A-Za-z\d]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abprs]-\d[\w-]{16,}"
     r"|hf_[A-Za-z\d]{34}\b|npm_[A-Za-z\d]{36}\b|pypi-AgE[\w-]{40,}"
     r"|A[KS]IA(?<![A-Za-z\d+/]{5})[A-Z\d]{16}\b(?<!EXAMPLE)|AIza(?<![A-Za-z\d+/]{5})[\w-]{35}"

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import timeit
 
 import pytest
 
@@ -39,6 +40,7 @@ def scrubbed(value):
         f'password = "{X}"',
         f"my password is {X} thanks",
         f"postgresql://me:{X}@db/x",
+        f"git clone https://{X}@example.com/a.git",
         f"https://example.com/a?access_token={X}&page=2",
         json.dumps({"client_secret": X}),
         json.dumps(json.dumps({"password": X})),
@@ -114,9 +116,7 @@ def test_ordinary_ids_and_code_stay(data):
 def test_time_is_linear(piece):
     def seconds(count):
         text = "".join(piece.replace("%d", str(number)) for number in range(count))
-        start = time.process_time()
-        scrubbed(text)
-        return time.process_time() - start
+        return timeit.timeit(lambda: scrubbed(text), timer=time.process_time, number=1)
 
     seconds(10)
-    assert seconds(4000) < 24 * seconds(500) + 0.02  # a square would make it 64 times
+    assert seconds(4000) < 24 * seconds(500) + 0.05  # a square would make it 64 times

@@ -4,6 +4,7 @@ import html
 import json
 import re
 import time
+import timeit
 from base64 import b64decode, b64encode, urlsafe_b64encode
 from urllib.parse import quote, quote_plus
 
@@ -126,7 +127,8 @@ def test_a_common_key_is_redacted_untold(key):
 def test_ordinary_ids_stay():
     text = (
         "pk_customer_orders_2024 sk-learn-pipeline-v2-final task-0123456789abcdef0123456789abcdef AKIAIOSFODNN7EXAMPLE "
-        "550e8400-e29b-41d4-a716-446655440000 PROJ-17 hf_hub_download_with_retries_2"
+        "550e8400-e29b-41d4-a716-446655440000 PROJ-17 hf_hub_download_with_retries_2 "
+        "desk-admin-12345678901234567890 disk_test_0123456789abcdef It starts with -----BEGIN PRIVATE KEY-----."
     )
     assert redact(text) == text
 
@@ -209,9 +211,7 @@ def test_a_pattern_for_addresses_takes_linear_time_on_a_long_word():
 
 
 def seconds_for(text):
-    start = time.process_time()
-    redact(text)
-    return time.process_time() - start
+    return min(timeit.repeat(lambda: redact(text), timer=time.process_time, number=1, repeat=3))
 
 
 def test_a_studys_patterns_end_with_it_and_not_before():
