@@ -220,6 +220,8 @@ def test_a_run_that_is_killed_before_its_receipt_comes_leaves_a_record(study):
         server.trouble = lambda step: os.kill(process.pid, signal.SIGKILL)  # the server goes on to create the batch
         process = start_study(*study(server))
         process.join()
+        assert process.exitcode == -signal.SIGKILL
+        wait_until(lambda: server.batches)
         server.trouble = lambda step: None
         run_study(*study(server))
     assert (server.sizes, totals()) == ([6], (6, 6 * EACH, 0, 0))

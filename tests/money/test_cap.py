@@ -155,3 +155,11 @@ def test_a_long_reply_that_breaks_off_counts_at_what_was_written(study):
     with ModelServer("compatible", script(broken), first=[call("peek")] * 5) as server:
         study(server, 20, "budget_usd=0.5", "concurrency=1")
     assert 5 < len(server.requests) <= 5 + 0.5 / 0.05
+
+
+def test_no_trial_starts_that_the_budget_would_cut_short(write_tasks):
+    tasks = [{"id": f"t{n}", "prompt": "Go.", "check": {"number": 42}} for n in range(8)]
+    with ModelServer("compatible", script(*[call("peek")] * 4, Say("ANSWER: 42"))) as server:
+        settings = "server=none", write_tasks(*tasks), *server.settings, *PRICES, "concurrency=8"
+        end = run_study(*settings, "budget_usd=0.034")  # $0.0075 a trial
+    assert (end.unfinished, len(server.requests)) == (4, 20)
