@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import json
+import os
 import re
 import subprocess
 import sys
@@ -199,19 +200,26 @@ def serving(scratch, options):
 
 
 def serving_with_faults(scratch, options):
-    """The mean time of 20,000 calls, one at a time. One in five meets a fault that needs no waiting or restart."""
+    """20,000 calls, one at a time. One in five meets a fault that needs no waiting or restart."""
 
-    def mean_ms(wire, faults):
-        with wire:
-            started = time.perf_counter()
+    def mean_ms(start, faults):
+        """Of the clock, and of the CPU in all processes but the client. Start-up counts too."""
+        before = os.times()
+        with start() as wire:
             for fault in faults:
                 wire.call("rows", n=1, fault=fault)
-            return 1000 * (time.perf_counter() - started) / len(faults)
+        _, _, user, system, elapsed = (
+            1000 * (new - old) / len(faults) for old, new in zip(before, os.times(), strict=True)
+        )
+        return elapsed, user + system
 
     faults = bare.seeded_faults(20_000)
     readable = ["" if fault in ("log", "twice") else fault for fault in faults]  # only the proxy copes with those
-    added = mean_ms(bare.serving(scratch, bare.VARIANT), faults) - mean_ms(bare.Wire(bare.FAULTY), readable)
-    report("20,000 calls through `serve`, with faults and a function", f"{added:.1f} ms more each", "3 ms", added < 3)
+    served = mean_ms(lambda: bare.serving(scratch, bare.VARIANT), faults)
+    direct = mean_ms(lambda: bare.Wire(bare.FAULTY), readable)
+    added, cpu = (one - other for one, other in zip(served, direct, strict=True))
+    measured = f"{added:.1f} ms more each; {cpu:.1f} ms of CPU"
+    report("20,000 calls through `serve`, with faults and a function", measured, "3 ms", added < 3)
 
 
 def large_result(scratch, options):

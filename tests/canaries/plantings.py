@@ -15,6 +15,7 @@ PATHS = {
     "ToolOverride.description": ["overrides.rows.description.file=PATH"],
     "ToolOverride.instructions": ["overrides.rows.instructions.file=PATH"],
     "ParameterOverride.description": ["overrides.rows.parameters.note.description.file=PATH"],
+    "MergeSettings.description": ["merge.both={tools: [rows, fail], description: {file: PATH}}"],
     "ClientSettings.decoys": ["client.decoys=PATH"],
     "StdioSettings.command": ["server.command=[python,desk.py,PATH]"],
     "LocalSettings.cwd": ["server.cwd=.", "server.command=[python,desk.py,PATH]"],
