@@ -159,8 +159,8 @@ def _headline(choice: Choice, best: Candidate) -> str:
         return f"Nothing to ship: {name} reaches the model just as {baseline} does."
     if best.action == "keep":
         though = f", though it is better{gains_under}" if best.best.has("better") and best.best is not case else ""
-        rest = ", and the other variants are ruled out too" if best.is_ruled_out and choice.candidates[1:] else ""
-        return f"Keep {baseline}: {wording.clause(lead, case)}{under}{though}{rest}."
+        others = ", and the other variants are ruled out too" if best.is_ruled_out and choice.candidates[1:] else ""
+        return f"Keep {baseline}: {wording.clause(lead, case)}{under}{though}{others}."
     opening = _OPENINGS.get(lead.weight, f"Keep {baseline} for now")
     if merit and lead.weight is not Weight.UNSOUND and lead.code != "needs_model":
         but = f"but{under} {wording.clause(lead, case, 'it')}"
