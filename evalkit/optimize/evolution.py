@@ -107,10 +107,13 @@ class Evolution:
         original, board = self._wording.texts, self._board
         needed = needed_tools(board.trials(original)) | needed_tools(board.trials(best))
         spared = original | {name: best[name] for name in open_texts(self._wording, needed)}
-        if spared not in (best, original):
-            board.run(spared, board.tasks)
-            self._record("kept", best, _changed(best, spared), "taken back, since no task needs the tool")
-        return board.best([original, spared])
+        if spared in (best, original):
+            return spared
+        board.run(spared, board.tasks)
+        is_kept = board.best([original, spared]) == spared
+        reason = "taken back, since no task needs the tool"
+        self._record("kept" if is_kept else "dropped", best, _changed(best, spared), reason)
+        return spared if is_kept else original
 
     def _pruned(self, best: Texts) -> Texts:
         """Where the goal is fewer tokens, every edit serves it."""

@@ -112,9 +112,8 @@ class Search:
         self.margin = None if settings.seeks_gain else spec.margin or _USUAL_MARGIN
 
         # Whatever is left out here would be taken over from the tuning study's last few trials.
-        whole = spec.replace(
-            select=spec.select, repeats=1, budget_usd=self.budget_usd, judge=spec.judge, margin=self.margin
-        )
+        whole = spec.replace(select=spec.select, judge=spec.judge, recheck=spec.recheck)
+        whole = whole.replace(repeats=1, budget_usd=self.budget_usd, margin=self.margin)
         self.briefing = self.tuning_study.add(whole, dry_run=True, as_given=True)
         self.notes = [note for note in self.briefing.notes if note != ONE_VARIANT]
         self._plan = plan = self.briefing.plan

@@ -25,7 +25,7 @@ def test_three_planted_sentences_of_twenty_are_picked_and_confirmed(project, cli
     sentences = marked_texts(evalkit.load(study="cut"))["refund.description"]
     assert "".join(each.text for each in sentences) == TEXT
     assert [each.text.strip() for each in sentences if each.mark == "helps"] == NEEDED
-    assert "in pass rate: no worse" in said and "Confirmed:" in said
+    assert "Ship shortened-" in said and "Confirmed:" in said
     shipped = cli(*said.splitlines()[-1].split()[1:])[1].splitlines()[-1]
     assert needed_in(shipped) == 3 and len(shipped) < len(TEXT) / 3
 

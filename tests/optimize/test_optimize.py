@@ -13,7 +13,7 @@ from evalkit.optimize.search import split
 from evalkit.optimize.settings import OptimizeSettings
 from evalkit.tasks import Selection, Task, load_tasks
 from tests.optimize.worlds import PLANTED, SimulatedSearch, SimulatedWriter, desk, request_of
-from tests.support.model_servers import Fail, Say
+from tests.support.model_servers import Fail, Say, call, script
 
 PRICES = [f"{group}.prices.{kind}=1" for group in ("model", "writer") for kind in ("input", "output")]
 
@@ -51,7 +51,7 @@ def test_a_planted_gain_is_found_confirmed_and_paid_for_once(project, cli):
         assert status == 2 and "resume with" in said and "study=first" in said
         status, said = cli(*command)
         assert status == 0, said
-        assert "Budget: $1 " in said and "in pass rate: better" in said and "+Pays ${sum} back, zebra" in said
+        assert "Budget: $1 " in said and "Ship optimized-" in said and "+Pays ${sum} back, zebra" in said
 
         held_out, tuning = evalkit.load(study="first"), evalkit.load(study="first-tuning")
         assert set(held_out.trials.cluster).isdisjoint(tuning.trials.cluster)
@@ -111,9 +111,9 @@ def test_tokens_are_saved_only_at_no_loss(project, cli):
     with desk(project, has_planted_word, lambda _: Say(next(drafts, "")), long) as (settings, _, _):
         goal = ["optimize.goal=tokens", "margin=0.2", "optimize.texts=refund.*", "optimize.trials=20"]
         status, said = cli("optimize", *settings, *goal, "repeats=3", "study=short")
-    assert status == 0 and "in pass rate: no worse" in said and "of total tokens, and is within" in said, said
+    assert status == 0 and "Ship optimized-" in said and "of total tokens, and is within" in said, said
     assert [step.outcome for step in optimizer_path(evalkit.load(study="short"))][:3] == ["baseline", "dropped", "kept"]
-    assert "no worse" in cli("compare", "--study", "short")[1]
+    assert "Ship optimized-" in cli("compare", "--study", "short")[1]
     assert "description: A zebra." in next((project / "conf" / "variant").iterdir()).read_text()
 
 
@@ -129,7 +129,7 @@ def test_tokens_saved_by_giving_up_confirm_nothing(project, cli):
     with desk(project, passes, lambda _: Say(next(drafts, "")), "Handles an order. " * 3, effort=5000) as world:
         goal = ["optimize.goal=tokens", "margin=0.4", "optimize.texts=refund.*", "optimize.trials=20"]
         status, said = cli("optimize", *world[0], *goal, "repeats=4")
-    assert status == 0 and "in pass rate: no worse" in said, said
+    assert status == 0 and "Keep baseline" in said, said
     assert "comes from trials that failed or gave up" in said and "Confirmed" not in said
 
 
@@ -138,7 +138,9 @@ def test_a_search_confirms_nothing_that_its_report_leaves_open(project, cli):
     with desk(project, has_planted_word, lambda _: Say("A zebra.")) as (settings, agent, _):
         tasks = [{"id": f"order-{n}", "prompt": request_of(n), "check": {"number": 2}} for n in range(16)]
         (project / "tasks.yaml").write_text(json.dumps(tasks))
-        agent.policy = lambda request: Say("ANSWER: 2" if PLANTED in str(request.tools) else "Either 2 or 3.")
+        agent.policy = script(
+            call("refund"), lambda request: Say("ANSWER: 2" if PLANTED in str(request.tools) else "Either 2 or 3.")
+        )
         status, said = cli("optimize", *settings, "optimize.trials=30", "repeats=1", "study=unread")
     headline = "depends on answers that the checks could not read"
     assert status == 0 and headline in said and headline in cli("compare", "--study", "unread")[1], said
