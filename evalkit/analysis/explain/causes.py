@@ -14,6 +14,7 @@ from evalkit.calls import UNKNOWN_TOOL
 LEVELS = {"passed": 0.035, "cost": 0.01}
 _SHARE_OF_ORDERS = 0.2  # there are many orders of calls, which must not drown the plainer behaviours
 _SYMPTOMS = (Kind.GAVE_UP, Kind.ENDING)  # nearly the failure itself, so they are ranked last
+_TROUBLE = (Kind.OVERSIZED, Kind.REJECTED, Kind.ERROR)
 _LEAD_LEVEL = 0.1  # of each test, without correction
 _LEAST_SHARE = 0.1  # of the difference
 _LEAST_CHANGE_IN_COST = 0.03
@@ -93,8 +94,8 @@ def rank(pair: Pair, behaviours: Sequence[Behaviour], level: float) -> list[Rank
     is_lead = found.is_testable & ~is_order & (found.link_z != 0) & (abs(found.shift_z) >= critical_z(_LEAD_LEVEL))
     shares = found.shift * found.effect / pair.difference
 
-    def order(at: int) -> tuple[bool, bool, float, bool]:
-        return not is_firm[at], behaviours[at].kind in _SYMPTOMS, -round(shares[at], 6), found.shift[at] < 0
+    def order(at: int) -> tuple[int, float, bool]:
+        return _tier(behaviours[at], is_lead=not is_firm[at]), -round(shares[at], 6), found.shift[at] < 0
 
     candidates = sorted(np.flatnonzero((is_firm | is_lead) & (shares >= _LEAST_SHARE)).tolist(), key=order)[
         :_MOST_TRIED
@@ -123,7 +124,14 @@ def rank(pair: Pair, behaviours: Sequence[Behaviour], level: float) -> list[Rank
             ranked.append(Ranked(behaviours[at], is_only_lead, effect, part, instead))
             named.append(residual)
             shifts.append(shift)
-    return sorted(ranked, key=lambda each: (each.is_lead, each.behaviour.kind in _SYMPTOMS, -abs(each.part)))
+    return sorted(ranked, key=lambda each: (_tier(each.behaviour, is_lead=each.is_lead), -abs(each.part)))
+
+
+def _tier(behaviour: Behaviour, *, is_lead: bool) -> int:
+    """Among leads, which are weak evidence, something that plainly went wrong is the likeliest."""
+    if behaviour.kind in _SYMPTOMS:
+        return 4 if is_lead else 1
+    return 0 if not is_lead else 2 if behaviour.kind in _TROUBLE else 3
 
 
 def _opposites(pair: Pair, behaviours: Sequence[Behaviour], found: Associations, at: int) -> Iterator[Behaviour]:

@@ -64,7 +64,7 @@ class Why:
             first.add(label, values, behaviour=_any(own).name)
 
         rates = Section("Calls that ended in an error, by tool")
-        failing = {use.tool for use in explanation.tool_uses if use.errors}
+        failing = {use.tool for use in explanation.tool_uses if use.errors} - {UNKNOWN_TOOL}
         uses = [use for use in explanation.tool_uses if failing and (use.tool in failing or not self.names[1:])]
         for tool, used in self._rows(rates, uses, lambda use: use.tool, lambda use: use.errors, most):
             rates.add(tool, list(map(_error_rate, used)), behaviour=behaviour_name(Kind.ANY_ERROR, tool))
