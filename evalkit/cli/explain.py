@@ -34,6 +34,6 @@ def explain_command(arguments: list[str]) -> int:
             print(text, end="")
             return 0
         write_text(Path(options.json), text)
-    whys = [Why(group, explanation, study.labels) for group, explanation in explained.items()]
+    whys = [Why(group, explanation, study.labels, study.labels) for group, explanation in explained.items()]
     print_chapters(f"Study {study.name}.", chapters(study, whys))
     return 0

@@ -129,7 +129,8 @@ class Outline:
         return self._by_agent(lambda group: blocks_of(why) if (why := self._why(group)) else ())
 
     def _why(self, group: Group) -> Why | None:
-        return Why(group, self.study.explanations[group], self.name) if self.study.is_quick_to_explain else None
+        study = self.study
+        return Why(group, study.explanations[group], study.labels, self.name) if study.is_quick_to_explain else None
 
     def _side_by_side(self, group: Group, sections: list[tables.Section]) -> list[Block]:
         return [SideBySide(group, self.names(group), sections)] if sections else []

@@ -35,8 +35,16 @@ def test_the_decision_says_why_and_the_command_shows_two_trials(results, cli):
     assert all(text in said for text in (cause.text, "part ways at call 2", *(each[:8] for each in cause.trials)))
     assert cause.text in cli("compare", "--details")[1].partition("does differently")[2].partition("Why it failed")[0]
     listed = cli("show", "--list", "--variant=new", f"--behaviour={cause.behaviour}")[1].splitlines()
-    assert len(listed) == cause.shown == results.behaviours.set_index(["variant", "behaviour"]).shown["new", cause.behaviour]
-    assert json.loads((results.root.parent / "why.json").read_text())["token_sources"][0]["tokens"] == results.token_sources.tokens[0] == 1800
+    assert (
+        len(listed)
+        == cause.shown
+        == results.behaviours.set_index(["variant", "behaviour"]).shown["new", cause.behaviour]
+    )
+    assert (
+        json.loads((results.root.parent / "why.json").read_text())["token_sources"][0]["tokens"]
+        == results.token_sources.tokens[0]
+        == 1800
+    )
 
 
 def test_the_page_and_the_notebook_keep_an_errors_text_as_text(results):
@@ -89,7 +97,9 @@ class Desk(StdioServer):
     replies = [Say(calls=[("look", {"id": 1})], tokens=(1000, 0, 20)), Say("ANSWER: 1", tokens=(1320, 0, 5))]
     tasks = write_tasks({"id": "t", "prompt": "Go.", "check": {"number": 1}})
     with ModelServer("compatible", lambda request: replies[request.turn]) as model:
-        results = run("server=helpdesk", "server._target_=desk.Desk", "overrides.peek.name=look", tasks, *model.settings)
+        results = run(
+            "server=helpdesk", "server._target_=desk.Desk", "overrides.peek.name=look", tasks, *model.settings
+        )
     assert dict(zip(results.token_sources.source, results.token_sources.tokens, strict=True)) == pytest.approx(
         {"definitions and prompt": 2000, "results of peek": 300, "the model's output": 45}
     )

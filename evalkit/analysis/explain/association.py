@@ -123,7 +123,8 @@ class Pair:
         # It must also show within one variant: among the repeats of a task, or else across several tasks.
         means = [self.outcome[self.is_in & (self.side == side)].mean() for side in (0, 1)]
         across = total(by_cell(self.outcome - np.where(self.side == 1, means[1], means[0])))
-        across *= np.bincount(cell_owner, minlength=len(behaviours)) >= _FEWEST
+        splits_variants = np.isclose(np.abs(excess), side_spread[task])  # all trials of one show it, and no others
+        across *= np.minimum(total(np.ones(len(task))), self._tasks - total(1.0 * splits_variants)) >= _FEWEST
         is_within = np.maximum(within_score * np.sign(effect), across * np.sign(effect)) > _NEARLY_ZERO
 
         marks = total(by_cell(np.random.default_rng(0).integers(1 << 30, size=len(self.task)).astype(np.float64)))

@@ -31,11 +31,12 @@ class Why:
 
     group: Group
     explanation: Explanation
-    name: Callable[[str], str]  # of a variant
+    name: Callable[[str], str]  # of a variant, in a sentence
+    heading: Callable[[str], str]  # of its column
 
     @property
     def names(self) -> list[str]:
-        return list(map(self.name, self.explanation.variants))
+        return list(map(self.heading, self.explanation.variants))
 
     def differences(self, *, most_leads: int) -> Iterator[Block]:
         """`most_leads` is for each variant."""
@@ -130,7 +131,7 @@ class Why:
         if estimated := sum(total.estimated for total in use.totals):
             yield Note(f"The split of {count(estimated, 'trial')} is estimated from the lengths of the results.")
         for saving in use.savings:
-            yield Note(wording.saving_sentence(saving, self.names[saving.arm], totals[saving.arm]))
+            yield Note(wording.saving_sentence(saving, self.name(variants[saving.arm]), totals[saving.arm]))
 
     def _card(self, cause: Cause) -> CauseCard:
         names = {variant: self.name(variant) for variant in (cause.baseline, cause.variant)}
