@@ -12,6 +12,7 @@ import evalkit
 from benchmarks.large_store import write_store
 from evalkit.report.formats import transcripts
 from evalkit.report.formats.page import write_report
+from tests.explain.test_causes import WORLDS, study_of
 from tests.report import studies
 from tests.support.stores import Study, help_desk, presentation, step
 
@@ -284,3 +285,11 @@ def test_back_returns_to_the_row_that_was_opened(tmp_path, visit):
     page.go_back()
     expect(row).to_be_focused()
     expect(row).to_be_in_viewport()
+
+
+def test_a_cause_opens_its_trials_and_its_example(tmp_path, visit):
+    results = study_of(tmp_path, WORLDS["called:purge"])
+    page, (cause,) = visit(write_report(results)), evalkit.load(tmp_path).causes.itertuples()
+    page.locator("#why").get_by_role("link", name=f"{cause.shown} under new").click()
+    expect(page.locator("#trials .count")).to_have_text(f"{cause.shown} trials")
+    assert cause.trials[1] in open_transcripts(page, page.locator("#why code a").last)

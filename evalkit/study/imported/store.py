@@ -28,6 +28,7 @@ from evalkit.variants.presentation import Presentation
 
 # A measure of such a name goes to that column, in place of what the log says. Any other goes to `metrics`.
 _COLUMNS = {name for name in ATTEMPTS.names if name.endswith("_tokens")} | {"cost_usd", "seconds", "turns", "calls"}
+_LOGS_A_FILE = 250
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Imported:
 
 @dataclass
 class _Details:
-    """Of one run's log. The log itself is not kept, since there may be gigabytes of them."""
+    """What is kept of one run's log."""
 
     columns: Json = field(default_factory=dict)
     client: str | None = None
@@ -95,7 +96,7 @@ def import_runs(table: Path, results: str, study: str, baseline: str | None = No
     for variant in variants:
         own = [each for run, each in zip(runs, details, strict=True) if run.variant == variant]
         writer.add_once("variants", variant, _variant(variant, own, contents) | provenance | {"created_at": now()})
-    prompts = dict.fromkeys(run.task for run in runs)
+    prompts = dict.fromkeys((run.task for run in runs), "")
     prompts |= {run.task: each.prompt for run, each in zip(runs, details, strict=True) if each.prompt}
     parts = {task: to_json(storable({"prompt": text})) for task, text in prompts.items()}
     writer.add("definitions", [{"kind": "task", "name": task, "parts": text} for task, text in parts.items()])
@@ -103,7 +104,9 @@ def import_runs(table: Path, results: str, study: str, baseline: str | None = No
     shared = {"run_id": contents[:12], "look": 1}
     plan = shared | provenance | {"started_at": started, "arguments": command, "baseline": imported.baseline}
     writer.add("runs", [plan | part for part in _planned(cells, client)])
-    writer.add("attempts", [row | shared | {"finished_at": started} for row in attempts])
+    at_once = _LOGS_A_FILE if imported.logs else len(attempts)
+    for first in range(0, len(attempts), at_once):
+        writer.add("attempts", [row | shared | {"finished_at": started} for row in attempts[first : first + at_once]])
     return imported
 
 
