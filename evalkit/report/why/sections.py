@@ -50,9 +50,10 @@ class Why:
             yield from (self._card(cause) for own in leads for cause in own[:most_leads])
         section = Section("Trials in which the agent…")
         for behaviour in explanation.telling:
-            counts = zip(explanation.counts(behaviour.trials), sizes, strict=True)
-            values = [f"{shown:,}/{size:,}" if shown else "0" for shown, size in counts]
+            values = [f"{shown:,}" for shown in explanation.counts(behaviour.trials)]
             section.add(wording.phrase(behaviour), values, behaviour=behaviour.name)
+        if section.rows:
+            section.add("out of", [f"{size:,}" for size in sizes])
         yield from self._table([section])
 
     def failures(self, most: int, *, with_choices: bool = True) -> Iterator[Block]:
