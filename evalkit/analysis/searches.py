@@ -16,7 +16,7 @@ TUNING_SUFFIX = "-tuning"
 TUNING_NOTE = "These trials only chose a finalist, so they give no verdict. The held-out comparison does."
 
 StepOutcome = Literal["baseline", "kept", "dropped", "refused"]
-Mark = Literal["helps", "may help", "no effect seen", "hurts"]
+Mark = Literal["helps", "may help", "no effect seen", "hurts", "untested"]
 
 
 @dataclass(frozen=True)

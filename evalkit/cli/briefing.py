@@ -86,9 +86,9 @@ def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
         """For a goal that the plan is too small for."""
         more = "more tasks" if goal.repeats is None else f"about {count(goal.repeats, 'repeat')}"
         steady = goal.repeats_if_steady
-        if forecast.pilot_trials or steady is None or steady == goal.repeats:
+        if steady is None or steady == goal.repeats or (forecast.pilot_trials and steady > plan.repeats):
             return more
-        return f"{more}, or {count(steady, 'repeat')} if the model nearly always does the same on a task"
+        return f"{more}, or {count(steady, 'repeat')} if a task's repeats always agree"
 
     def is_reached(goal: "Goal") -> bool:
         return goal.repeats is not None and goal.repeats <= plan.repeats
@@ -102,15 +102,17 @@ def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
         detects = "This plan is too small to detect any difference."
     else:
         detects = f"This plan can detect a difference of about {_points(forecast.detectable)}."
-    if is_reached(effect):
+    if rate is not None and rate + effect.size > 1:
+        say(f"  The weakest variant so far passed {rate:.0%}: there is no room to gain {_points(effect.size)}.")
+    elif is_reached(effect):
         say(f"  {detects} That is enough for {_points(effect.size)}.")
     else:
         say(f"  {detects} Detecting {_points(effect.size)} takes {takes(effect)}.")
-    if rate is not None and rate + effect.size > 1:
-        say(f"  The weakest variant so far passed {rate:.0%}: there is no room to gain {_points(effect.size)}.")
     rule = f"A saving ships when the pass rate is shown to be within {_points(margin.size)}."
     verdict = (
-        "This plan can show that." if is_reached(margin) else f"This plan is too small: that takes {takes(margin)}."
+        "This plan can show that."
+        if is_reached(margin)
+        else f"This plan may be too small for that, which takes {takes(margin)}."
     )
     say(f"  {rule} {verdict}")
 

@@ -65,7 +65,7 @@ def _print_step(step: "SearchStep") -> None:
 
 
 _ABLATE_HELP = "ablate.trials limits the tuning; ablate.texts names the texts to weigh."
-_STYLES = {"helps": "bold green", "may help": "green", "hurts": "red", "no effect seen": "dim"}
+_STYLES = {"helps": "bold green", "may help": "green", "hurts": "red", "no effect seen": "dim", "untested": "dim"}
 
 
 def ablate_command(arguments: list[str]) -> int:
@@ -97,7 +97,8 @@ def _print_marked(weighed: list["Sentence"]) -> None:
         say(f"\n{name}", style="bold")
         for each in sentences:
             effect, low, high = (round(100 * value) for value in (each.effect, each.low, each.high))
-            figures = f"{effect:+4} ({low:+3} to {high:+3}) {each.tokens:4} tokens".replace("-", "−")
+            measured = "" if each.mark == "untested" else f"{effect:+4} ({low:+3} to {high:+3})".replace("-", "−")
+            figures = f"{measured:17} {each.tokens:4} tokens"
             text = " ".join(each.text.split())
             say(f"  {each.mark:14}{figures}  {text if each.kept else f'[-{text}-]'}", style=_STYLES[each.mark])
     saved, total = sum(each.tokens for each in weighed if not each.kept), sum(each.tokens for each in weighed)

@@ -85,6 +85,8 @@ class Ablation:
         for (name, text), effect, reach, hint in zip(self.sentences, effects.tolist(), reaches, hints, strict=True):
             mark, tokens = _mark(effect, reach, hint), ceil(len(text.encode()) / BYTES_PER_TOKEN)
             low, high = max(effect - float(reach), -1), min(effect + float(reach), 1)
+            if mark == "no effect seen" and name not in may_shrink:
+                mark = "untested"
             is_kept = mark in ("helps", "may help") or name not in may_shrink
             weighed.append(Sentence(name, text, tokens, effect, low, high, mark, is_kept))
         store = self._search.store

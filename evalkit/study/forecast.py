@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 from evalkit.analysis.stats.comparison import USUAL_MARGIN
@@ -23,7 +24,7 @@ _MOST_REPEATS = 100
 class Goal:
     size: float  # a difference in pass rate
     repeats: int | None  # the fewest that show it; None if that takes more tasks
-    repeats_if_steady: int | None  # the same, if each task's repeats nearly always agree
+    repeats_if_steady: int | None  # the same, if each task's repeats always agree
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,13 @@ def forecast(plan: Plan, arms: Sequence[Arm], variants: int, looks: int) -> Fore
     variance = _variance(pilot)
     level = round_level(ALPHA / look_penalty(looks), plan.repeats, plan.max_repeats or 0) / (variants - 1)
 
-    def detectable(repeats: int, variance: float) -> float:
-        return planned_detectable(len(plan.tasks), repeats, level, variance)
+    def detectable(repeats: int, variance: float, *, is_gain: bool = True) -> float:
+        return planned_detectable(len(plan.tasks), repeats, level, variance, is_gain=is_gain)
 
-    def goal(size: float) -> Goal:
+    def goal(size: float, *, is_gain: bool) -> Goal:
         def fewest(variance: float) -> int | None:
-            repeats = bisect_left(range(_MOST_REPEATS + 1), True, 1, key=lambda n: detectable(n, variance) <= size)
+            shows = partial(detectable, variance=variance, is_gain=is_gain)
+            repeats = bisect_left(range(_MOST_REPEATS + 1), True, 1, key=lambda repeats: shows(repeats) <= size)
             return repeats if repeats <= _MOST_REPEATS else None
 
         return Goal(size, fewest(variance), fewest(0))
@@ -61,8 +63,8 @@ def forecast(plan: Plan, arms: Sequence[Arm], variants: int, looks: int) -> Fore
         by_variant[row["study"], row["variant"]].append(row["passed"])
     return Forecast(
         detectable(plan.repeats, variance),
-        goal(plan.spec.effect or USUAL_EFFECT),
-        goal(plan.spec.margin or USUAL_MARGIN),
+        goal(plan.spec.effect or USUAL_EFFECT, is_gain=True),
+        goal(plan.spec.margin or USUAL_MARGIN, is_gain=False),
         len(pilot),
         min(map(fmean, by_variant.values()), default=None),
     )
@@ -77,5 +79,5 @@ def _variance(pilot: Sequence[Json]) -> float:
         freedom = len(pilot) - len(groups)
         if freedom >= len(pilot) / 3 and freedom:
             squares = sum(sum(each) * (1 - fmean(each)) for each in groups.values())
-            return min((squares + 2 * _COIN) / (freedom + 2), _COIN)  # two more tosses, so a small pilot leaves doubt
+            return min((squares + _COIN / 2) / (freedom + 0.5), _COIN)  # so that a small pilot leaves some doubt
     return _COIN

@@ -10,6 +10,7 @@ from tests.support.model_servers_billing import BillingServer
 from tests.support.quick import QUICK
 from tests.support.stores import Study
 
+OBEDIENT = {"driver": "Obedient", "model": None, "client": None}
 SWEEP = "tool_order=advertised,reversed"
 
 
@@ -27,7 +28,7 @@ def test_it_says_what_the_plan_can_show_without_a_pilot(cli, write_tasks):
     settings = suite(write_tasks, 40, {"number": 1}), *QUICK, SWEEP
     said = said_of(cli, *settings, "repeats=3")
     assert "a difference of about 19 points. Detecting 10 points takes about 11 repeats, or 3 repeats if" in said
-    assert "within 5 points. This plan is too small: that takes about 4" in said
+    assert "within 5 points. This plan may be too small for that, which takes about 4" in said
     said = said_of(cli, *settings, "repeats=3", "effect=0.2", "margin=0.25", "recheck=false")
     assert ("enough for 20 points" in said, "within 25 points. This plan can show that" in said) == (True, True)
     assert "recheck" not in said
@@ -35,7 +36,7 @@ def test_it_says_what_the_plan_can_show_without_a_pilot(cli, write_tasks):
 
 
 def test_a_pilot_gives_the_noise(cli, project, write_tasks):
-    pilot = Study(project / "results", "pilot", {"driver": "Obedient", "model": None, "client": None})
+    pilot = Study(project / "results", "pilot", OBEDIENT)
     for repeat in range(3):
         pilot.outcomes("baseline", "P" * 40, repeat)
     pilot.save()
@@ -43,6 +44,16 @@ def test_a_pilot_gives_the_noise(cli, project, write_tasks):
     assert "by the noise in 120 earlier trials" in said
     assert "passed 100%: there is no room to gain 10 points" in said
     assert "within 5 points. This plan can show that" in said
+    assert "enough for" not in said
+
+
+def test_a_plan_is_said_to_show_the_margin_where_a_run_like_its_pilot_does(cli, project, write_tasks):
+    Study(project / "results", "pilot", OBEDIENT).outcomes("a", "P" * 10).outcomes("a", "P" * 10, 1).outcomes(
+        "b", "P" * 10
+    ).outcomes("b", "P" * 10, 1).save()
+    settings = suite(write_tasks, 10, {"number": 1}), *QUICK, SWEEP
+    assert "This plan can show that" in said_of(cli, *settings, "repeats=10")
+    assert "or 7 repeats if a task's repeats always agree" in said_of(cli, *settings, "repeats=7")
 
 
 def estimate(said):

@@ -1,6 +1,7 @@
 """A search changes only what its tasks test, and keeps only the edits that help."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -78,6 +79,8 @@ def test_ablate_leaves_an_unneeded_tool_alone(project, cli, checks):
         if checks == "answers":
             with_answers(project, agent, lambda said: PLANTED in said)
         status, said = cli("ablate", *settings, "ablate.trials=64", "repeats=6")
+    assert not re.search(r"no effect seen.*For good", said)
+    assert bool(re.search(r"untested +\d+ tokens  For good", said)) == (checks == "answers")
     assert (status, said.count(NOTE)) == (0, 1), said
     assert shipped(project) == {"overrides": {"refund": {"description": f"A {PLANTED}."}}}
 

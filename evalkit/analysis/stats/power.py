@@ -74,12 +74,15 @@ class SuiteNoise:
         return effect >= reach + _z(POWER) * math.sqrt(variance / growth)
 
 
-def planned_detectable(tasks: int, repeats: int, level: float, variance: float) -> float:
-    """The difference in pass rate that a plan would show on its own tasks, given the variance of one outcome."""
+def planned_detectable(tasks: int, repeats: int, level: float, variance: float, *, is_gain: bool = True) -> float:
+    """The difference in pass rate that a plan would show on its own tasks, given the variance of one outcome.
+
+    Without `is_gain`, it is the margin that equal variants would be shown to be within. Their outcomes need not vary.
+    """
     trials = tasks * repeats
     freedom = tasks * 2 * (repeats - 1) or max(trials - 1, 1)
     allowance, slack = UNSEEN_TRIALS / trials**2, CONTINUITY / trials
-    noise = SuiteNoise(tasks, repeats, trials, 2 * variance / trials, allowance, slack, freedom, rate=True)
+    noise = SuiteNoise(tasks, repeats, trials, 2 * variance / trials, allowance, slack, freedom, rate=is_gain)
     return noise.detectable(level)
 
 
