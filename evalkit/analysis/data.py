@@ -26,7 +26,16 @@ STATUSES = ("passed", "failed", "limit", "unsupported", "error")
 COST_WHEN_PASSING = "cost_when_passing"  # a measure: the main cost, over the trials that passed
 # What is estimated beside the metric. Tokens lead: prompt caching makes dollars depend on the order of the trials.
 COSTS = ("total_tokens", "calls", "seconds", "cost_usd", "result_bytes")
-FOR_RULES = ("passed", *COSTS, "used_tool", "cell_errors", "changed_results", "unfit_results", "subagent_tokens")
+FOR_RULES = (
+    "passed",
+    *COSTS,
+    "used_tool",
+    "cell_errors",
+    "changed_results",
+    "changed_outputs",
+    "unfit_results",
+    "subagent_tokens",
+)
 
 
 @dataclass(frozen=True)

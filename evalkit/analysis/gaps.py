@@ -9,11 +9,8 @@ import numpy as np
 from evalkit.analysis.data import Group, StudyData
 from evalkit.analysis.metrics import METRICS, Metric
 from evalkit.analysis.observed import CRITICAL, Observed
+from evalkit.analysis.rules.cost import DEAREST_UNKNOWN
 from evalkit.analysis.stats.cells import Cells, Flags, Integers, Measure, with_blank_tasks
-
-# An amount has no bound. A bad trial is taken to need this many times its task's highest mean, and a good one to
-# need as many times less than the lowest.
-_EXTREME = 2
 
 
 def completions(study: StudyData, leader: str) -> Iterator[StudyData]:
@@ -71,7 +68,8 @@ def _with_trials(measure: Measure, trials: Integers, metric: Metric, is_lucky: F
     )
     if metric.proportion:
         low, high = 0 * lowest, 0 * highest + 1
-    else:
-        low, high = np.minimum(lowest / _EXTREME, lowest * _EXTREME), np.maximum(highest * _EXTREME, highest / _EXTREME)
+    else:  # an amount has no bound
+        low = np.minimum(lowest / DEAREST_UNKNOWN, lowest * DEAREST_UNKNOWN)
+        high = np.maximum(highest / DEAREST_UNKNOWN, highest * DEAREST_UNKNOWN)
     value = np.where(is_lucky == (metric.sign > 0), high, low)
     return Measure(measure.count + trials, measure.total + trials * value, measure.squares + trials * value**2)

@@ -119,13 +119,13 @@ class Observed:
             tool: ToolUse(*(self.cells.counts(own, name) for name in ToolUse._fields)) for tool, own in by_tool.items()
         }
 
-    @cached_property
-    def all_calls_failed(self) -> Tally:
-        """The trials in which no call worked and some failed, and the passes among them that a result bears out."""
-        if not self._has_errors:
+    def failing_throughout(self, dead_tools: list[str]) -> Tally:
+        """The trials in which no call worked or one of these tools failed. A pass counts if a result bears it out."""
+        if not self.tool_use:
             return Tally(*np.zeros((2, *self.cells.trials.shape), dtype=int))
-        none_worked = "cell_errors > 0 AND NOT regexp_matches(call_outcomes, '(?m): (ok|running|waiting_for_input)$')"
-        return self.tally(none_worked, passed="has_result_check")
+        none_worked = "NOT regexp_matches(call_outcomes, '(?m): (ok|running|waiting_for_input)$')"
+        dead = (f"contains(chr(10) || call_errors, {sql_text(f'{chr(10)}{tool}: ')})" for tool in dead_tools)
+        return self.tally(f"cell_errors > 0 AND ({' OR '.join([none_worked, *dead])})", passed="has_result_check")
 
     def never_called(self, tools: set[str]) -> list[str]:
         """Those of these tools that no trial called. The first trials nearly always show that there are none."""

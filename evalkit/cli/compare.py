@@ -37,7 +37,7 @@ def _parser() -> ArgumentParser:
     gate = parser.add_argument_group("exit with status 1").add_argument
     gate("--fail-on-regression", action="store_true", help="if a variant is worse in either scope, or loses a task")
     gate("--fail-on-incomplete", action="store_true", help="if trials are missing or in error")
-    gate("--require-no-worse", action="store_true", help="unless every variant is better or no worse; needs --margin")
+    gate("--require-no-worse", action="store_true", help="unless every variant is better or no worse; needs a margin")
     gate(
         "--require-saving",
         action="append",
@@ -61,8 +61,6 @@ def _gate(options: Namespace) -> "Gate":
     from evalkit.analysis.gate import Gate
     from evalkit.analysis.sources.store import stored_metric
 
-    if options.require_no_worse and options.margin is None:
-        raise EvalkitError("--require-no-worse needs --margin, the largest loss that you accept: --margin 0.05.")
     if options.min_pass_rate is not None and not 0 < options.min_pass_rate <= 1:
         raise EvalkitError("--min-pass-rate is a fraction above 0 and up to 1: write 0.8 for 80%.")
     savings = {}
@@ -135,6 +133,8 @@ def compare_command(arguments: list[str]) -> int:
         "detailed": options.details or bool(options.markdown),
     }
     choice = choose(read_study(load_one(options.results, options.study), **asked, **criteria(options)))
+    if gate.no_worse and choice.study.criteria.margin is None:
+        raise EvalkitError("--require-no-worse needs --margin, the largest loss that you accept: --margin 0.05.")
     if not gated:  # the files still hold the usual requirements; only the exit status ignores them
         gate = Gate(regression=bool(choice.cases), incomplete=True)
     requirements = run_gate(choice, gate) if gated or named else []

@@ -1,5 +1,6 @@
 """The commands that a reader can run next, complete with their study and store."""
 
+import json
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,7 +102,19 @@ def regrade(case: Case, finding: Finding) -> NextStep:
 def recheck(case: Case, finding: Finding) -> NextStep | None:
     if case.study.settings.search:
         return None
-    return NextStep("Finish the recheck:", _run(case.study, 2 * RECHECK_TRIALS * len(finding.figures["tasks"])))
+    own, item = case.study.settings, case.item.on_passes
+    given = {"margin": (item.margin, own.margin), "baseline": (item.contrast.baseline, own.baseline)}
+    settings = [
+        f"{key}={json.dumps(value) if ' ' in str(value) or '=' in str(value) else value}"
+        for key, (value, stored) in given.items()
+        if value != stored
+    ]
+    return NextStep("Run the recheck:", _run(case.study, 2 * RECHECK_TRIALS * len(finding.figures["tasks"]), *settings))
+
+
+def by_dollars(case: Case, finding: Finding) -> NextStep:
+    baseline = f"--baseline={case.item.contrast.baseline}"
+    return NextStep("To decide by dollars:", on_study(case.study, "compare", baseline, "--metric=cost_usd"))
 
 
 def after_a_loss(case: Case, finding: Finding) -> NextStep | None:

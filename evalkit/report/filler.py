@@ -68,7 +68,7 @@ class Filler(Formatter):
                 return ""
             case "saved":
                 least, most = (min(-end / value.baseline_mean, 1) for end in (value.suite_high, value.suite_low))
-                return f"The true saving is likely {least:.0%} to {most:.0%} of {value.metric.label} (95% interval)."
+                return f"The true saving is likely {least:.1%} to {most:.1%} of {value.metric.label} (95% interval)."
             case "them":
                 return "them" if value[1:] else "it"
             case "word":
@@ -83,6 +83,8 @@ class Filler(Formatter):
                 return f" ({figures.gist(value).rstrip('.')})" if value else ""
             case "spent":
                 return "dollars" if value.name == "cost_usd" else "tokens"
+            case "relative":
+                return figures.relative(value)
             case "levels":
                 return figures.levels(value)
             case "on_passes" if math.isnan(value):

@@ -29,7 +29,9 @@ def _standing(choice: Choice, case: Case) -> tuple[str, str]:
     if choice.is_ruled_out(item) or weight is Weight.RULES_OUT:
         is_harmed_here = lead and lead.fails_every_gate
         return "worse" if verdict == "worse" else "ruled out" if is_harmed_here else f"{word}, but ruled out", "worse"
-    if case.merits and weight in (Weight.HARM, Weight.TRADE_OFF):
+    if lead and lead.code == "recheck_due":
+        return "to be rechecked", "inconclusive"
+    if weight is Weight.TRADE_OFF or (case.merits and weight is Weight.HARM):
         return "your call", "inconclusive"
     if case.has("only_dearer"):
         return "dearer", "inconclusive"

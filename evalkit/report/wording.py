@@ -31,14 +31,15 @@ WORDS = {
     # The two sides cannot be compared
     "calls_fail": Words(
         "the calls fail under both {name} and {baseline}",
-        "In {trials:,} of {of:trial} no call worked, so nothing was measured. The commonest error: {error:error}",
+        "In {trials:,} of {of:trial} the calls failed, so nothing was measured. The commonest error: {error:error}",
         commands.see_errors,
     ),
     "passes_despite_errors": Words(
         "",
-        "In {trials:,} of {of:trial} no call worked. That is sound only if the tasks provoke these errors on "
+        "In {trials:,} of {of:trial} the calls failed. That is sound only if the tasks provoke these errors on "
         "purpose. The commonest: {error:error}",
     ),
+    "dead_tools": Words("", "Every call to {tools:several} failed, on both sides. The commonest error: {error:error}"),
     "not_run": Words(
         "{it} could not run {tasks:how_many}",
         "It could not run {tasks:how_many} that {baseline} ran: {tasks:few}.",
@@ -128,6 +129,12 @@ WORDS = {
         "{error:error}",
         commands.see_errors,
     ),
+    "changed_outputs": Words(
+        "its results differ from the recording on {tasks:how_many}",
+        "Its results differ from the recording on {tasks:few}, where those of {baseline} do not. If they are errors "
+        "that the server does not flag, `server.errors` says so.",
+        commands.see_errors,
+    ),
     "critical_check": Words(
         "{it} fails a critical check",
         "It fails a critical check " + _COUNTS + ", on {tasks:few}{reason:aside}.",
@@ -161,7 +168,7 @@ WORDS = {
     ),
     "recheck_due": Words(
         "{tasks:how_many} that {it} seems to break must run again first",
-        "It seems to break {tasks:all}, and the recheck has not finished.",
+        "It seems to break {tasks:all}, and no recheck has settled that yet.",
         commands.recheck,
     ),
     "false_saving": Words(
@@ -173,6 +180,16 @@ WORDS = {
     "more_dollars": Words(
         "{it} uses fewer tokens, but costs more dollars",
         "Its saving of {share:.0%} of {cost} does not count, since a trial costs more: {dollars:levels}.",
+    ),
+    "partly_known_cost": Words(
+        "the cost of {name} is not known for enough trials",
+        "Its saving of {share:.0%} of {cost} does not count, since {trials:trial} without a figure could undo it.",
+    ),
+    "costs_more": Words("{it} costs more: {estimate.metric.label} {estimate:relative}"),
+    "fewer_dollars": Words(
+        "{it} costs fewer dollars ({dollars:relative}), but shows no saving in tokens",
+        "Prompt caching makes dollars depend on when and in what order trials ran, so they alone ship nothing.",
+        commands.by_dollars,
     ),
     "delegated": Words(
         "{it} only moves its tokens to subagents",

@@ -27,7 +27,9 @@ SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_val
     coalesce(list_bool_or([grade.critical FOR grade IN grades]), false) AS has_critical_check,
     [grade.reason FOR grade IN grades IF NOT grade.passed AND (grade.critical OR grade."check" = 'not_called')][1]
         AS failed_check_reason,
-    coalesce(list_bool_or([grade."check" NOT IN {checks_on_calls} FOR grade IN grades]), false) AS has_result_check,
+    coalesce(list_bool_or([
+        grade."check" NOT IN {checks_on_calls} AND grade."check" NOT IN ('lacks', 'no_file') FOR grade IN grades
+    ]), false) AS has_result_check,  -- one that asks for something, which a trial cannot pass by getting nothing
     array_to_string([concat(coalesce(call.server_tool, call.tool), ': ', call.outcome) FOR call IN steps], chr(10))
         AS call_outcomes,
     array_to_string([

@@ -1,8 +1,10 @@
 """The rules on calls, cost and single tasks, and each threshold from both of its sides."""
 
 import json
+import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import evalkit
@@ -106,6 +108,27 @@ def test_tasks_that_provoke_an_error_on_purpose_go_on_working(root, erring, chec
     assert both(store(root, trial)).action == "ship"
 
 
+@pytest.mark.parametrize(
+    ("calling", "check", "action"), [(30, "called", "open"), (30, "lacks", "open"), (5, "called", "ship")]
+)
+def test_a_tool_that_never_works_beside_one_that_does(root, calling, check, action):
+    def trial(variant, task, repeat):
+        calls = with_calls(call("log"), *[call("get", "ECONNREFUSED")] * (task < calling))
+        return calls | {"grades": [{"check": check, "passed": True}], "total_tokens": tokens(variant, repeat)}
+
+    decision = both(store(root, trial))
+    assert (decision.action, "get: ECONNREFUSED" in str(decision)) == (action, True)
+
+
+def test_a_replay_whose_results_changed_is_not_called_safe(root, cli):
+    shown = dict.fromkeys(["baseline", "new"], presentation())
+    results = store(
+        root, lambda variant, *_: {"changed_outputs": int(variant == "new")}, 10, 1, shown=shown, scope=REPLAY
+    )
+    assert both(results).headline.endswith("but its results differ from the recording on 10 tasks.")
+    assert (results.decision.action, cli("compare", *NO_WORSE)[0]) == ("open", 1)
+
+
 def test_forbidden_calls_count_in_a_trial_that_hit_a_limit(root, cli):
     def trial(variant, task, repeat):
         if variant == "new" and task < 2:
@@ -163,6 +186,35 @@ def test_a_saving_that_comes_from_cheap_failures_does_not_count(root, cli):
     decision = both(store(root, trial, 100, 4))
     assert (decision.action, "does not count" in decision.grounds["Caution"]) == ("open", True)
     assert cli("compare", "--require-saving=total_tokens=0.05", "--require-no-worse", "--margin=0.3")[0] == 1
+
+
+@pytest.mark.parametrize(("unknown", "action"), [(30, "keep"), (1, "ship")])
+def test_trials_without_a_count_make_no_saving(root, unknown, action):
+    def trial(variant, task, repeat):
+        return {"total_tokens": None if (variant, repeat) == ("new", 2) and task < unknown else tokens(variant, repeat)}
+
+    assert both(store(root, trial)).action == action
+
+
+def test_a_saving_under_one_model_does_not_hide_a_cost_under_another():
+    def under(model, share):
+        trials = frame(
+            "total_tokens", baseline=[[1000, 1010, 1020]] * 40, new=[[1000 * share, 1010 * share, 1020 * share]] * 40
+        )
+        return trials.assign(model=model, passed=True)
+
+    for margin in (None, 0.05):
+        decision = evalkit.decide(pd.concat([under("a", 0.9), under("b", 1.39)]), margin=margin)
+        assert decision.headline.endswith("under model=a, but under model=b it costs more: total tokens +39.0%.")
+    assert evalkit.decide(pd.concat([under("a", 0.9), under("b", 1)])).action == "ship"
+
+
+def test_fewer_dollars_on_the_same_tokens_are_the_users_call(root, cli):
+    results = store(
+        root, lambda variant, _, repeat: {"total_tokens": 1000 + repeat, "cost_usd": tokens(variant, repeat) / 1e5}
+    )
+    assert both(results).headline.startswith("Your call: new costs fewer dollars (−30.0%)")
+    assert "Ship new" in cli(*shlex.split(results.decision.next_step.command)[1:])[1]
 
 
 def with_tokens(old_passes, new_passes, share, tasks=200):
@@ -269,6 +321,12 @@ def saves_and_breaks(variant, task, repeat):
 def test_tasks_that_seem_broken_are_named_where_nothing_can_be_run(root):
     decision = both(store(root, saves_and_breaks, 125, margin=0.05))
     assert (decision.action, "seems to break t000, t001" in decision.grounds["Caution"]) == ("ship", True)
+
+
+def test_a_margin_that_is_given_later_does_not_bypass_the_recheck(root, cli):
+    store(root, saves_and_breaks, recheck=True)
+    status, printed = cli("compare", *NO_WORSE)
+    assert (status, "evalkit study=study margin=0.3" in printed) == (1, True)
 
 
 def test_a_ship_waits_for_its_recheck(root, cli):

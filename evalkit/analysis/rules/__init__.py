@@ -41,6 +41,7 @@ RULES: list[Rule] = [
     calls.failing_tools,  # a tool fails more often
     harms.failing_checks,  # it fails a critical check, makes forbidden calls, or fails a kind of check more often
     harms.loss,  # it is worse overall, or loses a task
+    calls.changed_outputs,  # a replay's results differ from the recording
     harms.failing_tags,  # it is worse on a tag
     tasks.broken_tasks,  # it breaks more tasks than it fixes
     cost.dearer,  # a passed trial costs over half as much again

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from evalkit.analysis.rules.finding import LARGEST_LOSS_TO_WEIGH, Case, Finding, Weight, found
+from evalkit.analysis.rules.cost import main_cost
+from evalkit.analysis.rules.finding import LARGEST_LOSS_TO_WEIGH, SMALLEST_GAIN, Case, Finding, Weight, found
 
 _NOT_SEEN = ("needs_model", "unseen", "changed_no_result", "identical")
 
@@ -17,7 +18,7 @@ def across_agents(cases: list[Case]) -> None:
             kept = (each for each in case.findings if each.weight is not Weight.MERIT)
             is_excused = [(each, each.code in _NOT_SEEN or _only_lacks_a_gain(each)) for each in kept]
             case.findings = [replace(each, weight=Weight.NOTE) if excused else each for each, excused in is_excused]
-        elif shippable and any(map(_only_lacks_a_gain, case.findings)):
+        elif shippable and case not in shippable and (not case.lead or any(map(_only_lacks_a_gain, case.findings))):
             case.findings = [each for each in case.findings if not _only_lacks_a_gain(each)] + [_risk(case, has_gain)]
 
 
@@ -27,7 +28,9 @@ def _only_lacks_a_gain(finding: Finding) -> bool:
 
 def _risk(case: Case, has_gain: bool) -> Finding:
     """What the variant may lose under an agent for which it shows nothing."""
-    passes = case.item.on_passes
+    passes, cost = case.item.on_passes, main_cost(case)
+    if not has_gain and cost and cost.suite_low > 0 and cost.difference >= SMALLEST_GAIN * cost.baseline_mean:
+        return found("costs_more", Weight.TRADE_OFF, estimate=cost)
     is_near = passes.metric.proportion and passes.largest_loss <= LARGEST_LOSS_TO_WEIGH
     if passes.holds or passes.suite.shown == "better" or (is_near and has_gain and passes.margin is None):
         return found("no_gain_here", Weight.NOTE)

@@ -23,13 +23,22 @@ def working_backend(case: Case) -> Iterator[Finding]:
 def failing_calls(group: Group, rows: list[int]) -> Finding | None:
     """Where the calls fail under each of these variants, nothing was measured.
 
-    A trial that passes a check of its result does not count, since its task may provoke the error on purpose.
+    That is so if most trials had no call that worked, or called a tool that never did. A trial that passes a check
+    of its result does not count, since its task may provoke the error on purpose.
     """
     cells, observed = group.cells, group.observed
     trials = (cells.trials - cells.errors - cells.unsupported)[rows].sum(axis=1)
-    failed, borne_out = (each[rows].sum(axis=1) for each in observed.all_calls_failed)
+    uses = {tool: ToolUse(*(each[rows].sum(axis=1) for each in use)) for tool, use in observed.tool_use.items()}
+    dead = [tool for tool, use in uses.items() if (use.failed == use.calls).all() and use.calls.all()]
+    could_be_most = (sum(use.failing for use in uses.values()) > _MOST_TRIALS * trials).all()  # spares a query
+    failed, borne_out = (
+        (each[rows].sum(axis=1) for each in observed.failing_throughout(dead)) if could_be_most else (0 * trials,) * 2
+    )
     if not (failed > _MOST_TRIALS * trials).all():
-        return None
+        error = dead and observed.commonest(
+            _ERRORS, cells.variants[rows[-1]], f"starts_with(text, {sql_text(f'{dead[0]}: ')})"
+        )
+        return found("dead_tools", Weight.NOTE, tools=dead, error=error) if dead else None
     least = np.maximum(_MOST_TRIALS * trials, _MOST_CALLING * observed.count("call_outcomes != ''")[rows].sum(axis=1))
     error = observed.commonest(_ERRORS, cells.variants[rows[-1]])
     figures = {"trials": int(failed.sum()), "of": int(trials.sum()), "error": error}
@@ -76,6 +85,14 @@ def _weight_of_failures(case: Case, use: ToolUse, failing_tools: int, *, is_base
     if excess_p(*excess(use.trials[0], use.failing[0], use.trials[1], use.failing[1])) <= case.level(failing_tools):
         return Weight.HARM
     return Weight.NOTE if old_trials and not old else None
+
+
+def changed_outputs(case: Case) -> Iterator[Finding]:
+    """A replay has no answer to check. So results that differ from the recording are for the user to read."""
+    if changed := case.cells.measures.get("changed_outputs"):
+        old, new = np.nan_to_num(changed.mean[case.rows])
+        if tasks := case.cells.names((new > old) & case.both_ran):
+            yield found("changed_outputs", Weight.TRADE_OFF, tasks=tasks)
 
 
 def untested_tools(case: Case) -> Iterator[Finding]:

@@ -7,7 +7,8 @@ from evalkit.analysis.data import COST_WHEN_PASSING
 from evalkit.analysis.rules.finding import SMALLEST_GAIN, Case, Finding, Weight, found
 from evalkit.analysis.stats.pairing import Estimate
 
-UNCOUNTED_SAVINGS = ("false_saving", "delegated", "more_dollars")
+UNCOUNTED_SAVINGS = ("false_saving", "delegated", "more_dollars", "partly_known_cost")
+DEAREST_UNKNOWN = 2  # times its task's highest mean: what a trial is taken to cost where that is not known
 _DEAREST = 1.5  # times the baseline's cost of a passed trial
 
 
@@ -22,7 +23,12 @@ def saving(case: Case) -> Iterator[Finding]:
         return
     figures = {"share": item.saving, "cost": cost.metric.label}
     left = _change_when_passing(case)
-    if left is not None and not -left >= item.saving / 2:  # an agent that gives up spends little
+    unknown, at_worst = _with_unknown_costs(case, cost)
+    if at_worst < item.saving / 2:
+        yield found(
+            "partly_known_cost", Weight.DOUBT if cost is item.estimate else Weight.NOTE, trials=unknown, **figures
+        )
+    elif left is not None and not -left >= item.saving / 2:  # an agent that gives up spends little
         weight = Weight.NOTE if item.on_passes.suite.shown in ("better", "worse") else Weight.RULES_OUT
         yield found("false_saving", weight, when_passing=left, **figures)
     elif cost.metric.whole_unit == "tokens" and (moved := _moved_to_subagents(case)) >= -cost.difference / 2:
@@ -32,6 +38,18 @@ def saving(case: Case) -> Iterator[Finding]:
         yield found("more_dollars", weight, dollars=dollars, **figures)
     else:
         yield found("saving", Weight.MERIT, estimate=cost, **figures)
+
+
+def _with_unknown_costs(case: Case, cost: Estimate) -> tuple[int, float]:
+    """How many of the variant's trials have no cost, and the share that it saves if those were dear."""
+    cells, measure, new = case.cells, case.cells.measures[cost.metric.name][case.rows], case.rows[1]
+    paired = measure.count.all(axis=0)
+    unknown = ((cells.trials - cells.errors - cells.unsupported - cells.cached)[new] - measure.count[1])[paired]
+    if cost.metric.occasional or not unknown.any():
+        return 0, case.item.saving
+    dear = DEAREST_UNKNOWN * measure.mean[:, paired].max(axis=0)
+    means = (measure.total[1, paired] + unknown * dear) / (measure.count[1, paired] + unknown)
+    return int(unknown.sum()), float(1 - means.mean() / cost.baseline_mean)
 
 
 def _moved_to_subagents(case: Case) -> float:

@@ -69,6 +69,10 @@ def enough_evidence(case: Case) -> Iterator[Finding]:
 
 def _without_merit(case: Case) -> Finding:
     item = case.item
+    dollars = item.costs.get("cost_usd")
+    is_cheaper = dollars and dollars.suite_high < 0 and -dollars.difference >= SMALLEST_GAIN * dollars.baseline_mean
+    if is_cheaper and item.on_passes.holds and not case.has(*UNCOUNTED_SAVINGS):
+        return found("fewer_dollars", Weight.TRADE_OFF, dollars=dollars)
     if unfit := _unfit_suite(case):
         return unfit
     best = max(end * item.metric.sign for end in item.estimate.interval("suite"))
@@ -103,8 +107,8 @@ def _unfit_suite(case: Case) -> Finding | None:
 
 def _may_save(case: Case) -> bool:
     """Whether more trials may show a saving that counts."""
-    cost = main_cost(case)
-    is_lower = cost is not None and cost.difference < -SMALLEST_GAIN * cost.baseline_mean
+    costs = filter(None, [main_cost(case), case.item.costs.get("cost_usd")])
+    is_lower = any(cost.difference < -SMALLEST_GAIN * cost.baseline_mean for cost in costs)
     return is_lower and not case.has(*UNCOUNTED_SAVINGS)
 
 

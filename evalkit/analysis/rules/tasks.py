@@ -83,11 +83,12 @@ def movers(case: Case, direction: int) -> Movers:
 
 def broken_tasks(case: Case) -> Iterator[Finding]:
     """Breaks are weighed against fixes, since even a wording that means the same flips some tasks each way."""
-    if not case.has_passes or case.has("passes_less") or not (case.item.changes < -_FIXED_TASK).any():
+    if not case.has_passes or not (case.item.changes < -_FIXED_TASK).any():
         return
     broken, fixed, names = movers(case, -1), movers(case, +1), case.cells.names
     has_gain = case.has("fixes_tag") or case.item.on_passes.suite.shown == "better"  # which is net of the breaks
     outweighs = broken.confirmed.sum() > fixed.confirmed.sum() and not has_gain
+    outweighs &= not any(each.code == "passes_less" and each.fails_every_gate for each in case.findings)  # said already
     if broken.confirmed.any():
         is_rechecked = bool(case.observed.rechecked.trials[case.rows][:, broken.confirmed].all())
         figures = {"tasks": names(broken.confirmed), "fixed": names(fixed.confirmed), "is_rechecked": is_rechecked}
@@ -99,10 +100,9 @@ def broken_tasks(case: Case) -> Iterator[Finding]:
 
 
 def rechecks_tasks(case: Case) -> bool:
-    """Whether the study's own runs recheck this variant: it may be shipped, at least with a margin."""
+    """Whether this variant is to be rechecked: it may be shipped, at least with a margin."""
     settings, item = case.study.settings, case.item.on_passes
-    is_as_run = case.item is item and item.margin == settings.margin and item.contrast.baseline == settings.baseline
     is_near = item.holds or item.suite.shown == "better" or case.has("fixes_tag")
     is_near = is_near or (item.largest_loss <= LARGEST_LOSS_TO_WEIGH and item.pairing.repeats >= 2)
     is_blocked = any(each.blocks and each.weight <= Weight.NO_GAIN and each.code not in _OWN for each in case.findings)
-    return settings.rechecks and is_as_run and is_near and not is_blocked and not case.has("identical")
+    return settings.rechecks and is_near and not is_blocked and not case.has("identical")
