@@ -80,3 +80,19 @@ def test_python_callers_get_redacted_errors(project):
     keep_secret(TOKEN, "API_TOKEN")
     with pytest.raises(EvalkitError, match=r"tasks=\[secret\]: no such suite"):
         evalkit.run(f"tasks={TOKEN}")
+
+
+def test_each_study_of_a_process_has_its_own_patterns(project, write_tasks):
+    task = {"id": "t", "prompt": "Say it.", "check": {"equals": "CUST-1"}}
+    with ModelServer("compatible", lambda request: Say("ANSWER: CUST-2")) as model:
+        spec = compose([write_tasks(task), "server=none", *model.settings]).spec
+        private, public = evalkit.Study("private"), evalkit.Study("public")
+        with pytest.raises(EvalkitError, match="question holds what redact finds"):
+            private.add(spec.replace(redact=r"CUST-\d", question="Is CUST-3 served?"))
+        private.add(spec.replace(redact=r"CUST-[^2]"))
+        public.add(spec)
+        private.run(), public.run()
+    assert ["CUST-1" in column(each.results(), "reason")[0] for each in (private, public)] == [False, True]
+    write_tasks(task | {"check": {"equals": "CUST-4"}})
+    private.regrade()
+    assert "[secret]" in column(private.results(), "reason")[0]
