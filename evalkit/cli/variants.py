@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from evalkit.cli.options import command_parser
 from evalkit.errors import EvalkitError, suggest
 from evalkit.support.paths import SHIPPED
+from evalkit.support.terminal import say
 
 if TYPE_CHECKING:
     from evalkit.store.results import Results
@@ -112,15 +113,22 @@ def _observed(spec: "StudySpec", tasks: list["Task"]) -> list["Subject"]:
 
     answers = [path for task in tasks for path in task.private_paths()]
     subjects = list(dict.fromkeys(make_subjects(spec, Privacy.of(answers, spec.folder))))
-    run_async(partial(observe, subjects, spec.limits, tasks))
+    run_async(partial(observe, subjects, spec.limits, tasks, spec.folder))
     return subjects
 
 
 def _live(settings: list[str]) -> list[Shown]:
-    from evalkit.study.preflight import changed_result
+    from evalkit.study.preflight import changed_result, tasks_to_try
+    from evalkit.study.turns import backend_notes
     from evalkit.support.background import run_async
 
     spec, tasks = _spec_and_tasks(settings)
+
+    def example(subject: "Subject") -> "Json | None":
+        for note in backend_notes([subject], tasks_to_try(tasks)):
+            say(f"Note: scripts run to find a changed result, and {note}", stderr=True)
+        return run_async(partial(changed_result, subject, tasks, spec.limits, spec.folder))
+
     return [
         Shown(
             each.label,
@@ -130,7 +138,7 @@ def _live(settings: list[str]) -> list[Shown]:
             each.spec.server,
             spec.folder,
             bool(each.spec.languages or (each.spec.variant and each.spec.variant.languages)),
-            partial(run_async, partial(changed_result, each, tasks, spec.limits)),
+            partial(example, each),
         )
         for each in _observed(spec, tasks)
     ]

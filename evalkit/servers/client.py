@@ -42,6 +42,7 @@ class ClientSide:
     gave_root: bool = False
     tools_changed: bool = False  # a server has said so
     exit_status: int | None = None  # of a server's process that has ended
+    has_exited: Callable[[], Awaitable[bool]] | None = None  # for a process whose connection can close while it lives
     listed: list[Json] = field(default_factory=list)  # the latest page of tools, as it was sent
 
     def options(self) -> dict[str, Any]:

@@ -139,13 +139,14 @@ async def http_streams(
     """The SDK's two streams. OAuth applies unless a header holds a credential. A local server skips any proxy.
 
     A fault of the network or the server closes the streams, or under `outlives_faults` fails only its own request.
+    So does a lost connection to a local server, since the call may be what ended that.
     """
     auth = None if "authorization" in map(str.lower, headers) else await stored_auth(url, oauth)
     client = _LastingClient if outlives_faults else HttpClient
     async with (
         client(headers=headers, auth=auth, trust_env=not is_local, timeout=None) as http,  # sessions set deadlines
         streamable_http_client(
-            url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=outlives_faults
+            url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=outlives_faults or is_local
         ) as streams,
     ):
         yield streams

@@ -193,7 +193,7 @@ class Session:
             except ConnectionClosedError as error:
                 if self.reader.runs_calls_apart or not self._sent:
                     raise ServerFault(describe(error)) from error
-                self._note_exit(error)
+                await self._note_exit(error)
                 return
             except (MCPError, ValueError) as error:
                 raise ServerFault(describe(error)) from error
@@ -260,7 +260,7 @@ class Session:
         try:
             result = await request()
         except ConnectionClosedError as error:
-            self._note_exit(error)
+            await self._note_exit(error)
             result = {"error": SERVER_GONE}
         except MCPError as error:
             result = self._refusal(error)
@@ -291,11 +291,12 @@ class Session:
             raise ServerFault(f"the server's reply cannot be read: {redact(said)[:1000]}")
         return {"error": f"The server's reply cannot be read: {said}"}
 
-    def _note_exit(self, error: ConnectionClosedError) -> None:
+    async def _note_exit(self, error: ConnectionClosedError) -> None:
         """How the process ended tells whose doing that was, so no call need be made again."""
-        if not self.reader.tells_of_exit:
+        side = self.connection.side
+        if not self.reader.tells_of_exit or (side.has_exited and not await side.has_exited()):
             raise ServerFault(describe(error)) from error
-        if self.connection.side.exit_status in _KILLED and not self.reader.runs_calls_apart:
+        if side.exit_status in _KILLED and not self.reader.runs_calls_apart:
             raise Incident(Event.HOST_FAULT, "the server was killed from outside") from error
         self.is_gone = True
 

@@ -18,9 +18,8 @@ import httpx2
 from anyio.abc import Process
 from mcp import Client
 
-from evalkit.servers.backend import BackendReader
-from evalkit.servers.base import Reader, ServerFault
-from evalkit.servers.client import connected
+from evalkit.servers.base import ServerFault
+from evalkit.servers.client import client_side, connected
 from evalkit.servers.http import http_streams
 from evalkit.servers.process import child_setting
 from evalkit.servers.settings import HttpSettings
@@ -44,9 +43,6 @@ class StartedHttpServer(StdioServer):
         text = re.sub(rf"(?<=[\w\]]:){self._port}\b", "{port}", advertised.to_json())
         return super().steadied(Presentation.from_json(text), workspace)
 
-    def reader(self) -> Reader:
-        return BackendReader(self._settings.errors, self._settings.outages, tells_of_exit=False)
-
     @asynccontextmanager
     async def transport(self, folder: Path) -> AsyncIterator[Any]:
         with _free_port() as port:
@@ -66,7 +62,8 @@ class StartedHttpServer(StdioServer):
             words, env = await anyio.to_thread.run_sync(self._in_sandbox, workspace, to_install, values)
             env, log = stack.enter_context(child_setting(workspace, env, sandboxed=self._settings.sandbox))
             url = fill(self._settings.url, values)
-            await stack.enter_async_context(_serving(url, words, workspace, env, log))
+            process = await stack.enter_async_context(_serving(url, words, workspace, env, log))
+            await stack.enter_async_context(_noting_exit(process))
             yield await stack.enter_async_context(connected(partial(self._streams, url), self._settings.protocol))
 
     def _streams(self, url: str, *, outlives_faults: bool = False) -> Any:
@@ -92,14 +89,14 @@ def _free_port() -> Iterator[str]:
 
 
 @asynccontextmanager
-async def _serving(url: str, words: list[str], cwd: Path, env: dict[str, str], log: TextIO) -> AsyncIterator[None]:
+async def _serving(url: str, words: list[str], cwd: Path, env: dict[str, str], log: TextIO) -> AsyncIterator[Process]:
     """Its input stays open, since some servers end when that closes."""
     process = await anyio.open_process(
         words, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
     )
     try:
         await _until_it_answers(url, process)
-        yield
+        yield process
     finally:
         with anyio.CancelScope(shield=True):
             for number in (signal.SIGTERM, signal.SIGKILL):
@@ -109,6 +106,29 @@ async def _serving(url: str, words: list[str], cwd: Path, env: dict[str, str], l
                 with anyio.move_on_after(_EXIT_SECONDS):
                     await process.wait()
             await process.aclose()
+
+
+@asynccontextmanager
+async def _noting_exit(process: Process) -> AsyncIterator[None]:
+    """Tells the session whether and how the process has ended, which decides who is blamed for a lost connection."""
+    side, ended = client_side.get(), anyio.Event()
+
+    async def watch() -> None:
+        while process.returncode is None:  # `Process.wait` would also wait for children that hold its input
+            await anyio.sleep(_POLL_SECONDS)
+        side.exit_status = process.returncode
+        ended.set()
+
+    async def has_exited() -> bool:
+        with anyio.move_on_after(_EXIT_SECONDS):
+            await ended.wait()
+        return ended.is_set()
+
+    side.has_exited = has_exited
+    async with anyio.create_task_group() as group:
+        group.start_soon(watch)
+        yield
+        group.cancel_scope.cancel()
 
 
 async def _until_it_answers(url: str, process: Process) -> None:

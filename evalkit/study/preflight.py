@@ -209,13 +209,21 @@ async def prove_isolation(plan: Plan) -> None:
         await _together(partial(server.prove_isolation, plan.spec.limits, answers) for server in distinct.values())
 
 
-async def changed_result(subject: Subject, tasks: Sequence[Task], limits: Limits) -> Json | None:
+def tasks_to_try(tasks: Sequence[Task]) -> list[Task]:
+    """Those whose scripts `changed_result` may run. The call of a `first_call` task is never executed."""
+    return [task for task in tasks if task.scripts and not task.ends_at_first_call][:_SETUPS_TRIED]
+
+
+async def changed_result(subject: Subject, tasks: Sequence[Task], limits: Limits, project: Path) -> Json | None:
     """The first result of the tasks' scripts that the variant changes: its `tool`, `output` and `given`."""
-    for task in [task for task in tasks if task.scripts][:_SETUPS_TRIED]:
+    turns = Turns(project)
+    for task in tasks_to_try(tasks):
+        is_alone, side = may_share(subject, task, subject.advertised.tools), ClientSide(only=task.only)
         with suppress(Incident):
             async with (
+                turns.take(alone=True) if is_alone else turns.of(subject, task),
                 set_up(task, subject, limits, []) as place,
-                open_session(place.server, subject.variant, place.workspace, limits) as session,
+                open_session(place.server, subject.variant, place.workspace, limits, side) as session,
             ):
                 filled = place.filled(task, session.overlay.advertised)
                 session.mocks = TrialMocks(filled.mocks)

@@ -28,6 +28,7 @@ from evalkit.study.plan import Plan, flat_settings
 from evalkit.study.spec import StudySpec
 from evalkit.support.json_data import digest, to_json
 from evalkit.tasks import Task
+from evalkit.tasks.task import INSTRUCTION, WITH_FOLLOWUPS
 from evalkit.trial.arm import Arm, ArmSpec, Subject
 from evalkit.trial.attempt import now
 from evalkit.variants.overlay import Overlay
@@ -36,6 +37,7 @@ from evalkit.variants.presentation import Presentation
 Definition = tuple[tuple[str, str], dict[str, str]]  # (kind, name), and its parts
 
 _TRUE_PROMPT = "digest of the prompt"
+_MAY_ASK = "may ask questions"
 
 
 def definitions(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[Definition]:
@@ -62,9 +64,17 @@ def definitions(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[Definitio
 def task_parts(task: Task) -> dict[str, str]:
     """As they are stored. Where the prompt holds a secret, a digest identifies the true one."""
     parts = task.parts() | ({"ends at its first call": "yes"} if task.ends_at_first_call else {})
+    if task.instruction == WITH_FOLLOWUPS:
+        parts[_MAY_ASK] = "yes"
     if (prompt := json.loads(redact_definition(json.dumps(task.prompt)))) != task.prompt:
         parts |= {"prompt": prompt, _TRUE_PROMPT: digest(task.prompt)}
     return parts
+
+
+def as_study_has_it(task: Task, stored: Mapping[str, str] | None) -> Task:
+    """Up to 0.3.0, a task with `followups` was told that nobody can reply. A study that began so keeps that text."""
+    is_older = stored is not None and _MAY_ASK not in stored and task.instruction == WITH_FOLLOWUPS
+    return replace(task, instruction=INSTRUCTION) if is_older else task
 
 
 def _with_prompt_as_digest(parts: dict[str, str]) -> dict[str, str]:
@@ -104,9 +114,10 @@ class Registration:
         stored = self._stored_definitions()
         self._settle_labels(stored)
         self._keep_order_of_tools()
+        known = dict(stored)
+        plan.tasks = [as_study_has_it(task, known.get(("task", task.id))) for task in plan.tasks]
         self._definitions = dict(definitions(plan, drivers))
         self.refuse_changes()
-        known = dict(stored)
         self.new_definitions = {key: parts for key, parts in self._definitions.items() if key not in known}
 
         labels, names = {s.label for s in plan.subjects}, {s.variant.name for s in plan.subjects}
@@ -172,7 +183,13 @@ class Registration:
             raise self.refusal(changes)
 
     def refusal(self, changes: list[str]) -> EvalkitError:
-        return refusal(self.plan.study, changes, "Restore them, or start a new study under another name.")
+        mend = "Restore them, or start a new study under another name."
+        if self._runs and (release := self._runs[0]["evalkit_version"]) != _own_version():
+            mend += (
+                f" If you changed nothing, evalkit {_own_version()} sends them otherwise than {release}, which began "
+                "the study, so its trials and new ones would not be alike."
+            )
+        return refusal(self.plan.study, changes, mend)
 
     def _choose_baseline(self) -> str:
         if (wanted := self.plan.spec.baseline) is not None:

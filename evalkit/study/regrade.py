@@ -20,7 +20,7 @@ from evalkit.store.results import Results
 from evalkit.store.schema import GRADING
 from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.earlier import EarlierRun
-from evalkit.study.register import differences, provenance, refusal, task_parts
+from evalkit.study.register import as_study_has_it, differences, provenance, refusal, task_parts
 from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.study.workload import tasks_of_runs
 from evalkit.support.background import run_async
@@ -250,16 +250,12 @@ def regrade_study(
     lasting = {key: getattr(given, key) for key in given.model_fields_set & {"judge", "budget_usd"}}
     spec = last.replace(**{"budget_usd": runs[-1].settings.budget_usd, **lasting})
     written = tasks_of_runs(runs, given, spec.folder)
-    stored = [row for row in stored_rows(writer.root, writer.study, "definitions") if row["kind"] == "task"]
-    tasks = [written[name] for name in dict.fromkeys(row["name"] for row in stored) if name in written]
+    rows = stored_rows(writer.root, writer.study, "definitions")
+    stored = {row["name"]: json.loads(row["parts"]) for row in rows if row["kind"] == "task"}
+    tasks = [as_study_has_it(written[name], parts) for name, parts in stored.items() if name in written]
     if not tasks:
         raise EvalkitError(f"None of the tasks of study {writer.study} is in its task files. Give their tasks=.")
-    changes = [
-        change
-        for row in stored
-        if row["name"] in written
-        for change in differences("task", row["name"], json.loads(row["parts"]), task_parts(written[row["name"]]))
-    ]
+    changes = [change for task in tasks for change in differences("task", task.id, stored[task.id], task_parts(task))]
     if changes:
         raise refusal(writer.study, changes, "Only checks can be applied to stored trials. Restore the rest.")
     judge = judge_for(spec.judge, tasks, spec.folder)
@@ -279,5 +275,5 @@ def regrade_study(
         regraded = Regrader(writer, run_id, tasks, spec.limits, judge, spec.budget_usd, given.concurrency or 8).run(
             task.id for task in tasks if set_aside
         )
-    lost = [name for name in dict.fromkeys(row["name"] for row in stored) if name not in written]
+    lost = [name for name in stored if name not in written]
     return RegradeEnd(regraded, lost, spent_usd(writer, progress) - before)

@@ -1,5 +1,6 @@
 """The text of a task's shell commands: which scripts they run, and how a value enters one as text."""
 
+import codecs
 import os
 import re
 import shlex
@@ -7,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from evalkit.errors import EvalkitError
 from evalkit.support.files import file_digest
 from evalkit.support.placeholders import PLACEHOLDER, Values
 
@@ -15,6 +17,7 @@ VALUE_PREFIX = "EVALKIT_VALUE_"  # before a value's name, in a command's environ
 
 _INTERPRETER = r"(?:\S*/)?(?:(?:ba|z)?sh|python[\d.]*|Rscript|node|deno run|bun|ruby|perl|php|julia|uv run)"
 _SCRIPT = re.compile(rf"\s*(?:{_INTERPRETER}\s+(?:--\S+\s+)*|(?=[\w.-]+/))([\w.-][\w./-]*)(?!\S)")
+_SHELL = re.compile(r"(?:\S*/)?(?:ba|z)?sh(?!\S)")
 _FULL_PATH = re.compile(r"(?<![\w/:.}$])/[\w./-]+")
 _SCRIPT_SUFFIXES = (".sh", ".py", ".r", ".js", ".mjs", ".ts", ".rb", ".pl", ".php", ".jl")
 _IN_FOLDER = re.compile(rf"\$\{{?{FOLDER_VARIABLE}\}}?\"?/([\w./-]+)")
@@ -49,6 +52,20 @@ class TaskFolder:
 
     def digests(self, names: Collection[str]) -> dict[str, str]:
         return {name: file_digest(self.path / name) for name in names}
+
+    def refuse_unreadable_scripts(self, commands: Collection[str]) -> None:
+        """To a shell, a carriage return is part of the line's last word, so a script would quietly do other things."""
+        for found in filter(None, map(self._script, commands)):
+            interpreter = found.string[: found.start(1)].strip()
+            if interpreter and not _SHELL.match(interpreter):
+                continue
+            with (self.path / found[1]).open("rb") as script:
+                line = script.readline(1000)
+            if line.endswith(b"\r\n") or line.startswith(codecs.BOM_UTF8):
+                raise EvalkitError(
+                    f"{found[1]} has Windows line ends or a byte-order mark, which a shell misreads. "
+                    "Save it with LF line ends, as UTF-8 without the mark."
+                )
 
     def _script(self, command: str) -> re.Match[str] | None:
         found = _SCRIPT.match(command)

@@ -32,7 +32,7 @@ from evalkit.tasks.steps import Script, Step
 
 _HOW_TO_ANSWER = 'End your final message with "ANSWER:" followed by the answer alone.'
 INSTRUCTION = f"Complete the user's task on your own; nobody can reply to questions. {_HOW_TO_ANSWER}"
-_WITH_FOLLOWUPS = f"Complete the user's task. {_HOW_TO_ANSWER}"
+WITH_FOLLOWUPS = f"Complete the user's task. {_HOW_TO_ANSWER}"
 
 
 def _one_line(name: str) -> str:
@@ -159,6 +159,9 @@ class Task:
             _refuse_what_follows_a_first_call(written)
             _refuse_what_has_no_source(written)
             fillable = _fillable_fields(written)
+            task_folder = TaskFolder(folder.absolute(), [file.name for file in inputs])
+            graders = [check.command for check in written.check if check.command]
+            task_folder.refuse_unreadable_scripts([*written.setup, *written.teardown, *listed(written.state), *graders])
         except ValidationError as error:
             problems = explain(error)
             if not isinstance(data.get("check"), list):
@@ -166,20 +169,21 @@ class Task:
             raise EvalkitError(f"{origin}: {problems.rstrip('.')}{'' if problems.endswith('?') else '.'}") from None
         except (EvalkitError, OSError) as error:
             raise EvalkitError(f"{origin}: {error}") from None
+        usual = WITH_FOLLOWUPS if written.followups else INSTRUCTION
         return cls(
             id=written.id,
             tags=list(dict.fromkeys(written.tags)),
             cluster=written.cluster,
             functions=functions,
             inputs=inputs,
-            instruction=INSTRUCTION if written.instruction is None else written.instruction.strip(),
+            instruction=usual if written.instruction is None else written.instruction.strip(),
             tools=written.tools,
             setup=written.setup,
             teardown=written.teardown,
             state=written.state,
             server=written.server if written.server and written.server.model_dump(exclude_defaults=True) else None,
             only=written.only,
-            folder=TaskFolder(folder.absolute(), [file.name for file in inputs]),
+            folder=task_folder,
             written=data if names_in([data.get(key) for key in FILLED_KEYS]) else {},
             ends_at_first_call=any(check.first_call for check in written.check),
             origin=origin,
@@ -233,8 +237,7 @@ class Task:
         return not self.ends_at_first_call or bool(self.live_turns)
 
     def system_prompt(self, from_client: str = "") -> str:
-        instruction = _WITH_FOLLOWUPS if self.followups and self.instruction == INSTRUCTION else self.instruction
-        return "\n\n".join(filter(None, [self.system, from_client, instruction]))
+        return "\n\n".join(filter(None, [self.system, from_client, self.instruction]))
 
     def user(self) -> Callable[[Json], Json]:
         return answering(self.elicitation)
@@ -301,7 +304,7 @@ class Task:
         return {
             "prompt": self.prompt,
             **({"history": digest(turns)} if turns[1:] else {}),
-            **({"instruction": digest(self.instruction)} if self.instruction != INSTRUCTION else {}),
+            **({} if self.instruction in (INSTRUCTION, WITH_FOLLOWUPS) else {"instruction": digest(self.instruction)}),
             "check": digest(check),
             "scripts": digest(scripts),
             "cluster": self.cluster or "",

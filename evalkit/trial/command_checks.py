@@ -18,7 +18,12 @@ from evalkit.tasks.checks.isolation import CheckFault, NeedsLiveWorld
 from evalkit.tasks.fields import decoded
 from evalkit.trial.shell import Finished, Shell
 
-_CANNOT_RUN = 126  # from here on, a status is the shell's own: no such program, or a signal
+# A grader fails a trial with status 1, but that is also how many programs say that they could not do their work.
+_BROKEN = re.compile(
+    r"\b(?:ModuleNotFound|Import|Name|Indentation|Reference)Error\b|\bSyntaxError\b(?!.*JSON)|Cannot find module"
+    r"|there is no package called|could not find function|^Error: unexpected |(?i:connection refused)|ECONNREFUSED",
+    re.MULTILINE,
+)
 _USED_NETWORK = 199
 # In a network namespace of its own, the kernel's counters change only if the command tries to use the network.
 _NOTICING_NETWORK = (
@@ -43,8 +48,10 @@ async def run_check(check: CommandCheck, evidence: Evidence, shell: Shell) -> Gr
     finished = await shell.run(check.command, reads=check.text, variables=variables, prefix=prefix)
     if is_stored and (finished.status == _USED_NETWORK or _MISSED_SOMETHING.search(finished.said)):
         raise NeedsLiveWorld(f"`{check.command}` reaches for a backend or a file that is not in the store")
-    if finished.status is None or not 0 <= finished.status < _CANNOT_RUN:
+    if finished.status is None or (finished.status == 1 and _BROKEN.search(finished.said)):
         raise CheckFault(finished.problem)
+    if finished.status not in (0, 1):
+        raise CheckFault(f"{finished.problem} (to fail a trial, exit with status 1)")
     return _grade(check.command, finished)
 
 
@@ -70,13 +77,14 @@ def _sealed(workspace: Path, folder: Path) -> list[str]:
 
 
 def _grade(command: str, finished: Finished) -> Grade:
-    """A last line that is a JSON object gives measures, and may give the `reason`."""
+    """A last line that is a JSON object gives measures. It may give the `reason`, and `"passed": false`."""
     last = finished.output.strip().rpartition("\n")[2]
     told = decoded(last, dict)
-    reason, measures = finished.problem or f"`{command}` passed", {}
+    denies = isinstance(told, dict) and not told.get("passed", True)
+    reason, measures = finished.problem or f"`{command}` {'says that it failed' if denies else 'passed'}", {}
     if isinstance(told, dict):
         reason = str(told.get("reason") or reason)
         measures = {key: value for key, value in told.items() if isinstance(value, int | float) and key != "passed"}
     elif last and finished.status and not finished.said:
         reason += f": {redact(last)[:300]}"
-    return replace(graded(finished.status == 0, reason), metrics=numbers_of(measures))
+    return replace(graded(finished.status == 0 and not denies, reason), metrics=numbers_of(measures))

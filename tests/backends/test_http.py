@@ -42,6 +42,15 @@ def test_each_trial_starts_the_http_server_of_its_own_revision(run, write_tasks,
     assert (len(ports), overlapped(results), [each for port in ports for each in running(port)]) == (4, True, [])
 
 
+@pytest.mark.suite
+def test_a_call_that_ends_an_http_server_is_scored_but_a_lost_connection_is_not(run, write_tasks, ledger):
+    tasks = write_tasks(*(task({"get": {"key": key}}, id=key) for key in ("crash", "hang up")))
+    results = run(tasks, *STARTED)
+    rows = results.rows("SELECT status, failure FROM trials ORDER BY task")
+    assert [tuple(row.values()) for row in rows] == [("failed", "wrong_result"), ("error", "server_error")]
+    assert results.rows("SELECT outcome FROM calls WHERE task = 'crash'") == [{"outcome": "worker_died"}]
+
+
 @pytest.mark.parametrize(
     ("settings", "said"),
     [

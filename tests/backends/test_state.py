@@ -31,12 +31,26 @@ def odd():
         ({"state": True, "command": """grep -q open; grep -q '"tool":"get"' $EVALKIT_EVIDENCE"""}, "passed", "", {}),
         ({"state": True, "equals": "shut"}, "failed", "state: expected", {}),
         ({"command": "no-such-grader"}, "error", "status 127", {}),
+        ({"command": """echo '{"passed": false, "score": 0}'"""}, "failed", "says that it failed", {"score": 0}),
+        ({"command": "python -S -c 'assert False'"}, "failed", "AssertionError", {}),
+        ({"command": "python -S no-such-grader.py"}, "error", "exit with status 1", {}),
+        ({"command": "python -S -c 'import no_such_package'"}, "error", "ModuleNotFoundError", {}),
+        ({"command": "echo Could not connect: Connection refused >&2; exit 1"}, "error", "refused", {}),
     ],
 )
 def test_a_command_or_the_state_decides(odd, check, status, reason, metrics):
     done = attempt(odd, "get", task=make_task(check=check, state="echo open"))
     assert (done.result.status, done.state, done.graded.columns()["metrics"]) == (status, "open", metrics)
     assert reason in done.result.reason
+
+
+@pytest.mark.parametrize("text", ["grep -q open\r\n", "\ufeff#!/bin/sh\ngrep -q open\n"])
+def test_a_script_that_a_shell_would_misread_is_refused(project, text):
+    Path("grade").write_bytes(text.encode())
+    for keys in ({"check": {"command": "sh grade"}}, {"setup": "./grade"}, {"state": "/bin/bash grade"}):
+        with pytest.raises(EvalkitError, match="grade has Windows line ends or a byte-order mark"):
+            make_task(**keys)
+    assert make_task(check={"command": "python grade"}).check_commands
 
 
 def test_a_state_that_cannot_be_read_is_an_error_unless_the_trial_failed_anyway(odd):

@@ -2,14 +2,18 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evalkit
 from evalkit.errors import EvalkitError
+from evalkit.report.formats import transcripts
+from evalkit.study.turns import Turns
 from evalkit.support.placeholders import with_placeholders
 from evalkit.tasks import load_tasks
 from evalkit.tasks.commands import VALUE_PREFIX, with_values
@@ -157,6 +161,40 @@ def test_a_task_has_its_own_server_settings_and_tools(run, cli, write_tasks, led
     ]:
         status, printed = cli(write_tasks(task(**keys)), *settings_, "--dry-run")
         assert (status, said in " ".join(printed.split())) == (2, True), printed
+
+
+@pytest.mark.suite
+def test_export_takes_its_turn_and_never_executes_a_first_call(cli, write_tasks, ledger, project):
+    first = task(put("first"), id="first", check={"first_call": "put"})
+    tasks = write_tasks(first, task(put("second"), {"about": {}}))
+    Path("conf/variant").mkdir(parents=True, exist_ok=True)
+    Path("conf/variant/loud.yaml").write_text("output: {replace: {version: VERSION}}")
+
+    def stored():
+        return json.loads(subprocess.check_output(["curl", "-s", f"{ledger.url}/all"]))
+
+    async def export_beside_a_trial():
+        command = [sys.executable, "-m", "evalkit", "export", tasks, *at(ledger, "all"), "variant=loud"]
+        async with Turns(project).take(alone=False):
+            export = await anyio.open_process(command)
+            said = await export.stderr.receive()
+            await anyio.sleep(1.5)
+            assert (b"will really execute: put." in said, stored()) == (True, {}), said
+        async with export:
+            return b"".join([chunk async for chunk in export.stdout])
+
+    assert b"VERSION" in anyio.run(export_beside_a_trial)
+    assert stored() == {"second": "1"}
+
+
+@pytest.mark.suite
+def test_the_report_shows_each_scripted_trial_its_own_prompt(run, write_tasks, ledger, monkeypatch):
+    packed, compressed = [], transcripts.compressed
+    monkeypatch.setattr(transcripts, "compressed", lambda data: packed.append(data) or compressed(data))
+    results = run(write_tasks(task(put(), prompt="Fill {trial} at /{id}.")), *at(ledger), "repeats=2")
+    ids = [json.loads(each)["trial"] for each in column(results, "setup_values", "evidence")]
+    assert [trial["prompt"] for trial in packed[0]["trials"]] == [f"Fill {each} at /{{id}}." for each in ids]
+    assert packed[0]["prompt"] is None
 
 
 def test_a_suite_shares_keys_with_its_tasks(project):

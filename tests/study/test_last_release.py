@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import evalkit
+from evalkit.analysis.sources.definitions import task_definitions
 from evalkit.store.sources import edited_files
 from tests.optimize.worlds import PLANTED, desk
 from tests.support.model_servers import Fail, ModelServer, Say, call
@@ -80,6 +81,37 @@ def test_a_study_resumes_extends_and_is_replayed(old_cli, cli, project, write_ta
     assert len(evalkit.load(study="s").variants) == 3
     (project / "peek.md").write_text("Edited.")
     assert edited_files(project / "results", "s") == {"instructions=peek.md": ["peek.md"]}
+
+
+def test_a_task_with_followups_keeps_the_instruction_that_its_study_began_with(old_cli, cli, project, write_tasks):
+    tasks = write_tasks({"id": "t", "prompt": "Hello.", "followups": ["Bye."], "check": {"max_calls": 0}})
+    with ModelServer("compatible", lambda request: Say("Done.")) as server:
+
+        def told_to_work_alone():
+            told, server.requests = {"nobody can reply" in str(each.body) for each in server.requests}, []
+            return told
+
+        common = "server=helpdesk", tasks, *server.settings
+        assert (old_cli(*common, "study=s")[0], told_to_work_alone()) == (0, {True})
+        assert (cli("study=s", "repeats=2")[0], told_to_work_alone()) == (0, {True})
+        assert (cli(*common, "study=s", "tool_order=reversed")[0], told_to_work_alone()) == (0, {True})
+        assert cli("regrade", "--study=s")[0] == 0
+        assert (cli(*common, "study=new")[0], told_to_work_alone()) == (0, {False})
+        assert (cli("study=new", "repeats=2")[0], told_to_work_alone()) == (0, {False})
+    asked = task_definitions(evalkit.load(study=["s", "new"]))
+    assert asked["s"]["t"] != asked["new"]["t"]  # so neither `reuse` nor `trend` mixes them
+
+
+def test_a_study_whose_schema_is_now_sent_otherwise_is_refused(old_cli, cli, project, write_tasks, monkeypatch):
+    tool = {"name": "count", "inputSchema": {"properties": {"n": {"type": "long"}}}}
+    tasks = write_tasks({"id": "t", "prompt": "Count.", "tools": [tool], "check": {"first_call": "count"}})
+    with ModelServer("compatible", lambda request: call("count", n=1)) as server:
+        old_cli("server=none", tasks, *server.settings, "study=s")
+        server.requests = []
+        monkeypatch.setattr("evalkit.study.register._own_version", lambda: "9.0")
+        status, said = cli("study=s", "repeats=2")
+    said = " ".join(said.split())
+    assert (status, server.requests, "task t: tools" in said, "evalkit 9.0 sends" in said) == (2, [], True, True), said
 
 
 def test_a_search_goes_on_from_its_stored_steps(old_cli, cli, project):

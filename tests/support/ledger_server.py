@@ -24,6 +24,10 @@ def tools():
 
 
 def call(name, arguments):
+    if arguments.get("key") == "crash":
+        os._exit(3)
+    if arguments.get("key") == "hang up":
+        raise ConnectionError
     if name == "twice":
         data = {"n": 2 * arguments["n"]}
         return {"content": [{"type": "text", "text": json.dumps(data)}], "structuredContent": data}

@@ -13,6 +13,7 @@ from evalkit.analysis.data import Group
 from evalkit.analysis.details import Row
 from evalkit.analysis.trial_filters import NO_TOOL
 from evalkit.store.results import Results
+from evalkit.support.placeholders import fill, names_in
 
 MOST_BYTES = 24_000_000
 MOST_TRIALS = 12_000
@@ -20,6 +21,7 @@ MOST_REPEATS = 10  # of each status, for one task and variant, in a study of mor
 _TRIALS_AT_ONCE = 2_000
 _MOST_TRIALS_SCANNED = 600_000  # each batch scans the whole study, so a huge study gets fewer batches
 _LISTED = ("trial_id", "task", "variant", "repeat", "status", "failure", "reason", "answer")
+_OWN_COLUMNS = "* EXCLUDE (study, variant, driver, model, client, task, repeat)"
 
 
 @dataclass
@@ -79,15 +81,20 @@ def _read(results: Results, group: Group, names: list[str], most_repeats: int) -
         ORDER BY repeat"""
     trials: dict[str, Row] = {row["trial_id"]: row | {"steps": [], "grades": []} for row in results.rows(chosen)}
 
-    def rows(view: str, order: str) -> list[Row]:
+    def rows(view: str, order: str, columns: str = _OWN_COLUMNS) -> list[Row]:
         # The ids travel as JSON, since DuckDB imports pandas to bind a Python list.
         query = f"""
-            SELECT * EXCLUDE (study, variant, driver, model, client, task, repeat) FROM {view}
+            SELECT {columns} FROM {view}
             WHERE {of_tasks} AND trial_id IN (SELECT unnest(from_json(?, '["VARCHAR"]'))) ORDER BY {order}"""
         return results.rows(query, [json.dumps(list(trials))])
 
     for row in rows("transcripts", "trial_id"):
         trials[row["trial_id"]]["messages"] = json.loads(row["transcript"] or "null")
+    templates = {name: task["prompt"] for name, task in found.items() if names_in(task["prompt"])}
+    for row in rows("evidence", "trial_id", "trial_id, task, setup_values") if templates else ():
+        template = templates.get(row["task"], "")
+        if (prompt := fill(template, json.loads(row["setup_values"] or "{}"))) != template:
+            trials[row["trial_id"]]["prompt"], found[row["task"]]["prompt"] = prompt, None  # each trial has its own
     for grade in rows("grades", "number"):
         trials[grade.pop("trial_id")]["grades"].append(grade)
     for step in rows("calls", "step"):

@@ -101,6 +101,7 @@ function describe(trial, images) {
     element("p", "", outcome(trial), " ", element("span", "muted", facts.filter(Boolean).join(" · "))),
     trial.reason && !checksSayWhy && element("div", "reason", abridged(trial.reason, "prose")),
     ...trial.grades.map(grade),
+    trial.prompt && !trial.messages?.length && block("user", "task", abridged(trial.prompt, "prose")),
     ...conversation(trial, images),
     trial.answer && block("answer", "answer", abridged(trial.answer)),
     element("p", "muted", "Trial ", element("code", "", trial.trial_id)),
