@@ -133,9 +133,11 @@ def _without_comparison(choice: Choice) -> tuple[str, dict[str, str], NextStep |
             passes[study.agent_name(group)] = f"{passed:,} of {count(trials, 'trial')}"
     steps = (commands.failures_of(study, group, variant) for group in study.groups if study.results)
     step = next(filter(None, steps), None)
+    grounds = {name: f"Passed {each}." for name, each in passes.items() if "" not in passes}
+    if unmocked := sum(int(group.cells.unmocked[0].sum()) for group in study.groups):
+        grounds["Mocks"] = f"No mock answered a call in {unmocked:,} of the trials. Add mocks for those calls."
     if "" in passes:
-        return f"{study.labels(variant)} passed {passes['']}. No other variant ran.", {}, step
-    grounds = {name: f"Passed {each}." for name, each in passes.items()}
+        return f"{study.labels(variant)} passed {passes['']}. No other variant ran.", grounds, step
     return "One variant ran, so there is nothing to choose between.", grounds, step
 
 

@@ -37,7 +37,7 @@ from evalkit.variants.presentation import Presentation
 Definition = tuple[tuple[str, str], dict[str, str]]  # (kind, name), and its parts
 
 _TRUE_PROMPT = "digest of the prompt"
-_MAY_ASK = "may ask questions"
+_MAY_ASK, _FITS_ANSWERS = "may ask questions", "fits its answers to the form"
 
 
 def definitions(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[Definition]:
@@ -66,15 +66,23 @@ def task_parts(task: Task) -> dict[str, str]:
     parts = task.parts() | ({"ends at its first call": "yes"} if task.ends_at_first_call else {})
     if task.instruction == WITH_FOLLOWUPS:
         parts[_MAY_ASK] = "yes"
+    if task.fits_answers and any(isinstance(reply, dict) for reply in task.elicitation):
+        parts[_FITS_ANSWERS] = "yes"
     if (prompt := json.loads(redact_definition(json.dumps(task.prompt)))) != task.prompt:
         parts |= {"prompt": prompt, _TRUE_PROMPT: digest(task.prompt)}
     return parts
 
 
 def as_study_has_it(task: Task, stored: Mapping[str, str] | None) -> Task:
-    """Up to 0.3.0, a task with `followups` was told that nobody can reply. A study that began so keeps that text."""
-    is_older = stored is not None and _MAY_ASK not in stored and task.instruction == WITH_FOLLOWUPS
-    return replace(task, instruction=INSTRUCTION) if is_older else task
+    """A study of 0.3.0 goes on as it began, so that its trials stay alike.
+
+    That release told a task with `followups` that nobody can reply, and sent the answers in `elicitation` as written.
+    """
+    if stored is not None and _MAY_ASK not in stored and task.instruction == WITH_FOLLOWUPS:
+        task = replace(task, instruction=INSTRUCTION)
+    if stored is not None and _FITS_ANSWERS not in stored and task.elicitation:
+        task = replace(task, fits_answers=False)
+    return task
 
 
 def _with_prompt_as_digest(parts: dict[str, str]) -> dict[str, str]:

@@ -24,13 +24,15 @@ Replies = Annotated[
 _BOOLEANS = {"yes": True, "true": True, "on": True, "no": False, "false": False, "off": False}
 
 
-def answering(replies: Sequence[UserReply]) -> Callable[[Json], Json]:
+def answering(replies: Sequence[UserReply], *, fit: bool) -> Callable[[Json], Json]:
     """Answers each question in MCP's form, given its schema. The last reply stands for the rest."""
     in_turn = chain(replies, repeat(replies[-1] if replies else "decline"))
 
     def answer(form: Json) -> Json:
-        reply = next(in_turn)
-        return {"action": reply} if isinstance(reply, str) else {"action": "accept", "content": _filled_in(form, reply)}
+        if isinstance(reply := next(in_turn), str):
+            return {"action": reply}
+        as_written = {name: typed(value) for name, value in reply.items() if name in form.get("properties", {})}
+        return {"action": "accept", "content": _filled_in(form, reply) if fit else as_written}
 
     return answer
 

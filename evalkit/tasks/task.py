@@ -126,6 +126,7 @@ class Task:
     begun: list[Turn] = field(default_factory=list)  # after it: the assistant's work so far, which ends in a call
     tools: list[Json] = field(default_factory=list)  # in place of the server's
     elicitation: list[UserReply] = field(default_factory=list)
+    fits_answers: bool = True  # those in `elicitation`, to the form's types and defaults
     followups: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     teardown: list[str] = field(default_factory=list)
@@ -240,7 +241,7 @@ class Task:
         return "\n\n".join(filter(None, [self.system, from_client, self.instruction]))
 
     def user(self) -> Callable[[Json], Json]:
-        return answering(self.elicitation)
+        return answering(self.elicitation, fit=self.fits_answers)
 
     def populate(self, workspace: Path) -> None:
         for file in self.inputs:

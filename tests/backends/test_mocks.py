@@ -72,7 +72,7 @@ def saved_tools():
     return "server=mocked", "server.tools=tools.json"
 
 
-def test_a_saved_tool_list_runs_with_no_server(run, write_tasks):
+def test_a_saved_tool_list_runs_with_no_server(run, cli, write_tasks):
     invalid = {"get": {"key": 1}, "expect": {"outcome": "rejected_invalid"}}
     written = task(GET, put() | FAILS, invalid, mocks={"get": {"result": "1.10"}}, server={"args": "ignored"})
     results = run(write_tasks(written), *saved_tools())
@@ -82,6 +82,7 @@ def test_a_saved_tool_list_runs_with_no_server(run, write_tasks):
         ("rejected_invalid", True, False),
     ]
     assert (calls(results, "output")[0], column(results, "unmocked_calls")) == (("1.10",), [1])
+    assert "No mock answered a call in 1 of the trials." in " ".join(cli("compare")[1].split())
 
 
 @pytest.mark.parametrize(

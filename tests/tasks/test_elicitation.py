@@ -3,6 +3,7 @@
 import pytest
 
 from evalkit.blame import Incident
+from evalkit.study.register import as_study_has_it, task_parts
 from evalkit.support.yaml_files import parse_yaml
 from tests.support.attempts import make_task
 
@@ -31,6 +32,13 @@ def answer(written):
 )
 def test_an_answer_is_fitted_to_the_form(written, content):
     assert answer(written) == {"action": "accept", "content": content}
+
+
+def test_a_study_that_sent_answers_as_written_goes_on_so():
+    task = make_task(elicitation=parse_yaml("{ok: yes, zip: 10115}", "test", literals=True))
+    older = as_study_has_it(task, task.parts())
+    assert (older.user()(FORM)["content"], task_parts(older)) == ({"ok": "yes", "zip": 10115}, task.parts())
+    assert as_study_has_it(task, task_parts(task)).user()(FORM)["content"]["ok"] is True
 
 
 @pytest.mark.parametrize(
