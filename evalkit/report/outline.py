@@ -59,7 +59,7 @@ class Outline:
             return decision
         kinds = details.failures(self.study.store, groups[0], "kind")
         failed = ", ".join(f"{counts[0]:,} {tables.kind_name(kind)}" for kind, counts in kinds.items())
-        return replace(decision, grounds={"Not passed": f"{failed}."} if failed else {})
+        return replace(decision, grounds=({"Not passed": f"{failed}."} if failed else {}) | decision.grounds)
 
     @cached_property
     def unfinished(self) -> dict[str, list[str]]:
