@@ -87,7 +87,7 @@ def test_a_mended_model_setting_takes_the_place_of_a_refused_one(cli, write_task
 
 
 def test_a_checks_error_is_graded_again_and_stays_visible(run, project, tmp_path, write_tasks):
-    mended = tmp_path / "mended"
+    mended = tmp_path / "helper.py"  # a regrade may read new code, but no new data
     (project / "checks.py").write_text(f"def flaky(answer):\n    return bool(open({str(mended)!r}))\n")
     arguments = write_tasks(task(check={"function": "checks.py:flaky"})), "study=s"
     assert column(run(*arguments), "status", "unfinished") == ["error"]
