@@ -33,7 +33,7 @@ def test_a_sweep_stores_what_each_model_was_sent_and_did(provider, task, cli, pr
     assert (list(trials.turns), list(trials.total_tokens)) == ([3, 3], [3150, 3150])
     assert trials.waited_seconds.max() > 0
     stored = {json.dumps(json.loads(row["sent"])["tools"]) for row in results.rows("FROM sent")}
-    assert stored == {json.dumps(request.body["tools"]) for request in server.requests}
+    assert stored == {json.dumps(request.unmarked_tools) for request in server.requests}
     assert {request.body["temperature"] for request in server.requests} == {0}
     assert KEY not in printed + repr(results.rows("FROM attempts"))
     assert not any(KEY.encode() in path.read_bytes() for path in project.rglob("*") if path.is_file())

@@ -45,7 +45,7 @@ class Tools:
     def __init__(self, *names, description="Does it.", **result):
         tools = [{"name": name, "description": description, "inputSchema": {"type": "object"}} for name in names]
         self.overlay = Overlay(Presentation("", tools), PLAIN)
-        self.calls, self._result = [], {"output": "ok"} | result
+        self.calls, self.earlier, self._result = [], [], {"output": "ok"} | result
 
     @property
     def presentation(self):
