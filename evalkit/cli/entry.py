@@ -10,7 +10,6 @@ from evalkit.errors import EvalkitError
 from evalkit.servers.choose import server_settings
 from evalkit.servers.client_config import list_entries
 from evalkit.servers.serving.entry import OwnEntry, as_toml
-from evalkit.servers.settings import StdioSettings
 from evalkit.support.files import read_text
 from evalkit.support.paths import user_path
 from evalkit.support.terminal import say
@@ -47,6 +46,8 @@ def _own_entry(shown: Shown, options: Namespace) -> OwnEntry:
         if name is None and listed[1:]:
             raise EvalkitError(f"{options.wrap} lists {listing(listed)}. Choose one with --name NAME.")
         return OwnEntry.read(options.wrap.absolute(), name)
+    if options.command is not None:
+        return OwnEntry.of_command(options.name or next(iter(names), shown.server.name), options.command)
     if settings.kind == "mcp_json":
         file = shown.folder / user_path(settings.model_dump()["file"])
         return OwnEntry.read(file, options.name or next(iter(names), None))
@@ -54,11 +55,10 @@ def _own_entry(shown: Shown, options: Namespace) -> OwnEntry:
     if shown.variant.config:
         given = settings.model_dump(include={"config", "version", "executable"}, exclude_none=True)
         return OwnEntry(name, {"args": [f"server.{key}={value}" for key, value in given.items()]})
-    if isinstance(settings, StdioSettings):
-        return OwnEntry.of_command(name, settings.command_in(shown.folder), settings.env)
+    # Any word of the study's command or URL may choose a test backend, and no rule can tell which.
     raise EvalkitError(
-        f"The study's server={shown.server.name} may be a test backend, so it is not exported. "
-        "Name the config that has your real entry, with --wrap FILE."
+        f"The study's server={shown.server.name} may be a test backend, so it is not exported. Name the config that "
+        "has your real entry, with --wrap FILE, or give the real server's command, with --command 'PROGRAM ARGS'."
     )
 
 
@@ -69,8 +69,8 @@ def _notes(shown: Shown, own: OwnEntry, path: Path) -> list[str]:
     notes = {
         f"The variant is in {path}, which you can commit.": True,
         f"Put this entry in place of {own.name} in {own.file}.": own.file,
-        "There was no entry of yours, so this one starts the study's server. To wrap your own, add --wrap FILE.": (
-            not own.file
+        "There was no entry of yours, so this one starts evalkit's Console. To wrap your own, add --wrap FILE.": (
+            not own.file and "command" not in own.keys
         ),
         f"It leaves out the study's {listing(left)}.": left,
         f"Your entry spells out values that may be secret. Set them in the client's environment, or copy them into "

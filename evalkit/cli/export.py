@@ -20,8 +20,8 @@ _FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".diff": "diff"}
 
 def export_command(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
-    if (options.wrap or options.name or options.variant_file) and not options.entry:
-        raise EvalkitError("--wrap, --name and --variant-file need --entry.")
+    if (options.wrap or options.command or options.name or options.variant_file) and not options.entry:
+        raise EvalkitError("--wrap, --command, --name and --variant-file need --entry.")
     variants = shown_variants(options, results := stored_study(options))
 
     from evalkit.variants.lint import lint
@@ -60,7 +60,9 @@ def _parser() -> ArgumentParser:
     add("--against", metavar="LABEL", help="another variant (default: the server as it comes)")
     add("--changes", action="store_true", help="for Console too, write the changes and not a config")
     add("--entry", action="store_true", help="write the entry for a client's config that runs it through evalkit serve")
-    add("--wrap", type=Path, metavar="FILE", help="the client's config with your own entry (default: server.file)")
+    real = parser.add_mutually_exclusive_group().add_argument
+    real("--wrap", type=Path, metavar="FILE", help="the client's config with your own entry (default: server.file)")
+    real("--command", help="your real server's command, if you have no entry for it")
     add("--name", help="that entry's name, if the config has several")
     add(
         "--variant-file",

@@ -106,7 +106,7 @@ def print_diff(labels: tuple[str, str], before: "Presentation", after: "Presenta
 
     from evalkit.cli.tables import print_table
     from evalkit.support.terminal import plain, say, screen
-    from evalkit.variants.diff import diff_presentations
+    from evalkit.variants.diff import diff_presentations, without_removed_tools
 
     changes = diff_presentations(before, after)
     kinds = {change.kind for change in changes}
@@ -117,7 +117,7 @@ def print_diff(labels: tuple[str, str], before: "Presentation", after: "Presenta
     rows = [[key.removesuffix("_bytes"), f"{old[key]:,}", f"{new[key]:,}", f"{new[key] - old[key]:+,}"] for key in old]
     print_table(["bytes", *labels, "change"], rows)
     console = screen()
-    for change in changes:
+    for change in without_removed_tools(changes, before, after):
         say(f"\n{change.part} ({change.kind}, {change.before_bytes:,} → {change.after_bytes:,} bytes)", style="bold")
         table = Table(box=box.MINIMAL, show_edge=False, pad_edge=False, expand=True)
         for label in labels:

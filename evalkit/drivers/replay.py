@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from evalkit.blame import Event, Stop, blame
 from evalkit.calls import Outcome, Recording
 from evalkit.drivers.base import Answer, Driver, Trial
-from evalkit.drivers.scripted import NO_SCRIPT, error_line, run_script
+from evalkit.drivers.scripted import NO_SCRIPT, error_line, new_form, run_script
 from evalkit.redaction import redact
 from evalkit.servers.base import SERVER_GONE
 from evalkit.support.placeholders import fill
@@ -47,7 +47,7 @@ class ReplayDriver(Driver):
             newly_rejected = call.outcome.rejected and not recorded.outcome.rejected
             if newly_exited or newly_rejected or (call.failed and _worked(recording[number - 1 :])):
                 said = redact(call.output).strip()[:200] if call.outcome.rejected else error_line(call.output)
-                broken.append(f"call {number} ({call.tool}): {call.outcome}: {said}")
+                broken.append(f"call {number} ({call.tool}): {call.outcome}: {said}{new_form(trial.session, call)}")
             if trial.task.ends_at_first_call:
                 break
         if broken:

@@ -57,12 +57,23 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
             calls.append(await call(tool, {}))
         text, last = "".join(each.printed for each in calls), calls[-1]
         if last.outcome is not expected and (last.is_error or last.outcome is Outcome.EXCEPTION):
-            failures.append(f"step {number} ({tool}): {last.outcome}: {error_line(last.output)}")
+            moved = new_form(session, last) if verbatim else ""
+            failures.append(f"step {number} ({tool}): {last.outcome}: {error_line(last.output)}{moved}")
         elif step.expect and not (grade := await _expected(trial, step.expect, text, calls)).passed:
             failures.append(f"step {number}: {grade.reason}")
         if failures and not verbatim:
             break
     return blame(Event.BROKEN_SCRIPT, failures[0]) if failures else Answer(text, printed=True)
+
+
+def new_form(session: "Session", call: Call) -> str:
+    """For a replayed call that was rejected for its names alone: a remark that the variant takes it in another form."""
+    if not (call.outcome.rejected and isinstance(call.arguments, dict)):
+        return ""
+    tool, arguments = shown = session.overlay.as_shown(call.tool, call.arguments)
+    if shown == (call.tool, call.arguments) or session.misfit(tool, arguments):
+        return ""
+    return f" (only the names differ: the variant takes this call through {tool})"
 
 
 def _misfit(session: "Session", step: Step) -> str | None:

@@ -75,7 +75,7 @@ def make_briefing(
         plan=plan,
         resumes=registration.resumes,
         remaining=len(remaining),
-        notes=list(dict.fromkeys([*_notes(registration, sent), *_history_notes(plan, drivers)])),
+        notes=list(dict.fromkeys([*_notes(registration, sent), *_driver_notes(plan, drivers)])),
         lint=lint(plan.subjects, for_clients=False),
         needs_a_model=rewords and not readers,
         spent_usd=spent_usd,
@@ -120,7 +120,13 @@ def _reusable(registration: Registration, judge: ModelJudge | None, sent: Sent, 
     return {slot.trial_id for each in found if not each.obstacle for slot in each.expected()}
 
 
-def _history_notes(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[str]:
+def _driver_notes(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[str]:
+    replayed = [arm.subject for arm in plan.arms if arm.driver == "replay"]
+    if any(not each.advertised.tool(tool["name"]) for each in replayed for tool in each.presentation.tools):
+        yield (
+            "a replay keeps the names that its calls were written with, so it counts a tool that is renamed, merged, "
+            "split or behind a search as lost. driver=scripted follows such tools."
+        )
     if any(task.opening[1:] for task in plan.tasks):
         for arm in (arm for arm in plan.arms if not drivers[arm].takes_history):
             yield f"driver={arm.driver} cannot be given a task's history, so it is told of that in the prompt."

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from evalkit.support.json_data import Json, digest, to_json
 from evalkit.variants.axes import AXES
-from evalkit.variants.parameters import fixed_values
+from evalkit.variants.axes.axis import override_wiring
 from evalkit.variants.parts import ChangeKind, Part, as_text, tool_parts
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.settings import ToolOverride
@@ -53,6 +53,13 @@ def diff_presentations(before: Presentation, after: Presentation) -> list[Change
     """The parts that differ; none when the two are the same."""
     old, new = dict(_parts(before)), dict(_parts(after))
     return [Change(*key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]
+
+
+def without_removed_tools(changes: list[Change], before: Presentation, after: Presentation) -> list[Change]:
+    """Without the parts of tools that are gone, which can be hundreds. The change to `tools` names those tools."""
+    kept = {tool["name"] for tool in after.all_tools}
+    gone = {key for tool in before.tools if tool["name"] not in kept for key, _ in tool_parts(tool)}
+    return [change for change in changes if change.after is not None or (change.part, change.kind) not in gone]
 
 
 class Digests(NamedTuple):
@@ -134,10 +141,9 @@ class Side:
         """What a comparison of the tool's texts and schemas does not show."""
         settings = {f"{tool} name": self.tools[tool]["name"]}
         if self.variant:
-            override = self.variant.overrides.get(tool, ToolOverride())
-            settings |= dict(fixed_values(tool, override.parameters))
-            if target := override.response_target or self.variant.defaults.response_target:
+            if target := self.variant.defaults.response_target:
                 settings[f"{tool} response_target"] = target
+            settings |= dict(override_wiring(tool, self.variant.overrides.get(tool, ToolOverride())))
         return settings
 
 

@@ -1,11 +1,13 @@
 """Finding tools by keywords."""
 
 import re
+from itertools import pairwise
 
 from evalkit.support.json_data import Json
 
 MOST_MATCHES = 5
 _COMMON = {"a", "an", "and", "by", "for", "from", "i", "in", "is", "it", "of", "on", "or", "the", "to", "tool", "with"}
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")  # Thai, Lao, Japanese and Chinese
 
 
 def best_matches(query: str, texts: dict[str, str]) -> list[str]:
@@ -25,5 +27,10 @@ def searchable(tool: Json) -> str:
 
 def _words(text: str) -> set[str]:
     # Six letters and no plural: "calculate" finds "calculations", and "plot" finds "plots".
-    words = re.findall(r"[^\W_]+", text.casefold())
+    words = re.findall(r"[^\W_]+", _UNSPACED.sub(_in_pairs, text).casefold())
     return {word.removesuffix("s")[:6] for word in words if word not in _COMMON} - _COMMON - {""}
+
+
+def _in_pairs(run: re.Match[str]) -> str:
+    """In a script that has no spaces, each two neighbouring characters count as a word."""
+    return f" {' '.join(map(''.join, pairwise(run[0]))) or run[0]} "

@@ -100,11 +100,18 @@ class Overlay:
 
 def refuse_unknown_tools(variant: Variant, known: Iterable[str]) -> None:
     known = set(known)
+    makers = {name: axis.key for axis, value in variant.levels for name in axis.new_tools(value)}
+
+    def problem(name: str) -> str:
+        if name in makers:
+            return f"that tool comes from {makers[name]}, which takes effect later. Name the server's own tools."
+        return f"the server has no such tool. {suggest(name, known)}"
+
     for name in (name for name in variant.overrides if name not in known):
-        raise EvalkitError(f"overrides.{name}: the server has no such tool. {suggest(name, known)}")
+        raise EvalkitError(f"overrides.{name}: {problem(name)}")
     for axis, value in variant.levels:
         for name in (name for name in axis.named_tools(value) if name not in known):
-            raise EvalkitError(f"{axis.key}: {name}: the server has no such tool. {suggest(name, known)}")
+            raise EvalkitError(f"{axis.key}: {name}: {problem(name)}")
         known.update(axis.new_tools(value))
 
 

@@ -86,12 +86,14 @@ def with_fixed_values(arguments: Any, parameters: Parameters, schema: Json, root
     return filled
 
 
-def fixed_values(path: str, parameters: Parameters) -> Iterator[tuple[str, str]]:
-    """Each as a named fact, for `export`."""
+def parameter_wiring(path: str, parameters: Parameters) -> Iterator[tuple[str, str]]:
+    """For `export`: each fixed value and new name, as a named fact."""
     for name, override in parameters.items():
         if override.is_fixed:
             yield f"{path}.{name} fixed value", to_json(override.value)
-        yield from fixed_values(f"{path}.{name}", override.parameters)
+        if override.name:
+            yield f"{path}.{name} new name", override.name
+        yield from parameter_wiring(f"{path}.{name}", override.parameters)
 
 
 def without_hidden(value: Any, parameters: Parameters) -> Any:

@@ -82,13 +82,18 @@ def test_an_entry_of_codex_stays_toml(cli, project):
 
 
 def test_a_variant_file_is_never_overwritten(cli):
-    assert [cli("export", *HELPDESK)[0] for _ in range(2)] == [0, 0]
-    assert "helpdesk.variant.yaml holds another variant" in cli("export", *HELPDESK, "only=peek")[1]
+    assert [cli("export", *HELPDESK, "--command=desk")[0] for _ in range(2)] == [0, 0]
+    assert "helpdesk.variant.yaml holds another variant" in cli("export", *HELPDESK, "--command=desk", "only=peek")[1]
 
 
-def test_a_command_that_may_name_a_test_backend_is_not_exported(cli):
-    command = f"server.command=[{FAULTY[0]},{FAULTY[2]},--api=http://127.0.0.1:9/staging]"
-    assert "--wrap FILE" in cli("export", "server=stdio", command, "--entry")[1]
+def test_the_studys_command_is_never_exported(cli):
+    study = "export", "server=stdio", f"server.command=[{FAULTY[0]},{FAULTY[2]},--staging]", "--entry"
+    status, printed = cli(*study)
+    assert (status, "--wrap FILE" in printed, list(Path().glob("*.variant.yaml"))) == (2, True, [])
+    assert "quoted as in a shell" in cli(*study, "--command=desk 'a")[1]
+    assert cli(*study, f"--command=node 'my desk.js' --token {TOKEN}", "--name=desk", "-o", "entry.json")[0] == 0
+    arguments = json.loads(Path("entry.json").read_text())["mcpServers"]["desk"]["args"]
+    assert arguments[-5:] == ["--", "node", "my desk.js", "--token", "${DESK_SECRET_1}"]
 
 
 @pytest.mark.parametrize(

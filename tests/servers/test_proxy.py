@@ -1,4 +1,5 @@
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from mcp.client.stdio import stdio_client
 
 from tests.support.model_servers import ModelServer, Say, call, script
 
-ASKING = "server=stdio", f"server.command=[{sys.executable},{Path(__file__).parents[1] / 'support/asking_server.py'}]"
+COMMAND = sys.executable, str(Path(__file__).parents[1] / "support/asking_server.py")
+ASKING = "server=stdio", f"server.command=[{','.join(COMMAND)}]"
+REAL = f"--command={shlex.join(COMMAND)}"
 VARIANT = "overrides.rows.name=table", "overrides.rows.parameters.count.name=n", "overrides.rows.output.format=csv"
 
 
@@ -24,7 +27,7 @@ def entry_of(cli, *arguments):
 
 
 def test_it_serves_the_variant_and_passes_on_the_rest(cli, project):
-    entry, progress = entry_of(cli, *ASKING, *VARIANT, "instructions=minimal"), []
+    entry, progress = entry_of(cli, REAL, *ASKING, *VARIANT, "instructions=minimal"), []
 
     async def agree(context, params):
         return types.ElicitResult(action="accept", content={"sure": True})
@@ -63,7 +66,7 @@ def test_a_stateless_client_gets_what_a_trials_model_got(run, cli, write_tasks):
             *server.settings,
             "study=s",
         )
-    entry = entry_of(cli, "--study=s")
+    entry = entry_of(cli, "--study=s", REAL)
 
     async def use():
         async with connected(entry, mode="auto") as client:

@@ -33,6 +33,11 @@ def test_each_odd_result_passes_unchanged_or_fails_alone(tmp_path):
         assert (wire.read()["id"], wire.text("rows", n=1)) == ("x", '{"ids":[1]}')
 
 
+def test_the_proxys_own_errors_are_not_reshaped(tmp_path):
+    with serving(tmp_path, {"output": {"replace": {"/.+/": "Fine."}}}) as wire:
+        assert "the server has exited" in wire.call("rows", fault="exit")["error"]["message"]
+
+
 def test_what_is_not_the_models_text_is_passed_on(tmp_path):
     overrides = {
         "rows": {"output": {"replace": {"Listen": "Hear", "rows": "r"}}},

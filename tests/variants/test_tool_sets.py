@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from evalkit.errors import EvalkitError
+from evalkit.variants.diff import Side, edits
 from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.settings import ToolOverride
@@ -227,3 +228,56 @@ def test_diff_lint_and_export_see_behind_a_merge_and_a_search(cli):
     printed = cli("diff", "server=helpdesk", "tool_search=true", "overrides.bump.description=A,B")[1]
     assert ("only prose changes" in printed, "bump description (prose" in printed) == (True, True)
     assert "@@ tickets with action=show calls (schema) @@\n+peek" in cli("export", "server=helpdesk", MERGE)[1]
+
+
+def test_diff_names_the_tools_that_are_gone_and_shows_the_new_one(cli):
+    printed = cli("diff", "server=helpdesk", MERGE)[1]
+    assert ("peek" in printed, "peek description" in printed, "tickets description" in printed) == (True, False, True)
+
+
+def test_a_setting_cannot_name_a_tool_that_comes_later(cli):
+    assert "tickets: that tool comes from merge" in cli("lint", "server=helpdesk", MERGE, "only=tickets")[1]
+
+
+def test_an_export_says_how_each_call_is_mapped_back():
+    part = {"parameters": {"reason": {"description": "Why."}}}
+    overrides = {
+        "getIssue": {"parameters": {"id": {"name": "number"}, "full": {"value": True}}, "response_target": "display"},
+        "dropIssue": {"parameters": {"reason": {"name": "why"}}, "split": {"drop": part, "other": {}}},
+    }
+    shown = overlay(ISSUES, overrides, merge={"m": {"tools": ["getIssue", "drop"]}}, tool_search=["ping"])
+    found = edits(Side(shown.advertised), Side(shown.presentation, shown.variant))
+    assert {each.change.part: each.change.after for each in found}.items() >= {
+        "getIssue.id new name": "number",
+        "getIssue.full fixed value": "true",
+        "getIssue response_target": "display",
+        "drop.reason new name": "why",
+        "tools behind find_tools and call_tool": "all but ping",
+    }.items()
+
+
+def test_a_merged_tool_keeps_the_rules_that_a_flat_schema_cannot_hold():
+    either = tool("either", {"a": TEXT, "b": TEXT}, oneOf=[{"required": ["a"]}, {"required": ["b"]}])
+    shown = overlay([either, tool("free", {}, additionalProperties=TEXT)], merge={"m": {"tools": ["either", "free"]}})
+    for wrong in ({}, {"a": "", "b": ""}):
+        assert "do not fit together" in shown.route("m", {"action": "either", **wrong}).refusal.message
+    assert shown.route("m", {"action": "either", "a": ""}).refusal is None
+    assert "free takes parameters of any name." in json.dumps(shown.presentation.tools)
+
+
+def test_a_search_finds_words_in_a_script_without_spaces():
+    tools = [tool("a", {}) | {"description": "チケットを検索します"}, tool("b", {}) | {"description": "删除工单"}]
+    replies = [overlay(tools, tool_search=True).route("find_tools", {"query": q}).reply for q in ("検索", "请删除")]
+    assert [json.loads(reply.split("\n", 1)[1])["name"] for reply in replies] == ["a", "b"]
+
+
+def test_a_replay_says_when_only_the_names_differ(run, write_tasks, capsys):
+    tasks = [
+        {"id": name, "prompt": "Go.", "check": {"called": name}, "scripts": [[{name: {"id": 7}}]]}
+        for name in ("close", "purge")
+    ]
+    results = run("server=helpdesk", write_tasks(*tasks), MERGE, "overrides.purge.visible=false", "driver=replay")
+    moved, hidden = results.trials.sort_values("task").reason
+    assert moved.endswith("Unknown tool: close (only the names differ: the variant takes this call through tickets)")
+    assert hidden.endswith("Unknown tool: purge")
+    assert "a replay keeps the names" in capsys.readouterr().out

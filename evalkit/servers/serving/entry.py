@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import sys
 from dataclasses import dataclass, field
@@ -9,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import EvalkitError
-from evalkit.redaction import FROM_VARIABLE, REDACTED, keep_secret, may_be_secret, named_values, redact
+from evalkit.redaction import REDACTED, keep_secret, may_be_secret, named_values, redact
 from evalkit.servers.client_config import written_entry
-from evalkit.servers.local.command import Command
 from evalkit.support.json_data import Json
 
 _FILTERS = {"includeTools": "--include", "enabled_tools": "--include"}
@@ -40,21 +40,12 @@ class OwnEntry:
         return cls(name, keys, file, section)
 
     @classmethod
-    def of_command(cls, name: str, command: Command, variables: list[str]) -> "OwnEntry":
-        """For a study that had no entry. A command that names an address or data may well name a test's."""
-        for word in command.words[1:]:
-            if re.search(r"://|\{\w+\}", word) or str(Path(word.rpartition("=")[2])) in _data_of(command):
-                raise EvalkitError(
-                    f"The study's command has {word!r}, which may be its test backend. "
-                    "Name the config that has your real entry, with --wrap FILE."
-                )
-        named = [word.removeprefix(FROM_VARIABLE) for word in command.words if word.startswith(FROM_VARIABLE)]
-        words = [re.sub(rf"^{FROM_VARIABLE}(\w+)$", r"${\1}", word) for word in command.words[1:]]
-        program, written = command.program(), command.words[0]
-        if "/" not in written and shutil.which(written) != str(program):  # a client would not find it, or another
-            written = str(program.relative_to(command.folder) if program.is_relative_to(command.folder) else program)
-        keys = {"command": written, "args": words, "env": {each: f"${{{each}}}" for each in [*variables, *named]}}
-        return cls(name, keys | ({"cwd": command.cwd} if command.own_cwd and command.cwd else {}))
+    def of_command(cls, name: str, command: str) -> "OwnEntry":
+        try:
+            program, *arguments = shlex.split(command)
+        except ValueError:
+            raise EvalkitError("--command needs a program and its arguments, quoted as in a shell.") from None
+        return cls(name, {"command": program, "args": arguments})
 
     @property
     def is_codex(self) -> bool:
@@ -139,12 +130,6 @@ class OwnEntry:
 
     def _reference(self, variable: str) -> str:
         return f"${{env:{variable}}}" if self._is_editors else f"${{{variable}}}"
-
-
-def _data_of(command: Command) -> set[str]:
-    """The files and folders that it names, other than its code."""
-    paths = [path for path in command.named_paths() if path not in command.sources()]
-    return {*command.data_files(), *map(str, paths)}
 
 
 def _variable_name(*words: str) -> str:

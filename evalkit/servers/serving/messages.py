@@ -24,11 +24,12 @@ class Message:
     data: Json
     line: bytes | None = None  # as it came
     schema: Json | None = None  # of the tool that it calls, which can ask for arguments to be repeated in HTTP headers
+    is_own_error: bool = False  # it comes from the proxy, and not from the server
 
     @classmethod
     def error(cls, request_id: Any, text: str, code: int = INTERNAL_ERROR) -> Self:
         error = {"code": code, "message": f"evalkit serve: {redact(text)}"}
-        return cls({"jsonrpc": "2.0", "id": request_id, "error": error})
+        return cls({"jsonrpc": "2.0", "id": request_id, "error": error}, is_own_error=True)
 
     @property
     def id(self) -> int | float | str | None:

@@ -192,6 +192,8 @@ class _Proxy:
         return await self._presented(reply, asked)
 
     async def _presented(self, reply: Message, asked: Asked) -> Message:
+        if reply.is_own_error:  # the variant's `output` is written for the server's texts
+            return reply
         key, present = ("result", presented_result) if "result" in reply.data else ("error", presented_error)
         part = reply.part(key)
         if not part.keys() & {"content", "structuredContent", "message"}:  # such as a request for the user's input

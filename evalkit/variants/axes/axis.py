@@ -4,9 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from evalkit.support.json_data import Json
+from evalkit.variants.parameters import parameter_wiring
 from evalkit.variants.parts import Part
 from evalkit.variants.settings import ToolOverride
 from evalkit.variants.tools import ShownTool
+
+
+def override_wiring(tool: str, override: ToolOverride) -> Iterator[tuple[str, str]]:
+    """For `export`: what an override does that the tool's definition does not show, as named facts."""
+    yield from parameter_wiring(tool, override.parameters)
+    if override.response_target:
+        yield f"{tool} response_target", override.response_target
 
 
 class Axis:

@@ -16,10 +16,13 @@ from pydantic import Field, field_validator
 from evalkit.errors import EvalkitError
 from evalkit.support.json_data import Json
 from evalkit.support.strict import Strict
-from evalkit.variants.axes.axis import Axis
-from evalkit.variants.schemas import expanded, schema_problem, target
+from evalkit.variants.axes.axis import Axis, override_wiring
+from evalkit.variants.schemas import UNIONS, expanded, schema_problem, target
 from evalkit.variants.settings import TextFile, ToolName, ToolOverride
 from evalkit.variants.tools import Refusal, Route, ShownTool, joint_annotations
+
+# Keywords that tie a tool's parameters to each other, which a flat schema has no place for.
+_JOINT_RULES = (*UNIONS, "$ref", "if", "not", "dependentRequired", "dependentSchemas", "dependencies")
 
 
 class MergeSettings(Strict):
@@ -71,6 +74,7 @@ class Merge(Axis):
             settings = MergeSettings.model_validate(given)
             for action, tool in settings.actions.items():
                 yield f"{name} with {settings.parameter}={action} calls", tool
+                yield from override_wiring(tool, overrides.get(tool, ToolOverride()))
 
 
 class _Action:
@@ -90,10 +94,12 @@ class _Action:
         self.parameters: Json = _with_definitions_moved(own, root, name, definitions)
         self.is_open = any(_takes_any_name(node) for node in nodes)
         self.is_closed = root.get("additionalProperties") is False and not self.is_open
+        self.has_joint_rules = not root.keys().isdisjoint(_JOINT_RULES)
 
     def __str__(self) -> str:
         names = [f"{name} (required)" if name in self.required else name for name in self.parameters]
-        return f"{self.name} takes {', '.join(names) or 'no other parameter'}."
+        otherwise = "parameters of any name" if self.is_open else "no other parameter"
+        return f"{self.name} takes {', '.join(names) or otherwise}."
 
 
 class _Merged(ShownTool):
@@ -160,6 +166,8 @@ class _Merged(ShownTool):
             is_widened = name in self._widened and name in action.parameters
             if is_widened and (said := schema_problem(value, self.definition["inputSchema"], action.parameters[name])):
                 yield f"`{name}` does not fit: {said}"
+        if action.has_joint_rules and (said := schema_problem(arguments, action.tool.definition["inputSchema"])):
+            yield f"the arguments do not fit together: {said}"
 
     def written(self, server_tool: str, arguments: Json) -> Json | None:
         for name, action in self._actions.items():

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evalkit.support.json_data import Json, layered
-from evalkit.variants.axes.axis import Axis
-from evalkit.variants.parameters import fixed_values
+from evalkit.variants.axes.axis import Axis, override_wiring
 from evalkit.variants.settings import ParameterOverride, ToolOverride
 from evalkit.variants.tools import ServerTool, ShownTool
 
@@ -34,7 +33,7 @@ class Split(Axis):
         for tool in value:
             for name, part in (overrides[tool].split or {}).items():
                 yield f"{name} calls", tool
-                yield from fixed_values(name, (overrides[tool].parameters | part.parameters))
+                yield from override_wiring(name, _on_top(part, overrides[tool]))
 
 
 class _Part(ServerTool):
@@ -42,8 +41,7 @@ class _Part(ServerTool):
 
     def __init__(self, whole: ServerTool, name: str, own: ToolOverride) -> None:
         self._whole, self._own = whole, own
-        shared = whole.override.model_dump(exclude_unset=True, exclude={"split"})
-        override = ToolOverride.model_validate(layered(shared, self._own.model_dump(exclude_unset=True)))
+        override = _on_top(own, whole.override)
         setting = f"overrides.{whole.server_name}.split.{name}"
         # The server's title names the whole, and would be the same on every part.
         advertised = {key: value for key, value in whole.advertised.items() if key != "title"}
@@ -70,6 +68,11 @@ class _Part(ServerTool):
 
     def _lacks_required(self, arguments: Json) -> bool:
         return not arguments.keys() >= set(self.definition["inputSchema"].get("required", ()))
+
+
+def _on_top(part: ToolOverride, whole: ToolOverride) -> ToolOverride:
+    shared = whole.model_dump(exclude_unset=True, exclude={"split"})
+    return ToolOverride.model_validate(layered(shared, part.model_dump(exclude_unset=True)))
 
 
 def _without_fixed(value: Any, parameters: dict[str, ParameterOverride]) -> Any:

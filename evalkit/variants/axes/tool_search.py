@@ -1,7 +1,7 @@
 """`tool_search`: the tools behind a search and a call. This is on the server's side, so it holds in any client."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -13,6 +13,7 @@ from evalkit.variants.axes.axis import Axis
 from evalkit.variants.matching import MOST_MATCHES, best_matches, searchable
 from evalkit.variants.parts import Part, tool_parts
 from evalkit.variants.presentation import BEHIND_SEARCH
+from evalkit.variants.settings import ToolOverride
 from evalkit.variants.tools import Refusal, Route, ShownTool, joint_annotations
 
 FIND, CALL = "find_tools", "call_tool"
@@ -33,6 +34,10 @@ class ToolSearch(Axis):
 
     def new_tools(self, value: bool | list[str]) -> list[str]:
         return [FIND, CALL]
+
+    def wiring(self, value: bool | list[str], overrides: Mapping[str, ToolOverride]) -> Iterator[tuple[str, str]]:
+        in_view = ", ".join(self.named_tools(value))
+        yield f"tools behind {FIND} and {CALL}", f"all but {in_view}" if in_view else "all"
 
     def extra(self, value: Any, tools: list[ShownTool]) -> list[Json]:
         """The definitions that a search can give."""
