@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from evalkit.support.components import Component
     from evalkit.variants.variant import Variant
 
-_OF_THE_BACKEND = ("set_env", "args", "url", "ref")  # settings with which a study may have chosen a test backend
+_OF_THE_BACKEND = ("set_env", "args", "url", "ref", "command")  # with which a study may have chosen a test backend
 
 
 class _Served(NamedTuple):

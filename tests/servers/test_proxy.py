@@ -66,6 +66,7 @@ def test_a_stateless_client_gets_what_a_trials_model_got(run, cli, write_tasks):
             *server.settings,
             "study=s",
         )
+    assert "server.command, which may lead to a test backend" in cli("serve", "--study=s")[1]
     entry = entry_of(cli, "--study=s", REAL)
 
     async def use():

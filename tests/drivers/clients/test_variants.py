@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -69,7 +71,8 @@ def test_a_client_uses_a_merged_and_a_searched_server_through_serve(cli, tmp_pat
         search = setup.function(
             "ToolSearch", {"query": "select:" + ",".join(f"mcp__console__{each}" for each in tools)}
         )
-    entry = entry_of(cli, "server=helpdesk", *settings, f"--variant-file={tmp_path}/v.yaml")
+    real = shlex.join([sys.executable, "-c", "from evalkit.servers.helpdesk import serve; serve()"])
+    entry = entry_of(cli, "server=helpdesk", f"--command={real}", *settings, f"--variant-file={tmp_path}/v.yaml")
     with Provider(setup, search, *calls, "Done.") as provider:
         run_client_on(entry, setup, provider, tmp_path / "home")
     for request, word in zip(provider.requests[-2:], expected, strict=True):
