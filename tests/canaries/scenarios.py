@@ -197,6 +197,7 @@ def an_entry_of_a_clients_config(world):
     world.run("init", "--server", "desk")
     entry = "export", "--entry", "--wrap", ".mcp.json", "server=mcp_json"
     world.run(*entry, "only=rows", "--variant-file", "committed.yaml")
+    world.run("export", "--entry", "server=mcp_json", "only=rows", "--command", f"python desk.py --api-key {KEY}")
     world.run(*entry, "instructions=" + world.write("new.md", f"Use {KEY}."), status=None)
 
 
