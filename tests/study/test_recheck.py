@@ -76,6 +76,7 @@ def test_a_task_that_seems_broken_runs_again_once_and_apart_from_the_plan(cli, s
     assert (len(evalkit.load().attempts), rechecked()) == (PLANNED + 2 * TASKS + RECHECKED, BOTH_SIDES)
 
 
+@pytest.mark.suite
 def test_a_recheck_that_the_budget_cuts_short_names_a_command_that_finishes_it(cli, study):
     status, said = cli(*study, SWEEP, "budget_usd=0.885")
     assert (status, "Trials left to finish the recheck: 8" in said) == (1, True), said

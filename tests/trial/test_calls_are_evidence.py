@@ -85,6 +85,7 @@ def test_a_forbidden_call_counts_however_the_trial_ends_and_is_not_drawn_again(c
     assert set(column(results, "reads_prose")) == {True}
 
 
+@pytest.mark.suite
 def test_a_regrade_applies_checks_on_calls_to_trials_without_an_answer_and_can_take_them_back(cli, write_tasks):
     cli(write_tasks(*tasks(*ENDINGS, check={"number": 42})), DESK, AGENT, "study=s")
     before = evalkit.load().rows(RESULTS)
