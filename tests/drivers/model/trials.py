@@ -61,6 +61,9 @@ class Tools:
         self.calls.append(Call(tool, arguments, Outcome.OK, **self._result))
         return self.calls[-1]
 
+    def recalled(self, tool, arguments, output, *, is_error):
+        return Call(tool, arguments, output=output, is_error=is_error)
+
     def refuse(self, tool, arguments, message):
         self.calls.append(Call(tool, arguments, Outcome.INVALID, output=message, is_error=True))
         return self.calls[-1]
