@@ -14,7 +14,8 @@ import numpy as np
 from benchmarks.simulated import cells_with_tokens, choice_of, fails_on_regression
 from evalkit.analysis.decision import Choice
 from evalkit.analysis.observed import Tally
-from evalkit.analysis.recheck import TRIALS, rechecks_for
+from evalkit.analysis.recheck import rechecks_for
+from evalkit.analysis.rules.tasks import RECHECK_TRIALS
 from evalkit.tasks.loading import load_tasks
 from evalkit.tasks.selection import Selection
 
@@ -49,7 +50,7 @@ def run_study(
     while needed := rechecks_for(choice := choice_of(cells, margin, again, tags=tags())):
         for each in needed:
             at = cells.variants.index(each.variant), int(each.task)
-            again.trials[at], again.passes[at] = TRIALS, random.binomial(TRIALS, rates[at])
+            again.trials[at], again.passes[at] = RECHECK_TRIALS, random.binomial(RECHECK_TRIALS, rates[at])
     return choice, again.trials.sum() / passed.size
 
 

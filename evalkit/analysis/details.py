@@ -3,16 +3,15 @@
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from evalkit.analysis.data import STATUSES, Group
 from evalkit.analysis.trial_filters import DID_NOT_PASS
 from evalkit.store.results import Results
+from evalkit.support.json_data import Json
 from evalkit.variants.cuts import cuts
 from evalkit.variants.diff import Change
 from evalkit.variants.presentation import Presentation
 
-Row = dict[str, Any]
 Counts = dict[str, list[int]]  # a count for each variant, under keys that come most frequent first
 
 _MOST_EXAMPLES, _MOST_NAMES = 3, 100
@@ -27,7 +26,7 @@ class Unfinished:
     status: str  # `error` or `missing`
     reason: str | None  # of one of them
     trials: int = 0
-    examples: list[Row] = field(default_factory=list)  # rows of the view `unfinished`
+    examples: list[Json] = field(default_factory=list)  # rows of the view `unfinished`
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def unfinished(results: Results) -> list[Unfinished]:
     return sorted(found.values(), key=lambda each: (each.status, -each.trials))
 
 
-def by_variant(results: Results, group: Group) -> dict[str, Row]:
+def by_variant(results: Results, group: Group) -> dict[str, Json]:
     """Each variant's trials by status, when they ran, which were reused, and their judges."""
     by_status = ", ".join(f"count(*) FILTER (status = '{status}') AS {status}" for status in STATUSES)
     rows = results.rows(f"""

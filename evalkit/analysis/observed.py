@@ -41,7 +41,7 @@ class Tally(NamedTuple):
     passes: Integers
 
 
-class ToolUse(NamedTuple):
+class ToolCalls(NamedTuple):
     """One tool's calls that reached the server, by variant and task."""
 
     trials: Integers  # that called it
@@ -100,7 +100,7 @@ class Observed:
         return self.tally("true", f"(FROM {self.rows.sql} WHERE recheck)")
 
     @cached_property
-    def tool_use(self) -> dict[str, ToolUse]:
+    def tool_use(self) -> dict[str, ToolCalls]:
         """By tool, for those that failed at least once."""
         if not self._has_errors:
             return {}
@@ -116,7 +116,8 @@ class Observed:
         failing = sorted(pc.unique(table.filter(pc.field("failed") > 0)["tool"]).to_pylist())
         by_tool = {tool: table.filter(pc.field("tool") == tool) for tool in failing}
         return {
-            tool: ToolUse(*(self.cells.counts(own, name) for name in ToolUse._fields)) for tool, own in by_tool.items()
+            tool: ToolCalls(*(self.cells.counts(own, name) for name in ToolCalls._fields))
+            for tool, own in by_tool.items()
         }
 
     def failing_throughout(self, dead_tools: list[str]) -> Tally:

@@ -3,15 +3,13 @@
 from typing import NamedTuple
 
 from evalkit.analysis.decision import Choice, choose
-from evalkit.analysis.rules.tasks import MOST_RECHECKED, RECHECK_TRIALS, movers, rechecks_tasks
+from evalkit.analysis.rules.tasks import RECHECK_TRIALS, movers, rechecks_tasks
 from evalkit.analysis.sources.store import read_study
 from evalkit.store.results import Results
 
-MOST_TASKS, TRIALS = MOST_RECHECKED, RECHECK_TRIALS
-
 
 class Recheck(NamedTuple):
-    """One side of one task, which needs `TRIALS` trials that are stored with `recheck`."""
+    """One side of one task, which needs `RECHECK_TRIALS` trials that are stored with `recheck`."""
 
     variant: str
     driver: str
@@ -32,7 +30,7 @@ def rechecks_for(choice: Choice) -> list[Recheck]:
         if not tasks.any() and any(each.code == "broken_tasks" and each.blocks for each in case.findings):
             tasks = movers(case, +1).to_recheck
         for row in case.rows:
-            lacking = tasks & (case.observed.rechecked.trials[row] < TRIALS)
+            lacking = tasks & (case.observed.rechecked.trials[row] < RECHECK_TRIALS)
             needed += [
                 Recheck(case.cells.variants[row], task=task, **case.group.keys) for task in case.cells.names(lacking)
             ]

@@ -11,7 +11,7 @@ from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from evalkit.analysis.recheck import MOST_TASKS, TRIALS
+from evalkit.analysis.rules.tasks import MOST_RECHECKED, RECHECK_TRIALS
 from evalkit.analysis.searches import TUNING_SUFFIX
 from evalkit.errors import EvalkitError
 from evalkit.money.estimate import outlook_for
@@ -163,7 +163,7 @@ class Search:
     @property
     def most_rechecked(self) -> int:
         """Trials that a recheck of the finalist may add."""
-        return 2 * min(2 * MOST_TASKS, len(self.held_out_tasks)) * TRIALS
+        return 2 * min(2 * MOST_RECHECKED, len(self.held_out_tasks)) * RECHECK_TRIALS
 
     @property
     def earlier_looks(self) -> int:

@@ -7,10 +7,11 @@ import numpy as np
 
 from evalkit.analysis import details
 from evalkit.analysis.data import Group, StudyData
-from evalkit.analysis.details import Row, Unfinished
+from evalkit.analysis.details import Unfinished
 from evalkit.analysis.metrics import number
 from evalkit.report import commands
 from evalkit.report.figures import gist, some_tasks
+from evalkit.support.json_data import Json
 from evalkit.support.words import count
 from evalkit.variants.cuts import describe_cuts
 
@@ -18,7 +19,7 @@ _APART = timedelta(hours=1)
 _MOST_CAUSES = 5
 
 
-def notes(study: StudyData, group: Group, counts: dict[str, Row]) -> Iterator[str]:
+def notes(study: StudyData, group: Group, counts: dict[str, Json]) -> Iterator[str]:
     """`counts` is the group's `details.by_variant`."""
     name, cells = study.labels, group.cells
     for row, facts in enumerate(group.facts):

@@ -21,6 +21,7 @@ from evalkit.report.decision import Decision, interaction, state
 from evalkit.report.tool_choices import tool_choices
 from evalkit.report.why.sections import BEHAVIOUR, TOKENS, Why
 from evalkit.store.results import Results
+from evalkit.support.json_data import Json
 from evalkit.support.words import count, listing
 
 _MOST_NOTES = 8  # of what needs attention
@@ -66,7 +67,7 @@ class Outline:
         return notes.unfinished(self.study)
 
     @cached_property
-    def counts(self) -> dict[Group, dict[str, details.Row]]:
+    def counts(self) -> dict[Group, dict[str, Json]]:
         return {group: details.by_variant(self.study.store, group) for group in self.study.groups}
 
     @cached_property

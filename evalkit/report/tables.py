@@ -7,12 +7,12 @@ import numpy as np
 
 from evalkit.analysis import details
 from evalkit.analysis.data import Group
-from evalkit.analysis.details import Row
 from evalkit.analysis.metrics import METRICS, PER_TRIAL, Metric, number
 from evalkit.analysis.stats.cells import Reals, pass_k
 from evalkit.analysis.trial_filters import NOT_PASSED
 from evalkit.report.figures import percent, spaced
 from evalkit.store.results import Results
+from evalkit.support.json_data import Json
 from evalkit.support.words import count
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
@@ -59,7 +59,7 @@ class Section:
             self.meanings[label] = meaning
 
 
-def side_by_side(results: Results, group: Group, by_variant: dict[str, Row]) -> list[Section]:
+def side_by_side(results: Results, group: Group, by_variant: dict[str, Json]) -> list[Section]:
     statuses = Section("Trials")
     for status, (label, meaning) in _STATUSES.items():
         counts = [row[status] for row in by_variant.values()]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from evalkit.analysis.recheck import MOST_TASKS, TRIALS
+from evalkit.analysis.rules.tasks import MOST_RECHECKED, RECHECK_TRIALS
 from evalkit.drivers.base import Driver
 from evalkit.money.estimate import CostEstimate, estimate_trials
 from evalkit.store.progress import stored_rows
@@ -107,8 +107,8 @@ def _looks(plan: Plan) -> int:
 def _largest_recheck(plan: Plan, arms: Sequence[Arm]) -> list[Slot]:
     """As many trials as a recheck of one variant can have: two sides under each model, on broken and fixed tasks."""
     agents = {arm.driven_by: arm for arm in arms}.values()
-    tasks = random.Random(0).sample(plan.tasks, min(2 * MOST_TASKS, len(plan.tasks)))
-    return [plan.slot(arm, task, -1) for arm in agents for task in tasks] * (2 * TRIALS)
+    tasks = random.Random(0).sample(plan.tasks, min(2 * MOST_RECHECKED, len(plan.tasks)))
+    return [plan.slot(arm, task, -1) for arm in agents for task in tasks] * (2 * RECHECK_TRIALS)
 
 
 def _reusable(registration: Registration, judge: ModelJudge | None, sent: Sent, notes: list[str]) -> set[str]:

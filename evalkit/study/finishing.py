@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from evalkit.analysis.recheck import TRIALS
+from evalkit.analysis.rules.tasks import RECHECK_TRIALS
 from evalkit.drivers.base import Driver
 from evalkit.launchers.base import Launcher
 from evalkit.money.estimate import Trials, outlook_for
@@ -39,7 +39,7 @@ def run_all(
 
     left = [*_unfinished(runs, all_rounds=False), *rechecker.unfinished]
     end.unfinished = len(left)
-    end.unfinished_rechecks = len(rechecker.unfinished) + TRIALS * len(rechecker.impossible)
+    end.unfinished_rechecks = len(rechecker.unfinished) + RECHECK_TRIALS * len(rechecker.impossible)
     spending, end.budget_usd = study_spending(last.writer, last.progress), last.plan.spec.budget_usd
     end.spent_usd, end.assumed_usd = spending.spent_usd, spending.assumed_usd
     if end.budget_usd and last.plan.tasks:

@@ -7,7 +7,8 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from evalkit.analysis.recheck import MOST_TASKS, TRIALS, Recheck, rechecks_needed
+from evalkit.analysis.recheck import Recheck, rechecks_needed
+from evalkit.analysis.rules.tasks import MOST_RECHECKED, RECHECK_TRIALS
 from evalkit.launchers.base import Launcher
 from evalkit.money.estimate import Trials
 from evalkit.store.results import Results
@@ -48,7 +49,7 @@ class Rechecker:
     def later_trials(self) -> int:
         """The most that a second stage, on the tasks that seem fixed, may add to the unfinished trials."""
         arms = {slot.arm for slot, _ in self.unfinished}
-        return len(arms) * min(MOST_TASKS, len(self._last.plan.tasks)) * TRIALS
+        return len(arms) * min(MOST_RECHECKED, len(self._last.plan.tasks)) * RECHECK_TRIALS
 
     @property
     def notes(self) -> list[str]:
@@ -76,7 +77,7 @@ class Rechecker:
             arm = next((arm for arm in run.plan.arms if arm.key.items() <= side._asdict().items()), None)
             task = next((task for task in run.plan.tasks if task.id == side.task), None)
             if arm and task:
-                return run, [run.plan.slot(arm, task, -number) for number in range(1, TRIALS + 1)]
+                return run, [run.plan.slot(arm, task, -number) for number in range(1, RECHECK_TRIALS + 1)]
         return None
 
     def _all_runs(self) -> Iterator[Run]:

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 import evalkit
-from evalkit.analysis.recheck import TRIALS
+from evalkit.analysis.rules.tasks import RECHECK_TRIALS
 from evalkit.blame import Event, Incident
 from evalkit.drivers.base import Answer
 from tests.support.quick import QUICK, Obedient
 from tests.support.trials import column
 
 TASKS, REPEATS = 14, 3
-PLANNED, RECHECKED = 2 * TASKS * REPEATS, 2 * TRIALS
+PLANNED, RECHECKED = 2 * TASKS * REPEATS, 2 * RECHECK_TRIALS
 
 
 class Unlucky(Obedient):
@@ -59,7 +59,7 @@ def rechecked(results=None):
     return {(row["variant"], row["task"]): row["repeats"] for row in (results or evalkit.load(study="s")).rows(query)}
 
 
-BOTH_SIDES = {(f"instructions={text}.md", "0"): [-n for n in range(1, TRIALS + 1)] for text in ("old", "new")}
+BOTH_SIDES = {(f"instructions={text}.md", "0"): [-n for n in range(1, RECHECK_TRIALS + 1)] for text in ("old", "new")}
 
 
 def test_a_task_that_seems_broken_runs_again_once_and_apart_from_the_plan(cli, study):
@@ -129,7 +129,7 @@ def test_rechecks_survive_a_merge_and_a_regrade_and_are_never_reused(cli, study,
     cli(*study, SWEEP)
     cli(*study, SWEEP, "results=other")
     assert cli("merge", "other")[0] == 0
-    twice = {side: [-n for n in range(1, 2 * TRIALS + 1)] for side in BOTH_SIDES}
+    twice = {side: [-n for n in range(1, 2 * RECHECK_TRIALS + 1)] for side in BOTH_SIDES}
     assert (rechecked(), evalkit.load().trials.repeat.max()) == (twice, 2 * REPEATS - 1)
 
     shutil.rmtree(project / "other")

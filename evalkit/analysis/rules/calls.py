@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evalkit.analysis.data import Group
-from evalkit.analysis.observed import ToolUse, sql_text
+from evalkit.analysis.observed import ToolCalls, sql_text
 from evalkit.analysis.rules.finding import Case, Finding, Weight, found
 from evalkit.analysis.stats.inference import excess, excess_p
 
@@ -28,7 +28,7 @@ def failing_calls(group: Group, rows: list[int]) -> Finding | None:
     """
     cells, observed = group.cells, group.observed
     trials = (cells.trials - cells.errors - cells.unsupported)[rows].sum(axis=1)
-    uses = {tool: ToolUse(*(each[rows].sum(axis=1) for each in use)) for tool, use in observed.tool_use.items()}
+    uses = {tool: ToolCalls(*(each[rows].sum(axis=1) for each in use)) for tool, use in observed.tool_use.items()}
     dead = [tool for tool, use in uses.items() if (use.failed == use.calls).all() and use.calls.all()]
     could_be_most = (sum(use.failing for use in uses.values()) > _MOST_TRIALS * trials).all()  # spares a query
     failed, borne_out = (
@@ -51,7 +51,7 @@ def failing_tools(case: Case) -> Iterator[Finding]:
     if case.has("calls_fail") or not case.both_ran.any():
         return
     tools = {
-        tool: ToolUse(*(each[case.rows] * case.both_ran for each in use))
+        tool: ToolCalls(*(each[case.rows] * case.both_ran for each in use))
         for tool, use in case.observed.tool_use.items()
     }
     tools = {tool: use for tool, use in tools.items() if use.failed.any()}
@@ -59,7 +59,7 @@ def failing_tools(case: Case) -> Iterator[Finding]:
     for tool, use in tools.items():
         # Compare the tasks on which both called the tool. If the baseline never did, take those where it met no error.
         tasks = use.trials.all(axis=0) if use.trials[0].any() else ~baseline_fails
-        shared = ToolUse(*(each * tasks for each in use))
+        shared = ToolCalls(*(each * tasks for each in use))
         if weight := _weight_of_failures(case, shared, len(tools), is_baseline_clean=not baseline_fails.any()):
             error = case.observed.commonest(_ERRORS, case.variant, f"starts_with(text, {sql_text(f'{tool}: ')})")
             (old, new), (old_calls, new_calls) = shared.failed.sum(axis=1).tolist(), shared.calls.sum(axis=1).tolist()
@@ -68,7 +68,7 @@ def failing_tools(case: Case) -> Iterator[Finding]:
             yield found("tool_errors", weight, tool=tool, error=error.removeprefix(f"{tool}: "), tasks=where, **figures)
 
 
-def _weight_of_failures(case: Case, use: ToolUse, failing_tools: int, *, is_baseline_clean: bool) -> Weight | None:
+def _weight_of_failures(case: Case, use: ToolCalls, failing_tools: int, *, is_baseline_clean: bool) -> Weight | None:
     (old_trials, _), (old, new), calls, failed = (each.sum(axis=1) for each in use)
     if not new or (old_trials and failed[1] / calls[1] <= failed[0] / calls[0]):
         return None

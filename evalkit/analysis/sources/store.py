@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import fields
 from datetime import UTC
-from typing import Any
 
 from evalkit.analysis.data import FOR_RULES, Group, Settings, StudyData, VariantFacts, agent_rows
 from evalkit.analysis.metrics import METRICS, OWN, PER_TRIAL, Metric, own_measure
@@ -16,11 +15,10 @@ from evalkit.store.results import Results
 from evalkit.store.schema import ARM, ATTEMPTS, IMPORTED
 from evalkit.store.sources import edited_files
 from evalkit.store.upgrade import SCRIPT_DRIVERS
-from evalkit.support.json_data import digest, leaves
+from evalkit.support.json_data import Json, digest, leaves
 from evalkit.variants.diff import Digests
 from evalkit.variants.presentation import BEHIND_SEARCH, Presentation
 
-Row = dict[str, Any]
 Agent = tuple[str, str | None, str | None]  # a driver, model and client
 
 _AGENT = ("driver", "model", "client")
@@ -77,7 +75,7 @@ def study_settings(results: Results, study: str) -> Settings:
     return Settings(**{each.name: stored[each.name] for each in fields(Settings) if stored.get(each.name) is not None})
 
 
-def _stored_settings(results: Results, study: str) -> Row:
+def _stored_settings(results: Results, study: str) -> Json:
     return results.rows(f"SELECT _of({sql_text(study)}) AS settings")[0]["settings"] or {}
 
 
@@ -92,7 +90,7 @@ def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[V
         GROUP BY ALL ORDER BY ALL""")
     planned = [arm for run in results.rows(f"SELECT arms FROM runs WHERE {of_study}") for arm in run["arms"] or ()]
     sent = results.rows(f"SELECT {arm}, md5(sent) AS sent FROM sent WHERE {of_study}")
-    merged: dict[tuple[str, ...], Row] = {}
+    merged: dict[tuple[str, ...], Json] = {}
     for row in [*planned, *done, *short, *sent]:
         merged.setdefault(tuple(row[key] for key in ARM), {}).update(row)
     arms = [arm for arm in merged.values() if "began" in arm or "missing" in arm]
@@ -119,7 +117,7 @@ def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[V
     return agents
 
 
-def _of_definition(row: Row, sent: str | None) -> Row:
+def _of_definition(row: Json, sent: str | None) -> Json:
     """The facts that a row of `variants` gives."""
     shown, settings = Presentation.from_json(row["presentation"]), json.loads(row["settings"] or "{}")
     server, shaping = [row["server"], row["server_version"]], shown.extras.get("output", {})

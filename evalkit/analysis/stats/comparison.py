@@ -39,7 +39,7 @@ class Contrast:
 
 
 @dataclass
-class Ruling:
+class ScopeTest:
     """The test and the verdict in one scope."""
 
     p: float = math.nan
@@ -58,8 +58,8 @@ class Comparison:
     estimate: Estimate
     margin: float | None
     costs: dict[str, Estimate] = field(default_factory=dict)  # by metric, with no verdict
-    suite: Ruling = field(default_factory=Ruling)
-    general: Ruling = field(default_factory=Ruling)
+    suite: ScopeTest = field(default_factory=ScopeTest)
+    general: ScopeTest = field(default_factory=ScopeTest)
     saving: float = 0  # the share of the main cost that it saves, if that is more than chance explains
     holds: bool = False  # on these tasks, any loss is shown to be within the margin, or else the usual one
     passes: "Comparison | None" = None  # the same contrast on the pass rate, when this one is on another metric
@@ -88,7 +88,7 @@ class Comparison:
         """The comparison of the pass rate. Where the trials have none, it is this one."""
         return self.passes or self
 
-    def ruling(self, scope: Scope) -> Ruling:
+    def ruling(self, scope: Scope) -> ScopeTest:
         return self.suite if scope == "suite" else self.general
 
     def sides(self, counts: Integers) -> tuple[int, int]:

@@ -10,9 +10,9 @@ from typing import Any
 from duckdb import ConstantExpression
 
 from evalkit.analysis.data import Group
-from evalkit.analysis.details import Row
 from evalkit.analysis.trial_filters import NO_TOOL
 from evalkit.store.results import Results
+from evalkit.support.json_data import Json
 from evalkit.support.placeholders import fill, names_in
 
 MOST_BYTES = 24_000_000
@@ -29,7 +29,7 @@ class Packed:
     """Of one group."""
 
     transcripts: dict[int, str] = field(default_factory=dict)  # by task, compressed
-    listed: list[Row] = field(default_factory=list)  # what the page's list shows and filters by
+    listed: list[Json] = field(default_factory=list)  # what the page's list shows and filters by
 
 
 def compressed(data: object) -> str:
@@ -79,9 +79,9 @@ def _read(results: Results, group: Group, names: list[str], most_repeats: int) -
         FROM {group.rows("trials")} WHERE {of_tasks}
         QUALIFY row_number() OVER (PARTITION BY task, variant, status ORDER BY repeat) <= {most_repeats}
         ORDER BY repeat"""
-    trials: dict[str, Row] = {row["trial_id"]: row | {"steps": [], "grades": []} for row in results.rows(chosen)}
+    trials: dict[str, Json] = {row["trial_id"]: row | {"steps": [], "grades": []} for row in results.rows(chosen)}
 
-    def rows(view: str, order: str, columns: str = _OWN_COLUMNS) -> list[Row]:
+    def rows(view: str, order: str, columns: str = _OWN_COLUMNS) -> list[Json]:
         # The ids travel as JSON, since DuckDB imports pandas to bind a Python list.
         query = f"""
             SELECT {columns} FROM {view}
@@ -106,7 +106,7 @@ def _read(results: Results, group: Group, names: list[str], most_repeats: int) -
     return found
 
 
-def _listed(trial: Row) -> Row:
+def _listed(trial: Json) -> Json:
     """The values that `analysis.trial_filters` would match."""
     choices = [grade for grade in trial["grades"] if grade["check"] in ("first_call", "called")]
     tools = {step["server_tool"] or step["tool"] for step in trial["steps"]}
