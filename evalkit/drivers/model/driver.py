@@ -67,7 +67,8 @@ class ModelDriver(Driver):
         trial.stalled = conversation.stalled
         trial.usage.decoy_calls = trial.usage.searches = 0
         trial.record("system", system)
-        for turns in [list(trial.opening()), *([(Turn(user=text), None)] for text in task.followups)]:
+        for followup in [None, *task.followups]:
+            turns = trial.opening() if followup is None else [(Turn(user=followup), None)]
             await self._lay_out(turns, conversation, client, trial)
             ending = await self._until_answer(conversation, client, trial)
             if isinstance(ending, Stop):
