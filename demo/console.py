@@ -1,5 +1,7 @@
 """`make demo-console`: a real model on the real Console. It chooses a variant on some tasks, and tests it on others.
 
+It ends with what `explain` finds on the held-out tasks, and with the decision.
+
 Settings on the command line are added to both studies.
 """
 
@@ -12,13 +14,24 @@ from demo.ollama import SLOTS
 from demo.weights import LARGER_MODEL
 from evalkit import cli
 from evalkit.config.arguments import key_of
+from evalkit.tasks import load_tasks
 
 BASELINE, CANDIDATES = "terse", ["python_only", "python_first"]
+# These take one line of Python, and no parameter that a candidate hides.
+SITUATIONS = ["figure-that-was-rounded", "total-after-a-preview", "typical-order"]
 
 
 def compare(agent: list[str], own: list[str]) -> int:
     def run(study: str, variants: list[str], *settings: str) -> int:
-        common = ["tasks=small", "languages=python", "limits.turns=3", *agent, *settings]
+        ids = ",".join([*(task.id for task in load_tasks(["small"])), *SITUATIONS])
+        common = [
+            "tasks=[small,situations]",
+            f"select.ids=[{ids}]",
+            "languages=python",
+            "limits.turns=3",
+            *agent,
+            *settings,
+        ]
         common = [each for each in common if key_of(each) not in map(key_of, own)]
         return cli.main([f"study={study}", f"variant={','.join([BASELINE, *variants])}", *common, *own])
 
@@ -28,7 +41,8 @@ def compare(agent: list[str], own: list[str]) -> int:
     passed = evalkit.load(study=f"{name}-choice").trials.groupby("variant").passed.mean()
     best = max(CANDIDATES, key=lambda variant: passed[f"{variant} languages=python"])
     print(f"\n{best} did best on the tuning tasks. Only the held-out ones can confirm it.\n", flush=True)
-    return run(name, [best], "select.split=holdout", "stop=decided", "repeats=2")
+    status = run(name, [best], "select.split=holdout", "stop=decided", "repeats=2")
+    return status or cli.main(["explain", "--study", name]) or cli.main(["compare", "--study", name])
 
 
 def main(arguments: list[str], model: str = LARGER_MODEL) -> int:
