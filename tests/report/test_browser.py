@@ -64,7 +64,7 @@ def fragment(page):
 def test_each_kind_of_report_fits_a_phone_and_its_links_survive_reload_and_back(tmp_path, visit, kind):
     path = write_report(kind(tmp_path))
     page = visit(path, viewport=PHONE)
-    expect(page.locator(".recommendation")).to_be_in_viewport(ratio=0.7 if kind is studies.two_models_factorial else 1)
+    expect(page.locator(".recommendation")).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
     boxes = "all => all.map(each => each.getBoundingClientRect()).filter(box => box.left < 0 || box.right > innerWidth)"
     assert page.locator(".dot, .ticks span, .badge").evaluate_all(boxes) == []
@@ -177,7 +177,8 @@ def test_the_grid_is_one_tab_stop_and_focus_stays_clear_of_the_headers(tmp_path,
 
 
 def test_dark_mode_and_provisional_verdicts(tmp_path, visit):
-    path = write_report(studies.incomplete(tmp_path))
+    study = Study(tmp_path).outcomes("baseline", "P" * 12 + "F" * 12).outcomes("bad", "F" * 24)
+    path = write_report(study.outcomes("good", "P" * 14 + "-" * 10).save())  # ten trials could change the decision
     colours = "each => ['color', 'backgroundColor'].map(name => parseInt(getComputedStyle(each)[name].slice(4)))"
     for scheme in ("light", "dark"):
         page = visit(path, color_scheme=scheme)
@@ -185,8 +186,8 @@ def test_dark_mode_and_provisional_verdicts(tmp_path, visit):
         assert (ink > paper) == (scheme == "dark")
         badges = page.locator(".recap .badge.provisional")
         assert len(set(badges.evaluate_all("all => all.map(each => getComputedStyle(each).color)"))) == 2
-    page.get_by_role("link", name="missing, good: 1").click()
-    expect(page.locator(".list li")).to_have_text([re.compile("t23.*missing")])
+    page.get_by_role("link", name="missing, good: 10").click()
+    expect(page.locator(".list li")).to_have_text([re.compile(f"t{task}.*missing") for task in range(14, 24)])
 
 
 def test_texts_are_shown_whole_with_what_a_client_or_a_search_did_to_them(tmp_path, visit):
