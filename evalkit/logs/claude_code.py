@@ -131,7 +131,10 @@ class _Reader:
             case {"type": "system", "subtype": "compact_boundary"}:
                 self._prompt("", is_typed=False)
             case {"type": "assistant", "message": dict(message)}:
-                if not record.get("isApiErrorMessage") and message.get("model") != "<synthetic>":
+                if record.get("isApiErrorMessage"):
+                    log.error = content_text(message.get("content"))
+                elif message.get("model") != "<synthetic>":
+                    log.error = None
                     self._assistant(record, message)
             case {"type": "user", "message": {"content": content}}:
                 for block in _blocks(record, "tool_result"):

@@ -48,8 +48,10 @@ def _event(record: Json) -> Json:
     """The record without its envelopes."""
     inner = record.get("payload", record.get("msg"))
     event = {"type": record.get("type")} | inner if isinstance(inner, dict) else record
-    if event.get("type") in ("item_completed", "item.completed") and isinstance(item := event.get("item"), dict):
-        return {"type": item.get("item_type")} | item
+    if isinstance(item := event.get("item"), dict):
+        is_running = event.get("type") == "item.started" and item.get("status") == "in_progress"  # it may never end
+        if is_running or event.get("type") in ("item_completed", "item.completed"):
+            return {"type": item.get("item_type")} | item
     return event
 
 
@@ -90,7 +92,10 @@ class _Reader:
             case {"type": "turn.completed", "usage": total}:
                 self._count(_tokens(total), TokenCount())
                 log.error = None
-            case {"type": "turn.failed", "error": {"message": str(message)}}:
+            case {"type": "turn.failed", "error": {"message": str(message)}} | {
+                "type": "error",
+                "message": str(message),
+            }:
                 log.error = message
             case _:
                 self._read_models_item(event, identity)
@@ -141,6 +146,8 @@ class _Reader:
                 self._outcome(identity, "web_search", {"query": event.get("query")}, "", has_failed)
             case {"type": "collab_tool_call", "tool": str(tool)}:
                 self._outcome(identity, tool, {"prompt": event.get("prompt")}, "", has_failed)
+        if event.get("status") == "in_progress" and (call := self._calls.get(identity)):
+            call.result, call.is_error = None, False
 
     def _mcp_outcome(self, identity: str, asked: Json, result: Any, error: Any, has_failed: bool) -> None:
         name = f"mcp__{asked['server']}__{asked['tool']}"
@@ -183,6 +190,7 @@ class _Reader:
         return call
 
     def _reply(self) -> LoggedReply:
+        self.log.error = None  # the run went on
         self._open_reply = (self.log.last_reply and self._open_reply) or self.log.add_reply()
         return self._open_reply
 

@@ -38,7 +38,7 @@ def read_table(path: Path, wanted: set[str], sheet: str | None = None) -> list[T
     if len(found) > MAX_ROWS:
         raise EvalkitError(f"{path} is past the limit of {MAX_ROWS:,} rows. Take a sample of it.")
     if not found:
-        raise EvalkitError(f"No tasks in {path}: it has no rows.")
+        raise EvalkitError(f"{path} has no rows.")
     return found
 
 

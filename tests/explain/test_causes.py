@@ -130,3 +130,19 @@ def test_a_planted_cause_comes_first_nine_times_in_ten(world):
 @pytest.mark.parametrize("harm", [0, 0.7, 1])
 def test_equal_variants_seldom_get_a_cause(harm):
     assert false_causes(600, 0.25, harm) <= 0.05
+
+
+def test_copies_from_a_cache_are_no_further_evidence(tmp_path):
+    def causes_of(name, digest):
+        study = Study(tmp_path / name)
+        for variant, erring in (("baseline", ()), ("new", (0, 1, 2))):
+            for task in range(6):
+                errs = task in erring
+                for repeat in range(10):
+                    fields = calling("find", *["purge"] * errs) | {"replies_digest": digest(repeat)}
+                    study.trial(variant, f"t{task}", "failed" if errs else "passed", repeat, **fields)
+        (explanation,) = explain(study.save())
+        return explanation.activity.sizes, [cause.counts for cause in explanation.causes if not cause.is_lead]
+
+    assert causes_of("fresh", str)[0] == [60, 60]
+    assert causes_of("cached", lambda repeat: "same") == ([6, 6], [])

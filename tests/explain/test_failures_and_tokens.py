@@ -85,3 +85,12 @@ def test_dollars_follow_the_prices_that_the_trials_reveal(tmp_path):
         study.trial("v", f"t{task}", **counts, cost_usd=tokens - 0.5 * cached + 2 * output)
     sources = explain(study.save())[0].tokens.sources
     assert (sources[1].kind, sources[1].usd) == ("output", pytest.approx(2 * 140))
+
+
+@pytest.mark.parametrize(("start", "saved"), [(2000, 766), (1000, 500)])
+def test_dropping_a_tool_saves_only_its_own_part_of_a_request(tmp_path, start, saved):
+    tool = {"description": "x" * 3000, "inputSchema": {"type": "object"}, "outputSchema": {"title": "x" * 9000}}
+    study = Study(tmp_path).variant("v", Presentation(None, [tool | {"name": name} for name in ("find", "idle")]))
+    calls = calling({"tool": "find", "server_tool": "find"})
+    (explanation,) = explain(study.outcomes("v", "P", **calls, turns=1, input_tokens=start, output_tokens=5).save())
+    assert explanation.tokens.savings == [DropTools(0, ["find"], 1, pytest.approx(saved, abs=2))]

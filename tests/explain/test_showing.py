@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import zlib
 
 import pytest
@@ -33,6 +34,7 @@ def test_the_decision_says_why_and_the_command_shows_two_trials(results, cli):
     assert re.match(r"Under new the agent gets .* in \d+ of 90 trials, against \d+ of 90 .* goes with", cause.text)
     said = cli("explain", "--json", "why.json")[1]
     assert all(text in said for text in (cause.text, "part ways at call 2", *(each[:8] for each in cause.trials)))
+    assert f"--behaviour=error:find:{MARKUP}" in shlex.split(said.partition("first cause:")[2].splitlines()[0])
     assert cause.text in cli("compare", "--details")[1].partition("does differently")[2].partition("Why it failed")[0]
     listed = cli("show", "--list", "--variant=new", f"--behaviour={cause.behaviour}")[1].splitlines()
     assert (

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import evalkit
-from tests.logs.records import assistant, call, result, session, user, write
+from tests.logs.records import CODEX_START, assistant, call, event, item, result, session, user, write
 
 TOKEN = "ghp_" + "a1B2" * 9
 TABLE = "variant,task,repeat,passed\nold,a,1,true\nold,a,2,FALSE\nold,b,1,1\nnew,a,1,pass\nnew,a,2,0\nnew,b,1,\n"
@@ -110,3 +110,58 @@ def test_no_secret_of_a_log_is_stored(imported, project):
     results = imported("variant,task,passed,log\nold,a,0,a.jsonl\n", "--redact", r"ACME-\d+")
     stored = str([results.rows(f"FROM {view}") for view in ("_latest", "definitions", "runs")]) + imported.said
     assert ("Welcome" in stored, [each for each in (TOKEN, "opensesame", "ACME-77") if each in stored]) == (True, [])
+
+
+def test_consoles_replies_are_read_as_in_a_trial(imported, project):
+    raised = 'Traceback (most recent call last):\n  File "<mcp-console:python:e1>", line 1\nNameError: x\n'
+    running = "\n[elapsed: 1s]\n[running; poll with an empty send]"
+    cells = [call("send", raised, arguments={"python": "x"}), call("send", running, arguments={"sql": "FROM t"})]
+    write(project / "a.jsonl", [user("Go."), *cells[0], *cells[1], *call("send", "Error: no table t")])
+    write(project / "b.jsonl", [user("Go."), *call("send", "Error: is what I mailed", arguments={"to": "Ann"})])
+    results = imported("variant,task,passed,log\nold,a,0,a.jsonl\nold,b,0,b.jsonl\n")
+    outcomes = [row["outcome"] for row in results.rows("SELECT outcome FROM calls ORDER BY task, step")]
+    assert outcomes == ["exception", "running", "exception", "ok"]
+    counts = results.rows("SELECT cell_errors, polls FROM trials ORDER BY task")
+    assert counts == [{"cell_errors": 2, "polls": 1}, {"cell_errors": 0, "polls": 0}]
+    assert "polls a running cell" in results.behaviours.text.tolist()
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+@pytest.mark.parametrize("client", ["claude_code", "codex"])
+def test_a_session_that_ends_in_the_providers_error_is_pointed_out(imported, project, client, goes_on):
+    *records, reply = {
+        "claude_code": [user("Go."), assistant("Limit reached") | {"isApiErrorMessage": True}, assistant("No.")],
+        "codex": [
+            CODEX_START,
+            event("error", message="Limit reached"),
+            item("message", role="assistant", content="No."),
+        ],
+    }[client]
+    write(project / "a.jsonl", records + [reply] * goes_on)
+    imported("variant,task,passed,log\nold,a,0,a.jsonl\n")
+    assert ("(Limit reached)" in imported.said) is not goes_on
+
+
+def test_a_call_in_which_codex_was_killed_is_kept(imported, project):
+    asked = {"type": "mcp_tool_call", "server": "desk", "tool": "find", "arguments": {}, "status": "in_progress"}
+    records = [
+        {"type": "thread.started"},
+        {"type": "item.started", "item": asked | {"id": "1"}},
+        {"type": "item.completed", "item": asked | {"id": "1", "status": "completed", "result": {"content": "x"}}},
+        {"type": "item.started", "item": asked | {"id": "2"}},
+    ]
+    write(project / "a.jsonl", records)
+    results = imported("variant,task,passed,log\nold,a,0,a.jsonl\n")
+    assert [row["outcome"] for row in results.rows("FROM calls ORDER BY step")] == ["ok", "unanswered"]
+
+
+def test_the_tables_tokens_replace_the_logs_in_the_total_and_its_sources(imported, project):
+    write(project / "a.jsonl", [user("Go."), *call("find", tokens=1000), assistant("Done.", tokens=1500)])
+    results = imported("variant,task,passed,log,input_tokens,output_tokens\nold,a,1,a.jsonl,5000,70\n")
+    assert results.trials.total_tokens[0] == pytest.approx(results.token_sources.tokens.sum()) == 5070
+
+
+def test_an_explanation_counts_the_runs_that_it_has_no_calls_of(imported, project, cli):
+    write(project / "a.jsonl", [user("Go."), *call("find")])
+    imported("variant,task,passed,log\nold,a,1,a.jsonl\nnew,a,0,\n")
+    assert "with no calls on record: 1 trial." in cli("explain")[1]

@@ -15,12 +15,16 @@ from numpy.typing import NDArray
 from evalkit.store.results import Results
 from evalkit.store.schema import CONSOLE_COUNTS, IMPORTED
 
-Places = NDArray[np.int64]  # of trials, in `Activity.trials`
+Places = NDArray[np.int64]  # of trials, in `AgentActivity.trials`
 
 OVERSIZED_CHARS = 40_000  # about where Codex cuts a result, and Claude Code warns of its size
 _TRIAL_COLUMNS = """trial_id, variant, task, repeat, status, passed, failure, calls, turns, searches, cost_usd,
     total_tokens, input_tokens, cached_tokens, output_tokens, first_input_tokens, subagent_tokens, decoy_calls,
     used_tool::INT AS used_tool, metrics"""
+# As in a comparison, trials that a cache answered alike count once.
+_IS_NO_COPY = (
+    "replies_digest IS NULL OR row_number() OVER (PARTITION BY variant, task, replies_digest ORDER BY repeat) = 1"
+)
 
 # Errors that are alike get one text: their own if it is always the same, or else the masked one.
 _NAME_ERRORS = """
@@ -29,7 +33,7 @@ _NAME_ERRORS = """
     ) AS varied WHERE calls.tool = varied.tool AND calls.error_kind = varied.error_kind"""
 
 
-class Activity:
+class AgentActivity:
     """It holds the tables `trials` and `calls` in a database of its own. Both name a trial by its place, `trial`."""
 
     def __init__(self, results: Results, agent: Mapping[str, str | None], variants: Sequence[str]) -> None:
@@ -43,7 +47,7 @@ class Activity:
             "_trials",
             results.arrow(f"""
             SELECT {_TRIAL_COLUMNS}, {", ".join(CONSOLE_COUNTS)}, list_position([{named}], variant) - 1 AS arm
-            FROM {self.own("trials")} WHERE passed NOT NULL"""),
+            FROM {self.own("trials")} WHERE passed NOT NULL QUALIFY {_IS_NO_COPY}"""),
         )
         self._database.execute("""
             CREATE TABLE trials AS SELECT row_number() OVER (ORDER BY task, arm, repeat) - 1 AS trial,
@@ -109,11 +113,8 @@ class Activity:
 
     def count_sql(self, name: str) -> str:
         """SQL for something that a server counts of each trial."""
-        return (
-            name
-            if name in (*CONSOLE_COUNTS, "searches", "decoy_calls", "used_tool")
-            else f"metrics[{ConstantExpression(name)}]"
-        )
+        is_column = name in (*CONSOLE_COUNTS, "searches", "decoy_calls", "used_tool")
+        return name if is_column else f"metrics[{ConstantExpression(name)}]"
 
     @cached_property
     def _ids(self) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evalkit.analysis.explain.activity import Activity, Places
+from evalkit.analysis.explain.activity import AgentActivity, Places
 from evalkit.calls import UNKNOWN_TOOL
 from evalkit.store.schema import CONSOLE_COUNTS
 
@@ -97,7 +97,7 @@ _OF_CALLS = {
 _ENDINGS = ("limit", "refused", "no_answer")
 
 
-def find_behaviours(activity: Activity) -> list[Behaviour]:
+def find_behaviours(activity: AgentActivity) -> list[Behaviour]:
     """In the order of their kinds."""
     found = [each for kind, query in _OF_CALLS.items() for each in _of_calls(activity, kind, query)]
     found += _orders([each for each in found if each.kind is Kind.CALLED], len(activity.arm))
@@ -105,7 +105,7 @@ def find_behaviours(activity: Activity) -> list[Behaviour]:
     return sorted(found, key=lambda each: list(Kind).index(each.kind))
 
 
-def _of_calls(activity: Activity, kind: Kind, query: str) -> Iterator[Behaviour]:
+def _of_calls(activity: AgentActivity, kind: Kind, query: str) -> Iterator[Behaviour]:
     groups = activity.arrow(f"""
         SELECT tool, detail, list(trial << 20 | step) AS places FROM ({query})
         GROUP BY ALL ORDER BY count(*) DESC, tool, detail LIMIT {_MOST_OF_A_KIND}""")
@@ -138,7 +138,7 @@ def _orders(called: list[Behaviour], trials: int) -> Iterator[Behaviour]:
         )
 
 
-def _of_trials(activity: Activity) -> Iterator[Behaviour]:
+def _of_trials(activity: AgentActivity) -> Iterator[Behaviour]:
     declared = dict.fromkeys(CONSOLE_COUNTS, "")  # a store of an older format has the counts, but not the phrases
     declared |= {"searches": "searches for tools", "decoy_calls": "calls a tool that is not the server's"}
     for definition in activity.definitions:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from evalkit.analysis.explain.activity import Activity
+from evalkit.analysis.explain.activity import AgentActivity
 from evalkit.analysis.explain.association import Associations, Numbers, Pair, critical_z, pass_both
 from evalkit.analysis.explain.behaviours import ORDERS, Behaviour, Kind
 from evalkit.calls import UNKNOWN_TOOL
@@ -56,7 +56,7 @@ class Cause:
         return self.part / self.difference
 
 
-def find_causes(activity: Activity, behaviours: Sequence[Behaviour], arm: int, *, variants: int) -> list[Cause]:
+def find_causes(activity: AgentActivity, behaviours: Sequence[Behaviour], arm: int, *, variants: int) -> list[Cause]:
     """Of one variant against the baseline, leads included. `variants` is how many are compared with that baseline."""
     side = np.select([~activity.has_calls, activity.arm == 0, activity.arm == arm], [-1, 0, 1], -1)
     behaviours = [each for each in behaviours if each.tool != UNKNOWN_TOOL]
@@ -144,7 +144,7 @@ def _opposites(pair: Pair, behaviours: Sequence[Behaviour], found: Associations,
             yield behaviours[other]
 
 
-def _describe(activity: Activity, pair: Pair, arm: int, metric: str, ranked: Sequence[Ranked]) -> Iterator[Cause]:
+def _describe(activity: AgentActivity, pair: Pair, arm: int, metric: str, ranked: Sequence[Ranked]) -> Iterator[Cause]:
     for each in ranked:
         shown = pair.shown(each.behaviour.trials) == 1
         before, after = (pair.side == side for side in (0, 1))
@@ -164,7 +164,7 @@ def _describe(activity: Activity, pair: Pair, arm: int, metric: str, ranked: Seq
         )
 
 
-def _example(activity: Activity, pair: Pair, ranked: Ranked) -> Example | None:
+def _example(activity: AgentActivity, pair: Pair, ranked: Ranked) -> Example | None:
     """From the task on which the behaviour moves most. The trial that shows it is of the variant that does so more."""
     behaviour, shown = ranked.behaviour, pair.shown(ranked.behaviour.trials) == 1
     its_side, signed = int(ranked.part * ranked.effect > 0), pair.outcome * np.sign(ranked.effect)

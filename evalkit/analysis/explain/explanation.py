@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from evalkit.analysis.explain import failures
-from evalkit.analysis.explain.activity import Activity, Places
+from evalkit.analysis.explain.activity import AgentActivity, Places
 from evalkit.analysis.explain.behaviours import ORDERS, Behaviour, Kind, find_behaviours
 from evalkit.analysis.explain.causes import Cause, find_causes
 from evalkit.analysis.explain.tokens import TokenUse, token_use
@@ -28,8 +28,8 @@ class Explanation:
         self._causes: dict[str, list[Cause]] = {}
 
     @cached_property
-    def activity(self) -> Activity:
-        return Activity(self._results, self.agent, self.variants)
+    def activity(self) -> AgentActivity:
+        return AgentActivity(self._results, self.agent, self.variants)
 
     @cached_property
     def behaviours(self) -> list[Behaviour]:

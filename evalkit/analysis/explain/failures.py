@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from evalkit.analysis.explain.activity import Activity
+from evalkit.analysis.explain.activity import AgentActivity
 from evalkit.analysis.explain.behaviours import behaviour_name
 
 StepKind = Literal["wrong_tool", "wrong_arguments", "error", "oversized", "no_call", "clean"]
@@ -45,7 +45,7 @@ class ErrorGroup:
     failed: int  # those of them that did not pass
 
 
-def wrong_steps(activity: Activity) -> list[WrongStep]:
+def wrong_steps(activity: AgentActivity) -> list[WrongStep]:
     """A wrong choice that a check found comes before an error. An error that a retry got past is no wrong step."""
     activity.join(
         "choices",
@@ -78,7 +78,7 @@ def wrong_steps(activity: Activity) -> list[WrongStep]:
     return [WrongStep(**row) for row in rows]
 
 
-def tool_uses(activity: Activity) -> list[ToolUse]:
+def tool_uses(activity: AgentActivity) -> list[ToolUse]:
     rows = activity.rows("""
         SELECT arm, tool, count(*) AS calls, count(error) AS errors, count(oversized_chars) AS oversized,
             max(oversized_chars) AS largest_chars
@@ -86,7 +86,7 @@ def tool_uses(activity: Activity) -> list[ToolUse]:
     return [ToolUse(**row) for row in rows]
 
 
-def error_groups(activity: Activity) -> list[ErrorGroup]:
+def error_groups(activity: AgentActivity) -> list[ErrorGroup]:
     rows = activity.rows("""
         SELECT calls.arm, tool, error AS text, count(*) AS calls, count(DISTINCT trial) AS trials,
             count(DISTINCT trial) FILTER (NOT passed) AS failed

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evalkit.analysis.explain.activity import Activity
-from evalkit.support.json_data import to_json
+from evalkit.analysis.explain.activity import AgentActivity
+from evalkit.support.json_data import Json, to_json
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
 _USUAL_PRICES = (1.0, 0.1, 5.0)  # of fresh input, cached input and output, against each other
@@ -67,7 +67,7 @@ class TokenUse:
     savings: list[CutResults | DropTools]
 
 
-def token_use(activity: Activity) -> TokenUse:
+def token_use(activity: AgentActivity) -> TokenUse:
     measured = "SELECT hash(trial_id) AS key, kind, tool, input_tokens, cached_tokens, output_tokens"
     activity.join("measured", f"{measured} FROM {activity.own('token_sources')}")
     fresh, cached, output = _prices(activity)
@@ -82,7 +82,7 @@ def token_use(activity: Activity) -> TokenUse:
     return TokenUse(sources, totals, savings)
 
 
-def _prices(activity: Activity) -> Sequence[float]:
+def _prices(activity: AgentActivity) -> Sequence[float]:
     """The store has each trial's cost but no prices. Trials that differ enough reveal them."""
     parts = ("input_tokens - coalesce(cached_tokens, 0)", "coalesce(cached_tokens, 0)", "output_tokens")
     counts = np.column_stack([activity.column(part) for part in parts])
@@ -95,7 +95,7 @@ def _prices(activity: Activity) -> Sequence[float]:
     return (1.0, max(0.0, float(cached / fresh)), float(output / fresh)) if is_plausible else _USUAL_PRICES
 
 
-def _cut_results(activity: Activity, total: TokenTotal, sources: Sequence[TokenSource]) -> Iterator[CutResults]:
+def _cut_results(activity: AgentActivity, total: TokenTotal, sources: Sequence[TokenSource]) -> Iterator[CutResults]:
     """The mildest cut that saves half of what the tool's results cost."""
     for source in sources:
         if source.kind != "results" or source.tokens < _DOMINANT * total.tokens:
@@ -112,7 +112,7 @@ def _cut_results(activity: Activity, total: TokenTotal, sources: Sequence[TokenS
             yield CutResults(total.arm, str(source.tool), row["cut"], row["results"], int(row["longer"]), saved)
 
 
-def _drop_tools(activity: Activity, total: TokenTotal, sources: Sequence[TokenSource]) -> Iterator[DropTools]:
+def _drop_tools(activity: AgentActivity, total: TokenTotal, sources: Sequence[TokenSource]) -> Iterator[DropTools]:
     start = sum(source.tokens for source in sources if source.kind == "start")
     tools = activity.definitions[total.arm]["presentation"].get("tools", [])
     calls = activity.rows("SELECT DISTINCT tool, shown_tool, is_servers, arm FROM calls")
@@ -129,10 +129,16 @@ def _drop_tools(activity: Activity, total: TokenTotal, sources: Sequence[TokenSo
         if not any(tool["inputSchema"] for tool in tools):
             is_dominant = 2 * start > total.tokens and 2 * len(unused) > len(tools)
             return DropTools(total.arm, used, len(unused), start, is_bound=True) if is_dominant else None
-        saved = min(start, sum(len(to_json(tool)) for tool in unused) / BYTES_PER_TOKEN * total.turns)
+        size = _sent_size(unused)
+        saved = min(size / BYTES_PER_TOKEN * total.turns, start * size / _sent_size(tools))
         return DropTools(total.arm, used, len(unused), saved) if saved >= _DOMINANT * total.tokens else None
 
     if saving(set()):  # a tool that a check expects must stay, even if the agent never found it
         query = f"SELECT DISTINCT expected_tool FROM {activity.own('tool_choices')} WHERE expected_tool NOT NULL"
         if found := saving({row["expected_tool"] for row in activity.results.rows(query)}):
             yield found
+
+
+def _sent_size(tools: Sequence[Json]) -> int:
+    """A request has no output schemas or annotations."""
+    return sum(len(to_json({key: tool.get(key) for key in ("name", "description", "inputSchema")})) for tool in tools)

@@ -46,7 +46,8 @@ class Why:
             yield from found or [Note("No behaviour goes with a difference in passes or in cost beyond chance.")]
             by_variant = map(explanation.causes_of, explanation.variants[1:])
             leads = [[cause for cause in own if cause.is_lead] for own in by_variant]
-            yield from [Heading("Leads, which may be chance")] * any(leads)
+            if any(leads):
+                yield Heading("Leads, which may be chance")
             yield from (self._card(cause) for own in leads for cause in own[:most_leads])
         section = Section("Trials in which the agent…")
         for behaviour in explanation.telling:
@@ -55,6 +56,8 @@ class Why:
         if section.rows:
             section.add("out of", [f"{size:,}" for size in sizes])
         yield from self._table([section])
+        if any(sizes) and (unknown := len(explanation.activity.arm) - sum(sizes)):
+            yield Note(f"Left out, with no calls on record: {count(unknown, 'trial')}.")
 
     def failures(self, most: int, *, with_choices: bool = True) -> Iterator[Block]:
         """Each section has at most `most` rows."""
@@ -92,9 +95,8 @@ class Why:
         rows = dict(self._rows(Section(""), use.sources, wording.source_name, lambda each: each.tokens, None))
         shown = list(rows)[: _MOST_SOURCES + (len(rows) == _MOST_SOURCES + 1)]
         parts = {name: [rows[name]] for name in shown}
-        parts |= (
-            {_OTHER_SOURCES: [own for name, own in rows.items() if name not in shown]} if rows.keys() - shown else {}
-        )
+        if others := [own for name, own in rows.items() if name not in shown]:
+            parts[_OTHER_SOURCES] = others
 
         def amounts_of(field: str) -> dict[str, dict[int, float]]:
             return {
@@ -131,8 +133,11 @@ class Why:
         yield Note("What a request carries from earlier turns counts each time that it is sent.")
         if estimated := sum(total.estimated for total in use.totals):
             yield Note(f"The split of {count(estimated, 'trial')} is estimated from the lengths of the results.")
+        advice: dict[str, str] = {}  # each setting once, under the first variant that it would help
         for saving in use.savings:
-            yield Note(wording.saving_sentence(saving, self.name(variants[saving.arm]), totals[saving.arm]))
+            sentence = wording.saving_sentence(saving, self.name(variants[saving.arm]), totals[saving.arm])
+            advice.setdefault(wording.saving_setting(saving), sentence)
+        yield from map(Note, advice.values())
 
     def _card(self, cause: Cause) -> CauseCard:
         names = {variant: self.name(variant) for variant in (cause.baseline, cause.variant)}
@@ -186,6 +191,9 @@ def chapters(study: StudyData, whys: Sequence[Why]) -> list[Chapter]:
         notes.append(Note("No scored trial has its calls on record, so there is nothing to explain."))
     elif any(why.group.scripted for why in whys):
         notes.append(Note(SCRIPT_CAVEAT))
+    if causes := [cause for why in whys for cause in why.explanation.causes if not cause.is_lead]:
+        command = on_study(study, "show", "--list", f"--behaviour={causes[0].behaviour.name}")
+        notes.append(Note(f"To list the trials behind the first cause: {command}"))
     notes.append(Note(f"To read a trial, give the start of its id or its task to: {on_study(study, 'show')}"))
     found = [
         Chapter("why", "", BEHAVIOUR, of_each(lambda why: why.differences(most_leads=most_leads))),

@@ -2,6 +2,7 @@
 
 from evalkit.calls import Call, Outcome
 from evalkit.logs.log import Log, LoggedCall, Prompt
+from evalkit.servers.console.logged import read_console_calls
 from evalkit.support.json_data import Json, to_json
 from evalkit.trial.evidence import step_of
 from evalkit.trial.row import call_counts
@@ -20,6 +21,7 @@ def log_columns(log: Log) -> Json:
         "reply": log.answer or (replies[-1].text if replies and not replies[-1].calls else None),
     }
     if replies:
+        columns |= read_console_calls(calls)
         steps = [step_of(step, call) | {"seconds": None} for step, call in enumerate(calls, 1)]
         columns |= call_counts(calls) | {"steps": steps, "transcript": to_json(transcript), "used_tool": bool(calls)}
     if tokens := log.tokens:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from evalkit.errors import EvalkitError
 from evalkit.logs.log import Log, Prompt, mcp_name
 from evalkit.logs.reading import read_run
+from evalkit.servers.console.behaviours import BEHAVIOURS
 from evalkit.store.folders import store_root, study_folder, trial_id
 from evalkit.store.progress import stored_rows
 from evalkit.store.schema import ATTEMPTS, IMPORTED
@@ -72,6 +73,7 @@ def import_runs(table: Path, results: str, study: str, baseline: str | None = No
     imported = Imported(runs, text_columns, baseline or usual)
     details = _read_logs(imported)
     _take_models(imported, details)
+    declared = _declare_behaviours(details)
     clients = {each.client for each in details if each.columns}
     client = clients.pop() if len(clients) == 1 else None
 
@@ -95,7 +97,8 @@ def import_runs(table: Path, results: str, study: str, baseline: str | None = No
         provenance["user"] = getpass.getuser()
     for variant in variants:
         own = [each for run, each in zip(runs, details, strict=True) if run.variant == variant]
-        writer.add_once("variants", variant, _variant(variant, own, contents) | provenance | {"created_at": now()})
+        more = {"behaviours": to_json(declared), "created_at": now()}
+        writer.add_once("variants", variant, _variant(variant, own, contents) | provenance | more)
     prompts = dict.fromkeys((run.task for run in runs), "")
     prompts |= {run.task: each.prompt for run, each in zip(runs, details, strict=True) if each.prompt}
     parts = {task: to_json(storable({"prompt": text})) for task, text in prompts.items()}
@@ -153,6 +156,15 @@ def _take_models(imported: Imported, details: Sequence[_Details]) -> None:
         )
 
 
+def _declare_behaviours(details: Sequence[_Details]) -> dict[str, str]:
+    """The phrases for Console's behaviours, if any run used it. A run that did not then counts 0 of each."""
+    declared = {each.name: each.phrase for each in BEHAVIOURS if any(each.name in own.columns for own in details)}
+    for own in details:
+        if "calls" in own.columns:
+            own.columns = dict.fromkeys(declared, 0) | own.columns
+    return declared
+
+
 def _cells(runs: Sequence[ImportedRun]) -> dict[tuple[str, str | None, str], list[int]]:
     """The places of the runs of each variant, model and task, in the order of their repeats."""
     cells: dict[tuple[str, str | None, str], list[int]] = defaultdict(list)
@@ -181,7 +193,9 @@ def _attempt(study: str, run: ImportedRun, details: _Details, client: str | None
         if name in _COLUMNS
     }
     row: Json = details.columns | given
-    if "total_tokens" not in row and {"input_tokens", "output_tokens"} <= row.keys():
+    if any(row.get(name) != details.columns.get(name) for name in ("input_tokens", "cached_tokens", "output_tokens")):
+        row.pop("token_sources", None)  # they split the log's counts, so those of the table get an estimate
+    if "total_tokens" not in given and {"input_tokens", "output_tokens"} <= row.keys():
         row["total_tokens"] = row["input_tokens"] + row["output_tokens"]
     metrics = {name: value for name, value in run.measures.items() if name not in given}
     status, failure = {True: ("passed", None), False: ("failed", "unknown"), None: ("error", "unknown")}[run.passed]
