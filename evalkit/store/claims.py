@@ -30,8 +30,11 @@ class Claims:
 
     def take(self, trial_id: str) -> bool:
         path = self._folder / trial_id
-        if path.is_symlink() and not self._is_live(path):
-            path.unlink(missing_ok=True)
+        # One process at a time removes a dead claim. Otherwise the second would remove the first one's new claim.
+        if self._is_live(path) is False and self.take(removing := f"{trial_id}.removing"):
+            if self._is_live(path) is False:
+                path.unlink(missing_ok=True)
+            self.release(removing)
         try:
             self._folder.mkdir(exist_ok=True)
             path.symlink_to(self._owner)  # a link is created with its content in one step, on NFS too
@@ -55,7 +58,7 @@ class Claims:
 
     def is_held(self, name: str) -> bool:
         """Whether any process that is alive has this claim."""
-        return name in self._held or self._is_live(self._folder / name)
+        return name in self._held or bool(self._is_live(self._folder / name))
 
     def live(self) -> list[str]:
         """The holder of each trial that is under way, in all runs and jobs."""
@@ -66,12 +69,13 @@ class Claims:
                     holders.append(str(path.readlink()).partition("@")[0])
         return holders
 
-    def _is_live(self, path: Path) -> bool:
+    def _is_live(self, path: Path) -> bool | None:
+        """None if there is no such claim."""
         try:
             host, _, pid = str(path.readlink()).rpartition(" ")
             heartbeat = path.lstat().st_mtime
         except OSError:
-            return False
+            return None
         if host.rpartition("@")[2] == socket.gethostname() and not is_running(int(pid)):
             return False
         # Silence is timed on this host's clock, since another's may differ. An hour's age is beyond any such skew.

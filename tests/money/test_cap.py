@@ -1,5 +1,6 @@
 """Each guard that keeps direct requests within a budget."""
 
+import socket
 import threading
 from math import inf
 
@@ -8,6 +9,7 @@ import pytest
 
 from evalkit.drivers.base import Clock, OverBudget, Quote
 from evalkit.money.cap import Cap
+from evalkit.store.claims import Claims
 from evalkit.store.progress import StoredProgress
 from evalkit.store.spending import Account, Spending, Unbilled, payers
 from evalkit.store.writer import StudyWriter, create_store
@@ -163,3 +165,19 @@ def test_no_trial_starts_that_the_budget_would_cut_short(write_tasks):
         settings = "server=none", write_tasks(*tasks), *server.settings, *PRICES, "concurrency=8"
         end = run_study(*settings, "budget_usd=0.034")  # $0.0075 a trial
     assert (end.unfinished, len(server.requests)) == (4, 20)
+
+
+def test_only_one_of_two_runs_takes_over_the_trial_of_a_killed_one(tmp_path, monkeypatch):
+    (tmp_path / "running").mkdir()
+    (tmp_path / "running" / "trial").symlink_to(f"killed@{socket.gethostname()} 99999999")
+    first, second, taken = Claims(tmp_path), Claims(tmp_path), []
+    is_live = second._is_live
+
+    def while_the_first_takes_it(path):
+        answer = is_live(path)
+        if not taken:
+            taken.append(first.take("trial"))
+        return answer
+
+    monkeypatch.setattr(second, "_is_live", while_the_first_takes_it)
+    assert (second.take("trial"), taken) == (False, [True])
