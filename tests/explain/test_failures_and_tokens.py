@@ -94,3 +94,16 @@ def test_dropping_a_tool_saves_only_its_own_part_of_a_request(tmp_path, start, s
     calls = calling({"tool": "find", "server_tool": "find"})
     (explanation,) = explain(study.outcomes("v", "P", **calls, turns=1, input_tokens=start, output_tokens=5).save())
     assert explanation.tokens.savings == [DropTools(0, ["find"], 1, pytest.approx(saved, abs=2))]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("Exit code 1\nnpm warn Unknown config\nNo such ticket\n", "No such ticket"),
+        ("Warning: cannot read the cache\nError: no such ticket", "Error: no such ticket"),
+        ("Exit code 1\nWarning: only this\n", "Warning: only this"),
+    ],
+)
+def test_an_error_is_not_named_after_a_warning_before_it(tmp_path, text, name):
+    (explanation,) = explain(Study(tmp_path).outcomes("v", "F", **calling(error(text))).save())
+    assert explanation.errors[0].text == name

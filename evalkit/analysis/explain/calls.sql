@@ -4,15 +4,17 @@ WITH read AS (
         server_tool NOT NULL AS is_servers, outcome, coalesce(server_arguments, arguments) AS arguments,
         coalesce(given, output, '') AS result, strlen(coalesce(output, '')) AS sent_chars, display_only,
         outcome IN ('exception', 'worker_died') OR starts_with(outcome, 'rejected') AS has_failed,
-        if(has_failed, coalesce(printed, output, ''), NULL) AS error_text
+        if(has_failed, coalesce(printed, output, ''), NULL) AS error_text,
+        -- Its start, without the warnings that come before the error itself.
+        regexp_replace(rtrim(left(error_text, 2000), chr(10)), '(?im)^(?:\w+ )?warn(?:ing)?\b.*\n', '', 'g') AS error_start
     FROM {calls}
 ), errors AS (
     -- One line stands for an error: a traceback's last exception, else the first line that says that something failed.
     SELECT *, if(has_failed, left(trim(coalesce(
         if(contains(error_text, 'File "'),
             regexp_extract_all(right(error_text, 4000), '(?m)^[\w.]*(?:Error|Exception|Interrupt|Exit)\b.*')[-1], NULL),
-        nullif(regexp_extract(left(error_text, 2000), '(?im)^.*(?:error|fail|not found|cannot|invalid|denied).{8,}'), ''),
-        regexp_extract(left(error_text, 2000), '^(?:Exit code \d+\n)?\s*(.*)', 1)
+        nullif(regexp_extract(error_start, '(?im)^.*(?:error|fail|not found|cannot|invalid|denied).{8,}'), ''),
+        regexp_extract(error_start, '^(?:Exit code \d+\n)?\s*(.*)', 1)
     )), 300), NULL) AS error_line
     FROM read
 )
