@@ -12,6 +12,7 @@ from pathlib import Path
 from evalkit.cli.options import store_parser
 from evalkit.cli.spending import about_open_batches
 from evalkit.errors import EvalkitError
+from evalkit.launchers.base import PLAN_FILE
 from evalkit.launchers.slurm import submitted
 from evalkit.store.activity import activities
 from evalkit.store.folders import store_root, study_folder, study_names
@@ -92,6 +93,9 @@ def cancel_command(arguments: list[str]) -> int:
     root = store_root(options.results)
     studies = list(dict.fromkeys([*_running(root, options.study), *_with_open_batches(root, options.study)]))
     if not studies:
+        _remove_abandoned_plans(root, options.study)
+        if not options.study and _cancel_drafts():
+            return 0
         raise EvalkitError(f"{f'Study {options.study} is not' if options.study else 'No study is'} running in {root}.")
     if not options.study and len({name.removesuffix("-tuning") for name in studies}) > 1:
         raise EvalkitError(f"Several studies are running: {', '.join(studies)}. Name one with --study.")
@@ -104,6 +108,7 @@ def cancel_command(arguments: list[str]) -> int:
         if time.monotonic() > deadline:
             raise EvalkitError(f"Study {studies[0]} was asked to stop, and has not yet. See evalkit status.")
         time.sleep(0.2)
+    _remove_abandoned_plans(root, options.study)
     say(f"Study {studies[0]} has stopped. Its finished trials are stored, and the same command resumes it.", wrap=True)
     for study in _with_open_batches(root, studies[0].removesuffix("-tuning")):
         from evalkit.money.batching import cancel_batches
@@ -111,6 +116,22 @@ def cancel_command(arguments: list[str]) -> int:
         for line in run_async(partial(cancel_batches, root, study, _CANCEL_SECONDS)):
             say(f"{line} Resuming collects its answers, and does not pay for them again.", wrap=True)
     return 0
+
+
+def _cancel_drafts() -> bool:
+    from evalkit.draft.accounts import cancel_draft_batches
+
+    lines = run_async(partial(cancel_draft_batches, _CANCEL_SECONDS))
+    for line in lines:
+        say(f"{line} The same draft command collects its answers, and does not pay for them again.", wrap=True)
+    return bool(lines)
+
+
+def _remove_abandoned_plans(root: Path, named: str | None) -> None:
+    """A plan is not redacted. It stays behind if both its jobs and the command that submitted them were killed."""
+    for study in set([named] if named else study_names(root)).difference(_running(root, named)):
+        for plan in study_folder(root, study).glob(f"jobs/*/{PLAN_FILE}"):
+            plan.unlink(missing_ok=True)
 
 
 def _with_open_batches(root: Path, study: str | None) -> list[str]:

@@ -17,7 +17,7 @@ def say_assumed(spending: Spending) -> None:
         likely = f"under ${spending.likely_usd:,.4f}" if spending.likely_usd else "nothing"
         say(
             f"Assumed: at most ${spending.assumed_usd:,.4f} more, and probably {likely}, "
-            "for requests that failed or were cut off.",
+            "for requests that failed, were cut off or reported no tokens.",
             wrap=True,
         )
 

@@ -8,23 +8,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import anyio
 
 from evalkit.blame import RULES, Event, Incident
+from evalkit.draft.accounts import batch_records, draft_accounts
 from evalkit.draft.briefs import SYSTEM, Brief
 from evalkit.draft.review import Rejected, Review, drafts_in
 from evalkit.drivers.model.assistant import Assistant
 from evalkit.errors import EvalkitError
 from evalkit.money.meter import Budget, open_budget, study_spending
 from evalkit.redaction import redact, redacted
-from evalkit.sandbox.workspace import cache_folder
 from evalkit.store.progress import StoredProgress
-from evalkit.store.spending import Spending, batch_folder
-from evalkit.store.writer import StudyWriter
-from evalkit.support.json_data import Json, digest
+from evalkit.store.spending import Spending
+from evalkit.support.json_data import Json
 from evalkit.support.yaml_files import to_yaml
 from evalkit.tasks import Task
 from evalkit.variants.presentation import Presentation
@@ -103,13 +101,7 @@ class Drafter:
     async def run(self, prompts: dict[Brief, str], at_once: int) -> None:
         """After a fault no request is started, and those under way are still awaited."""
         waiting = iter(prompts.items())
-        with TemporaryDirectory() as folder:  # a draft has no store, in which to keep its account
-            accounts = StudyWriter(Path(folder), "draft")
-            accounts.folder.mkdir(parents=True)
-            if self.writer.batches:  # their records must outlast it
-                records = cache_folder() / "batches" / digest(str(self.output.path.absolute().parent))[:16]
-                records.mkdir(parents=True, exist_ok=True)
-                batch_folder(accounts.root, accounts.study).symlink_to(records)
+        with draft_accounts(batch_records(self.output.path.parent) if self.writer.batches else None) as accounts:
             try:
                 async with (
                     open_budget(self.budget_usd, accounts, "draft") as budget,

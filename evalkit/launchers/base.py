@@ -9,6 +9,7 @@ from evalkit.errors import EvalkitError
 from evalkit.support.components import Component, build
 
 STOP_FILE = "stopped.txt"
+PLAN_FILE = "plan.pickle"
 
 Job = Callable[[], str | None]
 """Runs its share of the trials, on any host that sees the store. It can be pickled, and run again after a kill.

@@ -161,7 +161,8 @@ class _ArmCost:
             shares = self._cacheable(low), _LEAST_HITS * self._cacheable(high)
         high = with_searches(high, self._behind_search)
         ratio = self._billed_against_list(earlier)
-        ratios = min(ratio, _BATCH if self._batches(low, shares[0]) else 1), ratio if keeps_discounts else max(ratio, 1)
+        batched = sum(task.ends_at_first_call for task in tasks) / len(tasks) if self._batches(low, shares[0]) else 0
+        ratios = min(ratio, 1 - batched * (1 - _BATCH)), ratio if keeps_discounts else max(ratio, 1)
         (few, cheap), (many, dear) = (self._cost(*each) for each in zip((low, high), shares, ratios, strict=True))
         growth = 2 if high.turns > 1.6 else 1  # the last request is about twice as long as the mean one
         longest = self._shown + max(*map(prompt_tokens, distinct), growth * high.input_tokens / high.turns)

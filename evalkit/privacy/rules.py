@@ -1,15 +1,20 @@
 """What is private: the one list of paths that sandboxes deny, and that no workspace or prompt may be given."""
 
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 from evalkit.privacy import places
 from evalkit.privacy.deny_lists import covering, outermost, reached
 from evalkit.privacy.door import Door
+from evalkit.redaction import keep_credentials_in
 from evalkit.support.paths import SHIPPED
+
+_MOST_FILES, _LARGEST_FILE = 200, 200_000  # of a folder of credentials; bytes
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,15 @@ class Privacy:
         `folder` is the one that `setting` names, if `path` was found inside it.
         """
         self._door.admit(path, setting, folder)
+
+    def keep_credentials(self, granted: Iterable[Path]) -> None:
+        """Learn the secrets that a server may read for itself: in the project's `.env*`, and in granted credentials."""
+        opened = [path for path in granted if self.is_secret(path) or places.is_named_like_credentials(path)]
+        for path in (*places.env_files(self.project), *opened):
+            with suppress(OSError):  # a server cannot read it either
+                for file in (path, *islice(path.rglob("*"), _MOST_FILES)):
+                    if file.is_file() and not places.is_template(file) and file.stat().st_size <= _LARGEST_FILE:
+                        keep_credentials_in(file.read_text(errors="replace"))
 
     def tasks_in(self, folder: Path) -> set[Path]:
         """What stays behind when a variant gives this folder: the task files in it, with the subfolders around them."""

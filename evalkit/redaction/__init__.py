@@ -2,6 +2,7 @@
 
 from evalkit.redaction.door import (
     FROM_VARIABLE,
+    SEALED,
     Converted,
     disclose,
     forget_secrets,
@@ -17,13 +18,14 @@ from evalkit.redaction.door import (
     withheld,
     without_known_secrets,
 )
-from evalkit.redaction.foreign import holds_credential, scrubbed
+from evalkit.redaction.foreign import holds_credential, keep_credentials_in, keep_keys_in, scrubbed
 from evalkit.redaction.names import holds_secret, is_secret_name, may_be_secret, named_values
 from evalkit.redaction.spans import REDACTED
 
 __all__ = [
     "FROM_VARIABLE",
     "REDACTED",
+    "SEALED",
     "Converted",
     "disclose",
     "forget_secrets",
@@ -32,6 +34,8 @@ __all__ = [
     "holds_credential",
     "holds_secret",
     "is_secret_name",
+    "keep_credentials_in",
+    "keep_keys_in",
     "keep_secret",
     "may_be_secret",
     "named_values",

@@ -16,6 +16,7 @@ from evalkit.redaction.patterns import SecretPattern
 from evalkit.redaction.spans import in_data, in_strings, in_text
 
 FROM_VARIABLE = "env:"  # before a variable's name, where that stands for its value
+SEALED = "sealed:"  # before a keyed digest that is stored in place of a secret
 
 # The commonest keys, in forms that no ordinary id has. Foreign logs get a full scanner as well, which is slow to load.
 # Each starts with a letter and only then looks behind, which is several times faster to search for.

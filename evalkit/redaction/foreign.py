@@ -40,6 +40,7 @@ _ID_NAME = re.compile(
 _HOLDS_A_VALUE = ("default", "const", "enum", "example", "examples", "value")  # of what the mapping describes
 _LETTERS_AND_DIGITS = re.compile(r"(?=.*\d).*[A-Za-z]")
 _LONGEST_NAME = 80
+_SEARCHED_FOR_KEYS = 200_000  # characters; a longer text is data
 _secrets_of_variable = cache(secrets_in)
 
 
@@ -56,10 +57,25 @@ def scrubbed(value: Any) -> Any:
 
 def holds_credential(text: str) -> bool:
     """Whether a file of settings holds a real key or a login, and not only values such as `API_KEY=changeme`."""
-    named = (text[start:end] for start, end in _after_names(text))
-    return bool(
-        KEY_SHAPES.search(text) or any(map(RANDOM.search, named)) or re.search(r"https?://[^/\s@]+:[^/\s]+@", text)
-    )
+    return bool(KEY_SHAPES.search(text) or _keys_in(text) or re.search(r"https?://[^/\s@]+:[^/\s]+@", text))
+
+
+def keep_credentials_in(settings: str) -> None:
+    """Have the passwords and keys in a file such as `.env` redacted, and withheld from models."""
+    logins = (login.span(login.lastindex or 0) for login in LOGIN.finditer(settings))
+    for start, end in (*_after_names(settings), *logins):
+        if not NO_SECRET_VALUE.fullmatch(settings[start:end]):
+            _remember(settings[start:end])
+
+
+def keep_keys_in(text: str) -> None:
+    """Have the real-looking keys in a text for the agent redacted. The agent is meant to have them, and does."""
+    for key in _keys_in(text[:_SEARCHED_FOR_KEYS]):
+        keep_secret(key)
+
+
+def _keys_in(text: str) -> list[str]:
+    return [text[start:end] for start, end in _after_names(text) if RANDOM.search(text[start:end])]
 
 
 def _scrubbed(value: Any, name: str) -> Any:

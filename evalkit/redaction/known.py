@@ -39,7 +39,7 @@ class KnownSecrets:
             earlier = f"{self._words.pattern}|" if self._words else ""
             self._words = re.compile(rf"{earlier}(?<!\w){re.escape(secret)}(?!\w)")
             return
-        for form in _forms_of(secret):
+        for form in _forms_of(secret) | (_in_either_case(secret) if in_pieces else set()):
             self._forms.add(form)
             self._lengths[form[:SHORTEST]] = tuple({len(form), *self._lengths.get(form[:SHORTEST], ())})
             self._probes.update(_slices(form[:SHORTEST], _PROBE))
@@ -49,7 +49,7 @@ class KnownSecrets:
                 self._probes.update(_slices(part, _PROBE))
 
     def discard(self, secret: str) -> None:
-        self._forms -= _forms_of(secret)
+        self._forms -= _forms_of(secret) | _in_either_case(secret)
         self._pieces -= set(_slices(secret, _PIECE))
 
     def spans(self, text: str) -> Iterator[Extent]:
@@ -71,13 +71,18 @@ def _slices(text: str, length: int) -> Iterator[str]:
     return (text[at : at + length] for at in range(len(text) - length + 1))
 
 
+def _in_either_case(secret: str) -> set[str]:
+    return set() if is_ordinary(secret.lower()) else {secret.lower(), secret.upper()}
+
+
 def _forms_of(secret: str) -> set[str]:
     """The secret as programs write it."""
     data = secret.encode(errors="replace")
     escaped = json.dumps(secret)[1:-1], repr(secret)[1:-1], html.escape(secret), secret.replace('"', '""')
+    as_bytes = repr(data)[2:-1]
     in_urls = quote(data), quote(data, safe=""), quote_plus(data)
     encoded = data.hex(), data.hex().upper(), *_in_base64(data)
-    return {form for form in (secret, *escaped, *in_urls, *encoded) if len(form) >= SHORTEST}
+    return {form for form in (secret, *escaped, as_bytes, *in_urls, *encoded) if len(form) >= SHORTEST}
 
 
 def _in_base64(data: bytes) -> Iterator[str]:

@@ -3,24 +3,19 @@
 A study goes on when these change, as when a token is renewed. But its trials then no longer stand for new ones.
 """
 
-import hmac
 import os
 import re
-import secrets
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-from evalkit.errors import EvalkitError
 from evalkit.privacy import Privacy
 from evalkit.redaction import redact
-from evalkit.sandbox.workspace import cache_folder
+from evalkit.sandbox.sealing import keyed_digest
 from evalkit.servers.choose import server_settings
 from evalkit.servers.local.code import data_beside, data_state
 from evalkit.servers.mcp_json import McpJsonSettings
 from evalkit.servers.settings import LocalSettings, ServerSettings
 from evalkit.support.components import Component
-from evalkit.support.disk import publish
 from evalkit.support.json_data import digest, to_json
 from evalkit.support.paths import user_path
 
@@ -38,7 +33,7 @@ def surroundings(server: Component, privacy: Privacy) -> str | None:
     hidden = sorted(path for path in files if not credentials.isdisjoint([path, *path.parents]))
     values = [*(value for each in members for value in _secret_values(each, folder)), *map(data_state, hidden)]
     states = {os.path.relpath(path, folder.resolve()): data_state(path) for path in files.difference(hidden)}
-    return digest([states, _keyed_digest(values) if values else None]) if states or values else None
+    return digest([states, keyed_digest(to_json(values)) if values else None]) if states or values else None
 
 
 def _secret_values(settings: ServerSettings, folder: Path) -> Iterator[str]:
@@ -59,14 +54,3 @@ def _data_files(settings: ServerSettings, folder: Path) -> Iterator[Path]:
     if isinstance(settings, LocalSettings) and not settings.ref and not settings.is_remote(folder):
         for source in settings.command_in(folder).sources():
             yield from data_beside(source if source.is_dir() else source.parent)
-
-
-def _keyed_digest(values: list[str]) -> str:
-    """The key stays on this machine, outside every store, so that no value can be guessed from the digest."""
-    key = secrets.token_bytes(32)
-    with suppress(EvalkitError, OSError):  # with nowhere to keep the key, no later digest will match
-        path = cache_folder() / "digest.key"
-        if not path.exists():
-            publish(path, key, replace=False).chmod(0o600)
-        key = path.read_bytes()
-    return hmac.digest(key, to_json(values).encode(errors="replace"), "sha256").hex()

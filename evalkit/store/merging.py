@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evalkit.errors import EvalkitError
+from evalkit.redaction import SEALED
 from evalkit.store.compaction import compact
 from evalkit.store.files import list_files, open_file, sound_one, write_file
 from evalkit.store.folders import check_format, store_root, study_folder, study_names
@@ -61,7 +62,9 @@ def _conflicts(one: Path, other: Path, study: str) -> Iterator[str]:
     def facts(root: Path) -> dict[str, object]:
         found: dict[str, object] = {}
         for row in stored_rows(root, study, "definitions"):
-            parts = json.loads(row["parts"])  # a check may have been mended; each trial's `grader` tells
+            parts = json.loads(row["parts"])
+            parts |= {name: SEALED for name, part in parts.items() if str(part).startswith(SEALED)}  # by each machine
+            # A check may have been mended; each trial's `grader` tells.
             found[f"{row['kind']} {row['name']}"] = parts | {"check": None} if row["kind"] == "task" else parts
         for row in stored_rows(root, study, "variants"):
             found[f"variant {row['variant']}"] = row["fingerprint"], row["presentation"]

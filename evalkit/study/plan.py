@@ -12,7 +12,7 @@ from evalkit.drivers.model.settings import ModelSettings
 from evalkit.errors import EvalkitError
 from evalkit.money.estimate import History
 from evalkit.privacy import Privacy
-from evalkit.redaction import redact_matches
+from evalkit.redaction import keep_keys_in, redact_matches
 from evalkit.servers.choose import server_for, server_settings
 from evalkit.servers.settings import USUAL_FEATURES
 from evalkit.servers.variants import build_variants
@@ -21,6 +21,7 @@ from evalkit.study.spec import StudySettings, StudySpec
 from evalkit.study.workload import load_workload
 from evalkit.support.components import build, load_target, shipped_preset
 from evalkit.support.json_data import Json, leaves, to_json
+from evalkit.support.paths import project_path, user_path
 from evalkit.tasks import Task
 from evalkit.trial.arm import Arm, ArmSpec, Slot, Subject
 from evalkit.trial.judge import ModelJudge, judge_for
@@ -32,7 +33,7 @@ MAX_TRIALS = 2_000_000
 
 @dataclass
 class Plan:
-    """A spec with its files read and its servers found. It holds no secret, since cluster jobs read it from a file."""
+    """A spec with its files read and its servers found. Cluster jobs read it from a file, so it holds no variable."""
 
     spec: StudySpec
     root: Path
@@ -88,6 +89,13 @@ class Plan:
             self.needless = [task.id for task in self.tasks if not (task.executes or task.server)]
             self.tasks = [task for task in self.tasks if task.executes or task.server]
 
+    def keep_secrets(self) -> None:
+        """Tell a cluster job's process of the secrets that `make_plan` found in files."""
+        redact_matches(self.spec.redact)
+        _keep_servers_credentials(self.spec, self.privacy)
+        for file in (file for subject in self.subjects for file in subject.variant.files.values()):
+            keep_keys_in(file.described)
+
     def build_judge(self) -> ModelJudge | None:
         return judge_for(self.spec.judge, self.tasks, self.spec.folder)
 
@@ -112,6 +120,9 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
     spec.refuse_unused_settings()
     workload = load_workload(spec, root)
     privacy = Privacy.of({root, *workload.private_paths}, spec.folder)
+    for decoys in {arm.client.decoys for arm in spec.arms}:
+        if isinstance(decoys, str):
+            privacy.admit(project_path(decoys, spec.folder), "client.decoys")
     subjects = make_subjects(spec, privacy)
     if any(path.is_relative_to(root.resolve()) for path in (spec.folder, Path.cwd(), Path.home())):
         raise EvalkitError(f"results={root} holds more than results. Give the store a folder of its own.")
@@ -145,6 +156,7 @@ def variants_of(spec: StudySpec, privacy: Privacy | None = None) -> list[Variant
 
 def make_subjects(spec: StudySpec, privacy: Privacy) -> list[Subject]:
     """One for each arm. Arms with equal variants share theirs."""
+    _keep_servers_credentials(spec, privacy)
     variants = variants_of(spec, privacy)
     distinct: dict[str, Subject] = {}
     for arm, variant in zip(spec.arms, variants, strict=True):
@@ -155,6 +167,12 @@ def make_subjects(spec: StudySpec, privacy: Privacy) -> list[Subject]:
             features = getattr(load_target(arm.driver.target, spec.folder), "features", USUAL_FEATURES)
             distinct[variant.fingerprint] = Subject(variant, server, arm, label, features)
     return [distinct[variant.fingerprint] for variant in variants]
+
+
+def _keep_servers_credentials(spec: StudySpec, privacy: Privacy) -> None:
+    servers = {repr(arm.server): arm.server for arm in spec.arms}.values()
+    granted = {name for server in servers for name in getattr(server_settings(server, spec.folder), "readable", ())}
+    privacy.keep_credentials(spec.folder / user_path(name) for name in granted)
 
 
 def make_arm(own: ArmSpec, subject: Subject, spec: StudySpec) -> Arm:

@@ -1,5 +1,6 @@
 """Running a plan's unfinished trials, several at once, in this process or in jobs, and storing each as it ends."""
 
+import os
 import pickle
 import random
 from collections import deque
@@ -13,9 +14,9 @@ import anyio
 from evalkit.blame import Failure
 from evalkit.drivers.base import Driver, Usage
 from evalkit.errors import EvalkitError
-from evalkit.launchers.base import STOP_FILE, Job
+from evalkit.launchers.base import PLAN_FILE, STOP_FILE, Job
 from evalkit.money.meter import open_budget
-from evalkit.redaction import redact, redact_matches
+from evalkit.redaction import redact
 from evalkit.store.claims import Claims
 from evalkit.store.folders import study_folder
 from evalkit.store.progress import StoredProgress
@@ -26,6 +27,7 @@ from evalkit.study.preflight import prove_isolation
 from evalkit.study.turns import Turns
 from evalkit.support.background import run_async, stopping_on_signals
 from evalkit.support.components import allow_imports_from
+from evalkit.support.disk import publish
 from evalkit.trial.arm import Arm, Slot
 from evalkit.trial.attempt import Attempt
 from evalkit.trial.judge import TrialJudge
@@ -174,7 +176,7 @@ def jobs_folder(plan: Plan) -> Path:
 
 def plan_file(plan: Plan) -> Path:
     """It holds the tasks and the variants unredacted, so it is kept only while the jobs run."""
-    return jobs_folder(plan) / "plan.pickle"
+    return jobs_folder(plan) / PLAN_FILE
 
 
 def split_into_jobs(plan: Plan, drivers: Mapping[Arm, Driver], progress: StoredProgress) -> list[Job]:
@@ -184,23 +186,38 @@ def split_into_jobs(plan: Plan, drivers: Mapping[Arm, Driver], progress: StoredP
         shards = 1
     path = plan_file(plan)
     with publishing(path) as file:
+        os.fchmod(file.fileno(), 0o600)
         pickle.dump(plan, file)
-    return [
-        partial(run_shard, path, plan.spec.folder, shard, shards)
-        for shard in range(shards)
-        if not all(is_answered(slot, progress) for slot in plan.slots(shard, shards))
-    ]
+    left = [each for each in range(shards) if not all(is_answered(slot, progress) for slot in plan.slots(each, shards))]
+    for shard in left:
+        publish(path.with_name(f"{shard}.waiting"), b"")
+    return [partial(run_shard, path, plan.spec.folder, shard, shards) for shard in left]
 
 
 def run_shard(path: Path, project: Path, shard: int, shards: int) -> str | None:
-    """Returns what stopped the job, if that must stop the study."""
+    """Returns what stopped the job, if that must stop the study.
+
+    The last job to end removes the plan, since the command that submitted them may have been killed.
+    A job that fails or is pre-empted leaves it, since it may be run again.
+    """
+    waiting = path.with_name(f"{shard}.waiting")
+    if path.parent.exists() and not (waiting.exists() or path.exists()):  # all jobs have run to their end before
+        return None
+    reason = _run_shard(path, project, shard, shards)
+    waiting.unlink(missing_ok=True)
+    if not any(path.parent.glob("*.waiting")):
+        path.unlink(missing_ok=True)
+    return reason
+
+
+def _run_shard(path: Path, project: Path, shard: int, shards: int) -> str | None:
     stop = path.with_name(STOP_FILE)
     if stop.exists():
         return stop.read_text()
     try:
         allow_imports_from(project)  # the plan may hold a server of the user's own
         plan: Plan = pickle.loads(path.read_bytes())
-        redact_matches(plan.spec.redact)
+        plan.keep_secrets()
         with stopping_on_signals():
             run_async(partial(prove_isolation, plan))  # this host's sandbox is not the submitting host's
             try:

@@ -19,6 +19,7 @@ from typing import Any
 from evalkit.drivers.base import Driver
 from evalkit.errors import EvalkitError, suggest
 from evalkit.redaction import redact_definition
+from evalkit.sandbox.sealing import is_same_part
 from evalkit.servers.base import Server
 from evalkit.servers.surroundings import surroundings
 from evalkit.store.progress import StoredProgress, stored_rows
@@ -95,7 +96,7 @@ def differences(kind: str, name: str, before: dict[str, str], after: dict[str, s
     if _TRUE_PROMPT in before | after:
         before, after = _with_prompt_as_digest(before), _with_prompt_as_digest(after)
     for part in before | after:
-        if (old := before.get(part)) != (new := after.get(part)) and (kind, part) != ("task", "check"):
+        if not is_same_part(old := before.get(part), new := after.get(part)) and (kind, part) != ("task", "check"):
             is_legible = all(len(value or "") < 60 and "\n" not in (value or "") for value in (old, new))
             yield f"{kind} {name}: {part}" + (f" was {old or 'unset'}, now {new or 'unset'}" if is_legible else "")
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from evalkit.errors import EvalkitError
 from evalkit.privacy import Privacy
+from evalkit.redaction import keep_keys_in
 from evalkit.support.files import MAX_TEXT_BYTES, require_file, text_of
 from evalkit.support.json_data import Json
 from evalkit.support.paths import project_path
@@ -44,6 +45,8 @@ def read_files(files: Mapping[str, str] | list[str], skills: Iterable[str], priv
         folder = project_path(skill, privacy.project)
         _front_matter(_read(folder / "SKILL.md").described, f"{skill}/SKILL.md")
         found |= _read_all(folder, f"{SKILLS}/{folder.resolve().name}", "skills", privacy)
+    for file in found.values():
+        keep_keys_in(file.described)
     return found
 
 

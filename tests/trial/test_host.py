@@ -15,6 +15,7 @@ from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
 from evalkit.redaction import forget_secrets, redact
 from evalkit.sandbox.console import nesting_bubblewrap
+from evalkit.sandbox.sealing import is_same_part
 from evalkit.servers.console.replies import ConsoleReader
 from evalkit.servers.console.runtimes import find_console
 from evalkit.study.plan import make_plan
@@ -140,7 +141,9 @@ def test_a_configs_environment_reaches_the_cell_but_not_the_plan(project):
     done = attempt(observed(subject.server, subject.variant), cell("import os; print(os.environ['PASS'])"))
     output = done.trial.session.calls[0].output.strip()
     assert (output, redact(output)) == ("correct-horse", "[secret]")
-    assert subject.server.parts()["config environment.PASS"] == digest("correct-horse")  # as release 0.1.0 stored it
+    stored, guessable = subject.server.parts()["config environment.PASS"], digest("correct-horse")
+    assert guessable not in stored
+    assert is_same_part(guessable, stored)  # as releases up to 0.3.0 stored it
     (project / "mine.yaml").write_text("environment: {PASS: another}")
     with pytest.raises(EvalkitError, match="PASS has changed"):
         _ = pickle.loads(pickled).subjects[0].server.config

@@ -180,6 +180,8 @@ class Endpoint:
                 return _json_object(stream.response.text)
             async for event in stream:
                 if event.get("error") and not assembler.reached_limit:  # OpenRouter reports the limit twice
+                    if event.get("usage") and not assembler.is_whole:  # the failure comes with its bill
+                        return dict(event)
                     raise ProviderFault.from_reply(event["error"])
                 assembler.add(event)
                 progress.note(assembler)

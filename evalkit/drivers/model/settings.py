@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from evalkit.drivers.model.presets import PRESETS, Need, Preset, preset_at
-from evalkit.redaction import setting_with_secret
+from evalkit.redaction import redact_definition, setting_with_secret
 from evalkit.support.components import Component
 from evalkit.support.strict import Names, Strict
 
@@ -225,6 +225,8 @@ class ClientSettings(Strict):
 
     def parts(self, folder: Path) -> dict[str, str]:
         from evalkit.drivers.model.decoys import load_decoys
+        from evalkit.sandbox.sealing import sealed
 
         decoys = json.dumps(load_decoys(self.decoys, folder), ensure_ascii=False)  # a file may change under its name
+        decoys = decoys if redact_definition(decoys) == decoys else sealed(decoys)
         return {key: str(value) for key, value in self.model_dump().items()} | {"decoys": decoys}

@@ -17,6 +17,7 @@ from evalkit.limits import Limits
 from evalkit.privacy import Privacy
 from evalkit.sandbox.console import Masks, helpers_of, nesting_bubblewrap
 from evalkit.sandbox.processes import MARK
+from evalkit.sandbox.sealing import sealed
 from evalkit.sandbox.workspace import cache_folder, scratch_folder
 from evalkit.servers.base import Reopen, Server
 from evalkit.servers.console.behaviours import BEHAVIOURS
@@ -158,7 +159,7 @@ class ConsoleServer(Server):
             **({"executable": file_digest(self.executable)} if self.settings.executable else {}),
             "sandbox": "on" if self.settings.sandbox else "off",
             **{
-                f"config {key}": value if key.startswith(ENVIRONMENT_KEYS) else digest(value)  # those are digests
+                f"config {key}": sealed(value) if key.startswith(ENVIRONMENT_KEYS) else digest(value)
                 for key, value in leaves(base).items()
             },
         }

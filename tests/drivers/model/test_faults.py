@@ -94,6 +94,14 @@ def test_a_request_that_hangs_is_retried_off_the_clock():
     assert trial.clock.waited >= 0.5
 
 
+def test_an_error_that_ends_a_stream_is_paid_for_by_the_bill_beside_it():
+    begun = {"choices": [{"index": 0, "delta": {"content": "ANS"}}]}
+    failed = {"error": {"code": 502, "message": "Oops"}, "usage": {"prompt_tokens": 2000, "completion_tokens": 1}}
+    with ModelServer("compatible", script(DONE), first=[Events([begun, failed])]) as server:
+        end, _, charged = converse(server, prices={"input": 1, "output": 0})
+    assert (end, charged) == (Answer("ANSWER: done"), [0.002, 0.001])
+
+
 def test_a_failed_response_is_paid_for_and_retried():
     usage = {"input_tokens": 1000, "output_tokens": 0}
     failed = Raw({"status": "failed", "error": {"code": "server_error", "message": "Oops"}, "usage": usage})
