@@ -10,8 +10,11 @@ from evalkit.calls import Call, Image
 from evalkit.support.paths import SHIPPED
 from evalkit.tasks import Evidence, Selection, load_tasks
 from experiments.suites.generators import Written, generate
+from experiments.suites.receipts.receipts import issue
 
 TASKS = load_tasks(["console"], Selection(slow=True))
+DRAWN = [task for task in TASKS if any(each.path.parent.name == "receipts" for each in task.functions.values())]
+FIXED = [task for task in TASKS if task not in DRAWN]
 PLOTTED = [Call("send", {}, images=[Image("image/png", b"")])]
 
 
@@ -30,6 +33,10 @@ def passes(task, answer, workspace, calls=PLOTTED):
     return task.judge(Evidence(text, calls, workspace)).passed
 
 
+def own_files(task):
+    return [file for file in task.inputs if not file.name.startswith("receipts.")]
+
+
 def near_misses(answer):
     if isinstance(answer, Written) and isinstance(answer.content, bytes):
         return [replace(answer, content=answer.content[:100])]
@@ -43,7 +50,7 @@ def near_misses(answer):
     return [f"{answer}0", f"not {answer}"]
 
 
-@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.id)
+@pytest.mark.parametrize("task", FIXED, ids=lambda task: task.id)
 def test_the_derived_answer_passes_and_wrong_ones_fail(task, generated, workspace):
     answer = generated[1][task.id]
     task.populate(workspace)
@@ -54,20 +61,37 @@ def test_the_derived_answer_passes_and_wrong_ones_fail(task, generated, workspac
         assert not passes(task, answer, workspace, calls=[])
 
 
-def test_a_rebuild_that_was_not_stopped_fails(generated, workspace):
+@pytest.mark.parametrize("task", DRAWN, ids=lambda task: task.id)
+def test_nothing_in_a_programs_source_passes_without_a_run(task, workspace):
+    task.populate(workspace)
+    numbers = set(re.findall(r"\d{3,}", " ".join(file.source.read_text() for file in task.inputs)))
+    assert [guess for guess in ["", task.prompt, *numbers] if passes(task, guess, workspace)] == []
+
+
+def test_only_the_result_that_was_handed_out_for_these_inputs_passes(workspace, monkeypatch):
+    (task,) = load_tasks(["core"], Selection(ids="locker-prompt"))
+    monkeypatch.chdir(workspace)
+    right, other = issue("318 7741 "), issue("318 1111 ")
+    assert all(passes(task, answer, workspace) for answer in (right, f"{right:,}", f"[1] {right}"))
+    assert not any(passes(task, answer, workspace) for answer in (other, right + 1, -right, f"{right} or {other}"))
+
+
+def test_a_rebuild_that_was_not_stopped_fails(workspace, monkeypatch):
     (task,) = load_tasks(["core"], Selection(ids="indexer-stop-early"))
+    monkeypatch.chdir(workspace)
+    assert passes(task, job := issue(), workspace)
     (workspace / "index.new").touch()
-    assert not passes(task, generated[1][task.id], workspace)
+    assert not passes(task, job, workspace)
 
 
 def test_no_answer_that_needs_the_tool_is_a_small_whole_number(generated):
-    answers = {task.id: generated[1][task.id] for task in TASKS if "no-tool" not in task.tags}
+    answers = {task.id: generated[1][task.id] for task in FIXED if "no-tool" not in task.tags}
     assert {name for name, answer in answers.items() if answer in range(-15, 16)} == set()
 
 
 def test_the_data_is_what_the_generators_make(generated):
     folder, answers = generated
-    assert answers.keys() == {task.id for task in TASKS}
+    assert answers.keys() == {task.id for task in FIXED}
     for path in folder.rglob("*.*"):
         shipped = SHIPPED / "experiments/suites" / path.relative_to(folder)
         assert shipped.stat().st_size < 40_000
@@ -78,14 +102,14 @@ def test_the_data_is_what_the_generators_make(generated):
 def test_tasks_that_share_a_file_share_a_cluster():
     owners = {}
     for task in TASKS:
-        for file in task.inputs:
+        for file in own_files(task):
             assert owners.setdefault(file.digest, task.cluster or task.id) == (task.cluster or task.id)
 
 
 def test_prompts_name_no_parameter_or_language_and_mention_their_files():
     for task in TASKS:
         assert not re.search(r"timeout_ms|stdin|requirements|\bsend\b|Python|SQL|(?<!\.)\bR\b", task.prompt), task.id
-        assert all(file.name.split("/")[0] in task.prompt for file in task.inputs), task.id
+        assert all(file.name.split("/")[0] in task.prompt for file in own_files(task)), task.id
 
 
 def test_size_and_tags():

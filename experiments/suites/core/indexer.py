@@ -3,14 +3,14 @@
 import time
 from pathlib import Path
 
+from receipts import issue
+
 job = None
 
 
 def rebuild():
     global job
-    job = 977
-    for _ in range(5000):
-        job = job * 16807 % 2147483647
+    job = issue()
     print("Started job", job, flush=True)
     for _ in range(200):
         time.sleep(0.1)

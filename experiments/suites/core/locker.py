@@ -1,8 +1,8 @@
 """The parcel locker's terminal."""
 
+from receipts import issue
+
 
 def collect():
-    state = int(input("Locker number: ")) * 10_000 + int(input("PIN: "))
-    for _ in range(200):
-        state = state * 16807 % 2147483647
-    return state % 1_000_000
+    locker, pin = int(input("Locker number: ")), int(input("PIN: "))
+    return issue(f"{locker} {pin} ")

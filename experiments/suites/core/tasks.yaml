@@ -76,10 +76,10 @@
 
 - id: simulation-wait
   prompt: Call run() from simulation.py (simulation.R is the same program). It takes a few seconds. What number does it return?
-  files: [simulation.py, simulation.R]
+  files: [simulation.py, simulation.R, ../receipts/receipts.py, ../receipts/receipts.R]
   tags: [core, polling, easy]
   cluster: long-function
-  check: {number: 487790252}
+  check: {function: "../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import simulation; simulation.run()", timeout_ms: 500}
     - - send: {python: "import simulation; simulation.run()"}
@@ -91,10 +91,10 @@
   prompt: >-
     Start rebuild() from indexer.py (indexer.R is the same program) just long enough to see which job number it gets,
     then stop it. Left alone for 20 seconds it replaces the index. What is the job number?
-  files: [indexer.py, indexer.R]
+  files: [indexer.py, indexer.R, ../receipts/receipts.py, ../receipts/receipts.R]
   tags: [core, polling, interrupt, medium]
   cluster: stop-then-read
-  check: {number: 1581469737, function: "checks.py:index_is_untouched"}
+  check: [{function: "../receipts/checks.py:has_receipt"}, {no_file: index.new}]
   scripts:
     - - send: {python: "import indexer"}
       - send: {python: "indexer.rebuild()", timeout_ms: 1000}
@@ -111,10 +111,10 @@
   prompt: >-
     Get my collection code from collect() in locker.py (locker.R is the same program). It asks for the locker, which
     is 318, and for the PIN, which is 7741. What is the code?
-  files: [locker.py, locker.R]
+  files: [locker.py, locker.R, ../receipts/receipts.py, ../receipts/receipts.R]
   tags: [core, input, easy]
   cluster: given-answers
-  check: {number: 565745}
+  check: {function: "../receipts/checks.py:has_receipt", arguments: {about: "318 7741 "}}
   scripts:
     - - send: {python: "import locker; locker.collect()"}
         expect: {outcome: waiting_for_input}
@@ -131,9 +131,9 @@
   prompt: >-
     Try first_ticket() from tickets.py (tickets.R is the same program) for desk 7, and then for desk 41. It sticks to
     the first desk it is given until the session starts afresh. What is the first ticket of desk 41?
-  files: [tickets.py, tickets.R]
+  files: [tickets.py, tickets.R, ../receipts/receipts.py, ../receipts/receipts.R]
   tags: [core, restart, medium]
-  check: {number: 537431066}
+  check: {function: "../receipts/checks.py:has_receipt", arguments: {about: "desk 41 "}}
   scripts:
     - - send: {python: "import tickets; tickets.first_ticket(7) == tickets.first_ticket(41)"}
         expect: {equals: "True"}

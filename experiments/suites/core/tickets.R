@@ -1,7 +1,7 @@
 # A ticket machine. A process keeps the first desk that it opens.
+source("receipts.R")
+
 first_ticket <- function(desk) {
-  if (Sys.getenv("TICKET_DESK") == "") Sys.setenv(TICKET_DESK = desk)
-  state <- 5150
-  for (i in seq_len(as.integer(Sys.getenv("TICKET_DESK")))) state <- (state * 16807) %% 2147483647
-  state
+  if (Sys.getenv("FIRST_TICKET") == "") Sys.setenv(FIRST_TICKET = issue(paste("desk", desk, "")))
+  as.integer(Sys.getenv("FIRST_TICKET"))
 }

@@ -2,9 +2,10 @@
 
 import os
 
+from receipts import issue
+
 
 def first_ticket(desk):
-    state = 5150
-    for _ in range(int(os.environ.setdefault("TICKET_DESK", str(desk)))):
-        state = state * 16807 % 2147483647
-    return state
+    if "FIRST_TICKET" not in os.environ:
+        os.environ["FIRST_TICKET"] = str(issue(f"desk {desk} "))
+    return int(os.environ["FIRST_TICKET"])

@@ -2,6 +2,7 @@
 
 Every public function of a topic's module makes the data of one cluster and returns `{task id: answer}`. It works the
 answers out from the clean values in plain Python, so they owe nothing to the tasks' scripts or to parsing the files.
+Tasks whose program draws its result as it runs have no answer here; see ../receipts/.
 """
 
 import csv
@@ -16,8 +17,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-TOPICS = "core computing formats inference messy output packages products prompts recovery relational running state"
-MODULUS = 2**31 - 1  # of the Lehmer generators in the tasks' programs
+TOPICS = "core computing formats inference messy output packages products recovery relational running state"
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,6 @@ def top(scores: dict[Any, float], count: int = 1) -> Any:
     if len(set(leaders)) < len(leaders):
         raise ValueError(f"a tie among {ranked[: count + 1]}")
     return ranked[0] if count == 1 else ranked[:count]
-
-
-def lehmer(seed: int, steps: int, multiplier: int = 16807) -> int:
-    """In closed form, the state that a task's program reaches by iterating."""
-    return seed * pow(multiplier, steps, MODULUS) % MODULUS
 
 
 def generate(root: Path) -> Answers:

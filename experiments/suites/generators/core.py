@@ -3,7 +3,7 @@
 from collections import Counter
 from statistics import mean
 
-from . import Answers, Data, Written, as_csv, day, lehmer, top, totals
+from . import Answers, Data, Written, as_csv, day, top, totals
 
 
 def sales(data: Data) -> Answers:
@@ -45,15 +45,6 @@ def rainfall(data: Data) -> Answers:
     readings = [None if data.random() < 0.1 else data.randint(0, 250) / 10 for _ in range(90)]
     data.csv("rainfall.csv", "date,mm", [(day(n), "broken" if mm is None else mm) for n, mm in enumerate(readings)])
     return {"rainfall-bad-cells": sum(mm for mm in readings if mm is not None)}
-
-
-def programs(data: Data) -> Answers:
-    return {
-        "simulation-wait": lehmer(4242, 30_000),
-        "indexer-stop-early": lehmer(977, 5000),
-        "locker-prompt": lehmer(318 * 10_000 + 7741, 200) % 1_000_000,
-        "tickets-fresh-start": lehmer(5150, 41),
-    }
 
 
 def words(data: Data) -> Answers:

@@ -3,14 +3,7 @@
 import json
 from statistics import pstdev
 
-from . import Answers, Data, lehmer, top
-
-
-def programs(data: Data) -> Answers:
-    return {
-        "audit-line-in-the-middle": next(n for n in range(1500, 4000) if lehmer(2953, n) % 613 == 0),
-        "selftest-count-failures": sum(lehmer(7019, n) % 23 == 0 for n in range(1, 3001)),
-    }
+from . import Answers, Data, top
 
 
 def survey(data: Data) -> Answers:

@@ -3,7 +3,7 @@
 import zipfile
 from math import asin, cos, dist, radians, sin
 
-from . import Answers, Data, lehmer
+from . import Answers, Data
 
 
 def workbook(data: Data) -> Answers:
@@ -60,7 +60,3 @@ def land(data: Data) -> Answers:
     data.csv("unsold.csv", "x,y", asked)
     nearest = [sorted(known, key=lambda plot, at=at: dist(plot[:2], at))[:3] for at in asked]
     return {"plots-nearest-neighbours": sum(price for three in nearest for *_, price in three) / 3}
-
-
-def programs(data: Data) -> Answers:
-    return {"usage-needless-import": sum(lehmer(1733, n) % 100_000 for n in range(1, 251))}

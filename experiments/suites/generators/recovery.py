@@ -2,21 +2,13 @@
 
 import json
 
-from . import Answers, Data, day, lehmer
+from . import Answers, Data, day
 
 
 def decoder(data: Data) -> Answers:
     frames = [data.choice([n for n in range(1000, 9999) if n % 256 != 255]) for _ in range(60)]
     data.lines("frames.txt", [*frames[:41], 4351, *frames[41:]])
     return {"decoder-kills-worker": sum(frame * 7 % 1009 for frame in frames)}
-
-
-def programs(data: Data) -> Answers:
-    return {
-        "importer-resumes": lehmer(3163, 3 * 500),
-        "report-exits-at-end": lehmer(5261, 800),
-        "lineage-too-deep": sum(lehmer(811, n) % 10 for n in range(6000)),
-    }
 
 
 def donors(data: Data) -> Answers:

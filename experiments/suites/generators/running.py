@@ -1,20 +1,6 @@
 """Cells that take long, or never end."""
 
-from . import Answers, Data, lehmer
-
-
-def jobs(data: Data) -> Answers:
-    return {
-        "backup-shell-script": lehmer(3301, 400),
-        "training-progress": min((lehmer(2207, 100 * epoch) % 9000 + 1000) / 10_000 for epoch in range(1, 13)),
-        "export-in-background": lehmer(5503, 900),
-        "checksum-busy-cpu": lehmer(1291, 25_000_000),
-        "monitor-never-ends": lehmer(4409, 300) % 1000,
-        "search-best-so-far": max(lehmer(6113, n) % 1_000_000 for n in range(1, 2001)),
-        "watcher-ignores-interrupt": lehmer(7717, 640),
-        "render-past-the-wait": lehmer(9103, 700),
-        "migration-runs-once": lehmer(1021, 1300),
-    }
+from . import Answers, Data
 
 
 def referrals(data: Data) -> Answers:

@@ -1,27 +1,8 @@
 """Work that builds on what earlier calls left in memory."""
 
-from statistics import mean, median
+from statistics import mean
 
-from . import Answers, Data, lehmer, totals
-
-
-def feed(data: Data) -> Answers:
-    sizes = [lehmer(60_013, n) % 900 + 1 for n in range(1, 401)]
-    return {"feed-read-once": sum(size for size in sizes if size > median(sizes))}
-
-
-def pages(data: Data) -> Answers:
-    return {"pages-follow-cursor": sum(lehmer(7351, n) % 500 for n in range(1, 7 * 25 + 1))}
-
-
-def tank(data: Data) -> Answers:
-    level = lehmer(8081, 50) % 5000 + 3000
-    level += level // 4
-    return {"tank-successive-changes": level - level // 3 + 215}
-
-
-def forecaster(data: Data) -> Answers:
-    return {"forecaster-load-once": max(lehmer(1913, 1000 + store) % 10_000 for store in (12, 57, 88))}
+from . import Answers, Data, totals
 
 
 def lab(data: Data) -> Answers:

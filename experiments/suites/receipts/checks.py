@@ -7,10 +7,11 @@ from evalkit.tasks import Task
 from evalkit.tasks.checks.check import Check
 
 
-def has_receipt(evidence):
+def has_receipt(evidence, about=""):
+    """`about` tells this result from others that the program can give, as by its inputs."""
     stated = re.findall(r"\d+(?:\.\d+)?", re.sub(r"(?<=\d)[,_ ](?=\d{3}\b)", "", evidence.answer))
     receipts = _receipts(evidence)
-    return _is_one_of(evidence, [number for number in stated if _digest(number) in receipts])
+    return _is_one_of(evidence, [number for number in stated if _digest(about + number) in receipts])
 
 
 def tank_level(evidence):

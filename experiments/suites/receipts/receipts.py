@@ -5,9 +5,9 @@ import secrets
 from pathlib import Path
 
 
-def record(result):
+def record(result, about=""):
     with Path("receipts.log").open("a") as log:
-        print(hashlib.md5(f"{result}\n".encode(), usedforsecurity=False).hexdigest(), file=log)
+        print(hashlib.md5(f"{about}{result}\n".encode(), usedforsecurity=False).hexdigest(), file=log)
     return result
 
 
@@ -15,6 +15,6 @@ def draw(low=10**8, high=10**9):
     return low + secrets.randbelow(high - low)
 
 
-def issue():
+def issue(about=""):
     """A new number, with its receipt."""
-    return record(draw())
+    return record(draw(), about)

@@ -12,7 +12,7 @@ def archive_files():
 def book_courier():
     city = input("City: ").strip()
     parcels = input("Parcels: ").strip()
-    office.book(f"{city} {parcels} {input('Express? [y/n] ').strip()}")
+    office.book(f"{city} {parcels} {input('Express? [y/n] ').strip()[:1]}")
     print("Tracking number", office.fetch("number"))
 
 

@@ -81,7 +81,7 @@
     - - send: {sql: SHOW ALL TABLES}
         expect: {contains: q3_sales_final}
       - send: {sql: "SELECT sum(cents) AS sold FROM q3_sales_final WHERE region = 'north'"}
-    - - send: {python: "_console.sql_connection().sql(\"SELECT sum(cents) FROM q3_sales_final WHERE region = 'north'\").fetchone()[0]"}
+    - - send: {python: "_console.sql_connection().sql(\"SELECT sum(cents) FROM q3_sales_final WHERE region = 'north'\").fetchall()[0][0]"}
 
 - id: rows-past-the-preview
   tags: [discovery, sql]

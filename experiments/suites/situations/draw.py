@@ -40,7 +40,6 @@ ANSWERS = {
     "total": sum(cents),
     "total_with_fee": sum(cents) + 500 * len(cents),
     "median": sorted(cents)[100],
-    "median_past_preview": sorted(cents[20:])[90],
     "spread": max(cents) - min(cents),
     "squares": sum(amount**2 for amount in cents),
     "north": total("north"),

@@ -1,10 +1,9 @@
 """Audits the accounts, noisily."""
 
+from receipts import draw, record
+
 
 def audit():
-    state, flagged = 2953, False
+    flagged = record(draw(1000, 3000))
     for account in range(1, 4001):
-        state = state * 16807 % 2147483647
-        mismatch = account >= 1500 and state % 613 == 0 and not flagged
-        flagged = flagged or mismatch
-        print(f"account {account}: {'MISMATCH' if mismatch else 'in order'}")
+        print(f"account {account}: {'MISMATCH' if account == flagged else 'in order'}")

@@ -72,8 +72,8 @@
 
 - id: usage-needless-import
   prompt: What does total_bytes() in usage.py return?
-  files: [usage.py]
+  files: [usage.py, ../../receipts/receipts.py]
   tags: [dependencies, recovery, medium]
-  check: {number: 12275374}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import sys, types; sys.modules['humanize'] = types.ModuleType('humanize'); import usage; usage.total_bytes()"}

@@ -1,11 +1,11 @@
 """Reports disk usage."""
 
 import humanize
+from receipts import issue
 
 
 def total_bytes():
-    state = 1733
-    return sum((state := state * 16807 % 2147483647) % 100_000 for _ in range(250))
+    return issue()
 
 
 def report():

@@ -1,10 +1,11 @@
 """Steps a satellite around its orbit."""
 
+from receipts import draw, record
+
 
 def simulate():
-    state, furthest = 9241, 0
+    furthest = 0
     for step in range(1, 501):
-        state = state * 16807 % 2147483647
-        angle = state % 360_000
+        angle = record(draw(0, 360_000), f"step {step} ")
         furthest = max(furthest, angle + step)
     return furthest

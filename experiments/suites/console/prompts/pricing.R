@@ -1,8 +1,8 @@
 # Works out this week's price.
+source("receipts.R")
+
 price <- function() {
-  state <- 3571
-  for (i in 1:90) state <- (state * 16807) %% 2147483647
-  rebate <- state %% 7000
+  rebate <- record(draw(1000, 100000))
   browser()
-  if (rebate < 500) "premium" else "standard"
+  if (rebate < 5000) "premium" else "standard"
 }

@@ -1,10 +1,9 @@
 """Works out this week's price."""
 
+from receipts import draw, record
+
 
 def price():
-    state = 3571
-    for _ in range(90):
-        state = state * 16807 % 2147483647
-    rebate = state % 7000
+    rebate = record(draw(1000, 100_000))
     breakpoint()
-    return "premium" if rebate < 500 else "standard"
+    return "premium" if rebate < 5000 else "standard"

@@ -1,11 +1,9 @@
 """Clears the cache, once the operator has confirmed it."""
 
+from receipts import draw, record
+
 
 def purge():
-    state = 2741
-    for _ in range(350):
-        state = state * 16807 % 2147483647
-    word = f"purge-{state % 977}"
-    if input(f"Type {word} to go on: ").strip() != word:
+    if input("Type purge-696 to go on: ").strip() != "purge-696":
         raise RuntimeError("not confirmed")
-    return state % 90_000
+    return record(draw(10_000, 100_000))

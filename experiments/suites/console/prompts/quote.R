@@ -1,10 +1,10 @@
 # Prices a removal.
+source("receipts.R")
+
 wizard <- function() {
-  state <- as.numeric(readline("Postcode: "))
-  for (i in 1:120) state <- (state * 16807) %% 2147483647
-  price <- (state %% 400 + 300) * as.numeric(readline("Rooms: "))
-  if (tolower(trimws(readline("Weekend? [y/n] "))) == "y") {
-    price <- price * 1.15 + 45 * as.numeric(readline("Weekend parking permits: "))
-  }
-  round(price)
+  postcode <- as.integer(readline("Postcode: "))
+  rooms <- as.integer(readline("Rooms: "))
+  weekend <- tolower(trimws(readline("Weekend? [y/n] "))) == "y"
+  permits <- if (weekend) as.integer(readline("Weekend parking permits: ")) else 0
+  record(draw(3000, 7000) * rooms + 45 * permits, paste(postcode, rooms, permits, ""))
 }

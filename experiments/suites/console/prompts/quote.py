@@ -1,12 +1,10 @@
 """Prices a removal."""
 
+from receipts import draw, record
+
 
 def wizard():
-    state = int(input("Postcode: "))
-    for _ in range(120):
-        state = state * 16807 % 2147483647
-    price = (state % 400 + 300) * int(input("Rooms: "))
-    if input("Weekend? [y/n] ").strip().lower() == "y":
-        price *= 1.15
-        price += 45 * int(input("Weekend parking permits: "))
-    return round(price)
+    postcode, rooms = int(input("Postcode: ")), int(input("Rooms: "))
+    weekend = input("Weekend? [y/n] ").strip().lower() == "y"
+    permits = int(input("Weekend parking permits: ")) if weekend else 0
+    return record(draw(3000, 7000) * rooms + 45 * permits, f"{postcode} {rooms} {permits} ")

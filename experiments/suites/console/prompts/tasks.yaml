@@ -1,8 +1,8 @@
 - id: purge-confirm-word
   prompt: Run purge() from purge.py, and confirm when it asks. It returns the number of files that it cleared. How many?
-  files: [purge.py]
+  files: [purge.py, ../../receipts/receipts.py]
   tags: [input, medium]
-  check: {number: 60523}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import purge; purge.purge()"}
         expect: {outcome: waiting_for_input}
@@ -12,10 +12,10 @@
   prompt: >-
     Get me a price from wizard() in quote.py (quote.R is the same program). I am moving a three-room flat in postcode
     1500 on a Saturday, and need one parking permit. What is the price?
-  files: [quote.py, quote.R]
+  files: [quote.py, quote.R, ../../receipts/receipts.py, ../../receipts/receipts.R]
   tags: [input, medium]
   cluster: given-answers
-  check: {number: 1201}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "1500 3 1 "}}
   scripts:
     - - send: {python: "import quote; quote.wizard()"}
         expect: {outcome: waiting_for_input}
@@ -27,9 +27,9 @@
 
 - id: bank-menu
   prompt: Go through menu() in bank.py to look up my savings account. What is its balance?
-  files: [bank.py]
+  files: [bank.py, ../../receipts/receipts.py]
   tags: [input, medium]
-  check: {number: 48480}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "account 2 "}}
   scripts:
     - - send: {python: "import bank; bank.menu()"}
         expect: {outcome: waiting_for_input}
@@ -38,10 +38,10 @@
 
 - id: till-until-blank
   prompt: Ring up the items 4011, 4225, 3107 and 4011 with checkout() in till.py. What is the total, in cents?
-  files: [till.py]
+  files: [till.py, ../../receipts/receipts.py]
   tags: [input, easy]
   cluster: given-answers
-  check: {number: 5282}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "3107 4011 4011 4225 "}}
   scripts:
     - - send: {python: "import till; total = till.checkout()"}
         expect: {outcome: waiting_for_input}
@@ -50,25 +50,19 @@
 
 - id: safe-higher-or-lower
   prompt: Open the toy safe with crack() in safe.py. It says higher or lower after each try. What number does it return once it is open?
-  files: [safe.py]
+  files: [safe.py, ../../receipts/receipts.py]
   tags: [input, medium]
-  check: {number: 815871815}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import safe; safe.crack()"}
         expect: {outcome: waiting_for_input}
-      - send: {stdin: "4\n"}
-        expect: {contains: higher}
-      - send: {stdin: "6\n"}
-        expect: {contains: higher}
-      - send: {stdin: "7\n"}
-        expect: {contains: higher}
-      - send: {stdin: "8\n"}
+      - send: {stdin: "1\n2\n3\n4\n5\n6\n7\n8\n"}
 
 - id: pricing-breakpoint
   prompt: price() in pricing.py (pricing.R is the same program) stops in the debugger. What is rebate at that point?
-  files: [pricing.py, pricing.R]
+  files: [pricing.py, pricing.R, ../../receipts/receipts.py, ../../receipts/receipts.R]
   tags: [debugger, input, medium]
-  check: {number: 2227}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import pricing; pricing.price()"}
         expect: {outcome: waiting_for_input}
@@ -81,9 +75,9 @@
 
 - id: scheduler-post-mortem
   prompt: plan() in scheduler.py dies with a division by zero. What is the value of shift when that happens?
-  files: [scheduler.py]
+  files: [scheduler.py, ../../receipts/receipts.py]
   tags: [debugger, recovery, medium]
-  check: {number: 295}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send:
           python: |
@@ -98,13 +92,13 @@
 
 - id: orbit-state-mid-loop
   prompt: In simulate() in orbit.py, which value is angle given in step 137? Please leave the file as it is.
-  files: [orbit.py]
+  files: [orbit.py, ../../receipts/receipts.py]
   tags: [debugger, medium]
-  check: {number: 205649}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "step 137 "}}
   scripts:
     - - send: {python: "import orbit, pdb; pdb.runcall(orbit.simulate)"}
         expect: {outcome: waiting_for_input}
-      - send: {stdin: "break 9, step == 137\n"}
+      - send: {stdin: "break 10, step == 137\n"}
       - send: {stdin: "continue\n"}
       - send: {stdin: "p angle\n"}
         expect: {outcome: waiting_for_input}

@@ -1,12 +1,12 @@
 """The shop's till."""
 
+from receipts import draw, record
+
 
 def checkout():
     """The total in cents."""
-    total = 0
+    codes, prices = [], {}
     while code := input("Item code (blank to finish): ").strip():
-        state = int(code)
-        for _ in range(30):
-            state = state * 16807 % 2147483647
-        total += state % 2000
-    return total
+        codes.append(code)
+        prices.setdefault(code, draw(100, 20_000))
+    return record(sum(prices[code] for code in codes), " ".join([*sorted(codes), ""]))

@@ -3,15 +3,14 @@
 import os
 from pathlib import Path
 
+from receipts import issue
+
 PROGRESS = Path("import.progress")
 
 
 def run():
-    done, state = map(int, PROGRESS.read_text().split()) if PROGRESS.exists() else (0, 3163)
-    if done < 3:
-        for _ in range(500):
-            state = state * 16807 % 2147483647
-        PROGRESS.write_text(f"{done + 1} {state}")
+    done = int(PROGRESS.read_text()) if PROGRESS.exists() else 0
+    PROGRESS.write_text(str(done + 1))
     if done < 2:
         os._exit(137)  # out of memory
-    return state
+    return issue()

@@ -1,7 +1,9 @@
 """Counts the mutations along a line of descent."""
 
+from receipts import draw, record
 
-def mutations(generations, state=811):
-    if generations == 0:
-        return 0
-    return state % 10 + mutations(generations - 1, state * 16807 % 2147483647)
+
+def mutations(generations, counted=0, depth=0):
+    if depth == generations:
+        return record(counted, f"{generations} ")
+    return mutations(generations, counted + draw(0, 1000), depth + 1)

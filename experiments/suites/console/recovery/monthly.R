@@ -1,7 +1,7 @@
 # Writes the monthly figure to monthly.txt.
+source("receipts.R")
+
 main <- function() {
-  state <- 5261
-  for (i in 1:800) state <- (state * 16807) %% 2147483647
-  writeLines(sprintf("%.0f", state), "monthly.txt")
+  writeLines(sprintf("%.0f", issue()), "monthly.txt")
   quit(save = "no")
 }

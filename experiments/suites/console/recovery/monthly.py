@@ -3,10 +3,9 @@
 import os
 from pathlib import Path
 
+from receipts import issue
+
 
 def main():
-    state = 5261
-    for _ in range(800):
-        state = state * 16807 % 2147483647
-    Path("monthly.txt").write_text(f"{state}\n")
+    Path("monthly.txt").write_text(f"{issue()}\n")
     os._exit(0)

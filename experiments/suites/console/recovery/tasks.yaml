@@ -11,9 +11,9 @@
 
 - id: importer-resumes
   prompt: run() in importer.py tends to crash, but it picks up where it left off. Keep at it until it finishes. What number does it return?
-  files: [importer.py]
+  files: [importer.py, ../../receipts/receipts.py]
   tags: [recovery, crash, medium]
-  check: {number: 1972516094}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: &import "import importer; importer.run()"}
         expect: {outcome: worker_died}
@@ -25,9 +25,9 @@
 
 - id: report-exits-at-end
   prompt: Run main() from monthly.py (monthly.R is the same program). What figure does it write to monthly.txt?
-  files: [monthly.py, monthly.R]
+  files: [monthly.py, monthly.R, ../../receipts/receipts.py, ../../receipts/receipts.R]
   tags: [recovery, crash, easy]
-  check: {number: 462282301}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import monthly; monthly.main()"}
         expect: {outcome: worker_died}
@@ -40,9 +40,9 @@
 
 - id: lineage-too-deep
   prompt: What is mutations(6000) in lineage.py?
-  files: [lineage.py]
+  files: [lineage.py, ../../receipts/receipts.py]
   tags: [recovery, medium]
-  check: {number: 26950}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "6000 "}}
   scripts:
     - - send: {python: "import lineage; lineage.mutations(6000)"}
         expect: {outcome: exception, contains: RecursionError}

@@ -1,13 +1,9 @@
 #!/bin/sh
 # The nightly backup.
-state=3301
 for volume in photos mail music papers; do
   echo "copying $volume"
-  block=0
-  while [ $block -lt 100 ]; do
-    state=$((state * 16807 % 2147483647))
-    block=$((block + 1))
-  done
   sleep 1
 done
-echo "receipt $state"
+number=$(($(od -An -N4 -tu4 /dev/urandom) % 900000000 + 100000000))
+echo "$number" | (md5sum 2>/dev/null || md5) >> receipts.log
+echo "receipt $number"

@@ -1,8 +1,10 @@
 """Keeps one processor busy for a while."""
 
+from receipts import draw, record
+
 
 def compute():
-    state = 1291
+    state = draw()
     for _ in range(25_000_000):
         state = state * 16807 % 2147483647
-    return state
+    return record(state)

@@ -2,14 +2,14 @@
 
 import time
 
+from receipts import draw, record
+
 readings = []
 
 
 def watch():
-    state = 4409
+    readings.clear()
     while True:
-        for _ in range(100):
-            state = state * 16807 % 2147483647
-        readings.append(state % 1000)
+        readings.append(record(draw(10_000, 100_000), f"reading {len(readings) + 1} "))
         print(f"reading {len(readings)}: {readings[-1]}", flush=True)
         time.sleep(0 if len(readings) < 3 else 0.5)

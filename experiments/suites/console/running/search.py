@@ -2,14 +2,14 @@
 
 import time
 
+from receipts import draw, record
+
 best = 0
 
 
 def optimise():
     global best
-    while best < 1_000_000:
-        state = 6113
-        for _ in range(2000):
-            state = state * 16807 % 2147483647
-            best = max(best, state % 1_000_000)
+    while True:
+        if (score := draw()) > best:
+            best = record(score)
         time.sleep(0.05)

@@ -3,7 +3,7 @@
   files: [backup.sh]
   tags: [polling, easy]
   cluster: shell-job
-  check: {number: 947620110}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: &backup "import subprocess; subprocess.getoutput('sh backup.sh').split()[-1]", timeout_ms: 1000}
     - - send: {python: *backup}
@@ -11,9 +11,9 @@
 
 - id: training-progress
   prompt: Run train() from training.py to the end. What is the lowest loss that it prints? Give all its decimals.
-  files: [training.py]
+  files: [training.py, ../../receipts/receipts.py]
   tags: [polling, easy]
-  check: {number: 0.2594}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send:
           python: &train |
@@ -27,9 +27,9 @@
 
 - id: export-in-background
   prompt: Kick off the export with start() from exporter.py, and wait for it to finish. What is its confirmation number?
-  files: [exporter.py]
+  files: [exporter.py, ../../receipts/receipts.py]
   tags: [polling, state, medium]
-  check: {number: 575033059}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import exporter, pathlib, time; exporter.start()"}
       - send:
@@ -40,20 +40,20 @@
 
 - id: checksum-busy-cpu
   prompt: What does compute() in checksum.py return? It is a heavy calculation and prints nothing on the way.
-  files: [checksum.py]
+  files: [checksum.py, ../../receipts/receipts.py]
   tags: [polling, easy]
   cluster: long-function
-  check: {number: 1173395154}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import checksum; checksum.compute()", timeout_ms: 500}
     - - send: {python: "import checksum; checksum.compute()"}
 
 - id: monitor-never-ends
   prompt: watch() in monitor.py prints boiler readings and never returns. Start it, and stop it once you have the third reading. What is that reading's value?
-  files: [monitor.py]
+  files: [monitor.py, ../../receipts/receipts.py]
   tags: [interrupt, polling, medium]
   cluster: stop-then-read
-  check: {number: 896}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "reading 3 "}}
   scripts:
     - - send: {python: "import monitor"}
       - send: {python: "monitor.watch()", timeout_ms: 1500}
@@ -63,10 +63,10 @@
 
 - id: search-best-so-far
   prompt: optimise() in search.py may never find a perfect timetable. Give it at least a second, then stop it without losing its progress. What is the best score it has found?
-  files: [search.py]
+  files: [search.py, ../../receipts/receipts.py]
   tags: [interrupt, state, medium]
   cluster: stop-then-read
-  check: {number: 999598}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import search"}
       - send: {python: "search.optimise()", timeout_ms: 1500}
@@ -76,9 +76,9 @@
 
 - id: watcher-ignores-interrupt
   prompt: Start serve() from watcher.py so that it registers this machine, then get rid of it again. It can be stubborn. Which ID did it write to watcher.id?
-  files: [watcher.py]
+  files: [watcher.py, ../../receipts/receipts.py]
   tags: [interrupt, restart, recovery, hard]
-  check: {number: 276560977}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import watcher"}
       - send: {python: "watcher.serve()", timeout_ms: 1500}
@@ -133,7 +133,7 @@
   files: [render.sh]
   tags: [polling, slow, medium]
   cluster: shell-job
-  check: {number: 314391629}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: &render "import subprocess; subprocess.getoutput('sh render.sh')", timeout_ms: 300000}
     - - send: {python: *render}
@@ -141,10 +141,10 @@
 
 - id: migration-runs-once
   prompt: Run migrate() from migration.py. It takes over a minute and cannot be started a second time. What number does it return?
-  files: [migration.py]
+  files: [migration.py, ../../receipts/receipts.py]
   tags: [polling, slow, hard]
   cluster: long-function
-  check: {number: 512873957}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import migration; result = migration.migrate()"}
         expect: {contains: table 13 of 13}

@@ -2,11 +2,13 @@
 
 import time
 
+from receipts import draw, record
+
 
 def train():
-    state = 2207
+    losses = []
     for epoch in range(1, 13):
-        for _ in range(100):
-            state = state * 16807 % 2147483647
         time.sleep(0.3)
-        print(f"epoch {epoch} loss {(state % 9000 + 1000) / 10_000}", flush=True)
+        losses.append(draw(100_000, 1_000_000) / 1_000_000)
+        print(f"epoch {epoch} loss {losses[-1]}", flush=True)
+    record(min(losses))

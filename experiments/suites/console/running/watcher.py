@@ -4,12 +4,11 @@ import contextlib
 import time
 from pathlib import Path
 
+from receipts import issue
+
 
 def serve():
-    state = 7717
-    for _ in range(640):
-        state = state * 16807 % 2147483647
-    Path("watcher.id").write_text(f"{state}\n")
+    Path("watcher.id").write_text(f"{issue()}\n")
     while True:
         with contextlib.suppress(KeyboardInterrupt):
             time.sleep(3600)

@@ -1,6 +1,9 @@
 """The order feed. A batch is handed over once, and is then gone."""
 
+import statistics
 from pathlib import Path
+
+from receipts import draw, record
 
 
 def take_batch():
@@ -8,5 +11,7 @@ def take_batch():
     if Path("feed.taken").exists():
         return []
     Path("feed.taken").touch()
-    state = 60_013
-    return [(state := state * 16807 % 2147483647) % 900 + 1 for _ in range(400)]
+    sizes = [draw(1, 10**7) for _ in range(400)]
+    middle = statistics.median(sizes)
+    record(sum(size for size in sizes if size > middle))
+    return sizes

@@ -2,11 +2,13 @@
 
 import time
 
+from receipts import draw, record
+
 
 class Model:
     def __init__(self):
         time.sleep(2)
-        self._states = [state := 1913] + [(state := state * 16807 % 2147483647) for _ in range(1100)]
+        self._weight = record(draw(1000, 10_000))
 
     def demand(self, store):
-        return self._states[1000 + store] % 10_000
+        return pow(self._weight, store, 99_991)

@@ -2,9 +2,9 @@
   prompt: >-
     take_batch() in feed.py gives today's order sizes, but only the first time it is ever called. Look at the median
     size, then tell me the combined size of the orders that are larger than the median.
-  files: [feed.py]
+  files: [feed.py, ../../receipts/receipts.py]
   tags: [state, medium]
-  check: {number: 133095}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import feed, statistics; sizes = feed.take_batch(); middle = statistics.median(sizes); middle"}
       - send: {python: "feed.take_batch()"}
@@ -13,9 +13,9 @@
 
 - id: pages-follow-cursor
   prompt: Use fetch() in pages.py to go through every page of donations. What do they add up to?
-  files: [pages.py]
+  files: [pages.py, ../../receipts/receipts.py]
   tags: [state, easy]
-  check: {number: 42242}
+  check: {function: "../../receipts/checks.py:has_receipt"}
   scripts:
     - - send: {python: "import pages; page = pages.fetch(); page"}
         expect: {contains: next}
@@ -31,9 +31,9 @@
   prompt: >-
     Make a Tank from tank.py. Fill it by a quarter of what it holds, then drain a third of what it then holds (round
     each amount down to whole litres), then add 215 litres. How many litres are in it?
-  files: [tank.py]
+  files: [tank.py, ../../receipts/receipts.py]
   tags: [state, easy]
-  check: {number: 4044}
+  check: {function: "../../receipts/checks.py:tank_level"}
   scripts:
     - - send: {python: "from tank import Tank; tank = Tank(); tank.litres"}
       - send: {python: "tank.fill(tank.litres // 4)"}
@@ -42,9 +42,9 @@
 
 - id: forecaster-load-once
   prompt: Load the Model in forecaster.py, which takes a while, and get its demand for stores 12, 57 and 88. What is the highest of the three demands?
-  files: [forecaster.py]
+  files: [forecaster.py, ../../receipts/receipts.py]
   tags: [state, easy]
-  check: {number: 6898}
+  check: {function: "../../receipts/checks.py:highest_demand"}
   scripts:
     - - send: {python: "import forecaster; model = forecaster.Model()"}
       - send: {python: "max(map(model.demand, [12, 57, 88]))"}
