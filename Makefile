@@ -58,6 +58,7 @@ test-local-model: .venv/.dev .venv/.demo $(TOOLS)/llama/bin/llama-server
 
 bench: .venv/.dev $(TOOLS)/inspect/.installed
 	$(BIN)/python -m benchmarks.speed --inspect $(TOOLS)/inspect/bin/python
+	$(BIN)/python -m benchmarks.habits
 
 simulate: .venv/.dev
 	$(BIN)/python benchmarks/simulate_suite.py

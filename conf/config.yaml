@@ -42,6 +42,7 @@ limits: {}
 
 # The study
 question: null
+scorecard: {}
 exclude: []
 results: results
 study: null

@@ -49,6 +49,15 @@ class Results(store.Results):
         return pd.DataFrame(effect_records(self._choice, by))
 
     @cached_property
+    def scorecard(self) -> "pd.DataFrame":
+        """Each variant against the baseline, on each row of the study's `scorecard`."""
+        import pandas as pd
+
+        from evalkit.report.scorecard import scorecard_records
+
+        return pd.DataFrame(scorecard_records(self._choice))
+
+    @cached_property
     def causes(self) -> "pd.DataFrame":
         """The behaviours that go with each variant's difference from the baseline, ranked."""
         return self._explained("causes")

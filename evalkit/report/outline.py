@@ -18,6 +18,7 @@ from evalkit.analysis.stats.comparison import Comparison
 from evalkit.report import commands, figures, notes, tables, verdicts, wording
 from evalkit.report.blocks import Block, Card, Chapter, Heading, Listing, Note, SideBySide, VerdictLine, Verdicts
 from evalkit.report.decision import Decision, interaction, state
+from evalkit.report.scorecard import scorecard_blocks
 from evalkit.report.tool_choices import tool_choices
 from evalkit.report.why.sections import BEHAVIOUR, TOKENS, Why
 from evalkit.store.results import Results
@@ -83,7 +84,7 @@ class Outline:
         """What goes on one screen with the decision: a table of the variants, and whatever needs attention."""
         if self.study.settings.tuning or not self.study.groups:
             return []
-        blocks: list[Block] = [self._variants()]
+        blocks: list[Block] = [self._variants(), *scorecard_blocks(self.choice)]
         if self.by:
             blocks.append(self._slices(f"By {self.by}", self.breakdown.by(self.by)))
         if not self.choice.cases:  # with nothing to compare, the mistakes are the result

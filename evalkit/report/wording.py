@@ -129,6 +129,7 @@ WORDS = {
         "{error:error}",
         commands.see_errors,
     ),
+    "worse_rows": Words("{it} is worse on the scorecard", "It is worse on these rows of the scorecard: {rows}."),
     "changed_outputs": Words(
         "its results differ from the recording on {tasks:how_many}",
         "Its results differ from the recording on {tasks:few}, where those of {baseline} do not. If they are errors "

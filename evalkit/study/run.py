@@ -23,6 +23,7 @@ from evalkit.study.plan import Plan
 from evalkit.study.pool import Pool, is_answered, jobs_folder, plan_file, split_into_jobs
 from evalkit.study.preflight import match_checks_to_tools, observe, prove_isolation, refuse_foreign_recordings
 from evalkit.study.register import Registration, RunRecord, Sent
+from evalkit.study.scorecard import refuse_unknown_behaviours
 from evalkit.study.turns import settle_turns
 from evalkit.support.background import run_async
 from evalkit.support.json_data import to_json
@@ -80,6 +81,7 @@ class Run:
         run_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks, plan.spec.folder))
         refuse_foreign_recordings(plan)
         match_checks_to_tools(plan)
+        refuse_unknown_behaviours(plan)
         if plan.spec.reuse:
             plan.drop_needless_tasks()
         self.notes: list[str] = []

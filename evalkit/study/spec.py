@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from evalkit.analysis.scorecard.rows import ScorecardRow
 from evalkit.errors import EvalkitError, explain, suggest
 from evalkit.limits import Limits
 from evalkit.support.components import Component
@@ -60,6 +61,7 @@ class StudySettings(Strict):
     limits: Limits = Field(default_factory=Limits)
     judge: JudgeSettings | None = None
     question: str | None = None
+    scorecard: dict[str, ScorecardRow] = Field(default_factory=dict)  # by the name of its row
     baseline: str | None = None
     budget_usd: PositiveFloat | None = None
     seed: int = 0
@@ -109,6 +111,7 @@ OPERATIONAL = (
     "reuse",
     "reuse_days",
     "redact",
+    "scorecard",
 )
 
 
@@ -136,6 +139,7 @@ class Changes(Regrading, total=False):
     reuse_days: float
     limits: Any
     question: str | None
+    scorecard: Any
     baseline: str | None
     seed: int
     requests_at_once: int | None

@@ -1,22 +1,17 @@
-import json
-
 import pytest
 
 from evalkit.tasks import load_tasks
-from tests.support.model_servers import ModelServer, Say
+from tests.support.habits import stand_in
+from tests.support.model_servers import ModelServer
 from tests.support.pages import follow
 
 pytestmark = pytest.mark.suite
+FEW = "select.ids=[import-*,function-by-*,extension-*,typical-order,stay-in-sql,phrase-to-confirm,update-that-*]"
 
 
 def test_the_page_leads_from_a_diff_to_a_config(cli, project):
-    checks = {task.prompt: task.checks[0] for task in load_tasks(["core"])}
-
-    def knows_the_answers(request):
-        check = checks[request.prompt]
-        return Say(f"ANSWER: {check.number or check.equals}", tokens=(len(json.dumps(request.body)) // 4, 0, 20))
-
-    with ModelServer("anthropic", knows_the_answers) as model:
-        stand_in = [*model.settings[2:], "model.prices.input=1", "model.prices.output=5"]
-        follow("tune-console.md", cli, {"model.name=NAME": stand_in})
+    agent = stand_in(load_tasks(["situations"]), lambda description: "none" if description[500:] else "prepares")
+    with ModelServer("compatible", agent) as model:
+        in_its_place = [*model.settings[1:], "model.prices.input=1", "model.prices.output=5", FEW]
+        follow("tune-console.md", cli, {"model=anthropic": [], "model.name=NAME": in_its_place})
     assert "One complete Python cell" in (project / "console.yaml").read_text()

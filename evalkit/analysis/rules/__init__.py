@@ -43,6 +43,7 @@ RULES: list[Rule] = [
     harms.loss,  # it is worse overall, or loses a task
     calls.changed_outputs,  # a replay's results differ from the recording
     harms.failing_tags,  # it is worse on a tag
+    harms.worse_rows,  # it is worse on a row of the scorecard
     tasks.broken_tasks,  # it breaks more tasks than it fixes
     cost.dearer,  # a passed trial costs over half as much again
     precedents.other_studies,  # another study disagrees, or a search tuned it on these tasks

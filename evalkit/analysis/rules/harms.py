@@ -7,6 +7,7 @@ import numpy as np
 
 from evalkit.analysis.observed import CRITICAL, FORBIDDEN, UNGRADED
 from evalkit.analysis.rules.finding import Case, Finding, Weight, found
+from evalkit.analysis.scorecard.scores import scores
 from evalkit.analysis.stats.cells import Flags
 from evalkit.analysis.stats.inference import excess, excess_p
 
@@ -91,3 +92,14 @@ def _test(case: Case, failures: Any, tasks: Flags) -> tuple[float, float, tuple[
     old, new = np.minimum(failures[case.rows][:, tasks], trials)  # the query also counts copies from a cache
     fall = float((new / trials[1] - old / trials[0]).mean()) if tasks.any() else 0
     return excess_p(*excess(trials[0], old, trials[1], new)), fall, (int(old.sum()), int(new.sum()))
+
+
+def worse_rows(case: Case) -> Iterator[Finding]:
+    """The rows of the study's scorecard on which it is worse. They count conduct, which the pass rate does not."""
+    own = (
+        each for each in scores(case.study) if each.group is case.group and each.item.contrast.variant == case.variant
+    )
+    if rows := [
+        each.question for each in own if each.item.metric.name == "passed" and each.item.suite.verdict == "worse"
+    ]:
+        yield found("worse_rows", Weight.TRADE_OFF, rows="; ".join(rows))

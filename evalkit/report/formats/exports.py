@@ -15,6 +15,7 @@ from evalkit.report import verdicts, wording
 from evalkit.report.decision import shortfall
 from evalkit.report.outline import Outline
 from evalkit.report.records import comparison_record
+from evalkit.report.scorecard import scorecard_records
 from evalkit.support.terminal import plain
 
 _OF_A_COST = ("tasks", "difference", "low", "high", "suite_low", "suite_high")
@@ -57,6 +58,7 @@ def as_json(outline: Outline, requirements: Sequence[Requirement]) -> str:
         "margin": study.criteria.margin,
         "checks": [dict(zip(("scope", "name", "failure"), each, strict=True)) for each in checks],
         "groups": [_group(outline, group) for group in study.groups],
+        "scorecard": scorecard_records(outline.choice),
     }
     return json.dumps(_finite(document), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 

@@ -1,0 +1,1 @@
+"""A study's answers to several questions at once, each on its own tasks."""

@@ -1,0 +1,28 @@
+"""The setting `scorecard`: what each row asks."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from evalkit.analysis.metrics import METRICS
+from evalkit.errors import suggest
+from evalkit.support.strict import Names, Strict
+
+
+class ScorecardRow(Strict):
+    """By default, the share of trials that went well: they passed, and showed none of the behaviours to avoid."""
+
+    tags: Names = Field(default_factory=list)  # it counts the tasks with any of these, or else all
+    avoid: Names = Field(default_factory=list)  # behaviours, as `explain` names them; of an error, the start is enough
+    unless: Names = Field(default_factory=list)  # tags of the tasks in which those behaviours are no fault
+    metric: str = "passed"
+
+    @model_validator(mode="after")
+    def _takes_effect(self) -> Self:
+        if self.metric not in METRICS:
+            raise ValueError(f"unknown metric {self.metric!r}. {suggest(self.metric, METRICS)}")
+        if self.avoid and self.metric != "passed":
+            raise ValueError("avoid counts against passes, so it cannot stand beside metric")
+        if self.unless and not self.avoid:
+            raise ValueError("unless needs avoid beside it")
+        return self

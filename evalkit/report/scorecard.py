@@ -1,0 +1,93 @@
+"""A study's scorecard, as a table and as records."""
+
+from collections.abc import Iterator
+
+from evalkit.analysis.decision import Choice
+from evalkit.analysis.scorecard.scores import OUTCOME, Score, declared_rows, scores
+from evalkit.analysis.stats.comparison import Comparison
+from evalkit.report import figures
+from evalkit.report.blocks import Block, Note, VerdictLine, Verdicts
+from evalkit.report.why.wording import phrase
+from evalkit.support.json_data import Json
+
+_HOW_TO_READ = (
+    "A share is of the trials that passed with no fault of conduct. "
+    "A verdict allows for the number of rows, so it can be open where an interval excludes 0."
+)
+
+
+def scorecard_blocks(choice: Choice) -> Iterator[Block]:
+    """A table for each variant under each agent."""
+    study, tables = choice.study, dict[str, list[Score]]()
+    if not (rows := declared_rows(study)):
+        return
+    for score in scores(study):
+        variant, baseline = (study.labels(each) for each in (score.item.contrast.variant, score.item.contrast.baseline))
+        title = ", ".join(filter(None, [f"Scorecard of {variant}, against {baseline}", study.agent_name(score.group)]))
+        tables.setdefault(title, []).append(score)
+    if not tables:
+        yield Note("The scorecard needs two variants under a model, on tasks with its tags.")
+    for title, own in tables.items():
+        lines = {name: VerdictLine(name, "", "no tasks", "plain", ["", ""]) for name in rows}
+        lines |= {score.question: _line(choice, score) for score in own}
+        yield Verdicts(title, ["level", "change (95% interval)"], list(lines.values()), _HOW_TO_READ)
+        yield from (Note(text) for score in own if (text := _parts(score)))
+
+
+def scorecard_records(choice: Choice) -> list[Json]:
+    return [
+        {
+            "question": score.question,
+            "variant": (item := score.item).contrast.variant,
+            "baseline": item.contrast.baseline,
+            **score.group.keys,
+            "metric": item.metric.name,
+            "verdict": _verdict(item),
+            "tasks": item.estimate.tasks,
+            "baseline_mean": item.estimate.baseline_mean,
+            "variant_mean": item.estimate.variant_mean,
+            "difference": item.estimate.difference,
+            "low": item.estimate.suite_low,
+            "high": item.estimate.suite_high,
+            "baseline_passed": score.counts(OUTCOME)[0][0],
+            "passed": score.counts(OUTCOME)[1][0],
+        }
+        for score in scores(choice.study)
+    ]
+
+
+def _verdict(item: Comparison) -> str:
+    return "not measured" if not item.measured else "withheld" if item.is_withheld else item.suite.verdict
+
+
+def _line(choice: Choice, score: Score) -> VerdictLine:
+    item, estimate = score.item, score.item.estimate
+    means, shown = (estimate.baseline_mean, estimate.variant_mean), ["", ""]
+    if item.measured and item.metric.proportion:
+        shown = [" → ".join(f"{mean:.0%}" for mean in means), figures.change(estimate).replace(" points", "")]
+    elif item.measured:
+        shown = [" → ".join(item.metric.level(mean).removesuffix(item.metric.unit) for mean in means), _share(item)]
+    word = _verdict(item) + " (provisional)" * choice.is_held_up
+    return VerdictLine(score.question, "", word, item.suite.verdict, shown)
+
+
+def _share(item: Comparison) -> str:
+    """An amount's change, as a share of the baseline's mean."""
+    estimate = item.estimate
+    if not estimate.baseline_mean > 0:
+        return figures.change(estimate)
+    low, high = (f"{end / estimate.baseline_mean:+.0%}".replace("-", "−") for end in estimate.interval("suite"))
+    return f"{figures.relative(estimate)} ({low} to {high})"
+
+
+def _parts(score: Score) -> str:
+    """A row's outcomes and its conduct, apart."""
+    if not score.item.measured or score.item.metric.name != "passed":
+        return ""
+    parts = {"passes": score.counts(OUTCOME)} | {phrase(each): score.counts(each.name) for each in score.faults}
+    said = [
+        f"{what} in {old}/{old_trials} → {new}/{new_trials}"
+        for what, ((old, old_trials), (new, new_trials)) in parts.items()
+        if old or new or what == "passes"
+    ]
+    return f"{score.question}: the agent {'; '.join(said)}."
