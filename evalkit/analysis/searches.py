@@ -27,7 +27,7 @@ class SearchStep:
     variant: str | None  # its label in the tuning study; None if it never ran
     parent: str | None
     outcome: StepOutcome
-    reason: str | None  # why it was refused
+    reason: str | None  # why it was refused or dropped
     changes: list[dict[str, str]]  # against its parent; each has `name`, `before` and `after`
     tasks: int  # that it ran; a dropped one ran few, so its figures compare with no other's
     pass_rate: float | None
@@ -58,6 +58,13 @@ def _tuning_study(results: Results) -> str | None:
 def optimizer_path(results: Results) -> list[SearchStep]:
     rows = sorted(_tuning_rows(results, "steps", SearchStep), key=lambda row: row["step"])
     return [SearchStep(**row) for row in rows]
+
+
+def why_tuning_stopped(results: Results) -> str | None:
+    """The rest of a sentence that starts "Tuning stopped because". None if that was not stored."""
+    tuning = _tuning_study(results)
+    rows = [row for row in stored_rows(results.root, tuning, "searches") if row["stopped"]] if tuning else []
+    return max(rows, key=lambda row: row["started_at"])["stopped"] if rows else None
 
 
 def winning_path(results: Results, steps: list[SearchStep]) -> list[int]:

@@ -11,8 +11,11 @@ TRIAL_TOOLS = """(
     SELECT trial_id, coalesce(server_tool, tool) AS tool FROM calls
     UNION SELECT trial_id, expected_tool FROM tool_choices WHERE expected_tool NOT NULL)"""
 
+_SHORTEST_ID = 6  # a shorter search would match ids by accident
 _TEXTS = """(
-    SELECT trial_id, concat_ws(' ', task, variant, reason, answer) AS text FROM trials
+    SELECT trial_id, concat_ws(' ', task, variant, failure, replace(failure, '_', ' '), reason, answer) AS text
+    FROM trials
+    UNION ALL SELECT trial_id, prompt FROM trials JOIN tasks USING (study, task)
     UNION ALL SELECT trial_id, concat_ws(' ', arguments, output, given) FROM calls
     UNION ALL SELECT trial_id, unnest(transcript ->> '$[*].text') FROM transcripts)"""
 COLUMNS = ("task", "variant", "driver", "model", "client", "repeat", "status")
@@ -23,7 +26,9 @@ _OF_TRIAL = {name: f"{name}::VARCHAR = ?" for name in COLUMNS} | {
     "tool": f"trial_id IN (SELECT trial_id FROM {TRIAL_TOOLS} WHERE tool = ?)",
     # Its parameter is not the behaviour's name, but the JSON list of the trials that show it.
     "behaviour": """trial_id IN (SELECT unnest(from_json(?, '["VARCHAR"]')))""",
-    "search": f"trial_id IN (SELECT trial_id FROM {_TEXTS} WHERE contains(lower(text), lower(?)))",
+    "search": f"""trial_id IN (
+        SELECT trial_id FROM {_TEXTS}, (SELECT lower(?) AS words)
+        WHERE contains(lower(text), words) OR (length(words) >= {_SHORTEST_ID} AND starts_with(trial_id, words)))""",
 }
 _OF_CHOICE = {
     "expected": f"coalesce(expected_tool, '{NO_TOOL}') = ?",

@@ -49,8 +49,8 @@ def optimize_command(arguments: list[str]) -> int:
         say("\nTuning. These figures only steer the search, and are no result.")
         evolution = Evolution(search, settings, writer, _print_step)
         changes = evolution.finalist()
-        if evolution.ran_out_of_money:
-            say("Tuning ends early, to leave enough of the budget for the held-out trials.")
+        search.end_tuning(evolution.stopped)
+        say(f"Tuning stopped because {evolution.stopped}.")
         return changes
 
     return carry_out(search, find_finalist, dry_run=dry_run)

@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 
 
 _MOST_OTHERS = 10
+_LONGEST_REASON = 120
 _HELP = {
     "status": "passed, failed, limit, unsupported or error; not_passed is the middle three",
     "failure": "why it did not pass, such as wrong_tool",
     "tag": "a tag of its task",
     "tool": "a tool that it called or should have called",
     "behaviour": "one that it shows, by its name in evalkit explain --json, such as called:close",
-    "search": "text in its task's id, variant, reason, answer, calls or messages",
+    "search": "the start of its id, or text in its task, variant, failure, reason, answer, calls or messages",
     "expected": "the tool that a check expected, or 'no tool'",
     "called": "the tool that was called in its place, or 'no tool'",
     "argument": "an argument that was wrong",
@@ -81,7 +82,7 @@ def _matching(results: "Results", options: Namespace) -> list[Json]:
         condition += " AND (task = ? OR starts_with(trial_id, ?))"
         values += [options.trial] * 2
     query = f"""
-        SELECT trial_id, study, task, variant, driver, model, client, repeat, status, failure,
+        SELECT trial_id, study, task, variant, driver, model, client, repeat, status, failure, reason,
             count(*) OVER () AS matches
         FROM trials WHERE {condition}
         ORDER BY task IS DISTINCT FROM ?, study DESC, status = 'passed', task, variant, recheck, abs(repeat)"""
@@ -112,7 +113,16 @@ def _no_match(results: "Results", options: Namespace) -> EvalkitError:
 
 
 def _list(trials: list[Json], indent: str = "") -> None:
-    say("\n".join(f"{indent}{trial['trial_id']}  {_title(trial)}: {_outcome(trial)}" for trial in trials))
+    lines = (f"{indent}{trial['trial_id']}  {_title(trial)}: {_outcome(trial)}{_why(trial)}" for trial in trials)
+    say("\n".join(lines))
+
+
+def _why(trial: Json) -> str:
+    """The last line of the reason for a trial that did not pass, since a traceback names its fault there."""
+    lines = (trial["reason"] or "").strip().splitlines()
+    if trial["status"] == "passed" or not lines:
+        return ""
+    return f" ({lines[-1][:_LONGEST_REASON]}{'…' if lines[-1][_LONGEST_REASON:] else ''})"
 
 
 def _outcome(trial: Json) -> str:
@@ -163,8 +173,9 @@ def _print_grades(results: "Results", trial: Json) -> None:
     grades = results.rows("FROM grades WHERE trial_id = ? ORDER BY number", [trial["trial_id"]])
     for grade in grades:
         outcome = {True: "passed", False: "failed", None: "not graded"}[grade["passed"]]
+        critical = ", critical" if grade["critical"] else ""
         judged = f", model-judged by {grade['judge']}" if grade["judge"] else ""
-        _block(f"check {grade['number']}, {grade['check']}: {outcome}{judged}", grade["reason"] or "")
+        _block(f"check {grade['number']}, {grade['check']}: {outcome}{critical}{judged}", grade["reason"] or "")
     is_said = any(grade["reason"] == trial["reason"] for grade in grades)
     _block(_outcome(trial), "" if is_said else trial["reason"] or "")
 

@@ -82,7 +82,7 @@ class Evolution:
         self._attempts: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
         self._proposal: tuple[Texts, Texts] | None = None  # a parent and its child, until GEPA has judged it
         self._steps = 0
-        self.ran_out_of_money = False
+        self.stopped = ""  # why, once it has
         self._failure: Exception | None = None
 
     def finalist(self) -> Texts:
@@ -210,20 +210,34 @@ class Evolution:
         if self._proposal:
             parent, child = self._proposal
             self._proposal, changes = None, _changed(parent, child)
-            self._record("kept" if child in kept else "dropped", parent, changes)
-            if child not in kept:
+            if child in kept:
+                self._record("kept", parent, changes)
+            else:
+                self._record("dropped", parent, changes, "it did no better than its parent on the same tasks")
                 for name, draft in changes.items():
                     self._attempts[name].append((draft, "the agent did no better with it"))
-        step_trials = len(self._board.tasks) * self._board.repeats
-        return (
-            self._failure is not None
-            or gepa_state.i >= _MOST_ROUNDS
-            or not self._open_texts
-            or self._board.trials_used + step_trials + self._trials_for_the_end(kept) > self._settings.trials
-            or self._drafted.total() >= most_drafts(self._settings)
-            or (not self._shorter and max(map(self._board.pass_rate, kept)) == 1)
-            or self._must_save_money(step_trials)
-        )
+        self.stopped = self._reason_to_stop(kept, gepa_state.i)
+        return bool(self.stopped)
+
+    def _reason_to_stop(self, kept: list[Texts], rounds: int) -> str:
+        """The rest of a sentence that starts "Tuning stopped because". Empty while it should go on."""
+        board, settings = self._board, self._settings
+        step_trials = len(board.tasks) * board.repeats
+        if self._failure:
+            return "of an error"
+        if not self._open_texts:
+            return "the tuning tasks need none of the texts"
+        if not self._shorter and max(map(board.pass_rate, kept)) == 1:
+            return "a wording passed every tuning trial"
+        if rounds >= _MOST_ROUNDS:
+            return f"it reached its limit of {_MOST_ROUNDS:,} rounds"
+        if board.trials_used + step_trials + self._trials_for_the_end(kept) > settings.trials:
+            return f"another step would not fit within optimize.trials={settings.trials}"
+        if self._drafted.total() >= most_drafts(settings):
+            return f"the writer made all {most_drafts(settings):,} drafts that optimize.trials allows"
+        if self._must_save_money(step_trials):
+            return "the rest of the budget is needed for the held-out trials"
+        return ""
 
     def _must_save_money(self, step_trials: int) -> bool:
         """Whether one more step might leave too little for the held-out trials."""
@@ -233,7 +247,6 @@ class Evolution:
         if not self._drafted:
             reason = f"budget_usd={search.budget_usd:g} does not cover a step and the held-out trials."
             raise SearchUnfinished(reason, search.budget_for(step_trials))
-        self.ran_out_of_money = True
         return True
 
     def _can_afford(self, trials: int) -> bool:

@@ -192,6 +192,9 @@ class Search:
         create_store(self.store.root)
         self.store.add("searches", [self._record()])
 
+    def end_tuning(self, reason: str) -> None:
+        self.store.add("searches", [self._record() | {"stopped": reason}])
+
     def tune(self, variants: Mapping[str, Texts], tasks: Sequence[Task], repeats: int) -> list[TuningTrial]:
         """The trials of these variants, given by label, on these tuning tasks. Only the missing ones are run."""
         condition = "list_contains(?, variant) AND list_contains(?, task) AND repeat < ?"

@@ -14,10 +14,11 @@ from evalkit.analysis.searches import SearchStep
 from evalkit.analysis.stats.comparison import Comparison
 from evalkit.analysis.stats.inference import level_interval
 from evalkit.report import verdicts
-from evalkit.report.figures import change
+from evalkit.report.figures import change, percent
 from evalkit.report.outline import variant_name
 
 _MOST_METRICS = 4
+_DOT_WIDTH, _DOT_HEIGHT = 13, 10.5  # at most, in percent of a chart
 
 
 def level(group: Group, metric: Metric, rows: Sequence[int]) -> tuple[float, float, float]:
@@ -62,6 +63,10 @@ class Scale:
     def label(self, tick: float) -> str:
         return f"{tick:.0%}" if self.is_share else number(tick).replace("-", "−")
 
+    def value(self, value: float) -> str:
+        """As a legend gives it."""
+        return percent(value) if self.is_share else self.label(value)
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -96,6 +101,20 @@ class Scatter:
     x: Scale
     y: Scale
     points: list[Point]
+
+    def dots(self) -> list[list[Point]]:
+        """The points, with those that would overlap on a phone gathered into one dot, at the first one's place."""
+        dots: list[list[Point]] = []
+        for point in self.points:
+            if near := next((dot for dot in dots if self._overlap(dot[0], point)), None):
+                near.append(point)
+            else:
+                dots.append([point])
+        return dots
+
+    def _overlap(self, one: Point, other: Point) -> bool:
+        across, up = self.x.place(one.x) - self.x.place(other.x), self.y.place(one.y) - self.y.place(other.y)
+        return abs(across) < _DOT_WIDTH and abs(up) < _DOT_HEIGHT
 
 
 def differences(choice: Choice, groups: Sequence[Group]) -> list[Intervals]:

@@ -44,6 +44,13 @@ __all__ = ["behaviour", "differences", "grid", "interaction", "tradeoff", "trend
 
 _INK, _GREY = "#1f2933", "#7b8794"
 _SHADES = {"better": "#1a7f4b", "no_worse": "#1a7f4b", "worse": "#c0362c", "inconclusive": "#a86a00", "plain": _INK}
+_MEANINGS = {
+    "better": "better",
+    "no_worse": "no worse",
+    "worse": "worse, or ruled out",
+    "inconclusive": "not settled",
+    "plain": "no verdict",
+}
 _SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", _INK, "#8a7fd0")  # after Okabe and Ito
 _MARKERS, _DASHES = "osD^vP<X>", ("-", "--", ":", "-.")
 _GRID_TASKS = 40
@@ -85,7 +92,7 @@ def differences(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **c
     if not (found := charts.differences(choice, groups)[: 1 if ax else None]):
         raise _nothing("it needs two variants that were compared")
     labels = [row.label for row in found[0].rows]
-    with _drawing(ax, (3.5 + 2 * len(found), 1.1 + 0.3 * len(labels)), remark, len(found)) as (figure, row_of_axes):
+    with _drawing(ax, (5 + 2.3 * len(found), 1.3 + 0.3 * len(labels)), remark, len(found)) as (figure, row_of_axes):
         for axes, chart in zip(row_of_axes, found, strict=True):
             axes.axvline(0, color=_GREY, linewidth=0.8)
             if chart.margin:
@@ -95,10 +102,15 @@ def differences(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **c
                 axes.plot([row.low, row.high], [place, place], color=colour, linewidth=1.8)
                 axes.plot(row.value, place, "o", color=colour, markersize=5)
             axes.set_xlabel(chart.axis.title.replace(": ", "\n"))
-            axes.xaxis.set_major_locator(MaxNLocator(4))
+            axes.xaxis.set_major_locator(MaxNLocator(3))
             axes.spines.left.set_visible(False)
             axes.tick_params(axis="y", length=0)
         _name_rows(row_of_axes[0], labels)
+        shades = dict.fromkeys(row.shade for chart in found for row in chart.rows)
+        keys = {_MEANINGS[shade]: {"color": _SHADES[shade], "marker": "o"} for shade in shades}
+        if found[0].margin:
+            keys["margin"] = {"color": _SHADES["worse"], "linestyle": "--", "linewidth": 0.8}
+        _legend(row_of_axes[-1], keys)
     return figure
 
 
@@ -335,5 +347,5 @@ def _scale(axes: Axes, *, is_share: bool) -> None:
 
 
 def _legend(axes: Axes, keys: dict[str, Any]) -> None:
-    handles = [Line2D([], [], linestyle="", **style) for style in keys.values()]
+    handles = [Line2D([], [], **{"linestyle": ""} | style) for style in keys.values()]
     axes.legend(handles, [_label(name) for name in keys], loc="upper left", bbox_to_anchor=(1.02, 1))

@@ -117,6 +117,22 @@ class Results:
     def variants(self) -> "pd.DataFrame":
         return self.sql("FROM variants")
 
+    @cached_property
+    def tasks(self) -> "pd.DataFrame":
+        return self.sql("FROM tasks ORDER BY study, task")
+
+    @cached_property
+    def runs(self) -> "pd.DataFrame":
+        return self.sql("FROM runs")
+
+    @cached_property
+    def sent(self) -> "pd.DataFrame":
+        return self.sql("FROM sent")
+
+    @cached_property
+    def spending(self) -> "pd.DataFrame":
+        return self.sql("FROM spending")
+
     def sql(self, query: str, parameters: Sequence[object] = ()) -> "pd.DataFrame":
         def fetch() -> "pd.DataFrame":
             cursor = self._database.execute(query, parameters)

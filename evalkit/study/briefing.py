@@ -20,7 +20,7 @@ from evalkit.trial.judge import ModelJudge
 from evalkit.variants.cuts import cuts, describe_cuts
 from evalkit.variants.lint import lint
 
-ONE_VARIANT = "this run has one variant, so there is nothing to compare. Sweep a setting, such as hide=none,timeout_ms."
+ONE_VARIANT = "this run has one variant, so there is nothing to compare. Give a setting several values, as in KEY=A,B."
 
 
 @dataclass(frozen=True)

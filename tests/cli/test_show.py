@@ -22,9 +22,16 @@ def test_filters_combine(cli):
         "--expected=close_ticket --argument=reason": 4,
         "--search=GOT_SEARCH": 0,
         "--search=HOW-to": 6,
+        "--search=wrong_arguments": 4,
     }.items():
         status, text = cli("show", "--list", *filters.split())
         assert (status, text.count(", repeat ")) == (0 if trials else 2, trials), filters
+
+
+def test_a_listed_failure_has_its_reason_and_is_found_by_its_id(cli):
+    line = cli("show", "--list", "--failure=wrong_tool")[1].splitlines()[0]
+    assert line.endswith("failed, wrong_tool (expected find_ticket, got search_articles)")
+    assert cli("show", "--list", f"--search={line[:8]}")[1].splitlines() == [line]
 
 
 def test_an_unknown_value_gets_a_suggestion(cli):

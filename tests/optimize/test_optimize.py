@@ -102,6 +102,8 @@ def test_a_gain_on_the_tuning_tasks_alone_keeps_the_baseline(project, cli):
     assert status == 0 and "passes 100%" in said
     assert "Keep baseline: the held-out tasks did not confirm optimized-" in said, said
     assert not (project / "conf" / "variant").exists()
+    stopped = "Tuning stopped because a wording passed every tuning trial."
+    assert stopped in said and any(stopped in page.read_text() for page in project.rglob("report.html"))
 
 
 @pytest.mark.suite
@@ -113,6 +115,7 @@ def test_tokens_are_saved_only_at_no_loss(project, cli):
         status, said = cli("optimize", *settings, *goal, "repeats=3", "study=short")
     assert status == 0 and "Ship optimized-" in said and "of total tokens, and is within" in said, said
     assert [step.outcome for step in optimizer_path(evalkit.load(study="short"))][:3] == ["baseline", "dropped", "kept"]
+    assert "no better than its parent" in optimizer_path(evalkit.load(study="short"))[1].reason
     assert "Ship optimized-" in cli("compare", "--study", "short")[1]
     assert "description: A zebra." in next((project / "conf" / "variant").iterdir()).read_text()
 
@@ -183,7 +186,7 @@ def test_tuning_leaves_money_for_the_held_out_trials(tmp_path):
     search.used_usd = search.spent_usd
     evolution = Evolution(search, settings, SimulatedWriter(0, 0), lambda _: None)
     evolution.finalist()
-    assert evolution.ran_out_of_money
+    assert evolution.stopped == "the rest of the budget is needed for the held-out trials"
     assert len(search.tuning_tasks) < search.trials <= 200 - 2 * 3 * len(search.held_out_tasks)
 
 

@@ -3,6 +3,7 @@ import json
 import re
 import shlex
 import shutil
+from itertools import product
 
 import pytest
 from PIL import Image
@@ -13,6 +14,7 @@ from benchmarks.large_store import write_store
 from evalkit.report.formats import transcripts
 from evalkit.report.formats.page import write_report
 from tests.explain.test_causes import WORLDS, study_of
+from tests.logs.records import assistant, call, session, user, write
 from tests.report import studies
 from tests.support.stores import Study, help_desk, presentation, step
 
@@ -100,6 +102,9 @@ def test_one_click_leads_from_a_real_sweeps_verdict_to_the_transcript_that_expla
     evalkit.run(tasks, "hide=none,timeout_ms", "driver=replay", "study=real")
     page = visit(project / "results/studies/real/report.html")
     expect(page.locator("h1")).to_have_text("Keep baseline: hide=timeout_ms loses 1 task.")
+    expect(page.locator(".lint")).to_contain_text("hide=timeout_ms: timeout_ms is not offered, but is mentioned")
+    page.get_by_role("searchbox").fill("look early.")  # a script's prompt is in no message
+    expect(page.locator(".list a")).to_have_text(["peek", "peek"])
     page.select_option("[name=task]", label="add")
     open_transcripts(page, page.locator(".card").get_by_role("link", name="peek"))
     left, right = page.locator(".trial").all()
@@ -157,6 +162,78 @@ def test_the_list_is_searched_and_back_returns_to_it(tmp_path, visit):
     expect(page.get_by_role("searchbox")).to_have_value("THANKS")
     page.get_by_role("link", name="Clear the filters").click()
     expect(page.locator(".count")).to_have_text("42 trials")
+    page.get_by_role("searchbox").fill("wrong arguments")
+    expect(page.locator(".count")).to_have_text("4 trials")
+    page.get_by_role("searchbox").fill(shown_trials(page).first.text_content()[:8])
+    expect(page.locator(".count")).to_have_text("1 trial")
+
+
+def test_back_undoes_the_first_filter_of_a_list_that_was_scrolled_to(tmp_path, visit):
+    page = visit(write_report(studies.confused_tools(tmp_path)))
+    search = page.get_by_role("searchbox")
+    search.scroll_into_view_if_needed()
+    search.press_sequentially("thanks")
+    expect(page.locator(".count")).to_have_text("6 trials")
+    page.go_back()
+    expect(page.locator(".count")).to_have_text("42 trials")
+    expect(search).to_be_in_viewport()
+
+
+def test_a_link_opens_the_change_or_the_failure_that_it_names(tmp_path, visit):
+    study = Study(tmp_path)
+    for repeat in range(7):
+        study.outcomes("baseline", "PF" if repeat == 3 else "FF", repeat).outcomes(
+            "new", "PP" if repeat else "FF", repeat
+        )
+    page = visit(write_report(study.save()))
+    open_transcripts(page, page.locator(".card").get_by_role("link", name="t00"))
+    expect(page.locator(".pane > h3")).to_have_text(["baseline", "new"])
+    expect(page.locator(".pane .badge")).to_have_text(["failed", "passed"])
+    open_transcripts(page, page.get_by_role("link", name="t01, new: passed 6 of 7"))  # the baseline never passes
+    expect(page.locator(".pane.focus .badge")).to_have_text("failed")
+
+
+def test_a_wide_table_shows_two_variants_on_a_phone_and_keeps_its_row_names(tmp_path, visit):
+    page = visit(write_report(studies.many_variants(tmp_path)), viewport=PHONE)
+    for table in (page.locator("#figures .scroll").first, page.locator("#tasks .scroll")):
+        row = table.locator("tbody tr:not(.section)").first.locator("> *")
+        row.first.scroll_into_view_if_needed()
+        expect(row.nth(2)).to_be_in_viewport(ratio=0.9)
+        row.last.scroll_into_view_if_needed()
+        expect(row.nth(1)).not_to_be_in_viewport()
+        expect(row.first).to_be_in_viewport(ratio=0.9)
+
+
+def test_a_search_with_no_winner_says_why_it_stopped_and_why_a_step_was_dropped(tmp_path, visit):
+    study = Study(tmp_path, "search-tuning").outcomes("baseline", "PPFF").outcomes("draft", "PFFF")
+    search = {"command": "optimize", "tuning_study": study.name, "started_at": study.now}
+    study.writer.add("searches", [search | {"stopped": "its trials ran out"}])
+    ran = {"changes": [], "tasks": 4, "pass_rate": 0.5, "trials_used": 8}
+    steps = [{"step": 0, "outcome": "baseline"}, {"step": 1, "outcome": "dropped", "reason": "it did no better"}]
+    study.writer.add("steps", [ran | each for each in steps])
+    page = visit(write_report(study.save()), viewport=PHONE)
+    expect(page.locator(".recommendation")).to_contain_text("No wording has been compared on the held-out tasks.")
+    expect(page.locator("#tuning")).to_contain_text("Tuning stopped because its trials ran out.")
+    expect(page.locator(".step summary").last).to_contain_text("Reason: it did no better")
+    expect(page.locator("#tuning")).not_to_contain_text("winner")
+
+
+def test_imported_logs_give_a_decision_on_a_phones_first_screen_and_their_transcripts(project, visit, cli):
+    rows = ["variant,task,passed,log"]
+    for variant, task in product(["old", "new"], range(12)):
+        tool, passed = ("purge", task < 2) if variant == "old" else ("close", True)
+        records = [user("Close it."), *call(tool), assistant("Closed.")]
+        write(project / f"{variant}{task}.jsonl", session(*records))
+        rows.append(f"{variant},t{task},{passed},{variant}{task}.jsonl")
+    (project / "runs.csv").write_text("\n".join(rows))
+    assert cli("import", "--runs", "runs.csv")[0] == 0
+    page = visit(write_report(evalkit.load(study="runs")), viewport=PHONE)
+    expect(page.locator("h1")).to_contain_text("Ship new")
+    expect(page.locator(".recommendation")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".recommendation dt")).to_contain_text(["Why", "Cost"])
+    expect(page.locator("#presentations")).to_have_count(0)  # logs do not say what was presented
+    open_transcripts(page, page.locator(".grid a").first)
+    expect(page.locator(".pane.focus .call")).to_contain_text("purge")
 
 
 def test_the_grid_is_one_tab_stop_and_focus_stays_clear_of_the_headers(tmp_path, visit):
@@ -214,10 +291,15 @@ def test_a_transcript_has_its_plots_and_its_judged_checks(tmp_path, visit):
         "plot",
         steps=[step(output="for people", display_only=True, images=images)],
         transcript=json.dumps(messages),
-        grades=[{"number": 1, "check": "rubric", "passed": True, "reason": "Clear.", "judge": "big"}],
+        grades=[{"number": 1, "check": "rubric", "passed": True, "reason": "Clear.", "judge": "big", "critical": True}],
     )
     pane = visit(write_report(study.save())).locator(".pane:visible")
-    for text in ("{not json", "for people", "not given to the model", "rubric: passed · model-judged by big"):
+    for text in (
+        "{not json",
+        "for people",
+        "not given to the model",
+        "rubric: passed · critical · model-judged by big",
+    ):
         expect(pane).to_contain_text(text)
     expect(pane.locator("img")).to_have_js_property("naturalWidth", 7)
 

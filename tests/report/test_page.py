@@ -1,4 +1,5 @@
 import re
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
@@ -107,3 +108,28 @@ def test_the_interaction_plot_chooses_the_settings_that_interact(tmp_path):
     (axes,) = evalkit.plots.interaction(studies.two_models_factorial(tmp_path)).axes
     assert {axes.get_xlabel(), axes.lines[0].get_label().partition("=")[0]} == {"hide", "languages"}
     assert len(axes.collections) == len(axes.lines) == 4  # with their intervals
+
+
+def test_the_differences_plot_has_a_legend_and_ticks_that_stand_apart(tmp_path):
+    figure = evalkit.plots.differences(studies.factorial(tmp_path), margin=0.1)
+    figure.draw_without_rendering()
+    assert {"not settled", "margin"} <= {text.get_text() for text in figure.axes[-1].get_legend().get_texts()}
+    for axes in figure.axes:
+        assert not any(a.overlaps(b) for a, b in pairwise(each.get_window_extent() for each in axes.get_xticklabels()))
+
+
+def test_variants_at_one_place_share_a_dot_and_legends_keep_a_decimal(tmp_path):
+    study = Study(tmp_path).outcomes("baseline", "PPPPPPPF", total_tokens=900)
+    page = write_report(study.outcomes("twin", "FPPPPPPP", total_tokens=905).save()).read_text()
+    assert re.findall(r'<b class="dot"[^>]*>(.*?)</b>', page) == ["1,2"]
+    assert re.findall(r"([\d.]+%) at 90", page) == ["87.5%", "87.5%"]
+
+
+def test_a_trial_in_error_is_not_a_lost_task(tmp_path):
+    page = write_report(Study(tmp_path).outcomes("baseline", "PPP").outcomes("new", "PEU").save()).read_text()
+    assert re.findall(r"\d+ lost", page) == ["1 lost"]  # the unsupported one
+
+
+def test_results_have_a_frame_for_each_part_of_the_store(results):
+    assert list(results.runs.question) == ["Is <b> better?"]
+    assert {"spent_usd", "prompt", "sent"} <= {*results.spending, *results.tasks, *results.sent}

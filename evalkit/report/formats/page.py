@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from evalkit.analysis import details
 from evalkit.analysis.data import Group, StudyData
-from evalkit.analysis.searches import marked_texts, optimizer_path, winning_path
+from evalkit.analysis.searches import marked_texts, optimizer_path, why_tuning_stopped, winning_path
 from evalkit.report import commands
 from evalkit.report.blocks import CauseCard, SideBySide
 from evalkit.report.formats import transcripts
@@ -19,8 +19,11 @@ from evalkit.report.grid import Square, ranked_tasks, square
 from evalkit.report.outline import Outline
 from evalkit.store.folders import study_folder
 from evalkit.store.results import Results
+from evalkit.store.schema import IMPORTED
 from evalkit.variants.diff import Change, diff_presentations
+from evalkit.variants.lint import lint
 from evalkit.variants.presentation import Presentation
+from evalkit.variants.variant import Variant
 
 _MOST_TASKS = 2_000
 _SCRIPTS = ("page.js", "transcript.js", "viewer.js", "list.js", "grid.js", "address.js")  # in the order that they run
@@ -41,6 +44,14 @@ class _Part:
         return f"#{section}?{urlencode(self.agent | values)}"
 
 
+@dataclass
+class _StoredVariant:
+    label: str
+    variant: Variant
+    advertised: Presentation
+    presentation: Presentation
+
+
 def write_report(results: Results, path: Path | None = None, **criteria: Any) -> Path:
     """Takes the keywords of `evalkit.compare`: baseline, metric, margin, better and effect."""
     return write_page(Outline.of(results, **criteria), path)
@@ -57,6 +68,8 @@ def write_page(outline: Outline, path: Path | None = None) -> Path:
         diffs={} if study.settings.tuning else _diffs(study),
         steps=steps,
         winning_path=winning_path(results, steps),
+        stopped=why_tuning_stopped(results),
+        lint=[] if study.settings.tuning else _lint(study),
         changed_results=details.changed_results(results),
         marked_texts=marked_texts(results),
         for_script=transcripts.compressed(_for_script(outline, parts)),
@@ -115,5 +128,22 @@ def _mark_behaviours(outline: Outline, part: _Part) -> None:
 def _diffs(study: StudyData) -> dict[tuple[str, str], list[Change]]:
     rows = study.store.rows("SELECT variant, presentation FROM variants")
     shown = {row["variant"]: Presentation.from_json(row["presentation"]) for row in rows}
-    pairs = ((group.variants[0], variant) for group in study.groups for variant in group.variants[1:])
+    groups = (group for group in study.groups if group.keys["driver"] != IMPORTED)  # a log has no presentation
+    pairs = ((group.variants[0], variant) for group in groups for variant in group.variants[1:])
     return {(old, new): diff_presentations(shown[old], shown[new]) for old, new in pairs}
+
+
+def _lint(study: StudyData) -> list[str]:
+    """Imported trials have no config, and only the names of their tools, so there is nothing to lint."""
+    rows = study.store.rows("FROM variants WHERE config NOT NULL")
+    return lint(
+        [
+            _StoredVariant(
+                study.labels(row["variant"]),
+                Variant.stored(row),
+                Presentation.from_json(row["advertised"]),
+                Presentation.from_json(row["presentation"]),
+            )
+            for row in rows
+        ]
+    )

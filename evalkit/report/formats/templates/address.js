@@ -12,6 +12,11 @@ async function start() {
   // For the views' own controls, which must not scroll the page.
   function navigate(section, values, replace = false) {
     const hash = address(section, values);
+    if (!replace) {
+      // A view that was reached by scrolling has no entry in the history yet, and Back needs one.
+      const shown = document.querySelector(`nav a[href^="#${section}"]`).hash;
+      history[parse(location.hash)[0] === section ? "replaceState" : "pushState"]({ top: scrollY }, "", shown);
+    }
     history[replace ? "replaceState" : "pushState"](null, "", hash);
     views.get(section)(parse(hash)[1]);
   }

@@ -11,6 +11,7 @@ for (const grid of document.querySelectorAll(".grid")) {
     current = target;
     current.tabIndex = 0;
     grid.parentElement.style.scrollPaddingTop = `${grid.tHead.offsetHeight}px`; // clear of its sticky header
+    grid.parentElement.style.scrollPaddingLeft = `${grid.rows[0].cells[0].offsetWidth}px`; // and of its row names
     if (target.matches(":focus-visible")) target.scrollIntoView({ block: "nearest", inline: "nearest" });
   });
 

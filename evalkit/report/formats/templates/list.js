@@ -1,6 +1,7 @@
 // The list of trials. Its filters are those of `evalkit show` (analysis/trial_filters.py).
 
 const ROWS_AT_ONCE = 20;
+const SHORTEST_ID = 6; // a shorter search would match ids by accident
 const OF_TRIAL = {
   variant: (trial) => [trial.variant],
   status: (trial) => (didNotPass(trial) ? [trial.status, "not_passed"] : [trial.status]),
@@ -19,11 +20,12 @@ const FILTERS = [...Object.keys(OF_TRIAL), ...Object.keys(OF_CHOICE), "search"];
 function matches(trial, filters) {
   const given = (readers) => Object.keys(readers).filter((name) => name in filters);
   const fits = (readers, item) => given(readers).every((name) => readers[name](item).includes(filters[name]));
-  const text = [trial.task, trial.variant, trial.reason, trial.answer, trial.transcript].filter((each) => each != null).join(" ");
+  const texts = [trial.task, trial.variant, trial.failure, spaced(trial.failure ?? ""), trial.reason, trial.answer, trial.transcript];
+  const words = (filters.search ?? "").toLowerCase();
   return (
     fits(OF_TRIAL, trial) &&
     (!given(OF_CHOICE).length || (trial.choices ?? []).some((choice) => fits(OF_CHOICE, choice))) &&
-    text.toLowerCase().includes((filters.search ?? "").toLowerCase())
+    (texts.join(" ").toLowerCase().includes(words) || (words.length >= SHORTEST_ID && trial.trial_id?.startsWith(words)))
   );
 }
 
@@ -32,12 +34,13 @@ function valuesOf(name, trials) {
   return [...new Set(values)].sort();
 }
 
-// Give each listed trial the text of its calls and messages, so that a search reaches into them.
+// Give each listed trial its prompt and the text of its calls and messages, so that a search reaches into them.
 async function readTranscripts(group) {
   const listed = new Map(group.trials.map((trial) => [JSON.stringify([trial.task, trial.variant, trial.repeat]), trial]));
   for (const [task, holder] of group.tasks.filter(([, holder]) => holder)) {
-    for (const { variant, repeat, steps, messages } of (await unpack(holder)).trials) {
-      const texts = [...steps.flatMap((step) => [step.arguments, step.output, step.given]), ...(messages ?? []).map((each) => each.text)];
+    const content = await unpack(holder);
+    for (const { variant, repeat, prompt, steps, messages } of content.trials) {
+      const texts = [prompt ?? content.prompt, ...steps.flatMap((step) => [step.arguments, step.output, step.given]), ...(messages ?? []).map((each) => each.text)];
       listed.get(JSON.stringify([task, variant, repeat])).transcript = texts.join(" ");
     }
   }
@@ -115,7 +118,7 @@ function connectList(section, study, navigate) {
   form.onsubmit = (event) => event.preventDefault();
   form.oninput = (event) => {
     const values = Object.fromEntries(new FormData(form));
-    const isTyping = event.target.name === "search" && location.hash.startsWith("#trials");
+    const isTyping = event.target.name === "search" && latest.search && location.hash.startsWith("#trials");
     navigate("trials", { ...values, agent: study.groups.length > 1 ? values.agent : null }, isTyping);
   };
   return show;

@@ -43,7 +43,6 @@ function fields(text) {
 function result(step, images, given = step.given ?? step.output) {
   const plots = step.images.map((index) => Object.assign(new Image(), { src: images[index], alt: "A plot from this call" }));
   const title = [spaced(step.outcome), step.seconds !== null && `${step.seconds.toFixed(2)} s`];
-  if (step.mocked || step.unmocked) title.push(step.mocked ? "mocked" : "no mock answered");
   if (step.display_only) title.push("shown here, not given to the model");
   if (step.mocked) title.push("answered by a mock");
   if (step.unmocked) title.push("no mock answered");
@@ -86,7 +85,7 @@ function conversation(trial, images) {
 
 function grade(check) {
   const status = check.passed === null ? "ungraded" : check.passed ? "passed" : "failed";
-  const title = [`check ${check.number}, ${check.check}: ${status}`, check.judge && `model-judged by ${check.judge}`];
+  const title = [`check ${check.number}, ${check.check}: ${status}`, check.critical && "critical", check.judge && `model-judged by ${check.judge}`];
   return block(`grade ${status}`, title.filter(Boolean).join(" · "), abridged(check.reason, "prose"));
 }
 

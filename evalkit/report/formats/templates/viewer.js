@@ -1,5 +1,7 @@
 // Two trials of one task, side by side.
-// A link names a `task`, a `variant` and perhaps a `repeat`. The viewer's own address names both panes in full.
+// A link names a `task`, a `variant` and perhaps a `repeat`; without one, it opens a failure of that variant.
+// A link that names only the `right` pane shows how the task changed: a failure of the side that passes less, beside a pass.
+// The viewer's own address names both panes in full.
 
 const SIDES = ["left", "right"];
 
@@ -50,6 +52,7 @@ function connectViewer(section, study, navigate) {
     state[`${side}_repeat`] = trial ? String(trial.repeat) : repeat;
     panes[side].hidden = variant === undefined;
     panes[side].classList.toggle("focus", side === state.focus);
+    panes[side].querySelector("h3").textContent = nameOf(study, variant);
     fill(panes[side].querySelector(".variant"), group.variants, variant, (each) => nameOf(study, each));
     fill(panes[side].querySelector(".repeat"), trials.map((each) => each.repeat), trial?.repeat, label);
     const body = trial ? describe(trial, content.images) : absence(group, content, variant, repeat);
@@ -70,9 +73,7 @@ function connectViewer(section, study, navigate) {
     fill(taskPicker, [...new Set([...holders.keys(), task])], task);
     section.querySelector(".prompt").textContent = content?.prompt ?? "";
     const other = SIDES.find((side) => side !== state.focus);
-    const beside = content?.trials.filter((trial) => trial.variant === state[other]) ?? [];
-    const neverPasses = beside.length > 0 && beside.every((trial) => trial.status !== "passed");
-    const focused = drawPane(state.focus, group, content, wanted[`${state.focus}_repeat`] ?? wanted.repeat, neverPasses);
+    const focused = drawPane(state.focus, group, content, wanted[`${state.focus}_repeat`] ?? wanted.repeat, false);
     drawPane(other, group, content, wanted[`${other}_repeat`], focused && focused.status !== "passed");
     for (const link of document.querySelectorAll('nav a[href^="#transcripts"], a.link')) {
       link.href = address("transcripts", state);
