@@ -273,7 +273,7 @@ def _key_figures(group: Group, row: int, item: Comparison | None) -> dict[str, s
     if item is None:
         return shown
     moved = item.changes * group.scripted
-    fates = {"lost": (item.pairing.lost | (moved < 0)).sum(), "gained": (item.pairing.gained | (moved > 0)).sum()}
+    fates = {"lost": (item.pairing.dropped | (moved < 0)).sum(), "gained": (item.pairing.gained | (moved > 0)).sum()}
     shown["tasks"] = ", ".join(f"{tasks:,} {fate}" for fate, tasks in fates.items() if tasks)
     if not (group.scripted and item.metric.name == "passed"):  # a script's tasks say it all
         shown[_CHANGE] = _change(item)

@@ -229,6 +229,7 @@ SEARCHES = pa.schema(
         "held_out": _TEXTS,  # these three in the held-out study only: a digest of each task
         "earlier_looks": _COUNT,
         "finalist": _TEXT,
+        "stopped": _TEXT,  # in the tuning study, in a row added when tuning ends: why it ended
     }
 )
 

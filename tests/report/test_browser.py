@@ -102,7 +102,7 @@ def test_one_click_leads_from_a_real_sweeps_verdict_to_the_transcript_that_expla
     evalkit.run(tasks, "hide=none,timeout_ms", "driver=replay", "study=real")
     page = visit(project / "results/studies/real/report.html")
     expect(page.locator("h1")).to_have_text("Keep baseline: hide=timeout_ms loses 1 task.")
-    expect(page.locator(".lint")).to_contain_text("hide=timeout_ms: timeout_ms is not offered, but is mentioned")
+    expect(page.locator(".lint")).to_contain_text("hide=timeout_ms: the schema of send has")
     page.get_by_role("searchbox").fill("look early.")  # a script's prompt is in no message
     expect(page.locator(".list a")).to_have_text(["peek", "peek"])
     page.select_option("[name=task]", label="add")
@@ -220,8 +220,8 @@ def test_a_search_with_no_winner_says_why_it_stopped_and_why_a_step_was_dropped(
 
 def test_imported_logs_give_a_decision_on_a_phones_first_screen_and_their_transcripts(project, visit, cli):
     rows = ["variant,task,passed,log"]
-    for variant, task in product(["old", "new"], range(12)):
-        tool, passed = ("purge", task < 2) if variant == "old" else ("close", True)
+    for variant, task in product(["old", "new"], range(24)):
+        tool, passed = ("purge", False) if variant == "old" and task > 5 else ("close", True)
         records = [user("Close it."), *call(tool), assistant("Closed.")]
         write(project / f"{variant}{task}.jsonl", session(*records))
         rows.append(f"{variant},t{task},{passed},{variant}{task}.jsonl")

@@ -134,8 +134,8 @@ def _diffs(study: StudyData) -> dict[tuple[str, str], list[Change]]:
 
 
 def _lint(study: StudyData) -> list[str]:
-    """Imported trials have no config, and only the names of their tools, so there is nothing to lint."""
-    rows = study.store.rows("FROM variants WHERE config NOT NULL")
+    """Imported trials are left out, since a log has only the names of its tools."""
+    rows = study.store.rows("FROM variants WHERE advertised NOT NULL AND server != ?", [IMPORTED])
     return lint(
         [
             _StoredVariant(
