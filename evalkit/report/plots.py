@@ -107,7 +107,7 @@ def differences(trials: "Results | pd.DataFrame", *, ax: Axes | None = None, **c
             axes.tick_params(axis="y", length=0)
         _name_rows(row_of_axes[0], labels)
         shades = dict.fromkeys(row.shade for chart in found for row in chart.rows)
-        keys = {_MEANINGS[shade]: {"color": _SHADES[shade], "marker": "o"} for shade in shades}
+        keys: dict[str, Any] = {_MEANINGS[shade]: {"color": _SHADES[shade], "marker": "o"} for shade in shades}
         if found[0].margin:
             keys["margin"] = {"color": _SHADES["worse"], "linestyle": "--", "linewidth": 0.8}
         _legend(row_of_axes[-1], keys)
