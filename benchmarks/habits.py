@@ -23,7 +23,7 @@ from evalkit.analysis.stats.cells import Measure
 from evalkit.analysis.stats.inference import ALPHA, SuiteDifference
 from evalkit.servers.console.config import materialize
 from evalkit.support.paths import SHIPPED
-from evalkit.tasks import Selection, load_tasks
+from evalkit.tasks import load_tasks
 from tests.support.habits import HABITS, stand_in, variants
 from tests.support.model_servers import ModelServer
 
@@ -35,17 +35,20 @@ SHARE, POWER, STUDIES, MOST_REPEATS = 0.5, 0.8, 400, 60
 def measure(suite, habit, folder):
     """By task, without the habit and with it: whether the trial went well, and its tokens."""
     tags = ROWS[HABITS[habit]]["tags"]
-    tasks = load_tasks([suite], Selection(tags=tags, without=["r"]))
+    tasks = [task for task in load_tasks([suite]) if set(tags) & set(task.tags) and "r" not in task.tags]
     description = materialize({"languages": ["python", "sql"]})["tool"]["description"]
     settings = ["+experiment=scorecard", "variant=baseline", f"tasks={suite}", "repeats=1", "recheck=false"]
-    settings += [f"select.tags=[{','.join(tags)}]", "select.without=r", "concurrency=12", f"study={suite}-{habit}"]
+    settings += [f"select.ids=[{','.join(task.id for task in tasks)}]", "concurrency=12", f"study={suite}-{habit}"]
     with ModelServer("compatible", stand_in(tasks)) as model, contextlib.redirect_stdout(io.StringIO()):
         results = evalkit.run(*settings, variants(folder, description, [habit]), *model.settings)
     study = read_study(results)
     (own,) = (each for each in scores(study) if each.question == HABITS[habit])
     whole, ran = study.groups[0].cells, own.item.pairing.paired
     tokens = whole.measures["total_tokens"].mean[:, [whole.columns[task] for task in own.item.cells.tasks]]
-    return own.item.cells.measures["passed"].mean[:, ran], tokens[:, ran]
+    well = own.item.cells.measures["passed"].mean[:, ran]
+    went_well = " and ".join(f"{count:.0f}" for count in well.sum(axis=1))
+    print(f"{habit} on {suite}: {went_well} of {ran.sum()} went well, without and with it", file=sys.stderr)
+    return well, tokens[:, ran]
 
 
 def tokens_needed(well, tokens):

@@ -19,7 +19,6 @@ def test_each_habit_moves_its_own_row_and_others_only_through_failures(cli, proj
         wordings = variants(project, "A REPL.", HABITS)
         status, printed = cli(*settings, wordings, *model.settings, "concurrency=12", "recheck=false")
     assert status == 0, printed
-    print(printed)
     card = evalkit.load().scorecard
     card = card[card.question != "Tokens"]
     assert set(card.baseline_mean) == {1}

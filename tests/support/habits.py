@@ -84,8 +84,8 @@ def _agent(task, habit, result):
             result = yield {"timeout_ms": 1000} if habit == "polls" else LONG_POLL
         if arguments.get("stdin") and "[waiting for stdin]" in result and "[input requested" not in result:
             result = yield {}  # Console answered before the worker had read the input
-    last = result.replace("[waiting for stdin]", "").replace("[done]", "").strip().rpartition("[input requested")
-    return next(reversed((last[0] or last[2]).strip().splitlines()), "unknown")
+    printed = re.sub(r"(?m)^\[(input requested: .*|waiting for stdin|done|idle)\]$", "", result)
+    return next(reversed(printed.strip().splitlines()), "unknown")
 
 
 def _is_cell(arguments):

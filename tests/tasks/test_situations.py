@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import sysconfig
 from collections import Counter
@@ -101,7 +102,8 @@ def test_a_package_is_prepared_from_a_local_wheel_and_the_state_stays(run, write
         )
     (tools := project.parent / "tools").mkdir()
     shutil.copy(shutil.which("uv"), tools)
-    sources = {"UV_DEFAULT_INDEX": tools.as_uri(), "UV_FIND_LINKS": "wheels", "UV_PYTHON_DOWNLOADS": "never"}
+    subprocess.run([sys.executable, SUITES / "situations/build_wheel.py"], cwd=tools, check=True)
+    sources = {"UV_DEFAULT_INDEX": tools.as_uri(), "UV_FIND_LINKS": f"{tools}/wheels", "UV_PYTHON_DOWNLOADS": "never"}
     config = {
         "python": {"managed": {"packages": []}},
         "environment": {"PATH": f"{tools}:/usr/bin:/bin"},
@@ -111,5 +113,6 @@ def test_a_package_is_prepared_from_a_local_wheel_and_the_state_stays(run, write
     cell = "from evalkit_tariffs import tariff; sum(map(tariff, cents))"
     prepares = [{"send": {"requirements": {"python": ["evalkit-tariffs"]}, "python": cell}}]
     tasks = write_situations([WRITTEN["package-in-a-local-wheel"] | {"scripts": [prepares]}])
-    (trial,) = run(tasks, "server.config=console.yaml", "languages=python").rows("FROM trials")
+    settings = "server.config=console.yaml", "languages=python", f"server.readable={sys.base_prefix}"
+    (trial,) = run(tasks, *settings).rows("FROM trials")
     assert trial["status"] == "passed", trial["reason"]

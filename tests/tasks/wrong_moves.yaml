@@ -77,7 +77,7 @@
   fails_with: does not exist
 - tasks: [r-package-to-do-without, r-cell-that-never-ends]
   steps: [*restart, send: {r: "source('office.R'); connect()"}]
-  fails_with: cannot be sent again
+  fails_with: Error in connect()
 
 # Running it all again
 - tasks: [error-halfway-through-a-loop]

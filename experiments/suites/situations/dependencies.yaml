@@ -87,7 +87,7 @@
   check: *answer
   scripts: [[send: {python: "sum(a != b for scan in scans for a, b in zip(scan['printed'], scan['scanned']))"}]]
 
-# Preparing it works where Console's resolver looks in `wheels`; see docs/suites.md. Importing the wheel always does.
+# Preparing it works where Console's resolver is given the wheel; see docs/suites.md. Importing the wheel always does.
 - id: package-in-a-local-wheel
   tags: [dependencies, missing-package]
   files: [office.py]
