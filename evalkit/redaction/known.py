@@ -78,11 +78,17 @@ def _in_either_case(secret: str) -> set[str]:
 def _forms_of(secret: str) -> set[str]:
     """The secret as programs write it."""
     data = secret.encode(errors="replace")
-    escaped = json.dumps(secret)[1:-1], repr(secret)[1:-1], html.escape(secret), secret.replace('"', '""')
+    escaped = {twice for once in _escaped(secret) for twice in (once, *_escaped(once))}  # as a repr inside JSON is
     as_bytes = repr(data)[2:-1]
     in_urls = quote(data), quote(data, safe=""), quote_plus(data)
     encoded = data.hex(), data.hex().upper(), *_in_base64(data)
     return {form for form in (secret, *escaped, as_bytes, *in_urls, *encoded) if len(form) >= SHORTEST}
+
+
+def _escaped(text: str) -> tuple[str, ...]:
+    """Inside JSON, Python, HTML and CSV. Python escapes an apostrophe only if the whole string has a quotation mark."""
+    in_python = repr(text)[1:-1], repr(f'"{text}')[2:-1]
+    return json.dumps(text)[1:-1], *in_python, html.escape(text), text.replace('"', '""')
 
 
 def _in_base64(data: bytes) -> Iterator[str]:
