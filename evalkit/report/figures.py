@@ -91,7 +91,7 @@ def moved_tasks(item: Comparison) -> dict[str, list[str]]:
 
 def task_facts(item: Comparison) -> str:
     """What a script, or a model that repeats itself, did to single tasks; and the tasks that the figures leave out."""
-    names, gained = item.cells.names, item.pairing.gained
+    names, gained, baseline = item.cells.names, item.pairing.gained, item.contrast.baseline
     if item.contrast.scripted:
         moved = {"loses": names(item.pairing.dropped | (item.changes < 0)), "gains": names(gained | (item.changes > 0))}
         return " ".join(f"It {verb} {some_tasks(tasks)}." for verb, tasks in moved.items() if tasks)
@@ -101,7 +101,7 @@ def task_facts(item: Comparison) -> str:
         verbs = " and ".join(f"{verb} {some_tasks(tasks)}" for verb, tasks in moved.items() if tasks)
         facts.append(f"No task's outcome varied between repeats. It {verbs or 'changed none'}.")
     if gained.any():
-        facts.append(f"It gains {some_tasks(names(gained))} that the baseline cannot do, which the figures leave out.")
+        facts.append(f"It gains {some_tasks(names(gained))} that {baseline} cannot do, which the figures leave out.")
     return " ".join(facts)
 
 

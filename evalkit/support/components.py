@@ -54,11 +54,24 @@ def shipped_preset(group: str, name: str) -> Json:
     return preset
 
 
+_projects: list[str] = []  # the folders that were added to sys.path, the latest last
+
+
 def allow_imports_from(project: Path) -> None:
-    """After the installed packages, so that no file of the project hides one."""
-    if str(project.absolute()) not in sys.path:
-        sys.path.append(str(project.absolute()))
+    """After the installed packages, so that no file of the project hides one, but before earlier projects."""
+    folder = str(project.absolute())
     invalidate_caches()
+    if _projects[-1:] == [folder] or (folder in sys.path and folder not in _projects):
+        return
+    earlier = [each for each in _projects if each != folder]
+    sys.path[:] = [*(each for each in sys.path if each not in _projects), folder, *reversed(earlier)]
+    _projects[:] = [*earlier, folder]
+    # Two projects that one notebook visits may each have a module of the same name.
+    for top in {module.name for module in pkgutil.iter_modules([folder])} & sys.modules.keys() - {"evalkit"}:
+        theirs = tuple(f"{each}/{top}{ending}" for each in earlier for ending in (".py", "/"))
+        if str(getattr(sys.modules[top], "__file__", None)).startswith(theirs):
+            for name in [name for name in sys.modules if name.partition(".")[0] == top]:
+                del sys.modules[name]
 
 
 def load_target(target: str, project: Path) -> Any:

@@ -53,6 +53,13 @@ def test_a_secret_is_found_as_programs_write_it(encode):
         assert redact(f"{pad} {encode(ODD)} end") == f"{pad} [secret] end"
 
 
+@pytest.mark.parametrize("secret", [f'{TOKEN}"\\x', f"{TOKEN}'\\x", f"{TOKEN}'\"x"])
+def test_a_secret_is_found_when_escaped_twice(secret):
+    keep_secret(secret, "SETTING")
+    for written in (json.dumps(repr(secret)), repr(json.dumps(secret)), repr(f'say "{secret}"')):
+        assert TOKEN not in redact(written)
+
+
 @pytest.mark.parametrize("user", ["me:", "you:", "them:"])
 def test_a_secret_is_found_inside_longer_base64(user):
     keep_secret(TOKEN, "API_TOKEN")

@@ -114,7 +114,7 @@ def test_a_task_whose_tool_a_variant_lacks_costs_nothing_and_is_gained(run, cli,
         results = run("server=helpdesk", "only=peek,all", tasks, *server.settings)
     assert (column(results, "status"), len(server.requests)) == (["passed", "unsupported", "passed", "passed"], 3)
     status, said = cli("compare", "--fail-on-regression")
-    assert (status, "It gains 1 task that only=peek cannot do (bump)" in said) == (0, True)
+    assert (status, "It gains 1 task (bump) that only=peek cannot do" in said) == (0, True)
     assert cli("compare", "--fail-on-regression", "--baseline=baseline")[0] == 1
 
 

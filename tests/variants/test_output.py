@@ -141,7 +141,7 @@ def test_a_study_stores_both_forms_and_exports_a_real_example(run, cli, write_ta
     assert "baseline → output.format=csv: results change" in cli("diff", "study=s")[1]
 
 
-def test_a_model_gets_the_changed_form_and_one_that_changed_nothing_is_not_shipped(run, write_tasks):
+def test_a_model_gets_the_changed_form_and_one_that_changed_nothing_is_not_shipped(run, write_tasks, capsys):
     task = {"id": "t", "prompt": "Go.", "check": {"contains": "Done"}}
     with ModelServer("compatible", script(call("purge", id=1), Say("Done"))) as server:
         common = "server=helpdesk", write_tasks(task), *server.settings
@@ -149,4 +149,4 @@ def test_a_model_gets_the_changed_form_and_one_that_changed_nothing_is_not_shipp
         assert server.requests[-1].results == ["Ticket 1 is gone."]
         decision = run(*common, "output.format=null,csv").decision
     assert decision.headline == "Keep baseline: output.format=csv changed no result."
-    assert "1 did not fit its format" in decision.grounds["Caution"]
+    assert "1 did not fit its format" in capsys.readouterr().out

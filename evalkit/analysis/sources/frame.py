@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -32,12 +33,11 @@ _SETTINGS = {name: f"study_{name}" for name in ("baseline", "margin", "rechecks"
 
 def with_facts(results: Results, trials: pd.DataFrame) -> pd.DataFrame:
     """Stored trials with the column that lets them decide as their store does."""
-    texts = {
-        (study, *agent, each.variant): json.dumps(asdict(each))
-        for study in results.studies
-        for agent, (_, facts) in stored_facts(results, study).items()
-        for each in facts
-    }
+    texts: dict[tuple[str | None, ...], str] = {}
+    for study in results.studies:
+        with suppress(EvalkitError):  # the trials of a study that has lost a definition still open
+            for agent, (_, facts) in stored_facts(results, study).items():
+                texts |= {(study, *agent, each.variant): json.dumps(asdict(each)) for each in facts}
     arms = trials.groupby([*NEVER_POOLED, "variant"], dropna=False, sort=False).ngroup().to_numpy()
     first = trials[[*NEVER_POOLED, "variant"]].iloc[np.unique(arms, return_index=True)[1]]
     by_arm = [texts.get(tuple(map(_known, arm))) for arm in first.to_numpy()]
