@@ -21,6 +21,7 @@ def test_list_columns_work_with_groupby_formulas_and_csv(tmp_path):
     assert ("sql" in trials.languages[1], len(trials.explode("languages"))) == (True, 9)
 
 
+@pytest.mark.suite
 def test_transcripts_grades_searches_and_measures_of_ones_own(run, cli, write_tasks, project):
     (project / "checks.py").write_text("def words(reply): return {'passed': True, 'words': len(reply.split())}")
     tasks = write_tasks({"id": "t", "prompt": "Go.", "check": {"function": "checks.py:words"}})

@@ -47,6 +47,7 @@ def test_a_detached_study_is_watched_cancelled_and_resumed(cli, slow, project):
     assert "is not running. 8 of 8" in cli("status", "--study=s")[1]
 
 
+@pytest.mark.suite
 def test_a_hang_up_cancels_nothing(start, slow):
     process = start(*slow.study)
     wait_until(lambda: slow.requests[4:])

@@ -23,6 +23,7 @@ def sweep(cli, write_tasks):
     return run
 
 
+@pytest.mark.suite
 def test_three_swept_descriptions_show_what_differs(sweep, cli):
     printed = sweep(*(f"overrides.{tool}.description=A,B" for tool in ("peek", "bump", "close")))
     assert "@" not in printed

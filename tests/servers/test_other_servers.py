@@ -217,6 +217,7 @@ def test_a_stdio_server_gets_copies_of_files_and_may_not_change(run, project, wr
         run(*arguments, "repeats=2")
 
 
+@pytest.mark.suite
 def test_a_server_keeps_its_label_and_another_cannot_take_it(run, write_tasks, http):
     tasks, (kind, url) = write_tasks(shop_task({"order": ORDER | {"account": "a"}})), http
     run(tasks, kind, f"{url},{url.partition('=')[2]}?b", "study=swept")
@@ -228,6 +229,7 @@ def test_a_server_keeps_its_label_and_another_cannot_take_it(run, write_tasks, h
         run("driver=replay", "replay.study=single")
 
 
+@pytest.mark.suite
 def test_a_stdio_servers_children_end_with_the_trial(run, write_tasks):
     marker = f"600.{uuid.uuid4().int % 10**9}"
     results = run(write_tasks(shop_task({"spawn": {"seconds": marker}}, check={"called": "spawn"})), *STDIO)

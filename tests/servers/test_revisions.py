@@ -112,6 +112,7 @@ def test_code_that_changes_during_a_run_stops_it(desk):
         replies(subject, PRICE)
 
 
+@pytest.mark.suite
 def test_a_changed_module_does_not_reuse_results(desk, run):
     run(*DESK, "study=s")
     write(desk / "desk/prices.py", "PRICE = 41")

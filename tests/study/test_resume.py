@@ -86,6 +86,7 @@ def test_a_mended_model_setting_takes_the_place_of_a_refused_one(cli, write_task
     assert column(evalkit.load("results"), "status", "attempts") == ["passed"]
 
 
+@pytest.mark.suite
 def test_a_checks_error_is_graded_again_and_stays_visible(run, project, tmp_path, write_tasks):
     mended = tmp_path / "helper.py"  # a regrade may read new code, but no new data
     (project / "checks.py").write_text(f"def flaky(answer):\n    return bool(open({str(mended)!r}))\n")
@@ -151,6 +152,7 @@ def test_an_earlier_run_that_cannot_be_built_holds_up_no_other(run, cli, project
     assert column(evalkit.load("results"), "variant") == ["description=a.md", "hide=stdin", "hide=stdin"]
 
 
+@pytest.mark.suite
 def test_no_resume_is_offered_for_a_task_that_is_gone(run, cli, project, write_tasks):
     (project / "checks.py").write_text("def broken(answer):\n    raise OSError\n")
     run(write_tasks(task("a"), task("b", check={"function": "checks.py:broken"})), "study=s")
@@ -159,6 +161,7 @@ def test_no_resume_is_offered_for_a_task_that_is_gone(run, cli, project, write_t
     assert (status, "Restore their tasks" in printed, "Resume with" in printed) == (1, True, False)
 
 
+@pytest.mark.suite
 def test_a_full_disk_stops_the_run_and_loses_no_stored_trial(cli, project, write_tasks, monkeypatch):
     replace = os.replace
     monkeypatch.setenv("HOME", str(project.parent / "home"))

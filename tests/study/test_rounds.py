@@ -41,6 +41,7 @@ def test_each_variant_stops_once_it_is_decided_also_across_a_resume(cli, setting
     assert (cli("study=s")[0], repeats(evalkit.load())) == (0, ran)
 
 
+@pytest.mark.suite
 def test_a_margin_stops_an_equal_variant_and_stays_the_studys(run, cli, settings):
     results = run(*settings, "instructions=10.md", "label=old,new", "repeats=10", "margin=0.2")
     assert repeats(results)["new"] < 10

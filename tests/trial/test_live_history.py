@@ -54,12 +54,14 @@ def test_the_model_takes_over_a_running_cell_and_is_charged_for_its_own_calls_al
     ]
 
 
+@pytest.mark.suite
 def test_the_calls_are_off_the_clock(run, write_tasks):
     results = run(write_tasks(task("x", "x", history=[ASKED, LOADED])), "limits.seconds=0.9")
     assert column(results, "status") == ["passed"]
     assert column(results, "arguments", "calls") == ['{"python":"x"}']
 
 
+@pytest.mark.suite
 def test_a_hidden_parameter_is_left_out_and_the_situation_may_then_not_arise(run, write_tasks):
     patient = {"call": "send", "arguments": {"python": "x = 42", "timeout_ms": 30_000}}
     tasks = write_tasks(task("gone", {}, history=[ASKED, RUNNING]), task("stays", "x", history=[ASKED, patient]))

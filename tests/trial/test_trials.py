@@ -133,6 +133,7 @@ def test_a_deadline_ends_the_trial_as_limit(run, write_tasks, limit):
     assert column(results, "outcome", "calls") == ["unanswered"]
 
 
+@pytest.mark.suite
 def test_a_server_that_never_answers_stops_the_run(cli, write_tasks):
     status, printed = cli(
         write_tasks(task()), "server=stdio", "server.command=[sleep,600]", "limits.startup_seconds=0.5"

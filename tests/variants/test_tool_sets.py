@@ -181,6 +181,7 @@ def test_settings_that_cannot_work_are_refused(overrides, merge, message):
         overlay(ISSUES, overrides, merge=merge)
 
 
+@pytest.mark.suite
 def test_one_suite_runs_under_each_set_and_is_graded_again(run, cli, write_tasks):
     check = {"called": {"tool": "close", "arguments": {"id": 7}}, "not_called": "purge", "max_calls": 1}
     tasks = write_tasks({"id": "t", "prompt": "Go.", "check": check, "scripts": [[{"close": {"id": 7}}]]})

@@ -31,6 +31,7 @@ def test_a_deadline_that_falls_in_a_stall_is_the_providers():
     assert "no progress" in trial.stalled()
 
 
+@pytest.mark.suite
 def test_a_reply_that_keeps_coming_outlasts_the_timeout_and_its_cost_is_counted(provider):
     with ModelServer(provider, script(Say(reasoning="think " * 9999, pace=0.002))) as server:
         end, trial, _ = converse(server, timeout=1.2, seconds=1.5, prices=PRICES)

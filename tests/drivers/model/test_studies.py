@@ -123,6 +123,7 @@ def test_a_wrong_model_name_stops_the_sweep_at_once(task, cli):
 @pytest.mark.parametrize(
     ("reply", "status"), [(Say(reasoning="think " * 9999, pace=0.01), "limit"), (Say(stall=(1, 600)), "error")]
 )
+@pytest.mark.suite
 def test_at_the_deadline_a_slow_model_is_told_from_a_stalled_provider(task, run, reply, status):
     with ModelServer("compatible", script(reply)) as server:
         assert list(run(*server.settings, task, "limits.seconds=1").trials.status) == [status]
