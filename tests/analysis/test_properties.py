@@ -25,7 +25,7 @@ def study(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def outline(study):
-    return Outline.of(evalkit.load(study.root), detailed=False)
+    return Outline.of(evalkit.load(study.root), detailed=False, savings=["total_tokens"])
 
 
 def test_no_require_gate_passes_a_variant_with_a_blocking_finding(outline):
