@@ -1,4 +1,4 @@
-"""The text of a task's shell commands: which scripts they run, and how a value enters one as text."""
+"""A task's shell commands: finding the scripts that they run, and filling in values safely."""
 
 import codecs
 import os
@@ -31,7 +31,7 @@ class TaskFolder:
     copied: Collection[str] = ()  # the task's `files`, which commands find in the workspace
 
     def located(self, command: str) -> str:
-        """The command, with a script such as the one in `Rscript grade.R` named by its full path."""
+        """The command with its script's full path: `Rscript grade.R` becomes `Rscript /tasks/grade.R`."""
         if (found := self._script(command)) is None:
             return command
         return command[: found.start(1)] + shlex.quote(str(self.path / found[1])) + command[found.end(1) :]
@@ -40,13 +40,13 @@ class TaskFolder:
         return [found[1] for found in map(self._script, commands) if found]
 
     def files(self, commands: Collection[str]) -> list[str]:
-        """Their scripts, wherever those lie, and the files that they name as `$EVALKIT_FOLDER/NAME`."""
+        """The scripts that the commands run, and the files that they name as `$EVALKIT_FOLDER/NAME`."""
         named = [name for command in commands for name in _IN_FOLDER.findall(command) if (self.path / name).is_file()]
         elsewhere = [name for command in commands for name in _full_paths(command) if _is_script(name)]
         return self.scripts(commands) + named + elsewhere
 
     def data_elsewhere(self, command: str) -> list[Path]:
-        """The files that a command or its scripts name by their full paths, scripts aside."""
+        """The data files that a command or its scripts name by absolute path."""
         texts = [command, *((self.path / name).read_text(errors="replace") for name in self.files([command]))]
         return [Path(name) for text in texts for name in _full_paths(text) if not _is_script(name)]
 
@@ -54,7 +54,7 @@ class TaskFolder:
         return {name: file_digest(self.path / name) for name in names}
 
     def refuse_unreadable_scripts(self, commands: Collection[str]) -> None:
-        """To a shell, a carriage return is part of the line's last word, so a script would quietly do other things."""
+        """Refuse a shell script saved in Windows form. A shell would read each carriage return as part of a word."""
         for found in filter(None, map(self._script, commands)):
             interpreter = found.string[: found.start(1)].strip()
             if interpreter and not _SHELL.match(interpreter):
@@ -102,7 +102,7 @@ def with_values(command: str, values: Values) -> str:
 
 
 def _open_quote(start: str) -> str:
-    """The kind of quotes in which the start of a command ends. A here-document counts as double quotes."""
+    """The quote that is still open at the end of `start`, if any. A here-document counts as a double quote."""
     opened, at = [""], 0
     while token := (_IN_DOUBLE_QUOTES if opened[-1] == '"' else _OUTSIDE_QUOTES).search(start, at):
         text, at = token[0], token.end()

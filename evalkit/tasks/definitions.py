@@ -1,4 +1,4 @@
-"""A task's own tool definitions, in MCP's form, from any of the forms in which tools are published."""
+"""Reads a task's `tools` in MCP's, Anthropic's or OpenAI's form, and converts them to MCP's."""
 
 from typing import Annotated, Any
 
@@ -46,7 +46,7 @@ def _definition(tool: Any) -> Json:
 
 
 def _with_json_types(schema: Any) -> Any:
-    """Benchmarks such as BFCL name types as programming languages do. With one of those, nothing could be validated."""
+    """Replace type names such as `dict` and `float`, which benchmarks like BFCL use, with JSON Schema's."""
     if not isinstance(schema, dict):
         return [_with_json_types(each) for each in schema] if isinstance(schema, list) else schema
     schema = dict(schema)

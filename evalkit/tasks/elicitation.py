@@ -25,7 +25,7 @@ _BOOLEANS = {"yes": True, "true": True, "on": True, "no": False, "false": False,
 
 
 def answering(replies: Sequence[UserReply], *, fit: bool) -> Callable[[Json], Json]:
-    """Answers each question in MCP's form, given its schema. The last reply stands for the rest."""
+    """A function that answers a server's forms with `replies` in turn. The last reply is repeated."""
     in_turn = chain(replies, repeat(replies[-1] if replies else "decline"))
 
     def answer(form: Json) -> Json:
@@ -38,7 +38,10 @@ def answering(replies: Sequence[UserReply], *, fit: bool) -> Callable[[Json], Js
 
 
 def _filled_in(form: Json, reply: Json) -> Json:
-    """One reply may serve several forms, so a field that this form lacks is left out, unless it looks mistyped."""
+    """Fill in a form from a reply, and check the result against the form's schema.
+
+    One reply may serve several forms, so a field that this form lacks is dropped, unless it looks like a typo.
+    """
     fields = form.get("properties", {})
     unanswered = fields.keys() - reply.keys()
     for name in sorted(reply.keys() - fields.keys()):

@@ -1,4 +1,4 @@
-"""Putting a trial's values into a task as it was written. Its commands get theirs in commands.py."""
+"""Fills a task's `{NAME}` placeholders with a trial's values. Shell commands are filled in commands.py."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def filled_task(written: Json, values: Values, schemas: Mapping[str, Json]) -> Json:
-    """`schemas` are those of the tools' inputs. They decide whether a script sends a value as a number."""
+    """The task with its placeholders filled. The tools' input `schemas` decide which values are sent as numbers."""
     filled = written | {key: _filled(written[key], values) for key in FILLED_KEYS if key in written}
     if "check" in written:
         filled["check"] = [_filled_check(check, values) for check in listed(written["check"])]
@@ -48,7 +48,7 @@ def with_stand_ins(written: Json) -> Json:
 
 
 def filled_arguments(arguments: Any, values: Values, root: Json) -> Any:
-    """A call's arguments. `root` is the schema of the tool's input."""
+    """A call's arguments with their placeholders filled. `root` is the tool's input schema."""
 
     def filled(data: Any, schemas: list[Any]) -> Any:
         own = [node for each in schemas for node in expanded(each, root)]
@@ -63,13 +63,13 @@ def filled_arguments(arguments: Any, values: Values, root: Json) -> Any:
 
 
 def fitted(text: str, schemas: list[Json]) -> Any:
-    """The text as a number or a boolean, if the schemas want that and not a text."""
+    """The text as a number or a boolean, if it spells one and the schemas do not accept a string."""
     types = {kind for schema in schemas for kind in listed(schema.get("type"))}
     return json.loads(text) if types and "string" not in types and _LITERAL.fullmatch(text) else str(text)
 
 
 def _filled(data: Any, values: Values) -> Any:
-    """A value that stands alone reads as it would in YAML: 7 is a number in JSON data, and text in a prompt."""
+    """Fill placeholders at any depth. A lone one is read as in YAML: 7 is a number in data, and text in a prompt."""
     if isinstance(data, dict):
         return {fill(key, values): _filled(item, values) for key, item in data.items()}
     if isinstance(data, list):
@@ -80,7 +80,7 @@ def _filled(data: Any, values: Values) -> Any:
 
 
 def _filled_check(data: Any, values: Values) -> Any:
-    """In a regular expression a value stays text."""
+    """Fill a check's placeholders. Values are escaped where they stand in a regular expression."""
     if not isinstance(data, dict):
         return [_filled_check(item, values) for item in data] if isinstance(data, list) else _filled(data, values)
     escaped = {name: re.escape(value) for name, value in values.items()}

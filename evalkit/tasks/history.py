@@ -1,4 +1,4 @@
-"""What was said and called before a task starts, and how chat messages in the providers' forms become that."""
+"""A task's `history`: the turns before the trial starts, and how to read them from providers' chat formats."""
 
 import json
 from collections.abc import Iterable
@@ -61,8 +61,8 @@ class Chat:
     """Messages in the form of Chat Completions, the Responses API, Anthropic's API or ShareGPT, as a task's turns."""
 
     system: list[str] = field(default_factory=list)
-    turns: list[Json] = field(default_factory=list)  # as a task file has them. A call lacks `result` until that is read
-    for_other_parts: str | None = None  # stands in for an image or the like, which is otherwise refused
+    turns: list[Json] = field(default_factory=list)  # in a task file's form. A call gets its `result` later
+    for_other_parts: str | None = None  # text to put in place of an image or the like. None refuses them
     _unanswered: list[tuple[str | None, Json]] = field(default_factory=list)  # with the call's id
 
     @classmethod
@@ -123,7 +123,7 @@ class Chat:
         self._unanswered.append((call_id, self.turns[-1]))
 
     def _result(self, call_id: str | None, content: Any, *, is_error: bool = False) -> None:
-        """Without ids, results come in the order of their calls."""
+        """Attach a result to the call with its id or, if there are no ids, to the oldest unanswered call."""
         at = next((at for at, (own, _) in enumerate(self._unanswered) if call_id in (own, None) or not own), None)
         if at is None:
             raise UnreadableChat("is the result of no call")

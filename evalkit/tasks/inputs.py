@@ -18,9 +18,9 @@ from evalkit.support.paths import user_path
 
 MAX_FILE_BYTES = 2000 * MB
 MAX_FILES = 10_000
-_ANY_STUDY = Privacy()  # stops a walk before it enters ~/.ssh or /proc. A study checks again, knowing its answers
+_ANY_STUDY = Privacy()  # keeps walks out of ~/.ssh and /proc. Each study checks again for its own answers
 _EMPTY_FOLDER = "empty folder"  # in place of a digest
-# What editors, Python and macOS leave behind. It changes when the task does not.
+# Files that editors, Python and macOS leave behind. They are skipped, since they change when the task does not.
 _LITTER = ("__pycache__", "__MACOSX", ".DS_Store", "._*", ".*.sw?", ".#*", ".*_cache", ".ipynb_checkpoints", ".venv")
 
 
@@ -34,7 +34,7 @@ class Input:
     link: str | None = field(default=None, compare=False)  # where it points, if it arrives as a link
     mode: int = field(default=0o644, compare=False)
     folder_modes: tuple[int, ...] = field(default=(), compare=False)  # of the folders around it, innermost first
-    folder: Path | None = field(default=None, compare=False)  # what the task names, which holds `source` or is it
+    folder: Path | None = field(default=None, compare=False)  # the path in `files` that led to `source`
 
     def copy_into(self, workspace: Path) -> None:
         target = workspace / self.name
@@ -52,10 +52,10 @@ class Input:
         target.chmod(self.mode)
 
     def _copy(self, target: Path) -> str:
-        """Returns the digest of what was copied."""
+        """Copy the file with its timestamps, and return the digest of what was copied."""
         shutil.copyfile(self.source, target)
         status = self.source.stat()
-        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))  # which `make` and `ls -t` go by
+        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))  # `make` and `ls -t` depend on these
         return _staged_digest(self.source) or file_digest(target)
 
 
@@ -123,7 +123,7 @@ def _digest(file: Path) -> str:
 
 @lru_cache(maxsize=4096)
 def _digest_once(path: Path, changed: int, size: int) -> str:
-    """Many tasks share one file. Only a large one is worth trusting its timestamp for."""
+    """A large file's digest, cached by its timestamp and size, since many tasks may share the file."""
     return file_digest(path)
 
 
@@ -133,13 +133,13 @@ def _walk(named: Path, tasks_folder: Path) -> Iterator[_Found]:
     if not root.is_dir():
         yield _Found(Path(), root, _mode(root) | 0o600)
         return
-    # A folder around the tasks is the user's project: its history holds the answers, and its .env the keys.
+    # A folder that contains the tasks is the user's project. Its dotfiles stay out: .git holds answers, .env keys.
     tree = _Tree(root, with_dotfiles=not tasks_folder.resolve().is_relative_to(root))
     yield from tree.folder((root,), Path())
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """The files below the folder, less dotfiles and litter."""
+    """The files below the folder, without dotfiles and litter."""
     found = []
     for path in sorted(folder.iterdir()):
         if _is_hidden(Path(path.name)) or _is_litter(Path(path.name)):
@@ -159,7 +159,7 @@ class _Tree:
     with_dotfiles: bool
 
     def folder(self, trail: tuple[Path, ...], place: Path) -> Iterator[_Found]:
-        """`trail` is the folder and those through which it was reached, innermost first."""
+        """Walk the folder `trail[0]`. The rest of `trail` are the folders through which it was reached."""
         modes = tuple(_mode(folder) | 0o700 for folder in trail)
         is_empty = True
         for path in sorted(trail[0].iterdir()):
@@ -180,10 +180,10 @@ class _Tree:
                 return
             if _is_hidden(place) and not (source.is_file() or source.is_dir()):  # such as a daemon's socket
                 return
-            # Where the whole folder is read-only, that protects the original and says nothing about the task.
+            # A folder that is read-only as a whole is only being protected, so its copy is made writable.
             added_mode = 0 if _mode(self.root) & 0o200 else 0o600
         else:
-            # What a link brings from elsewhere arrives as a copy, without anything hidden.
+            # The target of a link to elsewhere is copied, without its hidden files.
             if _is_hidden(place) or any(folder.is_relative_to(source) for folder in trail):
                 return
             _ANY_STUDY.admit(path, "files")
@@ -200,7 +200,7 @@ class _Tree:
         return source.is_relative_to(self.root) and not self._stays_behind(source.relative_to(self.root))
 
     def _link_text(self, link: Path, source: Path) -> str:
-        """As written, unless that goes by way of the folder's own name or place, which differ in a workspace."""
+        """The target for the link's copy: the original's if that stays inside the folder, else a relative path."""
         written = link.readlink()
         steps = link.parent.relative_to(self.root) / written
         stops = [_resolved(self.root / step) for step in (steps, *steps.parents)]
@@ -228,10 +228,13 @@ def _mode(path: Path) -> int:
 
 
 def _staged_digest(file: Path) -> str | None:
-    """For a Git index, a digest of what is staged: its bytes also hold timestamps, which `git status` rewrites."""
+    """A digest of what a Git index has staged, or None for any other file.
+
+    The index's own bytes will not do: they hold timestamps, which `git status` rewrites.
+    """
     if file.name != "index" or not is_git_folder(file.parent) or not shutil.which("git"):
         return None
-    # Without fsmonitor, which is a command that the repository's own config may name.
+    # fsmonitor is turned off, since it would run a command from the repository's config.
     command = ["git", "--git-dir=.", "--work-tree=.", "-c", "core.fsmonitor=", "ls-files", "--stage", "-v", "-z"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     listing = subprocess.run(command, cwd=file.parent, env=environment, capture_output=True, check=False)
@@ -241,7 +244,7 @@ def _staged_digest(file: Path) -> str | None:
 
 
 def _has_history_elsewhere(path: Path, root: Path) -> bool:
-    """Whether this is the `.git` file of a work tree or submodule, and trials would share the history that it names."""
+    """Whether `path` is a `.git` file that points outside `root`. Trials would share the history there."""
     if path.name != ".git" or not path.is_file():
         return False
     history = Path(os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip())

@@ -134,7 +134,7 @@ class _Loader:
             except EvalkitError as error:
                 faults[path.resolve()] = error
         given = {file.source for task in tasks for file in task.inputs}  # a task's data may be YAML too
-        given |= {path for task in tasks if task.mocks for path in task.sources[1:]}  # and so are its files of mocks
+        given |= {path for task in tasks if task.mocks for path in task.sources[1:]}  # and so are its mock files
         for path, fault in faults.items():
             if path not in given:
                 raise fault

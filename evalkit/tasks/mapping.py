@@ -30,7 +30,7 @@ from evalkit.tasks.tables import read_table
 from evalkit.tasks.task import Task
 
 _SEPARATED = re.compile(r"[-+]?(\d+,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?)")  # 1,5 or 1.234: a decimal comma may be meant
-# The keys that can set a row's task apart.
+# At least one of these keys must use a column, or every row would ask the same.
 _ASKING = ("prompt", "system", "history", "followups", "tools", "files", "setup", "scripts")
 
 
@@ -127,7 +127,7 @@ class TableMapping(Strict):
         return rows, [table.resolve(), other.resolve()]
 
     def _written(self, template: dict[str, Any], row: TableRow) -> dict[str, Any]:
-        """The row's task as if it had been written out."""
+        """The task for one row, in the form that a task file would give it."""
         for part in ("id", "prompt"):
             keys = sorted(placeholders(template.get(part)))
             blank = [key for key in keys if is_blank(row.cells.get(key))]
@@ -201,7 +201,7 @@ class _CheckFiller:
         return EvalkitError(f"{self.row.place}: {key!r} is empty, and check needs it. Fill or drop the row.")
 
     def _accepted(self, template: Any, *, is_number: bool) -> list[Any]:
-        """A cell may hold several answers, or none if another cell has one."""
+        """The accepted answers. A cell may hold several, and may be empty if another cell holds one."""
         answers = []
         for item in listed(template):
             if not isinstance(item, str) or not (whole := PLACEHOLDER.fullmatch(item)):
@@ -209,7 +209,7 @@ class _CheckFiller:
                 answers.append(self._with_points(text, item, is_number=True) if is_number else text)
                 continue
             cell = self.row.cells.get(column_key(whole[1]))
-            if is_number or isinstance(template, list):  # alone under `equals`, "[1, 2]" is the very text expected
+            if is_number or isinstance(template, list):  # under a lone `equals`, "[1, 2]" is text, not a list
                 cell = decoded_cell(cell, list)
             for answer in listed(cell):
                 if not is_blank(answer):
@@ -220,7 +220,7 @@ class _CheckFiller:
         return answers
 
     def _with_points(self, value: Any, template: Any, *, is_number: bool = False) -> Any:
-        """With decimal points in the numbers that came from cells. Outside `number`, a cell may as well be text."""
+        """Convert decimal commas to points in values that came from cells. Outside `number`, a cell may be text."""
         if isinstance(template, list):
             return [self._with_points(*pair) for pair in zip(value, template, strict=True)]
         if isinstance(template, dict):
@@ -249,7 +249,7 @@ class _CheckFiller:
 
 
 def _with_messages_mapped(task: dict[str, Any], place: str) -> dict[str, Any]:
-    """Chat messages in `history` and `prompt` become the task's `system`, `history`, `prompt` and `followups`."""
+    """Turn chat messages in `history` or `prompt` into the task's `system`, `history`, `prompt` and `followups`."""
     for key in ("history", "prompt"):
         messages = [message for turn in listed(decoded_cell(task.get(key))) for message in listed(turn)]
         if not any(map(is_message, messages)):
@@ -258,7 +258,7 @@ def _with_messages_mapped(task: dict[str, Any], place: str) -> dict[str, Any]:
             chat = Chat.of(messages)
         except UnreadableChat as error:
             raise EvalkitError(f"{place}: in the {key}, {error}. Correct or drop the row.") from None
-        for turn in chat.turns:  # a recorded call that lacks its result must never be taken for one to make
+        for turn in chat.turns:  # without a result, a recorded call would be mistaken for one to make
             if "call" in turn and "result" not in turn and (key == "history" or turn is not chat.turns[-1]):
                 raise EvalkitError(f"{place}: in the {key}, the call to {turn['call']} needs its result.")
         parts: dict[str, Any] = {"system": "\n\n".join(chat.system).strip()}
@@ -274,7 +274,7 @@ def _with_messages_mapped(task: dict[str, Any], place: str) -> dict[str, Any]:
 
 
 def _around_the_prompt(turns: list[dict[str, Any]], place: str) -> dict[str, Any]:
-    """The prompt is the first user message that nothing has answered. After a result there may be none."""
+    """Split turns into `history`, `prompt` and `followups`. The prompt is the first unanswered user message, if any."""
     if not any("user" in turn for turn in turns):
         raise EvalkitError(f"{place}: the prompt has no user message. Add one, or drop the row.")
     if "user" not in turns[-1] and "result" not in turns[-1]:

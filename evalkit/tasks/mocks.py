@@ -43,14 +43,14 @@ class Mock(Strict):
         return self.result is not None or self.error is not None
 
     def reply(self, output_schema: Json | None) -> Json:
-        """MCP's result, in its wire form. Raises ValueError if the tool could not have returned it."""
+        """The rule's reply as an MCP result. Raises ValueError if it does not fit the tool's output schema."""
         written = self.result if self.error is None else self.error
         text = str(written) if isinstance(written, str) else to_json(typed(written))
         reply: Json = {"content": [{"type": "text", "text": text}], "isError": self.error is not None}
         if output_schema is None or self.error is not None:
             return reply
         data = decoded(typed(written))
-        # The Python SDK wraps what is no object under "result".
+        # The Python SDK puts any value that is not an object under "result".
         for structured in (data, {"result": data}, {"result": text}):
             if isinstance(structured, dict) and not schema_problem(structured, output_schema):
                 return reply | {"structuredContent": structured}
@@ -61,7 +61,7 @@ Rules = Annotated[list[Mock], BeforeValidator(listed, json_schema_input_type=Moc
 
 
 def gathered_mocks(written: Any, folder: Path) -> tuple[Json, list[Path]]:
-    """The rules of each tool, from mappings and from files of them, in order; and those files."""
+    """Each tool's rules in order, gathered from mappings and mock files. Also returns the files that were read."""
     rules: Json = {}
     files = []
     for source in listed(decoded(written)):
@@ -76,7 +76,7 @@ def gathered_mocks(written: Any, folder: Path) -> tuple[Json, list[Path]]:
 
 
 class TrialMocks:
-    """A task's rules during one trial. It counts the calls that each has taken."""
+    """A task's mock rules during one trial, with a count of the calls that each has matched."""
 
     def __init__(self, rules: Mapping[str, list[Mock]]) -> None:
         self._rules = rules

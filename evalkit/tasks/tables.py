@@ -32,7 +32,7 @@ def table_format(path: Path) -> str | None:
 
 
 def read_table(path: Path, wanted: set[str], sheet: str | None = None) -> list[TableRow]:
-    """The rows that are not blank. `wanted` are keys of columns; the table need not have them all."""
+    """The table's rows, without blank ones. `wanted` holds the mapping's columns, some of which may be missing."""
     filled = (row for row in _rows(path, wanted, sheet) if not all(map(is_blank, row.cells.values())))
     found = list(islice(filled, MAX_ROWS + 1))
     if len(found) > MAX_ROWS:
@@ -87,7 +87,7 @@ def _json(path: Path, wanted: set[str]) -> Iterator[TableRow]:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise EvalkitError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-        yield from _json_lines(path, text)  # often published as .json
+        yield from _json_lines(path, text)  # JSON Lines is often published as .json
         return
     except (ValueError, RecursionError):
         raise EvalkitError(f"{path}: not valid JSON (too large).") from None
@@ -98,7 +98,7 @@ def _json(path: Path, wanted: set[str]) -> Iterator[TableRow]:
 
 
 def _records(path: Path, document: Any, wanted: set[str]) -> list[Any]:
-    """The document's array: itself, or the one under a key such as `data` that has the wanted columns."""
+    """The rows of a JSON document: its top-level array, or one under a key such as `data` with the wanted columns."""
 
     def has_columns(record: Any) -> bool:
         return isinstance(record, dict) and not wanted.isdisjoint(map(column_key, record))
@@ -174,7 +174,7 @@ def _csv_records(path: Path, lines: list[str], start: int, delimiter: str) -> It
 
 
 def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str]:
-    """The line and delimiter that give most of the mapping's columns; failing that, most columns."""
+    """The header's line and delimiter: those that give the most wanted columns or, if none do, the most columns."""
 
     def score(choice: tuple[int, str]) -> tuple[int, int]:
         names = next(csv.reader([lines[choice[0]]], delimiter=choice[1], skipinitialspace=True), [])

@@ -99,7 +99,7 @@ class WrittenTask(Strict, title="Task"):
 class NamedCall:
     tool: str
     arguments: list[str]  # dotted, at any depth
-    rejected: bool  # the check is about a rejection, so the server need have neither
+    rejected: bool  # the check expects a rejection, so the tool and arguments need not exist
 
 
 @dataclass(frozen=True)
@@ -123,10 +123,10 @@ class Task:
     system: str | None = None
     instruction: str = INSTRUCTION
     history: list[Turn] = field(default_factory=list)  # before the prompt
-    begun: list[Turn] = field(default_factory=list)  # after it: the assistant's work so far, which ends in a call
+    begun: list[Turn] = field(default_factory=list)  # after the prompt: work so far, ending in a call
     tools: list[Json] = field(default_factory=list)  # in place of the server's
     elicitation: list[UserReply] = field(default_factory=list)
-    fits_answers: bool = True  # those in `elicitation`, to the form's types and defaults
+    fits_answers: bool = True  # adapt `elicitation` answers to each form's types and defaults
     followups: list[str] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
     teardown: list[str] = field(default_factory=list)
@@ -137,8 +137,8 @@ class Task:
     folder: TaskFolder = field(default_factory=TaskFolder)
     written: Json = field(default_factory=dict)  # as in its file, if it has placeholders to fill
     unfilled: "Task | None" = None  # the task that this one was made from, by `filled`
-    values: Values = field(default_factory=dict)  # those that it was filled with
-    ends_at_first_call: bool = False  # which is then not executed
+    values: Values = field(default_factory=dict)  # what its placeholders were filled with
+    ends_at_first_call: bool = False  # that call is not executed
     origin: str = ""  # where it is written, for messages
     sources: tuple[Path, ...] = ()  # the files and folders it was loaded from
 
@@ -193,7 +193,7 @@ class Task:
         )
 
     def filled(self, values: Values, schemas: Mapping[str, Json]) -> "Task":
-        """The task with a trial's values in place. Raises ValueError if one does not fit, as a word in `number`."""
+        """The task with a trial's values filled in. Raises ValueError for an unfit one, such as a word in `number`."""
         if not self.written or not (self.setup or self.placeholders & values.keys()):
             return replace(self, values=values)
         try:
@@ -211,7 +211,7 @@ class Task:
 
     @property
     def pointing_placeholders(self) -> set[str]:
-        """Those in what the agent or the server is told."""
+        """The placeholders in what the agent is told, and in the task's `server` settings."""
         return names_in([*(self.written.get(key) for key in SAID_KEYS), self.server and self.server.model_dump()])
 
     @property
@@ -229,7 +229,7 @@ class Task:
 
     @property
     def live_turns(self) -> list[Turn]:
-        """The calls of its history that are really made."""
+        """The calls in the task's history that are really made."""
         return [turn for turn in (*self.history, *self.begun) if turn.is_live]
 
     @property
@@ -267,13 +267,13 @@ class Task:
         return named
 
     def criteria(self, seconds: float | None = None) -> list[Criterion]:
-        """All that a trial must show. `seconds` is the most that a function may take."""
+        """Every criterion that a trial must pass. `seconds` is the time limit of a check function."""
         expected = {call.tool for group in self.named_calls() if group.key != "not_called" for call in group.calls}
         seconds = seconds or Limits().call_seconds
         return [each for check in self.checks for each in check.criteria(self.functions, expected, seconds)]
 
     def judge(self, evidence: Evidence) -> Grade:
-        """Try the checks outside a study: the first failure, or a pass."""
+        """Run the checks outside a study, and return the first failure or a pass."""
 
         def graded(criterion: Criterion) -> Grade:
             if not isinstance(grade := criterion.test(evidence), Grade):
@@ -283,7 +283,7 @@ class Task:
         return all_of(map(graded, self.criteria()))
 
     def parts(self) -> dict[str, str]:
-        """What identifies the task, by part, wherever its files are kept."""
+        """The task's identity, part by part. Moving its files does not change it."""
         if self.unfilled:
             return self.unfilled.parts()
         checks = [check.model_dump(mode="json", exclude_defaults=True, exclude={"function"}) for check in self.checks]
@@ -293,7 +293,8 @@ class Task:
         check: list[object] = [checks, functions]
         if graders := self.folder.digests(self.folder.files(self.check_commands)):
             check.append(graders)
-        if self.setup and (stood_in := with_stand_ins(self.written)) != self.written:  # `checks` has 1 for those
+        # `checks` and `scripts` hold 1 where a placeholder stands for a number, so the written form is added.
+        if self.setup and (stood_in := with_stand_ins(self.written)) != self.written:
             check += [self.written["check"]] if stood_in["check"] != self.written["check"] else []
             scripts += self.written["scripts"] if stood_in.get("scripts") != self.written.get("scripts") else []
         own = {

@@ -18,7 +18,7 @@ from evalkit.support.yaml_files import parse_yaml
 SKILLS = ".agents/skills"  # where Codex looks for them
 _CLAUDES_SKILLS = ".claude/skills"
 _EVALS = "evals"  # where a skill usually keeps its own tests, which are not shipped with it
-_GUIDES = ("AGENTS.md", "CLAUDE.md")  # which the clients put before the conversation
+_GUIDES = ("AGENTS.md", "CLAUDE.md")  # clients put these before the conversation
 
 
 class File(NamedTuple):
@@ -27,7 +27,7 @@ class File(NamedTuple):
 
     @property
     def described(self) -> str:
-        """Its text or, if it has none, its digest."""
+        """The file's text, or its digest if it is binary."""
         try:
             return text_of(self.content, Path())
         except EvalkitError:
@@ -60,7 +60,7 @@ def write_files(files: Mapping[str, File], workspace: Path) -> None:
 
 
 def prompt_for(extras: Json) -> str:
-    """What an imitated client tells the model of a presentation's extras."""
+    """The text that an imitated client adds to the system prompt: `system`, guides such as AGENTS.md, and skills."""
     files = extras.get("files", {})
     skills = []
     for name in (name for name in files if PurePosixPath(name).match(f"{SKILLS}/*/SKILL.md")):
@@ -80,7 +80,7 @@ def _front_matter(text: str, origin: str) -> Json:
 
 
 def _read_all(source: Path, name: str, setting: str, privacy: Privacy) -> dict[str, File]:
-    """A file, or the files of a folder, under `name`. A folder's hidden files and its tasks stay behind."""
+    """Read a file or a folder, to be placed at `name`. Hidden files and task files in a folder are skipped."""
     privacy.admit(source, setting)
     if not source.is_dir():
         return {str(PurePosixPath(name)): _read(source)}

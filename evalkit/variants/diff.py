@@ -37,7 +37,7 @@ class Change:
 
     @property
     def spans(self) -> list[Span]:
-        """Without the added spans they spell `before`; without the removed ones, `after`."""
+        """The change word by word, as runs of text that are the same, removed or added."""
         old, new = (re.findall(r"\w+ ?|\W ?", text or "") for text in (self.before, self.after))
         # Ignoring common words is what keeps a very long text from taking quadratic time.
         matcher = SequenceMatcher(None, old, new, autojunk=len(new) > 2000)
@@ -56,7 +56,7 @@ def diff_presentations(before: Presentation, after: Presentation) -> list[Change
 
 
 def without_removed_tools(changes: list[Change], before: Presentation, after: Presentation) -> list[Change]:
-    """Without the parts of tools that are gone, which can be hundreds. The change to `tools` names those tools."""
+    """Drop the changes within removed tools, which can be hundreds. The change to `tools` still names those tools."""
     kept = {tool["name"] for tool in after.all_tools}
     gone = {key for tool in before.tools if tool["name"] not in kept for key, _ in tool_parts(tool)}
     return [change for change in changes if change.after is not None or (change.part, change.kind) not in gone]
@@ -64,7 +64,7 @@ def without_removed_tools(changes: list[Change], before: Presentation, after: Pr
 
 class Digests(NamedTuple):
     presentation_digest: str
-    schema_digest: str  # of the server and all that is not prose, and so of all that a script can notice
+    schema_digest: str  # covers the server and everything but prose: all that a script can notice
 
     @classmethod
     def of(cls, presentation: Presentation, server: str, version: str) -> "Digests":
@@ -100,7 +100,7 @@ def _extra_parts(extras: Json) -> Iterator[Part]:
 
 @dataclass(frozen=True)
 class Edit:
-    tool: str | None  # None for what belongs to no one tool
+    tool: str | None  # None if the change is not to one tool
     change: Change
 
     def to_dict(self) -> Json:
@@ -111,7 +111,7 @@ class Edit:
         change = self.change
         heading = f"@@ {change.part} ({change.kind}) @@"
         old, new = ([] if text is None else text.split("\n") for text in (change.before, change.after))
-        lines = list(unified_diff(old, new, n=len(old), lineterm=""))[3:]  # less its own headings
+        lines = list(unified_diff(old, new, n=len(old), lineterm=""))[3:]  # without difflib's headings
         return "\n".join([heading, *lines])
 
 
@@ -138,7 +138,7 @@ class Side:
         return {name: fact for axis, value in variant.levels for name, fact in axis.wiring(value, variant.overrides)}
 
     def settings(self, tool: str) -> dict[str, str]:
-        """What a comparison of the tool's texts and schemas does not show."""
+        """The tool's settings that a diff of texts and schemas would miss, such as its name and fixed values."""
         settings = {f"{tool} name": self.tools[tool]["name"]}
         if self.variant:
             if target := self.variant.defaults.response_target:

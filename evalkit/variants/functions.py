@@ -1,4 +1,4 @@
-"""`output.function`, run in worker processes: so a function that hangs, prints or exits harms only its own call."""
+"""Runs `output.function` in worker processes, so that a function that hangs, prints or exits harms only one call."""
 
 import atexit
 import inspect
@@ -29,7 +29,7 @@ def load_function(reference: str, source: str) -> Callable[..., Any]:
 
 
 def run_function(reference: str, source: str, text: str, offered: dict[str, Any]) -> str:
-    """The function gets `text`, and whichever of `offered` it names."""
+    """Call the user's function on `text`, also passing those of `offered` that it has parameters for."""
     request = json.dumps([reference, source, text, offered, SECONDS]).encode() + b"\n"
     with _room:
         worker, line = _worker(), b""
@@ -75,7 +75,7 @@ def _close_idle() -> None:
 
 
 def work() -> None:
-    """A worker's loop. It ends when its input does, and the alarm ends it even while a function runs in C."""
+    """A worker's loop, until its input closes. An alarm enforces the time limit, even inside C code."""
     requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what a function prints may hold a secret of the result
@@ -90,7 +90,7 @@ def work() -> None:
 
 
 def _called(reference: str, source: str, text: str, offered: dict[str, Any]) -> tuple[str, str | None]:
-    """The new text, and what went wrong."""
+    """Call the function. Returns the new text and None, or "" and what went wrong."""
     try:
         function = load_function(reference, source)
         named = inspect.signature(function).parameters

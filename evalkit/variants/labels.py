@@ -54,7 +54,7 @@ def short_labels(variants: Mapping[str, Mapping[str, str]]) -> Labels:
 
 
 def _parts(label: str, axes: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """What is left of a label without its settings and hashes, and the settings that it names."""
+    """Split a label into its plain words and the settings that it names."""
     rest = f" {label.removesuffix('@' + axes.get('revision', ' '))} "
     hashed = [prefix.partition(".")[0] for prefix in _HASHED.findall(rest)] if "@" in rest else []
     settings = {}
@@ -68,7 +68,7 @@ def _parts(label: str, axes: Mapping[str, str]) -> tuple[str, dict[str, str]]:
 
 
 def _short_keys(keys: Sequence[str]) -> dict[str, str]:
-    """Long dotted settings, without the words that they all start and end with. One alone keeps its last word."""
+    """Shorten dotted settings by dropping the words that all start or end with. A single one keeps its last word."""
     paths = [key.split(".") for key in keys if key.count(".") > 1]
     start = _shared_start(paths) if paths[1:] else len(paths[0]) - 1 if paths else 0
     end = _shared_start([path[start + 1 :][::-1] for path in paths]) if paths[1:] else 0
@@ -78,7 +78,7 @@ def _short_keys(keys: Sequence[str]) -> dict[str, str]:
 
 
 def _short_levels(levels: Sequence[str]) -> list[str]:
-    """Each from the first word in which they differ; letters, if that does not tell them apart."""
+    """Shorten levels to start at the first word in which they differ. If that is ambiguous, use A, B, C."""
     if all(len(level) <= _SHORT_LEVEL and "\n" not in level for level in levels):
         return list(levels)
     start = len(re.sub(r"[^\s/]*\Z", "", levels[0][: _shared_start(levels)])) if levels[1:] else 0
@@ -96,7 +96,7 @@ def _short_levels(levels: Sequence[str]) -> list[str]:
 
 
 def _shared_start(sequences: Sequence[Sequence[str]]) -> int:
-    """How many items they all start with."""
+    """The length of the prefix that the sequences share."""
     return sum(1 for _ in takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False)))
 
 

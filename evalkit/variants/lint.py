@@ -25,7 +25,7 @@ class Linted(Protocol):
 
 
 def lint(variants: Sequence[Linted], *, for_clients: bool = True) -> list[str]:
-    """Without `for_clients`, it leaves out what only a real client would cut."""
+    """Warnings about the variants. With `for_clients`, they include texts that a real client would cut short."""
     findings = [f"{each.label}: {finding}" for each in variants for finding in _findings(each, for_clients)]
     for one, other in combinations(variants, 2):
         if one.presentation == other.presentation:
@@ -72,13 +72,13 @@ def _findings(observed: Linted, for_clients: bool) -> Iterator[str]:
 
 
 def _choices(tool: Json) -> list[str]:
-    """The values of its parameters that list them. A merged tool's action may have the name of the tool behind it."""
+    """The enum values of a tool's parameters. A merged tool's actions are often named after the tools behind it."""
     schemas = [each for each in tool["inputSchema"].get("properties", {}).values() if isinstance(each, dict)]
     return [value for schema in schemas for value in schema.get("enum", ()) if isinstance(value, str)]
 
 
 def _withdrawn(tool: ShownTool, offered: Collection[str]) -> list[str]:
-    """The server's names of those parameters of a tool that the variant hides or renames."""
+    """The parameters of a tool that the variant hides or renames, by the server's names."""
     paths: list[str] = []
     for override in (each.override for each in tool.server_tools() if tool.name != CALL):
         paths += hidden_paths(override.model_dump(exclude_unset=True))

@@ -26,11 +26,11 @@ def searchable(tool: Json) -> str:
 
 
 def _words(text: str) -> set[str]:
-    # Six letters and no plural: "calculate" finds "calculations", and "plot" finds "plots".
+    # Crude stemming: drop a final s and keep six letters, so that "calculate" finds "calculations".
     words = re.findall(r"[^\W_]+", _UNSPACED.sub(_in_pairs, text).casefold())
     return {word.removesuffix("s")[:6] for word in words if word not in _COMMON} - _COMMON - {""}
 
 
 def _in_pairs(run: re.Match[str]) -> str:
-    """In a script that has no spaces, each two neighbouring characters count as a word."""
+    """Split text in a language without spaces into overlapping pairs of characters, which count as words."""
     return f" {' '.join(map(''.join, pairwise(run[0]))) or run[0]} "

@@ -26,7 +26,7 @@ def default_axes(base: Json) -> Axes:
 
 
 def presentation_name(axes: Axes, defaults: Axes) -> str:
-    """What differs from the defaults. It depends on the variant alone, so it still fits when the study is extended."""
+    """A name that lists what differs from the defaults. It ignores other variants, so extending a study keeps it."""
     parts = [
         value if key == "variant" else f"{key}={value}"
         for key, value in axes.items()
@@ -36,7 +36,7 @@ def presentation_name(axes: Axes, defaults: Axes) -> str:
 
 
 def server_name(axes: Axes, sweep: Sequence[Axes]) -> str:
-    """A command or an address would swamp the name, and so counts only when it is what the sweep varies."""
+    """A name for the server's settings. Long ones, such as a command or a URL, appear only if the sweep varies them."""
     return " ".join(
         f"{key}={value}"
         for key, value in axes.items()
@@ -59,7 +59,7 @@ def level(value: object) -> str:
 
 
 def _shortened(parts: list[str]) -> list[str]:
-    """Inline prose is cut, and a mapping with many entries is named by its digest."""
+    """Cut long texts short. More than two long settings are replaced by one digest."""
     nested = [part for part in parts if part.startswith(_LONG)]
     if len(nested) > 2:
         return [part for part in parts if part not in nested] + [f"{nested[0].partition('.')[0]}@{digest(nested)[:6]}"]

@@ -21,10 +21,10 @@ _PATTERN_SECONDS = 2
 
 
 def shape(call: Call, output: Output, sources: Mapping[str, str], arguments: Json) -> None:
-    """Set what the model is given of a call's reply.
+    """Apply `output` to a call's reply, and store what the model is given in `call.given`.
 
-    A step that would hide an error, change a value or fail is left out, and the call is marked as unfit.
-    `sources` has the code of each `output.function`, which can ask for the call's `arguments`.
+    A step that would fail, hide an error or change a value is skipped, and the call is marked as unfit. `sources` holds
+    the code of each `output.function`, and `arguments` is passed to a function that asks for it.
     """
     text = call.output
     if (output.select or output.format) and not call.is_error:
@@ -55,7 +55,7 @@ def _replaced(text: str, replacements: dict[str, str]) -> str:
 
 
 def _data_of(call: Call) -> Any:
-    """Raises ValueError unless the whole reply is JSON data. Several blocks are a list, as FastMCP sends one."""
+    """The reply as JSON data, or ValueError. Several text blocks become a list, which is how FastMCP sends one."""
     texts = [block.get("text", "") for block in call.content or () if is_for_model(block) and block["type"] != "image"]
     if texts and reply_text(texts) != call.output:
         raise ValueError("The reply has more than these blocks.")
@@ -86,7 +86,7 @@ def _formatted(data: Any, output: Output) -> str:
 
 
 def _selected(data: Any, expression: str) -> Any:
-    """Many servers report a failure as ordinary JSON, which a selection for their usual results would erase."""
+    """Apply `output.select`. Raises ValueError if it would select nothing, or drop an error that the JSON reports."""
     selected = jmespath.search(expression, data)
     if _is_blank(selected) or (isinstance(data, dict) and selected == _from_nothing(expression)):
         raise ValueError("The selection takes nothing from this result.")
@@ -104,13 +104,13 @@ def _from_nothing(expression: str) -> Any:
 
 
 def _is_blank(data: Any) -> bool:
-    """Whether it holds nothing but nulls. An empty list is an answer."""
+    """Whether the data holds only nulls. An empty list is a real answer, so it is not blank."""
     items = list(data.values()) if isinstance(data, dict) else data if isinstance(data, list) else None
     return all(map(_is_blank, items)) if items else data is None
 
 
 def _failure_in(record: Json) -> tuple[str, Any] | None:
-    """The field that says that it reports a failure, such as `error` with a text or `ok: false`."""
+    """The field by which a record reports a failure, such as `error: "…"` or `ok: false`."""
     for key, value in record.items():
         name = key.lower().replace("_", "")
         if (
@@ -123,7 +123,7 @@ def _failure_in(record: Json) -> tuple[str, Any] | None:
 
 
 def _keeps(selected: Any, key: str, value: Any) -> bool:
-    """A text may be kept under any name. A flag or a number says nothing without its own."""
+    """Whether the selection keeps a field. Text counts under any key, but a flag or a number only under its own."""
     kept = to_json(value) if isinstance(value, str | list | dict) else to_json({key: value})[1:-1]
     return kept in to_json(selected)
 

@@ -1,6 +1,6 @@
-"""A variant's presentation over an untouched server, and the way between its calls and the server's.
+"""Shows an unchanged server as a variant presents it, and maps the agent's calls back to the server's tools.
 
-Trials and `evalkit serve` both go through this.
+Both trials and `evalkit serve` use this.
 """
 
 from collections import Counter
@@ -19,7 +19,7 @@ from evalkit.variants.variant import Variant
 
 
 class Overlay:
-    """Settings for tools that `advertised` lacks are passed over. `seed` decides a shuffled order."""
+    """A variant applied to a server's tools. Settings for absent tools are ignored. `seed` fixes a shuffled order."""
 
     def __init__(self, advertised: Presentation, variant: Variant, seed: str | None = None) -> None:
         self.advertised, self.variant, self.seed = advertised, variant, seed
@@ -28,7 +28,7 @@ class Overlay:
             for tool in advertised.tools
         ]
         tools: list[ShownTool] = [tool for tool in own if tool.override.visible]
-        # Every tool that there is at some stage: also those that are then hidden, merged or put behind a search.
+        # Every tool at any stage, including those that are later hidden, merged or put behind a search.
         self.by_name: dict[str, ShownTool] = {tool.name: tool for tool in (*own, *tools)}
         for axis, value in variant.levels:
             before, tools = tools, axis.apply(value, tools, seed)
@@ -43,7 +43,7 @@ class Overlay:
         self.presentation = Presentation(instructions, [tool.definition for tool in tools], extras)
 
     def route(self, tool: str, arguments: Any) -> Route:
-        """Where a call leads, as an agent wrote it. Arguments that are no object count as none."""
+        """Decide where an agent's call goes. Arguments that are not a JSON object count as empty."""
         arguments = arguments if isinstance(arguments, dict) else {}
         if tool not in self._shown:
             advice = next(filter(None, (each.advice(tool) for each in self._shown.values())), None)
@@ -55,14 +55,14 @@ class Overlay:
         return route
 
     def as_shown(self, tool: str, arguments: Json) -> tuple[str, Json]:
-        """A call in the server's own names, as it is written under this variant. Unchanged if no tool can make it."""
+        """Rewrite a call from the server's names to this variant's. It is unchanged if no shown tool can make it."""
         for name, shown in self._shown.items():
             if (written := shown.written(tool, arguments)) is not None:
                 return name, written
         return tool, arguments
 
     def present(self, call: Call) -> None:
-        """Set what the model is given of a call's reply."""
+        """Apply the variant's `output` and `response_target` to a call's reply."""
         if not any(tool.changes_results for tool in self.server_tools if tool.server_name == call.server_tool):
             return
         route = self.route(call.tool, call.arguments)
@@ -74,7 +74,7 @@ class Overlay:
 
     @property
     def for_client(self) -> Presentation:
-        """For an MCP client, which holds results to a tool's output schema: without that, where results change."""
+        """The presentation for an MCP client. Tools whose results change lose `outputSchema`, which clients enforce."""
         tools = [
             {key: value for key, value in tool.definition.items() if key != "outputSchema"}
             if any(each.changes_results for each in tool.server_tools())
@@ -122,7 +122,7 @@ def _refuse_equal_names(tools: list[ShownTool]) -> None:
 
 
 def _override_of(tool: str, variant: Variant) -> ToolOverride:
-    """The tool's own, with what the variant says of all tools."""
+    """The tool's override, combined with the variant's settings for all tools."""
     override = variant.overrides.get(tool, UNTOUCHED)
     changes = {key: value for key, value in variant.defaults if value is not None and getattr(override, key) is None}
     if variant.output.given:

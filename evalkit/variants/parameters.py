@@ -15,15 +15,15 @@ Parameters = dict[str, ParameterOverride]
 
 
 def edit_schema(schema: Json, parameters: Parameters, original: Json, key: str) -> None:
-    """Edit a copy of `original` in place. `key` is the setting, for messages."""
-    described = dict(reversed(list(described_parameters(original, original))))  # of a union's members, the first
+    """Apply the overrides to `schema`, a copy of `original`, in place. `key` names the setting in errors."""
+    described = dict(reversed(list(described_parameters(original, original))))  # in a union, the first wins
     if edits := _without_restatements(parameters, described):
         _edit(schema, edits, original, key)
         _drop_orphans(schema, original)
 
 
 def _without_restatements(parameters: Parameters, described: dict[str, str], prefix: str = "") -> Parameters:
-    """An override that only repeats a parameter's own description, as `evalkit init` writes them, edits nothing."""
+    """Drop overrides that only repeat a parameter's own description, as those from `evalkit init` do."""
     edits = {}
     for name, override in parameters.items():
         path = prefix + name
@@ -78,7 +78,7 @@ def with_fixed_values(arguments: Any, parameters: Parameters, schema: Json, root
         elif filled.keys() >= set(node.get("required", ())) and not (
             name in filled and schema_problem(None, root, own)
         ):
-            # Rightly left out, the object would get the server's defaults. One that needs more than those stays out.
+            # The agent left out an optional object. Send it with its fixed values, unless it needs other fields too.
             default = own.get("default") or {}
             implied = with_fixed_values(default, override.parameters, own, root)
             if implied != default and not schema_problem(implied, root, own):
@@ -87,7 +87,7 @@ def with_fixed_values(arguments: Any, parameters: Parameters, schema: Json, root
 
 
 def parameter_wiring(path: str, parameters: Parameters) -> Iterator[tuple[str, str]]:
-    """For `export`: each fixed value and new name, as a named fact."""
+    """For `export`: a (name, value) pair for each fixed value and each renamed parameter."""
     for name, override in parameters.items():
         if override.is_fixed:
             yield f"{path}.{name} fixed value", to_json(override.value)
@@ -142,7 +142,7 @@ def _edit(schema: Json, parameters: Parameters, root: Json, key: str) -> None:
 
 
 def _set_keywords(schema: Json, keywords: Json, root: Json) -> None:
-    """The members of its unions lose theirs, or the old value would still be shown."""
+    """Set keywords on a schema, and remove them from its union members, which would still show the old value."""
     for node in alternatives(schema, root):
         for keyword in keywords:
             if node is not schema or keywords[keyword] is None:

@@ -15,7 +15,7 @@ BEHIND_SEARCH = "tool_search"  # the key in `extras` of the tools that only a se
 class Presentation:
     instructions: str | None
     tools: list[Json]  # each has `name` and `inputSchema`, and may have `description`, `title`, `_meta`, …
-    # Whatever else an agent meets, where there is any: `output`, `files`, `resources`, and what each axis adds.
+    # Anything else that the agent sees: `output`, `files`, `resources`, and what each axis adds.
     extras: Json = field(default_factory=dict)
 
     @classmethod
@@ -35,7 +35,7 @@ class Presentation:
 
     @property
     def all_tools(self) -> list[Json]:
-        """Those in view, and those behind a search."""
+        """The listed tools, and those behind a search."""
         return [*self.tools, *self.extras.get(BEHIND_SEARCH, ())]
 
     def without_tools(self) -> "Presentation":
@@ -44,13 +44,13 @@ class Presentation:
         )
 
     def in_order_of(self, other: "Presentation") -> "Presentation":
-        """Some servers list their tools in another order at each start. Tools that `other` lacks come last."""
+        """A copy with the tools in `other`'s order, and new ones last. Some servers change the order at each start."""
         places = {tool["name"]: place for place, tool in enumerate(other.tools)}
         tools = sorted(self.tools, key=lambda tool: places.get(tool["name"], len(places)))
         return replace(self, tools=tools)
 
     def matches(self, other: "Presentation") -> bool:
-        """Whether they are the same, apart from the order of their tools, their extras and secrets."""
+        """Whether the presentations are equal, ignoring the order of tools, extras and secrets."""
         own = replace(self, extras=other.extras)
         return own == other or own.in_order_of(other)._as_stored() == other._as_stored()
 
@@ -58,7 +58,7 @@ class Presentation:
         return redaction.redact_definition(json.dumps(self.redacted().to_dict(), sort_keys=True, ensure_ascii=False))
 
     def redacted(self) -> "Presentation":
-        """Without evalkit's known secrets. Tools keep their names, by which checks and overrides know them."""
+        """A copy without known secrets. Tools' names are kept, since checks and overrides refer to them."""
         clean = redaction.without_known_secrets
         tools = [clean(tool) | {"name": tool["name"]} for tool in self.tools]
         return Presentation(clean(self.instructions), tools, clean(self.extras))

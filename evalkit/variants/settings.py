@@ -53,7 +53,7 @@ class Output(Strict):
 
 
 def pattern_in(key: str) -> str | None:
-    """The pattern, if a key of `output.replace` is one."""
+    """The regular expression in a key of `output.replace` such as `/a+/`, or None if the key is plain text."""
     return key[1:-1] if len(key) > 2 and key[0] == key[-1] == "/" else None
 
 
@@ -63,7 +63,7 @@ class ParameterOverride(Strict):
     keywords: Json = Field(default_factory=dict, alias="schema")  # laid over its schema; null removes one
     required: bool | None = None
     description: str | TextFile | None = None
-    value: Any = None  # sent in place of a hidden parameter; null counts when it is written out
+    value: Any = None  # a fixed value, which hides the parameter. An explicit null is a value too
     parameters: dict[str, "ParameterOverride"] = Field(default_factory=dict)
 
     @property
@@ -124,7 +124,7 @@ def hidden_paths(mapping: Json) -> list[str]:
 
 
 def outputs_of(shared: Output, overrides: dict[str, ToolOverride]) -> dict[str, Output]:
-    """Each `output` that is set, by the name of its tool or part. That of all tools is under `*`."""
+    """Each `output` that is set, by the name of its tool or part. The one for all tools is under `*`."""
     parts = {name: part for override in overrides.values() for name, part in (override.split or {}).items()}
     outputs = {"*": shared} | {name: override.output for name, override in (overrides | parts).items()}
     return {name: output for name, output in outputs.items() if output.given}

@@ -15,7 +15,7 @@ _SUFFIXES = (".md", ".txt")
 
 
 def load_text(key: str, reference: str, privacy: Privacy) -> str:
-    """`key` is the setting that asks for it, such as `instructions` or `tool.parameters.sql.description`."""
+    """Read a text by its name or path. `key` is the setting that asks for it, such as `instructions`."""
     named = _named_texts(key, privacy.project)
     path, *others = named.get(reference) or [project_path(reference, privacy.project)]
     if others:
@@ -29,7 +29,7 @@ def load_text(key: str, reference: str, privacy: Privacy) -> str:
 
 
 def _named_texts(key: str, project: Path) -> dict[str, list[Path]]:
-    """Each name's files, in the first folder that has any. An editor's backup is not among them."""
+    """The files for each text's name, from the first folder that has the name. Only .md and .txt files count."""
     kind = "instructions" if key.endswith("instructions") else "description"
     named: dict[str, list[Path]] = {}
     for folder in (each for root in search_folders("experiments/texts", project) for each in (root / kind, root)):

@@ -27,12 +27,12 @@ class Refusal(NamedTuple):
 class Route:
     """Where a call leads: to a tool of the server, to a refusal, or to a reply of the variant's own."""
 
-    name: str  # of the tool that was meant: for a call to a merged tool, the one behind its action
+    name: str  # the tool that was meant. For a merged tool, the one behind the chosen action
     arguments: Json  # as they were written for that tool
     tool: "ServerTool | None" = None
     refusal: Refusal | None = None
-    reply: str | None = None  # to a search for tools
-    search: tuple[str, Json] | None = None  # the call by which an agent could find the tool, if it is not in view
+    reply: str | None = None  # the answer to a `find_tools` call
+    search: tuple[str, Json] | None = None  # for a tool behind a search, a call that would find it
 
     @property
     def server_tool(self) -> str | None:
@@ -49,7 +49,7 @@ class Route:
         return self.tool.for_server(self.arguments) if self.tool else self.arguments
 
     def schema_problem(self) -> str | None:
-        """Why the arguments do not fit the tool's schema as it is shown. Usually the server is left to say that."""
+        """Why the arguments do not fit the shown schema, or None. Usually it is the server that checks them."""
         return schema_problem(self.arguments, self.tool.definition["inputSchema"]) if self.tool else None
 
 
@@ -66,15 +66,15 @@ class ShownTool(ABC):
 
     @abstractmethod
     def written(self, server_tool: str, arguments: Json) -> Json | None:
-        """The arguments with which this tool makes that call of the server's, or None if it cannot."""
+        """The arguments that make this tool send the given call to the server, or None if it cannot."""
 
     def advice(self, name: str) -> str | None:
-        """What to tell an agent that called `name`, which is not shown, if this tool is the way to it."""
+        """A hint for an agent that called the unlisted tool `name`, if it can be reached through this tool."""
         return None
 
     @property
     def members(self) -> list["ShownTool"]:
-        """The tools that it stands for, if it is not one of the server's itself."""
+        """The tools behind this one, as behind a merged tool. Empty for one of the server's own."""
         return []
 
     def server_tools(self) -> Iterator["ServerTool"]:

@@ -35,13 +35,13 @@ class Variant:
 
     @classmethod
     def stored(cls, row: Mapping[str, Any]) -> Self:
-        """From a row of the store's `variants`. Of Console's config it has only `languages` and `tool`."""
+        """Rebuild a variant from its stored row. Of Console's config, the store keeps only `languages` and `tool`."""
         variant = cls.from_settings(json.loads(row["settings"]), row["name"])
         return replace(variant, server_name=row["server"], axes=json.loads(row["axes"]))
 
     @classmethod
     def from_settings(cls, settings: Json, name: str) -> Self:
-        """From what `settings` gives. Any part may be left out."""
+        """Rebuild a variant from its `settings` property. Any key may be missing."""
         overrides = settings.get("overrides", {})
         return cls(
             name=name,
@@ -65,7 +65,7 @@ class Variant:
 
     @property
     def levels(self) -> list[tuple[Axis, Any]]:
-        """The axes that it sets, with their values, in the order in which they take effect."""
+        """The axes that this variant sets, with their values, in the order in which they take effect."""
         values = ((axis, axis.value(self.choices, self.overrides)) for axis in AXES)
         return [(axis, value) for axis, value in values if value is not None]
 
@@ -82,7 +82,7 @@ class Variant:
 
     @property
     def description(self) -> str:
-        """The description's name or path; `custom` when it came by another way."""
+        """The name or path of the description. If an override sets it, the variant's name or `custom`."""
         own = self.config.get("tool", {}).get("description") is not None
         if self.axes["description"] == GENERATED and (
             own or any(o.description is not None for o in self.overrides.values())
@@ -92,7 +92,7 @@ class Variant:
 
     @cached_property
     def settings(self) -> Json:
-        """What decides the presentation, texts in full. The server itself is recorded apart."""
+        """Every setting that decides the presentation, with texts in full. The server is recorded separately."""
         optional = {
             "output": self.output.given,
             "functions": self.functions,
@@ -110,7 +110,7 @@ class Variant:
 
     @property
     def fingerprint(self) -> str:
-        """What a label stands for within one study. Across studies, compare `Identity`."""
+        """A hash that identifies the variant within one study. Across studies, compare `Identity`."""
         identity = [self.name, self.server_name, self.settings]
         return digest([*identity, self.code] if self.code else identity)
 
@@ -128,7 +128,7 @@ class Identity(NamedTuple):
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> Self:
-        """From a row of the store's `variants`, in any format."""
+        """The identity of a row of the store's `variants`, in any store format."""
         settings = json.loads(row["settings"] or "{}")
         # A sweep can set an override to null, which leaves the tool as it is.
         overrides = {

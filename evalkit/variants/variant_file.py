@@ -21,7 +21,7 @@ _HEADING = "# How `evalkit serve --variant-file` presents a server. Each text an
 
 
 def refuse_redacted(variant: Variant) -> None:
-    """A study stores no secret, so a variant that held one cannot be served from it as it was tested."""
+    """Refuse a variant that held a secret. The store drops secrets, so it could not be served as it was tested."""
     if REDACTED in redact_definition(to_json({key: variant.settings.get(key) for key in _KEYS})):
         raise EvalkitError(
             f"The variant {variant.name} holds a secret, or did before it was stored, so it cannot be exported or "
@@ -32,7 +32,7 @@ def refuse_redacted(variant: Variant) -> None:
 def variant_text(variant: Variant) -> str:
     refuse_redacted(variant)
     settings = {key: value for key in _KEYS if (value := variant.settings.get(key)) not in (None, {}, [])}
-    names: dict[str, str] = {}  # a function's folder is the study's, and stays behind
+    names: dict[str, str] = {}  # functions are named without their folders, which exist only in the study's project
     for number, reference in enumerate(variant.functions, 1):
         short = PurePath(reference).name
         names[reference] = f"{number}-{short}" if short in names.values() else short

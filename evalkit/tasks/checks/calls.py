@@ -35,7 +35,7 @@ def _patterns(value: Any) -> Any:
 
 
 def first_pattern(value: Any) -> Any:
-    """For a first call, the bare word `none` stands for no tool."""
+    """Expand the short forms of `first_call`. The bare word `none` means that no tool is called."""
     value = decoded(value)
     if isinstance(value, list):
         raise ValueError("is one call. Write alternatives as {any_of: [a, b]}")
@@ -52,7 +52,7 @@ class CallPattern(Strict):
     times: int | None = Field(None, ge=1, description="Exactly so many calls. Default: at least one.")
     any_of: "CallPatterns" = Field([], description="Alternatives, in place of tool.")
     no_tool: bool = Field(False, description="For first_call: no call is made. The word none says the same.")
-    _spelled: Json = PrivateAttr({})  # `arguments` as written, so that 1.10 can still be text where a schema wants that
+    _spelled: Json = PrivateAttr({})  # `arguments` as written: 1.10 stays "1.10" if the schema wants text
 
     @model_validator(mode="wrap")
     @classmethod
@@ -97,7 +97,7 @@ class CallGrader:
     """Grades a trial's calls against patterns."""
 
     evidence: Evidence
-    expected_tools: set[str]  # by any check of the task: a call to one of them was not taken for another
+    expected_tools: set[str]  # all that the task's checks expect. A call to one is never "the wrong tool"
     ignore_case: bool
     any_order: bool
 
@@ -106,7 +106,10 @@ class CallGrader:
         return self.evidence.received or self.evidence.calls
 
     def called(self, pattern: CallPattern, before: Sequence[CallPattern] = ()) -> Grade:
-        """`before` are the patterns ahead of it in its list. Each needs a call of its own, unless it has `times`."""
+        """Grade one entry of `called`. `before` holds the earlier entries of its list.
+
+        Each entry needs a call of its own, unless it has `times`.
+        """
         fitting = [call for call in self.calls if self._was_made(pattern, call)]
         if not fitting:
             made = [f"{_tool(call)} {call.arguments} {call.outcome}" for call in self.calls]
@@ -138,7 +141,7 @@ class CallGrader:
         return self._missed(pattern, [call], [call], reason)
 
     def not_called(self, pattern: CallPattern) -> Grade:
-        """Here an attempt counts, even if it was rejected or the trial ended first."""
+        """Fail on any attempt at the call, even one that was rejected or that the trial ended before making."""
         for call in [*self.calls, *self.evidence.last_written]:
             if any(self._fits(alternative, call) for alternative in pattern.alternatives):
                 reason = f"called {pattern}, which the task forbids"
@@ -146,7 +149,7 @@ class CallGrader:
         return Grade(True, f"never called {pattern}")
 
     def in_order(self, patterns: list[CallPattern]) -> Grade:
-        """Other calls may come between."""
+        """Pass if the calls were made in this order. Other calls may come between them."""
         later, failed = iter(self.calls), []
         for number, pattern in enumerate(patterns):
             call = next((call for call in later if self._was_made(pattern, call)), None)
@@ -167,7 +170,7 @@ class CallGrader:
         return sum(fits[a][b] for a, b in zip(*linear_sum_assignment(fits, maximize=True), strict=True))
 
     def _wrong_values(self, pattern: CallPattern, call: Call) -> str:
-        """Such as "bump: id was 999, not 66". Empty unless each wrong argument has one plain value to name."""
+        """A reason such as "bump: id was 999, not 66". Empty if there is no single plain value to expect."""
         expected, *others = pattern.alternatives
         if others or call.server_tool != expected.tool or not isinstance(call.arguments, dict):
             return ""
@@ -179,7 +182,11 @@ class CallGrader:
         return f"{expected.tool}: {'; '.join(told)}"
 
     def _missed(self, pattern: CallPattern, calls: list[Call], others: list[Call], reason: str) -> Grade:
-        """Why none of the calls fits: one to the right tool came closest, or one of the `others` took its place."""
+        """The failing grade when no call fits the pattern.
+
+        It blames the closest call to the right tool. If there is none, it blames the first of `others` as the wrong
+        tool.
+        """
         near = [
             (self._wrong_arguments(alternative, call), alternative, call)
             for call in calls
@@ -194,12 +201,12 @@ class CallGrader:
         if not others:
             return Grade(False, reason, Failure.NO_CALL, expected_tool=expected)
         called = _tool(others[0])
-        if others[0].server_tool is None and called in self.evidence.schemas:  # which this variant hides or renames
+        if others[0].server_tool is None and called in self.evidence.schemas:  # this variant hides or renames it
             called += " (not offered)"
         return Grade(False, reason, Failure.WRONG_TOOL, expected_tool=expected, called_tool=called)
 
     def _was_made(self, pattern: CallPattern, call: Call) -> bool:
-        """A rejected call did nothing, so it counts only where that outcome is asked for."""
+        """Whether the call fits. A rejected call did nothing, so it fits only a pattern that gives an `outcome`."""
         return any(
             (alternative.outcome is not None or not call.outcome.rejected) and self._fits(alternative, call)
             for alternative in pattern.alternatives
@@ -215,7 +222,7 @@ class CallGrader:
 
 
 def rivals_of(pattern: CallPattern, before: Sequence[CallPattern]) -> list[CallPattern]:
-    """The earlier patterns of a list that compete with this one for calls. None do if they all name other tools."""
+    """The earlier patterns that could claim the same call as this one. Empty if they all name other tools."""
     others = [other for other in before if not other.times and not pattern.times]
     tools = {each.tool for other in others for each in other.alternatives}
     return others if any(each.tool in tools for each in pattern.alternatives) else []

@@ -37,7 +37,7 @@ class CommandCheck:
 
     command: str
     text: str  # its standard input
-    names_its_input: bool  # as the state, a file or the reply. Otherwise it may well look at the backend.
+    names_its_input: bool  # the check reads `state`, `file` or `reply`. If not, it may read the live backend
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Criterion:
 
     @property
     def reads_only_calls(self) -> bool:
-        """Such a check can be graded however the trial ended."""
+        """Whether the check reads only calls, and so can be graded however the trial ended."""
         return self.key in CHECKS_ON_CALLS
 
     @property
@@ -60,7 +60,7 @@ class Criterion:
 
     @property
     def forbids_calls(self) -> bool:
-        """Once such a check has failed, nothing that happens later excuses it."""
+        """Whether the check forbids calls. Once it has failed, nothing later in the trial can excuse that."""
         return self.key == "not_called" or (self.key == "max_calls" and self.critical)
 
 
@@ -140,7 +140,7 @@ class Check(TextCheck):
                 yield key, pattern
 
     def criteria(self, functions: dict[str, Function], expected_tools: set[str], seconds: float) -> Iterator[Criterion]:
-        """One for each thing that the mapping asks. `seconds` is the most that a function may take."""
+        """A criterion for each thing that this mapping asks. `seconds` is the time limit of a check function."""
         return (replace(each, critical=self.critical) for each in self._criteria(functions, expected_tools, seconds))
 
     def _criteria(
@@ -180,7 +180,7 @@ class Check(TextCheck):
             yield Criterion("rubric", partial(self._question, criteria))
 
     def _passage(self, evidence: Evidence) -> Passage | Grade:
-        """The text that this mapping reads, or the failure of there being none."""
+        """The text that this mapping checks, or a failing grade if there is no such text."""
         if self.file:
             text = written_text(evidence.workspace, self.file)
             return text if isinstance(text, Grade) else Passage(text, verbatim=True)

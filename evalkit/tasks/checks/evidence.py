@@ -22,9 +22,9 @@ class Evidence:
     workspace: Path  # for a stored trial, a folder with the files that were kept
     reply: str | None = None  # a model's whole final message; None for a script
     transcript: list[Json] = field(default_factory=list)
-    schemas: dict[str, Json] = field(default_factory=dict)  # of each tool's input, by the server's name for it
+    schemas: dict[str, Json] = field(default_factory=dict)  # input schemas, by the server's name for each tool
     received: list[Call] | None = None  # `calls` with the values that the variant fixes
-    server_names: dict[str, str] = field(default_factory=dict)  # by the name that the variant shows
+    server_names: dict[str, str] = field(default_factory=dict)  # shown name → the server's name
     last_written: list[Call] = field(default_factory=list)  # the calls in a model's last reply, whether made or not
     prompt: str = ""
     state: str | None = None  # what the task's `state` command printed
@@ -69,7 +69,7 @@ def compared(passed: bool, expected: str, got: object, *, readable: bool = True)
 
 
 def quoted(value: object) -> str:
-    """Short enough for a cell of a table."""
+    """The value's repr, redacted and cut to fit a table cell."""
     text = repr(redacted(value))
     return text if len(text) <= 120 else f"{text[:80]}…{text[-39:]}"
 
@@ -91,7 +91,7 @@ def is_gone(workspace: Path, name: str) -> Grade:
 
 
 def written_text(workspace: Path, name: str) -> str | Grade:
-    """The file's text, or the failure of a check that wanted to read it."""
+    """The text of a file in the workspace, or a failing grade if it is missing or unreadable."""
     if not (written := was_written(workspace, name)).passed:
         return written
     path = (workspace / name).resolve()

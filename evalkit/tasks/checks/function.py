@@ -28,7 +28,7 @@ class Function:
 
     @classmethod
     def load(cls, reference: str, folder: Path, arguments: dict[str, Any]) -> "Function":
-        """Import it now, so that its mistakes are found before any trial."""
+        """Import the function now, so that mistakes in it are found before any trial."""
         file, _, name = reference.rpartition(":")
         path = (folder / file).resolve()
         function = cls(path, name, read_text(path))
@@ -41,7 +41,7 @@ class Function:
 
     @property
     def reads(self) -> set[str]:
-        """The parts of the evidence that it asks for."""
+        """The parts of the evidence that the function's parameters ask for."""
         wanted = set(self._wanted())
         return set(OFFERED) if "evidence" in wanted else wanted
 
@@ -55,11 +55,11 @@ class Function:
 
     @cached_property
     def identity(self) -> str:
-        """It stays the same when only comments or layout change."""
+        """A hash of the function's name and file, which ignores comments and layout."""
         return digest([self.name, ast.dump(ast.parse(self.source))])
 
     def _call_sealed(self, evidence: Evidence, arguments: dict[str, Any]) -> Grade | str:
-        """Its grade, or how it tried to reach the live world."""
+        """The function's grade, or a phrase such as "opens a connection" if it looked outside the stored trial."""
         from evalkit.tasks.checks.sealing import sealed
 
         with sealed(evidence.workspace, evidence.stored_at or 0) as watch:

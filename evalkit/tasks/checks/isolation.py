@@ -1,7 +1,7 @@
-"""Running what users write, regular expressions and functions, so that it can be stopped.
+"""Runs users' regular expressions and check functions under a time limit.
 
-A thread cannot be stopped, so functions run in worker processes, which start when first needed and are used again.
-This file is also a worker's program, and so imports nothing of evalkit.
+A thread cannot be stopped, so functions run in worker processes, which start when first needed and are reused. This
+file is also the workers' program, so it imports nothing from evalkit.
 """
 
 import atexit
@@ -25,12 +25,13 @@ import regex
 T = TypeVar("T")
 
 REGEX_SECONDS = 10.0
-# An escape, or a brace that starts no repeat. To `re` the one in `/users/{id}` is text; to `regex`, a fuzzy match.
+# Matches an escape, or a brace that starts no repeat.
+# `re` reads the brace in `/users/{id}` as text, but `regex` reads it as a fuzzy match, so it must be escaped.
 _BRACE = re.compile(r"\\N\{|\\.|\{(?!(?:\d+,?|,)\d*\})")
 
 
 class CheckFault(Exception):
-    """A check reached no grade."""
+    """A check failed to run, so there is no grade."""
 
 
 class NeedsLiveWorld(CheckFault):
@@ -38,7 +39,7 @@ class NeedsLiveWorld(CheckFault):
 
 
 def has_match(pattern: str, text: str, *, ignore_case: bool) -> bool:
-    """Whether a pattern in the syntax of `re` is found. `regex` runs it, for its time limit."""
+    """Like `re.search`, but with a time limit, which the `regex` package provides."""
     escaped = _BRACE.sub(lambda found: r"\{" if found[0] == "{" else found[0], pattern)
     try:
         return bool(regex.search(escaped, text, regex.I if ignore_case else 0, timeout=REGEX_SECONDS, concurrent=True))
@@ -69,9 +70,9 @@ _idle: defaultdict[bool, list[_Worker]] = defaultdict(list)  # by whether they a
 
 
 def isolated(name: str, seconds: float, function: Callable[..., T], *arguments: Any, seals: bool = False) -> T:
-    """Call the function in a worker, and wait. `name` stands for it in a CheckFault.
+    """Call the function in a worker process, and return its result. Errors refer to it as `name`.
 
-    A function that `seals` its process (see sealing.py) gets a worker that only its like will use.
+    Pass `seals` if the function seals its process (see sealing.py). Sealed workers are kept in a separate pool.
     """
     request = seconds, Path.cwd(), dict(os.environ), sys.path, pickle.dumps((function, arguments))
     worker = _take_worker(_idle[seals])
@@ -94,7 +95,7 @@ def isolated(name: str, seconds: float, function: Callable[..., T], *arguments: 
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Off the event loop, never queued behind another check, and abandoned when the run is stopped."""
+    """Call the function in a thread of its own, which is abandoned if the run is stopped."""
     return await anyio.to_thread.run_sync(
         function, *arguments, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
     )

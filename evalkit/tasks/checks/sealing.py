@@ -1,7 +1,8 @@
-"""Keeping a check function away from the live world while a stored trial is graded again.
+"""Stops a check function from reading live data while a stored trial is graded again.
 
-A backend is no longer as the trial left it, so a function that looks at it would give a wrong grade. This notices the
-attempt. It guards against mistakes, not against malice, and cannot be undone, so only a worker process may use it.
+The backend has changed since the trial, so a function that reads it would give a wrong grade. Sealing catches
+connections, new programs and files that have changed. It guards against mistakes, not malice. It cannot be undone, so
+only a worker process may use it.
 """
 
 import ctypes
@@ -32,7 +33,7 @@ _real_stat = os.stat
 
 @dataclass
 class Watch:
-    since: float  # when the trial started. A file that is older reads as it did then.
+    since: float  # when the trial started. Older files are unchanged, so they may be read
     own: list[str]  # the restored workspace, and what the function has made
     attempts: list[str] = field(default_factory=list)  # kept here, since the function may catch the exception
 
@@ -87,7 +88,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _is_importing() -> bool:
-    """A library that is being imported may look for its settings and caches."""
+    """Whether an import is under way. A library may read its settings and caches while it loads."""
     frame: Any = sys._getframe(1)
     while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
         frame = frame.f_back
@@ -95,7 +96,7 @@ def _is_importing() -> bool:
 
 
 def _stat(path: Any, **options: Any) -> os.stat_result:
-    """Python reports no event for `Path.exists()`."""
+    """Replaces `os.stat`, because Python raises no audit event for `Path.exists()`."""
     if _watch and options.get("dir_fd") is None and not _is_importing():
         _watch[0].look_at(path)
     return _real_stat(path, **options)
@@ -110,7 +111,7 @@ def _install() -> None:
 
 
 def _die_on_connecting(system_call: int) -> None:
-    """A database driver written in C connects unseen by Python, so the kernel ends the process with SIGSYS."""
+    """Have the kernel end this process with SIGSYS if it connects. Audit hooks miss drivers written in C."""
     load_number, skip_unless, kill, allow = (0x20, 0, 0, 0), (0x15, 0, 1, system_call), 0x80000000, 0x7FFF0000
     steps = [load_number, skip_unless, (0x06, 0, 0, kill), (0x06, 0, 0, allow)]
     program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))

@@ -30,12 +30,12 @@ class Passage:
 
     whole: str
     statement: Statement | None = None  # of a model's answer
-    verbatim: bool = False  # it is a file's
-    prompt: str = ""  # that a model's answer replies to
+    verbatim: bool = False  # the text comes from a file or from `state`
+    prompt: str = ""  # the question that the model answered
 
     @property
     def value(self) -> str:
-        """The part that states its value."""
+        """The part of the text that states the answer."""
         return self.statement.value if self.statement else self.whole
 
 
@@ -53,7 +53,7 @@ def _margin(value: Any) -> Decimal:
 
 
 def _items(value: Any) -> Any:
-    """A table's cell holds a list as text."""
+    """Split a table cell such as "a, b; c" into a list."""
     value = decoded(value)
     return (
         [item.strip() for item in re.split(r",\s|,(?!\d{3}\b)|[;\n]", value.strip())]
@@ -63,7 +63,7 @@ def _items(value: Any) -> Any:
 
 
 def _pairs(value: Any) -> Any:
-    """Tables often hold named answers as a list of [name, value] pairs."""
+    """Turn a list of [name, value] pairs, as tables often hold them, into a mapping."""
     value = decoded(value)
     if not (isinstance(value, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in value)):
         return value
@@ -125,11 +125,11 @@ class TextCheck(Strict):
         return self
 
     def grades(self, text: str) -> Iterator[Grade]:
-        """Of a program's output."""
+        """Grade a program's output by each text check."""
         return (test(Passage(text)) for _, test in self.text_tests())
 
     def text_tests(self) -> Iterator[tuple[str, Callable[[Passage], Grade]]]:
-        """Each thing that the text must show, with the key that asks for it."""
+        """Each test that the text must pass, with the key that asks for it."""
         if self.equals is not None:
             yield "equals", partial(self._value, ValueComparison.equals, listed(self.equals))
         if self.number is not None:
@@ -163,7 +163,7 @@ class TextCheck(Strict):
             restated = comparison.number(expected, beyond_the_question(passage.value, passage.prompt))
             grade = restated if restated.passed else grade
         if not grade.passed and passage.value != passage.whole:
-            # What looked like a closing remark may be the rest of the answer. A number is sought in its paragraph.
+            # What looked like a closing remark may be part of the answer, so try again with more of the text.
             paragraph = passage.whole.partition("\n\n")[0]
             if compare is not ValueComparison.number:
                 if (longer := compare(comparison, expected, passage.whole)).passed:
@@ -181,7 +181,7 @@ class TextCheck(Strict):
     def _matches(self, pattern: str, passage: Passage) -> Grade:
         texts = [passage.whole]
         is_settled = passage.statement and not takes_back(passage.statement)
-        if is_settled and not _NEGATION.search(pattern):  # what is forbidden may be in the remark
+        if is_settled and not _NEGATION.search(pattern):  # forbidden text could be in the closing remark
             texts.append(passage.value)
         found = any(has_match(pattern, _unix(text).strip(), ignore_case=self.ignore_case) for text in texts)
         return compared(found, f"a match for /{pattern}/", passage.whole)

@@ -13,4 +13,4 @@ from evalkit.variants.axes.tool_search import ToolSearch
 
 # In the order in which they take effect and stand in a label.
 AXES: list[Axis] = [Only(), Split(), Merge(), ToolOrder(), ToolSearch(), System()]
-SETTINGS = {axis.key: axis for axis in AXES if axis.annotation}  # those that are settings of their own
+SETTINGS = {axis.key: axis for axis in AXES if axis.annotation}  # the axes that are top-level settings

@@ -1,4 +1,4 @@
-"""What there is to say about one axis of a variant."""
+"""The base class of a variant's axes, such as `merge` and `tool_order`."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
@@ -11,22 +11,22 @@ from evalkit.variants.tools import ShownTool
 
 
 def override_wiring(tool: str, override: ToolOverride) -> Iterator[tuple[str, str]]:
-    """For `export`: what an override does that the tool's definition does not show, as named facts."""
+    """For `export`: (name, value) pairs for what an override does unseen, such as sending a fixed value."""
     yield from parameter_wiring(tool, override.parameters)
     if override.response_target:
         yield f"{tool} response_target", override.response_target
 
 
 class Axis:
-    """A setting that variants can differ in. From this come its validation, label, storage, effect, diff and export.
+    """A setting in which variants can differ. Validation, labels, storage, diffs and export all use this class.
 
-    The methods get the setting's `value` as JSON, with its texts read, and are not called where it is unset.
+    Its methods get the setting's `value` as JSON, with any text files read in. They are not called if it is unset.
     """
 
     key: ClassVar[str]
     annotation: ClassVar[Any] = None  # the setting's type; None if it is set under `overrides`
     unchanged: ClassVar[Any] = None  # a level that changes nothing, so that a sweep can start from it
-    has_long_label: ClassVar[bool] = False  # so a variant's label holds only its start, or a digest
+    has_long_label: ClassVar[bool] = False  # if so, labels show only the start of the value, or a digest
     can_be_served: ClassVar[bool] = True  # whether a server can give it to a client
 
     def value(self, choices: Json, overrides: Mapping[str, ToolOverride]) -> Any:
@@ -37,20 +37,20 @@ class Axis:
         return tools
 
     def named_tools(self, value: Any) -> Iterable[str]:
-        """The tools that it refers to. Each must be the server's, or come from an earlier axis."""
+        """The tools that `value` names. Each must be the server's, or come from an earlier axis."""
         return ()
 
     def new_tools(self, value: Any) -> Iterable[str]:
         return ()
 
     def wiring(self, value: Any, overrides: Mapping[str, ToolOverride]) -> Iterable[tuple[str, str]]:
-        """For `export`: how calls are mapped back, as named facts."""
+        """For `export`: (name, value) pairs that say how calls are mapped back to the server's tools."""
         return ()
 
     def extra(self, value: Any, tools: list[ShownTool]) -> Any:
-        """What an agent meets of it that the shown `tools` do not say. It is kept in the presentation's `extras`."""
+        """Anything the agent sees of this axis besides the `tools`. It is stored in the presentation's `extras`."""
         return None
 
     def parts(self, extra: Any) -> Iterator[Part]:
-        """That `extra`, for a diff."""
+        """Split what `extra` returned into the parts that a diff compares."""
         yield (self.key, "schema"), str(extra)

@@ -1,7 +1,7 @@
 """`merge`: several tools shown as one, with a parameter that chooses among them.
 
-Its schema is flat, since providers refuse a union at the root. So it cannot say which parameters go with which
-action: the texts say that, and a call that mixes them up is told.
+The merged schema is flat, since providers refuse a union at the root. It therefore cannot say which parameters go with
+which action. The descriptions say that, and a call that mixes them up gets an error that explains it.
 """
 
 import copy
@@ -26,7 +26,7 @@ _JOINT_RULES = (*UNIONS, "$ref", "if", "not", "dependentRequired", "dependentSch
 
 
 class MergeSettings(Strict):
-    tools: dict[str, str] | list[str]  # by action. In a list, each tool's name is its action
+    tools: dict[str, str] | list[str]  # action → tool. In a list, each tool's name is its action
     parameter: str = Field("action", pattern=r"^[A-Za-z0-9_.-]{1,64}$")
     description: str | TextFile | None = None  # by default, each action with its tool's description
 
@@ -78,7 +78,7 @@ class Merge(Axis):
 
 
 class _Action:
-    """The parameters of one tool behind a merged one. What they refer to is added to the shared `definitions`."""
+    """One tool behind a merged tool. The schemas that its parameters refer to are added to `definitions`."""
 
     def __init__(self, name: str, tool: ShownTool, definitions: Json) -> None:
         self.name, self.tool, root = name, tool, tool.definition["inputSchema"]
@@ -157,7 +157,7 @@ class _Merged(ShownTool):
         return route
 
     def _problems(self, action: _Action, arguments: Json, foreign: set[str]) -> Iterator[str]:
-        """What the flat schema lets through and the action's own does not. The rest is the server's to judge."""
+        """Mistakes that the flat schema allows but the action's own schema does not. The server judges the rest."""
         if unfit := [f"`{name}`" for name in arguments if name in foreign]:
             yield f"leave out {', '.join(unfit)}"
         if missing := [f"`{name}`" for name in action.required if name not in arguments]:
@@ -181,7 +181,7 @@ def _takes_any_name(schema: Json) -> bool:
 
 
 def _shared_schema(schemas: dict[str, Any]) -> Any:
-    """One parameter's schema for all the actions that take it. Descriptions that differ each name their actions."""
+    """One schema for a parameter that several actions take. If their descriptions differ, it lists each."""
     shared = _any_of(list(schemas.values()))
     actions_by_text: dict[str, list[str]] = {}
     for action, schema in schemas.items():
@@ -193,7 +193,7 @@ def _shared_schema(schemas: dict[str, Any]) -> Any:
 
 
 def _any_of(schemas: list[Any]) -> Json:
-    """A schema that takes whatever one of them takes, with the first one's description."""
+    """A schema that accepts what any of `schemas` accepts, with the first one's description."""
     schemas = [schema if isinstance(schema, dict) else {} for schema in schemas]
     first, *others = _distinct(schemas)
     if not others:
@@ -207,7 +207,10 @@ def _distinct(schemas: list[Json]) -> list[Json]:
 
 
 def _with_definitions_moved(parameters: Json, root: Json, action: str, definitions: Json) -> Any:
-    """The parameters, referring to `definitions` in place of `root`. Names that are taken get the action's in front."""
+    """Copy the schemas that the parameters refer to from `root` into `definitions`, and return updated parameters.
+
+    If a name is already taken, the copies get the action's name as a prefix.
+    """
     targets: Json = {}
     waiting = [holder["$ref"] for holder in _referring(parameters)]
     for reference in waiting:

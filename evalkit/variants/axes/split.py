@@ -8,7 +8,7 @@ from evalkit.variants.axes.axis import Axis, override_wiring
 from evalkit.variants.settings import ParameterOverride, ToolOverride
 from evalkit.variants.tools import ServerTool, ShownTool
 
-Parts = dict[str, list[str]]  # their names, by the server's name for the tool
+Parts = dict[str, list[str]]  # the server's name for a tool → the names of its parts
 
 
 class Split(Axis):
@@ -37,7 +37,7 @@ class Split(Axis):
 
 
 class _Part(ServerTool):
-    """One of the tools that stand for `whole`. Its override lies over that of the whole."""
+    """One part of a split tool. Its own override is applied on top of the whole tool's."""
 
     def __init__(self, whole: ServerTool, name: str, own: ToolOverride) -> None:
         self._whole, self._own = whole, own
@@ -49,7 +49,7 @@ class _Part(ServerTool):
         self.keys = [name, whole.server_name]
 
     def with_own_names(self, arguments: Json) -> Any:
-        """With the fixed values, since choosing this part is how the agent gave them."""
+        """The arguments with the part's fixed values added, since the agent chose those by choosing this part."""
         return self.for_server(arguments)
 
     def written(self, server_tool: str, arguments: Json) -> Json | None:

@@ -1,4 +1,4 @@
-"""`tool_search`: the tools behind a search and a call. This is on the server's side, so it holds in any client."""
+"""`tool_search`: shows `find_tools` and `call_tool` in place of the server's tools. It works in any client."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -78,7 +78,7 @@ class _Find(ShownTool):
 
 
 class _Call(ShownTool):
-    """It does not run the tools that are `in_view`, since a client may guard those by their names."""
+    """The `call_tool` tool. It refuses tools that are `in_view`, which a client may guard by name."""
 
     def __init__(self, tools: list[ShownTool], in_view: list[ShownTool]) -> None:
         self._tools, self._in_view = {tool.name: tool for tool in tools}, [tool.name for tool in in_view]
@@ -128,5 +128,5 @@ class _Call(ShownTool):
 
 
 def _spaced(text: str) -> str:
-    """With `listIssues` as two words."""
+    """Split camel case: `listIssues` becomes `list Issues`."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
