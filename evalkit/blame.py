@@ -1,7 +1,7 @@
 """Whose fault an event is, and what it does to a trial. Nothing else decides that; docs/running.md has the table.
 
-What the agent caused is scored, once. What anything else caused is an `error`, which a resume tries again.
-No list of faults is complete, so whatever is drawn again is counted, with a `Failure` as its cause.
+What the agent caused is scored, once. What anything else caused is an `error`, which a resume tries again. A fault may
+be blamed wrongly, so every retry is counted, with a `Failure` as its cause.
 """
 
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Failure(StrEnum):
     HARNESS_ERROR = "harness_error"
 
 
-# The only causes of a redraw that cannot depend on what the agent did. Any other may hide a failure of its own.
+# The only causes of a retry that cannot depend on what the agent did. Any other may hide a failure of the agent's.
 NEVER_THE_AGENTS = (Failure.RATE_LIMIT, Failure.OUT_OF_BUDGET, Failure.INTERRUPTED)
 
 
@@ -104,7 +104,7 @@ class Stop:
 
 
 class Incident(Exception):
-    """Raised anywhere in a trial, it ends that trial as the event's rule says."""
+    """Raise this anywhere in a trial to end the trial as the event's rule says."""
 
     def __init__(self, event: Event, reason: str) -> None:
         super().__init__(reason)
@@ -112,7 +112,7 @@ class Incident(Exception):
 
 
 def blame(event: Event, reason: str) -> Stop:
-    """The end of a trial in which this happened. Raises when the whole study must stop."""
+    """How a trial ends after this event. Raises EvalkitError if the whole study must stop."""
     rule = RULES[event]
     if rule.stops_study:
         raise EvalkitError(reason) from None

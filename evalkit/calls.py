@@ -47,7 +47,7 @@ class Call:
     recorded_output: str | None = None  # in a replay, what the same call returned when it was recorded
     changed: bool | None = None  # whether `output` differs from that, times and paths aside
     structured: Any = None  # MCP's structuredContent
-    content: list[dict[str, Any]] | None = None  # MCP's blocks, unless `output` and `images` say all that is in them
+    content: list[dict[str, Any]] | None = None  # MCP's blocks, if they hold more than `output` and `images`
     given: str | None = None  # what the variant's `output` made of the text, if that differs
     is_unfit: bool = False  # the text was not of the kind that `output.format` or `output.select` needs
     questions: list[dict[str, Any]] = field(default_factory=list)  # what the server asked the user, with the answers

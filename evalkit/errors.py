@@ -1,4 +1,4 @@
-"""Failures that the user can mend. The command line prints them without a traceback."""
+"""Errors that the user can fix. The command line prints them without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class EvalkitError(Exception):
-    """The message names the cause and the likely mend. Raised inside a trial, it stops the whole study."""
+    """An error whose message names the cause and the likely fix. Raised inside a trial, it stops the whole study."""
 
     def __str__(self) -> str:
         from evalkit.redaction import redact  # here, since `evalkit --help` has no need of it
@@ -41,7 +41,7 @@ def explain(error: "ValidationError", *under: str) -> str:
 
 
 def first_cause(error: BaseException) -> BaseException:
-    """The first real failure, out of the groups that nested task groups wrap it in."""
+    """The first real error inside nested exception groups."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error

@@ -24,7 +24,7 @@ class ComparisonTable(pd.DataFrame):  # type: ignore[misc]
     """The DataFrame that `evalkit.compare` returns. Anything derived from it is an ordinary one."""
 
     def _repr_html_(self) -> str:
-        """In a notebook: the main columns and each verdict's words in full, where pandas would cut out the middle."""
+        """For a notebook, show the main columns and the full explanation, which pandas would shorten."""
         leading = self.columns[: self.columns.get_loc("metric")] if "metric" in self else self.columns
         keys = [key for key in leading if key not in NEVER_POOLED or self[key].nunique(dropna=False) > 1]
         ruled_out = ["ruled_out"] if "ruled_out" in self and self["ruled_out"].any() else []
@@ -95,7 +95,7 @@ def decide(
     effect: float | None = None,
     cluster: str | None = "cluster",
 ) -> Decision:
-    """What to ship or keep, and why. It takes what `compare` takes, of one study.
+    """Decide what to ship or keep, and why. It takes the arguments of `compare`, for one study.
 
     Loaded results also know the store's other studies, which may speak against a variant.
     """

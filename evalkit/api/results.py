@@ -20,7 +20,7 @@ class Results(store.Results):
 
     @cached_property
     def trials(self) -> "pd.DataFrame":
-        """The view `trials`, with a column `variant_facts` that lets the DataFrame decide as its store does."""
+        """The view `trials`. Its column `variant_facts` lets `decide` reach the same decision from the DataFrame."""
         from evalkit.analysis.sources.frame import with_facts
 
         return with_facts(self, super().trials)
@@ -69,7 +69,7 @@ class Results(store.Results):
 
     @cached_property
     def token_sources(self) -> "pd.DataFrame":
-        """Where each variant's tokens and dollars go, in a trial."""
+        """Where each variant's tokens and dollars go, per trial."""
         return self._explained("token_sources")
 
     def _explained(self, table: str) -> "pd.DataFrame":

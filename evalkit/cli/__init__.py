@@ -145,7 +145,7 @@ def _print_traceback(kind: type[BaseException], error: BaseException, trace: Tra
 
 
 def _say_warnings_plainly() -> None:
-    """The store's are for the user: each is said once, without a line of source."""
+    """Print each store warning once, as a plain message without a line of source."""
     show_usually, said = warnings.showwarning, set()
 
     def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:

@@ -83,7 +83,7 @@ def print_dry_run(briefing: "Briefing") -> None:
 
 def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
     def takes(goal: "Goal") -> str:
-        """For a goal that the plan is too small for."""
+        """What it would take to reach a goal that the plan is too small for."""
         more = "more tasks" if goal.repeats is None else f"about {count(goal.repeats, 'repeat')}"
         steady = goal.repeats_if_steady
         if steady is None or steady == goal.repeats or (forecast.pilot_trials and steady > plan.repeats):
@@ -134,7 +134,7 @@ def _print_costs(briefing: "Briefing") -> None:
 
 
 def print_estimate(estimate: "CostEstimate", number: int, noun: str, basis: str) -> None:
-    """Nothing, for work that is free."""
+    """Print the estimate, unless the work is free."""
     if estimate.tokens[1]:
         tokens = " to ".join(map(_rounded, estimate.tokens))
         usd = _range(estimate) if estimate.is_priced else "at a price that is unknown"
@@ -142,7 +142,7 @@ def print_estimate(estimate: "CostEstimate", number: int, noun: str, basis: str)
 
 
 def _range(estimate: "CostEstimate") -> str:
-    """In dollars, or else in tokens."""
+    """The estimate's range in dollars, or in tokens if the price is unknown."""
     if estimate.is_priced:
         return " to ".join(f"${_rounded(end)}" for end in estimate.usd)
     return f"{' to '.join(map(_rounded, estimate.tokens))} tokens"

@@ -51,7 +51,7 @@ def write_config(config: dict[str, Any], options: Namespace) -> None:
 
 
 def write_text(text: str, options: Namespace) -> None:
-    """To the new file that `--output` names, or else to standard output."""
+    """Write to the new file that `--output` names, or else to standard output."""
     if options.output:
         write_new(options.output, text)
     else:
@@ -68,7 +68,7 @@ def write_new(path: Path, text: str) -> None:
 
 
 def _dumper() -> Any:
-    """Quotes whatever is not a plain word: Console's YAML 1.2 would read `1e3` as a number."""
+    """A YAML dumper that quotes all but plain words, since Console's YAML 1.2 would read `1e3` as a number."""
     import yaml
 
     class Dumper(yaml.SafeDumper):

@@ -23,7 +23,7 @@ _CANCEL_SECONDS = 60
 
 
 def detach(command: str, arguments: list[str]) -> int:
-    """Start the same command in a session of its own, and pass on what it says until its trials begin."""
+    """Start the same command in the background, and print its output until its trials begin."""
     from evalkit.config.sweep import COMMAND_SETTINGS, compose
     from evalkit.study.study import Study
 
@@ -128,7 +128,7 @@ def _cancel_drafts() -> bool:
 
 
 def _remove_abandoned_plans(root: Path, named: str | None) -> None:
-    """A plan is not redacted. It stays behind if both its jobs and the command that submitted them were killed."""
+    """Delete the unredacted plans that stay behind when both the jobs and their submitter were killed."""
     for study in set([named] if named else study_names(root)).difference(_running(root, named)):
         for plan in study_folder(root, study).glob(f"jobs/*/{PLAN_FILE}"):
             plan.unlink(missing_ok=True)
@@ -140,7 +140,7 @@ def _with_open_batches(root: Path, study: str | None) -> list[str]:
 
 
 def _running(root: Path, study: str | None) -> list[str]:
-    """Jobs may outlive the command that submitted them. While Slurm does not answer, they count as running."""
+    """The running studies, including those with only Slurm jobs left. If Slurm does not answer, jobs count."""
     with_jobs = (
         name for name in study_names(root) if any(each.states() != [] for each in submitted(study_folder(root, name)))
     )

@@ -16,7 +16,7 @@ from evalkit.support.terminal import say
 from evalkit.support.words import listing
 from evalkit.variants.variant_file import variant_text
 
-_OF_THE_STUDY = ("set_env", "args", "ref", "url", "python", "r")  # of the server's settings, those that stay behind
+_OF_THE_STUDY = ("set_env", "args", "ref", "url", "python", "r")  # server settings that the entry leaves out
 
 
 def export_entry(shown: Shown, options: Namespace) -> None:

@@ -96,7 +96,7 @@ def _console_files(name: str) -> dict[str, str]:
 
 
 def _usable(name: str) -> str:
-    """The name is read by Hydra's grammar, and would hide a shipped experiment, variant, suite or text that has it."""
+    """Refuse a name that Hydra cannot parse, or that would hide a shipped experiment, variant, suite or text."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,99}", name):
         raise EvalkitError(f"{name!r} cannot name an experiment. Use letters, digits, - and _, starting with a letter.")
     folders = ("conf/experiment", "conf/variant", "experiments/suites", "experiments/texts/description")

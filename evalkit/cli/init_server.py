@@ -80,7 +80,7 @@ To test tools that write, fill in experiments/suites/$name-writes.yaml."""
 
 
 def server_scaffold(name: str, server: str | None, settings: list[str]) -> tuple[dict[str, str], str]:
-    """The files by path, and what to do next. The server is started for its handshake only."""
+    """The files to write, by path, and the advice on what to do next. The server starts only for a handshake."""
     for setting in settings:
         if not setting.startswith(("server=", "server.")):
             raise EvalkitError(f"init takes one name, and settings of the server, not {setting.partition('=')[0]!r}.")
@@ -150,7 +150,7 @@ def _command(text: str, configs: dict[str, dict[str, str]]) -> list[str]:
 
 
 def _refuse_secrets(options: Json) -> None:
-    """These files are meant to be committed, so they are held to the rule for a client's config."""
+    """Refuse server settings that may hold a secret, since the new files are meant to be committed."""
     words = [str(word) for key in ("command", "args") for word in ("", *options.get(key, ()))]
     words += [f"{name}={value}" for name, value in options.get("set_env", {}).items()]
     Entry(Path(), words, url=options.get("url")).keep_secrets()
@@ -164,7 +164,7 @@ def _refuse_secrets(options: Json) -> None:
 
 
 def _refuse_another_experiment(name: str, kind: str, options: Json) -> None:
-    """It would be kept, and the new files would not fit it."""
+    """Refuse if an experiment of this name exists for another server. The new files would not fit it."""
     path = Path(f"conf/experiment/{name}.yaml")
     if not path.is_file():
         return
@@ -188,7 +188,7 @@ def _texts(server: Presentation) -> Json:
 
 
 def _editable(text: str | None) -> str | None:
-    """None for a text that a variant would not send as it is: one that held a secret, or could name a file."""
+    """The text, or None if a variant would not send it as it is: it held a secret, or could name a file."""
     return text if text and REDACTED not in text and len(text.split()) > 1 else None
 
 

@@ -11,7 +11,7 @@ def command_parser(command: str) -> ArgumentParser:
 
 
 def store_parser(command: str, *, default_study: str = "the latest", most_studies: int = 1) -> ArgumentParser:
-    """`study` is the first that is named, and `studies` has all."""
+    """A parser with --results and --study. It puts the first study in `study`, and all of them in `studies`."""
 
     class Study(Action):
         def __call__(self, parser: ArgumentParser, options: Namespace, name: Any, *_: Any) -> None:

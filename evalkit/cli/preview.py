@@ -64,7 +64,7 @@ def preview_command(arguments: list[str]) -> int:
 
 
 def _completed(settings: list[str]) -> list[str]:
-    """A run needs both a driver and a model. A preview does with either."""
+    """Add a stand-in driver or model. A run needs both, but a preview needs only one of them."""
     from evalkit.config.sweep import compose
 
     groups = {setting.partition("=")[0].partition(".")[0] for setting in settings}
@@ -80,7 +80,7 @@ def _completed(settings: list[str]) -> list[str]:
 
 
 def _clients(spec: "StudySpec") -> list[tuple["RealClient", "Program"]]:
-    """Those that the settings name or, if they name none, those that are installed."""
+    """The clients that the settings name or, if they name none, those that are installed."""
     import shutil
 
     from evalkit.drivers.clients.driver import CLIENTS, make_client

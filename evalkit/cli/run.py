@@ -60,7 +60,7 @@ def run_command(arguments: list[str]) -> int:
 
 
 class _Stopped(EvalkitError):
-    """The study had begun, so it shows by itself what is missing."""
+    """An error after the study had begun. A gate then sees the missing trials, so no failed run is recorded."""
 
 
 def _run(arguments: list[str]) -> int:
@@ -82,7 +82,7 @@ def _run(arguments: list[str]) -> int:
 def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> tuple["Results | None", bool]:
     """Say what will run, run it, and print the comparison.
 
-    Returns the results, of which a dry run has none, and whether any recheck has finished.
+    Returns the results (None for a dry run), and whether no recheck is left unfinished.
     """
     study = Study(sweep.study, sweep.results)
     changes = sweep.resume_changes if study.exists else None
@@ -143,7 +143,7 @@ def _parse(arguments: list[str]) -> Namespace:
 
 
 def _with_default_values(arguments: Sequence[str]) -> Iterator[str]:
-    """`--cfg` and `--info` may stand alone, and must not take a setting that follows for their value."""
+    """Insert the default after a bare `--cfg` or `--info`, so that it does not swallow the next setting."""
     defaults = {"--cfg": "job", "-c": "job", "--info": "all", "-i": "all"}
     for argument, following in zip(arguments, [*arguments[1:], "-"], strict=False):
         yield argument
@@ -185,7 +185,7 @@ def progress_bar() -> Iterator["Watcher | None"]:
 
 
 def _progress_lines() -> "Watcher":
-    """For output that goes to a file."""
+    """A watcher that prints a line now and then, for output that goes to a file."""
     last, announce = time.monotonic(), _RecheckAnnouncer()
 
     def watch(status: "RunProgress") -> None:
@@ -257,7 +257,7 @@ def _say_what_is_left(results: "Results", end: "RunEnd", to_finish: str) -> None
 
 
 def print_config(sweep: Sweep, part: str, *, resolve: bool) -> None:
-    """A YAML document for each combination's settings, which are always resolved, and one for Hydra's own."""
+    """Print each combination's settings, or Hydra's own, as YAML documents."""
     documents = []
     if part in ("hydra", "all"):
         hydra = sweep.config.copy().hydra

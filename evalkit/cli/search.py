@@ -149,7 +149,7 @@ def _left_alone(tools: list[str]) -> str:
 
 
 def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run: bool) -> int:
-    """Returns the exit status. `find_finalist` gives no changes when there is nothing to test."""
+    """Run the search, and return the exit status. `find_finalist` returns no changes if there is nothing to test."""
     from evalkit.cli.run import progress_bar
     from evalkit.optimize.search import SearchUnfinished
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from evalkit.support.components import Component
     from evalkit.variants.variant import Variant
 
-_OF_THE_BACKEND = ("set_env", "args", "url", "ref", "command")  # with which a study may have chosen a test backend
+_OF_THE_BACKEND = ("set_env", "args", "url", "ref", "command")  # settings that may point to a test backend
 
 
 class _Served(NamedTuple):
@@ -125,7 +125,7 @@ def _to_url(url: str, header_options: list[str]) -> "Connect":
     headers = {}
     for header, _, source in (option.partition("=") for option in header_options):
         scheme, space, variable = source.rpartition(" ")
-        if variable not in os.environ:  # it is not repeated, since it may be the secret itself
+        if variable not in os.environ:  # the error omits the name, which may be the secret itself
             raise EvalkitError(f"--header {header}=VARIABLE names an environment variable that is not set.")
         headers[header] = scheme + space + keep_secret(os.environ[variable].strip(), header)
     return partial(http_streams, url, headers, OAuthSettings(), outlives_faults=True)

@@ -91,7 +91,7 @@ def _matching(results: "Results", options: Namespace) -> list[Json]:
 
 
 def _showing(results: "Results", behaviour: str) -> list[str]:
-    """The ids of the trials that show it."""
+    """The ids of the trials that show the behaviour."""
     from evalkit.analysis.sources.store import read_study
 
     explanations = read_study(results).explanations.values()
@@ -181,7 +181,7 @@ def _print_grades(results: "Results", trial: Json) -> None:
 
 
 def _print_reply(call: Json, folder: Path | None, received: str | None = None) -> None:
-    """`received` is the transcript's text, which a client may have cut or wrapped."""
+    """Print a call's result. `received` is the transcript's text, which a client may have cut or wrapped."""
     for question in json.loads(call["questions"] or "[]"):
         _block("the server asked", f"{question['message']}\n{question['action']} {question.get('content') or ''}")
     texts = [] if call["display_only"] else [received, call["given"]]

@@ -23,7 +23,7 @@ def say_assumed(spending: Spending) -> None:
 
 
 def about_open_batches(root: Path, study: str) -> str:
-    """A sentence with a space after it, or nothing."""
+    """A sentence on the study's open batches, with a trailing space; or "" if it has none."""
     if not batch_folder(root, study).exists():
         return ""
     from evalkit.money.batch import open_batches

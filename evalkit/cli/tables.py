@@ -45,7 +45,7 @@ def _readable(value: object) -> str:
 
 
 def _spreadsheet_text(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
+    """A value for a CSV cell. Text that starts like a formula is escaped, so that a spreadsheet does not run it."""
     if not isinstance(value, str):
         return _readable(value) if isinstance(value, list | dict | bytes) else value
     text = plain(value) if sys.stdout.isatty() else value

@@ -36,11 +36,14 @@ class Shown:
     presentation: "Presentation"
     server: "Component"
     folder: Path  # the project's
-    chose_languages: bool  # so they are not just evalkit's default
+    chose_languages: bool  # the user chose them, rather than taking evalkit's default
     example: Callable[[], "Json | None"]  # finds one result that it changes: `tool`, `output` and `given`
 
     def as_it_comes(self) -> "Presentation":
-        """Its server's presentation, without the variant. What Console advertises already has a variant's texts."""
+        """The server's presentation without the variant.
+
+        Console is started again, since it applies the texts itself.
+        """
         if not self.variant.config:
             return self.advertised
         from evalkit.study.spec import StudySpec
@@ -61,7 +64,7 @@ def settings_parser(command: str, *, stored: bool = False) -> ArgumentParser:
 
 
 def stored_study(options: Namespace) -> "Results | None":
-    """The one that `--study NAME` or `study=NAME` names."""
+    """The study that `--study NAME` or `study=NAME` names, or None."""
     given = {setting.partition("=")[0].lstrip("+"): setting.partition("=")[2] for setting in options.settings}
     if not (name := options.study or given.get("study")):
         return None
@@ -73,12 +76,12 @@ def stored_study(options: Namespace) -> "Results | None":
 
 
 def shown_variants(options: Namespace, results: "Results | None") -> dict[str, Shown]:
-    """By label, the baseline first."""
+    """The variants by label, the baseline first."""
     return {each.label: each for each in (_stored(results) if results else _live(options.settings))}
 
 
 def plain_name(shown: Shown) -> str:
-    """What to call `as_it_comes`. Console's own default has R too."""
+    """The label for `as_it_comes`. For Console it is evalkit's default, since Console's own also has R."""
     return "evalkit's default" if shown.variant.config else "as it comes"
 
 
@@ -89,7 +92,7 @@ def named(label: str, variants: dict[str, T], option: str) -> T:
 
 
 def observed_variants(settings: list[str]) -> list["Subject"]:
-    """Each server is started for its handshake only."""
+    """The settings' variants with their presentations. Each server is started for its handshake only."""
     spec, tasks = _spec_and_tasks(settings)
     return _observed(spec, tasks)
 
@@ -101,7 +104,7 @@ def _spec_and_tasks(settings: list[str]) -> tuple["StudySpec", list["Task"]]:
     sweep = compose(settings, takes=COMMAND_SETTINGS)  # an experiment for `optimize` can be exported too
     if sweep.study:
         raise EvalkitError("This command takes settings, and no stored study. Leave study out.")
-    # A server may start from their files.
+    # The tasks are loaded because a server may need their files to start.
     return sweep.spec, load_workload(sweep.spec, Path(sweep.results)).tasks if sweep.spec.tasks else []
 
 

@@ -37,7 +37,7 @@ def key_of(argument: str) -> str:
 
 
 def to_override(argument: str, options: Callable[[str], list[str]]) -> str:
-    """`options` gives the choices of a config group, and none for a plain key."""
+    """One argument in Hydra's grammar. `options` gives the choices of a config group, and none for a plain key."""
     key, value = key_of(argument), argument.partition("=")[2]
     if argument.startswith("~"):
         return argument
@@ -67,7 +67,7 @@ def to_override(argument: str, options: Callable[[str], list[str]]) -> str:
 
 
 def _patterns(value: str) -> list[str]:
-    """Regular expressions have brackets, commas and backslashes of their own. `[A,B]` and `['A','B']` are two."""
+    """Split a list of regular expressions, such as `[A,B]`, which may have brackets and commas of their own."""
     unescaped = re.sub(r"\\.", "", value)
     depths = list(accumulate((character == "[") - (character == "]") for character in unescaped))
     if not (value.startswith("[") and value.endswith("]") and (all(depths[:-1]) or value[1] in "'\"")):

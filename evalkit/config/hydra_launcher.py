@@ -21,7 +21,7 @@ _CONFIG = "evalkit_jobs"
 
 
 class HydraLauncher(Launcher):
-    """`settings` are those under `hydra`, by their dotted keys."""
+    """Runs the jobs through a Hydra launcher. `settings` are those under `hydra`, by their dotted keys."""
 
     def __init__(self, settings: Json) -> None:
         self._settings = settings

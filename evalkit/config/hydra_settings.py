@@ -37,7 +37,7 @@ _INSTEAD = {
 
 
 def launcher_of(config: DictConfig, typed_keys: Iterable[str], folder: Path) -> Component | None:
-    """None for Hydra's `basic`, which is this process. Refuses the settings that the launcher would ignore."""
+    """The chosen launcher, or None for Hydra's `basic`. Refuses the settings that the launcher would ignore."""
     hydra, name = config.hydra, config.hydra.runtime.choices["hydra/launcher"]
     if hydra.runtime.choices["hydra/sweeper"] != "basic":
         raise EvalkitError("A study compares every variant on the same tasks, so it needs hydra/sweeper=basic.")
@@ -67,7 +67,7 @@ def launcher_of(config: DictConfig, typed_keys: Iterable[str], folder: Path) -> 
 
 
 def _written(hydra: DictConfig, key: str) -> Any:
-    """With its interpolations left as they are."""
+    """The value of a key under `hydra`, with its interpolations unresolved."""
     value: Any = OmegaConf.to_container(hydra)
     for step in key.split("."):
         value = value[step]

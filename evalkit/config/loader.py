@@ -44,7 +44,7 @@ class ConfFolder(FileConfigSource):
 
 
 def _respell(config: Any, written: Any) -> None:
-    """What goes to a server or into its schema keeps its spelling. To Hydra, `NO` is false and `01234` is 668."""
+    """Restore the spelling of values that go to a server. Hydra would read `NO` as false and `01234` as 668."""
     for key, value in written.items() if isinstance(written, dict) else ():
         if key in ("value", "schema"):
             config[key] = value
@@ -56,7 +56,7 @@ PRIMARY = "evalkit"
 
 
 def make_loader(folder: Path, extra: Sequence[str] = ()) -> ConfigLoader:
-    """`extra` is searched first: folders, or the `file://` and `pkg://` entries of `hydra.searchpath`.
+    """Build the loader. `extra` is searched first: folders, or `file://` and `pkg://` entries.
 
     Hydra's public `compose` takes no sweep and `hydra.main` takes over the process, so this builds their loader itself.
     """

@@ -73,7 +73,7 @@ class Sweep:
 
     @property
     def resume_changes(self) -> Json | None:
-        """What to resume with, if the command says nothing but which study to go on with and how."""
+        """The changes for a resume, or None unless the command gives only a study and how to run it."""
         keys = {"launcher" if key.startswith("hydra") else key.partition(".")[0] for key in self.typed_keys} - {
             "study",
             "results",
@@ -90,9 +90,10 @@ def compose(
     *,
     takes: Collection[str] = (),
 ) -> Sweep:
-    """`folder` is the project's, by default the working directory. `config_dirs` are searched before its conf/.
+    """Turn command-line settings into a sweep.
 
-    `takes` names those of COMMAND_SETTINGS that the caller uses. The others are refused.
+    `folder` is the project's, by default the working directory. `config_dirs` are searched before its conf/. `takes`
+    names those of COMMAND_SETTINGS that the caller uses; the others are refused.
     """
     settings = [argument for argument in arguments if argument not in ("-m", "--multirun")]
     try:
@@ -146,7 +147,7 @@ def _override(argument: str, loader: ConfigLoader) -> str:
 
 
 def _search_path(argument: str | None) -> list[str]:
-    """Hydra would apply it only after the choices on the command line have been checked."""
+    """The entries of `hydra.searchpath`. Hydra would apply them too late to check the command line's choices."""
     if argument is None:
         return []
     entries = OverridesParser.create().parse_overrides([argument])[0].value()
@@ -181,7 +182,7 @@ def _levels(parser: OverridesParser, text: str) -> list[str]:
 
 
 def _validated(config: DictConfig, typed: set[str], folder: Path) -> tuple[_Shared, ArmSpec] | None:
-    """None for a combination that is excluded. A setting counts as given if it is typed, or is not the default."""
+    """One combination's settings, or None if it is excluded. Typed or non-default settings count as given."""
     values: Json = without_secrets(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
     choices = config.hydra.runtime.choices
     for group in _GROUPS:
@@ -215,7 +216,7 @@ def _not_default(model: _Shared | ArmSpec) -> set[str]:
 def _driver(written: Any, name: str | None) -> Component:
     driver = Component.written("driver", written, name)
     if name in ("scripted", "replay") and driver.target != shipped_preset("driver", name)["_target_"]:
-        return Component.written("driver", written)  # these two names promise a script, so it goes by its class's
+        return Component.written("driver", written)  # these names are reserved for scripts, so use the class's name
     return driver
 
 

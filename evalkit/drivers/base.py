@@ -96,7 +96,7 @@ class Quote:
 
 @dataclass
 class Bill:
-    """What one request cost. If `usd` is left unknown, the cost is assumed: probably `likely_usd`, at most allowed."""
+    """What one request cost. If `usd` stays unknown, it counts as `likely_usd`, and at most as `allowed_usd`."""
 
     usd: float | None = None
     allowed_usd: float | None = None  # what was reserved, and may be spent; None without a budget
@@ -146,7 +146,7 @@ class Trial:
     usage: Usage = field(default_factory=Usage)
     transcript: list[dict[str, Any]] = field(default_factory=list)  # messages, as in docs/store.md
     meter: Meter = field(default_factory=Unmetered)
-    # Asked when the deadline has passed: how the provider, and not the agent, was holding the trial up, if it was.
+    # Called once the deadline has passed. Returns a reason if the provider, not the agent, caused the delay.
     stalled: Callable[[], str | None] = lambda: None
     metrics: dict[str, float] = field(default_factory=dict)  # the driver's own measures, for `trials.metrics`
     workspace: Path | None = None  # the task's folder
@@ -169,17 +169,17 @@ class Trial:
 
 
 class Driver(Protocol):
-    """Makes the calls of a trial. One instance serves all the trials that run at once, so it keeps none's state.
+    """Makes the calls of a trial. One instance serves many trials at once, so it must keep no per-trial state.
 
-    A subclass needs only `drive`. Its constructor is given the options under `driver`, and whichever of these it
-    names: `model`, `client`, `recordings`, and `folder`, where the project's relative paths start. Building one
-    sends nothing and needs no key.
+    A subclass needs only `drive`. Its constructor is given the options under `driver`, and whichever of these it names:
+    `model`, `client`, `recordings`, and `folder`, where the project's relative paths start. Building one sends nothing
+    and needs no key.
     """
 
     spends: bool = False  # its requests may cost money, and go through the trial's meter
     reads_prose: bool = True
     starts_programs: bool = False  # in every trial, as a real client's driver does
-    takes_history: bool = True  # otherwise it tells of a task's history in the prompt
+    takes_history: bool = True  # otherwise it describes a task's history in the prompt
     is_remote: bool = False  # its trials mostly wait, so many can run at once
     output_limit: int | None = None  # tokens in one reply, where that is limited
     features: frozenset[str] = USUAL_FEATURES  # the capabilities that its client declares to a server
@@ -187,11 +187,11 @@ class Driver(Protocol):
     async def drive(self, trial: Trial) -> Answer | Stop: ...
 
     def check_ready(self) -> None:
-        """Raise EvalkitError if a key or a program is missing. A dry run does not ask."""
+        """Raise EvalkitError if a key or a program is missing. A dry run skips this."""
         return None
 
     def sent(self, presentation: Presentation) -> Json | None:
-        """What of a presentation reaches the model; None where there is no model."""
+        """The presentation as the model receives it, or None if there is no model."""
         return None
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:

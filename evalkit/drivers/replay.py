@@ -32,7 +32,7 @@ class ReplayDriver(Driver):
         return await run_script(trial, trial.task.scripts[0], verbatim=True) if trial.task.scripts else NO_SCRIPT
 
     async def _replay(self, trial: Trial, repeats: list[Recording]) -> Stop:
-        """Passes when no call fails that worked before. A model gave the answer, so none is checked."""
+        """Replay a recording. It passes unless a call that worked before now fails. No answer is checked."""
         broken, recording, values = [], repeats[trial.repeat % len(repeats)], trial.task.values
         for number, recorded in enumerate(recording, 1):
             if isinstance(recorded.arguments, dict):

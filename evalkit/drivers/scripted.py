@@ -38,7 +38,7 @@ class ScriptedDriver(Driver):
 
 
 async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) -> Answer | Stop:
-    """`verbatim` keeps the old names of what is renamed, and goes on after a failed step."""
+    """Run a script's steps. `verbatim` keeps the old names of renamed tools, and goes on after a failed step."""
     session, text, failures = trial.session, "", []
     for number, step in enumerate(script, 1):
         tool, call = step.tool, session.call if verbatim else partial(_find_and_call, session)
@@ -67,7 +67,7 @@ async def run_script(trial: Trial, script: Sequence[Step], *, verbatim: bool) ->
 
 
 def new_form(session: "Session", call: Call) -> str:
-    """For a replayed call that was rejected for its names alone: a remark that the variant takes it in another form."""
+    """A remark for a replayed call that was rejected only because the variant renamed something, or else ""."""
     if not (call.outcome.rejected and isinstance(call.arguments, dict)):
         return ""
     tool, arguments = shown = session.overlay.as_shown(call.tool, call.arguments)
@@ -85,7 +85,7 @@ def _misfit(session: "Session", step: Step) -> str | None:
 
 
 async def _find_and_call(session: "Session", tool: str, arguments: Json) -> Call:
-    """A tool behind a search is looked up once, as an agent would have to, so that the size of that reply counts."""
+    """Call a tool. One behind a search is looked up first, as an agent would, so that the search's size counts."""
     search = session.overlay.route(*session.overlay.as_shown(tool, arguments)).search
     if search and all((each.tool, each.arguments) != search for each in session.searches):
         await session.call(*search)
@@ -93,7 +93,7 @@ async def _find_and_call(session: "Session", tool: str, arguments: Json) -> Call
 
 
 async def _expected(trial: Trial, expect: Expectation, text: str, calls: list[Call]) -> Grade:
-    """Off the trial's clock, so that a runaway check is an error and not the script's limit."""
+    """Grade a step off the trial's clock, so that a runaway check is an error and not the script's limit."""
     try:
         with trial.clock.paused():
             return await in_thread(expect.grade, text, calls)

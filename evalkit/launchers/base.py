@@ -35,7 +35,7 @@ class Work:
 
 
 class Launcher(Protocol):
-    """Its constructor is given the options under `hydra.launcher`."""
+    """Runs a run's trials somewhere. Its constructor is given the options under `hydra.launcher`."""
 
     def launch(self, work: Work) -> list[str]:
         """Wait until the work has ended. Returns a line for each job that failed."""

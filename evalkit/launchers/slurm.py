@@ -75,7 +75,7 @@ class Array(NamedTuple):
     cluster: str | None = None
 
     def states(self) -> list[str] | None:
-        """Of its jobs that are queued or running; None if Slurm does not answer.
+        """The states of its queued and running jobs, or None if Slurm does not answer.
 
         submitit asks sacct, which knows nothing on a cluster without accounting, and would then wait for ever.
         """
@@ -97,7 +97,7 @@ class Array(NamedTuple):
 
 
 def submitted(study_folder: Path) -> list[Array]:
-    """A study's arrays that no command has seen end."""
+    """A study's job arrays that have not been seen to end."""
     notes = study_folder.glob(f"jobs/*/{_NOTE}") if shutil.which("squeue") else ()
     return [Array(*json.loads(note.read_text())) for note in notes]
 
@@ -107,7 +107,7 @@ def _has_come(result: Path) -> bool:
 
 
 def _fate(result: Path) -> str | None:
-    """None for a job that has succeeded."""
+    """How a job went wrong, or None if it succeeded."""
     try:
         outcome, value = pickle.loads(result.read_bytes())
     except FileNotFoundError:

@@ -18,7 +18,7 @@ from evalkit.store.spending import BatchAccount, Unbilled, batch_folder, payers
 from evalkit.support.disk import delete, names_in, publish
 from evalkit.support.json_data import Json
 
-LISTING_SECONDS = 60.0  # after which a batch that the provider does not list has not arrived
+LISTING_SECONDS = 60.0  # a batch that the provider has not listed after this long did not arrive
 _EARLIER_SECONDS = 1800  # for a slow upload, and for a provider's clock that differs
 
 
@@ -32,7 +32,7 @@ class BatchRecord:
     run_id: str = "earlier"
     sender: str = ""  # the process
     route: Json = field(default_factory=dict)  # see `BatchApi.route`
-    limits: dict[str, int | None] = field(default_factory=dict)  # on output, that the budget gave to each request
+    limits: dict[str, int | None] = field(default_factory=dict)  # the output limit that the budget gave each request
     most_usd: float = 0
     likely_usd: float = 0
 
@@ -51,13 +51,13 @@ class Batch:
         publish(self.file, json.dumps(asdict(self.record)).encode())
 
     def needed_keys(self) -> set[str]:
-        """Of the requests whose results are not yet stored."""
+        """The keys of the requests whose results are not yet stored."""
         with suppress(FileNotFoundError):
             return set(self.record.keys).difference(self._done_file.read_text().split())
         return set(self.record.keys)
 
     def forget(self, keys: Iterable[str]) -> None:
-        """Note that these results are needed no more. The last one takes the record with it."""
+        """Note that these results are no longer needed. Once none is, the record is deleted."""
         if self.file.exists():
             # If this fails, the record only stays longer. Appending is safe with other processes.
             with suppress(OSError), self._done_file.open("a") as done:
@@ -140,7 +140,7 @@ def recorded_batches(root: Path, study: str, known: Collection[str] = ()) -> lis
 
 
 def open_batches(root: Path, study: str) -> list[Batch]:
-    """Those for which the provider may still be working, and billing."""
+    """The batches that the provider may still be working on, and billing for."""
     return [batch for batch in recorded_batches(root, study) if not batch.account.is_settled]
 
 

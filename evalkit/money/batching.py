@@ -27,7 +27,7 @@ from evalkit.support.json_data import Json
 QUIET_SECONDS = 1.0  # without a further request, before a batch is sent
 _MOST_BYTES = 100_000_000  # of one batch; the providers take 200 MB or more
 _LONGEST_PAUSE = 60
-_MOST_REFUSALS, _MOST_FAILURES = 3, 30  # in a row, of the requests that ask after a batch
+_MOST_REFUSALS, _MOST_FAILURES = 3, 30  # failed polls in a row, before collecting a batch is given up
 
 
 @dataclass(eq=False)
@@ -42,7 +42,7 @@ class _Waiting:
 
 @dataclass
 class _Queue:
-    """Of one model."""
+    """One model's waiting requests, and the batches that were sent."""
 
     waiting: list[_Waiting] = field(default_factory=list)
     sent: list[Batch] = field(default_factory=list)
@@ -89,7 +89,7 @@ class Batching:
             queue.largest = min(queue.largest, batch.record.size // 2)
         if isinstance(result := batch.results[key], ProviderFault):
             raise result.copy()
-        if not self._cap.account.balance.serial:  # a run without an account would count its trials' costs again
+        if not self._cap.account.balance.serial:  # without an account, this run's trial costs would be counted again
             await self._cap.write(self._cap.account.settle)
         reservation.imposed_limit = batch.record.limits.get(key)
         return batch, result
@@ -198,7 +198,7 @@ class Batching:
         return collection
 
     def _collect_open_batches(self) -> None:
-        """A batch keeps its reservation until someone collects it, and nobody may be asking for its results."""
+        """Start collecting every open batch, since each keeps its money reserved until it is collected."""
         self.holds("")
         for batch in self._batches.values():
             if collection := self._collections.get(batch.name):
@@ -210,9 +210,9 @@ class Batching:
 
 
 def _allot(quotes: dict[_Waiting, Quote], room: Room | None) -> dict[_Waiting, float]:
-    """What each request of the next batch may cost. Nothing means: wait for the requests under way.
+    """What each request of the next batch may cost. An empty result means to wait for the requests under way.
 
-    Each batch may take a day, so it holds as many requests as can have an ample limit on their replies.
+    A batch may take a day, so it takes as many requests as the budget can give an ample output limit.
     """
     if room is None:
         return {each: quote.most_usd for each, quote in quotes.items()}
@@ -259,7 +259,7 @@ async def _until_ended(batch: Batch, api: BatchApi, others: dict[str, Batch]) ->
 
 
 async def cancel_batches(root: Path, study: str, seconds: float) -> list[str]:
-    """Cancel the study's open batches, and wait so long for them to end. Returns a line on each.
+    """Cancel the study's open batches, and wait up to `seconds` for them to end. Returns a line on each.
 
     What a batch has finished is billed, and a resumed run collects it.
     """

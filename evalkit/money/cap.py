@@ -19,7 +19,7 @@ from evalkit.store.spending import Account, Spending, Unbilled, current_balances
 from evalkit.store.writer import StudyWriter
 
 ROUNDING = 1e-9
-_FAIR = 0.25  # of the way from the least that a request needs to the most that it can use
+_FAIR = 0.25  # a fair share lies this far between the least that a request needs and the most that it can use
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Cap:
         self.on_shortage: Callable[[], None] = lambda: None  # called while a request waits for money
         self._writing, self._queue, self._settled = anyio.Lock(), anyio.Lock(), anyio.Event()
         self._requests = 0  # waiting or under way
-        self._dearest_overrun = 0.0  # of the requests that cost more than their driver thought possible
+        self._dearest_overrun = 0.0  # the highest cost of a request that exceeded its reservation
 
     def spending(self) -> Spending:
         accounts = current_balances(self.writer.root, self.writer.study, self.payers)
@@ -66,16 +66,19 @@ class Cap:
             await self._settle(reserved, bill)
 
     async def try_to_reserve(self, choose: Callable[[Room | None], Unbilled | None]) -> Unbilled | None:
-        """Reserve what `choose` asks for, given the room under the budget, if there is one. None means: wait."""
+        """Reserve the amount that `choose` picks, given what the budget has left.
+
+        None means that the caller must wait.
+        """
         if not self.payers.is_held(self.payers.holder):
             self.payers.take(self.payers.holder)
         self._settled = anyio.Event() if self._settled.is_set() else self._settled
         return await self.write(partial(self._try_to_reserve, choose))
 
     async def wait_for_money(self) -> None:
-        """Until a request of this process settles, or one of another process may have."""
+        """Wait until a request of this process settles, or briefly, in case another process's has."""
         self.on_shortage()
-        with anyio.move_on_after(random.uniform(0.05, 0.3)):  # jobs that backed off must not meet again
+        with anyio.move_on_after(random.uniform(0.05, 0.3)):  # random, so that waiting jobs do not retry together
             await self._settled.wait()
 
     async def write(self, change: Callable[[], T]) -> T:
@@ -86,7 +89,7 @@ class Cap:
         return result
 
     def refuse_beyond(self, room: Room, least_usd: float) -> None:
-        """Raise OverBudget if a request would not fit even after those under way had cost nothing."""
+        """Raise OverBudget if a request would not fit even if all those under way turned out to be free."""
         if self.budget_usd and least_usd > room.left_usd + room.under_way_usd:
             Outlook.note_refusal(self.writer.folder, least_usd)
             raise OverBudget(self.budget_usd, least_usd)
@@ -105,9 +108,10 @@ class Cap:
         return amount
 
     def _share(self, quote: Quote, room: Room | None) -> Unbilled | None:
-        """A request gets its share of what is left, but no less than is fair. Only the last one makes do with less.
+        """The amount to reserve for a request, or None to wait. Only a request that runs alone gets under a fair share.
 
-        One that no limit bounds needs room for its worst case, or else goes alone. So only one can pass the budget.
+        A request without an output limit needs room for its worst case, or must run alone. So at most one request can
+        exceed the budget.
         """
         overrun = self._dearest_overrun
         quote = replace(quote, most_usd=max(quote.most_usd, overrun), least_usd=max(quote.least_usd, overrun))

@@ -31,10 +31,10 @@ from evalkit.variants.presentation import BEHIND_SEARCH, BYTES_PER_TOKEN
 
 _FRAMING_BYTES = 500  # of a request, besides its tools and texts
 _LEAST_CACHED = 1024  # tokens; the providers cache no shorter prompt
-_LEAST_HITS = 0.7  # the share of requests that the dear end of a guess expects to find the cache warm
+_LEAST_HITS = 0.7  # the high estimate assumes that this share of requests hits the cache
 _BATCH = 0.5  # of the standard price
-_QUESTIONS = 500, 5_000  # tokens that a judge reads, few and many
-_ANSWERS = 50, 1_000  # tokens that a judge or a writer writes
+_QUESTIONS = 500, 5_000  # the low and high guess at the tokens that a judge reads
+_ANSWERS = 50, 1_000  # the same, for the tokens that a judge or a writer writes
 
 Trials = Sequence[tuple[Slot, Driver]]
 
@@ -54,7 +54,7 @@ class CostEstimate:
     tokens: tuple[float, float] = (0, 0)
     usd: tuple[float, float] = (0, 0)  # NaN where a price is unknown
     request_usd: float = 0  # what must be left of a budget for its dearest request to be sent
-    earlier_trials: int = 0  # that it rests on
+    earlier_trials: int = 0  # how many stored trials the estimate is based on
 
     def __add__(self, other: "CostEstimate") -> "CostEstimate":
         return CostEstimate(
@@ -69,12 +69,12 @@ class CostEstimate:
         return not math.isnan(self.usd[0])
 
     def outlook(self, count: int) -> Outlook:
-        """For a budget, where this is the estimate of so many trials or questions."""
+        """The figures for advice on a budget, if this is the estimate of `count` trials or questions."""
         return Outlook(self.usd[1] / count if count and self.is_priced else 0, self.request_usd)
 
 
 def refuse_unpriced(budget_usd: float | None, payer: Driver | Assistant, name: str, group: str) -> None:
-    """`group` is where the settings of the model `name` are written, such as `judge`."""
+    """Refuse a budget for a model whose prices are unknown. `group` names its settings, such as `judge`."""
     if budget_usd and payer.price(1, 1) is None:
         raise EvalkitError(
             f"budget_usd cannot be kept: the prices of the {group} {name} are unknown. "
@@ -83,7 +83,7 @@ def refuse_unpriced(budget_usd: float | None, payer: Driver | Assistant, name: s
 
 
 def estimate_questions(assistant: Assistant, count: int, input_tokens: tuple[float, float]) -> CostEstimate:
-    """For so many questions to a judge or a writer, given the tokens of a short one and of a long one."""
+    """The cost of `count` questions to a judge or a writer, given the tokens of a short one and of a long one."""
     low, high = ((round(read), written) for read, written in zip(input_tokens, _ANSWERS, strict=True))
     return CostEstimate(
         (count * sum(low), count * sum(high)),
@@ -95,7 +95,7 @@ def estimate_questions(assistant: Assistant, count: int, input_tokens: tuple[flo
 def estimate_trials(
     history: History, trials: Trials, judge: ModelJudge | None, *, own_study: bool = False
 ) -> CostEstimate:
-    """It learns from the whole store or, with `own_study`, from that study alone, whose discounts then hold too."""
+    """The cost of these trials, learnt from the whole store. `own_study` uses only this study and its discounts."""
     estimate = CostEstimate()
     if judge and (questions := sum(len(check.rubric) for slot, _ in trials for check in slot.task.checks)):
         estimate += estimate_questions(judge.assistant, questions, _QUESTIONS)
@@ -115,7 +115,7 @@ def estimate_trials(
 
 
 def outlook_for(history: History, trials: Trials, judge: ModelJudge | None, costliest: float) -> Outlook:
-    """What more trials like these take of a study's budget. `costliest` is the dearest attempt so far."""
+    """What further trials like these will take of a study's budget. `costliest` is the dearest attempt so far."""
     estimate = estimate_trials(history, trials, judge, own_study=True)
     outlook = estimate.outlook(len(trials))
     if estimate.earlier_trials < ENOUGH_TRIALS:
@@ -126,7 +126,7 @@ def outlook_for(history: History, trials: Trials, judge: ModelJudge | None, cost
 
 
 def _alike(stored: Sequence[Json], arm: Arm, tasks: Sequence[Task]) -> list[Json]:
-    """The arm's model's trials whose tokens are known: those of the same tasks, if there are enough."""
+    """The stored trials of this arm's model with known tokens. Only those of the same tasks, if there are enough."""
     names = {task.id for task in tasks}
     rows = [row for row in stored if (row["driver"], row["model"]) == (arm.driver, arm.model) and row["turns"]]
     rows = [row for row in rows if None not in (row["input_tokens"], row["output_tokens"])]
@@ -148,7 +148,7 @@ class _ArmCost:
     def estimate(
         self, tasks: Sequence[Task], earlier: Sequence[Json], most_turns: int, *, keeps_discounts: bool
     ) -> CostEstimate:
-        """`tasks` has the task of each trial. `keeps_discounts` says that they will be billed as the earlier ones."""
+        """The cost of one trial for each of `tasks`. `keeps_discounts` assumes the discounts of the earlier trials."""
         distinct, model = list({task.id: task for task in tasks}.values()), self._model
         if earlier:
             low, high = measured_shapes(earlier, distinct, len(tasks))
@@ -177,7 +177,7 @@ class _ArmCost:
         return self._shown / max(self._shown, self._shown + shape.input_tokens / shape.turns)
 
     def _batches(self, shape: Shape, cached_share: float) -> bool:
-        """A batch is used only where it is cheaper than direct requests even if it misses the cache."""
+        """Whether a batch would be used: only if it beats direct requests even when it misses the cache."""
         is_asked = bool(self._model and self._model.batch)
         return is_asked and self._cost(shape, 0, _BATCH)[1] <= self._cost(shape, cached_share, 1)[1]
 
@@ -188,7 +188,7 @@ class _ArmCost:
         return shape.turns * (read + written), shape.turns * ratio * _known(self._price(read, written, cached_share))
 
     def _price(self, read: float, written: float, cached_share: float) -> float | None:
-        """Of one request."""
+        """The price of one request."""
         if self._pricer:
             return self._pricer(
                 Tokens(round(read), round(written), cached=min(round(read * cached_share), round(read)))
@@ -196,7 +196,7 @@ class _ArmCost:
         return self._driver.price(round(read), round(written))
 
     def _billed_against_list(self, earlier: Sequence[Json]) -> float:
-        """What earlier trials cost, against the list's prices for their tokens. Batches and cache writes show here."""
+        """The ratio of what earlier trials were billed to their list price. It reflects batches and cache writes."""
         if not (rows := [row for row in earlier if row["cost_usd"]]):
             return 1
         turns, read, written, cached, usd = (

@@ -51,7 +51,7 @@ class Budget:
         return TrialMeter(self, work)
 
     def covers_another_trial(self, running: int) -> bool:
-        """A guess, which keeps trials from starting that the cap would cut short and so waste."""
+        """Guess whether another trial can finish within the budget, since one that the cap cuts short is wasted."""
         if (budget_usd := self.cap.budget_usd) is None:
             return True
         progress, spending = self._progress, self.cap.spending()
@@ -63,7 +63,7 @@ class Budget:
 
 @dataclass
 class TrialMeter:
-    """The `Meter` and `BatchMeter` of one piece of work. If that alone has outgrown the budget, other work goes on."""
+    """The `Meter` and `BatchMeter` of one piece of work. If only this work is too dear, other work goes on."""
 
     budget: Budget
     work: str = ""
@@ -105,7 +105,7 @@ class TrialMeter:
     def note_stored(self, status: str = "finished", failure: str | None = None) -> None:
         """Call this once the work's outcome is stored. Until then, a later run gets its batches' results for free.
 
-        After an error, they are kept for the next attempt, except a last reply that was the cause.
+        After an error the results are kept for the next attempt, except for a last reply that caused the error.
         """
         keys = list(self._batches)
         if status == "error":
@@ -136,7 +136,7 @@ async def open_budget(
     progress: StoredProgress | None = None,
     claims: Claims | None = None,
 ) -> AsyncIterator[Budget]:
-    """A budget for the length of some work. It also keeps the work's `claims` alive."""
+    """Open the budget for some work, and keep the work's `claims` alive meanwhile."""
     if progress is None:
         progress = StoredProgress(writer.root, writer.study)
     cap = Cap(budget_usd, writer, run_id, progress)

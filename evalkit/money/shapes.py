@@ -15,14 +15,14 @@ from evalkit.tasks import Task
 from evalkit.variants.matching import MOST_MATCHES
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
-ENOUGH_TRIALS = 5  # of the same tasks, to leave the model's other trials out
+ENOUGH_TRIALS = 5  # with this many trials of the same tasks, the model's other trials are ignored
 _MOST_TRIALS = 10_000
 _LEEWAY = 1.25  # either way, since new texts change what a model does, and a token is not always four bytes
 _ERRORS = 2.5  # standard errors that the range spans on each side, besides that
 
 
 class Shape(NamedTuple):
-    """A trial, apart from its presentation, which every turn sends again."""
+    """The size of a trial, without the presentation that every turn sends again."""
 
     turns: float
     input_tokens: float
@@ -38,7 +38,7 @@ def prompt_tokens(task: Task) -> float:
 
 
 def guessed_shapes(tasks: Sequence[Task], most_turns: int, *, reasons: bool) -> tuple[Shape, Shape]:
-    """One call and an answer, against four turns, or more where the tasks' scripts are long."""
+    """A short and a long trial: one call and an answer; and four turns, or more if the tasks' scripts are long."""
 
     def shape(task: Task, turns: float, added: int, written: int) -> Shape:
         turns = 1 if task.ends_at_first_call else min(turns, most_turns)
@@ -53,7 +53,7 @@ def guessed_shapes(tasks: Sequence[Task], most_turns: int, *, reasons: bool) -> 
 
 
 def with_searches(shape: Shape, behind_search: Sequence[Json]) -> Shape:
-    """The trial if a search came before each of its turns. Each reply is sent again on every later turn."""
+    """The shape if a tool search came before each turn. Each search's reply is sent again on every later turn."""
     if not behind_search:
         return shape
     reply = min(MOST_MATCHES / len(behind_search), 1) * len(to_json(behind_search).encode()) / BYTES_PER_TOKEN
@@ -62,7 +62,7 @@ def with_searches(shape: Shape, behind_search: Sequence[Json]) -> Shape:
 
 
 def measured_shapes(earlier: Sequence[Json], tasks: Sequence[Task], trials: int) -> tuple[Shape, Shape]:
-    """The mean of the earlier trials, with its error. That grows with the share of `tasks` that they did not run."""
+    """A low and a high shape around the earlier trials' mean. The range is wider for tasks that they did not run."""
     by_task = defaultdict(list)
     for row in earlier:
         by_task[row["task"]].append(row)

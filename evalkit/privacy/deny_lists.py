@@ -20,7 +20,7 @@ def outermost(paths: Iterable[str]) -> list[str]:
 
 
 def reached(paths: Iterable[Path]) -> set[str]:
-    """What must stay for these paths to be used: their targets, the links on the way, and the system's folders."""
+    """The paths that must stay readable for these to work: their targets, the links on the way, system folders."""
     return {*SYSTEM, *(hop for path in paths for hop in _hops(path))}
 
 

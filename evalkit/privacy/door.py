@@ -1,4 +1,4 @@
-"""The door in. Every file that enters a workspace or a prompt is checked here."""
+"""The check on every file that enters a workspace or a prompt."""
 
 import filecmp
 import os
@@ -22,7 +22,7 @@ _KEYS_INSIDE = "holds a password or token, which the agent could read. Remove it
 
 
 class Door:
-    """It looks at the host once, so that each of many files is checked quickly."""
+    """Refuses private files. It scans the host once, so that each of many files is checked quickly."""
 
     def __init__(self, answers: Collection[Path], credentials: Collection[Path], project: Path) -> None:
         # Only files count as answers here, since a task's data may lie in the folder of its suite.
@@ -68,7 +68,7 @@ class Door:
         return None
 
     def _by_content(self, source: Path) -> str | None:
-        """For files of settings, which may or may not hold a real key."""
+        """Why a file of settings is refused, if it holds a real key."""
         is_settings = (
             places.is_named_like_credentials(source)
             or (source.name == "config" and places.is_git_folder(source.parent))

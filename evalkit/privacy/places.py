@@ -1,4 +1,4 @@
-"""Where credentials and answers usually lie."""
+"""Where credentials and answers are usually kept."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 from evalkit.support.paths import SHIPPED
 
 SYSTEM = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/proc", "/dev", "/sys", "/run", "/var", "/nix"]
-# By these names, wherever they lie.
+# Files and folders with these names hold credentials, wherever they are.
 CREDENTIALS = [
     *(".ssh", ".aws", ".azure", ".docker", ".gnupg", ".kube", ".kaggle", ".terraform.d", ".password-store"),
     *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".vault-token", ".Renviron"),
@@ -37,7 +37,7 @@ PROJECT_CREDENTIALS = [
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
 _ENV = ".env"  # how the name of a file of variables starts
 _INSTALLED = {".git", "node_modules", "site-packages", "__pycache__", "pkgs"}
-_MOST_FOLDERS = 10_000  # that are searched for such files, below each folder that a trial can read
+_MOST_FOLDERS = 10_000  # the limit on a search for `.env*` files, below each folder that a trial can read
 
 
 def homes() -> set[Path]:
@@ -52,7 +52,7 @@ def is_named_like_credentials(path: Path) -> bool:
 
 
 def is_template(path: Path) -> bool:
-    """Such as `.env.example`."""
+    """Whether this is a template, such as `.env.example`."""
     return path.name.endswith(_TEMPLATES)
 
 
@@ -77,7 +77,7 @@ def backups_of(paths: Collection[Path]) -> Iterator[Path]:
 
 
 def env_files(folder: Path) -> Iterator[Path]:
-    """Those in this folder. A venv that is named `.env` does not count."""
+    """The `.env*` files in this folder. A venv that is named `.env` does not count."""
     with suppress(OSError):
         for name in os.listdir(folder):  # noqa: PTH208 (faster)
             if name.startswith(_ENV) and not os.path.exists(folder / name / "pyvenv.cfg"):  # noqa: PTH110
@@ -85,7 +85,7 @@ def env_files(folder: Path) -> Iterator[Path]:
 
 
 def folders_with_env_files(root: Path) -> Iterator[Path]:
-    """The nearest first. Installed packages and the home folder's hidden folders are not searched."""
+    """The folders below `root` with `.env*` files, nearest first. Installed packages and ~/.* are not searched."""
     waiting, home = deque([str(root)]), str(Path.home().resolve())
     for _ in range(_MOST_FOLDERS):
         if not waiting:

@@ -45,14 +45,14 @@ class Privacy:
         )
 
     def admit(self, path: Path, setting: str, folder: Path | None = None) -> None:
-        """The door in: raise unless the file or folder at `path` may enter a workspace or a prompt.
+        """Raise EvalkitError unless the file or folder at `path` may enter a workspace or a prompt.
 
         `folder` is the one that `setting` names, if `path` was found inside it.
         """
         self._door.admit(path, setting, folder)
 
     def keep_credentials(self, granted: Iterable[Path]) -> None:
-        """Learn the secrets that a server may read for itself: in the project's `.env*`, and in granted credentials."""
+        """Register for redaction the secrets that a server can read: in the project's `.env*` and in `granted`."""
         opened = [path for path in granted if self.is_secret(path) or places.is_named_like_credentials(path)]
         for path in (*places.env_files(self.project), *opened):
             with suppress(OSError):  # a server cannot read it either
@@ -61,7 +61,7 @@ class Privacy:
                         keep_credentials_in(file.read_text(errors="replace"))
 
     def tasks_in(self, folder: Path) -> set[Path]:
-        """What stays behind when a variant gives this folder: the task files in it, with the subfolders around them."""
+        """The task files in this folder, with their subfolders. They are left out when a variant gives the folder."""
         files = {path for path in self._door.answers if folder in path.parents and path.suffix != ".py"}
         return {file if file.parent == folder else file.parent for file in files}
 
@@ -70,12 +70,12 @@ class Privacy:
         return Door(self.answers, self.secrets() - self.answers, self.project)
 
     def showing(self, folders: Iterable[Path]) -> Self:
-        """For trials that can read these folders: the `.env*` files anywhere below them are private too."""
+        """A copy for trials that can read these folders, in which the `.env*` files below them are private too."""
         found = {below for folder in _resolved(folders) for below in places.folders_with_env_files(folder)}
         return replace(self, env_folders=self.env_folders | found)
 
     def with_copies(self, copy_of: Callable[[Path], Path]) -> Self:
-        """For trials that run in a copy of the project, which has the same private files."""
+        """A copy for trials that run in a copy of the project, in which the same files are private."""
         doubled = {
             name: (paths := getattr(self, name)).union(map(copy_of, paths))
             for name in ("answers", "credentials", "env_folders")
@@ -83,7 +83,7 @@ class Privacy:
         return replace(self, **doubled)
 
     def secrets(self) -> set[Path]:
-        """The answers and the credentials, as the host is now."""
+        """The paths of the answers and the credentials, including the `.env*` files that exist right now."""
         env_files = (path.resolve() for folder in self.env_folders for path in places.env_files(folder))
         return {*self.answers, *self.credentials, *env_files}
 
@@ -91,7 +91,7 @@ class Privacy:
         return not self.secrets().isdisjoint([path.resolve(), *path.resolve().parents])
 
     def denied(self, needed: Iterable[Path], granted: Iterable[Path] = ()) -> list[str]:
-        """All that is private, as a deny list. A grant opens what is personal, but no secret."""
+        """All that is private, as a deny list. `granted` can open personal files, but not secrets."""
         kept = reached(needed)
         return outermost([*covering(self.secrets(), kept), *covering(self.personal, kept | reached(granted))])
 

@@ -1,4 +1,4 @@
-"""The door out. What is stored, printed or exported passes `redact`, and what a model is sent passes `withheld`.
+"""Redaction. What is stored, printed or exported passes `redact`, and what a model is sent passes `withheld`.
 
 Whatever reads a key, a header or a server's variable calls `keep_secret`. Checks see the true text.
 """
@@ -32,7 +32,7 @@ KEY_SHAPES = re.compile(
 
 
 class _Door:
-    """What this process has been told to keep in."""
+    """The secrets and patterns that this process redacts."""
 
     def __init__(self) -> None:
         self.given: set[tuple[str, str]] = set()
@@ -79,14 +79,14 @@ def keep_secret(value: str, name: str = "") -> str:
 
 
 def redact_matches(patterns: Iterable[str]) -> None:
-    """Have whatever these regular expressions find redacted, in place of the patterns of studies that have ended."""
+    """Redact the matches of these regular expressions from now on. They replace those of studies that have ended."""
     kept = _door.patterns if _door.holders else {}
     _door.patterns = kept | {pattern: SecretPattern(pattern) for pattern in patterns}
 
 
 @contextmanager
 def redacting(patterns: Iterable[str]) -> Iterator[None]:
-    """Like `redact_matches`. Within this context, no other study of the process takes the patterns away."""
+    """Like `redact_matches`, but no other study of the process can remove the patterns within this context."""
     redact_matches(patterns)
     holders, holder = _door.holders, object()
     holders.add(holder)
@@ -148,12 +148,12 @@ def without_known_secrets(value: Any) -> Any:
 
 
 def withheld(value: Any) -> Any:
-    """JSON data as a model may be sent it: without credentials. It may need other secrets, such as a project's id."""
+    """JSON data without credentials, for sending to a model. Other secrets, such as a project's id, stay."""
     return _without(_door.credentials, value)
 
 
 def disclose(*shown: object) -> None:
-    """Let models see the credentials that these parts of a task spell out. Such a task is about them."""
+    """Let models see any credential that these parts of a task contain, since the task must be about it."""
     if _door.credentials:
         text = repr(shown)
         for start, end in list(_door.credentials.spans(text)):

@@ -69,7 +69,7 @@ def keep_credentials_in(settings: str) -> None:
 
 
 def keep_keys_in(text: str) -> None:
-    """Have the real-looking keys in a text for the agent redacted. The agent is meant to have them, and does."""
+    """Register the real-looking keys in a text for the agent. They are redacted, but the agent still gets them."""
     for key in _keys_in(text[:_SEARCHED_FOR_KEYS]):
         keep_secret(key)
 
@@ -79,7 +79,7 @@ def _keys_in(text: str) -> list[str]:
 
 
 def _scrubbed(value: Any, name: str) -> Any:
-    """`name` is the key or the flag that the value stands under."""
+    """Replace the secrets in a value. `name` is the key or the flag that it stands under."""
     if isinstance(value, dict):
         own = next((value[key] for key in ("name", "key") if isinstance(value.get(key), str)), name)
         return {key: _scrubbed(item, own if key in _HOLDS_A_VALUE else str(key)) for key, item in value.items()}
@@ -123,7 +123,7 @@ def _guesses(text: str) -> Iterator[Extent]:
 
 
 def _remember(secret: str) -> None:
-    """Have it removed wherever else it stands, unless it may be a word or a name in code."""
+    """Redact this secret everywhere else too, unless it may be a word or a name in code."""
     if SHORTEST <= len(secret) <= 4096 and _LETTERS_AND_DIGITS.match(secret) and not is_ordinary(secret):
         keep_secret(secret, "secret")
 
@@ -158,7 +158,7 @@ def _in_cookies(text: str) -> Iterator[Extent]:
 
 @cache
 def _scanner() -> Callable[[str], list[str]]:
-    """It compiles its rules on first use, in a few seconds, and keeps them in the user's cache folder."""
+    """Kingfisher's scanner. It takes a few seconds to compile its rules once, and caches them."""
     from kingfisher_sdk import Scanner
 
     scanner = Scanner()

@@ -45,7 +45,7 @@ class Activity:
 
     @property
     def seconds_left(self) -> float | None:
-        """At the pace so far."""
+        """An estimate from the pace so far."""
         elapsed = time.time() - self.counting_since
         return elapsed * max(self.total - self.attempted, 0) / self.attempted if self.attempted else None
 
@@ -55,7 +55,7 @@ class Activity:
 
 @contextmanager
 def announcing(root: Path, study: str) -> Iterator[Activity]:
-    """While it lasts, the study counts as running, and `Activity.cancel` acts as SIGTERM."""
+    """Mark the study as running for the length of the context. `Activity.cancel` then acts as SIGTERM."""
     activity, ended = Activity(study), threading.Event()
     file = _file(root, activity)
 
@@ -86,7 +86,7 @@ def announcing(root: Path, study: str) -> Iterator[Activity]:
 
 
 def activities(root: Path, study: str | None = None) -> list[Activity]:
-    """Of other processes that are alive, the oldest first."""
+    """The activities of other live processes, the oldest first."""
     found = []
     for file in (root / "live").glob("*.json"):
         with suppress(OSError, ValueError, TypeError):
@@ -102,7 +102,7 @@ def _file(root: Path, activity: Activity) -> Path:
 
 
 def note_failed_run(root: Path, study: str | None) -> None:
-    """A command was refused before its study began. A gate must not pass on an earlier study instead."""
+    """Record that a run was refused before it began, so that a gate does not pass on an earlier study instead."""
     with suppress(OSError):
         if (root / "studies").is_dir():
             (root / _FAILED).write_text(json.dumps(study))

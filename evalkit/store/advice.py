@@ -21,7 +21,7 @@ _SPARE = 1.25  # times the mean cost, since trials vary
 
 @dataclass
 class Outlook:
-    """What further trials take of a budget. A run keeps it with its study, so every command names the same budget."""
+    """What further trials will cost. It is saved with the study, so that every command suggests the same budget."""
 
     trial_usd: float = 0  # a high estimate
     request_usd: float = 0  # what must be left for the dearest request to be sent

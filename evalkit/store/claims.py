@@ -1,7 +1,7 @@
 """Notes that say which trials are under way, so that two runs of a study share the work and the budget.
 
-They are no locks: nothing that is stored depends on them. A lost or stolen claim costs one repeated trial, and
-readers then count the first to finish.
+They are not locks, and nothing that is stored depends on them. If a claim is lost, one trial runs twice, and readers
+count the first to finish.
 """
 
 import os

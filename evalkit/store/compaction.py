@@ -32,7 +32,7 @@ def compact_batch(writer: StudyWriter) -> None:
 
 
 def compact(writer: StudyWriter) -> None:
-    """Merge the small files into few, after a run. Drafts that killed runs left behind go too."""
+    """After a run, merge the small files into a few, and delete the drafts that killed runs left behind."""
     small = []
     for path in table_files(writer.root, writer.study, "attempts"):
         with suppress(OSError):  # another compaction may have taken it
@@ -78,7 +78,7 @@ def _row_groups(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _distinct(waiting: deque[Path], copied: list[Path]) -> Iterator[pa.Table]:
-    """Each attempt once, from as many files as make one. A file that was read to its end moves to `copied`."""
+    """Yield each attempt once, until there are enough for one merged file. Files that were read move to `copied`."""
     seen: set[str] = set()
     room = 2 * _SMALL_BYTES
     while waiting and room > 0:

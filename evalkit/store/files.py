@@ -47,13 +47,13 @@ def stem_of(name: str) -> str:
 
 
 def checksum_in_name(path: Path) -> int | None:
-    """A file that is named for its key has none, though its copy has."""
+    """The checksum in a file's name, or None. A file that is named for its key has none, though its copy has one."""
     match = _CHECKSUM.search(path.name)
     return int(match[1], 16) if match else None
 
 
 def is_sound(path: Path, checksum_of_copy: int | None = None) -> bool:
-    """Whether a file is as it was written. Raises OSError for what is no damage, such as a file that has vanished."""
+    """Whether a file is as it was written. Other problems, such as a file that has vanished, raise OSError."""
     try:
         if (expected := checksum_in_name(path)) is None:
             content = path.read_bytes()
@@ -70,7 +70,7 @@ def is_sound(path: Path, checksum_of_copy: int | None = None) -> bool:
 
 
 def parses(content: bytes, table: str) -> bool:
-    """Whether it reads to its end, passes Parquet's own checksums, and has only columns of this table."""
+    """Whether the content reads to its end, passes Parquet's own checksums, and has only columns of this table."""
     try:
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
         rows = sum(len(batch) for batch in file.iter_batches(1024, use_threads=False))
@@ -116,7 +116,7 @@ def remove_file(path: Path) -> None:
 
 
 def list_files(root: Path, study: str, table: str, known: Container[str] = ()) -> dict[str, list[Path]]:
-    """Each stem that is not `known`, oldest first, with its file and copy. The one to read by choice comes first."""
+    """The paths of each file and its copy, by stem, oldest first. `known` stems are skipped. Read the first path."""
     folder = study_folder(root, study)
     places = [folder / COPIES / table, folder / table]  # a file is written before its copy, and removed after it
     if table in PAID_TABLES and has_fallback_folder(root, study):
@@ -150,7 +150,7 @@ def sound_one(root: Path, study: str, paths: Sequence[Path]) -> Path:
 
 
 def sound_files(root: Path, study: str, table: str) -> list[Path]:
-    """The files to read for a table. A listing can miss both sides of a compaction, so this takes two that agree."""
+    """The files to read for a table. It lists until nothing new appears, since a compaction can hide files once."""
 
     def find() -> list[Path]:
         files = list_files(root, study, table)
@@ -167,12 +167,12 @@ def open_file(path: Path) -> pq.ParquetFile:
 
 
 def fallback_root() -> Path:
-    """Where rows wait that a store could not take. Trials are denied `~/.cache`, and a cluster's nodes share it."""
+    """The folder for rows that a store could not take. Trials cannot read it, and a cluster's nodes share it."""
     return user_path("~/.cache/evalkit/unstored")
 
 
 def fallback_folder(root: Path, study: str) -> Path:
-    """Where one study's rows wait. It is named for the first run, so it follows a store that is moved."""
+    """One study's fallback folder. It is named for the study's first run, so it is found after the store moves."""
     identity = str(study_folder(root, study).resolve())
     with suppress(Damaged):
         if runs := despite_vanishing(lambda: [*map(open_file, sound_files(root, study, "runs")[:1])]):
@@ -181,7 +181,7 @@ def fallback_folder(root: Path, study: str) -> Path:
 
 
 def has_fallback_folder(root: Path, study: str) -> bool:
-    """A quick look, which may also find that of another store's study with this name."""
+    """A quick test for a fallback folder. It may also find that of another store's study with the same name."""
     try:
         return (fallback_root() / study_folder(root, study).name).is_dir()
     except OSError:  # a home folder that may not be read

@@ -54,7 +54,7 @@ def table_files(root: Path, study: str, table: str) -> list[Path]:
 
 
 def stored_format(root: Path) -> int | None:
-    """None when the file that gives it is missing or damaged."""
+    """The store's format version, or None if the file that gives it is missing or damaged."""
 
     def read() -> int | None:
         try:

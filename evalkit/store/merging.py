@@ -22,7 +22,7 @@ StudyInStore = tuple[Path, str]  # a store, and a study in it
 
 
 def _studies_in(written: str | Path, scratch: Path) -> list[StudyInStore]:
-    """Of a store, or the one whose folder this is."""
+    """The studies at a path, which is a store or a single study's folder."""
     path = store_root(written)
     if runs := sorted((path / "runs").glob("*.parquet")):
         study = open_file(runs[0]).read(["study"])["study"][0].as_py()
@@ -35,7 +35,7 @@ def _studies_in(written: str | Path, scratch: Path) -> list[StudyInStore]:
 
 
 def merge(stores: Sequence[str | Path], root: Path) -> dict[str, int]:
-    """By study, the number of attempts that were new. Nothing is copied if two studies of one name do not match."""
+    """Copy the stores into `root`, and count each study's new attempts. If namesakes differ, nothing is copied."""
     with TemporaryDirectory() as scratch:
         return _merge([source for each in dict.fromkeys(stores) for source in _studies_in(each, Path(scratch))], root)
 
@@ -63,7 +63,8 @@ def _conflicts(one: Path, other: Path, study: str) -> Iterator[str]:
         found: dict[str, object] = {}
         for row in stored_rows(root, study, "definitions"):
             parts = json.loads(row["parts"])
-            parts |= {name: SEALED for name, part in parts.items() if str(part).startswith(SEALED)}  # by each machine
+            # These differ between machines.
+            parts |= {name: SEALED for name, part in parts.items() if str(part).startswith(SEALED)}
             # A check may have been mended; each trial's `grader` tells.
             found[f"{row['kind']} {row['name']}"] = parts | {"check": None} if row["kind"] == "task" else parts
         for row in stored_rows(root, study, "variants"):

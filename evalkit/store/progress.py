@@ -20,7 +20,7 @@ _TIMES = ["finished_at", "graded_at"]
 
 
 class _Answered(NamedTuple):
-    """An attempt that must not be run again. Of a trial's, the least counts, as in outranked.sql."""
+    """An attempt that must not be run again. Among a trial's, the first in sort order counts, as in outranked.sql."""
 
     is_ungraded: bool
     finished_at: datetime
@@ -62,7 +62,7 @@ class StoredProgress:
                 self._count(row)
 
     def _read_new_files(self) -> None:
-        """A compaction may make a new one meanwhile, so go on until there is none."""
+        """Read files until no new one appears, since a compaction may add one meanwhile."""
         for table, count in (("attempts", self._count), ("regrades", self._count_regrade)):
             while new := list_files(self._root, self._study, table, known=self._stems):
                 for stem, paths in new.items():
@@ -120,7 +120,7 @@ class StoredProgress:
 
 
 def stored_rows(root: Path, study: str, table: str) -> list[dict[str, Any]]:
-    """A table of settings, oldest file first, for a run to build on. No rows of `runs` means that the study is new."""
+    """The rows of a table of settings, oldest first. A study without rows in `runs` is new."""
 
     def read() -> list[dict[str, Any]]:
         parts = [open_file(path).read(use_threads=False) for path in sound_files(root, study, table)]

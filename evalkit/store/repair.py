@@ -22,7 +22,7 @@ from evalkit.store.spending import balances, open_missing_accounts
 from evalkit.store.upgrade import in_todays_schema
 from evalkit.support.disk import delete, despite_vanishing, sync_folder
 
-# A trial counts without these, and they make up most of a file.
+# A trial still counts without these columns, and they make up most of a file.
 _DISPENSABLE = {"steps", "transcript", "reply", "kept_files", "grades", "reason", "answer"}
 
 

@@ -1,7 +1,7 @@
-"""Trials that ran independently in two stores, which are now one, count as further repeats.
+"""Renumbering trials after a merge, so that those which ran independently in two stores count as further repeats.
 
-Both stores gave such a trial the same id and repeat. The first to finish keeps them, and the other becomes the lowest
-repeat that its task has free. Two runs of one store that raced for a trial have one origin, so only the first counts.
+Both stores gave such a trial the same id and repeat. The first to finish keeps them, and the other gets the lowest free
+repeat of its task. If two runs of one store raced for a trial, only the first counts.
 """
 
 from collections import defaultdict
@@ -31,7 +31,7 @@ class Repeat(NamedTuple):
 
 
 def further_repeats(root: Path, study: str) -> dict[str, Repeat]:
-    """By `attempt_id`, the repeat that an attempt counts as, where that is not the one it was stored with."""
+    """The new repeat of each attempt that is renumbered, by `attempt_id`."""
 
     def read(table: str) -> list[Row]:
         return despite_vanishing(partial(_read, root, study, table))
@@ -49,7 +49,7 @@ def further_repeats(root: Path, study: str) -> dict[str, Repeat]:
 def _renumber(
     study: str, attempts: list[Row], origins: dict[str, str], regrades: dict[str, Row]
 ) -> Iterator[tuple[str, Repeat]]:
-    """Errors alone make no further repeat: the trial may since have been tried again in another store."""
+    """The new repeats of one arm's attempts at one task. A trial with only errors gets none."""
     trials: defaultdict[tuple[str, str | None], list[Row]] = defaultdict(list)
     answered: dict[tuple[str, str | None], Row] = {}  # each trial's first answer, the earliest first
     for attempt in sorted(attempts, key=lambda row: (row["finished_at"] or datetime.max, row["attempt_id"])):
@@ -68,7 +68,7 @@ def _renumber(
 
 
 def is_answered(grading: Row) -> bool:
-    """Whether an attempt, so graded, need not be run again: it was scored, or only its grading failed."""
+    """Whether an attempt with this grading need not run again: it was scored, or only its grading failed."""
     return grading["status"] != "error" or grading.get("grader") is not None
 
 

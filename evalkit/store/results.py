@@ -189,7 +189,7 @@ class Results:
         raise EvalkitError(f"The files in {self.root} keep vanishing while they are read. Try again.")
 
     def _open(self) -> None:
-        """A damaged study is left out whole, with a warning, since figures from a part of it would mislead."""
+        """Attach the studies' files. A damaged study is left out whole, with a warning, since a part would mislead."""
         by_study, damage = {}, {}
         for study in self.studies:
             try:
@@ -247,7 +247,7 @@ def load_one(results: str | Path = "results", study: str | None = None) -> Resul
 
 
 def _declare_views(database: duckdb.DuckDBPyConnection) -> None:
-    """Declare the views over no files yet. Over files, each view's declaration would read every footer."""
+    """Declare the views before any file is attached. Otherwise each declaration would read every file's footer."""
     for table, schema in TABLES.items():
         database.register("_columns", pa.Table.from_batches([], schema))
         database.execute(f"CREATE TEMP TABLE _no_{table} AS {_NO_ROWS}")
@@ -296,7 +296,7 @@ def _attach_files(
 
 
 def _source(table: str, paths: Sequence[Path]) -> str:
-    """The union with an empty table of today's schema gives older files the columns and nested fields they lack."""
+    """SQL that reads a table's files. A union with today's empty schema adds the columns that older files lack."""
     source = f"FROM _no_{table} WHERE false"
     if paths:
         names = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in paths)

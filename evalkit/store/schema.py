@@ -130,9 +130,9 @@ ATTEMPTS = pa.schema(
         "grades": pa.list_(_GRADE),
         "reply": _TEXT,
         "kept_files": pa.list_(pa.struct({"name": _TEXT, "data": pa.binary()})),
-        "not_kept": _TEXT,  # what a later grading would lack
+        "not_kept": _TEXT,  # what a regrade would need and the store lacks
         "served_model": _TEXT,  # as the provider named it
-        "replies_digest": _TEXT,  # of the replies' ids and content: equal only for trials that a cache answered alike
+        "replies_digest": _TEXT,  # of the replies' ids and content; equal only if a cache served the same replies
         "redraw_causes": _TEXTS,  # of each request that was sent again
         "metrics": pa.map_(_TEXT, _REAL),
         "result_bytes": _COUNT,
@@ -146,7 +146,7 @@ ATTEMPTS = pa.schema(
         "programs": _TEXTS,  # for each of `grades`: a digest of the user's function or command, if it ran one
         "ending": _TEXT,  # JSON: the status, reason and failure that it had before a check on calls overruled them
         "reads_prose": _FLAG,  # whether its driver does; a script does not
-        "recheck": _FLAG,  # its task was chosen for its outcome and run again, so it counts in no estimate
+        "recheck": _FLAG,  # a rerun of a task that was picked for its outcome, so no estimate uses it
         "subagent_tokens": _COUNT,  # of an imported run; they are not in `total_tokens`
         "token_sources": pa.list_(_TOKEN_SOURCE),  # null unless the provider counted each request
         "reused_from": _TEXT,  # the study that ran it and paid for it, if that is another

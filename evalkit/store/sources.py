@@ -23,7 +23,7 @@ def project_of(run: Row, root: Path) -> Path:
 
 
 def edited_files(root: Path, study: str) -> dict[str, list[str]]:
-    """By variant, the files that it was read from and that now hold something else, relative to the project.
+    """By variant, its source files that have been edited since the study, as paths relative to the project.
 
     A file that is gone or unreadable is not listed, nor is a variant without such files.
     """

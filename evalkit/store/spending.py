@@ -73,7 +73,7 @@ class Balance:
         )
 
     def abandoned(self) -> "Balance":
-        """After its holder was killed: the requests under way were cut off."""
+        """The balance after its holder was killed: what was reserved becomes assumed."""
         assumed, likely = self.assumed + self.reserved, self.assumed_likely + self.reserved_likely
         return replace(self, reserved=0, reserved_likely=0, assumed=assumed, assumed_likely=likely)
 
@@ -89,7 +89,7 @@ class Spending:
 
     @classmethod
     def of(cls, accounts: Iterable[Balance], stored_by_run: Mapping[str, float] | None = None) -> "Spending":
-        """A run without any account counts at the costs of its stored trials."""
+        """The totals of these accounts. A run without an account is counted at the costs of its stored trials."""
         accounts = list(accounts)
         recorded = {account.run_id for account in accounts}
         stored = sum(usd for run, usd in dict(stored_by_run or {}).items() if run not in recorded)
@@ -101,7 +101,7 @@ class Spending:
         )
 
     def set_aside_usd(self, budget_usd: float) -> float:
-        """What a budget counts for the assumed costs. Their worst case could starve a study that has paid little."""
+        """How much of a budget the assumed costs take. Counting their worst case could starve a study for nothing."""
         return min(self.assumed_usd, self.likely_usd + _FOR_THE_UNLIKELY * budget_usd)
 
     def used_usd(self, budget_usd: float) -> float:
@@ -117,17 +117,17 @@ def spending_folder(root: Path, study: str) -> Path:
 
 
 def batch_folder(root: Path, study: str) -> Path:
-    """It has a record HOLDER.json for each batch whose results may still be needed."""
+    """The folder with a record, HOLDER.json, for each batch whose results may still be needed."""
     return study_folder(root, study) / "batches"
 
 
 def payers(root: Path, study: str) -> Claims:
-    """A process holds a claim here, under its own name, for as long as it may have requests under way."""
+    """The claims of paying processes. Each holds one, under its own name, while it may have requests under way."""
     return Claims(study_folder(root, study), "paying")
 
 
 def balances(root: Path, study: str) -> list[Balance]:
-    """A listing that overlaps a rename can miss that account, so list until a listing shows none that is new."""
+    """Every account's balance. It lists until none is new, since a listing can miss an account being renamed."""
     folder, known = spending_folder(root, study), dict[str, Balance]()
     for listing in range(100):
         before = len(known)
@@ -211,5 +211,5 @@ class BatchAccount:
 
 
 def _units(usd: float) -> int:
-    """Rounded up, floating-point noise aside, so that a total is never less than the bill."""
+    """Dollars as billionths, rounded up so that a total is never less than the bill."""
     return ceil(round(usd * _NANO, 3))

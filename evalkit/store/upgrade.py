@@ -102,7 +102,7 @@ def refuse_old_study(runs: Sequence[Row]) -> None:
 
 
 def is_same_sent(stored: str, sent: str) -> bool:
-    """Before format 4, a tool without parameters was sent without the empty `properties` that OpenAI needs."""
+    """Whether two `sent` texts match, ignoring the empty `properties` that format 4 began to send to OpenAI."""
     return stored.replace(',"properties":{}', "") == sent.replace(',"properties":{}', "")
 
 

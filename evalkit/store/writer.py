@@ -138,7 +138,10 @@ class StudyWriter:
             delete(self.folder / _RESERVE)
 
     def _rescue(self, table: str, stem: str, content: bytes, cause: EvalkitError) -> EvalkitError:
-        """Keep paid rows in the space held in reserve, or else at home. Returns the error that stops the run."""
+        """Save paid rows in the reserved space, or else in the fallback folder.
+
+        Returns the error that stops the run.
+        """
         self._release_reserve()
         with suppress(EvalkitError):
             write_file(self.folder, table, stem, content)
@@ -150,7 +153,7 @@ class StudyWriter:
         return EvalkitError(f"{cause} The result is kept in {path.parent}, and the next run moves it into the store.")
 
     def _origin(self) -> str:
-        """Identifies this folder of the study: the same on every host that shares it, and another in a copy of it."""
+        """An id of this study's folder. It is the same on every host that shares the folder, and differs in a copy."""
         mark_if_new(self.folder)
         mark = publish(self.folder / ".origin", b"", replace=False).stat()
         return digest([mark.st_ino, mark.st_mtime_ns])[:12]

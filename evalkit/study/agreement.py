@@ -32,7 +32,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Over trials that both have graded."""
+    """How well the judge and the labels agree, on the trials that have both."""
 
     pairs: Sequence[Labelled]
 
@@ -42,20 +42,20 @@ class Agreement:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%."""
+        """Wilson's 95% interval for the share."""
         low, high = binomtest(sum(pair.agrees for pair in self.pairs), len(self.pairs)).proportion_ci(method="wilson")
         return float(low), float(high)
 
     @property
     def kappa(self) -> float:
-        """Cohen's: 0 is what chance alone would give, and 1 is full agreement. NaN when both give one grade only."""
+        """Cohen's kappa: 0 is chance, and 1 is full agreement. NaN if both always give the same one grade."""
         judged, labelled = fmean(pair.trial["passed"] for pair in self.pairs), fmean(pair.label for pair in self.pairs)
         by_chance = judged * labelled + (1 - judged) * (1 - labelled)
         return (self.share - by_chance) / (1 - by_chance) if by_chance < 1 else nan
 
 
 def read_labels(path: Path, results: Results) -> list[Labelled]:
-    """Each row names one trial, and has its `label`. Rows with an empty label are passed over."""
+    """Read a table in which each row names a trial and gives its `label`. Rows with an empty label are skipped."""
     trials = results.rows("""
         SELECT trial_id, task, variant, repeat, driver, model, client, passed, judge, reasons FROM trials
         LEFT JOIN (SELECT trial_id, list(reason ORDER BY number) AS reasons FROM grades WHERE judge NOT NULL GROUP BY 1)

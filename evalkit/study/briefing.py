@@ -99,20 +99,20 @@ def make_briefing(
 
 
 def _looks(plan: Plan) -> int:
-    """How often the plan's newest variant will have been looked at. Adding a variant is no further look at others."""
+    """The number of looks at the plan's newest variant, this run included."""
     runs = stored_rows(plan.root, plan.study, "runs")
     return min(len({run["look"] for run in runs if arm.key in run["arms"]} | {plan.look}) for arm in plan.arms)
 
 
 def _largest_recheck(plan: Plan, arms: Sequence[Arm]) -> list[Slot]:
-    """As many trials as a recheck of one variant can have: two sides under each model, on broken and fixed tasks."""
+    """Stand-ins for the trials of the largest possible recheck of one variant, to count and to price."""
     agents = {arm.driven_by: arm for arm in arms}.values()
     tasks = random.Random(0).sample(plan.tasks, min(2 * MOST_RECHECKED, len(plan.tasks)))
     return [plan.slot(arm, task, -1) for arm in agents for task in tasks] * (2 * RECHECK_TRIALS)
 
 
 def _reusable(registration: Registration, judge: ModelJudge | None, sent: Sent, notes: list[str]) -> set[str]:
-    """The ids of the planned trials that stored ones would stand for. Where none would, `notes` gets the reason."""
+    """The ids of the planned trials that stored ones could replace. If there are none, `notes` gets the reason."""
     from evalkit.study.reuse import reusable_trials  # it imports DuckDB
 
     found = reusable_trials(registration, judge, sent)

@@ -27,7 +27,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """In bytes: what is free, or less where Slurm or a cgroup grants less."""
+    """The bytes of free memory, or fewer if Slurm or a cgroup grants fewer."""
     cpus = int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or 1)
     granted = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * cpus
     free: int = psutil.virtual_memory().available
@@ -35,7 +35,7 @@ def usable_memory() -> int:
 
 
 def _cgroup_limits(name: str) -> Iterator[list[str]]:
-    """The words of a limit, for this process's cgroup and each one above it that sets it."""
+    """The fields of the limit file `name`, for this process's cgroup and each parent that sets the limit."""
     with suppress(OSError):
         own = Path(_OWN_CGROUP.read_text().rpartition("::")[2].strip().lstrip("/"))
         for group in (own, *own.parents):
@@ -52,7 +52,7 @@ def request_limit(spec: StudySpec, drivers: Collection[Driver]) -> int | None:
 
 
 def trials_at_once(spec: StudySpec, drivers: Collection[Driver], jobs: int, *, starts_servers: bool = True) -> int:
-    """In one of so many jobs. A trial has one request under way at most, so the jobs share the limit on requests."""
+    """How many trials each of `jobs` jobs runs at once. The jobs share the limit on requests."""
     if not starts_servers and all(arm.model and arm.model.batch for arm in spec.arms):
         return spec.concurrency or _IN_A_BATCH
     if not starts_servers and all(driver.is_remote and not driver.starts_programs for driver in drivers):
@@ -68,18 +68,18 @@ def trials_at_once(spec: StudySpec, drivers: Collection[Driver], jobs: int, *, s
 
 
 async def wait_for_room(running: int) -> None:
-    """On busy cores, one more trial gains nothing, and the queue for them would count in every trial's time.
+    """Wait briefly for a free core. Starting a trial on busy cores would only inflate every trial's time.
 
     The wait is bounded, since the cores may be busy with other people's work.
     """
     if running < (cores := usable_cores()):
         return
-    with anyio.move_on_after(2 / cores), suppress(OSError):  # only Linux tells
-        await anyio.sleep(_GLANCE_SECONDS)  # so that the last trial to start shows
+    with anyio.move_on_after(2 / cores), suppress(OSError):  # only Linux has /proc/loadavg
+        await anyio.sleep(_GLANCE_SECONDS)  # so that the trial that started last is counted
         while _runnable_threads() > (os.cpu_count() or 1):
             await anyio.sleep(_GLANCE_SECONDS)
 
 
 def _runnable_threads() -> int:
-    """On the whole host at this instant, besides the one that asks."""
+    """The number of runnable threads on this host, not counting the caller."""
     return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1

@@ -42,12 +42,12 @@ class EarlierRun:
 
     @property
     def settings(self) -> StudySettings:
-        """Those that a later run takes over."""
+        """The settings that a later run takes over from this one."""
         keys = {*_PAIRING, "tasks", "select", "data", "budget_usd", "judge"}
         return StudySettings.model_validate({key: value for key, value in self._config.items() if key in keys})
 
     def settings_seen_from(self, folder: Path) -> StudySettings:
-        """With `tasks` and `data` written so that they name the same files from another project's folder."""
+        """The same settings, with `tasks` and `data` rewritten to name the same files from another folder."""
         settings = self.settings
         if folder == self.folder:
             return settings
@@ -75,9 +75,10 @@ def is_same_request(one: StudySpec, other: StudySpec) -> bool:
 
 
 def paired_with(spec: StudySpec, source: EarlierRun, last: EarlierRun) -> tuple[StudySpec, Json]:
-    """The spec with the source's tasks, repeats, limits and client where it gives none; and what it took.
+    """Fill in the settings that `spec` leaves out, so that a new variant pairs with the old ones.
 
-    So a new variant pairs with the old ones. The budget and the judge are the study's, so they come from the last run.
+    Tasks, repeats, limits and client come from `source`, and the budget and the judge from `last`. Returns the new spec
+    and the settings that were taken over.
     """
     keys = set(_PAIRING)
     if not spec.tasks and not spec.replay.model_fields_set:
@@ -101,7 +102,7 @@ def refuse_other_changes(changes: Json) -> None:
 
 
 def with_work_left(runs: Sequence[EarlierRun], repeats: int | None) -> list[EarlierRun]:
-    """The last run, after those earlier ones that planned an unfinished trial which no later one planned too."""
+    """The runs to resume, oldest first: the last one, and any earlier one with unfinished trials of its own."""
     from evalkit.store.results import load
 
     left = load(runs[-1].root, runs[-1].row["study"]).rows(f"""

@@ -1,4 +1,4 @@
-"""Arms that a spec leaves out and its study needs: every variant for a new model, the baseline for a new variant."""
+"""Adding the arms that a spec leaves out: every variant for a new model, and the baseline for a new variant."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,7 +32,7 @@ def with_the_studys_arms(spec: StudySpec, runs: Sequence[EarlierRun], variants: 
 
 
 def _stored_arms(runs: Sequence[EarlierRun], variants: Sequence[Json], folder: Path) -> dict[str, ArmSpec]:
-    """By label, the settings that still give each variant. One whose texts or code have changed has none."""
+    """The settings of each stored variant, by label. A variant whose texts or code have changed since is left out."""
     found: dict[str, ArmSpec] = {}
     for run in {run.row["spec"]: run for run in runs if run.folder == folder}.values():
         with suppress(EvalkitError):

@@ -1,4 +1,4 @@
-"""Carrying out the runs that were added to a study: their planned trials, then any recheck, then what is left."""
+"""Running what was added to a study: the planned trials, then any recheck. Also counts what is still missing."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from evalkit.trial.arm import Slot
 def run_all(
     runs: Sequence[Run], earlier: Iterator[Run], launcher: Launcher | None, watch: Watcher | None, activity: Activity
 ) -> RunEnd:
-    """`earlier` gives the study's other runs, which a recheck may need."""
+    """Run the trials of `runs`, then any recheck. `earlier` gives the study's other runs, which a recheck may need."""
 
     def watch_too(progress: RunProgress) -> None:
         activity.note(progress.attempted, progress.total)
@@ -54,7 +54,7 @@ def run_all(
 
 
 def _unfinished(runs: Sequence[Run], *, all_rounds: bool) -> Trials:
-    """With `all_rounds`, also those that stop=decided has not planned yet."""
+    """The unfinished trials. `all_rounds` includes the rounds that stop=decided has not planned yet."""
     trials: dict[str, tuple[Slot, Driver]] = {}
     for run in runs:
         plan = replace(run.plan, rounds={}) if all_rounds else run.plan

@@ -1,4 +1,4 @@
-"""What a plan can show, four times in five: the user's `effect`, and that a variant is within the margin."""
+"""How large a difference a plan can detect with 80% power, and how many repeats a given difference needs."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -32,12 +32,12 @@ class Forecast:
     detectable: float  # the smallest gain that the plan can show; infinite if there is none
     effect: Goal
     margin: Goal
-    pilot_trials: int  # that the noise was measured on; with none, outcomes are taken for coin tosses
+    pilot_trials: int  # stored trials on which the noise was measured; with none, outcomes count as coin tosses
     pilot_pass_rate: float | None  # of the variant that passed least
 
 
 def forecast(plan: Plan, arms: Sequence[Arm], variants: int, looks: int) -> Forecast:
-    """`arms` are those whose drivers read prose. With several models, it holds for the noisiest."""
+    """Forecast the plan's power for `arms`, whose drivers read prose. With several models, the noisiest counts."""
     stored, names = earlier_trials(plan.root), {task.id for task in plan.tasks}
     pilots = [
         [row for row in stored if (row["driver"], row["model"]) == agent and row["task"] in names]
@@ -71,7 +71,7 @@ def forecast(plan: Plan, arms: Sequence[Arm], variants: int, looks: int) -> Fore
 
 
 def _variance(pilot: Sequence[Json]) -> float:
-    """Of a trial's outcome, given its task. A pilot without repeats gives an upper bound, from a looser grouping."""
+    """The variance of a trial's outcome within a task. Without repeats, an upper bound from coarser groups."""
     for keys in (("study", "variant", "task"), ("task",), ()):
         groups = defaultdict(list)
         for row in pilot:

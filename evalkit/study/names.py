@@ -1,4 +1,4 @@
-"""A study is resumed by its settings and its tasks' names. So they are stored as written, and may hold no secret."""
+"""Refusing secrets in settings and task names. A resume needs these, so they are stored without redaction."""
 
 import re
 
@@ -7,7 +7,7 @@ from evalkit.redaction import has_credential, has_match
 from evalkit.study.plan import Plan
 from evalkit.support.json_data import leaves
 
-# A pattern of `redact` may well match a model's name or a folder by chance, and these hold nobody's data.
+# These settings hold no personal data, and a pattern of `redact` could match one of them by chance.
 _NOBODYS_DATA = re.compile(r"(model|driver|judge|launcher)\..*|server\.target|folder|results|study|redact|command")
 
 

@@ -33,7 +33,7 @@ MAX_TRIALS = 2_000_000
 
 @dataclass
 class Plan:
-    """A spec with its files read and its servers found. Cluster jobs read it from a file, so it holds no variable."""
+    """A spec with its files read and its servers found. It is saved for cluster jobs, so it holds no env values."""
 
     spec: StudySpec
     root: Path
@@ -46,7 +46,7 @@ class Plan:
     privacy: Privacy
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     look: int = 1
-    checks_baseline: bool = True  # with a fresh round, when a variant joins the study later
+    checks_baseline: bool = True  # whether the baseline runs a fresh round when a variant joins later
     needless: list[str] = field(default_factory=list)  # tasks that were left out, since no variant differs on them
     rounds: dict[Arm, int] = field(default_factory=dict)  # an arm's repeats, where they are not `repeats`
     rechecks: list[Slot] | None = None  # in the plan of a recheck, its trials, which take the place of all others
@@ -67,7 +67,10 @@ class Plan:
         return len(self.arms) * len(self.tasks) * self.repeats
 
     def slots(self, shard: int = 0, shards: int = 1) -> Iterator[Slot]:
-        """In seeded random order. A task's arms run side by side, so drift favours none and a stop leaves pairs."""
+        """The planned trials, in seeded random order.
+
+        The arms of one task run side by side. So drift over time favours no arm, and a stopped run leaves whole pairs.
+        """
         order = random.Random(self.spec.seed)
         tasks = self.tasks[shard::shards]
         if self.rechecks is not None:
@@ -83,14 +86,14 @@ class Plan:
         return Slot(trial_id(self.study, arm.key, task.id, repeat), arm, task, repeat)
 
     def drop_needless_tasks(self) -> None:
-        """A first call depends on the presentation alone, so variants that present the same need no trial of it."""
+        """Drop the `first_call` tasks if the model would see the same under every variant."""
         seen = {(each.presentation.to_json(), to_json(each.variant.settings)) for each in self.subjects}
         if self.subjects[1:] and len(seen) == 1:
             self.needless = [task.id for task in self.tasks if not (task.executes or task.server)]
             self.tasks = [task for task in self.tasks if task.executes or task.server]
 
     def keep_secrets(self) -> None:
-        """Tell a cluster job's process of the secrets that `make_plan` found in files."""
+        """In a cluster job's process, register again the secrets that `make_plan` found in files."""
         redact_matches(self.spec.redact)
         _keep_servers_credentials(self.spec, self.privacy)
         for file in (file for subject in self.subjects for file in subject.variant.files.values()):
@@ -100,7 +103,7 @@ class Plan:
         return judge_for(self.spec.judge, self.tasks, self.spec.folder)
 
     def build_drivers(self) -> dict[Arm, Driver]:
-        """Arms that differ in their variant alone share one."""
+        """A driver for each arm. Arms that differ only in their variant share one."""
         shared: dict[tuple[str, str | None, str | None], Driver] = {}
         server_name = self.arms[0].spec.server_name  # under every variant
         for arm in self.arms:
@@ -115,7 +118,7 @@ class Plan:
 
 
 def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
-    """Checks all that can be checked without starting a server."""
+    """Build the plan, and check everything that can be checked without starting a server."""
     redact_matches(spec.redact)
     spec.refuse_unused_settings()
     workload = load_workload(spec, root)
@@ -145,7 +148,7 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
 
 
 def variants_of(spec: StudySpec, privacy: Privacy | None = None) -> list[Variant]:
-    """One for each arm. Without `privacy`, the tasks are loaded if they may lie in a folder that a variant gives."""
+    """The variant of each arm. Without `privacy`, it loads the tasks if a variant's files could expose them."""
     if privacy is None:
         bundles = [bundle for arm in spec.arms for bundle in (arm, arm.variant) if bundle]
         needs_tasks = spec.tasks and any(bundle.files or bundle.skills for bundle in bundles)
@@ -155,7 +158,7 @@ def variants_of(spec: StudySpec, privacy: Privacy | None = None) -> list[Variant
 
 
 def make_subjects(spec: StudySpec, privacy: Privacy) -> list[Subject]:
-    """One for each arm. Arms with equal variants share theirs."""
+    """The subject of each arm. Arms with equal variants share one."""
     _keep_servers_credentials(spec, privacy)
     variants = variants_of(spec, privacy)
     distinct: dict[str, Subject] = {}
@@ -186,7 +189,7 @@ def make_arm(own: ArmSpec, subject: Subject, spec: StudySpec) -> Arm:
 
 
 def _driver_identity(own: ArmSpec, spec: StudySpec) -> tuple[str, dict[str, str]]:
-    """Its label is its preset's name, with the options that tell it from the sweep's other drivers of that name."""
+    """The driver's label and its identifying parts. The label adds any option that the sweep varies."""
     for script in ("scripted", "replay"):  # the analysis knows scripts by these names, whatever a preset calls them
         if own.driver.target == shipped_preset("driver", script)["_target_"]:
             return script, {}
@@ -198,7 +201,7 @@ def _driver_identity(own: ArmSpec, spec: StudySpec) -> tuple[str, dict[str, str]
 
 
 def _model_identity(model: ModelSettings, spec: StudySpec) -> tuple[str, dict[str, str]]:
-    """Its label is its name, with whatever tells it from the sweep's other models of that name."""
+    """The model's label and its identifying parts. The label adds any setting that the sweep varies."""
     namesakes = [other for arm in spec.arms if (other := arm.model) and other.name == model.name]
     parts = model.parts()
     varied = [key for key in parts if any(other.parts().get(key) != parts[key] for other in namesakes)]

@@ -55,7 +55,7 @@ class Pool:
         self._unstored: list[Row] = []
         self._next_write = 0.0
         self._elsewhere: deque[Slot] = deque()  # under way in another run, which may yet die
-        self._stop: EvalkitError | None = None  # no further trial starts, but those under way are paid for and finish
+        self._stop: EvalkitError | None = None  # once set, no new trial starts, and running ones finish
         self._running = 0  # trials that have processes of their own
 
     async def run(self) -> None:
@@ -112,7 +112,7 @@ class Pool:
             if not self._claims.take(slot.trial_id):
                 self._elsewhere.append(slot)
                 return False
-            # In this order: a trial is stored before its claim is released, so none escapes both counts.
+            # Count the claims first. A trial is stored before its claim is released, so one of the two counts has it.
             running = len(self._claims.live()) - 1 if is_guarded else 0
             self._progress.refresh()
             finished = is_answered(slot, self._progress)
@@ -134,7 +134,8 @@ class Pool:
         finally:
             usage = attempt.trial.usage if attempt.trial else Usage()
             unaffordable = attempt.result is not None and attempt.result.failure is Failure.OUT_OF_BUDGET
-            was_drawn = usage.turns or usage.redraw_causes or attempt.graded  # so its cost and its redraws must count
+            # Then its cost and its redraws must be stored.
+            was_drawn = usage.turns or usage.redraw_causes or attempt.graded
             if was_drawn or (attempt.result and not unaffordable):
                 await self._store(attempt, judge.cost_usd if judge else None)
                 if attempt.result and not self._stop:  # otherwise it may not have been written
@@ -158,7 +159,7 @@ class Pool:
                     await self._write_group()
 
     async def _write_group(self) -> None:
-        """A file costs more than a quick trial does, so trials that end close together share one."""
+        """Write the waiting rows. Trials that end close together share a file, since each file takes time."""
         while len(self._unstored) < self._workers and anyio.current_time() < self._next_write:
             await anyio.sleep(0.002)
         rows, self._unstored = self._unstored, []
@@ -170,12 +171,12 @@ class Pool:
 
 
 def jobs_folder(plan: Plan) -> Path:
-    """In the store, which trials cannot read: the plan holds the answers."""
+    """The folder for this run's job files. It lies in the store, out of trials' reach, as the plan has answers."""
     return study_folder(plan.root, plan.study) / "jobs" / plan.run_id
 
 
 def plan_file(plan: Plan) -> Path:
-    """It holds the tasks and the variants unredacted, so it is kept only while the jobs run."""
+    """The pickled plan. It holds the tasks and the variants unredacted, so it is kept only while the jobs run."""
     return jobs_folder(plan) / PLAN_FILE
 
 
@@ -195,10 +196,10 @@ def split_into_jobs(plan: Plan, drivers: Mapping[Arm, Driver], progress: StoredP
 
 
 def run_shard(path: Path, project: Path, shard: int, shards: int) -> str | None:
-    """Returns what stopped the job, if that must stop the study.
+    """Run one job. Returns the reason if it hit an error that must stop the study.
 
-    The last job to end removes the plan, since the command that submitted them may have been killed.
-    A job that fails or is pre-empted leaves it, since it may be run again.
+    The last job to end removes the plan, since the command that submitted them may have been killed. A job that fails
+    or is pre-empted leaves the plan, since it may be run again.
     """
     waiting = path.with_name(f"{shard}.waiting")
     if path.parent.exists() and not (waiting.exists() or path.exists()):  # all jobs have run to their end before

@@ -60,13 +60,13 @@ def _refuse_unknown_settings(subject: Subject, tasks: Sequence[Task]) -> None:
 
 
 def _is_no_slip(tool: str, known: Collection[str], tasks: Sequence[Task]) -> bool:
-    """Whether a tool that the server does not list at first may be one that it enables later."""
+    """Whether an unlisted tool may be one that the server enables later, rather than a typo."""
     is_named = any(call.tool == tool for task in tasks for named in task.named_calls() for call in named.calls)
     return is_named and not get_close_matches(tool, known, cutoff=0.8)
 
 
 def refuse_foreign_recordings(plan: Plan) -> None:
-    """Calls that were recorded on another server would all be rejected, and say nothing of any variant."""
+    """Refuse recorded calls that name none of the server's tools. They would all be rejected under every variant."""
     called = {call.tool for repeats in (plan.recordings or {}).values() for calls in repeats for call in calls}
     offered = {tool["name"] for each in plan.subjects for tool in each.advertised.tools + each.presentation.tools}
     if called and called.isdisjoint(offered):
@@ -102,7 +102,7 @@ def match_checks_to_tools(plan: Plan) -> None:
 
 
 def _reachable(subject: Subject, task: Task | None = None) -> set[str]:
-    """The server's tools, or else the task's own, that the variant lets a call reach."""
+    """The tools that a call can reach under the variant: among the task's own if it is given, else the server's."""
     overlay = Overlay(Presentation(None, task.tools) if task else subject.advertised, subject.variant)
     return {tool.server_name for tool in overlay.server_tools}
 
@@ -125,7 +125,7 @@ def _misnamed_tool(task: Task, listed: set[str], may_grow: bool) -> str | None:
 
 
 def _misfitting_mock(task: Task, subjects: Sequence[Subject]) -> str | None:
-    """A rule that could never answer, or whose result the tool could not return."""
+    """The problem with a mock rule that could never match, or whose result the tool could not return."""
     for name, rules in task.mocks.items():
         tools = [tool for subject in subjects if (tool := subject.advertised.tool(name))]
         known = {parameter for tool in tools for parameter in top_names(tool["inputSchema"])}
@@ -152,7 +152,7 @@ def _known_parameters(tool: str, offers: dict[str, Offer]) -> set[str]:
 
 
 def _unknown_name(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
-    """A name that no variant's server has."""
+    """The problem with a check that names a tool or parameter which no variant's server has."""
     tools = {tool for offer in offers.values() for tool in offer}
     for call in named.calls:
         if call.rejected:
@@ -168,7 +168,7 @@ def _unknown_name(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
 
 
 def _lacked(call: NamedCall, offer: Offer, offers: dict[str, Offer]) -> str | None:
-    """What of a call one variant lacks, and others have."""
+    """The tool or parameter of this call that `offer` lacks and another variant has, or None."""
     if call.rejected:
         return None
     if call.tool not in offer:
@@ -178,7 +178,7 @@ def _lacked(call: NamedCall, offer: Offer, offers: dict[str, Offer]) -> str | No
 
 
 def _dodged(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
-    """A forbidden call that may live on under a name which one variant alone has, and which the check leaves out."""
+    """The problem with a `not_called` check that a variant could pass just by having another name for the call."""
     if named.key != "not_called":
         return None
     lacks = {label: {_lacked(call, offer, offers) for call in named.calls} for label, offer in offers.items()}
@@ -210,7 +210,7 @@ async def prove_isolation(plan: Plan) -> None:
 
 
 def tasks_to_try(tasks: Sequence[Task]) -> list[Task]:
-    """Those whose scripts `changed_result` may run. The call of a `first_call` task is never executed."""
+    """The tasks whose scripts `changed_result` may run. The call of a `first_call` task is never executed."""
     return [task for task in tasks if task.scripts and not task.ends_at_first_call][:_SETUPS_TRIED]
 
 
@@ -236,7 +236,11 @@ async def changed_result(subject: Subject, tasks: Sequence[Task], limits: Limits
 
 
 async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task], turns: Turns) -> None:
-    """In a task's workspace if the server may need its files. One task's broken `setup` is no reason to stop."""
+    """Start the subject's server, and record what it advertises.
+
+    A server that may need a task's files or values starts in that task's workspace. If the task's `setup` fails, the
+    next task is tried.
+    """
     needs_values = bool(subject.server.backend().placeholders)
     best_first = sorted(tasks, key=lambda task: (needs_values and not task.setup, task.server is not None))
     candidates = best_first[:_SETUPS_TRIED] if subject.server.starts_from_task_files or needs_values else []
@@ -263,7 +267,7 @@ async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task], turn
 
 
 async def _together(checks: Iterable[Callable[[], Awaitable[None]]]) -> None:
-    """A few at a time. The first failure stops the rest, and is the one message."""
+    """Run the checks a few at a time. The first failure stops the rest, and is the only error raised."""
     few = anyio.Semaphore(min(os.cpu_count() or 1, 8))
 
     async def run(check: Callable[[], Awaitable[None]]) -> None:

@@ -18,15 +18,15 @@ from evalkit.trial.arm import Slot
 
 
 class Rechecker:
-    """`runs` are this command's. `earlier` gives the study's other runs, for variants and tasks that those lack."""
+    """Runs rechecks. `runs` are this command's; `earlier` supplies variants and tasks that only older runs have."""
 
     def __init__(self, runs: Sequence[Run], earlier: Iterator[Run]) -> None:
         self._runs, self._earlier, self._last = list(runs), earlier, runs[-1]
         self._needed: dict[Run, list[Slot]] = {}
-        self.impossible: list[Recheck] = []  # sides that no run of the study can give any more
+        self.impossible: list[Recheck] = []  # sides whose variant or task has changed since it ran
 
     def run(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
-        """Returns a line for each job that failed. Each trial is tried once, so errors and an empty budget end it."""
+        """Run the rechecks, trying each trial once. Returns a line for each job that failed."""
         tried: set[str] = set()
         failed: list[str] = []
         while True:
@@ -81,7 +81,7 @@ class Rechecker:
         return None
 
     def _all_runs(self) -> Iterator[Run]:
-        """An earlier run's servers are started only if it is needed. Its trials count as this command's."""
+        """Every run, latest first. Earlier ones are opened only when needed, and record under this command's run."""
         yield from reversed(self._runs)
         for run in self._earlier:
             run.plan.run_id, run.plan.look = self._last.plan.run_id, self._last.plan.look

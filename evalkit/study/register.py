@@ -63,7 +63,7 @@ def definitions(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[Definitio
 
 
 def task_parts(task: Task) -> dict[str, str]:
-    """As they are stored. Where the prompt holds a secret, a digest identifies the true one."""
+    """The task's parts as they are stored. If the prompt is redacted, a digest identifies the original."""
     parts = task.parts() | ({"ends at its first call": "yes"} if task.ends_at_first_call else {})
     if task.instruction == WITH_FOLLOWUPS:
         parts[_MAY_ASK] = "yes"
@@ -75,7 +75,7 @@ def task_parts(task: Task) -> dict[str, str]:
 
 
 def as_study_has_it(task: Task, stored: Mapping[str, str] | None) -> Task:
-    """A study of 0.3.0 goes on as it began, so that its trials stay alike.
+    """The task as its study first ran it, so that new trials of a 0.3.0 study match the old ones.
 
     That release told a task with `followups` that nobody can reply, and sent the answers in `elicitation` as written.
     """
@@ -87,12 +87,12 @@ def as_study_has_it(task: Task, stored: Mapping[str, str] | None) -> Task:
 
 
 def _with_prompt_as_digest(parts: dict[str, str]) -> dict[str, str]:
-    """So that a prompt equals itself, whatever was redacted from it in each run."""
+    """Replace the prompt with its digest, so that it compares equal however each run redacted it."""
     return {**parts, "prompt": parts.get(_TRUE_PROMPT) or digest(parts["prompt"]), _TRUE_PROMPT: ""}
 
 
 def differences(kind: str, name: str, before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
-    """A task's check is left out: it may be mended, and each trial's `grader` says which one graded it."""
+    """A line for each part that has changed. A task's check may change, since each trial records its `grader`."""
     if _TRUE_PROMPT in before | after:
         before, after = _with_prompt_as_digest(before), _with_prompt_as_digest(after)
     for part in before | after:
@@ -113,7 +113,7 @@ Sent = dict[Arm, str]  # what the model gets of the presentation, as JSON
 
 
 class Registration:
-    """A plan's place in its study: its labels and its look, or a refusal. It only reads the store."""
+    """Works out a plan's labels, baseline and look, and refuses a plan that does not fit its study. Writes nothing."""
 
     def __init__(self, plan: Plan, drivers: Mapping[Arm, Driver], *, same_look: bool = False) -> None:
         self.plan = plan
@@ -217,7 +217,7 @@ class Registration:
         return [arm for arm in self.plan.arms if arm.key | {"variant": self.baseline} not in planned]
 
     def _repeats_so_far(self, arm: Arm) -> int:
-        """Those that earlier runs planned for it, so that a resume goes on with the next round."""
+        """The repeats that earlier runs planned for this arm, so that a resume continues with the next round."""
         return min(max((run["repeats"] for run in self._runs if arm.key in run["arms"]), default=1), self.plan.repeats)
 
     def _extends(self) -> bool:
@@ -234,7 +234,7 @@ class Registration:
 
 
 def _is_same_driver(arm: Arm, label: str, parts: dict[str, str]) -> bool:
-    """In another sweep, other options may have been part of its label."""
+    """Whether a stored driver is this arm's. Its label may show other options, if another sweep varied them."""
     return (
         label.partition(" ")[0] == arm.spec.driver.name
         and bool(arm.driver_parts)
@@ -264,7 +264,7 @@ def variant_row(plan: Plan, subject: Subject) -> Row:
 
 
 def _declared_behaviours(server: Server) -> dict[str, str]:
-    """A server may also count, in `behaviour`, what it has no phrase for."""
+    """The phrase for each behaviour that the server counts, or "" if it has none."""
     counted: Iterable[str] = ()
     with suppress(Exception):  # the user's code need not expect a trial without calls
         counted = server.behaviour([])
@@ -346,7 +346,7 @@ class RunRecord:
         return {subject.label: found[repr(subject.spec.server)] for subject in self.plan.subjects}
 
     def wait_for(self, arms: Sequence[Arm]) -> None:
-        """Say that the study now waits for these arms' trials: at the start, and for each further round."""
+        """Record these arms' trials as planned. It is called at the start, and for each further round."""
         repeats = [self.plan.repeats_of(arm) for arm in arms]
         rows = [
             self._run
@@ -356,7 +356,7 @@ class RunRecord:
         self._run_files.append(self._writer.add("runs", rows))
 
     def withdraw_unused_models(self, progress: StoredProgress) -> None:
-        """After a stop for a wrong model name or setting, so that the mended command can take the model's place."""
+        """Remove the new models that ran no trial, so that a command with a corrected name or setting is accepted."""
         progress.refresh()
         tried = (
             slot for slot in self.plan.slots() if slot.trial_id in progress.finished or slot.trial_id in progress.errors

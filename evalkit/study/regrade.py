@@ -58,7 +58,7 @@ def stored_evidence(results: Results, attempt_ids: list[str]) -> list[Json]:
 
 
 def stored_overlay(variant: Json) -> Overlay:
-    """From a row of `variants`, with no server."""
+    """The overlay for a row of `variants`. No server is started."""
     return Overlay(Presentation.from_json(variant["advertised"]), Variant.stored(variant))
 
 
@@ -73,7 +73,7 @@ class Regraded:
     status: str
     reason: str
     set_aside: bool = False  # the store lacks what its checks need, so a resume runs it again
-    is_kept: bool = False  # it cannot be graded again, for that `reason`, so it keeps its grade
+    is_kept: bool = False  # it cannot be graded again, so it keeps its grade; `reason` says why
 
 
 @dataclass
@@ -101,7 +101,7 @@ class Regrader:
         self._stale = [row for row in trials if row["task"] in self._tasks and self._is_stale(row)]
 
     def _is_stale(self, row: Json) -> bool:
-        """Whether today's checks might grade the trial otherwise. Without an answer, only those on calls apply."""
+        """Whether today's checks might grade the trial differently. Without an answer, only checks on calls apply."""
         if row["is_answered"] or row["grader"]:
             return bool(row["status"] == "error" or row["grader"] != self._graders[row["task"]])
         if row["status"] == "error":
@@ -109,7 +109,7 @@ class Regrader:
         return any(each.needs_no_answer for each in self._criteria[row["task"]])
 
     def refuse_other_graders(self) -> None:
-        """Before new trials join the stored ones. What an older reader graded by these checks is regraded unasked."""
+        """Refuse to add trials if the checks or the judge have changed. A newer answer reader regrades by itself."""
         scored = (row for row in self._stale if row["status"] != "error" and row["grader"])
         changed = dict.fromkeys(row["task"] for row in scored if not self._has_same_checks(row))
         if changed:
@@ -118,9 +118,10 @@ class Regrader:
             raise refusal(self.writer.study, (f"task {task}: check, or its judge" for task in changed), mend)
 
     def run(self, growing: Iterable[str] = ()) -> list[Regraded]:
-        """Grade every trial whose grading failed, or was by other checks or another judge.
+        """Grade every trial whose grading failed, or used other checks or another judge.
 
-        One that cannot be keeps its grade. In the `growing` tasks, which will get new trials, it is set aside instead.
+        A trial that cannot be graded again keeps its grade. If its task is in `growing`, and so will get new trials, it
+        is set aside instead.
         """
         self._may_set_aside = set(growing)
         if self._stale:
@@ -136,7 +137,7 @@ class Regrader:
         while not claims.take("judge"):  # two runs of a study must not both pay for the same gradings
             await anyio.sleep(0.2)
         try:
-            self.__post_init__()  # the other may have done them
+            self.__post_init__()  # the other run may have graded them meanwhile
             return await self._grade_all(claims)
         finally:
             claims.release("judge")
@@ -176,7 +177,7 @@ class Regrader:
             self.done.append(Regraded(trial, grading["status"], grading["reason"], grading["grader"] is None))
 
     async def _grading(self, row: Json, meter: TrialMeter) -> Json | str | None:
-        """The trial's new grading; or why it keeps its grade; or None, if there is nothing to do."""
+        """The trial's new grading, or a text that says why it keeps its grade, or None if there is nothing to do."""
         wanted, is_scored = self._graders[row["task"]], row["status"] != "error"
         try:
             task, overlay = as_it_ran(self._tasks[row["task"]], row, self._overlays[row["variant"]])
@@ -191,7 +192,7 @@ class Regrader:
         evidence = row | {"answer": first["answer"]}
         if missing := lacking(task, evidence):
             if row["turns"] and row["grader"] == wanted:
-                return None  # these very checks failed on it. A paid trial waits until they are mended.
+                return None  # today's checks already failed on this paid trial, so it waits for a fix
             why = f"the store lacks {missing}"
         else:
             judge = TrialJudge(self.judge, meter) if self.judge else None
@@ -213,7 +214,7 @@ class Regrader:
     async def _grading_of_calls(
         self, task: Task, overlay: Overlay, row: Json, ending: Stop | None = None
     ) -> Json | None:
-        """For a trial with no answer to grade. An `error` keeps no grader, so that a resume runs it again."""
+        """Grade a trial without an answer on its calls. An `error` gets no grader, so that a resume runs it again."""
         judge = TrialJudge(self.judge) if self.judge else None
         graded = await regrade_calls(task, row, overlay, self.limits, judge, ending)
         if graded.result.status != "error":
@@ -246,7 +247,10 @@ class RegradeEnd:
 def regrade_study(
     writer: StudyWriter, runs: Sequence[EarlierRun], last: StudySpec, given: StudySettings, *, set_aside: bool = False
 ) -> RegradeEnd:
-    """`given` may set `judge`, `budget_usd`, `concurrency`, `tasks` and `data`. The first two then stay the study's."""
+    """Grade a study's stored trials again.
+
+    `given` may set `judge`, `budget_usd`, `concurrency`, `tasks` and `data`. The study keeps the first two.
+    """
     lasting = {key: getattr(given, key) for key in given.model_fields_set & {"judge", "budget_usd"}}
     spec = last.replace(**{"budget_usd": runs[-1].settings.budget_usd, **lasting})
     written = tasks_of_runs(runs, given, spec.folder)
@@ -267,7 +271,7 @@ def regrade_study(
 
     create_store(writer.root)
     run_id, progress = uuid.uuid4().hex[:12], StoredProgress(writer.root, writer.study)
-    if lasting:  # as a run that plans nothing new, from which a resume takes them
+    if lasting:  # record them in a run that plans nothing new, where a resume finds them
         row = {**runs[-1].row, "run_id": run_id, "started_at": now(), "replaces": [], "spec": spec.to_json()}
         writer.add("runs", [row | provenance(spec, spec.arms[0], writer) | {"arguments": ["regrade"]}])
     before = spent_usd(writer, progress)

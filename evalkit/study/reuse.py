@@ -44,7 +44,7 @@ _TRIALS = """
 
 
 def check_rounds(trials: Any, passes: Any) -> int:
-    """How many fresh rounds it takes to check stored trials with these counts, by task."""
+    """How many fresh rounds it takes to check stored trials. The arguments are their counts for each task."""
     rates = passes / trials
     variance = float(np.mean(np.where(trials > 1, rates * (1 - rates) * trials / np.maximum(trials - 1, 1), 0.25)))
     # A drift makes settled tasks vary, and the stored trials have an error of their own.
@@ -52,12 +52,12 @@ def check_rounds(trials: Any, passes: Any) -> int:
 
 
 def agree(stored: tuple[Any, Any], fresh: tuple[Any, Any]) -> bool:
-    """Each has trials and passes, by task."""
+    """Whether the fresh trials agree with the stored ones. Each argument is (trials, passes), by task."""
     return disagreement_p(*stored, *fresh) > _DOUBT
 
 
 def reusable_trials(registration: Registration, judge: ModelJudge | None, sent: Sent) -> list["Reuse"]:
-    """For each arm of the baseline that has not taken over any trials yet."""
+    """A `Reuse` for each arm of the baseline that has not taken over any trials yet."""
     plan = registration.plan
     graders = {task.id: grader(task, TrialJudge(judge) if judge else None) for task in plan.tasks}
     arms = [arm for arm in plan.arms if arm.subject.label == registration.baseline]
@@ -111,7 +111,7 @@ class Reuse:
         ]
 
     def take_over(self) -> str:
-        """After the fresh rounds: copy the stored trials into the study. Returns why not, if it does not."""
+        """After the fresh rounds, copy the stored trials into the study. Returns "", or the reason why it did not."""
         plan, key = self.plan, self.arm.key
         own = Results(plan.root, [plan.study]).rows("FROM trials WHERE variant = ? AND NOT recheck", [key["variant"]])
         own = [row for row in own if key.items() <= row.items() and row["passed"] is not None]
@@ -158,7 +158,7 @@ class Reuse:
         return bool(then.get("check") == today.get("check"))
 
     def _identity(self, trial: Json) -> list[Any]:
-        """All that a trial's outcome depends on, whatever its study calls each part."""
+        """Everything that a trial's outcome depends on, without the labels that its study gave to the parts."""
         key = tuple(trial[name] for name in ("study", "variant", "driver", "model", "client", "task", "surroundings"))
         if key not in self._identities:
             defined, variant = self._definitions[trial["study"]], self._variants[trial["study"], trial["variant"]]
@@ -177,7 +177,7 @@ class Reuse:
 
 
 def _whole_tasks(rows: Sequence[Json], fit: Callable[[Sequence[Json]], bool]) -> list[Json]:
-    """Keeps all of a study's trials of a task, or none. A choice among them could depend on how they ended."""
+    """Keep all of a study's trials of a task, or none, since picking among them could bias the pass rate."""
     groups = defaultdict(list)
     for row in rows:
         groups[row["study"], row["task"]].append(row)
@@ -186,7 +186,7 @@ def _whole_tasks(rows: Sequence[Json], fit: Callable[[Sequence[Json]], bool]) ->
 
 
 def _models(rows: Sequence[Json]) -> set[str]:
-    """Those that the provider named. It names none in a trial that got no reply."""
+    """The models that the provider says it served. A trial that got no reply has none."""
     return {row["served_model"] for row in rows if row["served_model"]}
 
 

@@ -55,7 +55,7 @@ class RunEnd:
     spent_usd: float = 0.0  # by the whole study
     assumed_usd: float = 0.0  # the most that requests without a bill may have cost besides
     budget_usd: float | None = None
-    budget_needed: float | None = None  # one that should finish them, when the present one will not
+    budget_needed: float | None = None  # a budget that should finish the trials, if the present one will not
     failed_jobs: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     regraded: list["Regraded"] = field(
@@ -64,7 +64,7 @@ class RunEnd:
 
 
 class Run:
-    """Making one starts each server for its handshake, and only reads the store."""
+    """One plan being carried out. Creating it starts each server for a handshake, and writes nothing."""
 
     def __init__(self, plan: Plan, *, same_look: bool) -> None:
         if (plan.root / FORMAT_FILE).exists():
@@ -111,7 +111,7 @@ class Run:
         return briefing
 
     def launch(self, launcher: Launcher | None, watch: Watcher | None) -> list[str]:
-        """Returns a line for each job that failed."""
+        """Run the remaining trials, in rounds under stop=decided. Returns a line for each job that failed."""
         self.progress.refresh()
         if len(self.progress):
             self._regrade()
@@ -182,7 +182,7 @@ class Run:
         self.progress.refresh()
 
     def _is_stuck(self, attempts_before: int, errors_before: int) -> bool:
-        """A few errors are tried again in the next round. Missing trials, or nothing but errors, end the run."""
+        """Whether to end the run: trials were never tried, or all failed. A few errors are retried next round."""
         attempts, errors = len(self.progress) - attempts_before, self.progress.errors.total() - errors_before
         if self.judge and self.judge.batches:  # every trial is an error until its batch has come
             return bool(self.progress.ungraded or self.remaining())
@@ -237,15 +237,15 @@ class Run:
 
 
 def _import_ahead() -> None:
-    """While the proof waits for Console, a core is free for what the store and the analysis will import."""
+    """Import what the store and the analysis will need, while the sandbox proof is waiting for Console."""
     for module in ("pandas", "evalkit.analysis.decision"):
         import_module(module)
 
 
 def next_round(plan: Plan) -> dict[Arm, int]:
-    """The repeats of each open variant, and of its baseline where that must keep up; nothing when none is open.
+    """The next round's repeats for each undecided variant and its baseline. Empty once all are decided.
 
-    It asks what `evalkit compare` asks, so a study stops on the very verdict that it then prints.
+    It uses the same analysis as `evalkit compare`, so a study stops on the verdict that it then prints.
     """
     arms = {tuple(arm.key.values()): arm for arm in plan.arms}
     repeats: dict[Arm, int] = {}

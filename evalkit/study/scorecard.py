@@ -1,4 +1,4 @@
-"""Refusing a scorecard that names a behaviour which no trial could show. Its row would look spotless."""
+"""Refusing a scorecard that names an unknown behaviour, whose row would otherwise always look clean."""
 
 from evalkit.errors import EvalkitError, suggest
 from evalkit.study.plan import Plan

@@ -1,4 +1,4 @@
-"""What a run is asked to do, typed. It is stored with the run, so that the study can go on from any folder."""
+"""The typed settings of a run. They are stored with the run, so that the study can resume from any folder."""
 
 import re
 from pathlib import Path
@@ -68,7 +68,7 @@ class StudySettings(Strict):
     concurrency: PositiveInt | None = Field(None, le=1024)
     requests_at_once: PositiveInt | None = None
     jobs: PositiveInt = 16
-    redact: Names = Field(default_factory=list)  # regular expressions for more that is never stored
+    redact: Names = Field(default_factory=list)  # regular expressions for further text that is never stored
 
     @field_validator("redact")
     @classmethod
@@ -94,7 +94,7 @@ class StudySettings(Strict):
             raise EvalkitError(f"Bad setting: {explain(error)}") from error
 
 
-# These say how to go on with a study, not what it is.
+# These settings may change between the runs of one study.
 OPERATIONAL = (
     "concurrency",
     "requests_at_once",
@@ -187,7 +187,7 @@ class StudySpec(StudySettings):
         return self.replace().model_dump_json(exclude_unset=True)
 
     def refuse_unused_settings(self) -> None:
-        """A setting that no driver would read is a mistake."""
+        """Refuse a model or replay setting that no driver would use, and a model driver without a model."""
         name = self.arms[0].driver.name
         replays = [arm.driver_takes("recordings", self.folder) for arm in self.arms]
         with_model = [arm for arm in self.arms if arm.driver_takes("model", self.folder)]

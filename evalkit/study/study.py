@@ -31,7 +31,7 @@ MAX_NAME = 80
 
 
 class Study:
-    """An existing name opens that study. Nothing is written before the first spec is added."""
+    """A named set of trials. An existing name opens that study. Nothing is written until a spec is added."""
 
     def __init__(self, name: str | None = None, results: str | Path = "results") -> None:
         if name is not None and not 0 < len(name) <= MAX_NAME:
@@ -57,7 +57,7 @@ class Study:
         if runs := self._earlier_runs():
             if not as_given:
                 spec = with_the_studys_arms(spec, runs, self._stored_rows("variants"))
-            # A spec that is given again pairs as it did the first time.
+            # If this spec ran before, take over the settings of that run.
             source = next((run for run in reversed(runs) if is_same_request(run.spec, spec)), runs[-1])
             spec, taken = paired_with(spec, source, runs[-1])
         plan = self._plan(spec)
@@ -89,7 +89,8 @@ class Study:
         plans.append(self._plan(last_spec.replace(**settings)))
         if changes.get("judge"):
             refuse_unused_judge(next(filter(None, (plan.build_judge() for plan in plans)), None))
-        briefings = [self._admit(plan, dry_run) for plan in plans]  # all before any trial, so that a stop forgets none
+        # Record all plans before any trial, in case the run is stopped.
+        briefings = [self._admit(plan, dry_run) for plan in plans]
         briefings[0].notes += notes
         return briefings
 
@@ -104,7 +105,7 @@ class Study:
         return end
 
     def _other_runs(self) -> Iterator["Run"]:
-        """The study's earlier specs that still work, the latest first, under today's budget and launcher."""
+        """The study's earlier specs that still work, as runs under today's budget and launcher, the latest first."""
         from evalkit.study.run import Run
 
         pending = [run.plan.spec for run in self._pending]
@@ -138,7 +139,7 @@ class Study:
 
     def _plan(self, spec: StudySpec) -> Plan:
         launcher_for(spec.launcher, spec.folder)  # refuses a missing Slurm before anything is stored
-        if patterns := self._patterns():  # they hold for good, whatever a later command says
+        if patterns := self._patterns():  # a study's patterns stay in force, even if a later command leaves them out
             spec = spec.replace(redact=list(dict.fromkeys([*patterns, *spec.redact])))
         plan = make_plan(spec, self.root, self.name)
         refuse_secrets_in_names(plan)

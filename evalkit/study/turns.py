@@ -27,11 +27,11 @@ class Turns:
 
     def __init__(self, project: Path) -> None:
         self._file = scratch_folder("locks") / f"backend-{digest(str(project.resolve()))[:16]}"
-        self._queue = anyio.Lock()  # so that a trial that needs the backend to itself is not passed by others forever
+        self._queue = anyio.Lock()  # keeps later trials from overtaking one that waits to run alone
 
     @asynccontextmanager
     async def take(self, *, alone: bool) -> AsyncIterator[None]:
-        """A trial with a piece of its own waits too, while one that may reset the whole backend runs."""
+        """Hold the lock, alone or shared. Trials with their own piece of the backend share it."""
         with self._file.open("w") as lock:
             async with self._queue:
                 while True:
@@ -43,7 +43,7 @@ class Turns:
             yield
 
     def of(self, subject: Subject, task: Task) -> AbstractAsyncContextManager[None]:
-        """What a trial of the task waits for."""
+        """The lock that a trial of this task must hold, or an empty context if it needs none."""
         if task.id in subject.takes_turns:
             return self.take(alone=True)
         backend = subject.server.backend()
@@ -52,7 +52,7 @@ class Turns:
 
 
 def may_share(subject: Subject, task: Task, tools: Sequence[Json] = ()) -> bool:
-    """Whether two trials of the task may get in each other's way, as far as settings tell. `tools` are the server's."""
+    """Whether the settings suggest that two trials of the task could interfere. `tools` are the server's."""
     backend = subject.server.backend()
     if not (task.executes or task.has_commands):
         return False
@@ -66,9 +66,10 @@ def may_share(subject: Subject, task: Task, tools: Sequence[Json] = ()) -> bool:
 
 
 async def settle_turns(plan: Plan, *, try_setups: bool) -> None:
-    """Fill in each subject's `takes_turns`.
+    """Fill in each subject's `takes_turns`: the tasks whose trials must run one at a time.
 
-    A setup that does not use `{trial}` may still make a new piece each time, or reset the same one. Two tries tell.
+    A setup without `{trial}` may still make a new piece of the backend each time. Running it twice shows whether it
+    does.
     """
     turns, is_new = Turns(plan.spec.folder), dict[str, bool]()
     if not any(task.executes for task in plan.tasks):
@@ -87,7 +88,7 @@ async def settle_turns(plan: Plan, *, try_setups: bool) -> None:
 
 
 def backend_notes(subjects: Sequence[Subject], tasks: Sequence[Task]) -> Iterator[str]:
-    """What the user must know before tools really execute."""
+    """Notes on which tools will really execute, and on which trials run one at a time."""
     writing = {tool for subject in subjects for tool in _writing_tools(subject, tasks)}
     if writing:
         has_own = any(task.server and task.executes for task in tasks)
@@ -108,7 +109,7 @@ def _piece(subject: Subject, task: Task) -> set[str]:
 
 
 async def _makes_new_pieces(subject: Subject, task: Task, names: Sequence[str], limits: Limits) -> bool:
-    """Whether a second setup gives other values, and takes nothing away from the state that the first has made."""
+    """Whether a second setup gives different values, and leaves the state of the first one intact."""
 
     async def words_of_state(place: Place) -> set[str]:
         return set(re.findall(r"\w+", (await place.shell.run(task.state, reads="")).output)) if task.state else set()

@@ -102,7 +102,7 @@ def _from_study(spec: StudySpec, store: Path) -> Workload:
 
 
 def tasks_of_runs(runs: Sequence[EarlierRun], given: StudySettings, folder: Path) -> dict[str, Task]:
-    """By id, as they are written now: where `given` has `tasks` or `data`, or else wherever each run had them."""
+    """The runs' tasks by id, read afresh from their files. `given` may override where `tasks` and `data` are."""
     earlier = (run.settings_seen_from(folder) for run in runs)
     sources = [(tuple(given.tasks or each.tasks or ["core"]), given.data or each.data) for each in earlier]
     return {task.id: task for names, data in dict.fromkeys(sources) for task in _tasks([*names], data, folder)}

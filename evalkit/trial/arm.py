@@ -72,7 +72,7 @@ class Subject:
     presentation: Presentation = field(init=False)  # after `overrides`
     version: str = field(init=False)
     may_add_tools: bool = False  # the server has said that its list can change
-    has_failed: bool = False  # its server, in some trial of this process
+    has_failed: bool = False  # whether its server has failed in a trial of this process
     lacks: dict[str, str] = field(default_factory=dict)  # by task, why it cannot be done under this variant
     takes_turns: set[str] = field(default_factory=set)  # the tasks whose trials run one at a time
 

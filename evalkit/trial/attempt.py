@@ -43,7 +43,7 @@ def now() -> datetime:
 
 @dataclass
 class Attempt:
-    """Filled in as the trial goes, so that whatever ends it, what happened so far can be stored."""
+    """One try at a trial. Its fields are filled in as it goes, so that an interrupted one can still be stored."""
 
     slot: Slot
     limits: Limits
@@ -59,10 +59,10 @@ class Attempt:
     values: Values = field(default_factory=dict)  # for the task's placeholders
     state: str | None = None  # what the task's `state` command printed
     task_tools: list[Json] | None = None  # the server's, if the task's own settings changed them
-    _unproven: Stop | None = None  # the result after a server's death, until that is shown to be the agent's doing
+    _unproven: Stop | None = None  # the result after the server died, until the agent is shown to have caused that
 
     async def run(self, driver: Driver, meter_for: MeterFor) -> None:
-        """Raises only what must stop the study."""
+        """Run the attempt and set `result`. Raises only errors that must stop the study."""
         self.reads_prose = driver.reads_prose
         try:
             await self._run(driver, meter_for)
@@ -75,7 +75,8 @@ class Attempt:
             elif isinstance(cause, OSError):
                 self.result = blame(Event.HOST_FAULT, str(cause))
             else:
-                if self.trial and self.trial.usage.turns:  # kept for what it cost; otherwise it is simply not run
+                # A paid attempt is stored for its cost; an unpaid one counts as not run.
+                if self.trial and self.trial.usage.turns:
                     self.result = blame(Event.UNKNOWN, str(cause))
                 raise cause from None
         finally:
@@ -114,7 +115,7 @@ class Attempt:
         workspace = place.workspace
         try:
             async with self._session(place) as (session, task):
-                # A model's first request need not wait for the server, unless it might then be paid for in vain.
+                # A model's first request can go out while the server starts, unless this server has failed before.
                 if not driver.spends or self.slot.arm.subject.has_failed:
                     await session.started()
                 await make_history(task, session)
@@ -154,7 +155,7 @@ class Attempt:
             self.graded, self.result = ungraded, ungraded.result
 
     async def _read_state(self, place: Place, command: str) -> str | None:
-        """Returns what went wrong, if anything did."""
+        """Run the task's `state` command and keep its output. Returns the problem, if there was one."""
         finished = await place.shell.run(command, reads="")
         if finished.problem:
             self.remarks.append(f"Its state could not be read: {finished.problem}")
@@ -164,7 +165,7 @@ class Attempt:
 
     @asynccontextmanager
     async def _session(self, place: Place) -> AsyncIterator[tuple[Session, Task]]:
-        """With the task as this attempt runs it."""
+        """Open a session. Yields it with the task, whose placeholders are filled with this attempt's values."""
         side = ClientSide(self.slot.arm.subject.features, only=self.slot.task.only)
         async with self._opened(place, side) as session:
             task = place.filled(self.slot.task, session.overlay.advertised)
@@ -225,7 +226,7 @@ class Attempt:
             self.seconds = max(0, trial.clock.seconds)  # a wait is refunded before it is over
 
     async def _until_first_call(self, driver: Driver, trial: Trial) -> Answer | Stop:
-        """The driver's ending, unless the task ends at its first call and that is made."""
+        """Run the driver. A task that ends at its first call is stopped there, with an empty answer."""
         with anyio.CancelScope() as driving:
             if trial.task.ends_at_first_call:
                 trial.session.first_call_cancels = driving

@@ -1,4 +1,4 @@
-"""A `command` check: the user's grader, in any language. For a stored trial it runs sealed off from the live world."""
+"""Running a `command` check, the user's grader in any language. On a stored trial it runs in a sandbox."""
 
 import os
 import re
@@ -65,7 +65,7 @@ def _as_json(evidence: Evidence, values: Json) -> Json:
 
 
 def _sealed(workspace: Path, folder: Path) -> list[str]:
-    """The words that start a program with no network, and without the places where local services keep sockets."""
+    """A command prefix that cuts off the network, and hides the folders where local services keep sockets."""
     if cause := bubblewrap.problem():
         raise NeedsLiveWorld(f"a command runs again only in a sandbox, which does not start here: {cause}")
     hidden = {Path(path).resolve() for path in ("/run", "/tmp", "/var/tmp", tempfile.gettempdir())}
@@ -77,7 +77,10 @@ def _sealed(workspace: Path, folder: Path) -> list[str]:
 
 
 def _grade(command: str, finished: Finished) -> Grade:
-    """A last line that is a JSON object gives measures. It may give the `reason`, and `"passed": false`."""
+    """The command's grade.
+
+    If its last line is a JSON object, that gives measures, and may set `reason` and `passed`.
+    """
     last = finished.output.strip().rpartition("\n")[2]
     told = decoded(last, dict)
     denies = isinstance(told, dict) and not told.get("passed", True)

@@ -1,4 +1,4 @@
-"""A trial's evidence: gathered as it ends, kept in its row of the store, and taken from that row again."""
+"""What a trial is graded on: gathering it, storing it in the trial's row, and restoring it for a regrade."""
 
 import json
 from collections.abc import Mapping
@@ -74,7 +74,7 @@ def stored_call(step: Mapping[str, Any]) -> Call:
 
 
 MAX_KEPT_BYTES = 1 * MB  # of each file, and of a workspace
-_WHOLE = "./"  # among the kept files, says that they are all in which the workspace differs from the task's
+_WHOLE = "./"  # a kept file of this name means that every change to the workspace was kept
 
 
 def gather(
@@ -105,7 +105,7 @@ def gather(
 
 
 def _last_written(transcript: list[Json], overlay: Overlay) -> list[Call]:
-    """The calls in the model's last reply. A trial that ends at the first of them records no other."""
+    """All the calls in the model's last reply. A `first_call` trial records only the first one as a call."""
     reply = next((message for message in reversed(transcript) if message["role"] == "assistant"), {})
     written = [(call["tool"], decoded(call["arguments"] or {})) for call in reply.get("calls", ())]
     return [Call(*call, Outcome.NOT_EXECUTED, overlay.route(*call).server_tool) for call in written]
@@ -129,13 +129,13 @@ def kept_columns(task: Task, evidence: Evidence) -> Json:
 
 
 def _workspace_readers(task: Task) -> list[str]:
-    """A command that does not say what it reads is never run again, so nothing is kept for it."""
+    """The checks that read the workspace. A command that names no input is never run again, so it is left out."""
     commands = [f"`{check.command}`" for check in task.checks if check.command and check.names_its_input]
     return [f"{each.name}()" for each in task.functions.values() if "workspace" in each.reads] + commands
 
 
 def as_it_ran(task: Task, row: Json, overlay: Overlay) -> tuple[Task, Overlay]:
-    """The task with a stored attempt's values, and the tools that it had. Raises ValueError if a value does not fit."""
+    """The task filled with a stored attempt's values, and that attempt's overlay. A bad value raises ValueError."""
     if tools := task.tools or json.loads(row.get("task_tools") or "[]"):
         overlay = Overlay(Presentation(None, tools), overlay.variant)
     return task.filled(stored_values(row), {}), overlay
@@ -209,7 +209,7 @@ def restore(task: Task, row: Json, overlay: Overlay, folder: Path) -> Evidence:
 
 
 def _kept_workspace(task: Task, workspace: Path) -> list[Json]:
-    """All that differs from the task's own files; nothing if that is too much, or holds a link."""
+    """The files that differ from the task's own. Empty if they are too large, or if one is a link."""
     inputs = {file.name: file for file in task.inputs}
     kept = [{"name": name, "data": None} for name in inputs if not is_present(workspace, name)]
     room = MAX_KEPT_BYTES
@@ -230,7 +230,10 @@ def _kept_workspace(task: Task, workspace: Path) -> list[Json]:
 
 
 def _kept_file(workspace: Path, name: str) -> Json | None:
-    """Null data says that nothing was there. A name that ends in / stands for a folder, or a link that leads out."""
+    """A file as it is stored, or None if it is too large or unreadable.
+
+    Null data means that the file was absent. A name that ends in / is a folder, or a link out of the workspace.
+    """
     if not is_present(workspace, name):
         return {"name": _path(name), "data": None}
     if not was_written(workspace, name).passed:

@@ -34,7 +34,7 @@ _GRACE_SECONDS = 1  # so that a function is stopped by its own deadline, which n
 
 @dataclass(frozen=True)
 class Fault:
-    """In place of a grade that could not be reached."""
+    """A check or judge that could not give a grade."""
 
     stop: Stop
     is_judges: bool = False
@@ -57,19 +57,19 @@ class Graded:
 
 
 def grader(task: Task, judge: Judge | None = None, reader: int | None = None) -> str:
-    """The same for two trials of a task only if they were graded alike."""
+    """A digest of the task's checks, the answer reader and the judge. Equal digests mean equal grading."""
     reads = judge is not None and judge.reads_unread and any(each.key in VALUE_KEYS for each in task.criteria())
     identity = judge.identity if judge and (reads or task.needs_judge) else None
     return digest([task.parts()["check"], _reader(task) if reader is None else reader, identity, reads])[:16]
 
 
 def _reader(task: Task) -> int:
-    """Version 3 changed only how a tool is counted that `called` names twice. Other tasks keep their graders."""
+    """The task's reader version. Version 3 affects only checks whose `called` names a tool twice."""
     return READER_VERSION if any(check.calls_a_tool_twice for check in task.checks) else 2
 
 
 def earlier_graders(task: Task, judge: Judge | None = None) -> set[str]:
-    """Those of the same checks and judge under older readers."""
+    """The digests that the same checks and judge had under older reader versions."""
     return {grader(task, judge, reader) for reader in range(_reader(task))}
 
 
@@ -83,7 +83,10 @@ async def grade(
     shell: Shell | None = None,
     state: str | None = None,
 ) -> Graded:
-    """`if_stopped` is given, before any check runs, what lets a resume grade the trial without running it again."""
+    """Grade a trial that has given its answer.
+
+    Before any check runs, `if_stopped` gets the evidence, so that a resume can grade an interrupted trial.
+    """
     session = trial.session
 
     def gathered() -> tuple[Evidence, Json]:
@@ -99,8 +102,8 @@ async def grade(
 async def regrade(task: Task, row: Json, overlay: Overlay, limits: Limits, judge: Judge | None = None) -> Graded:
     """Grade a stored attempt, with no server and no workspace. `lacking` says beforehand whether that can be done.
 
-    A function or command that has not changed keeps its grade. One that has runs sealed off from the live world, and
-    if it reaches for that, this raises NeedsLiveWorld.
+    An unchanged function or command keeps its grade. A changed one runs in a sandbox, and raises NeedsLiveWorld if it
+    tries to reach a backend.
     """
     if missing := lacking(task, row):
         raise EvalkitError(f"A trial of {task.id} cannot be graded again. The store lacks {missing}.")
@@ -119,7 +122,7 @@ async def regrade(task: Task, row: Json, overlay: Overlay, limits: Limits, judge
 
 
 def _programs(task: Task, evidence: Evidence) -> list[str] | None:
-    """For each criterion, a digest of the user's function or command and of what that is given; or else ""."""
+    """For each criterion, a digest of its function or command and of its input. Built-in checks get ""."""
     if not (task.functions or task.check_commands):
         return None
     given = [redact(evidence.answer), task.folder.digests(task.folder.files(task.check_commands))]
@@ -127,7 +130,7 @@ def _programs(task: Task, evidence: Evidence) -> list[str] | None:
 
 
 def _first_grades(row: Json) -> dict[str, Grade]:
-    """By program: the grades that were reached as the trial ended, when the world was as the agent had left it."""
+    """The grades given when the trial ended and its backend was still live, by the digest of their program."""
     grades = row["gradings"][0]["grades"] if row.get("gradings") else None
     return {
         program: Grade(grade["passed"], grade["reason"], grade["failure"] and Failure(grade["failure"]))
@@ -158,7 +161,7 @@ async def regrade_calls(
 
 
 async def _graded_on_calls(task: Task, evidence: Evidence, ending: Stop, limits: Limits, judge: Judge | None) -> Graded:
-    """A forbidden call is named whatever else ended the trial. It is the agent's, so it is scored and not drawn again.
+    """Grade a trial without an answer. A forbidden call is the agent's fault, so it is scored whatever came next.
 
     After an outside fault nothing else is graded, since the agent had no chance to finish.
     """
@@ -190,7 +193,7 @@ async def _graded(
     shell: Shell | None,
     known: Mapping[str, Grade] = {},
 ) -> Graded:
-    """`known` has the grades of programs that need not run again. The judge, who costs money, is asked last."""
+    """Apply every criterion, except the programs whose grades are `known`. The judge costs money, so it goes last."""
     criteria = task.criteria(limits.call_seconds)
     programs = (known and _programs(task, evidence)) or [""] * len(criteria)
     applied = [
@@ -262,7 +265,7 @@ def _problem(party: str, error: Exception) -> str:
 
 
 def _result(criteria: list[Criterion], outcomes: list[Grade | Fault]) -> Stop:
-    """How the trial ends. A plain failure outweighs a broken check, but not a judge that may yet grade."""
+    """The trial's result. A judge's fault comes first, then a failed check, then a broken check."""
     faults = [outcome for outcome in outcomes if isinstance(outcome, Fault)]
     if judges := [fault for fault in faults if fault.is_judges]:
         return judges[0].stop
@@ -274,7 +277,7 @@ def _result(criteria: list[Criterion], outcomes: list[Grade | Fault]) -> Stop:
 
 
 def _gravity(grade: Grade, criterion: Criterion) -> tuple[bool, ...]:
-    """Orders a trial's failures. So it is an `unread_answer` only if it might have passed, had that been read."""
+    """A sort key for a trial's failures. `unread_answer` ranks lowest, so it is named only if nothing else failed."""
     return (
         grade.failure is not Failure.UNREAD_ANSWER,
         criterion.critical,

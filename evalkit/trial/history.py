@@ -10,9 +10,10 @@ from evalkit.tasks.history import Turn
 
 
 async def make_history(task: Task, session: Session) -> None:
-    """The calls go to `session.earlier`. Raises an Incident if one does not end as the task expects.
+    """Make the history's live calls, and put them in `session.earlier`.
 
-    That is the variant's doing if it has changed any call so far, as by hiding a parameter. Otherwise it is a fault.
+    Raises an Incident if a call does not end as the task expects. The variant is blamed if it changed one of the calls,
+    such as by hiding a parameter. Otherwise it is a fault of the setup.
     """
     change = None
     for number, turn in enumerate(task.live_turns, 1):

@@ -16,7 +16,7 @@ class JudgeSettings(ModelSettings):
 
 
 class ModelJudge:
-    """Building it sends nothing and needs no key."""
+    """The judge of a run. Building it sends nothing and needs no key."""
 
     def __init__(self, settings: JudgeSettings, folder: Path) -> None:
         from evalkit.drivers.model.assistant import Assistant  # most studies have no judge
@@ -33,7 +33,7 @@ class ModelJudge:
 class TrialJudge:
     """The judge for one trial: it pays through that trial's meter, and adds up what it cost.
 
-    One that `defers` asks nothing, so that the trial is stored ungraded, and graded with the others in one batch.
+    With `defers` it asks nothing. The trial is then stored ungraded, and graded later in a batch.
     """
 
     def __init__(self, judge: ModelJudge, meter: Meter | None = None, *, defers: bool = False) -> None:
@@ -57,7 +57,7 @@ class TrialJudge:
 
 
 def judge_for(settings: JudgeSettings | None, tasks: Iterable[Task], folder: Path) -> ModelJudge | None:
-    """None when these tasks need none."""
+    """The judge for these tasks, or None if they need none."""
     judge = settings and ModelJudge(settings, folder)
     for task in tasks:
         if judge and judge.may_grade(task):

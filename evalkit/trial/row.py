@@ -82,7 +82,7 @@ def _token_sources(transcript: Sequence[Json], usage: Usage, calls: Sequence[Cal
 
 
 def _behaviour(server: Server, earlier: Sequence[Call], calls: Sequence[Call]) -> dict[str, float]:
-    """What the agent's calls add to the counts of the history's. So sending its running cell again is seen as that."""
+    """The server's behaviour counts for the agent's calls, with the history's calls as context but not counted."""
     counts = dict(server.behaviour([call.as_sent for call in (*earlier, *calls)]))
     for name, before in server.behaviour([call.as_sent for call in earlier]).items() if earlier else ():
         if isinstance(before, int | float) and isinstance(counts.get(name), int | float):
@@ -96,7 +96,7 @@ def result_columns(result: Stop) -> dict[str, Any]:
 
 
 def _grading_columns(attempt: Attempt) -> dict[str, Any]:
-    """An error with a `grader` is graded again and never run again, so only a failed grading may keep one."""
+    """The grading's columns. An error that keeps its `grader` is only graded again; one without it runs again."""
     if attempt.graded is None:
         return {}
     columns: dict[str, Any] = attempt.graded.columns()
@@ -130,7 +130,7 @@ def call_counts(calls: Sequence[Call]) -> dict[str, int | None]:
 
 
 def storable(value: Any) -> Any:
-    """A model can write half of a surrogate pair, which Parquet's UTF-8 cannot hold."""
+    """Replace lone surrogates, which a model can write but Parquet's UTF-8 cannot hold."""
     if isinstance(value, dict):
         return {key: storable(item) for key, item in value.items()}
     if isinstance(value, list):

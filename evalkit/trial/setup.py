@@ -1,4 +1,4 @@
-"""Making ready for a trial, and clearing up: its workspace, and the task's `setup` and `teardown`."""
+"""Before and after a trial: making its workspace, and running the task's `setup` and `teardown`."""
 
 import random
 import re
@@ -50,8 +50,8 @@ class Place:
 async def set_up(task: Task, subject: Subject, limits: Limits, remarks: list[str]) -> AsyncIterator[Place]:
     """A new workspace with the task's and the variant's files, between the task's `setup` and its `teardown`.
 
-    What a command leaves running, such as a database, lives until `teardown` has ended. A `teardown` may fail for what
-    the agent did or left undone. So that only adds to `remarks`, and changes no result.
+    What a command leaves running, such as a database, lives until `teardown` has ended. The agent may have caused a
+    failure of `teardown`, so that only adds to `remarks`, and changes no result.
     """
     with new_workspace() as workspace:
         if task.inputs:
@@ -70,13 +70,13 @@ async def set_up(task: Task, subject: Subject, limits: Limits, remarks: list[str
 
 
 def _new_id() -> str:
-    """Fit for the name of a database, a bucket or a host: lower-case letters and digits, with a letter first."""
+    """A value for `{trial}` that can name a database, bucket or host: a letter, then letters and digits."""
     chance = random.SystemRandom()
     return "".join(["t", chance.choice(string.digits), *chance.choices(string.ascii_lowercase + string.digits, k=8)])
 
 
 async def _run_setup(shell: Shell, command: str) -> None:
-    """The values that it gives are there for the next command, and for `teardown` even if it fails."""
+    """Run a setup command and keep the values that it gives. `teardown` gets them even if the command fails."""
     (file := shell.file("values")).write_text("")
     finished = await shell.run(command, variables={"EVALKIT_VALUES": str(file)})
     lines = file.read_text(encoding="utf-8-sig", errors="replace").split("\n")
@@ -85,7 +85,7 @@ async def _run_setup(shell: Shell, command: str) -> None:
     for number, line in enumerate(lines, 1):
         if (found := _VALUE.fullmatch(line)) and found[1] not in (TRIAL, PORT, WORKSPACE):
             shell.values[found[1]] = found[2]
-            for secret in secrets_in(found[1], found[2]):  # by its name, as `api_token` is, or a URL's password
+            for secret in secrets_in(found[1], found[2]):  # a value with a name like `api_token`, or a URL's password
                 keep_secret(secret, "secret")
         elif line.strip():  # not quoted: it may be part of a secret
             wrong = f"gives {found[1]}, a name that evalkit fills itself" if found else "is not NAME=value"

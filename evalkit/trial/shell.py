@@ -29,7 +29,7 @@ class Finished:
 
 
 class Shell(ExitStack):
-    """On leaving, it kills all that its commands started."""
+    """Runs one attempt's commands. Leaving the context kills everything that they started."""
 
     def __init__(self, workspace: Path, folder: TaskFolder, seconds: float, credentials: Mapping[str, str]) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class Shell(ExitStack):
         variables: Mapping[str, str] = {},
         prefix: Sequence[str] = (),
     ) -> Finished:
-        """Given `reads`, its standard input, the command's output is kept. `prefix` goes before the shell's name."""
+        """Run a command. With `reads` as its standard input, its output is kept. `prefix` wraps the shell."""
         try:
             line = with_values(self.folder.located(command), self.values)
         except ValueError as error:
@@ -108,7 +108,7 @@ class Shell(ExitStack):
 
 
 def _kill_group(leader: Process) -> None:
-    # Once the leader has ended, a process with its id is a stranger.
+    # Once the leader has ended, a live process with its id is an unrelated one.
     if leader.returncode is None or not psutil.pid_exists(leader.pid):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(leader.pid, signal.SIGKILL)

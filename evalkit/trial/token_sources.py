@@ -76,7 +76,7 @@ def split_tokens(
 
 
 def _inputs(requests: Sequence[Request], total: int) -> list[float]:
-    """A request whose count is lost gets a share of what the total leaves, within the counts of its neighbours."""
+    """Each request's input tokens. A missing count is estimated from the total and from its neighbours."""
     known = [request.input for request in requests if request.input]
     share = (total - sum(known)) / max(1, len(requests) - len(known))
     sizes: list[float] = []
@@ -95,13 +95,14 @@ def _shares(
         tool = tools.get(message.get("step") or 0, message.get("tool"))
         sizes[("results", tool) if message["role"] == "tool" else ("messages", None)] += _size(message)
     size = sum(sizes.values())
-    # The messages get what the output leaves. Some providers do not carry reasoning, so they get at least their share.
+    # The messages get the growth that the output does not explain. Some providers drop earlier reasoning, so the
+    # messages get at least their proportional share.
     theirs = max(growth - output, growth * size / (size + output)) if size else 0
     return {OUTPUT: growth - theirs} | {source: theirs * own / size for source, own in sizes.items()}
 
 
 def _shrunk(context: dict[TokenSource, float], size: float) -> dict[TokenSource, float]:
-    """The context within `size`. A client that compacts it keeps the start."""
+    """Scale the context down to `size`, as after a client has compacted it. The start is kept."""
     if (whole := sum(context.values())) <= size:
         return context
     start = min(context[START], size)
@@ -110,6 +111,6 @@ def _shrunk(context: dict[TokenSource, float], size: float) -> dict[TokenSource,
 
 
 def _size(message: Json) -> float:
-    """Roughly its tokens; never zero."""
+    """A rough count of the message's tokens, never zero."""
     texts = [message["text"], message.get("reasoning", ""), *(call["arguments"] for call in message.get("calls", ()))]
     return 1 + sum(map(len, texts)) / BYTES_PER_TOKEN

@@ -33,11 +33,11 @@ class Launch(NamedTuple):
 
 
 class View(NamedTuple):
-    """What reaches the model of a presentation. Tools have the server's own names."""
+    """A presentation as it reaches the model through a client. Tools have the server's own names."""
 
-    mode: str  # how the model comes by the tools: `up front`, `search` or `code`
+    mode: str  # how the model gets the tools: `up front`, `search` or `code`
     first: Presentation
-    received: Presentation  # at the most: after a search, where there is one
+    received: Presentation  # the most that it gets: after a search, if there is one
     found: list[Json]  # what that search gave the model, in the client's own form
 
 
@@ -69,7 +69,7 @@ class RealClient(ABC):
 
     @abstractmethod
     def failure(self, events: list[Json]) -> tuple[Event, str] | None:
-        """What went wrong, by the events that it printed. Its exit status does not always tell."""
+        """What went wrong according to the events that the client printed. Its exit status is not reliable."""
 
     @abstractmethod
     def builtin_calls(self, event: Json) -> Iterator[tuple[str, Json]]:
@@ -81,7 +81,7 @@ class RealClient(ABC):
 
     @abstractmethod
     def calls(self, reply: Json) -> list[ToolCall]:
-        """A call to one of the server's tools is named `PREFIX__TOOL`."""
+        """The tool calls in a reply. A call to one of the server's tools is named `PREFIX__TOOL`."""
 
     @abstractmethod
     def is_search(self, call: ToolCall) -> bool: ...
@@ -108,7 +108,7 @@ class RealClient(ABC):
 
     @abstractmethod
     def view(self, requests: list[Json], presentation: Presentation) -> View:
-        """From the first request and, if there was a search, the one after it."""
+        """What the model got, read from the first request and, after a search, from the second."""
 
 
 def own_name(shown: str, presentation: Presentation, description: str = "") -> str:
@@ -129,7 +129,7 @@ def mcp_tool(shown: str, description: str, schema: Json, presentation: Presentat
 
 
 def texts(content: str | list[Json]) -> list[str]:
-    """Of a message or a result, in either API."""
+    """The texts of a message or a result, in either API's form."""
     if isinstance(content, str):
         return [content]
     return [block["text"] for block in content if "text" in block]

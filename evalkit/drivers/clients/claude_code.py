@@ -64,7 +64,7 @@ class ClaudeCode(RealClient):
         variables |= {"CLAUDE_CODE_MAX_RETRIES": "0", "API_FORCE_IDLE_TIMEOUT": "0"}
         if self.reads_project:
             del variables["CLAUDE_CODE_DISABLE_CLAUDE_MDS"]
-        if self.output_limit:  # it then fits its budget for thinking to the limit
+        if self.output_limit:  # Claude Code then fits its thinking budget to the limit
             variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(self.output_limit)
         return Launch(arguments, variables)
 
@@ -153,7 +153,7 @@ class ClaudeCode(RealClient):
         ]
 
     def _instructions(self, first: Json, presentation: Presentation) -> str | None:
-        """Nothing marks where they end, so they are taken for as long as they agree with the server's."""
+        """The server's instructions in the request. Nothing marks their end, so this takes the part that matches."""
         after = "\n".join(self.context(first)).partition(f"\n## {self.server}\n")[2].lstrip()
         instructions = (presentation.instructions or "").strip()
         kept = os.path.commonprefix([_unescaped(after), _unescaped(instructions)])  # noqa: RUF071 (not paths)
@@ -163,7 +163,7 @@ class ClaudeCode(RealClient):
 
 
 def _unescaped(text: str) -> str:
-    """Claude Code escapes what could open a tag. That loses nothing."""
+    """Undo Claude Code's escaping of <."""
     return text.replace("&lt;", "<")
 
 

@@ -127,7 +127,7 @@ class Codex(RealClient):
         return results
 
     def offered(self, request: Json) -> list[Json]:
-        """With those that a search has added."""
+        """The definitions of the tools, including any that a search has added."""
         return [tool for holder in (request, *request["input"]) for tool in holder.get("tools") or []]
 
     def context(self, request: Json) -> list[str]:

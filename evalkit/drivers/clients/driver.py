@@ -32,7 +32,7 @@ _DECIDED_BY_THE_CLIENT = ("adapt", "batch", "cache", "wire", "platform")  # of t
 
 
 class RealClientDriver(Driver):
-    """Building it sends nothing and needs no key, but the client must be installed."""
+    """Runs trials through an installed client. Building it sends nothing and needs no key."""
 
     client_class: ClassVar[type[RealClient]]
     spends = starts_programs = True
@@ -62,7 +62,7 @@ class RealClientDriver(Driver):
         return {"version": self._version, "server_name": self._client.server}
 
     def sent(self, presentation: Presentation) -> Json:
-        """Runs the client's preview."""
+        """Start the client once, without a provider, to see what it would send."""
         if (key := presentation.to_json()) not in self._sent:
             self._sent[key] = run_async(partial(preview, self._client, self._program, presentation, self._folder))
         sent, title = self._sent[key], self._client.title
@@ -107,7 +107,7 @@ class ClaudeCodeDriver(RealClientDriver):
 def make_client(
     kind: type[RealClient], options: Json, server: str, model: str | None, output_limit: int | None = None
 ) -> RealClient:
-    """`server` is the server's name, unless the options give one."""
+    """Check the options and build the client. `server` is the server's name, unless the options give one."""
     try:
         checked = kind.options_class.model_validate(options)
     except ValidationError as error:

@@ -28,12 +28,12 @@ from evalkit.variants.presentation import BYTES_PER_TOKEN, Presentation
 
 T = TypeVar("T")
 _CALL_IDS = ("callId", "claudecode/toolUseId")  # where the clients say, in `_meta`, which of the model's calls it is
-# They are about the connection to the gateway. The provider's SDK writes its own.
+# Headers about the connection to the gateway. The provider's SDK writes its own.
 _LOCAL_HEADERS = ("host", "connection", "content-", "transfer-", "accept", "authorization", "x-api-key", "x-stainless-")
 
 
 class Counterpart(Protocol):
-    """Plays the server and the model to a client. What it raises ends the client, which never sees an error."""
+    """Plays the server and the model for a client. An exception here stops the client, which never sees it."""
 
     presentation: Presentation
 
@@ -47,11 +47,11 @@ class Counterpart(Protocol):
         """The provider's whole reply."""
 
     def hear(self, event: Json) -> None:
-        """An event that the client printed."""
+        """Take note of an event that the client printed."""
 
 
 class Gateway:
-    """The counterpart's work runs in `tasks`, so that it is cancelled with the trial and its errors reach the trial."""
+    """Serves a counterpart to a client. Its work runs in `tasks`, so cancellation and errors are the trial's."""
 
     def __init__(self, client: RealClient, counterpart: Counterpart, key: str, tasks: TaskGroup) -> None:
         self._client, self._counterpart, self._key, self._tasks = client, counterpart, key, tasks
@@ -72,7 +72,7 @@ class Gateway:
 
     @asynccontextmanager
     async def serving(self, port: socket.socket) -> AsyncIterator[None]:
-        """Without uvicorn's own server, which takes over signals and waits for open requests."""
+        """Serve on `port`. This avoids uvicorn's own server, which takes over signals and waits for open requests."""
         config = uvicorn.Config(
             self._serve,
             interface="asgi3",

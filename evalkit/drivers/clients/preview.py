@@ -22,7 +22,7 @@ _VOLATILE = {
 
 
 class _Seen(Exception):
-    """The last request that is needed has come."""
+    """Raised to stop the client once its last needed request has been recorded."""
 
 
 class _Recorder:
@@ -49,7 +49,7 @@ class _Recorder:
 
 
 async def preview(client: RealClient, program: Program, presentation: Presentation, folder: Path) -> Json:
-    """A real client's `sent`. docs/clients.md describes its fields."""
+    """Run the client against a recorder, and return what it sent. docs/clients.md describes the fields."""
     recorder, name = _Recorder(client, presentation), f"{client.title} {program.version()}"
     with new_workspace() as workspace, new_workspace() as home:
         confinement = Confinement(workspace, home, Privacy.of((), folder))

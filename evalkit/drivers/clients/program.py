@@ -77,13 +77,13 @@ class Program:
         return cls((Path(node).resolve(), path))
 
     def version(self) -> str:
-        """Asks again when the file has been replaced, as by an update."""
+        """The client's version. It is cached until the executable changes, as in an update."""
         status = self.words[-1].stat()
         return _version(self, (status.st_ino, status.st_mtime_ns))
 
     @asynccontextmanager
     async def started(self, launch: Launch, confinement: Confinement) -> AsyncIterator[tuple[Process, socket.socket]]:
-        """The process, and the one port that it can connect to. Leaving ends it and all that it started."""
+        """Start the client. Yields its process and the one port that it can reach, and kills it on leaving."""
         sandbox = await anyio.to_thread.run_sync(self._sandbox, confinement)
         ours, theirs = socket.socketpair()
         with ours, theirs, logging_to(confinement.log) as log:
@@ -167,7 +167,8 @@ async def _expect_request(client: RealClient, gateway: Gateway) -> None:
 
 async def _write_prompt(process: Process, prompt: str) -> None:
     assert process.stdin
-    with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError):  # its exit tells more
+    # Its exit status will say more.
+    with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError):
         await process.stdin.send(prompt.encode())
         await process.stdin.aclose()
 
@@ -202,7 +203,7 @@ def _version(program: Program, _state: object) -> str:
 
 
 def _variables(confinement: Confinement) -> dict[str, str]:
-    # Codex will not set itself up inside the temporary folder, so that is not the one which holds its home.
+    # Codex refuses a home inside TMPDIR, so TMPDIR points elsewhere.
     fixed = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TMPDIR": "/dev/shm", "LANG": "C.UTF-8", "TZ": "UTC"}
     return fixed | {"HOME": str(confinement.home), "SHELL": "/bin/bash"}
 

@@ -1,4 +1,4 @@
-"""A real client cannot be given a history, so its first prompt tells of it."""
+"""A real client cannot be given a history, so its first prompt describes the history instead."""
 
 from evalkit.drivers.base import Trial
 from evalkit.support.json_data import to_json

@@ -1,4 +1,4 @@
-"""A trial as its client meets it: calls go to the trial's session, and requests to the provider."""
+"""Connecting a real client to its trial: calls go to the trial's session, and requests to the provider."""
 
 from base64 import b64decode
 from collections.abc import Iterator
@@ -94,11 +94,11 @@ class Relay:
     def hear(self, event: Json) -> None:
         for tool, arguments in self._client.builtin_calls(event):
             self._trial.usage.decoy_calls = (self._trial.usage.decoy_calls or 0) + 1
-            if self._trial.task.ends_at_first_call:  # the choice of a rival is then what the check must see
+            if self._trial.task.ends_at_first_call:  # the check must see that the model chose a built-in tool
                 self._trial.session.refuse(tool, arguments, f"{tool} is a tool of {self._client.title}.")
 
     def _check_first(self, request: Json) -> None:
-        """Without its server a client goes on, and reports success."""
+        """Check that the client loaded the server, and record the system prompt. A client runs on without one."""
         if self.presentation.tools and self._client.prefix not in to_json(request):
             raise Incident(Event.SERVER_FAULT, f"{self._client.title} went on without the server's tools")
         if not self._trial.usage.turns:
@@ -106,7 +106,7 @@ class Relay:
             self._trial.transcript.insert(0, {"role": "system", "text": system})
 
     def _record_results(self, request: Json) -> None:
-        """As the model gets them: a client may cut, wrap or replace what the server said."""
+        """Record the results as the model gets them, since a client may cut, wrap or replace what the server said."""
         offered = self._client.offered(request)
         rivals = [group for group in offered if group.get("name") != self._client.prefix]
         own = {tool.get("name", tool.get("type")) for group in rivals for tool in group.get("tools", [group])}
@@ -121,7 +121,7 @@ class Relay:
                 self._record_rejection(call, text)
 
     def _record_rejection(self, call: ToolCall, text: str) -> None:
-        """A call that the client turned down itself, for an unknown tool or unreadable arguments."""
+        """Record a call that the client rejected itself, for an unknown tool or unreadable arguments."""
         session, tool = self._trial.session, self._tool_name(call)
         is_hidden = not self.presentation.tool(tool) and session.overlay.is_hidden(tool)
         outcome = Outcome.HIDDEN if is_hidden else Outcome.INVALID
@@ -134,7 +134,7 @@ class Relay:
 
 
 def _images(data: Any) -> Iterator[Image]:
-    """Those in a request, in either API. They cost far less than their bytes suggest."""
+    """The images in a request, in either API's form. They cost far less than their bytes suggest."""
     match data:
         case {"type": "image", "source": {"type": "base64", "media_type": str(media_type), "data": str(encoded)}}:
             yield Image(media_type, b64decode(encoded))

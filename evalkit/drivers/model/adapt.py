@@ -102,7 +102,7 @@ def _merged(schema: Json, root: Json, followed: tuple[str, ...] = ()) -> Json:
 
 
 def _adapt_schema(schema: Any, adapt: Adaptations) -> Any:
-    """Only keywords are touched: a parameter named `format`, or a default that holds one, stays."""
+    """Drop the keywords and null types that `adapt` names. A parameter that is called `format`, say, stays."""
     if isinstance(schema, list):
         return [_adapt_schema(item, adapt) for item in schema]
     if not isinstance(schema, dict):

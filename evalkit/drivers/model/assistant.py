@@ -23,7 +23,7 @@ class Response:
 
 
 class Assistant:
-    """Building it sends nothing and needs no key. `group` is where its settings are written, such as `judge`."""
+    """Asks a model single questions. `group` names its settings, such as `judge`. Building it needs no key."""
 
     def __init__(self, model: ModelSettings, folder: Path = Path(), group: str = "model") -> None:
         self._provider = Provider(model, folder, group)
@@ -51,9 +51,9 @@ class Assistant:
         clock: Clock | None = None,
         schema: Json | None = None,
     ) -> Response:
-        """Raises an Incident when no whole reply comes, and EvalkitError when every request would fail alike.
+        """Ask one question. The reply is held to `schema` if the provider supports that.
 
-        The reply is held to `schema` where the provider can do that.
+        Raises an Incident if no whole reply comes, and EvalkitError if every request would fail the same way.
         """
         usage = Usage()
         conversation = Conversation(self._provider, system, meter or Unmetered(), clock or Clock(inf), usage)

@@ -1,4 +1,4 @@
-"""The batch APIs of Anthropic and OpenAI. money/batches.py decides what is sent, and keeps the record of it."""
+"""The batch APIs of Anthropic and OpenAI. money/batching.py decides what is sent, and money/batch.py records it."""
 
 import json
 from abc import ABC, abstractmethod
@@ -61,7 +61,7 @@ class BatchApi(ABC):
 
     @abstractmethod
     async def results(self, id_: str) -> BatchResults | None:
-        """None until the batch has ended. May raise BatchFailed."""
+        """The batch's results, or None until it has ended. May raise BatchFailed."""
 
     @abstractmethod
     async def cancel(self, id_: str) -> None: ...
@@ -90,7 +90,7 @@ class BatchMeter(Protocol):
 
 
 def unanswered(why: str) -> ProviderFault:
-    """A request that a batch did not get to. That is free, and never the agent's doing."""
+    """The fault for a request that a batch did not get to. It is free, and never the agent's doing."""
     return ProviderFault.from_response(529, why, {})
 
 
@@ -145,7 +145,7 @@ class OpenAIBatches(BatchApi):
                     file=(f"{name}.jsonl", content), purpose="batch", **self._options
                 )
         except ProviderFault as fault:
-            fault.is_free = True  # a file is no batch yet
+            fault.is_free = True  # uploading the file costs nothing
             raise
         about = {"endpoint": url, "completion_window": "24h", "metadata": {"evalkit": name}}
         with self._as_faults():

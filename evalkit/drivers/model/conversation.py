@@ -75,7 +75,7 @@ class Conversation:
         return self._awaited.stall if self._awaited else None
 
     async def next_reply(self, tools: list[Json], schema: Json | None = None) -> Reply:
-        """Raises a ProviderFault if none comes. A call that it could not parse is a reply, and a turn.
+        """Get the model's next reply, or raise a ProviderFault. A call that the provider cannot parse is a reply too.
 
         Given a JSON Schema, the provider is asked to hold the reply to it.
         """
@@ -126,7 +126,7 @@ class Conversation:
         self._provider.may_cut_prompts = again is None
 
     async def _ask(self, request: Json) -> tuple[Json, Tokens | None, Reply]:
-        """A reply that no limit of the budget's has shaped: one that it cut off is asked for again."""
+        """Send the request, with retries. If a limit set by the budget cuts the reply off, ask again with more."""
         reservation = Reservation(self._provider.reserver, request, self._images)
         redraws = self._usage.redraw_causes
         while True:
@@ -236,7 +236,7 @@ class Conversation:
         usage.requests.append((tokens.input, tokens.cached, tokens.output) if tokens else (None, None, None))
 
     def _identify(self, body: Json, reply: Reply) -> None:
-        """Note which model gave a reply, and what tells the reply from a cached copy of another."""
+        """Record which model replied, and a digest that reveals replies served from a cache."""
         if not body:  # the provider gave an error in its place
             return
         if model := body.get("model"):
@@ -248,7 +248,7 @@ class Conversation:
 
 
 def _unless_swallowed(reply: Reply, tokens: Tokens | None) -> Reply:
-    """Tokens that show as neither text, reasoning nor call were a call that the server dropped, as Ollama does."""
+    """Treat output tokens with no text, reasoning or call as a call that the server dropped, as Ollama does."""
     is_call = any(str(item.get("type")).endswith("_call") for item in reply.echo)  # such as Codex's scripts
     if reply.is_blank and tokens and not is_call:
         unseen = tokens.output - max(tokens.reasoning, len(reply.reasoning)) - len(reply.text)
@@ -298,7 +298,7 @@ class TokenFloor:
     def take(self, tokens: Tokens | None, reply: Reply) -> None:
         if tokens:
             known = tokens.input - self._optional
-            # A count below the floor that proved to be no cut shows that the floor was too high.
+            # If a count below the floor was not a cut, the floor was too high.
             self.least = min(max(self.least, known), tokens.input)
             self._counts.add(tokens.input)
         shown = len(reply.text) + sum(len(call.written) for call in reply.calls)

@@ -27,7 +27,7 @@ from evalkit.variants.presentation import Presentation
 
 
 class ModelDriver(Driver):
-    """Shared by the trials that run at once. Building it sends nothing and needs no key."""
+    """Lets a model solve the task. Trials share one instance. Building it sends nothing and needs no key."""
 
     def __init__(self, model: ModelSettings, client: ClientSettings, folder: Path = Path()) -> None:
         self._model, self._client_settings = model, client
@@ -47,7 +47,7 @@ class ModelDriver(Driver):
         return self._provider.reserver.least_usd(input_bytes)
 
     def sent(self, presentation: Presentation) -> Json:
-        """What of a presentation reaches the model: at first and, under `deferred`, after a search."""
+        """The presentation as the model receives it: at first and, under `deferred`, after a search."""
         client = self._client_for(presentation)
         system = Task(id="", prompt="").system_prompt(client.system)
         sent: Json = {"system": system, "tools": self._on_wire(client.tools, client)}
@@ -111,7 +111,7 @@ class ModelDriver(Driver):
         return blame(Event.LIMIT, f"no answer within limits.turns={trial.max_turns}")
 
     def _as_presented(self, call: ToolCall, client: Imitation) -> ToolCall:
-        """With the names of the presentation, where the provider was sent others."""
+        """The call with the presentation's own names, in place of any stand-ins that the provider was sent."""
         call = replace(call, name=client.own_name(call.name))
         tool = next((tool for tool in client.tools if tool["name"] == call.name), None)
         return with_own_parameters(call, tool["inputSchema"]) if tool and self._model.adapt.rename_parameters else call

@@ -113,7 +113,7 @@ class ReplyProgress:
         return anyio.current_time() - self._last
 
     def note(self, assembler: Assembler) -> None:
-        """After each event of the stream."""
+        """Move the watchdog's deadline after an event of the stream."""
         if assembler.written > self.written:
             self.written, self._last = assembler.written, anyio.current_time()
         if assembler.is_whole:
@@ -122,7 +122,7 @@ class ReplyProgress:
             self.watchdog.deadline = self._last + self._timeout * (_UNSEEN_THINKING if assembler.thinks_unseen else 1)
 
     def end(self, trial_seconds: float) -> None:
-        """Set `stall` if a deadline at this moment is due to the provider's silence, and not to the model's work."""
+        """Set `stall` if the provider has been silent for so long that a timeout now would be its fault."""
         thinks = self.assembler is not None and self.assembler.thinks_unseen
         if self.silence >= (self._timeout if thinks else min(_STALL_SECONDS, trial_seconds / 2)):
             self.stall = f"the provider made no progress for {self.silence:.3g} s"

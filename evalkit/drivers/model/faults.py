@@ -27,7 +27,7 @@ class FaultKind(Enum):
     STALE_REASONING = auto()  # earlier reasoning is signed for other tools than the request now has
     ROLE_ORDER = auto()  # the user may not speak straight after a tool
     CONTEXT_FULL = auto()
-    OVER_QUOTA = auto()  # this one request is larger than all that the account may send in a minute
+    OVER_QUOTA = auto()  # this one request exceeds the account's tokens per minute
     OUTPUT_LIMIT = auto()  # the context cannot hold the prompt and the longest reply that was allowed
     PROMPT_CUT = auto()
     REFUSED = auto()
@@ -108,14 +108,14 @@ class ProviderFault(Exception):
         self.rejected_call: ToolCall | None = None  # a readable call that the server would not pass on
 
     def copy(self) -> "ProviderFault":
-        """For one of several requests that share a fault, since each adds to its message."""
+        """A copy for one of several requests that share this fault, since each adds to the message."""
         fault = ProviderFault(self.kind, self.message)
         vars(fault).update(vars(self))
         return fault
 
     @property
     def event(self) -> Event:
-        """What it counts as, when nothing more is known of it than that the request failed."""
+        """The event to blame when no more specific cause is known."""
         return Event.RATE_LIMIT if self.is_rate_limit or self.is_overload else Event.PROVIDER_FAULT
 
     @classmethod

@@ -46,7 +46,7 @@ class Imitation:
         self.show(presentation)
 
     def show(self, presentation: Presentation) -> None:
-        """Take up the server's tools. Those that a search has loaded stay loaded."""
+        """Show a new tool list. Tools that a search has loaded stay loaded."""
         self.presentation, loaded = presentation, [tool["name"] for tool in self.tools]
         self._real = {tool["name"] for tool in presentation.tools}
         half = (len(self._decoy_tools) + 1) // 2  # models favour the first and last tools, so the real ones go between
@@ -88,7 +88,7 @@ class Imitation:
         session, usage = trial.session, trial.usage
         if call.name in self._decoys and call.name in offered:
             usage.decoy_calls = (usage.decoy_calls or 0) + 1
-            if trial.task.ends_at_first_call:  # the choice of a decoy is then what the check must see
+            if trial.task.ends_at_first_call:  # the check must see that the model chose a decoy
                 session.refuse(call.name, call.recorded, decoys.REPLY)
             return ToolResult(call, decoys.REPLY, is_error=True)
         if call.name in offered and call.name not in self._real and call.name in [t["name"] for t in RESOURCE_TOOLS]:

@@ -27,7 +27,7 @@ class ToolCall:
 
     @cached_property
     def arguments(self) -> Json | None:
-        """None unless the model wrote a JSON object. Some servers send an empty text for a call without arguments."""
+        """The parsed arguments, or None if they are not a JSON object. An empty text counts as no arguments."""
         try:
             value = from_json(self.written or "{}")
             json.dumps(value, allow_nan=False)  # NaN and 1e999 parse, but cannot be sent on

@@ -39,7 +39,7 @@ class Prefix:
 
 
 class Pacer:
-    """For one model's direct requests, which are those outside a batch."""
+    """Paces one model's direct requests, which are those outside a batch."""
 
     def __init__(self, model: ModelSettings, pricer: Pricer | None) -> None:
         self._model, self._pricer = model, pricer
@@ -78,7 +78,7 @@ class Pacer:
             self._savings[prefix.key].append(self._uncached_batch_usd(tokens) - usd if tokens and usd else 0)
 
     def prefers_batch(self, prefix: Prefix, text_bytes: int) -> bool:
-        """A batch halves the price, but may miss the cache. It is used where it is the cheaper way even then."""
+        """Whether a batch is cheaper. It halves the price, but may miss the cache."""
         if not (self._pricer and prefix.cacheable):
             return True
         read = text_bytes // BYTES_PER_TOKEN

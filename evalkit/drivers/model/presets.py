@@ -28,7 +28,7 @@ class Preset:
     longest_name: int = 64  # of a tool
     refuses_long_prompts: bool = False  # others may cut them silently
     limit_covers_reasoning: bool | None = None  # None leaves it to what the replies show
-    needs: Mapping[Need, str] = field(default_factory=dict)  # each for the models whose name holds that text
+    needs: Mapping[Need, str] = field(default_factory=dict)  # each applies to models whose name contains its text
 
 
 PRESETS = {

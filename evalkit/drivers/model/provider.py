@@ -23,7 +23,7 @@ from evalkit.support.json_data import Json
 
 
 class Provider:
-    """Shared by the conversations that run at once. Building it sends nothing and needs no key.
+    """One model at its provider, shared by all conversations. Building it sends nothing and needs no key.
 
     `group` is where the user wrote the model's settings, such as `judge`.
     """
@@ -67,9 +67,9 @@ class Provider:
                 return
 
     def incident(self, fault: ProviderFault, accepted_before: bool) -> Incident:
-        """What a fault that was not overcome does to the trial. Raises EvalkitError if every trial would meet it.
+        """The Incident for a fault that retries did not cure. Raises EvalkitError if every trial would meet it.
 
-        `accepted_before` says that the provider has answered a request with these very tools.
+        `accepted_before` says that the provider has already answered a request with the same tools.
         """
         event, reason = _explain(fault, self, accepted_before)
         return Incident(event, blame(event, reason).reason)
@@ -95,7 +95,7 @@ class Provider:
             await endpoint.aclose()
 
     def settings(self) -> Json:
-        """The user's fields of a request, with the variables that they name read."""
+        """The user's request fields, with each env:NAME replaced by its value."""
         settings: Json = with_variables(self.model.settings, f"{self.group}.settings")
         return settings
 

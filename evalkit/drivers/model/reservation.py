@@ -19,7 +19,7 @@ Pieces = Counter[tuple[str, int, int]]  # the parts of a request, each as its fi
 
 _ADDED_TOKENS = 1000  # a provider's own instructions for tools, and its chat template
 _ADDED_AGAIN = 100  # what those may grow by, from one request to a similar one
-_FIRST_LIMIT = 16_000  # that a budget gives to a model without one
+_FIRST_LIMIT = 16_000  # the output limit that a budget gives to a model without one
 _FIRST_AMPLE_LIMIT = 4096  # for a batch, before any reply has shown how long they are
 _FIRST_LIKELY_REPLY = 1000
 _SHORTEST_LIMIT = 256
@@ -45,7 +45,7 @@ class Reserver:
         self.is_bounded = wire.can_limit_output  # the limit holds for all output that is billed
         self.replies = self.longest_reply = self._output_tokens = 0
         self._recent: deque[_Answered] = deque(maxlen=64)
-        self._services: list[Service] = []  # all under which it has been served
+        self._services: list[Service] = []  # every tier and speed that has served it
         self._markup = 1.0  # the highest reported cost, as a multiple of the listed price
 
     def learn(self, answered: _Answered, tokens: Tokens, service: Service, *, in_batch: bool) -> None:
@@ -73,7 +73,7 @@ class Reserver:
         return Reservation(self, request, []).quote(in_batch=self.wire.model.batch).least_usd
 
     def most_input_tokens(self, pieces: Pieces, text_bytes: int) -> int:
-        """A token for each byte, except in the parts that the provider has counted in an earlier request."""
+        """An upper bound on input tokens: one per byte, except in parts that an earlier request had counted."""
         bounds = [text_bytes + _ADDED_TOKENS]
         for earlier in self._recent:
             new = pieces - earlier.pieces
@@ -83,7 +83,7 @@ class Reserver:
         return min(bounds)
 
     def most_usd(self, tokens: Tokens, asked: Service, *, in_batch: bool) -> float:
-        """With the input uncached or written to the cache, whichever is dearer, and under the dearest service."""
+        """The highest possible price: for uncached or cache-written input, under the dearest service."""
         if self.pricer is None:
             return 0.0
         services = [asked, *self._services]
@@ -112,7 +112,7 @@ class Reservation:
 
     def __init__(self, reserver: Reserver, request: Json, images: list[Image]) -> None:
         self._reserver, self._request, wire = reserver, request, reserver.wire
-        self.imposed_limit: int | None = None  # that the budget gave to the request when it was last sent
+        self.imposed_limit: int | None = None  # the output limit that the budget set when it was last sent
         self._sent = request
         self._own_limit = wire.limit_in(request)
         # A limit that the budget cannot change, because the wire writes it in its own way or the model refuses one.
@@ -155,7 +155,7 @@ class Reservation:
         )
 
     def written_usd(self, characters: int) -> float:
-        """A high estimate for so much of a reply."""
+        """A high estimate of what so many characters of a reply cost."""
         return self._rates.token_usd * characters / 2
 
     def request_within(self, allowed_usd: float | None) -> Json:
@@ -179,7 +179,7 @@ class Reservation:
             self._reserver.is_bounded = False
 
     def raise_limit(self, reply: Reply, tokens: Tokens | None) -> bool:
-        """Raise a limit of the budget's that cut the reply off. True means that the request should be sent again."""
+        """Raise the budget's output limit if it cut the reply off. True means that the request should be resent."""
         imposed, reserver = self.imposed_limit, self._reserver
         if not imposed or imposed >= reserver.highest_limit:
             return False
@@ -191,7 +191,7 @@ class Reservation:
         return True
 
     def mend_limit(self, fault: ProviderFault) -> bool:
-        """Change a limit of the budget's that was refused. True means that the request should be sent again."""
+        """Change the budget's output limit if it was rejected. True means that the request should be resent."""
         if not (imposed := self.imposed_limit):
             return False
         if fault.kind is FaultKind.OVER_QUOTA:  # the limit counts towards the account's tokens a minute
@@ -237,7 +237,7 @@ class Reservation:
 
 
 def _pieces(request: Json) -> Pieces:
-    """Each tool, each message and each other field."""
+    """Split a request into its tools, its messages and its other fields."""
     items = [(key, item) for key, value in request.items() for item in (value if isinstance(value, list) else [value])]
     texts = ((item[0], to_json(item).encode(errors="replace")) for item in items)
     return Counter((field, hash(text), len(text)) for field, text in texts)

@@ -1,4 +1,4 @@
-"""Back-off, kept off the trial's clock. The SDKs' own retries are off: their waiting could not be told from work."""
+"""Retries, with waits that are kept off the trial's clock. The SDKs' own retries are off, as theirs would not be."""
 
 import random
 from collections.abc import Awaitable, Callable
@@ -11,7 +11,7 @@ from evalkit.drivers.base import Clock
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
-LONGEST_RETRY_AFTER = 600.0  # past this, a resumed study serves better than a silent one
+LONGEST_RETRY_AFTER = 600.0  # rather than wait longer, fail the trial and let a resume run it
 UNREACHABLE_RETRIES = 2
 _WIDEST_GAP = 1.0  # seconds between requests after a rate limit. Each reply then narrows it.
 
@@ -27,7 +27,7 @@ class Backoff:
         self._replies = 0
 
     async def retrying(self, request: Callable[[], Awaitable[T]], clock: Clock, redraws: list[Failure]) -> T:
-        """The cause of each retry is added to `redraws`."""
+        """Send `request` until it succeeds or the retries run out. Each retry's cause is added to `redraws`."""
         failures, retries, replies = 0, 0, self._replies
         while True:
             with clock.paused():
@@ -70,5 +70,5 @@ class Backoff:
 
 
 async def _sleep_at_least(seconds: float) -> None:
-    """Jitter only adds, so that Retry-After is honoured and trials that failed together do not return together."""
+    """Sleep a random bit longer, so that trials that failed together do not retry together."""
     await anyio.sleep(seconds * random.uniform(1, 1.25))

@@ -41,7 +41,7 @@ def import_http(model: ModelSettings) -> Any:
 def connect(model: ModelSettings, key: str) -> Any:
     """The SDK's client. Without a key, those for Bedrock and Vertex find the user's credentials."""
     sdk = import_sdk(model)
-    # No limit on reading: a keep-alive would satisfy it. The endpoint times the reply's progress instead.
+    # No read timeout, since keep-alives would reset it. The endpoint times the reply's progress instead.
     common = {"max_retries": 0, "timeout": sdk.Timeout(None, connect=min(model.timeout / 2, _CONNECT_SECONDS))}
     if model.sdk == "anthropic" or model.platform == "azure":
         common["http_client"] = sdk.DefaultAsyncHttpxClient(event_hooks={"response": [_stay_on_host]})

@@ -146,12 +146,12 @@ class ModelSettings(Strict):
 
     @property
     def preset(self) -> Preset:
-        """That of the chosen provider, which decides the API and the key."""
+        """The preset of the chosen provider, which decides the API and the key."""
         return PRESETS[self.provider]
 
     @property
     def serving_preset(self) -> Preset:
-        """That of the provider at this address, such as DeepSeek's for `compatible` with its `base_url`."""
+        """The preset of the provider at this address, such as DeepSeek's for `compatible` with its `base_url`."""
         return preset_at(self.endpoint) or self.preset
 
     @property
@@ -160,7 +160,7 @@ class ModelSettings(Strict):
 
     @property
     def home(self) -> str:
-        """Where the provider's own SDK would send the provider's own key. A compatible server has no such place."""
+        """The URL to which the provider's own SDK sends its key. Empty for a compatible server or a platform."""
         if self.platform:
             return ""
         moved = self.preset.has_own_sdk and os.environ.get(f"{self.provider.upper()}_BASE_URL")
@@ -168,7 +168,7 @@ class ModelSettings(Strict):
 
     @property
     def endpoint(self) -> str:
-        """Empty where a platform's client chooses the address."""
+        """The URL for requests, or "" if a platform's client chooses it."""
         return (self.base_url or self.home).rstrip("/")
 
     @property
@@ -177,7 +177,7 @@ class ModelSettings(Strict):
 
     @property
     def is_queued(self) -> bool:
-        """Whether the provider takes its time, for a lower price. That wait is no part of a trial's."""
+        """Whether requests wait in a queue for a lower price. The wait is kept off the trial's clock."""
         return self.settings.get("service_tier") == "flex"
 
     @property
@@ -190,7 +190,7 @@ class ModelSettings(Strict):
         return urlsplit(self.endpoint).hostname in LOOPBACK
 
     def parts(self) -> dict[str, str]:
-        """What affects results. Of the address only the host does: a restarted server often has another port."""
+        """The settings that affect results. The port is left out, since a restarted server often has another."""
         host = "localhost" if self.is_local else str(urlsplit(self.endpoint).hostname or self.platform)
         chosen = {f"settings.{key}": value for key, value in self.settings.items()}
         chosen |= {f"adapt.{key}": value for key, value in self.adapt.model_dump(exclude_defaults=True).items()}

@@ -27,14 +27,14 @@ from evalkit.trial.attempt import now
 from evalkit.trial.row import storable
 from evalkit.variants.presentation import Presentation
 
-# A measure of such a name goes to that column, in place of what the log says. Any other goes to `metrics`.
+# A measure with one of these names replaces the log's value in that column. Other measures go to `metrics`.
 _COLUMNS = {name for name in ATTEMPTS.names if name.endswith("_tokens")} | {"cost_usd", "seconds", "turns", "calls"}
 _LOGS_A_FILE = 250
 
 
 @dataclass
 class Imported:
-    """What was read, for the command to tell."""
+    """A summary of the import, for the command to print."""
 
     runs: list[ImportedRun]
     text_columns: list[str]  # left out
@@ -136,7 +136,7 @@ def _read_logs(imported: Imported) -> list[_Details]:
 
 
 def _take_models(imported: Imported, details: Sequence[_Details]) -> None:
-    """Without a column `model`, the logs name it, unless the model is what the variants differ in."""
+    """If the table has no column `model`, take each run's model from its log, unless the variants differ in it."""
     runs, served = imported.runs, [each.columns.get("served_model") for each in details]
     if any(run.model for run in runs):
         for run in (run for run in runs if not run.model):
@@ -157,7 +157,7 @@ def _take_models(imported: Imported, details: Sequence[_Details]) -> None:
 
 
 def _declare_behaviours(details: Sequence[_Details]) -> dict[str, str]:
-    """The phrases for Console's behaviours, if any run used it. A run that did not then counts 0 of each."""
+    """Return the phrase for each Console behaviour in the logs, and give a count of 0 to the runs that lack it."""
     declared = {each.name: each.phrase for each in BEHAVIOURS if any(each.name in own.columns for own in details)}
     for own in details:
         if "calls" in own.columns:
@@ -166,7 +166,7 @@ def _declare_behaviours(details: Sequence[_Details]) -> dict[str, str]:
 
 
 def _cells(runs: Sequence[ImportedRun]) -> dict[tuple[str, str | None, str], list[int]]:
-    """The places of the runs of each variant, model and task, in the order of their repeats."""
+    """The indexes of the runs of each variant, model and task, ordered by repeat."""
     cells: dict[tuple[str, str | None, str], list[int]] = defaultdict(list)
     numbered: dict[object, ImportedRun] = {}
     for at, run in enumerate(runs):
@@ -194,7 +194,7 @@ def _attempt(study: str, run: ImportedRun, details: _Details, client: str | None
     }
     row: Json = details.columns | given
     if any(row.get(name) != details.columns.get(name) for name in ("input_tokens", "cached_tokens", "output_tokens")):
-        row.pop("token_sources", None)  # they split the log's counts, so those of the table get an estimate
+        row.pop("token_sources", None)  # they were split from the log's counts, which the table has replaced
     if "total_tokens" not in given and {"input_tokens", "output_tokens"} <= row.keys():
         row["total_tokens"] = row["input_tokens"] + row["output_tokens"]
     metrics = {name: value for name, value in run.measures.items() if name not in given}
@@ -221,7 +221,7 @@ def _attempt(study: str, run: ImportedRun, details: _Details, client: str | None
 
 
 def _variant(name: str, details: Sequence[_Details], contents: str) -> Json:
-    """A log has the names of the tools at most."""
+    """A row of `variants`. Logs give only the names of the tools, so the rest is empty."""
     names = dict.fromkeys(tool for each in details for tool in each.tools)
     shown = Presentation(None, [{"name": tool, "inputSchema": {}} for tool in names])
     return {

@@ -118,7 +118,7 @@ def _measure(rows: Sequence[TableRow], name: str) -> list[float | None] | None:
 
 
 def _number(cell: Any, row: TableRow) -> float | None:
-    """Raises ValueError for a text. Yes and no are 1 and 0."""
+    """The cell as a number, or None if it is blank. Yes and no are 1 and 0. Other text raises ValueError."""
     text = as_text(cell).strip().lower().removeprefix("$").replace("−", "-")
     if is_blank(cell) or text in _UNKNOWN:
         return None
@@ -141,7 +141,7 @@ def _tags(text: str) -> list[str]:
 
 
 def _share_task_fields(runs: Sequence[ImportedRun]) -> None:
-    """Tags and a cluster belong to a task, so one row may give them for all."""
+    """Copy each task's tags and cluster to all its runs, so that the table need give them only once."""
     tags: dict[str, dict[str, None]] = defaultdict(dict)
     clusters: dict[str, ImportedRun] = {}
     for run in runs:

@@ -49,14 +49,14 @@ class Wire(ABC):
 
     @abstractmethod
     def read(self, body: Json) -> Reply:
-        """A LookupError, TypeError or ValueError means that the provider failed, and the request is tried again."""
+        """Parse a reply. Raising LookupError, TypeError or ValueError has the request tried again."""
 
     @abstractmethod
     def results(self, results: list[ToolResult]) -> list[Json]:
         """The messages that answer one reply's calls."""
 
     def tool(self, tool: Json) -> Json:
-        """From MCP's form."""
+        """Convert a tool's definition from MCP's form to the provider's."""
         return definition(tool, "parameters")
 
     def message(self, role: str, text: str) -> Json:
@@ -93,15 +93,15 @@ class Wire(ABC):
         return None
 
     def headers(self, key: str) -> dict[str, str]:
-        """Those that carry the key."""
+        """The headers that carry the key."""
         return {"Authorization": f"Bearer {key}"}
 
     def without_reasoning(self, history: list[Json]) -> list[Json]:
-        """For a provider that can find earlier reasoning stale."""
+        """The history without its reasoning, for a provider that rejects earlier reasoning as stale."""
         return history
 
     def with_turns_alternating(self, history: list[Json]) -> list[Json]:
-        """For a provider that lets only the model speak after a tool."""
+        """The history adapted for a provider that lets only the model speak after a tool."""
         return history
 
     @property
@@ -128,12 +128,12 @@ class Wire(ABC):
         return request | dict.fromkeys(fields, tokens)
 
     def _body(self, tools: list[Json], **fields: object) -> Json:
-        """An empty list of tools is left out, since some refuse it."""
+        """A request body. An empty list of tools is left out, since some providers refuse it."""
         return {"model": self.model.name, **fields, **({"tools": tools} if tools else {}), "stream": True}
 
 
 def definition(tool: Json, schema_key: str) -> Json:
-    """An empty description stays empty, and a missing one missing."""
+    """A tool's definition for a provider. An empty description stays empty, and a missing one stays missing."""
     described = {} if tool.get("description") is None else {"description": tool["description"]}
     return {"name": tool["name"], **described, schema_key: tool["inputSchema"]}
 
@@ -154,7 +154,7 @@ def accepted_name(name: str, longest: int = 64) -> str:
 
 
 def echo_call(call: ToolCall) -> Json:
-    """A call as the history repeats it. Malformed, it would fail every later request; its result quotes it instead."""
+    """A call as the history repeats it. Malformed arguments become {}, since they would fail every later request."""
     return {"name": accepted_name(call.name), "arguments": "{}" if call.arguments is None else call.written or "{}"}
 
 

@@ -63,7 +63,7 @@ class StreamedCall:
 
     @property
     def is_resent(self) -> bool:
-        """Whether nothing tells it from the call before: no index, id, name or arguments of its own."""
+        """Whether this only repeats the call before it, with no index, id, name or arguments of its own."""
         if not (earlier := self.previous) or self.fields.get("id") not in (None, earlier.fields.get("id")):
             return False
         is_alike = not self.arguments.strip() or _parsed(self.arguments) == _parsed(earlier.arguments)
@@ -74,7 +74,7 @@ class StreamedCall:
 
 
 def _parsed(arguments: str) -> Json | None:
-    """None unless they are a whole JSON object."""
+    """The parsed arguments, or None unless they are a whole JSON object."""
     return ToolCall("", "", arguments).arguments if arguments.rstrip().endswith("}") else None
 
 
@@ -149,7 +149,7 @@ class ChatAssembler(Assembler):
             self._details.append(detail)
 
     def _add_call(self, piece: Json) -> None:
-        """Some servers give every call the same index, or none."""
+        """Add a piece of a streamed call. Some servers give every call the same index, or none."""
         function, call = piece.get("function") or {}, self._call_at.get(piece.get("index"))
         name, arguments = function.get("name") or "", function.get("arguments")
         written = arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
@@ -265,7 +265,7 @@ def _ending(reason: str | None, has_content: bool) -> Ending:
 
 
 def _call(entry: Json, keep_id: bool) -> ToolCall:
-    """Some servers give no ids, or the same to every call, or arguments that are already parsed."""
+    """Read a call. Some servers give no ids, the same id to every call, or arguments that are already parsed."""
     function = entry["function"]
     arguments = function.get("arguments")
     written = arguments if isinstance(arguments, str) else "" if arguments is None else to_json(arguments)

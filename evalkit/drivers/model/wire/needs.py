@@ -13,7 +13,7 @@ _NO_SIGNATURE = "skip_thought_signature_validator"  # Google's value for a call 
 
 
 def with_needs(message: Json, needs: set[Need]) -> Json:
-    """A message of the history, with the reasoning fields that it lacks because a task wrote it, and not the model."""
+    """Add the reasoning fields that some models require to a message that a task wrote for them."""
     if message["role"] != "assistant":
         return message
     if Need.REASONING_FIELD in needs:

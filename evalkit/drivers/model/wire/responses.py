@@ -104,7 +104,7 @@ class Responses(Wire):
 
 
 def _caches_at_breakpoints(name: str) -> bool:
-    """From GPT-5.6 on, the only breakpoint that comes unasked follows the user's message, so tasks share nothing."""
+    """Whether the model needs an explicit cache breakpoint for tasks to share a prefix, as from GPT-5.6 on."""
     version = re.search(r"gpt-(\d{1,2})(?:\.(\d+))?", name)
     return version is not None and version[1] != "35" and (int(version[1]), int(version[2] or 0)) >= (5, 6)
 
