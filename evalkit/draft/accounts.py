@@ -1,4 +1,4 @@
-"""A draft has no store. Its account is temporary, and the records of its batches lie in the user's cache folder."""
+"""Spending records for `evalkit draft`, which has no store. They are temporary, but batch records are cached."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ def draft_accounts(records: Path | None) -> Iterator[StudyWriter]:
 
 
 async def cancel_draft_batches(seconds: float) -> list[str]:
-    """Those of the drafts that were run in the working directory. Returns a line on each."""
+    """Cancel the batches of drafts that were run in the working directory. Returns a line about each."""
     lines = []
     for note in cache_folder().glob(f"batches/*/{_PROJECT}"):
         if note.read_bytes() == bytes(Path.cwd()):

@@ -29,7 +29,7 @@ from evalkit.variants.presentation import Presentation
 
 
 class DraftFile:
-    """A file is made when there is something to put in it, since a suite may hold no empty one."""
+    """The files of kept and rejected drafts. Each is created at its first entry: a suite may have no empty file."""
 
     def __init__(self, path: Path, writer: str) -> None:
         self.path, self.rejected_path = path, _rejected_path(path)
@@ -63,7 +63,7 @@ class DraftFile:
 
 
 def new_path(folder: Path) -> Path:
-    """drafted.yaml, then drafted-2.yaml, and so on."""
+    """The first free name of drafted.yaml, drafted-2.yaml and so on."""
     names = ("drafted.yaml" if number == 1 else f"drafted-{number}.yaml" for number in count(1))
     return next(folder / name for name in names if _is_free(folder / name))
 
@@ -77,7 +77,7 @@ def _rejected_path(path: Path) -> Path:
 
 
 def prompts_for(briefs: Sequence[Brief], server: Presentation, existing: Sequence[Task]) -> dict[Brief, str]:
-    """Each brief is cut to what an earlier draft left missing, so that nothing is paid for twice."""
+    """A prompt for each brief, asking only for the tasks that earlier drafts left missing."""
     prompts = {}
     for brief in briefs:
         written = [task.prompt for task in existing if re.fullmatch(rf"{re.escape(brief.name)}-[0-9a-f]{{6}}", task.id)]
@@ -99,7 +99,7 @@ class Drafter:
     answered: int = field(default=0, init=False)  # briefs
 
     async def run(self, prompts: dict[Brief, str], at_once: int) -> None:
-        """After a fault no request is started, and those under way are still awaited."""
+        """Send the prompts, `at_once` at a time. After a fault, those under way finish and no more are sent."""
         waiting = iter(prompts.items())
         with draft_accounts(batch_records(self.output.path.parent) if self.writer.batches else None) as accounts:
             try:

@@ -15,7 +15,7 @@ _BY_TYPE = {"string": "example", "integer": 1, "number": 1, "boolean": True, "ar
 
 
 def starter_tasks(server: Presentation) -> list[Json]:
-    """For the first few tools whose arguments can be guessed, and one for no tool."""
+    """A task for each of the first few tools whose arguments can be guessed, and one that expects no call."""
     tasks = []
     for tool in server.tools:
         name, schema = tool["name"], tool["inputSchema"]

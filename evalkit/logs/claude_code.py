@@ -66,7 +66,7 @@ def _conversation(records: list[Json], *, is_subagent: bool) -> Log:
 
 
 def _live_branch(records: list[Json], log: Log) -> list[Json]:
-    """A session's records form a tree, and a rewind leaves a dead branch in it. Follow the last message's parents."""
+    """The records that led to the last message. A session is a tree, in which each rewind leaves a dead branch."""
     linked = [record for record in records if "parentUuid" in record and isinstance(record.get("uuid"), str)]
     places = {record["uuid"]: place for place, record in enumerate(linked)}
     messages = [place for place, record in enumerate(linked) if record.get("type") in ("user", "assistant")]
@@ -151,7 +151,7 @@ class _Reader:
                 self._aside("")
 
     def drop_unanswered_command(self) -> None:
-        """A command such as /clear is for the client, and never reaches the model."""
+        """Mark a slash command with no reply as not typed. One such as /clear never reaches the model."""
         if self._command and self._log.entries[-1] is self._command:
             self._command.is_typed = False
 
@@ -206,7 +206,7 @@ class _Reader:
             self._prompt(text)
 
     def _aside(self, text: str) -> None:
-        """The client adds notes all the time. After a finished answer, one may be what the model acts on next."""
+        """Record a note from the client. After a finished answer it counts as a prompt: the model may act on it."""
         if (reply := self._log.last_reply) and not reply.calls:
             self._prompt(text, is_typed=False)
 
@@ -218,7 +218,10 @@ class _Reader:
 
 
 def _take_totals(log: Log, records: list[Json]) -> None:
-    """A `result` has its own turn's tokens. Its cost and `modelUsage` hold subagents, and may be running totals."""
+    """Set the log's tokens, cost and time from its `result` records.
+
+    A record's `usage` covers only its own turn. Its cost and `modelUsage` include subagents, and may be running totals.
+    """
     own, whole, usd, milliseconds = TokenCount(), TokenCount(), 0.0, 0
     for record in records:
         if record.get("type") not in ("result", "cost-state"):

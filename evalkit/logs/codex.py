@@ -164,13 +164,13 @@ class _Reader:
                 self._calls[identity] = call = LoggedCall(name, _arguments(arguments))
                 self._script[2].append(call)
                 self._script[1].calls.append(call)
-            else:  # only events tell of this call, so the next item is taken for another reply
+            else:  # this call appears only as events, so the next item starts a new reply
                 call, self._open_reply = self._call(identity, name, arguments), None
         call.result, call.is_error = result, is_error
         return call
 
     def _give(self, identity: str, output: Any) -> None:
-        """Take a result as the model got it."""
+        """Record a call's result as the model received it."""
         call = self._calls.get(identity) or self._call(identity, UNKNOWN_TOOL, {})
         text, has_failed = _without_header(content_text(output))
         if self._script and self._script[0] is call:
@@ -206,7 +206,7 @@ class _Reader:
         self._prompt("", is_typed=False)
 
     def _count(self, total: TokenCount, request: TokenCount) -> None:
-        """Codex repeats a count without a new request, and a resumed session may count from zero again."""
+        """Add a token count to the log. Codex may repeat a total, and a resumed session may restart from zero."""
         if total == self._counted or not total.total:
             return
         parts = zip(vars(total).values(), vars(self._counted).values(), strict=True)
@@ -229,7 +229,7 @@ def _arguments(written: Any) -> Json:
 
 
 def _command(command: Any) -> str:
-    """What the model wrote, without the `bash -lc` around it."""
+    """The shell command as the model wrote it, without the `bash -lc` around it."""
     words = command
     if isinstance(command, str):
         with suppress(ValueError):

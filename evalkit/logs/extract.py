@@ -1,4 +1,4 @@
-"""First-call tasks from logs. A task's expected call is only what happened then: nothing says that it was right."""
+"""Makes `first_call` tasks from logs. Each expects the call that was recorded, which may not have been right."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,15 +16,15 @@ LONGEST_RESULT = 8000  # characters
 
 @dataclass(frozen=True)
 class Extract:
-    """Which of a log's moments become tasks, and what those hold."""
+    """Settings for which calls in a log become tasks, and what those tasks hold."""
 
     server: str | None = None
-    each: int = 3  # tasks for one message of the user's
-    back: int = 2  # earlier messages of the user's that a history goes back to
+    each: int = 3  # the most tasks for one user message
+    back: int = 2  # how many earlier user messages a task's history includes
     arguments: bool = False  # whether the recorded arguments are expected too
 
     def tasks(self, log: Log, skipped: Counter[str]) -> Iterator[Json]:
-        """Calls that cannot be credited to a prompt are counted in `skipped`."""
+        """The tasks in one log. Calls that cannot be traced to a prompt are counted in `skipped`."""
         earlier: list[list[Json]] = []
         for prompt, replies in _exchanges(log):
             calls = [call for reply in replies for call in reply.calls]
@@ -55,7 +55,7 @@ class Extract:
         return sum(self._turn(call, log) is not None for call in calls)
 
     def _turn(self, call: LoggedCall, log: Log) -> Json | None:
-        """The call under the server's own name for its tool. None for a call to anything else."""
+        """The call as a history turn, under the server's name for its tool. None if it went to another server."""
         server, name = call.mcp if call.mcp and self.server else (None, call.name)
         if server != self.server if server else log.client:
             return None
@@ -70,7 +70,7 @@ class Extract:
         return {"tool": turn["call"]} | ({"arguments": arguments} if self.arguments and arguments else {})
 
     def _task(self, log: Log, turns: list[Json], expected: Any) -> Json:
-        while "assistant" in turns[-1]:  # what it said as it made the call
+        while "assistant" in turns[-1]:  # drop what the model said as it made the call
             turns.pop()
         asked = {"history": turns[:-1], "prompt": turns[-1]["user"]} if "user" in turns[-1] else {"history": turns}
         task = {"system": log.system, **asked, "tools": [] if self.server else log.tools}

@@ -1,4 +1,4 @@
-"""A recorded conversation, in no client's form."""
+"""A recorded conversation, in one form for all clients."""
 
 import json
 import re
@@ -72,13 +72,13 @@ class Log:
     offered: list[str] = field(default_factory=list)  # the names of a client's tools, where it lists them
     model: str | None = None
     tokens: TokenCount | None = None  # without subagents
-    subagent_tokens: TokenCount | None = None  # with the client's other requests on the side
+    subagent_tokens: TokenCount | None = None  # includes the client's own side requests
     cost_usd: float | None = None  # with subagents
     seconds: float | None = None
     started_at: datetime | None = None
     answer: str | None = None
     error: str | None = None  # why the client says that the run failed
-    skipped: Counter[str] = field(default_factory=Counter)  # what was left out, by a plural noun phrase
+    skipped: Counter[str] = field(default_factory=Counter)  # counts by kind, such as "lines that cannot be read"
 
     @property
     def replies(self) -> list[LoggedReply]:
@@ -94,7 +94,7 @@ class Log:
 
     @property
     def last_reply(self) -> LoggedReply | None:
-        """None if a prompt has come since."""
+        """The last entry if it is a reply, or else None."""
         return self.entries[-1] if self.entries and isinstance(self.entries[-1], LoggedReply) else None
 
     def add_reply(self) -> LoggedReply:
@@ -132,6 +132,6 @@ def content_text(content: Any) -> str:
 
 
 def count_in(usage: Any, *names: str) -> int:
-    """The sum of these counts. One that is missing or null is zero."""
+    """The sum of the named counts in `usage`. A missing or null one counts as zero."""
     counts = [usage.get(name) for name in names] if isinstance(usage, dict) else []
     return sum(count for count in counts if type(count) is int and count > 0)

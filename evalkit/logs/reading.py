@@ -1,4 +1,4 @@
-"""From a file to its conversations, without their secrets."""
+"""Reads a log file of any supported kind into conversations, and removes their secrets."""
 
 from collections import Counter
 from itertools import zip_longest
@@ -23,7 +23,7 @@ def log_files(path: Path) -> list[Path]:
 
 
 def read_logs(path: Path, skipped: Counter[str]) -> list[Log]:
-    """The file's conversations; none if it is no log. What is left out is counted in `skipped`."""
+    """The file's conversations, or none if it is not a log. What is left out is counted in `skipped`."""
     records = read_records(path)
     if any(map(is_codex, records)):
         logs = read_codex(records)
@@ -56,7 +56,7 @@ def read_run(path: Path, skipped: Counter[str]) -> Log | None:
 
 
 def _without_empty_prompts(log: Log) -> list[Prompt | LoggedReply]:
-    """A prompt that is lost matters only if a reply follows it."""
+    """The log's entries, without empty prompts that no reply follows."""
     return [
         entry
         for entry, following in zip_longest(log.entries, log.entries[1:])

@@ -13,7 +13,7 @@ from evalkit.errors import EvalkitError
 from evalkit.support.files import MB, require_file
 from evalkit.support.json_data import Json
 
-GAP = "unreadable line"  # the `type` of the record that stands for one. It has `may_hide_prompt`
+GAP = "unreadable line"  # the `type` of a record that replaces such a line. It has `may_hide_prompt`
 _MAX_LOG_BYTES = 1000 * MB
 _DEEPEST = 100  # levels of JSON; far deeper ones overflow the stack of whatever walks them
 _OF_MODEL_OR_TOOL = re.compile(
@@ -22,7 +22,7 @@ _OF_MODEL_OR_TOOL = re.compile(
 
 
 def read_records(path: Path) -> list[Json]:
-    """One JSON value, or one on each line. A record that was written twice is returned once."""
+    """The records of a JSON or JSON Lines file. A record that was written twice is returned once."""
     content = _content(path)
     with suppress(ValueError, RecursionError):
         whole = parsed(content)
@@ -71,7 +71,7 @@ def _content(path: Path) -> bytes:
 
 
 def parsed(text: str | bytes) -> Any:
-    """Raises RecursionError for JSON that is nested too deeply."""
+    """Parse JSON. Raises RecursionError if it is nested too deeply."""
     value = json.loads(text)
     level = [value]
     for _ in range(_DEEPEST):

@@ -8,9 +8,10 @@ from evalkit.tasks.history import Chat, UnreadableChat, is_message
 
 
 def read_traces(records: list[Json]) -> list[Log]:
-    """Each record is a conversation, or a request with its response; or each is a message of one conversation.
+    """The conversations in a trace. Raises ValueError for a bad tool definition.
 
-    Raises ValueError for a bad definition of a tool.
+    Each record is a conversation, or a request with its response. Or all the records are the messages of one
+    conversation.
     """
     if records and is_message(records[0]):
         records = [{"messages": records}]

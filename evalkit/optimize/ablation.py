@@ -1,4 +1,4 @@
-"""Which sentences earn their tokens. Every variant leaves out a random half, so every trial tells about all of them.
+"""Finds which sentences are worth their tokens. Each variant leaves out a random half of them.
 
 The tuning tasks are dealt into blocks, and each block is run by variants of its own. A least-squares fit to the
 variants' pass rates gives each sentence's effect. docs/optimizing.md gives the reasons for the method.
@@ -41,7 +41,7 @@ class TaskBlock:
 
 
 def sentences_in(text: str) -> list[str]:
-    """Joined, they are the text again. A line that goes on in lower case was only wrapped."""
+    """Split a text into sentences that join back into it. A line that starts in lower case continues the last."""
     sentences: list[str] = []
     for piece in _SENTENCE.findall(text):
         if sentences and piece[0].islower() and re.search(r"[\w,] *\n *\Z", sentences[-1]):
@@ -52,7 +52,7 @@ def sentences_in(text: str) -> list[str]:
 
 
 class Ablation:
-    """Making one runs nothing. Its variants depend on the seed alone, so a resumed ablation has the same."""
+    """The plan of an ablation, which `weigh` runs. The seed fixes its variants, so it can be resumed."""
 
     def __init__(self, search: Search) -> None:
         self._search = search
@@ -67,7 +67,7 @@ class Ablation:
         self.blocks = _design(len(self.sentences), search.tuning_tasks, search.settings.trials, search.spec.seed)
 
     def weigh(self) -> list[Sentence]:
-        """Run the variants, and store what they show."""
+        """Run the variants, then store and return each sentence's effect."""
         rates: list[float] = []
         trials: list[TuningTrial] = []
         for block in self.blocks:
@@ -109,7 +109,7 @@ class Ablation:
 
 
 def _design(sentences: int, tasks: list[Task], trials: int, seed: int) -> list[TaskBlock]:
-    """Each sentence is in half of a block's variants. A variant costs a start of the server, so few are made."""
+    """Plan the blocks. Each sentence is in half of a block's variants, which are few, since each starts a server."""
     random = np.random.default_rng(abs(seed))
     tasks = sorted(tasks, key=lambda task: task.id)
     tasks = [tasks[index] for index in random.permutation(len(tasks))[: trials // 4]]
@@ -137,7 +137,7 @@ def _fit(blocks: list[TaskBlock], rates: Reals) -> tuple[Reals, Reals, int]:
     effects = inverse @ design.T @ outcomes
     freedom = len(rates) - len(blocks) - len(effects)
     variance = np.sum((outcomes - design @ effects) ** 2) / freedom
-    step = 1 / sizes.sum()  # half of what one trial moves an effect, so that trials that all agree leave doubt
+    step = 1 / sizes.sum()  # half of one trial's influence, so the error is not zero when all trials agree
     return effects, np.sqrt(variance * np.diag(inverse)) + step, freedom
 
 

@@ -31,7 +31,7 @@ _AT_ONCE = 3  # a trial costs more than a draft, so one trial tests several
 
 
 def blamed_texts(trial: TuningTrial) -> Counter[str]:
-    """Those that its failed checks on calls point at. The likelier cause counts twice."""
+    """The texts that a trial's failed call checks point at, with weights. The likelier cause counts twice."""
     blame: Counter[str] = Counter()
     for choice in trial.choices or ():
         expected, called = choice["expected_tool"], choice["called_tool"]
@@ -45,7 +45,7 @@ def blamed_texts(trial: TuningTrial) -> Counter[str]:
 
 
 def choose_texts(texts: Texts, trials: Sequence[TuningTrial], drafted: Counter[str], *, shorter: bool) -> list[str]:
-    """The longest, or the most blamed. Each draft of a text lowers its turn, so that the others get theirs."""
+    """The texts to redraft next: the longest or the most blamed. Each past draft lowers a text's priority."""
     if shorter:
         weights = {name: float(len(text)) for name, text in texts.items() if text}
     else:
@@ -57,13 +57,13 @@ def choose_texts(texts: Texts, trials: Sequence[TuningTrial], drafted: Counter[s
 
 
 def _usual_weight(name: str) -> float:
-    """For failures that point at no text, such as a wrong answer."""
+    """A text's weight before any blame. It decides when a failure points at no text, as a wrong answer does."""
     if ".parameters." in name:
         return 0.1
     return 0.2 if name == INSTRUCTIONS else 0.3
 
 
-_MOST_ROUNDS = 2000  # a round whose few tasks all pass is free, so trials alone would set no end
+_MOST_ROUNDS = 2000  # a round whose tasks all pass runs no new trial, so the trial limit might never be reached
 
 
 def most_drafts(settings: OptimizeSettings) -> int:
@@ -82,11 +82,11 @@ class Evolution:
         self._attempts: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
         self._proposal: tuple[Texts, Texts] | None = None  # a parent and its child, until GEPA has judged it
         self._steps = 0
-        self.stopped = ""  # why, once it has
+        self.stopped = ""  # why the search stopped
         self._failure: Exception | None = None
 
     def finalist(self) -> Texts:
-        """The changes of the best wording; none if the baseline is the best."""
+        """Run the search, and return the best wording's changes. Empty if the baseline is best."""
         result: GEPAResult[None, int] = optimize(
             seed_candidate=self._wording.texts,
             trainset=self._board.tasks,
@@ -103,7 +103,7 @@ class Evolution:
         return self._wording.changes(self._pruned(self._sparing_tools(self._board.best(result.candidates))))
 
     def _sparing_tools(self, best: Texts) -> Texts:
-        """The best wording without its edits to tools that, as it has turned out, no task needs."""
+        """The best wording without its edits to tools that no task turned out to need."""
         original, board = self._wording.texts, self._board
         needed = needed_tools(board.trials(original)) | needed_tools(board.trials(best))
         spared = original | {name: best[name] for name in open_texts(self._wording, needed)}
@@ -116,7 +116,7 @@ class Evolution:
         return spared if is_kept else original
 
     def _pruned(self, best: Texts) -> Texts:
-        """Where the goal is fewer tokens, every edit serves it."""
+        """The best wording without the edits that it does not need. Skipped if the goal is fewer tokens."""
         pruning, room = Pruning(self._board, self._wording.texts, best), self._settings.trials - self._board.trials_used
         if self._shorter or not self._can_afford(pruning.trials(room)):
             return best
@@ -127,14 +127,14 @@ class Evolution:
 
     @cached_property
     def _open_texts(self) -> list[str]:
-        """Those that the writer is asked to redraft. It is read once the baseline has run."""
+        """The names of the texts that the writer may redraft. Read this only after the baseline has run."""
         trials = self._board.trials(self._wording.texts)
         solved = {trial.task for trial in trials if trial.passed}
         tasks = [task for task in self._board.tasks if task.id in solved or not self._shorter]
         return open_texts(self._wording, self._search.maybe_needed(tasks, trials))
 
     def _trials_for_the_end(self, kept: list[Texts]) -> int:
-        """Those that are set aside for taking edits back."""
+        """How many trials to set aside for undoing unneeded edits at the end."""
         original, board = self._wording.texts, self._board
         is_sure = set(self._open_texts) <= set(open_texts(self._wording, needed_tools(board.trials(original))))
         may_spare = not is_sure and len({self._wording.places[name].tool for name in self._open_texts} - {None}) > 1
@@ -203,7 +203,7 @@ class Evolution:
         return choose_texts(texts, _flat(by_task), self._drafted, shorter=self._shorter)[:most]
 
     def _is_over(self, gepa_state: GEPAState[None, int]) -> bool:
-        """GEPA asks before each round, which is also when the last one's outcome is known."""
+        """Record the last round's outcome, and say whether to stop. GEPA calls this before each round."""
         kept = gepa_state.program_candidates
         if not self._steps:
             self._record("baseline", kept[0], {})

@@ -1,4 +1,4 @@
-"""Which tools the tasks need. No trial can show that another tool's text got worse, so a search leaves it alone."""
+"""Which tools the tasks need. A search leaves other tools' texts alone, since no trial could show them worse."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -9,7 +9,7 @@ from evalkit.tasks import Task
 
 
 def needed_tools(trials: Iterable[TuningTrial]) -> set[str]:
-    """Those that at least half of some task's passing trials called. A stray call does not make a tool needed."""
+    """The tools that at least half of some task's passing trials called. A stray call is not enough."""
     passing = [trial for trial in trials if trial.passed]
     passes = Counter(trial.task for trial in passing)
     calls = Counter((trial.task, tool) for trial in passing for tool in set(trial.tools or ()))
@@ -17,7 +17,7 @@ def needed_tools(trials: Iterable[TuningTrial]) -> set[str]:
 
 
 def maybe_needed_tools(wording: Wording, tasks: Sequence[Task], trials: Sequence[TuningTrial] = ()) -> set[str]:
-    """Also those that a task which has never passed may turn out to need: any tool, unless it checks a first call."""
+    """The needed tools, and those that unsolved tasks may need: all tools, unless they are `first_call` tasks."""
     solved = {trial.task for trial in trials if trial.passed}
     unsolved = [task for task in tasks if task.id not in solved]
     if not all(task.ends_at_first_call for task in unsolved):
@@ -32,6 +32,6 @@ def open_texts(wording: Wording, tools: Collection[str]) -> list[str]:
 
 
 def left_alone(wording: Wording, tools: Collection[str]) -> list[str]:
-    """The other tools that have a text which the settings would let change."""
+    """The tools outside `tools` whose texts the settings would otherwise let a search change."""
     own = dict.fromkeys(wording.places[name].tool for name in wording.texts)
     return [tool for tool in own if tool and tool not in tools]

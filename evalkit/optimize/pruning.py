@@ -8,7 +8,7 @@ from evalkit.tasks import Task
 
 
 class Pruning:
-    """`original` and `best` have run all the scoreboard's tasks."""
+    """Undoes unneeded edits of `best`. Both it and `original` must have run all the scoreboard's tasks."""
 
     def __init__(self, board: Scoreboard, original: Texts, best: Texts) -> None:
         self._board, self._original, self._best = board, original, best
@@ -16,14 +16,14 @@ class Pruning:
         self._improved = [task for task in board.tasks if self._rate(best, [task]) > self._rate(original, [task])]
 
     def trials(self, room: int) -> int:
-        """The most that `pruned` runs. It runs none unless there is room to try one edit, and then all tasks."""
+        """The most trials that `pruned` runs. Zero unless `room` covers testing one edit and then all tasks."""
         one, whole = (len(tasks) * self._board.repeats for tasks in (self._improved, self._board.tasks))
         return min(len(self._edits) * one + whole, room) if self._edits[1:] and 0 < one <= room - whole else 0
 
     def pruned(self, room: int) -> Texts:
-        """Each edit is taken back in turn, and stays out if the tasks that improved pass as often without it.
+        """Undo each edit in turn, and leave it out if the tasks that improved pass as often without it.
 
-        What is left must then do as well as `best` on all tasks. At most `room` trials are run.
+        The result must then do as well as `best` on all tasks. At most `room` trials are run.
         """
         board, kept = self._board, self._best
         limit = board.trials_used + room - (len(self._improved) + len(board.tasks)) * board.repeats

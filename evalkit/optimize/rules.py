@@ -12,17 +12,17 @@ _COMMON_ANSWERS = {"yes", "no", "true", "false", "none", "null"}
 
 
 class DraftRules:
-    """No reason quotes a task, since the writer is told the reasons, and the tasks include the held-out ones."""
+    """Checks drafts. The writer sees the objections, so they never quote a task, which might be a held-out one."""
 
     def __init__(self, wording: Wording, tasks: Sequence[Task], *, shorter: bool) -> None:
         self._wording, self._shorter = wording, shorter
         presentation = wording.baseline.presentation
-        said = _plain(" ".join([presentation.to_json(), *wording.texts.values()]))  # is no copy of a task
+        said = _plain(" ".join([presentation.to_json(), *wording.texts.values()]))  # the baseline's own words are fine
         self._passages = {each for task in tasks for each in _passages(task) if each not in said}
         self._answers = {each for task in tasks for each in _answers(task) if each not in said}
 
     def objection(self, texts: Texts, name: str, draft: str) -> str | None:
-        """Why `draft` may not take the place of that one of the `texts`."""
+        """Why `draft` may not replace `texts[name]`, or None if it may."""
         original, plain = self._wording.texts[name], _plain(draft)
         if len(draft.split()) < 2 and draft.isascii():
             return "it has fewer than two words"
@@ -42,7 +42,7 @@ class DraftRules:
 
 
 def _plain(text: str) -> str:
-    """Its words and numbers in lower case, each between spaces."""
+    """The text's words and numbers in lower case, with a space on both sides of each."""
     ungrouped = re.sub(r"(?<=\d),(?=\d{3})", "", text.casefold())
     words = re.findall(r"\d+\.\d+|\w+", ungrouped)
     return f" {' '.join(words)} "
@@ -57,7 +57,7 @@ def _passages(task: Task) -> Iterator[str]:
 
 
 def _answers(task: Task) -> Iterator[str]:
-    """Less those that any text may hold by chance, such as `no` or a single digit."""
+    """The task's expected answers, except those that any text may hold by chance, such as `no` or one digit."""
     for check in task.checks:
         expected = [check.equals, check.number, check.contains, check.items, check.named, check.rows[1:], check.json_]
         for answer in map(_plain, _values(expected)):

@@ -36,7 +36,7 @@ class Scoreboard:
         return self._trials[self.label(texts)]
 
     def run(self, texts: Texts, tasks: Sequence[Task]) -> list[list[TuningTrial]]:
-        """The trials of each task."""
+        """Run a wording on the tasks that it has not run yet, and return its trials for each of `tasks`."""
         trials = self.trials(texts)
         known = {trial.task for trial in trials}
         if missing := {task.id: task for task in tasks if task.id not in known}:
@@ -45,7 +45,7 @@ class Scoreboard:
         return [[trial for trial in trials if trial.task == task.id] for task in tasks]
 
     def score(self, trials: Sequence[TuningTrial]) -> float:
-        """Of one task."""
+        """The score of one task's trials: their pass rate, minus a charge for tokens if the goal is to save them."""
         passed = fmean(trial.passed for trial in trials)
         if self._search.settings.seeks_gain:
             return passed
@@ -57,12 +57,12 @@ class Scoreboard:
         return fmean(trial.passed for trial in self.trials(texts))
 
     def tokens(self, texts: Texts) -> float | None:
-        """Per trial."""
+        """A wording's mean tokens per trial, or None if the model reports none."""
         known = [trial.total_tokens for trial in self.trials(texts) if trial.total_tokens]
         return fmean(known) if known else None
 
     def best(self, wordings: Sequence[Texts]) -> Texts:
-        """Of equals it is the first, so the baseline is left only for something better."""
+        """The best wording. A tie goes to the first, so only something better replaces the baseline."""
         if self._search.margin is None:
             return max(wordings, key=self.pass_rate)
         least = self.pass_rate(self._wording.texts) - self._search.margin / 2

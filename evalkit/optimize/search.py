@@ -37,13 +37,13 @@ from evalkit.trial.judge import judge_for
 if TYPE_CHECKING:
     from evalkit.study.run import Watcher
 
-# For each side. To show that nothing is lost takes more than to show a gain.
+# Held-out trials for each side. Showing that nothing is lost takes more trials than showing a gain.
 _TRIALS_FOR_A_GAIN, _TRIALS_FOR_NO_LOSS = 60, 150
 _MOST_REPEATS = 20
 
 
 def split(tasks: list[Task], holdout_share: float) -> tuple[list[Task], list[Task]]:
-    """The tuning tasks and the held-out ones, as `select.split` has them, so that a cluster stays whole."""
+    """Split the tasks into tuning and held-out ones as `select.split` does, keeping each cluster whole."""
     try:
         tuning = Selection(split="tune", holdout_share=holdout_share, slow=True).apply(tasks)
         return tuning, Selection(split="holdout", holdout_share=holdout_share, slow=True).apply(tasks)
@@ -60,13 +60,13 @@ def usual_repeats(tasks: Sequence[Task], *, seeks_gain: bool) -> int:
 
 
 def identity(task: Task) -> str:
-    """The same after the task is renamed or its check is mended."""
+    """A hash of the task, which stays the same when it is renamed or its check is corrected."""
     parts = {key: value for key, value in task.parts().items() if key not in ("check", "scripts", "cluster")}
     return digest(parts)[:16]
 
 
 def most_uses(tasks: Sequence[Task], root: Path) -> int:
-    """How many searches in the store have tested a finalist on the task that was used most."""
+    """The most times that searches in the store have tested a finalist on any one of these tasks."""
     uses: Counter[str] = Counter()
     for study in study_names(root):
         for row in stored_rows(root, study, "searches"):
@@ -80,7 +80,7 @@ _SPARES = "whether unneeded tools are left alone"
 
 
 class SearchUnfinished(EvalkitError):
-    """Trials are missing or in error, or the money has run out. The same command goes on from there."""
+    """Trials are missing or in error, or the money has run out. Running the same command again resumes."""
 
     def __init__(self, reason: str, budget_needed: float | None = None) -> None:
         super().__init__(reason)
@@ -111,7 +111,7 @@ class Search:
         self.budget_usd = spec.budget_usd or earlier.get("budget_usd")
         self.margin = None if settings.seeks_gain else spec.margin or _USUAL_MARGIN
 
-        # Whatever is left out here would be taken over from the tuning study's last few trials.
+        # Set these explicitly, or they would be inherited from the tuning study's latest run.
         whole = spec.replace(select=spec.select, judge=spec.judge, recheck=spec.recheck)
         whole = whole.replace(repeats=1, budget_usd=self.budget_usd, margin=self.margin)
         self.briefing = self.tuning_study.add(whole, dry_run=True, as_given=True)
@@ -129,7 +129,7 @@ class Search:
         self.held_out_repeats = spec.repeats or usual_repeats(self.held_out_tasks, seeks_gain=settings.seeks_gain)
         has_begun = earlier and StoredProgress(self.store.root, self.store.study).finished
         self._begun_with: Json = json.loads(earlier["parts"]) if has_begun else {}
-        # A search that has begun to word every tool goes on so, since it replays its steps. Its finalist spares them.
+        # An older search that rewords every tool must go on so, since it replays its steps. Its finalist spares them.
         self.spares_tools = self._begun_with.get(_SPARES) if has_begun else True
         self._refuse_changes()
         if self.spares_tools and not open_texts(self.wording, self.maybe_needed(self.tuning_tasks)):
@@ -152,22 +152,22 @@ class Search:
 
     @property
     def finalist(self) -> Texts | None:
-        """The changes of the one that an earlier command has chosen. There is never a second."""
+        """The finalist's changes, if an earlier command chose one. A search never has a second finalist."""
         return json.loads(self._confirmation["finalist"]) if self._confirmation else None
 
     @property
     def held_out_trials(self) -> int:
-        """Of the finalist and the baseline together."""
+        """The number of held-out trials, for the finalist and the baseline together."""
         return 2 * len(self.held_out_tasks) * self.held_out_repeats
 
     @property
     def most_rechecked(self) -> int:
-        """Trials that a recheck of the finalist may add."""
+        """The most trials that a recheck of the finalist can add."""
         return 2 * min(2 * MOST_RECHECKED, len(self.held_out_tasks)) * RECHECK_TRIALS
 
     @property
     def earlier_looks(self) -> int:
-        """The most that other searches in the store have used any of the held-out tasks."""
+        """The most times that other searches in the store have used any one held-out task."""
         if self._confirmation:
             return int(self._confirmation["earlier_looks"])
         return most_uses(self.held_out_tasks, self.store.root)
@@ -176,11 +176,11 @@ class Search:
         return sum(_spending(study).spent_usd for study in self._studies)
 
     def used_usd(self) -> float:
-        """What is gone of the budget, with what is set aside for assumed costs."""
+        """How much of the budget is used, including what is set aside for assumed costs."""
         return sum(_spending(study).used_usd(self.budget_usd or 0) for study in self._studies)
 
     def budget_for(self, tuning_trials: int) -> float:
-        """One that should cover so many more tuning trials, and then the held-out ones."""
+        """A budget that should cover `tuning_trials` more tuning trials, and then the held-out ones."""
         count = tuning_trials + self.held_out_trials
         trials = [(slot, self._driver) for slot in islice(cycle(self._plan.slots()), count)]
         costliest = max(StoredProgress(self.store.root, study.name).costliest for study in self._studies)
@@ -238,7 +238,7 @@ class Search:
             budget_usd=budget_usd,
             judge=self.spec.judge if judge_for(self.spec.judge, tasks, self.spec.folder) else None,
         )
-        for _ in range(2):  # a passing fault should not end a long search
+        for _ in range(2):  # try twice, so that a brief fault does not end a long search
             study.add(spec, as_given=True)
             with self.watching() as watch:
                 end = study.run(watch=watch)
@@ -247,7 +247,7 @@ class Search:
             if end.budget_needed:
                 to_come = self.settings.trials - len(StoredProgress(study.root, study.name).finished)
                 needed = self.budget_for(max(end.unfinished, to_come) if study is self.tuning_study else 0)
-                if study is self.held_out_study:  # whose own budget is what the tuning has left
+                if study is self.held_out_study:  # its budget is what the tuning left over
                     needed = max(needed, round(end.budget_needed + (self.budget_usd or 0) - (budget_usd or 0), 4))
                 raise SearchUnfinished(f"budget_usd={self.budget_usd:g} does not cover the next trials.", needed)
         errors = study.results().rows("SELECT task, reason FROM trials WHERE status = 'error' ORDER BY task LIMIT 3")
@@ -281,7 +281,7 @@ class Search:
         }
 
     def _record_of(self, study: Study) -> Row:
-        """Empty for a new study."""
+        """The study's latest row of `searches`, or {} for a new study. Refuses a study made by anything else."""
         rows = stored_rows(study.root, study.name, "searches")
         is_own = rows and (rows[-1]["command"], rows[-1]["tuning_study"]) == (self.command, self.tuning_study.name)
         if not is_own and (rows or study.exists):

@@ -30,9 +30,9 @@ class TuningTrial:
     total_tokens: int | None = None
     transcript: str | None = None
     choices: list[Json] | None = None  # its failed rows of `tool_choices`
-    tools: list[str] | None = None  # that it called, by the server's names
+    tools: list[str] | None = None  # the tools that it called, by the server's names
 
 
 def stored_trials(study: Study, condition: str, *parameters: object) -> list[TuningTrial]:
-    """Those that are scored and meet a condition in SQL."""
+    """The study's scored trials that meet an SQL condition."""
     return [TuningTrial(**row) for row in study.results().rows(_TRIALS.replace("{condition}", condition), parameters)]

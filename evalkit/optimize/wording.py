@@ -29,10 +29,10 @@ INSTRUCTIONS = "instructions"
 
 @dataclass(frozen=True)
 class TextPlace:
-    """Where a text stands."""
+    """Where a text is in a presentation: the instructions, a tool's description or a parameter's."""
 
     tool: str | None = None  # by the server's own name; None for the instructions
-    parameter: tuple[str, ...] = ()  # the way down to it; empty for the tool's description
+    parameter: tuple[str, ...] = ()  # the path to a nested parameter; empty for the tool's description
 
     @property
     def name(self) -> str:
@@ -41,7 +41,7 @@ class TextPlace:
         return f"{self.tool}.parameters.{'.'.join(self.parameter)}" if self.parameter else f"{self.tool}.description"
 
     def override(self, text: str) -> Json:
-        """The settings of its tool that put `text` here."""
+        """The tool override that puts `text` in this place."""
         settings: Json = {"description": text}
         for name in reversed(self.parameter):
             settings = {"parameters": {name: settings}}
@@ -49,7 +49,7 @@ class TextPlace:
 
 
 class Wording:
-    """`texts` are the baseline's that match one of the `patterns`. A variant is given as `changes` to them."""
+    """The baseline's `texts` whose names match `patterns`. A variant is given as `changes` to them."""
 
     def __init__(self, baseline: Subject, patterns: Sequence[str]) -> None:
         for axis in (axis for axis, value in baseline.variant.levels if axis.new_tools(value)):
@@ -76,7 +76,7 @@ class Wording:
         return {name: text for name, text in texts.items() if text != self.texts[name]}
 
     def label(self, kind: str, changes: Texts) -> str:
-        """The same in every run."""
+        """A label for the changes, such as `candidate-1a2b3c4d`, which is the same in every run."""
         return f"{kind}-{digest([self.baseline.variant.settings, changes])[:8]}"
 
     def presentation(self, changes: Texts) -> Presentation:
@@ -98,7 +98,7 @@ class Wording:
         return edits(Side(self.baseline.presentation, variant), Side(self.presentation(changes), variant))
 
     def new_findings(self, changes: Texts) -> list[str]:
-        """What lint says of the variant, and not of the baseline."""
+        """The lint warnings that the changes bring, and that the baseline does not have."""
         changed = copy.copy(self.baseline)
         changed.presentation = self.presentation(changes)
         # An old finding that now lists fewer places, or gives another length, is not new.
@@ -107,7 +107,7 @@ class Wording:
         return [finding.removeprefix(f"{self.baseline.label}: ") for finding in findings]
 
     def arm(self, label: str, changes: Texts, folder: Path) -> ArmSpec:
-        """The baseline's arm with the changes. `folder` takes the instructions, which only a file can give."""
+        """The baseline's arm with the changes. Instructions must come from a file, which is written in `folder`."""
         bundle = self._bundle(changes)
         if INSTRUCTIONS in bundle:
             path = folder / f"{digest(bundle[INSTRUCTIONS])[:16]}.md"
@@ -118,7 +118,7 @@ class Wording:
         return ArmSpec.model_validate(rest | bundle | {"label": label})
 
     def write_variant(self, name: str, changes: Texts, project: Path) -> Path:
-        """The file that `variant=NAME` reads. It holds the baseline's own presentation settings too."""
+        """Write the file that `variant=NAME` reads, with the baseline's own presentation settings included."""
         bundle, named = self._bundle(changes), self.baseline.spec.variant
         if INSTRUCTIONS in bundle:
             _write(project / "experiments" / "texts" / INSTRUCTIONS / f"{name}.md", bundle[INSTRUCTIONS])
@@ -142,7 +142,7 @@ class Wording:
                 yield TextPlace(name, ways[path]), text
 
     def _bundle(self, changes: Texts) -> Json:
-        """Presentation settings with every text in full. Console takes its texts itself, so that it can serve them."""
+        """The presentation settings with every text in full. Console's go in its config, so it can serve them."""
         variant = self.baseline.variant
         settings = copy.deepcopy(variant.settings)
         bundle = {key: settings[key] for key in ("languages", "tool", "overrides", "output") if settings.get(key)}
@@ -171,6 +171,6 @@ def _words(finding: str) -> set[str]:
 
 
 def _write(path: Path, text: str) -> None:
-    """Its name stands for its content, so a file that is there already is the same, or the user's edit of it."""
+    """Write the file unless it exists. Its name holds a digest, so an existing one is the same or the user's edit."""
     if not path.exists():
         publish(path, f"{text}\n".encode())

@@ -40,7 +40,7 @@ def prompt_for(
     *,
     shorter: bool,
 ) -> str:
-    """`tasks` are the tuning ones. `attempts` pairs an earlier draft with its fault."""
+    """The prompt for redrafting one text. `attempts` pairs each earlier draft with why it was not used."""
     subject = _subject(wording, name)
     parts = [f"The agent has these tools:\n{_tools(wording, texts, name)}"]
     prompts = {task.id: task.prompt for task in tasks}
@@ -69,7 +69,7 @@ def prompt_for(
 
 
 def text_in(reply: str) -> str:
-    """Without the reasoning, introduction, tags, fence, quotes or farewell that models put around it."""
+    """The draft in a reply, without the reasoning, introduction, tags, fence, quotes or farewell around it."""
     text = after_thinking(reply)
     if tagged := re.findall(r"<text>(.*?)(?:</text>|\Z)", text, re.DOTALL):
         text = tagged[-1].strip()
@@ -97,7 +97,7 @@ def _needs(task: Task, tool: str) -> bool:
 
 
 def _tools(wording: Wording, texts: Texts, name: str) -> str:
-    """The tool in question first, since a long list is cut."""
+    """A list of the tools for the prompt. The one being redrafted comes first, since a long list is cut."""
     lines = []
     for own in sorted(wording.tools, key=lambda own: own != wording.places[name].tool)[:_MOST_TOOLS]:
         tool = wording.tools[own]
@@ -108,7 +108,7 @@ def _tools(wording: Wording, texts: Texts, name: str) -> str:
 
 
 def _conversation(trial: TuningTrial) -> list[str]:
-    """Its start and its end."""
+    """The first and last messages of a trial, a line for each."""
     lines = []
     for message in json.loads(trial.transcript or "[]"):
         if message["role"] in ("assistant", "tool"):
@@ -125,7 +125,7 @@ def _cut(text: str | None, most: int) -> str:
 
 
 class Writer:
-    """Making one sends nothing. A resumed search asks the same in the same order, and gets the stored replies."""
+    """Asks the writer model for drafts. A resumed search repeats its requests in order, and gets stored replies."""
 
     def __init__(self, model: ModelSettings, folder: Path, store: StudyWriter, budget_usd: float | None) -> None:
         self._model, self._store, self._budget_usd = model, store, budget_usd
@@ -143,7 +143,7 @@ class Writer:
         return self._asked + 1 in self._drafts
 
     def ask(self, name: str, prompt: str) -> str | None:
-        """None when the writer refused, or did not come to an end."""
+        """The writer's reply to the prompt, or None if it refused or was cut off."""
         prompt = redact(prompt)
         self._asked += 1
         if self._asked not in self._drafts:

@@ -1,7 +1,7 @@
-"""What a sandboxed program sees of the host, the words that start it so, and the proof that answers are hidden.
+"""Decides what a sandboxed program sees of the host, builds its command, and proves that answers are hidden.
 
-A server is the user's own code, and sees the host less its secrets. A shell or a real client runs what the agent
-writes, and sees nothing personal either.
+A server is the user's own code, so it sees the host without its secrets. A shell or a real client runs what the agent
+writes, so personal files are hidden from it too.
 """
 
 import os
@@ -36,7 +36,7 @@ _PRINT_READABLE = 'for file; do head -c 1 "$file" >/dev/null 2>&1 && echo "$file
 
 
 def confined(mounts: Mounts, workspace: Path, cwd: Path, *, network: bool) -> list[str]:
-    """The words to put before a program. Where our bubblewrap cannot start, Console's sandbox takes its place."""
+    """The sandbox command to put before a program. It uses Console's sandbox where our bubblewrap cannot start."""
     mounts = mounts | {workspace: Access.WRITABLE}
     if not bubblewrap.problem():
         return bubblewrap.command(mounts, cwd, network=network)
@@ -48,12 +48,12 @@ def confined(mounts: Mounts, workspace: Path, cwd: Path, *, network: bool) -> li
 
 
 def starting_in(cwd: Path, workspace: Path) -> list[str]:
-    """The words that take a program from the workspace to another folder."""
+    """A command prefix that changes from the workspace to `cwd`. Empty if they are the same."""
     return [] if cwd == workspace else ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(cwd)]
 
 
 def fallback_note() -> str | None:
-    """What the user must know where Console's sandbox takes the place of ours."""
+    """A warning if Console's sandbox has to replace ours, or else None."""
     if cause := bubblewrap.problem():
         return (
             f"The server runs under Console's sandbox, where writes outside the workspace fail. evalkit's own: {cause}"
@@ -80,7 +80,7 @@ async def prove(words_for: Callable[[Path], list[str]], answers: Sequence[Path])
 
 
 def grants(written: Iterable[str], key: str, privacy: Privacy, folder: Path) -> list[Path]:
-    """The paths that the setting `key` opens."""
+    """Resolve the paths that the setting `key` opens to the sandbox. Refuses any that holds answers."""
     paths = {(folder / user_path(each)).resolve(): each for each in written}
     for path, each in paths.items():
         if not path.exists():
@@ -91,16 +91,16 @@ def grants(written: Iterable[str], key: str, privacy: Privacy, folder: Path) -> 
 
 
 def host_mounts(needed: Iterable[Path]) -> Mounts:
-    """Wherever the server could have written, it still can, until it ends."""
+    """Mounts that let the server write wherever the user can. Its writes are discarded when it ends."""
     tops = [path for path in Path("/").iterdir() if path.name not in _KERNELS | _OTHER_DISKS]
     places = [*tops, *needed, Path.home(), Path(tempfile.gettempdir()), Path("/var/tmp")]
     return {folder: Access.THROWAWAY for place in places if (folder := _overlay_root(place.resolve()))}
 
 
 def server_mounts(privacy: Privacy, needed: list[Path], granted: Mounts, closed: Collection[Path] = ()) -> Mounts:
-    """For a server. `needed` holds its code and data, and shows also inside the folders that are `closed`.
+    """A server's mounts. `needed` is its code and data, which stay visible even inside the `closed` folders.
 
-    `granted` can open credentials, but never answers.
+    `granted` can expose credentials, but never answers.
     """
     secrets = privacy.secrets()
     closed = {*closed, checkouts_folder(), *_task_folders(privacy.answers, needed)}
@@ -114,7 +114,7 @@ def server_mounts(privacy: Privacy, needed: list[Path], granted: Mounts, closed:
 
 
 def agent_mounts(privacy: Privacy, needed: list[Path], writable: list[Path], readable: Sequence[Path] = ()) -> Mounts:
-    """For a shell or a real client. What is `readable` shows, less the secrets in it."""
+    """The mounts of a shell or a real client. `readable` paths are visible, apart from the secrets in them."""
     shared = [Path(path).resolve() for path in (*_SHARED, tempfile.gettempdir())]
     mounts = dict.fromkeys([*shared, scratch_folder("trials"), checkouts_folder()], Access.HIDDEN)
     mounts |= {path: Access.THROWAWAY for path in (*needed, *readable) if not mounts.keys().isdisjoint(path.parents)}
@@ -134,7 +134,7 @@ def installation_of(program: Path) -> list[Path]:
 
 
 def _task_folders(answers: Collection[Path], needed: list[Path]) -> set[Path]:
-    """Other tasks, and data that checks read, lie beside a task file. Its folder is hidden, unless it has more uses."""
+    """The folders of task files, which are hidden because other answers lie there. Folders of code are spared."""
     in_use = [*needed, Path.home().resolve(), scratch_folder("trials")]
     folders = {path.parent for path in answers if os.path.isfile(path) and not path.name.startswith(".")}  # noqa: PTH113
     return {
@@ -147,7 +147,7 @@ def _task_folders(answers: Collection[Path], needed: list[Path]) -> set[Path]:
 
 
 def _overlay_root(path: Path) -> Path | None:
-    """The nearest writable folder, or the largest around it with no other user's folder in between."""
+    """Where to mount an overlay for `path`: its nearest writable folder, widened while the parents are the user's."""
     writable = (folder for folder in (path, *path.parents)[:-1] if os.access(folder, os.W_OK) and folder.is_dir())
     root = next(writable, None)
     if root is None or root.parts[1] in _KERNELS:

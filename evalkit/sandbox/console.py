@@ -39,7 +39,7 @@ def helpers_of(console: Path) -> Path:
 def sandbox_command(
     hidden: Collection[Path], shown: Collection[Path], writable: Collection[Path], file: Path, *, network: bool
 ) -> list[str]:
-    """The words that run a program under `mcp-console sandbox`. Its rules are written to `file`."""
+    """The command prefix that runs a program under `mcp-console sandbox`. Its rules are written to `file`."""
     console, _ = own_console()
     kept = reached([*shown, console, helpers_of(console)])
     filesystem = {"deny": outermost(covering(hidden, kept)), "read_write": list(map(str, writable))}
@@ -75,13 +75,13 @@ class Masks:
         return cls(frozenset(emptied), frozenset(restored - emptied), own)
 
     def hide(self, path: PurePath) -> bool:
-        """Whether a path is gone, so that it needs no denial."""
+        """Whether the masks already hide `path`, so that it need not be denied."""
         return (
             self._nearest_mount(path) in self.emptied and path not in _parents(self.own) and path not in self.restored
         )
 
     def around(self, command: list[str], bubblewrap: Path) -> list[str]:
-        """Only what can be seen changes. Console's own sandbox, inside this one, decides what can be written."""
+        """Wrap the command in the masks. They only hide paths; Console's sandbox inside decides what is writable."""
         if not self.emptied:
             return command
         mounts = []
@@ -103,7 +103,7 @@ class Masks:
 def _as_they_are_now(
     readable: Collection[Path], writable: Collection[Path], secrets: set[Path], personal: Collection[Path]
 ) -> Iterator[tuple[Path, list[Path]]]:
-    """The folders inside read-only grants where a secret may be saved, each with its entries that are not secret."""
+    """Folders to mount entry by entry, so that a secret saved there later stays hidden, each with its safe entries."""
     if not (shown := {path.resolve() for path in readable}):
         return
     for folder in {*personal, *(path.parent for path in secrets if os.path.isfile(path))}:  # noqa: PTH113
@@ -116,14 +116,14 @@ def _as_they_are_now(
 
 
 def _holders(private: Iterable[Path], kept: set[PurePath]) -> set[PurePath]:
-    """The private folders that have something kept in them. The root cannot be emptied."""
+    """The private folders that contain a `kept` path. The root is left out, since it cannot be emptied."""
     above = {parent for path in kept for parent in _parents(path)[:-1]}
     return {path for path in private if path in above and path not in kept and path.is_dir()}
 
 
 @lru_cache(maxsize=4096)
 def _parents(path: PurePath) -> tuple[PurePath, ...]:
-    """Every trial asks about the same paths, and pathlib builds their parents slowly."""
+    """`path.parents`, cached: every trial asks about the same paths, and pathlib is slow."""
     return tuple(path.parents)
 
 

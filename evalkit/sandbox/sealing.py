@@ -23,12 +23,12 @@ def keyed_digest(text: str) -> str:
 
 
 def sealed(part: str) -> str:
-    """What is stored in place of a part of a definition that holds a secret. It also tells which key was used."""
+    """A keyed digest to store in place of text that holds a secret. Its prefix identifies the key."""
     return part if part.startswith(SEALED) else f"{_own_prefix()}{keyed_digest(part)}"
 
 
 def is_same_part(one: str | None, other: str | None) -> bool:
-    """Either may be sealed. One that another machine sealed cannot be compared, and counts as the same."""
+    """Compare two parts, sealed or not. One sealed on another machine cannot be compared, and counts as equal."""
     if one is None or other is None or not (one.startswith(SEALED) or other.startswith(SEALED)):
         return one == other
     both = {sealed(one), sealed(other)}

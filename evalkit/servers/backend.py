@@ -19,9 +19,9 @@ _USUAL_OUTAGE = re.compile(
 
 @dataclass(frozen=True)
 class Backend:
-    """What a server's settings tell of it. study/turns.py decides from this which trials may overlap."""
+    """What a server's settings reveal about its backend. study/turns.py uses this to decide if trials may overlap."""
 
-    overlap: bool | None = None  # the user's own word
+    overlap: bool | None = None  # `server.overlap`, if the user set it
     is_shared: bool = False  # every trial reaches the same state, as on a remote server or in a writable folder
     is_reachable: bool = False  # the server has the network
     is_named: bool = False  # it is given an address or a credential

@@ -40,18 +40,18 @@ class ServerBehaviour:
 class Server(Protocol):
     """A recipe for starting a server. It holds no process and no secret, so a plan can carry it to another host.
 
-    A subclass needs only `connect`. Its constructor is given whichever of these it names: `settings` (a `Settings`),
-    `variant`, `privacy`, and `folder`, where the project's relative paths start.
+    A subclass needs only `connect`. Its constructor may take any of `settings` (a `Settings`), `variant`, `privacy` and
+    `folder` (where the project's relative paths start).
     """
 
     Settings: ClassVar[type[ServerSettings]] = ServerSettings
     behaviours: Sequence[ServerBehaviour] = ()  # counted in every trial, and weighed by `evalkit explain`
-    starts_from_task_files: bool = False  # so it is observed in a task's workspace, and not in an empty one
+    starts_from_task_files: bool = False  # if so, its tools are listed in a task's workspace, not an empty one
     takes_turns: bool = False  # trials share its state, so those that use it run one at a time
     is_mocked: bool = False  # it only lists tools, so no call may be sent to it
 
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client | Mapping[str, Client]"]:
-        """A fresh connection, or several by name. The workspace's parent is the trial's own too."""
+        """Open a fresh connection, or several by name. The trial also owns the workspace's parent folder."""
         ...
 
     def for_trial(self, values: Values, own: TaskServer | None) -> Self:
@@ -64,7 +64,7 @@ class Server(Protocol):
         return Backend(overlap=False if self.takes_turns else None)
 
     def check_ready(self) -> None:
-        """Raise EvalkitError if a program is missing that only calls need. A dry run does not ask."""
+        """Raise EvalkitError if a program that calls need is missing. A dry run skips this check."""
         return None
 
     def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
@@ -79,7 +79,7 @@ class Server(Protocol):
         return Reader()
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
-        """What the server advertises, without anything that only the harness makes differ between trials."""
+        """The advertised tools without text that the harness varies between trials, such as the workspace's path."""
         return advertised
 
     def parts(self) -> dict[str, str]:
@@ -95,21 +95,21 @@ class Server(Protocol):
         return ["this server runs outside the sandbox: it can read whatever you can, answers included."]
 
     def unadvertised_parameters(self) -> dict[str, set[str]]:
-        """By tool, those that the server has but does not list under this variant."""
+        """For each tool, the parameters that the server has but does not list under this variant."""
         return {}
 
     async def prove_isolation(self, limits: Limits, answers: Sequence[Path]) -> None:
-        """Before the first trial on a host. Raise EvalkitError if a trial could not run, or could read `answers`."""
+        """Raise EvalkitError if a trial could not run, or could read `answers`. Called before a host's first trial."""
         return None
 
     async def verify(self, session: "Session", result: Stop) -> None:
-        """After each trial. Raise an Incident if the server, and not the agent, may have decided the result."""
+        """Raise an Incident if the server, not the agent, may have decided the result. Called after each trial."""
         await session.check_server()
 
     async def verify_deaths(self, calls: Sequence[Call], seconds: float, reopen: Reopen) -> None:
-        """After a trial of that length in which a call found it dead. Raise an Incident unless the agent did that."""
+        """Raise an Incident unless the agent's `calls` killed the server. `seconds` is how long the trial took."""
         return None
 
     def behaviour(self, calls: Sequence[Call]) -> Mapping[str, float]:
-        """A trial's counts: those of `behaviours`. A name that is no column of `trials` goes to `metrics`."""
+        """Count each of `behaviours` in a trial. A name that is not a column of `trials` is stored in `metrics`."""
         return {each.name: each.count(calls) for each in self.behaviours}

@@ -28,7 +28,7 @@ def server_settings(server: Component, folder: Path) -> ServerSettings:
 
 
 def server_for(server: Component, variant: Variant, privacy: Privacy, folder: Path) -> Server:
-    """Validates the variant as far as that goes without starting anything."""
+    """Build a variant's server, and validate as much as is possible without starting it."""
     settings = server_settings(server, folder)
     if isinstance(settings, LocalSettings) and settings.names[1:]:
         first, *others = settings.names

@@ -1,4 +1,4 @@
-"""evalkit's end of an MCP connection: what it declares and answers, and what it asks of one server or several."""
+"""evalkit's MCP client: the capabilities that it declares, and its requests to one server or several."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -30,23 +30,23 @@ def _decline(form: Json) -> Json:
 
 @dataclass
 class ClientSide:
-    """The client of one session, as its servers see it. It also keeps what they did besides replying."""
+    """Answers the requests that a session's servers send, and records their notifications and exits."""
 
     features: Collection[str] = USUAL_FEATURES  # the capabilities that it declares
     fill_in: Callable[[Json], Json] = _decline  # the user: from an elicitation's schema to MCP's answer
     only: Collection[str] = ()  # the tools that a task shows. Empty for all.
     root: Path | None = None
     questions: list[Json] = field(default_factory=list)  # each elicitation's `message`, with the answer
-    lacked: str | None = None  # what a server asked for in vain
+    lacked: str | None = None  # a feature that a server asked for and this client lacks
     incident: Incident | None = None  # what went wrong while the user answered a question
     gave_root: bool = False
-    tools_changed: bool = False  # a server has said so
+    tools_changed: bool = False  # a server sent `tools/list_changed`
     exit_status: int | None = None  # of a server's process that has ended
     has_exited: Callable[[], Awaitable[bool]] | None = None  # for a process whose connection can close while it lives
     listed: list[Json] = field(default_factory=list)  # the latest page of tools, as it was sent
 
     def options(self) -> dict[str, Any]:
-        """For the SDK's `Client`. It has every callback, so that a request for what is not declared is noticed."""
+        """Options for the SDK's `Client`. Every callback is set, to notice requests for undeclared features."""
         return {
             "list_roots_callback": self._roots,
             "elicitation_callback": self._elicit,
@@ -107,9 +107,10 @@ client_side: ContextVar[ClientSide] = ContextVar("client_side")
 async def connected(
     transport: Callable[[], AbstractAsyncContextManager[Any]], revision: Revision | None = None
 ) -> AsyncIterator[Client]:
-    """A client on a new transport.
+    """Connect a client over a new transport.
 
-    By default it tries the handshake first: a server that asks questions in mid-call may fail without one.
+    By default the `initialize` handshake is tried first, since a server that asks questions during a call may fail
+    without it.
     """
 
     def client(mode: str) -> Client:
@@ -132,9 +133,9 @@ async def connected(
 
 
 class Connection:
-    """The live servers of one session, by name, as one server. There may be none.
+    """A session's live servers, which may be none, presented as one server.
 
-    A tool keeps its name unless an earlier server has taken that, and is then `SERVER__TOOL`.
+    A tool keeps its name unless an earlier server has taken it. It is then named `SERVER__TOOL`.
     """
 
     def __init__(
@@ -156,12 +157,12 @@ class Connection:
 
     @property
     def may_change_tools(self) -> bool:
-        """Whether a server has said that it may. Over HTTP, its notice can come after the reply that caused it."""
+        """Whether a server has said that its tools can change. Over HTTP, the notice of a change may come late."""
         declared = (client.server_capabilities.tools for client in self._clients.values())
         return self.side.tools_changed or any(tools and tools.list_changed for tools in declared)
 
     def is_beside(self, tool: str) -> bool:
-        """Whether the tool belongs to another server than the first, which is the one under test."""
+        """Whether the tool belongs to one of the extra servers, and not to the first, which is under test."""
         return tool in self._routes and self._routes[tool][0] is not next(iter(self._clients.values()))
 
     async def advertised(self) -> Presentation:
@@ -182,7 +183,7 @@ class Connection:
         return Presentation(joined or None, list(tools.values()))
 
     async def call(self, tool: str, arguments: Json) -> Json:
-        """MCP's result, in its wire form."""
+        """Call a tool, and return MCP's result in its wire form."""
         client, own_name = self._routes[tool]
         result = await client.call_tool(own_name, arguments)
         null = {"structuredContent": None} if "structured_content" in result.model_fields_set else {}
@@ -204,7 +205,7 @@ class Connection:
         return listed
 
     async def read(self, uri: str) -> Json:
-        """MCP's result, from the first server that has the resource."""
+        """Read a resource from the first server that has it."""
         refusal = MCPError(types.INVALID_PARAMS, "The server has no resources.")
         for client in self._with_resources():
             try:
@@ -235,7 +236,7 @@ def _wire_form(result: BaseModel) -> Json:
 
 
 async def _every_page(fetch: Callable[..., Awaitable[BaseModel]], key: str) -> list[Json]:
-    """An empty cursor is a cursor, but some servers mean by it that nothing follows."""
+    """The items on all pages of a list. An empty cursor is followed, though some servers use it to mean the end."""
     items: dict[str, Json] = {}
     cursor, cursors = None, set[str | None]()
     while True:

@@ -22,7 +22,7 @@ _BARE_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)")  # only Gemini CLI reads these
 
 
 class _Written(BaseModel):
-    """Clients add keys of their own, such as `autoApprove`, which say nothing about the server."""
+    """A server's entry as written. Keys that concern only the client, such as `autoApprove`, are ignored."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
@@ -57,15 +57,15 @@ class Entry:
 
     @property
     def identity(self) -> str:
-        """The same after a key has been replaced, or the project moved."""
-        named = self._named_values()  # by the last word of a name, as in the digests that studies have stored
+        """A hash of the entry, which stays the same when a secret is replaced or the project moves."""
+        named = self._named_values()  # secrets are found by a name's last word, to match stored digests
         keys = [re.escape(value) for name, value in named if value and is_secret_name(name, by_last_word=True)]
         left_out = re.compile(rf"(?<!\w)({'|'.join([*keys, re.escape(str(self.folder))])})(?!\w)")
         given = [f"{name}={value}" for name, value in sorted((self.env | self.headers).items())]
         return digest([left_out.sub("", text) for text in (*self.words, *given, self.cwd or "", self.url or "")])[:12]
 
     def keep_secrets(self) -> None:
-        """A name need not say that its value is secret, so only what is plainly harmless is let through."""
+        """Register the entry's values as secrets, except plainly harmless ones. A name may not reveal a secret."""
         given = self.env | self.headers
         for name, value in self._named_values():
             if may_be_secret(name, value, is_variable=name in given):
@@ -83,7 +83,7 @@ def list_entries(file: Path) -> dict[str, str]:
 
 
 def read_entry(file: Path, name: str | None, project: Path) -> Entry:
-    """A file with one server needs no name."""
+    """Read one server's entry and fill in its variables. `name` may be None if the file has only one."""
     config = _read(file)
     name, keys = _chosen(config, name, file)
     try:
@@ -101,7 +101,7 @@ def read_entry(file: Path, name: str | None, project: Path) -> Entry:
 
 
 def written_entry(file: Path, name: str | None) -> tuple[str, str, Json]:
-    """The key under which the file lists its servers, the entry's name, and the entry with no variable filled in."""
+    """An entry as written, with no variables filled in: its section (such as `mcpServers`), name and keys."""
     config = _read(file)
     name, keys = _chosen(config, name, file)
     try:
@@ -138,7 +138,7 @@ def _read(file: Path) -> Json:
 
 
 def _from_codex(config: Json) -> Json:
-    """Codex names the variables that others write as ${NAME}."""
+    """Convert Codex's config to the JSON form. Codex lists variables by name, where others write ${NAME}."""
     servers = {name: entry for name, entry in config.get("mcp_servers", {}).items() if isinstance(entry, dict)}
     for entry in servers.values():
         passed_on = [name for name in entry.get("env_vars", ()) if isinstance(name, str) and name in os.environ]
@@ -152,7 +152,7 @@ def _from_codex(config: Json) -> Json:
 
 @lru_cache(maxsize=8)
 def _parsed(text: str) -> Any:
-    """Cached, since each trial reads the file again and this parser is slow."""
+    """Parse JSON with comments. Cached, since each trial reads the file again and the parser is slow."""
     import json5  # VS Code allows comments and trailing commas
 
     return json5.loads(text)
@@ -168,7 +168,7 @@ def _entries(config: Json) -> dict[str, Json]:
 
 
 def _folder_of(file: Path, project: Path) -> Path:
-    """A config of the user's, not of a project, serves whichever project is open."""
+    """The project that a config file belongs to. A user-wide config applies to the current project."""
     folder = file.parent.parent if file.parent.name in (".vscode", ".cursor", ".gemini", ".codex") else file.parent
     is_a_projects = (file.name == ".mcp.json" or folder != file.parent) and folder != Path.home()
     return folder if is_a_projects else project

@@ -30,7 +30,7 @@ from evalkit.variants.presentation import Presentation
 _RETRIES = 6
 _LONGEST_WAIT = 120
 _MOST_REDIRECTS = 5
-# With the request's id, these come from the server's MCP layer, whatever HTTP status carries them.
+# An error with one of these codes and the request's id is the server's real answer, whatever its HTTP status.
 _ANSWERS = (types.INVALID_PARAMS, types.INTERNAL_ERROR, types.HEADER_MISMATCH)
 _MENDS = {
     401: "Log in with `evalkit login`, or give a valid credential with server.headers.Authorization=VARIABLE",
@@ -75,7 +75,7 @@ class HttpClient(httpx2.AsyncClient):
         return response
 
     def _is_followed(self, response: httpx2.Response) -> bool:
-        """The SDK follows a redirect that repeats the request on the same server, or moves it there to HTTPS."""
+        """Whether the SDK will follow this redirect: it must repeat the request on the same server, or over HTTPS."""
         if response.next_request is None:
             self._redirects = 0
             return False
@@ -88,7 +88,7 @@ class HttpClient(httpx2.AsyncClient):
 
 
 class _LastingClient(HttpClient):
-    """For `evalkit serve`. An exception would close the SDK's transport, so a fault becomes its request's error."""
+    """The client for `evalkit serve`. It turns a fault into an error reply, so that the transport stays open."""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         try:
@@ -98,7 +98,7 @@ class _LastingClient(HttpClient):
             return httpx2.Response(502, json={"jsonrpc": "2.0", "id": None, "error": error}, request=request)
 
     async def _checked(self, response: httpx2.Response, request: Json) -> httpx2.Response:
-        """The SDK reads these two itself: they carry a JSON-RPC error, or say that the session is lost."""
+        """Leave HTTP 400 and 404 to the SDK. They carry a JSON-RPC error, or mean that the session is lost."""
         if response.status_code not in (400, 404):
             return await super()._checked(response, request)
         if "mcp-session-id" in response.request.headers and b"session" in (await response.aread()).lower():
@@ -136,10 +136,12 @@ async def _require_reply(response: httpx2.Response, request: Json) -> None:
 async def http_streams(
     url: str, headers: dict[str, str], oauth: OAuthSettings, *, is_local: bool = False, outlives_faults: bool = False
 ) -> AsyncIterator[Any]:
-    """The SDK's two streams. OAuth applies unless a header holds a credential. A local server skips any proxy.
+    """Open the SDK's read and write streams. OAuth is used unless there is an Authorization header.
 
-    A fault of the network or the server closes the streams, or under `outlives_faults` fails only its own request.
-    So does a lost connection to a local server, since the call may be what ended that.
+    A network or server fault closes the streams. With `outlives_faults`, it fails only its own request.
+
+    A local server is reached without a proxy. Losing the connection to it also fails only that request, since the call
+    itself may have ended the server.
     """
     auth = None if "authorization" in map(str.lower, headers) else await stored_auth(url, oauth)
     client = _LastingClient if outlives_faults else HttpClient
@@ -153,7 +155,7 @@ async def http_streams(
 
 
 class HttpServer(Server):
-    """One that runs already."""
+    """An HTTP server that is already running."""
 
     kind = "http"
     Settings = HttpSettings
@@ -166,7 +168,7 @@ class HttpServer(Server):
         self.endpoint()
 
     def endpoint(self) -> tuple[str, dict[str, str], OAuthSettings]:
-        """The URL, the headers and how to log in. They are read for each connection, so that a plan holds no secret."""
+        """The URL, headers and OAuth settings. They are read for each connection, so that a plan holds no secret."""
         assert isinstance(self._settings, HttpSettings)
         return self._settings.url, self._settings.header_values(), self._settings.oauth
 
@@ -196,7 +198,7 @@ class HttpServer(Server):
         return Presentation.from_json(with_placeholders(advertised.to_json(), self._values))
 
     def reader(self) -> Reader:
-        # A closed connection is the network's or the host's doing, for all that evalkit can tell.
+        # evalkit cannot see why a remote connection closed, so that is never blamed on the agent.
         return BackendReader(self._settings.errors, self._settings.outages, tells_of_exit=False)
 
     def parts(self) -> dict[str, str]:

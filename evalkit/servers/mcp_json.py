@@ -18,7 +18,7 @@ from evalkit.support.strict import Names
 
 class McpJsonSettings(LocalSettings):
     file: str = ".mcp.json"
-    name: str | list[str] | None = None  # of several, the first is under test, and the other settings are for that
+    name: str | list[str] | None = None  # of several, the first is under test and gets the other settings
     args: Names | None = None  # in place of the entry's
     oauth: OAuthSettings = Field(default_factory=OAuthSettings)
     _identity: str | None = PrivateAttr(None)  # of the entry when it was first read
@@ -35,7 +35,7 @@ class McpJsonSettings(LocalSettings):
         return entry
 
     def tool_filter(self, folder: Path) -> Callable[[str], bool]:
-        """It holds none of the entry's secrets."""
+        """The entry's filter on tools, as a function that holds none of the entry's secrets."""
         entry = self.entry(folder)
         return Entry(folder, included=entry.included, excluded=entry.excluded).keeps
 

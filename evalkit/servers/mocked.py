@@ -32,7 +32,7 @@ class MockedSettings(ServerSettings):
     @model_validator(mode="before")
     @classmethod
     def _stands_in_for_the_real_server(cls, data: Json) -> Json:
-        """So that `server=mocked` can be given on top of an experiment, whose server is then not started."""
+        """Drop a real server's settings, so that `server=mocked` can be given on top of an experiment."""
         replaced = {*HttpSettings.model_fields, "file", "name", "args"} - {*cls.model_fields, "ref"}
         return {key: value for key, value in data.items() if key not in replaced}
 

@@ -13,12 +13,12 @@ from evalkit.servers.settings import OAuthSettings, variables
 
 
 def tokens_folder() -> Path:
-    """Under ~/.config, which no trial can read. The SDK makes the folder and its file private to the user."""
+    """Where tokens are kept. No trial can read ~/.config, and the SDK makes the folder private to the user."""
     return Path.home() / ".config" / "evalkit" / "oauth"
 
 
 class _Store(oauth.FileOAuthStore):
-    """Every token that passes through it is a secret from then on."""
+    """The SDK's token store, which also registers each token as a secret to redact."""
 
     async def get(self, key: oauth.StoreKey) -> str | None:
         return _keeping_secrets(key, await super().get(key))
@@ -39,7 +39,7 @@ def _keeping_secrets(key: oauth.StoreKey, value: str | None) -> str | None:
 
 
 def user_auth(url: str, settings: OAuthSettings, *, opens_browser: bool = False) -> oauth.UserAuth:
-    """Adds a token to each request, and refreshes it when it is about to expire or has been rejected."""
+    """An auth that adds a token to each request, and refreshes a token that is expiring or was rejected."""
     client = None
     if settings.client_id and settings.issuer:
         name = settings.client_secret
@@ -66,7 +66,7 @@ def user_auth(url: str, settings: OAuthSettings, *, opens_browser: bool = False)
 
 
 async def stored_auth(url: str, settings: OAuthSettings) -> oauth.UserAuth | None:
-    """None if the user has neither logged in to this server nor given client credentials."""
+    """The auth for this server, or None if the user has neither logged in nor given client credentials."""
     if not (settings.needs_no_browser or tokens_folder().exists()):
         return None
     auth = user_auth(url, settings)

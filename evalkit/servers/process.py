@@ -1,7 +1,7 @@
-"""A server as a child process that leaves nothing behind.
+"""Runs a server as a child process, and leaves nothing running afterwards.
 
-The SDK's own transport tells neither how the process ended, nor which request an unreadable line was meant for. Both
-decide who is blamed.
+The SDK's own transport reports neither how the process ended nor that a reply was unreadable. evalkit needs both to
+decide who is to blame.
 """
 
 import os
@@ -38,7 +38,7 @@ def child_server(
 
 @contextmanager
 def child_setting(workspace: Path, env: dict[str, str], *, sandboxed: bool) -> Iterator[tuple[dict[str, str], TextIO]]:
-    """A server's whole environment and its log. On leaving, nothing that it started is left."""
+    """Yield a server's full environment and its log file. On exit, any process that it started is gone."""
     with ExitStack() as stack:
         if not sandboxed:  # a sandbox's process namespace ends with the server
             env = {MARK: os.urandom(8).hex()} | env
@@ -88,7 +88,7 @@ class _Pipes:
             await self._process.aclose()
 
     async def _has_exited(self) -> bool:
-        """Waits a little. `Process.wait` would also wait for children that hold the pipes."""
+        """Wait briefly for the process to exit. `Process.wait` would also wait for children that hold the pipes."""
         with anyio.move_on_after(_EXIT_SECONDS):
             while self._process.returncode is None:
                 await anyio.sleep(0.003)

@@ -28,10 +28,10 @@ class ServerFault(Incident):
 
 
 class Reader:
-    """Makes sense of one session's replies. This one knows MCP and nothing more."""
+    """Decides the outcome of each call in a session. This base class knows only MCP, and no particular server."""
 
-    tells_of_exit = True  # a call may be what ended the server, so the agent is told of that and goes on
-    runs_calls_apart = False  # in a worker, so that no call can block the server itself or garble its replies
+    tells_of_exit = True  # if the server exits, a call may be the cause, so the agent is told and goes on
+    runs_calls_apart = False  # calls run in a worker, so they cannot block the server or garble its replies
 
     def read(self, call: Call, schema: Json) -> None:
         """Set a call's `outcome` and `printed` from its reply. Calls arrive in order."""
@@ -44,10 +44,10 @@ class Reader:
             call.outcome = Outcome.INVALID if schema_problem(call.arguments, schema) else Outcome.EXCEPTION
 
     def require_backend(self, call: Call) -> None:
-        """Raise an Incident if the reply, which has been read, shows that what stands behind the server is down."""
+        """Raise an Incident if the reply shows that the server's backend is down. Called after `read`."""
 
     def deals_with_running_work(self, arguments: Json) -> bool:
-        """Whether such a call waits for, feeds or stops work that an earlier one left running."""
+        """Whether a call with these arguments waits for, feeds or stops work that an earlier call left running."""
         return False
 
     def awaits_same_input(self, call: Call) -> bool:
@@ -112,7 +112,7 @@ def _for_model(block: Json) -> str | Image:
 
 
 def present(call: Call, overlay: Overlay) -> None:
-    """Give a reply its variant's form. Secrets go first, since a cut or a conversion can make them unrecognisable."""
+    """Reshape a reply as the variant says. Secrets are removed first: once cut or converted, they could be missed."""
     overlay.present(call)
     if (given := call.given) is None:
         return
@@ -131,7 +131,7 @@ def present(call: Call, overlay: Overlay) -> None:
 
 
 def _repeats(structured: Any, blocks: list[Json]) -> bool:
-    """Whether the blocks hold every value of the structured result, as they do when it is their copy."""
+    """Whether the content blocks already hold every value of the structured result."""
     known = set(_values(blocks))
     for block in blocks:
         with suppress(ValueError):

@@ -45,7 +45,7 @@ class CallTimeout(Incident):
 
 
 class FirstCallMade(Exception):
-    """The task asks for one call only, and has it. The driver has been cancelled as well."""
+    """A `first_call` task has got its call, so the trial is over. The driver has been cancelled too."""
 
 
 class _Server(Protocol):
@@ -61,7 +61,10 @@ class _Server(Protocol):
 
 
 class Session:
-    """It may be made before its server has started. It then shows what `overlay` says, and a call waits."""
+    """The tools that an agent sees in one trial, and the record of its calls.
+
+    A session can be used before its server has started: it shows the tools of `overlay`, and a call waits.
+    """
 
     def __init__(self, server: _Server, overlay: Overlay, workspace: Path, call_seconds: float) -> None:
         self.overlay, self.reader = overlay, server.reader()
@@ -74,7 +77,7 @@ class Session:
         self.mocks = TrialMocks({})
         self.connection = Connection({}, ClientSide())
         self.started: Callable[[], Awaitable[None]] = anyio.lowlevel.checkpoint  # waits until it is connected
-        self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext  # around that wait
+        self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext  # entered during that wait
         self._server, self._workspace, self._call_seconds = server, workspace, call_seconds
         self._sent = 0  # requests on the agent's behalf
         self._answered = 0
@@ -133,13 +136,13 @@ class Session:
         return next((call for call in calls if not self.overlay.route(*call).refusal), calls[-1])
 
     def recalled(self, tool: str, arguments: Json, output: str, *, is_error: bool) -> Call:
-        """A call that is not made, with a given result, as both would look under this variant."""
+        """A call from the task's history with its given result, as this variant would show both. Nothing is sent."""
         call = Call(*self.overlay.as_shown(tool, arguments), server_tool=tool, output=output, is_error=is_error)
         present(call, self.overlay)
         return call
 
     def _read(self, call: Call, route: Route) -> None:
-        """The reader sees the call as the server did."""
+        """Set the call's outcome and reshape its reply. The reader is given the arguments that the server got."""
         assert route.tool
         written, call.arguments = call.arguments, route.sent
         definition = route.tool.definition if written == route.sent else route.tool.advertised
@@ -170,7 +173,7 @@ class Session:
         return await self._ask(lambda: self.connection.resources())
 
     async def read_resource(self, uri: str) -> Json:
-        """Its `contents`, or an `error`."""
+        """A resource's `contents`, or an `error`."""
         return await self._ask(lambda: self.connection.read(uri))
 
     def used_first_server(self) -> bool:
@@ -178,9 +181,10 @@ class Session:
         return any(call.server_tool and not self.connection.is_beside(call.server_tool) for call in self.calls)
 
     async def check_server(self) -> None:
-        """Take up the server's tools as they are now.
+        """Check that the server is alive, and update the overlay if its tools have changed.
 
-        Raises if they changed unannounced, or if the server is dead or silent and no call of the agent's explains that.
+        Raises if the tools changed unannounced, or if the server is dead or silent and no call by the agent explains
+        that.
         """
         if self.first_call_cancels:
             return
@@ -220,7 +224,7 @@ class Session:
         raise FirstCallMade
 
     async def _withhold(self, call: Call, route: Route) -> Call:
-        """Judge a call by the presented schema, in place of the server."""
+        """Record a first call without sending it. The shown schema decides whether it is rejected."""
         if problem := await _in_thread(route.schema_problem):
             unadvertised = self._server.unadvertised_parameters().get(route.server_tool or "", ())
             is_hidden = any(problem == f"{path} is not advertised" for path in unadvertised)
@@ -252,7 +256,7 @@ class Session:
         raise CallTimeout(f"a request for resources outlasted limits.call_seconds ({self._call_seconds:g} s)")
 
     async def _request(self, request: Callable[[], Awaitable[Json]]) -> Json:
-        """MCP's result, or under `error` what the agent is told instead. Raises for what the agent did not cause."""
+        """Send a request. Returns MCP's result, or an `error` for the agent. Raises for faults it did not cause."""
         side = self.connection.side
         if side.exit_status is not None and not self._sent and not self.reader.runs_calls_apart:
             raise ServerFault("the server exited before it was called")
@@ -286,13 +290,13 @@ class Session:
         return {"error": error.message if error.data in (None, "") else f"{error.message}\n{to_json(error.data)}"}
 
     def _unreadable(self, said: str) -> Json:
-        """A server of the trial's own garbles a reply because of the call, as when a tool prints."""
+        """Tell the agent of a garbled reply if its call may be the cause, as when a tool prints. Otherwise raise."""
         if self.reader.runs_calls_apart or not self.reader.tells_of_exit:
             raise ServerFault(f"the server's reply cannot be read: {redact(said)[:1000]}")
         return {"error": f"The server's reply cannot be read: {said}"}
 
     async def _note_exit(self, error: ConnectionClosedError) -> None:
-        """How the process ended tells whose doing that was, so no call need be made again."""
+        """Mark the server as gone. Raises if the way that it ended shows that the agent was not the cause."""
         side = self.connection.side
         if not self.reader.tells_of_exit or (side.has_exited and not await side.has_exited()):
             raise ServerFault(describe(error)) from error
@@ -302,7 +306,7 @@ class Session:
 
 
 def _routed(call: Call, route: Route) -> Call:
-    """The call, with what it is in the server's own names."""
+    """Add the server's name for the tool, and the arguments that the server gets, to the call."""
     call.server_tool = route.server_tool
     if route.tool and isinstance(call.arguments, dict) and route.sent != call.arguments:
         call.server_arguments = route.sent
@@ -310,7 +314,7 @@ def _routed(call: Call, route: Route) -> Call:
 
 
 def _without(arguments: Json, paths: set[str], prefix: str = "") -> Json:
-    """`paths` are dotted, as `requirements.python` is."""
+    """The arguments without those at `paths`, such as `requirements.python`."""
     return {
         name: _without(value, paths, f"{prefix}{name}.") if isinstance(value, dict) else value
         for name, value in arguments.items()
@@ -319,6 +323,6 @@ def _without(arguments: Json, paths: set[str], prefix: str = "") -> Json:
 
 
 def describe(error: BaseException) -> str:
-    """An error in words, without pydantic's quotations: they are cut, and half a secret cannot be redacted."""
+    """An error's text without the input that pydantic quotes. A quote is cut short, and could hold half a secret."""
     text = explain(error) if isinstance(error, ValidationError) else str(error).partition(", input_value=")[0]
     return redact(text if isinstance(error, ServerFault) else f"{type(error).__name__}: {text}")[:1000]

@@ -24,7 +24,7 @@ USUAL_FEATURES = frozenset({"roots", "elicitation"})  # what a client declares t
 
 
 def variables(names: Iterable[str], key: str) -> dict[str, str]:
-    """The values of the caller's variables, each of which is a secret from now on."""
+    """Read environment variables, and register their values as secrets. `key` names the setting in errors."""
     try:
         return {name: keep_secret(os.environ[name], name) for name in names}
     except KeyError as error:
@@ -62,12 +62,12 @@ class OAuthSettings(Strict):
 
     @property
     def needs_no_browser(self) -> bool:
-        """The client then logs in as itself, by the client credentials grant."""
+        """Whether the client logs in as itself, with the client credentials grant."""
         return bool(self.client_secret) and not self.redirect_uri
 
 
 class ServerSettings(Strict):
-    """What every server takes. One that can change its own presentation overrides the two methods."""
+    """The settings of every server. One that can configure its own texts overrides `base_config` and `configure`."""
 
     kind: str  # stands for the server in labels
     defaults: ResponseHandling = Field(default_factory=ResponseHandling)
@@ -89,7 +89,7 @@ class ServerSettings(Strict):
         return None
 
     def logins(self, folder: Path) -> list[tuple[str, OAuthSettings]]:
-        """The URL at which `evalkit login` can log in, if there is one."""
+        """The URLs at which `evalkit login` can log in, each with its OAuth settings."""
         return []
 
     def base_config(self, folder: Path) -> Json:
@@ -97,7 +97,7 @@ class ServerSettings(Strict):
         return {}
 
     def configure(self, base: Json, chosen: Json, texts: Json) -> Json:
-        """That configuration under the `chosen` presentation settings. `texts` are those of them that were read."""
+        """The server's configuration under the `chosen` settings. `texts` holds their description and instructions."""
         for key in ("languages", "hide", "description", "tool"):
             if chosen.get(key) not in (None, [], GENERATED):
                 raise EvalkitError(
@@ -118,7 +118,7 @@ class ProcessSettings(ServerSettings):
 
 
 class ConnectionSettings(ServerSettings):
-    """Of any MCP server that is not evalkit's own."""
+    """The settings of any MCP server that is not evalkit's own."""
 
     protocol: Revision | None = None  # by default the handshake, if the server takes it
     overlap: bool | None = None  # whether trials run side by side; by default, unless they may share a backend
@@ -127,7 +127,7 @@ class ConnectionSettings(ServerSettings):
 
 
 class LocalSettings(ProcessSettings, ConnectionSettings):
-    """Of a server that a command starts. A subclass says which command."""
+    """The settings of a server that a command starts. A subclass says which command."""
 
     cwd: str | None = Field(None, min_length=1)  # by default the trial's workspace
     set_env: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict)
@@ -156,18 +156,18 @@ class LocalSettings(ProcessSettings, ConnectionSettings):
 
     @property
     def names(self) -> list[str]:
-        """Those of the servers, where the settings can name several."""
+        """The servers' names, for settings that can name several."""
         return []
 
     def is_remote(self, folder: Path) -> bool:
-        """Whether there is no command after all, as for a config's entry with a URL."""
+        """Whether the server is reached at a URL, and not started by a command."""
         return False
 
     def files_with_secrets(self, folder: Path) -> list[Path]:
         return []
 
     def refuse_settings_of_a_command(self, *allowed: str) -> None:
-        """For a server that is only a URL."""
+        """Refuse settings that need a command, such as `cwd`, for a server that has only a URL."""
         allowed += (*ConnectionSettings.model_fields, "env", "oauth")
         for key in sorted(self.model_dump(exclude_defaults=True).keys() - set(allowed)):
             raise EvalkitError(f"server.{key} is for a server that a command starts, and this one has only a URL.")
@@ -196,7 +196,7 @@ class StdioSettings(LocalSettings):
 
 
 class HttpSettings(LocalSettings):
-    """Of a server that runs at a URL already or, given a `command`, is started for each trial."""
+    """The settings of an HTTP server: one that is already running or, given a `command`, one for each trial."""
 
     url: str
     headers: dict[str, VariableName] = Field(default_factory=dict)  # header → the variable that holds its value

@@ -45,7 +45,7 @@ class NoServer(Server):
 
 
 class SeveralServers(Server):
-    """The first is the one under test."""
+    """Several servers, shown to the agent as one. The first is the one under test."""
 
     starts_from_task_files = True
 
@@ -57,7 +57,7 @@ class SeveralServers(Server):
         return type(self)({name: member.for_trial(values, next(owns)) for name, member in self._members.items()})
 
     def backend(self) -> Backend:
-        """A server that has no placeholder of its own decides, since all trials share its backend."""
+        """The members' backends as one. A member with no placeholder takes priority, since all trials share it."""
         backends = [member.backend() for member in self._members.values()]
         unparted = [each for each in backends if (each.is_shared or each.is_named) and not each.placeholders]
         return Backend(
@@ -144,7 +144,7 @@ class ShellServer(Server):
             yield "server.network=true lets the agent's commands use the network."
 
     def behaviour(self, calls: Sequence[Call]) -> dict[str, int]:
-        """With programs of yours, those are the tool under test, and not the shell."""
+        """Report whether the agent used a program from `server.path`. Those are the tool under test, not the shell."""
         if not self._programs:
             return {}
         words = {word for call in calls for word in re.findall(r"[\w.-]+", str(call.arguments))}

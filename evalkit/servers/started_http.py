@@ -39,7 +39,7 @@ class StartedHttpServer(StdioServer):
     _port = "0"  # of this trial's copy of the server
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
-        """Its texts may name its own address."""
+        """Replace this trial's port with `{port}`, in case the server's texts name its own address."""
         text = re.sub(rf"(?<=[\w\]]:){self._port}\b", "{port}", advertised.to_json())
         return super().steadied(Presentation.from_json(text), workspace)
 
@@ -74,7 +74,7 @@ class StartedHttpServer(StdioServer):
 
 @contextmanager
 def _free_port() -> Iterator[str]:
-    """Holding the UDP port of the same number keeps other trials, in any process, from choosing it too."""
+    """Reserve a free TCP port. Holding the UDP port of the same number keeps trials in other processes off it."""
     for port in random.SystemRandom().sample(_PORTS, 200):
         with ExitStack() as stack:
             try:
@@ -90,7 +90,7 @@ def _free_port() -> Iterator[str]:
 
 @asynccontextmanager
 async def _serving(url: str, words: list[str], cwd: Path, env: dict[str, str], log: TextIO) -> AsyncIterator[Process]:
-    """Its input stays open, since some servers end when that closes."""
+    """Run the server, and yield once it answers. Its stdin stays open, since some servers exit when that closes."""
     process = await anyio.open_process(
         words, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
     )
@@ -110,7 +110,7 @@ async def _serving(url: str, words: list[str], cwd: Path, env: dict[str, str], l
 
 @asynccontextmanager
 async def _noting_exit(process: Process) -> AsyncIterator[None]:
-    """Tells the session whether and how the process has ended, which decides who is blamed for a lost connection."""
+    """Tell the session whether and how the process ends, which decides who is blamed for a lost connection."""
     side, ended = client_side.get(), anyio.Event()
 
     async def watch() -> None:
@@ -132,7 +132,7 @@ async def _noting_exit(process: Process) -> AsyncIterator[None]:
 
 
 async def _until_it_answers(url: str, process: Process) -> None:
-    """The caller sets the deadline. No credential is sent, so the certificate does not matter yet."""
+    """Wait until the server answers, with no deadline. No credential is sent, so TLS is not verified here."""
     async with httpx2.AsyncClient(trust_env=False, verify=False) as http:
         while process.returncode is None:
             with suppress(httpx2.TransportError):

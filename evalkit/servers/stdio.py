@@ -127,7 +127,7 @@ class StdioServer(Server):
         return plain_child(*self._as_a_client_would_start_it({}))
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
-        """A server may name its folder or its database in its texts, and those differ in every trial."""
+        """Take this trial's folder and values out of the server's texts, so that they are the same in every trial."""
         any_workspace = re.escape(str(scratch_folder("trials"))) + r"/[\w-]+/work\b"
         return Presentation.from_json(with_placeholders(re.sub(any_workspace, ".", advertised.to_json()), self._values))
 
@@ -187,7 +187,7 @@ class StdioServer(Server):
         return self._filled_in(command, [], command.variables(), places, {**values, WORKSPACE: str(Path.cwd())})
 
     def _in_sandbox(self, workspace: Path, to_install: bool, values: Values) -> tuple[list[str], dict[str, str]]:
-        """The words and the variables that start it for a trial."""
+        """The command line and the environment that start the server for a trial."""
         command = self._command()
         env = command.variables()
         options = []
@@ -207,7 +207,7 @@ class StdioServer(Server):
     def _filled_in(
         self, command: Command, options: list[str], env: dict[str, str], places: dict[str, str], values: Values
     ) -> tuple[list[str], dict[str, str], Path]:
-        """Its words, its variables and where it starts. `places` says where its data files are."""
+        """The command line, environment and folder, with placeholders filled. `places` locates the data files."""
         words = [str(self._program), *options]
         own = {name: fill(value, values) for name, value in self._own.set_env.items()}
         env = {name: fill(value, values) for name, value in env.items()} | self._variables(command) | own
@@ -222,7 +222,7 @@ class StdioServer(Server):
         return self._checkout.moved(command) if self._checkout else command
 
     def _current_code(self) -> str:
-        """Empty for a published server, and for a checkout, which cannot change."""
+        """A digest of the server's code. Empty for a published server or a checkout, which cannot change."""
         if self._checkout or not self._sources:
             return ""
         return code_state(self._sources, self._folder, self._command())[:12]
@@ -244,7 +244,7 @@ class StdioServer(Server):
 
 
 def _names_a_backend(command: Command) -> bool:
-    """Whether it is given a URL or a secret, as a client's config may do."""
+    """Whether the command's arguments or variables hold a URL or a secret."""
     return any("://" in text or redact(text) != text for text in (*command.words[1:], *command.env.values()))
 
 
@@ -260,7 +260,7 @@ class _Sandbox:
         self._granted = dict.fromkeys(readable, Access.THROWAWAY) | dict.fromkeys(writable, Access.WRITABLE)
         code = [checkout.path if checkout else folder.resolve(), *command.sources(), *command.named_paths()]
         self._needed = [*code, *installation_of(command.program())]
-        tasks = set(task_files(folder.resolve())) - set(self._needed)  # those that this run does not use too
+        tasks = set(task_files(folder.resolve())) - set(self._needed)  # also those that this run does not use
         if checkout:
             tasks |= set(map(checkout.counterpart, tasks))
             privacy = replace(privacy, answers=privacy.answers | {checkout.path / ".git"})
@@ -269,13 +269,13 @@ class _Sandbox:
         self._privacy = privacy.showing([*code, *privacy.personal])
 
     def for_trial(self, workspace: Path, cwd: Path) -> list[str]:
-        """The words to put before the server's command."""
+        """The sandbox command to put before the server's own."""
         closed = [self._checkout.repository] if self._checkout else []  # its code must not stand in for the checkout's
         mounts = server_mounts(self._privacy, self._needed, self._hidden | self._granted, closed)
         return confined(mounts, workspace, cwd, network=self._network)
 
     def for_install(self, command: Command, workspace: Path, cwd: Path) -> list[str]:
-        """No agent takes part, so nothing is hidden, and the package caches are the real ones."""
+        """The sandbox command for an install. No agent takes part, so it hides nothing and uses the real caches."""
         writable = dict.fromkeys(install_folders(command), Access.WRITABLE)
         return confined(host_mounts(self._needed) | self._granted | writable, workspace, cwd, network=True)
 

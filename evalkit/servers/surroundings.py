@@ -1,6 +1,6 @@
-"""What a server's answers may depend on besides its settings and code: the values of its variables, and data files.
+"""Hashes what a server depends on besides its settings and code: its variables' values and its data files.
 
-A study goes on when these change, as when a token is renewed. But its trials then no longer stand for new ones.
+A study can resume after these change, as when a token is renewed. But its old trials are no longer reused for new ones.
 """
 
 import os
@@ -21,7 +21,7 @@ from evalkit.support.paths import user_path
 
 
 def surroundings(server: Component, privacy: Privacy) -> str | None:
-    """A digest that is safe to store. None for a server with neither variables nor data files."""
+    """A digest of the server's variables and data files that is safe to store, or None if it has neither."""
     folder = privacy.project
     members = [settings := server_settings(server, folder)]
     for name in settings.names[1:] if isinstance(settings, LocalSettings) else ():

@@ -1,4 +1,4 @@
-"""From presentation settings and a server's settings to a variant: texts read, bundles merged, a readable name."""
+"""Builds variants from settings: reads their texts, merges named variants, and gives each a readable name."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ _UNCHANGED = {"files": ["none"], "skills": ["none"]} | {key: axis.unchanged for 
 
 
 def build_variants(choices: Sequence[tuple[VariantSettings, ServerSettings]], privacy: Privacy) -> list[Variant]:
-    """One for each choice. A name mentions the server only where that tells it from the others."""
+    """A variant for each choice. Its name mentions the server only if that sets it apart from the others."""
     variants = [_with_sources(settings, server, privacy) for settings, server in choices]
     sweep = [variant.axes for variant in variants]
     has_own_servers = any(settings.variant and settings.variant.server for settings, _ in choices)
@@ -62,7 +62,7 @@ def _code(server: ServerSettings, folder: Path) -> str:
 
 
 def _refuse_crossed_labels(variants: list[Variant]) -> None:
-    """Swept labels do not pair up with another swept setting: each label would stand for each of its values."""
+    """Refuse to sweep `label` with another setting. They would be crossed, not paired, so labels would repeat."""
     labelled = [variant.axes for variant in variants if "label" in variant.axes]
     if len({axes["label"] for axes in labelled}) < 2:
         return
@@ -88,7 +88,7 @@ def _build(settings: VariantSettings, server: ServerSettings, privacy: Privacy) 
     bundle = _chosen(settings.variant) if settings.variant else {}
     base = server.base_config(folder)
     languages = ({"languages": DEFAULT_LANGUAGES} | base | bundle | own)["languages"]
-    # A named variant or a config words every language, and has to fit whichever of them a sweep exposes.
+    # A named variant or a config may describe every language. Drop the ones that this sweep does not expose.
     for language, source in product(set(LANGUAGES) - set(languages), (bundle, base)):
         if isinstance(parameters := source.get("tool", {}).get("parameters"), dict):
             parameters.pop(language, None)
@@ -125,7 +125,7 @@ def _build(settings: VariantSettings, server: ServerSettings, privacy: Privacy) 
 
 
 def _function_sources(outputs: Iterable[Output], folder: Path) -> dict[str, str]:
-    """Each is imported now, so that its mistakes are found before any trial."""
+    """The source of each `output.function`. Each is imported now, to find its mistakes before any trial."""
     sources = {}
     for reference in (output.function for output in outputs if output.function):
         note_source(path := project_path(reference.rpartition(":")[0], folder))
@@ -147,7 +147,7 @@ def _chosen(bundle: Bundle) -> Json:
 
 
 def _without_unchanged(given: Json) -> Json:
-    """Null is the level that changes nothing, also under `output`."""
+    """Drop the settings that are null or empty, also under `output`, since they change nothing."""
     for holder in (given, *given.get("overrides", {}).values()):
         if output := {key: value for key, value in holder.pop("output", {}).items() if value is not None}:
             holder["output"] = output

@@ -1,4 +1,4 @@
-"""Console's calls in a client's log, which marks neither a cell's exception nor a cell that still runs."""
+"""Reads Console's calls in a client's log, which does not mark cells that raised or are still running."""
 
 from collections.abc import Sequence
 
@@ -8,9 +8,10 @@ from evalkit.servers.console.replies import TOOL, ConsoleReader, language_of
 
 
 def read_console_calls(calls: Sequence[Call]) -> dict[str, float]:
-    """Give Console's calls the outcomes that they have in a trial, and count its behaviours. Empty if it has none.
+    """Set the outcome of each Console call as a trial would, and return the counts of Console's behaviours.
 
-    A log does not say which server is Console, so it is known by a `send` that carries a cell.
+    A log does not say which server is Console, so it is recognised by a `send` call with a cell. With no such call, the
+    counts are empty.
     """
     readers = {call.tool: ConsoleReader() for call in calls if call.server_tool == TOOL and language_of(call.arguments)}
     own = [call for call in calls if call.tool in readers]

@@ -68,7 +68,10 @@ def _was_read(call: Call) -> bool:
 async def verify_deaths(
     calls: Sequence[Call], seconds: float, languages: Sequence[str], reopen: Reopen, *, may_repeat: bool
 ) -> None:
-    """Raise unless the calls killed the worker. The host's SIGKILL looks like a cell's own, so they are made again."""
+    """Raise unless the agent's calls killed the worker.
+
+    A SIGKILL from the host looks the same as one from a cell, so the calls are repeated to see if it happens again.
+    """
     deaths = [call for call in calls if call.outcome is Outcome.DIED]
     if any_cell_ran(calls) and all(crashed(call.output) for call in deaths):
         return
@@ -81,7 +84,7 @@ async def verify_deaths(
             raise Incident(Event.HOST_FAULT, reason)
         with anyio.move_on_after(2 * seconds + _SPARE_SECONDS):
             await _repeat(calls, seconds, session)
-    # Exits and crashes need no proof, but must not stand in for a kill.
+    # If the worker was killed, the repeat must be killed too. An exit or a crash is not the same death.
     killed = any(not crashed(call.output) for call in deaths)
     if not any(call.outcome is Outcome.DIED and not (killed and crashed(call.output)) for call in session.calls):
         said = " ".join(redact(deaths[0].output).split())[-300:]
@@ -94,7 +97,7 @@ def any_cell_ran(calls: Sequence[Call]) -> bool:
 
 
 async def require_worker(session: Session, languages: Sequence[str], *, restart: bool = False) -> None:
-    """Raise a ServerFault unless the simplest cell runs. It is not recorded."""
+    """Raise a ServerFault unless the simplest cell runs. The call is not recorded in the trial."""
 
     def fits(cell: dict[str, str]) -> bool:
         return not session.misfit(*session.overlay.as_shown(TOOL, cell))
@@ -104,7 +107,7 @@ async def require_worker(session: Session, languages: Sequence[str], *, restart:
         return
     if restart and fits(cell | {"control": "restart"}):
         cell["control"] = "restart"
-    elif restart and fits({"control": "restart"}):  # where a variant has made that a tool of its own
+    elif restart and fits({"control": "restart"}):  # a variant has split restart into a tool of its own
         await session.call_own(TOOL, {"control": "restart"})
         session.calls.pop()
     call = await session.call_own(TOOL, cell)
@@ -124,5 +127,5 @@ async def _repeat(calls: Sequence[Call], seconds: float, session: Session) -> No
                 again = await session.call_own(TOOL, {})
             if again.outcome is Outcome.DIED and not crashed(again.output):
                 return
-        await anyio.sleep_until(started + seconds)  # a cell's thread or child may strike later
+        await anyio.sleep_until(started + seconds)  # a cell's thread or child process may kill the worker later
         await session.call_own(TOOL, {})

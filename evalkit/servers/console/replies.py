@@ -1,6 +1,6 @@
-"""Console's one tool: what its calls ask for, and what its replies say.
+"""Reads the calls and replies of Console's one tool, `send`.
 
-Only rejections and a dead worker set isError. The rest is told from the text.
+Console sets isError only for a rejected call or a dead worker. Other outcomes are read from the reply's text.
 """
 
 import re
@@ -42,7 +42,7 @@ def language_of(arguments: dict[str, Any] | str) -> str | None:
 
 
 def is_poll(arguments: dict[str, Any] | str) -> bool:
-    """A call that only waits for output."""
+    """Whether the call only waits for output."""
     acts = language_of(arguments) or isinstance(arguments, str)
     return not acts and isinstance(arguments, dict) and not any(v for k, v in arguments.items() if k != "timeout_ms")
 

@@ -76,7 +76,7 @@ class ConsoleServer(Server):
         try:
             if "r" in config["languages"]:
                 self.r = find_r(settings.r or config.get("r", {}).get("executable"), folder)
-        except EvalkitError as error:  # Console advertises R without it
+        except EvalkitError as error:  # Console lists R even where R is missing
             self._lacks_r = str(error)
 
     def check_ready(self) -> None:
@@ -95,7 +95,7 @@ class ConsoleServer(Server):
 
     @property
     def config(self) -> Json:
-        """The variant's, with the values of its `environment`."""
+        """The variant's Console config, with the real values of its `environment` put back."""
         return with_values(self.variant.config, self._users_config)
 
     @cached_property
@@ -103,14 +103,14 @@ class ConsoleServer(Server):
         return self.settings.read_config(self._project)
 
     def __getstate__(self) -> dict[str, object]:
-        """A cluster job reads the user's config for itself, so that the plan's file holds none of its secrets."""
+        """Leave the user's config out of a pickled plan, since it holds secrets. A cluster job reads it again."""
         return {name: value for name, value in vars(self).items() if name != "_users_config"}
 
     def connect(self, workspace: Path) -> AbstractAsyncContextManager["Client"]:
         from evalkit.servers.process import child_server  # it imports the mcp SDK, which is slow
 
         folder = workspace.parent
-        # Console's own home cannot be in the workspace, or it makes that read-only; the worker sees nothing else.
+        # The worker sees only the workspace, so its home goes there. Console's own would make that read-only.
         (home := folder / "home").mkdir()
         (worker_home := workspace / ".agents" / "home").mkdir(parents=True, exist_ok=True)
         (temporary := folder / "tmp").mkdir()
@@ -145,7 +145,7 @@ class ConsoleServer(Server):
         return ConsoleReader()
 
     def steadied(self, advertised: Presentation, workspace: Path) -> Presentation:
-        """Before 0.0.6 the description names the workspace by its path, which differs in every trial."""
+        """Remove the workspace's path from the description. Console puts it there before version 0.0.6."""
         if self._has_profiles:
             return advertised
         path = f"`{to_json(str(workspace))}`"
@@ -173,7 +173,7 @@ class ConsoleServer(Server):
     async def prove_isolation(self, limits: Limits, answers: Sequence[Path]) -> None:
         from evalkit.servers.console.probes import probe
 
-        # With the languages alone, since the variant may hide the very parameters that carry a cell.
+        # The probe drops the variant's overrides, which may hide the parameters that carry a cell.
         plain, own = copy.copy(self), self.variant
         languages = [language for language in own.languages if language != "r" or self.r]
         config = own.config | {"tool": {}, "languages": languages}
@@ -182,7 +182,7 @@ class ConsoleServer(Server):
             await probe(plain, plain.variant, limits, answers, sandboxed=self.settings.sandbox)
 
     async def verify(self, session: "Session", result: Stop) -> None:
-        """A worker that cannot start answers like a rejected call. Tell the two apart if no cell ever ran."""
+        """If no cell ever ran, check that the worker can start: its failure looks just like a rejected call."""
         from evalkit.servers.console.probes import any_cell_ran, require_worker
 
         outcomes = {call.outcome for call in session.calls}
@@ -199,7 +199,7 @@ class ConsoleServer(Server):
         await verify_deaths(calls, seconds, self.variant.languages, reopen, may_repeat=is_sealed)
 
     def notes(self) -> Iterator[str]:
-        """How trials are less confined than by default."""
+        """Warnings about anything that confines trials less than the defaults do."""
         if self._lacks_r:
             yield f"a run would stop here. {self._lacks_r}"
         if not self.settings.sandbox:
@@ -223,7 +223,7 @@ class ConsoleServer(Server):
         return bool(self.config.get("sandbox", {}).get("network", "restricted") != "restricted")
 
     def _choose_python(self) -> Runtime | None:
-        """None leaves it to Console, which downloads an interpreter and packages."""
+        """The Python for cells, or None to let Console download an interpreter and packages."""
         if self.settings.python:
             return None if self.settings.python == MANAGED else find_python(self.settings.python, self._project)
         return configured_python(self.config.get("python"), self._project)
@@ -284,11 +284,14 @@ class ConsoleServer(Server):
         return [*(self._project / user_path(path) for path in self.settings.readable), *self._grants("read_only")]
 
     def _configured(self, access: str) -> list[Path]:
-        """Relative to the user's project, where their Console starts. For writing, the workspace stands for that."""
+        """The paths that the user's config lists under `access`, resolved from their project.
+
+        Writable paths inside the project are left out, since the trial's workspace takes the project's place.
+        """
         paths = map(Path, self.config.get("sandbox", {}).get("filesystem", {}).get(access, []))
         outside = (path for path in paths if access != "read_write" or path.is_absolute() or ".." in path.parts)
         return [(self._project / path).resolve() for path in outside]
 
     def _grants(self, access: str) -> list[Path]:
-        """A grant inside a secret would reach through its denial."""
+        """The configured paths, without any inside a secret folder. Granting one would override the folder's denial."""
         return [path for path in self._configured(access) if not self.privacy.is_secret(path)]

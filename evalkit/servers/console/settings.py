@@ -36,7 +36,7 @@ def with_digests(config: Json) -> Json:
 
 
 def with_values(config: Json, source: Json) -> Json:
-    """Put back the values from `source`, which is the user's config, read again."""
+    """Undo `with_digests`, taking the values from `source`: the user's config, read again."""
     values = {digest(value): keep_secret(value, name) for each in _environments(source) for name, value in each.items()}
     config = copy.deepcopy(config)
     for environment in _environments(config):

@@ -1,6 +1,6 @@
-"""A server's own code: what Git knows of it, and its state, so that new code never reuses old results.
+"""Finds and hashes a server's own code, so that results of old code are never reused for new code.
 
-Prose, tasks, variants and results do not count: adding those to a study must not make its server a new one.
+Prose, tasks, variants and results are left out: adding those to a study must not make its server look new.
 """
 
 import os
@@ -36,7 +36,7 @@ _CHECK = re.compile(rb"""\bcheck["']?\s*:""")
 
 
 def code_state(sources: Sequence[Path], project: Path, command: Command) -> str:
-    """A digest of what `Command.sources` found. It is the same wherever the project lies."""
+    """A digest of the code at `sources`, which come from `Command.sources`. Moving the project does not change it."""
     states = set()
     written = " ".join([*command.words, *command.env.values(), *(path.name for path in command.sources())])
     for source in sources:
@@ -51,7 +51,7 @@ def code_state(sources: Sequence[Path], project: Path, command: Command) -> str:
 
 
 def working_files(repository: Path) -> list[Path]:
-    """What `git add --all` would commit, less stores and installed packages."""
+    """The files that `git add --all` would commit, without stores and installed packages."""
     return _own([*tracked_files(repository), *new_files(repository)], repository)
 
 
@@ -69,7 +69,7 @@ def task_files(project: Path) -> Iterator[Path]:
 
 
 def data_beside(folder: Path) -> Iterator[Path]:
-    """The files in a server's folder, and one level below, that it may read: all but code, prose, tasks and results."""
+    """The data files in a server's folder and one level below: everything but code, prose, tasks and results."""
 
     def listed(folder: Path) -> list[Path]:
         with suppress(OSError):
@@ -87,7 +87,7 @@ def data_beside(folder: Path) -> Iterator[Path]:
 
 
 def data_state(path: Path) -> str:
-    """A file's digest. A large one is known by its size and date instead, since every run asks."""
+    """A file's digest or, to keep every run fast, the size and date of a large file."""
     try:
         status = path.stat()
         return _state(path) if status.st_size <= _MOST_DATA_BYTES else f"{status.st_size} {status.st_mtime_ns}"
@@ -131,7 +131,7 @@ def _own(files: list[Path], repository: Path) -> list[Path]:
 
 
 def _beside(source: Path) -> Iterator[Path]:
-    """Without Git's word on what belongs: the code in a script's folder, and in the packages below it."""
+    """A guess at a server's code where Git cannot tell: the code in a script's folder and in packages below it."""
     if source.is_file():
         yield source
         source = source.parent
@@ -152,12 +152,12 @@ def _state(path: Path) -> str:
 
 @lru_cache(maxsize=100_000)
 def _digest(path: Path, changed: int, size: int) -> str:
-    """Each trial checks the code again, and need read only what has changed."""
+    """A file's digest, cached by its timestamp and size, since every trial checks the code again."""
     return file_digest(path)
 
 
 def _unrelated_scripts(files: Collection[Path], tops: Collection[Path], command: str) -> set[Path]:
-    """Those of `files` directly in one of `tops` that neither the command nor any other of the server's files names."""
+    """The Python scripts directly in `tops` that neither the command nor the server's other files mention."""
     tops = [top for top in tops if not (top / "__init__.py").exists()]
     scripts = {file for file in files if file.parent in tops and file.suffix == ".py" and file.stem not in _RUN_UNNAMED}
     names = frozenset(script.stem for script in scripts)
@@ -197,7 +197,7 @@ def git(folder: Path, *arguments: str) -> str:
 
 
 def repository_of(path: Path) -> Path | None:
-    """A repository of the whole home folder holds its owner's settings, and is no project's."""
+    """The Git repository that holds `path`. One at the home folder is ignored: it holds settings, not a project."""
     root = next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
     return None if root == Path.home().resolve() else root
 
@@ -217,7 +217,7 @@ def tracked_files(repository: Path) -> list[Path]:
 
 
 def new_files(repository: Path) -> list[Path]:
-    """Neither tracked nor ignored."""
+    """The files that Git neither tracks nor ignores."""
     return _listed(repository, "--others", "--exclude-standard")
 
 

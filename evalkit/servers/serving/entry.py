@@ -28,7 +28,7 @@ class OwnEntry:
     keys: Json
     file: Path | None = None
     section: str = "mcpServers"
-    withheld: list[str] = field(default_factory=list)  # the variables that now stand for secrets which it spelled out
+    withheld: list[str] = field(default_factory=list)  # new variables that replace secrets written in the entry
 
     @classmethod
     def read(cls, file: Path, name: str | None) -> "OwnEntry":
@@ -56,7 +56,7 @@ class OwnEntry:
         return self.section == "servers" or bool(self.file and self.file.parent.name in (".vscode", ".cursor"))
 
     def wrapped(self, variant_file: Path, project: Path) -> Json:
-        """The config that has the new entry alone."""
+        """A client config with one entry, which starts `evalkit serve` in front of this server."""
         keys = self._without_secrets(dict(self.keys))
         arguments = ["serve", "--variant-file", self._place(variant_file, project)]
         for key, option in _FILTERS.items():  # the client will see other names, so it cannot apply these itself
@@ -79,14 +79,14 @@ class OwnEntry:
         return {self.section: {self.name: own | {k: v for k, v in keys.items() if k not in own and v not in ({}, [])}}}
 
     def _place(self, variant_file: Path, project: Path) -> str:
-        """A client starts a project's servers in that project's folder, so its config needs no absolute path."""
+        """The variant file's path for the entry. Inside a project it is relative, since clients start servers there."""
         is_projects = project != Path.home() and (self.file is None or self.file.is_relative_to(project))
         if not (is_projects and variant_file.is_relative_to(project)):
             return str(variant_file)
         return f"{'${workspaceFolder}/' * self._is_editors}{variant_file.relative_to(project)}"
 
     def _header_options(self, keys: Json) -> list[str]:
-        """Each header travels in a variable, since anyone on the machine can read a command's arguments."""
+        """The `--header` options. Values move to variables in `keys`, since anyone can read a command's arguments."""
         passed_on = dict(keys.get("env_http_headers") or {})
         if token := keys.get("bearer_token_env_var"):
             passed_on["Authorization"] = f"Bearer {token}"
@@ -114,7 +114,7 @@ class OwnEntry:
         env = keys.get("env") or {}
         secret = [name for name, value in env.items() if redact(str(value)) != str(value)]
         self.withheld += secret
-        if self.is_codex:  # it names the variables to pass on, and expands none
+        if self.is_codex:  # Codex lists the variables to pass on, and does not expand ${NAME}
             rest = {name: value for name, value in env.items() if name not in secret}
             return {"env": rest, "env_vars": [*keys.get("env_vars", ()), *secret]}
         return {"env": env | {name: self._reference(name) for name in secret}}
@@ -137,7 +137,7 @@ def _variable_name(*words: str) -> str:
 
 
 def _evalkit() -> list[str]:
-    """By its name if that finds this evalkit, so that the entry holds on other machines."""
+    """The command that starts evalkit: plain `evalkit` if PATH finds this one, so that the entry is portable."""
     found = shutil.which("evalkit")
     is_this_one = found and Path(found).resolve().parent == Path(sys.executable).parent.resolve()
     return ["evalkit"] if is_this_one else [sys.executable, "-m", "evalkit"]

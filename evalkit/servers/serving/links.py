@@ -17,7 +17,7 @@ _EXIT_SECONDS = 2  # after its input has closed, and again after SIGTERM
 @runtime_checkable
 class Link(Protocol):
     def received(self) -> AsyncIterator[Message | Unreadable]:
-        """Ends when the connection does."""
+        """The server's messages, until the connection ends."""
         ...
 
     async def send(self, message: Message) -> None: ...
@@ -25,9 +25,9 @@ class Link(Protocol):
 
 @asynccontextmanager
 async def plain_child(command: list[str], env: dict[str, str], cwd: Path) -> AsyncIterator[Link]:
-    """A server that has this process's variables and standard error, and no sandbox.
+    """Start a server with this process's environment and stderr, and no sandbox.
 
-    The SDK's stdio client drops a reply that it cannot read, so its call would never be answered.
+    The SDK's stdio client is not used: it drops an unreadable reply, so that call would never be answered.
     """
     process = await anyio.open_process(command, env=os.environ | env, cwd=cwd, stderr=None)
     try:
@@ -68,7 +68,7 @@ class _Pipes:
 
 
 def link_over(opened: Any) -> Link:
-    """From what `Server.transport` gives."""
+    """A `Link` over the connection that `Server.transport` opened."""
     if isinstance(opened, Link):
         return opened
     from evalkit.servers.serving.sdk_link import SdkLink  # the SDK takes most of a second to import

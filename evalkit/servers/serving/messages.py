@@ -23,7 +23,7 @@ _LAST_ID = re.compile(rb'"jsonrpc"\s*:\s*"2.0"\s*,\s*' + _ID)
 class Message:
     data: Json
     line: bytes | None = None  # as it came
-    schema: Json | None = None  # of the tool that it calls, which can ask for arguments to be repeated in HTTP headers
+    schema: Json | None = None  # the called tool's schema, which can ask for arguments in HTTP headers
     is_own_error: bool = False  # it comes from the proxy, and not from the server
 
     @classmethod
@@ -45,7 +45,7 @@ class Message:
         return self.part("params")
 
     def part(self, key: str) -> Json:
-        """Its `params`, `result` or `error`. Empty if that is missing or is no object."""
+        """The message's `params`, `result` or `error`. Empty if that is missing or is not an object."""
         found = self.data.get(key)
         return found if isinstance(found, dict) else {}
 
@@ -58,14 +58,14 @@ class Message:
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A line that is no message."""
+    """A line that is not a valid message."""
 
     line: bytes
     problem: str
 
     @property
     def id(self) -> Any:
-        """That of the message which it was meant to be, if that can be made out."""
+        """The request id in the broken line, or None if none can be found."""
         depth = 0
         for token in _TOKEN.finditer(self.line):
             if token[1] and depth == 1:
@@ -93,9 +93,9 @@ def _loaded(line: bytes) -> Any:
     try:
         return from_json(line)
     except ValueError as error:
-        if "recursion limit" in str(error):  # so a client's SDK could not read it either, and would wait for ever
+        if "recursion limit" in str(error):  # a client's SDK could not read it either, and would wait for ever
             raise ValueError("it is nested too deeply") from None
-    return json.loads(line.decode(errors="replace"))  # this takes half an emoji, as a server in JavaScript may send
+    return json.loads(line.decode(errors="replace"))  # accepts lone surrogates, which JavaScript servers may send
 
 
 async def messages(chunks: AsyncIterable[bytes]) -> AsyncIterator[Message | Unreadable]:

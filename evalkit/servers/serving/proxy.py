@@ -28,7 +28,7 @@ from evalkit.variants.overlay import Overlay, refuse_unknown_tools
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.variant import Variant
 
-_MOST_TASKS = 10_000  # that are remembered, so that their results can be reshaped
+_MOST_TASKS = 10_000  # MCP tasks that are remembered, so that their results can be reshaped
 _LAST_SECONDS = 5  # for the requests that are under way when the client closes its end
 
 
@@ -37,7 +37,7 @@ class _Refused(Exception):
 
 
 async def serve(connect: Connect, variant: Variant, keeps: Callable[[str], bool], warn: Callable[[str], None]) -> None:
-    """Until the client hangs up. `keeps` says which of the server's tools the client's config lets through."""
+    """Serve until the client hangs up. `keeps` says which tools the client's config lets through."""
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(_stop_on_signal, tasks)
         proxy = _Proxy(connect, variant, keeps, tasks, warn)
@@ -50,14 +50,14 @@ async def serve(connect: Connect, variant: Variant, keeps: Callable[[str], bool]
 
 
 async def _stop_on_signal(tasks: TaskGroup) -> None:
-    """A client stops its servers so. The server behind the proxy must then be stopped too."""
+    """Stop on SIGTERM or SIGHUP, which clients send, so that the server behind the proxy is stopped too."""
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGHUP) as signals:
         await anext(signals)
         tasks.cancel_scope.cancel()
 
 
 async def _standard_input() -> AsyncIterator[bytes]:
-    """Read in a thread that does not keep the process alive, since a read cannot be cancelled."""
+    """Chunks of stdin. A read cannot be cancelled, so it runs in a daemon thread."""
     chunks, loop = asyncio.Queue[bytes](), asyncio.get_running_loop()
 
     def read() -> None:
@@ -91,18 +91,18 @@ class _Proxy:
         self._server = Upstream(connect, tasks, self._from_server, warn)
         self._overlay: Overlay | None = None  # until the server says that its tools have changed
         self._seed = uuid4().hex
-        self._threads = anyio.CapacityLimiter(math.inf)  # so that results which are slow to reshape hold up no other
+        self._threads = anyio.CapacityLimiter(math.inf)  # a slow reshaping holds up no other result
         self._long_calls: dict[str, Asked] = {}  # by the id of the MCP task that each became
         self.under_way: dict[Any, anyio.CancelScope] = {}  # by the id of a request from the client
 
     def from_client(self, message: Message | Unreadable) -> None:
-        """Each message gets a task of its own. Tasks start in order, so the server gets the messages in order."""
+        """Handle a message in a task of its own. Tasks start in order, so the server gets the messages in order."""
         if isinstance(message, Unreadable):
             _to_client(Message.error(message.id, f"the request cannot be read: {message.problem}.", PARSE_ERROR))
         elif message.method and message.id is not None:
             scope = self.under_way[message.id] = anyio.CancelScope()
             self._tasks.start_soon(self._answer, message, scope)
-        elif message.method != "tools/call":  # without an id it is no call, and must not get round the variant
+        elif message.method != "tools/call":  # a call without an id is dropped, or it would bypass the variant
             self._tasks.start_soon(self._pass_on, message)
 
     async def _pass_on(self, message: Message) -> None:
@@ -148,7 +148,7 @@ class _Proxy:
         return reply
 
     async def _list_tools(self, params: Json) -> tuple[Overlay, Json]:
-        """All pages as one, and the other fields of the last."""
+        """Fetch all pages of the server's tools. Returns the variant's overlay on them, and the last page."""
         meta = {key: value for key, value in (params.get("_meta") or {}).items() if key != "progressToken"}
         asked, tools, cursors = {"_meta": meta} if meta else {}, dict[str, Json](), list[str]()
         page: Json = {}

@@ -21,12 +21,12 @@ class Asked:
 
 
 def own_result(text: str, *, is_error: bool) -> Json:
-    """One that the server had no part in."""
+    """A result that the proxy gives by itself, without calling the server."""
     return {"content": [_text(text)], "isError": is_error, "resultType": "complete"}
 
 
 def presented_result(result: Json, asked: Asked) -> Json:
-    """The same object, if the variant changes nothing in it or cannot read it."""
+    """The result as the variant presents it. Returns `result` itself if nothing changes or it is unreadable."""
     call = Call(asked.tool, asked.arguments, server_tool=asked.advertised["name"])
     try:
         read_result(call, result, asked.advertised.get("outputSchema"))
@@ -51,7 +51,7 @@ def presented_result(result: Json, asked: Asked) -> Json:
 
 
 def presented_error(error: Json, asked: Asked) -> Json:
-    """A JSON-RPC error gets the variant's replacements, as in a trial."""
+    """A JSON-RPC error with the variant's `output` applied to its message, as in a trial."""
     call = Call(asked.tool, asked.arguments, server_tool=asked.advertised["name"], is_error=True)
     call.output = str(error.get("message", ""))
     try:
@@ -62,7 +62,7 @@ def presented_error(error: Json, asked: Asked) -> Json:
 
 
 def _with_blocks(result: Json, blocks: list[Json]) -> Json:
-    """Without the structured content, which clients would show in place of the blocks."""
+    """The result with new content blocks. Structured content is dropped, or clients would show that instead."""
     return {key: value for key, value in result.items() if key != "structuredContent"} | {"content": blocks}
 
 
@@ -75,7 +75,7 @@ def _meant_for(audience: str, block: Json) -> Json:
 
 
 def _is_text(block: Json) -> bool:
-    """Whether all of it is in the text that was reshaped."""
+    """Whether the block is wholly part of the reshaped text, and so need not be sent again."""
     if block["type"] == "resource" and "blob" in block["resource"]:
         return is_text_type(block["resource"].get("mimeType", ""))
     return block["type"] not in ("image", "audio")

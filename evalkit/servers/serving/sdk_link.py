@@ -41,7 +41,7 @@ class SdkLink:
         await self._outgoing.send(SessionMessage(types.jsonrpc_message_adapter.validate_python(message.data), metadata))
 
     def _headers(self, message: Message) -> dict[str, str]:
-        """Over HTTP, a message repeats its revision in a header and, from 2026-07-28 on, its method and subject."""
+        """The HTTP headers that MCP asks for: the revision and, from 2026-07-28 on, the method and its subject."""
         meta = message.params.get("_meta")
         if not (isinstance(meta, dict) and (revision := meta.get(types.PROTOCOL_VERSION_META_KEY))):
             return {inbound.MCP_PROTOCOL_VERSION_HEADER: self._revision} if self._revision else {}

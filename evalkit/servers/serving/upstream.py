@@ -26,14 +26,14 @@ class _Awaited:
 
 
 class _Connection:
-    """What waits to be sent on one connection, and what waits for its reply."""
+    """One connection's unsent messages and unanswered requests."""
 
     def __init__(self) -> None:
         self.outbox, self.unsent = anyio.create_memory_object_stream[Message](math.inf)
         self.awaited: dict[Any, _Awaited] = {}  # by id
 
     def answer(self, reply: Message) -> None:
-        """A reply that nothing waits for is dropped: it comes twice, or after its request was cancelled."""
+        """Hand a reply to its request. A duplicate, or a reply to a cancelled request, is dropped."""
         if reply.id is None and "error" in reply.data and len(self.awaited) == 1:  # the server could not read the id
             reply = reply.changed(id=next(iter(self.awaited)))
         if awaited := self.awaited.pop(reply.id, None):
@@ -42,9 +42,9 @@ class _Connection:
 
 
 class Upstream:
-    """It connects when it is first asked, and again after the server has exited or has lost its session.
+    """The proxy's connection to the server. It opens at the first request, and again after it was lost.
 
-    `hear` is given the server's own requests and notifications.
+    `hear` is called with the server's own requests and notifications.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class Upstream:
         return awaited.reply
 
     def tell(self, message: Message) -> None:
-        """Send a notification or a reply. It would mean nothing to a new connection."""
+        """Send a notification or a reply. With no connection it is dropped, since a new one would not know of it."""
         if self._connection:
             self._connection.outbox.send_nowait(message)
 
@@ -113,7 +113,7 @@ class Upstream:
                     connection.answer(Message.error(message.id, "the request is no valid JSON-RPC.", PARSE_ERROR))
 
     def _note_unreadable(self, line: Unreadable, connection: _Connection, tasks: TaskGroup) -> None:
-        """Many servers also log to standard output. A line that was meant as a reply fails its request."""
+        """Fail a request whose reply is unreadable. Other lines are ignored, since many servers log to stdout."""
         if b'"jsonrpc"' not in line.line or (b'"method"' in line.line and b'"result"' not in line.line):
             return
         request_id = line.id
