@@ -1,4 +1,4 @@
-# Every setting, as docs/configuration.md describes it. Null leaves the choice to `variant`, or else to the default.
+# Every setting, as docs/configuration.md describes it. Null takes the variant's value, or else the default shown.
 defaults:
   - _self_
   - variant@variant: null
@@ -54,7 +54,7 @@ requests_at_once: null
 jobs: 16
 redact: []
 
-# For the commands of these names
+# For `evalkit optimize` and `evalkit ablate`
 optimize: {}
 ablate: {}
 

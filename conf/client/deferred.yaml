@@ -1,4 +1,4 @@
-# At first only a summary of the instructions: the model must search for a tool before it may call it.
+# The model first sees only a summary of the instructions, and must search for a tool before it may call it.
 name: deferred
 summary: 250  # characters shown of the instructions' first line
 cut: null   # characters kept of the instructions and of each description

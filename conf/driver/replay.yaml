@@ -1,2 +1,2 @@
-# Recorded calls, or each task's first script, exactly as written.
+# Sends recorded calls, or each task's first script, exactly as written.
 _target_: evalkit.drivers.replay.ReplayDriver

@@ -1,2 +1,2 @@
-# Each task's first script that fits the advertised schema.
+# Runs each task's first script that fits the advertised schema.
 _target_: evalkit.drivers.scripted.ScriptedDriver

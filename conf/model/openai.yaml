@@ -7,5 +7,5 @@ platform: null     # bedrock (with region), vertex (with region and project) or 
 region: null
 project: null
 settings: {}       # fields of the request, passed through: temperature, max_output_tokens, reasoning, ...
-adapt: {}          # named departures from the advertised tools; see docs/models.md
+adapt: {}          # changes to tools that the provider would refuse; see docs/models.md
 prices: null       # {input, output, cached, cache_write} in US dollars per million tokens; null looks them up

@@ -1,2 +1,2 @@
-# For mcp-server-memory: all of each result, as CSV.
+# For mcp-server-memory: each result in full, as CSV.
 output: {format: csv}

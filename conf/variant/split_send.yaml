@@ -1,4 +1,4 @@
-# Console's `send` as one tool for each thing that it does, with the advice of its description shared out among them.
+# Console's `send` split into one tool for each thing that it does. Each tool gets its part of the description.
 languages: [python, sql]
 overrides:
   send:

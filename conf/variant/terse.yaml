@@ -1,5 +1,5 @@
-# Short texts throughout: the parameters' texts are most of the definition.
-# None names another parameter or a language, so any `hide` and `languages` fit.
+# Short texts for the tool and for its parameters, whose texts are most of the definition.
+# No text names another parameter or a language, so this works with any `hide` and `languages`.
 description: minimal
 tool:
   parameters:

@@ -34,7 +34,7 @@ class KnownSecrets:
         return bool(self._probes or self._words)
 
     def add(self, secret: str, *, in_pieces: bool) -> None:
-        """`in_pieces` is for credentials. The pieces of a URL or a path would also be found in harmless text."""
+        """Add a secret. `in_pieces` also finds parts of it, which suits credentials but not URLs or paths."""
         if len(secret) < SHORTEST:
             earlier = f"{self._words.pattern}|" if self._words else ""
             self._words = re.compile(rf"{earlier}(?<!\w){re.escape(secret)}(?!\w)")
@@ -53,7 +53,7 @@ class KnownSecrets:
         self._pieces -= set(_slices(secret, _PIECE))
 
     def spans(self, text: str) -> Iterator[Extent]:
-        """They may overlap."""
+        """Where the secrets stand in the text. The spans may overlap."""
         if self._words:
             yield from (found.span() for found in self._words.finditer(text))
         if not (probes := self._probes):
@@ -86,13 +86,13 @@ def _forms_of(secret: str) -> set[str]:
 
 
 def _escaped(text: str) -> tuple[str, ...]:
-    """Inside JSON, Python, HTML and CSV. Python escapes an apostrophe only if the whole string has a quotation mark."""
+    """The text as escaped in JSON, Python, HTML and CSV. Python escapes ' only in a string that also has a "."""
     in_python = repr(text)[1:-1], repr(f'"{text}')[2:-1]
     return json.dumps(text)[1:-1], *in_python, html.escape(text), text.replace('"', '""')
 
 
 def _in_base64(data: bytes) -> Iterator[str]:
-    """Alone, and at each of the three alignments inside longer data, as in HTTP's Basic `user:password`."""
+    """The data in base64: alone, and at each of the three alignments inside longer data, as in HTTP Basic auth."""
     for encode in (b64encode, urlsafe_b64encode):
         yield encode(data).decode().rstrip("=")
         for before, first in enumerate((0, 2, 3)):  # the characters at both ends also depend on their neighbours

@@ -21,7 +21,7 @@ _WORDS = re.compile(r"[A-Z]?[a-z_ .-]{0,16}|[~.]?/\S*/\S*")
 
 
 def is_secret_name(name: str, *, by_last_word: bool = False) -> bool:
-    """As `api_key`, `PGPASSWORD` and `clientSecret` are, and `max_tokens` is not."""
+    """Whether a name suggests a secret, as `api_key`, `PGPASSWORD` and `clientSecret` do, but not `max_tokens`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     found = _SECRET_WORD.search(words) or (not by_last_word and _SECRET_ENDING.search(words))
     return bool(found) and not _NO_SECRET_NAME.fullmatch(words)
@@ -33,7 +33,7 @@ def holds_secret(name: str, value: str) -> bool:
 
 
 def may_be_secret(name: str, value: str, *, is_variable: bool) -> bool:
-    """Enough to redact a value of a client's config, not to refuse it. A variable counts unless plainly harmless."""
+    """Whether to redact a value of a client's config. A variable counts as secret unless it is plainly harmless."""
     return holds_secret(name, value) or bool(RANDOM.fullmatch(value)) or (is_variable and not _PLAIN.fullmatch(value))
 
 
@@ -58,5 +58,5 @@ def secrets_in(name: str, value: str) -> list[str]:
 
 
 def is_ordinary(value: str) -> bool:
-    """Whether it is a word or a path, which a text may well hold by chance. A test database's password often is."""
+    """Whether the value is a word or a path, which a text may hold by chance. Test passwords often are."""
     return bool(_WORDS.fullmatch(value))

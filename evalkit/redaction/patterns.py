@@ -10,9 +10,10 @@ _OPENING_RUN = re.compile(rf"(\(\?[aisu]+\))?((?:\\b)?(?:{_CLASS}|\\[wWsSdD]|\.)
 
 
 class SecretPattern:
-    r"""A search for `[\w.]+@…` starts afresh at each letter of a long word, which takes the square of its length.
+    r"""One of the user's patterns, adapted so that it stays fast on long words.
 
-    But where it fails at the word's first letter, it fails at all of them. So this one then skips the word.
+    A search for `[\w.]+@…` restarts at each letter of a word, which takes quadratic time. If it fails at the first
+    letter it fails at all of them, so this class then skips the word.
     """
 
     def __init__(self, written: str) -> None:

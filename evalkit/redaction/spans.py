@@ -49,7 +49,7 @@ def _blobs(block: dict[str, Any]) -> dict[str, bytes]:
 
 
 def in_strings(text: str, find: Find, *, in_each_string: bool) -> str:
-    """Search the text's quoted strings as decoded: those that hold escapes, or else each one."""
+    """Redact inside the text's quoted strings, decoded: all with `in_each_string`, else those with escapes."""
 
     def in_string(quoted: re.Match[str]) -> str:
         if not (in_each_string or "\\" in quoted[0]):
@@ -65,7 +65,7 @@ def in_strings(text: str, find: Find, *, in_each_string: bool) -> str:
 
 
 def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:
-    """Search its quoted strings, and then the whole. A text that is JSON stays JSON."""
+    """Redact what `find` finds, first in the quoted strings and then in the whole text. JSON stays valid."""
     text = in_strings(text, find, in_each_string=in_each_string)
     if not (spans := _outside_marks(text, find)):
         return text
@@ -76,7 +76,7 @@ def in_text(text: str, find: Find, *, in_each_string: bool = False) -> str:
 
 
 def _outside_marks(text: str, find: Find) -> list[Extent]:
-    """In order, and joined where they touch. An earlier `[secret]` is not searched, so a second pass adds none."""
+    """The spans to redact, sorted and merged. An earlier `[secret]` is skipped, so a second pass changes nothing."""
     spans: list[Extent] = []
     offset = 0
     for part in text.split(REDACTED):

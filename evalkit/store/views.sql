@@ -29,7 +29,7 @@ SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_val
         AS failed_check_reason,
     coalesce(list_bool_or([
         grade."check" NOT IN {checks_on_calls} AND grade."check" NOT IN ('lacks', 'no_file') FOR grade IN grades
-    ]), false) AS has_result_check,  -- one that asks for something, which a trial cannot pass by getting nothing
+    ]), false) AS has_result_check,  -- a check that a trial cannot pass without getting a result
     array_to_string([concat(coalesce(call.server_tool, call.tool), ': ', call.outcome) FOR call IN steps], chr(10))
         AS call_outcomes,
     array_to_string([
@@ -122,7 +122,7 @@ WHERE NOT EXISTS (
 )
 GROUP BY ALL;
 
--- Trials are counted by one hash, which takes half as long as by six texts.
+-- Counting trials by one hash is twice as fast as by their six text columns.
 CREATE TEMP VIEW unfinished AS
 WITH short AS MATERIALIZED (
     SELECT planned.* FROM planned

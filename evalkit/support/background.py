@@ -20,7 +20,7 @@ class Signalled(KeyboardInterrupt):
 
 
 def run_async(work: Callable[[], Awaitable[T]], meanwhile: Callable[[], None] = lambda: None) -> T:
-    """An exception in this thread cancels the work, and waits for it to stop its servers."""
+    """Run `work` and wait for it. An exception in this thread cancels it, and waits for its servers to stop."""
     with start_blocking_portal() as portal:
         future = portal.start_task_soon(work)
         meanwhile()
@@ -31,7 +31,7 @@ def run_async(work: Callable[[], Awaitable[T]], meanwhile: Callable[[], None] = 
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """Make SIGTERM unwind as Ctrl-C does: each leaves the block as `Signalled`. A hang-up stops nothing."""
+    """Within this context, SIGTERM and Ctrl-C both raise `Signalled`, and a hang-up stops nothing."""
     received: list[int] = []
 
     def stop(number: int, frame: object) -> None:
@@ -53,7 +53,7 @@ def stopping_on_signals() -> Iterator[None]:
 
 
 def go_on_unheard(number: int, frame: object) -> None:
-    """A handler for SIGHUP. Writing to a terminal that is gone would fail, so that output goes nowhere from now on."""
+    """A handler for SIGHUP that discards further output, since writing to a closed terminal would fail."""
     for descriptor in (1, 2):
         if stat.S_ISCHR(os.fstat(descriptor).st_mode):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

@@ -27,7 +27,7 @@ class Component(Strict):
 
     @classmethod
     def written(cls, group: str, value: Any, name: str | None = None) -> Self:
-        """From a shipped preset's name, or from a mapping with `_target_` and options."""
+        """Build one from a shipped preset's name, or from a mapping with `_target_` and options."""
         if isinstance(value, cls):
             return value
         if isinstance(value, str):
@@ -38,7 +38,7 @@ class Component(Strict):
         return cls(name=name or value["_target_"].rpartition(".")[2], target=value["_target_"], options=options)
 
     def parts(self, project: Path) -> dict[str, str]:
-        """What a resumed study must still match of a class that is the user's own."""
+        """The path and source digest of a user's own class, which a resumed study must still match."""
         if self.target.startswith("evalkit."):
             return {}
         source = inspect.getsourcefile(load_target(self.target, project))
@@ -58,7 +58,7 @@ _projects: list[str] = []  # the folders that were added to sys.path, the latest
 
 
 def allow_imports_from(project: Path) -> None:
-    """After the installed packages, so that no file of the project hides one, but before earlier projects."""
+    """Put the project on sys.path: after installed packages, so that it hides none, but before earlier projects."""
     folder = str(project.absolute())
     invalidate_caches()
     if _projects[-1:] == [folder] or (folder in sys.path and folder not in _projects):
@@ -89,7 +89,7 @@ def load_target(target: str, project: Path) -> Any:
 
 
 def build(component: Component, group: str, project: Path, /, **offered: Any) -> Any:
-    """An instance. It is given its options, and whichever of `offered` its constructor names."""
+    """Create the component with its options, and with whichever of `offered` its constructor names."""
     factory = load_target(component.target, project)
     known = parameter_names(factory)
     takes_anything = any(each.kind is each.VAR_KEYWORD for each in _parameters(factory))

@@ -77,7 +77,7 @@ def despite_vanishing(read: Callable[[], T]) -> T:
 
 
 def names_in(folder: Path) -> list[str]:
-    """Unlike a glob, this never takes a folder that it cannot read for an empty one."""
+    """The names in a folder; none if it is missing. Unlike a glob, this raises if the folder cannot be read."""
 
     def list_once() -> list[str]:
         try:

@@ -9,7 +9,7 @@ def escape_interpolations(value: str) -> str: ...
 @overload
 def escape_interpolations(value: object) -> Any: ...
 def escape_interpolations(value: object) -> Any:
-    """In a text, or in every text of nested lists and mappings."""
+    """Escape `${` in a text, or in every text of nested lists and mappings."""
     if isinstance(value, dict):
         return {key: escape_interpolations(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -32,7 +32,7 @@ def layered(under: Json, over: Json) -> Json:
 
 
 def agreed(first: Json, second: Json, sources: str, prefix: str = "") -> Json:
-    """Both mappings as one. Where they disagree, neither may win."""
+    """Merge two mappings. Raises EvalkitError if they give different values for one key."""
     merged = dict(first)
     for key, value in second.items():
         if key not in first or first[key] == value:

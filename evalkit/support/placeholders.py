@@ -24,7 +24,7 @@ def names_in(data: Any) -> set[str]:
 
 
 def fill(text: str, values: Values) -> str:
-    """Braces inside a value stay text."""
+    """Replace each `{NAME}` with its value. Braces inside a value stay text."""
     return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
 
 

@@ -31,7 +31,7 @@ def note_source(path: Path) -> None:
 
 
 def source_digest(path: Path) -> str:
-    """It ignores what no agent sees: a text's line ends, and the comments and layout of conf/variant/NAME.yaml."""
+    """A file's digest that ignores line ends, and the comments and layout of conf/variant/NAME.yaml."""
     with suppress(EvalkitError):
         text = read_text(path)
         is_settings = path.absolute().match("conf/variant/*.yaml")

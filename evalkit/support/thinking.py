@@ -20,5 +20,5 @@ def is_still_thinking(text: str) -> bool:
 
 
 def after_thinking(text: str) -> str:
-    """What the model said. In a `<think>` that it never closed, it has said nothing."""
+    """The text after the model's thoughts, or "" if it never closed a `<think>`."""
     return "" if is_still_thinking(text) else split_thoughts(text)[1].replace("\r\n", "\n").strip()

@@ -11,7 +11,7 @@ from evalkit.errors import EvalkitError, suggest
 
 
 def user_function(path: Path, name: str, source: str) -> Callable[..., Any]:
-    """From the file's source as it was read, so that an edit during a study changes nothing."""
+    """The function `name` from the file's source as it was first read, so that edits during a study have no effect."""
     names = vars(_module(path, source))
     functions: dict[str, Callable[..., Any]] = {key: value for key, value in names.items() if callable(value)}
     if name not in functions:

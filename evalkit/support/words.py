@@ -15,5 +15,5 @@ def listing(names: Sequence[str], most: int = 12, total: int | None = None) -> s
 
 
 def joined(*texts: str | None, by: str = " ") -> str:
-    """Those of the texts that are not empty."""
+    """Join the texts that are not empty."""
     return by.join(filter(None, texts))

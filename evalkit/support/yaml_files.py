@@ -81,7 +81,7 @@ _Loader.add_constructor("!literal", lambda loader, node: Literal(node.value))
 
 
 def _refuse_cut_prose(text: str) -> None:
-    """YAML ends `the total of order #17` at the sign, and takes the rest for a comment."""
+    """Refuse text such as `the total of order #17`, which YAML would cut at the # as a comment."""
     if not re.search(r"\S #\w", text):
         return
     lines = re.split("[\n\x85\u2028\u2029]", text)  # as YAML counts them
