@@ -39,7 +39,7 @@ class Brief:
         return ("no-tool", "one-tool", "look-alike")[len(self.tools)]
 
     def prompt(self, server: Presentation, written: list[str]) -> str:
-        """`written` are the requests that this brief already has."""
+        """The prompt for this brief. `written` holds the requests that it already has, so that new ones differ."""
         parts = [f"The server's tools:\n{to_json([self._shown(tool) for tool in server.tools])}"]
         if written:
             parts.append(f"These requests exist already, so write different ones:\n{to_json(written)}")
@@ -86,5 +86,5 @@ def look_alikes(server: Presentation) -> list[tuple[str, str]]:
 
 
 def words(text: str) -> list[str]:
-    """`getTicket`, `get_ticket` and "Get ticket" have the same."""
+    """The text's words in lower case. `getTicket`, `get_ticket` and "Get ticket" all give the same."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())

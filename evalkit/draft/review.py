@@ -23,7 +23,7 @@ _SAME_TEMPLATE = 0.7  # the share of their words that two prompts have in common
 
 
 class Rejected(Exception):
-    """The message says why."""
+    """A draft cannot become a task. The message says why."""
 
 
 class _Draft(BaseModel):
@@ -50,7 +50,7 @@ def drafts_in(reply: str) -> list[Any]:
 
 
 class Review:
-    """`server` has the tools under their own names. No draft may echo that, or any of the `variants`."""
+    """Turns drafts into tasks. No draft may echo the texts of the unchanged `server`, or of any of the `variants`."""
 
     def __init__(self, server: Presentation, variants: Sequence[Presentation], existing: Iterable[Task]) -> None:
         self._server = server
@@ -92,7 +92,7 @@ class Review:
         return task
 
     def _refuse_echoes(self, prompt: str, tool: str | None) -> None:
-        """A prompt in a presentation's own words would favour that presentation."""
+        """Reject a prompt that names a tool or copies its text, since it would favour that presentation."""
         said = f" {' '.join(words(prompt))} "
         for name in sorted(self._names):
             # Another tool's name that is an ordinary word, such as `search`, gives nothing away.
@@ -103,7 +103,7 @@ class Review:
             raise Rejected(f"copies a description: {min(copied)}")
 
     def _cluster(self, said: tuple[str, ...], situation: str | None, brief: Brief) -> str:
-        """Prompts that share a template or a situation are not independent."""
+        """The cluster for a prompt. Prompts that share a template or a situation are not independent."""
         for other, cluster in self._clusters.items():
             if SequenceMatcher(None, said, other).ratio() >= _SAME_TEMPLATE:
                 return cluster
@@ -120,7 +120,7 @@ def _phrases(tool: Json) -> set[str]:
 
 
 def _expected_call(tool: str, arguments: Json, schema: Json, prompt: str) -> Json:
-    """Only values that the prompt spells out are checked, since an agent may rightly word the others differently."""
+    """The check for a draft's call. It expects only values that the prompt spells out, since others may vary."""
     if problem := schema_problem(arguments, schema):
         raise Rejected(f"does not fit the schema: {problem}")
     known = dict(parameters(schema, schema))

@@ -23,7 +23,7 @@ class Access(Enum):
 
 
 def command(mounts: Mapping[Path, Access], cwd: Path, *, network: bool) -> list[str]:
-    """Put this before the program. Paths are resolved ones; of two that nest, the inner one counts."""
+    """The bubblewrap command to put before a program. Paths must be resolved. If two nest, the inner one wins."""
     if cause := problem():
         raise EvalkitError(f"The sandbox does not start: {cause}\n`evalkit doctor` tells more.")
     words = [_executable(), *_CONFINED, *_HOST]
@@ -48,7 +48,7 @@ def problem() -> str | None:
 
 
 def is_own(path: Path) -> bool:
-    """An overlay refuses writes below a folder of another user's, so what lies there needs an overlay of its own."""
+    """Whether the user owns `path`. An overlay refuses writes below another user's folder."""
     return path.stat().st_uid == os.getuid()
 
 

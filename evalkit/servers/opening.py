@@ -22,7 +22,7 @@ from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Presentation
 from evalkit.variants.variant import Variant
 
-# MCP has no word for "I have taken your root", and a call that comes at once would race with that.
+# In MCP a server does not confirm that it has adopted a root, so an immediate call could come too early.
 _SECONDS_TO_ADOPT_ROOT = 0.25
 
 
@@ -30,7 +30,7 @@ _SECONDS_TO_ADOPT_ROOT = 0.25
 async def open_session(
     server: Server, variant: Variant, workspace: Path, limits: Limits, side: ClientSide | None = None
 ) -> AsyncIterator[Session]:
-    """A session on a server that has started, showing what that advertises."""
+    """Start the server, and open a session that shows what it advertises."""
     with _as_one_fault(workspace):
         async with _connected(server, workspace, limits, side or ClientSide()) as (connection, advertised):
             session = Session(server, Overlay(advertised, variant), workspace, limits.call_seconds)
@@ -42,9 +42,9 @@ async def open_session(
 async def starting_session(
     server: Server, overlay: Overlay, version: str, workspace: Path, limits: Limits, side: ClientSide
 ) -> AsyncIterator[Session]:
-    """A session on a server that is known to advertise `overlay.advertised`, and that starts meanwhile.
+    """Open a session at once, while its server starts. The server must advertise `overlay.advertised`.
 
-    If it fails to, the session raises that when it is first needed, so that no paid request is broken off.
+    A failure to start is raised when the server is first needed, so that no paid request is broken off.
     """
     session, started, done = Session(server, overlay, workspace, limits.call_seconds), anyio.Event(), anyio.Event()
     faults: list[Exception] = []

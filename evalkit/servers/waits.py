@@ -1,4 +1,4 @@
-"""Waiting out a server's rate limit. That is nobody's slowness, so the deadlines around it move."""
+"""Waits for a server's rate limit. Nobody is to blame for those, so they extend the deadlines around them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ _refunds: ContextVar[tuple[Refund, ...]] = ContextVar("refunds", default=())
 
 @contextmanager
 def refunding(refund: Refund) -> Iterator[None]:
-    """Have `refund` told the length of each wait for a request that is sent in here, before the wait begins."""
+    """Within this block, call `refund` with the length of each wait before it begins."""
     token = _refunds.set((*_refunds.get(), refund))
     try:
         yield

@@ -61,7 +61,7 @@ def _limit_declared_size(path: Path, file: pq.ParquetFile) -> None:
 
 
 def _limit_repeated_texts(path: Path, file: pq.ParquetFile) -> None:
-    """A dictionary holds a text once, however many cells have it. In that form it is cheap to measure."""
+    """Refuse a file whose repeated texts would take too much memory. They are measured while still packed."""
     texts = [chunk for chunk in _chunks(file) if chunk.physical_type == "BYTE_ARRAY"]
     names = {chunk.path_in_schema for chunk in texts if chunk.has_dictionary_page}
     names -= {chunk.path_in_schema for chunk in texts if any(name.startswith("DELTA") for name in chunk.encodings)}

@@ -44,7 +44,7 @@ class TableRow:
 
 
 def column_key(name: str) -> str:
-    """Case, and spaces against underscores or hyphens, do not tell columns apart."""
+    """A column's name in a form that ignores case, and treats spaces, underscores and hyphens alike."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
 
 
@@ -83,7 +83,7 @@ def fill(template: Any, cells: dict[str, Any]) -> Any:
 
 
 def spelled(cell: Any) -> str:
-    """Text where a task wants text, and still a number among a step's arguments."""
+    """A cell as text. A number becomes a `Literal`, so that it is still a number in a call's arguments."""
     is_number = isinstance(cell, Literal) or (isinstance(cell, int | float) and isfinite(cell))
     return Literal(as_text(cell)) if is_number else as_text(cell)
 
@@ -97,7 +97,7 @@ def as_text(cell: Any) -> str:
 
 
 def with_fields(row: TableRow, wanted: set[str]) -> TableRow:
-    """With a cell for each wanted field that the row has, such as `meta.answer`. A column of that name comes first."""
+    """The row with a cell for each wanted nested field, such as `meta.answer`. A real column of that name wins."""
     fields = {}
     for key in wanted - row.cells.keys():
         value: Any = row.cells

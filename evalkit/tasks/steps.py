@@ -19,7 +19,7 @@ class Expectation(TextCheck):
     images: int | None = Field(None, ge=1, description="The least number of images in the reply.")
 
     def grade(self, text: str, calls: list[Call]) -> Grade:
-        """`calls` are the step's own, then its polls."""
+        """Grade a step's output. `calls` holds the step's own call, then its polls."""
         if self.outcome not in (None, calls[-1].outcome):
             return graded(False, f"expected the outcome {self.outcome}, got {calls[-1].outcome}")
         grades = list(self.grades(text))

@@ -1,4 +1,4 @@
-"""What a real client loses of a presentation on its way to the model."""
+"""The parts of a presentation that a real client cuts or drops before the model sees them."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -68,14 +68,14 @@ def only_keywords(schema: Any, keeps: Callable[[str, Any], bool]) -> Any:
 
 
 def _length(text: str) -> int:
-    """As JavaScript counts, where most emoji are two characters."""
+    """The text's length as JavaScript counts it, where most emoji are two characters."""
     return len(text.encode("utf-16-le", errors="replace")) // 2
 
 
 def cuts(presentation: Presentation, sent: Json | None) -> list[Change]:
     """The instructions and descriptions that the model never gets whole, not even after a search.
 
-    `sent` is the driver's. There are no cuts unless that is a real client. `after` is None where a text is dropped.
+    `sent` is the driver's record of what it sent. Only a real client makes cuts. A dropped text has `after` None.
     """
     if not sent or "received" not in sent:
         return []
@@ -92,7 +92,7 @@ def cuts(presentation: Presentation, sent: Json | None) -> list[Change]:
 
 
 def describe_cuts(lost: list[Change]) -> str:
-    """Such as "drops send.sql description; cuts instructions from 6,000 to 4,109 characters"."""
+    """A summary such as "drops send.sql description; cuts instructions from 6,000 to 4,109 characters"."""
     dropped = [change.part for change in lost if not change.after]
     phrases = []
     if len(dropped) > 3:
@@ -120,7 +120,7 @@ def _keywords(presentation: Presentation) -> Iterator[str]:
 
 
 def _has_moved(change: Change, received: Presentation) -> bool:
-    """A client that rewrites a schema, as Claude Code does a root `anyOf`, keeps a parameter's text elsewhere in it."""
+    """Whether the text only moved within the schema, as when Claude Code rewrites a root `anyOf`."""
     tool = received.tool(change.part.partition("/")[0])
     if tool is None:
         return False

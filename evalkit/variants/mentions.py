@@ -15,5 +15,5 @@ def _pattern(path: str) -> str:
     word = re.escape(path)
     if not re.fullmatch("[A-Za-z][a-z]*", path):  # `timeout_ms`, `perPage` and `requirements.python` are no words
         return rf"(?<!\w){word}(?!\w)"
-    # `control` is one, so it counts only where it is set as code or called a parameter.
+    # `control` is an ordinary word, so it counts only when written as code or called a parameter.
     return rf"""[`'"]{word}[`'".=]|(?<![\w.]){word}(=|\.\w| (parameter|argument|field)\b)"""

@@ -108,7 +108,7 @@ def _as_mapping(file: Path) -> Json:
 
 
 def _mend(message: str, config: Json, where: Where) -> str:
-    """For an unknown parameter, the names that Console does know at that place."""
+    """Advice to add to Console's error about an unknown parameter: the names that it does know there."""
     if not (match := re.search(r"tool\.parameters\.(\S+): unknown or unavailable parameter", message)):
         return ""
     *parents, name = match[1].split(".parameters.")

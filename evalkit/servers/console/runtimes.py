@@ -133,7 +133,7 @@ def _describe_r(executable: Path) -> Runtime:
 
 
 def path_without_r(folders: list[str]) -> list[str]:
-    """Console takes up any R on the worker's PATH, and R then owns SQL. A folder that has one gives way to a mirror."""
+    """PATH with R hidden: a folder that has R is replaced by a mirror without it. If Console finds R, R runs SQL."""
     return [str(_mirror(Path(folder))) if Path(folder, "R").exists() else folder for folder in folders]
 
 

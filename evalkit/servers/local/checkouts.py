@@ -34,7 +34,7 @@ class Checkout:
 
     @classmethod
     def built(cls, repository: Path, ref: str, build: str | list[str] | None) -> Self:
-        """Runs that want the same one wait for the first to build it."""
+        """The checkout of `ref`, which is made and built on first use. Other runs wait for that build."""
         files = working_files(repository) if ref == WORKING_TREE else None
         commit = commit_of(repository, "HEAD" if ref == WORKING_TREE else ref)
         key = digest([str(repository), commit if files is None else files_state(files, repository), build])[:16]
@@ -52,7 +52,7 @@ class Checkout:
         return checkout
 
     def counterpart(self, path: Path) -> Path:
-        """A path of the working tree as one of the checkout. Any other stays."""
+        """Where a path of the working tree lies in the checkout. Any other path is returned unchanged."""
         return self.path / path.relative_to(self.repository) if path.is_relative_to(self.repository) else path
 
     def moved(self, command: Command) -> Command:
@@ -82,7 +82,7 @@ class Checkout:
         return re.sub(rf"(?<![\w/.]){re.escape(str(self.repository))}(?![\w.-])", lambda _: str(self.path), text)
 
     def _fill(self, commit: str, files: list[Path] | None) -> None:
-        """A clone, since builds often ask Git for a version, and `git worktree` would alter the user's repository."""
+        """Clone the repository. Builds often need Git, and `git worktree` would alter the user's repository."""
         git(self.repository, "clone", "--quiet", "--shared", "--no-checkout", ".", str(self.path))
         if git(self.repository, "rev-parse", "--is-shallow-repository").strip() == "true":  # so nothing was shared
             git(self.path, "fetch", "--quiet", "--depth=1", str(self.repository), commit)

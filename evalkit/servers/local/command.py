@@ -28,7 +28,7 @@ _INSTALLED = {"node_modules", "site-packages"}
 
 @dataclass(frozen=True)
 class Command:
-    """Its words and variables may hold secrets, so it is made when it is needed, and never kept."""
+    """A server's command line and environment. They may hold secrets, so a Command is never stored."""
 
     words: list[str]
     folder: Path  # where its relative paths start
@@ -42,7 +42,7 @@ class Command:
 
     @property
     def own_cwd(self) -> Path | None:
-        """Where it starts, unless that is in the workspace."""
+        """The folder in which the command starts, or None if that is in the trial's workspace."""
         if self.cwd is None:
             is_published = self.words[1:2] in (["dlx"], ["exec"])
             return self.folder if self.name in _NEED_THEIR_PROJECT and not is_published else None
@@ -50,7 +50,7 @@ class Command:
 
     @property
     def base(self) -> Path:
-        """Where its script, module or package is looked for."""
+        """The folder in which the command's script, module or package is looked for."""
         return self.own_cwd or self.folder
 
     def program(self) -> Path:
@@ -66,11 +66,11 @@ class Command:
         return Path(found).absolute()
 
     def scripts(self) -> dict[str, Path]:
-        """By the argument that names each. A script runs from where it lies, beside what it imports."""
+        """The scripts that the arguments name. A script runs from its own folder, beside what it imports."""
         return {name: self.base / name for name in self._files() if Path(name).suffix.lower() in _SCRIPTS}
 
     def data_files(self) -> list[str]:
-        """Other files of the project. A server that starts in the workspace gets copies there."""
+        """The other files of the project that the arguments name. They are copied into the workspace."""
         others = [name for name in self._files() if name not in self.scripts() and not Path(name).is_absolute()]
         return [] if self.own_cwd else others
 
@@ -88,19 +88,19 @@ class Command:
         return self._package(next((name for flag, name in pairwise(self.words) if flag == "-m"), ""))
 
     def sources(self) -> list[Path]:
-        """The files and folders of the user's own that it takes its code from. None, for a published server."""
+        """The user's own files and folders that the command takes its code from. Empty for a published server."""
         found = [*self.scripts().values(), self.module(), self.uv_project(), *self._programs_sources()]
         if self.name not in _RUN_PUBLISHED_CODE:
             found.append(self.own_cwd)
         return [path.resolve() for path in found if path and _INSTALLED.isdisjoint(path.resolve().parts)]
 
     def named_paths(self) -> list[Path]:
-        """What it is pointed to by an absolute path, in an argument or a variable."""
+        """The existing paths that an argument or a variable gives as absolute."""
         texts = [*(word.rpartition("=")[2] for word in self._expanded()), *self.env.values()]
         return [Path(text).resolve() for text in texts if text.startswith("/") and os.path.exists(text)]  # noqa: PTH110 (any text)
 
     def arguments(self, places: dict[str, str]) -> list[str]:
-        """With its code's paths made absolute. `places` says where its data files are."""
+        """The arguments, with the paths of code made absolute. `places` says where the data files are."""
         places = places | {name: str(path) for name, path in (self.scripts() | self._uv_folders()).items()}
         arguments = [places.get(str(Path(word)), word) for word in self._expanded()]
         if self.name == "npx" and (self.base / "node_modules").is_dir():
@@ -108,7 +108,7 @@ class Command:
         return arguments
 
     def variables(self) -> dict[str, str]:
-        """Its own, and those that lead to the project from another working directory."""
+        """The command's variables, and those such as PYTHONPATH that find the project from another folder."""
         found = {}
         if self.module():
             found["PYTHONPATH"] = os.pathsep.join(map(str, self.import_folders()))
@@ -164,14 +164,14 @@ def installs(command: Command) -> bool:
 
 @asynccontextmanager
 async def one_at_a_time() -> AsyncIterator[None]:
-    """Two variants of one server would otherwise unpack it into the same folder at once."""
+    """Hold the install lock, so that two variants of a server do not unpack it into one folder at once."""
     with (scratch_folder("locks") / "install").open("w") as lock:
         await anyio.to_thread.run_sync(fcntl.flock, lock, fcntl.LOCK_EX, abandon_on_cancel=True)
         yield
 
 
 def install_folders(command: Command) -> list[Path]:
-    """Where the first start may write. Those that it will need are made, since only what exists can be granted."""
+    """The folders that an install may write to. Needed ones are created, since only existing paths can be granted."""
     folders = [Path.home() / name for name in _CACHES]
     if command.name in ("uv", "uvx"):
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "uv"
@@ -189,7 +189,7 @@ def install_folders(command: Command) -> list[Path]:
 
 
 def first_start_variables() -> dict[str, str]:
-    """The user's registries, proxies and certificates."""
+    """The user's variables for registries, proxies and certificates, which an install needs."""
     found = {name: value for name, value in os.environ.items() if _SETTING.fullmatch(name)}
     for name, value in found.items():
         if holds_secret(name, value):
@@ -198,12 +198,12 @@ def first_start_variables() -> dict[str, str]:
 
 
 def trial_options(command: Command) -> list[str]:
-    """So that a release in the middle of a study does not reach its later trials."""
+    """Options that keep uv offline, so that a new release cannot reach a study's later trials."""
     return ["--offline"] if command.name in ("uv", "uvx") and "--offline" not in command.words else []
 
 
 def trial_variables() -> dict[str, str]:
-    """The same without credentials. ~/.npmrc is hidden for its tokens, and so its other lines come this way."""
+    """The installers' variables for a trial, without credentials. They stand in for ~/.npmrc, which is hidden."""
     found = {"npm_config_prefer_offline": "true", "npm_config_update_notifier": "false"}
     if (npmrc := Path.home() / ".npmrc").is_file():
         for name, value in re.findall(r"(?m)^([@\w:-]+) *= *(.*?) *$", npmrc.read_text(errors="replace")):

@@ -33,7 +33,7 @@ class ArgumentComparison:
         return list(dict.fromkeys(names))
 
     def _field(self, given: Json, name: str, schemas: list[Json]) -> tuple[Any, list[Json]]:
-        """Its value, or else its default, and the schemas that describe it."""
+        """An argument's value (or its default, if it was not given), and the schemas that describe it."""
         own = self._expanded([schema.get("properties", {}).get(name) for schema in schemas])
         default = next((schema["default"] for schema in own if "default" in schema), _ABSENT)
         return given.get(name, default), own

@@ -1,7 +1,7 @@
-"""Whether a model commits to the value that was read from its reply.
+"""Decides whether a model stands by the value that was read from its reply.
 
-A value that it takes back, or names while giving up, never passes. A reply that could not be read holds up a verdict,
-since it may have been right; so one in which nothing could be right is told apart, as no answer.
+A value that it takes back, or names while giving up, never passes. An unreadable reply may have been right, so it holds
+up a verdict. A reply in which nothing could be right is graded as no answer instead.
 """
 
 import re
@@ -74,7 +74,7 @@ def held_to(grade: Grade, statement: Statement, expected: Any, is_close: IsClose
 
 
 def beyond_the_question(text: str, prompt: str) -> str:
-    """The result in a sentence such as "6 times 7 is 42", if all its other numbers are the prompt's. Else nothing."""
+    """The result in a sentence such as "6 times 7 is 42", if its other numbers are all in the prompt. Else ""."""
     if (last := _concluded(text)) is None or _HEDGES.search(plain_typography(text)):
         return ""
     asked = set(map(abs, numbers.written_numbers(prompt)))
@@ -83,7 +83,7 @@ def beyond_the_question(text: str, prompt: str) -> str:
 
 
 def _concluded(text: str) -> numbers.Stated | None:
-    """A text's last number, if it is plain and something is said to be that. A text with a program has none."""
+    """The text's last number, if it is a conclusion, as in "the total is 42". None if the text holds a program."""
     stated = numbers.stated_numbers(text) if without_programs(text) == text else []
     return stated[-1] if stated and stated[-1].value is not None and _EQUATES.search(stated[-1].before) else None
 
@@ -93,7 +93,7 @@ def takes_back(statement: Statement) -> bool:
 
 
 def _offers_no_value(grade: Grade, statement: Statement, is_number: bool) -> bool:
-    """A value that is marked as the answer may be right in other words, as 2^5 is for 32."""
+    """Whether the reply gives no answer at all. A marked answer may be right in other words, as 2^5 is for 32."""
     if statement.is_marked:
         return not statement.value or (is_number and not numbers.stated_numbers(without_programs(statement.value)))
     return grade.failure is Failure.UNREAD_ANSWER or without_programs(statement.value) != statement.value
@@ -139,7 +139,7 @@ def _is_rival(number: numbers.Stated, expected: list[Decimal], is_close: IsClose
 
 
 def _mentions(text: str, expected: Any, is_close: IsClose) -> bool:
-    """Whether any part of the expected value occurs. In a program, only one that may be a program itself counts."""
+    """Whether the text holds any part of the expected value. Code is searched only for parts of several words."""
     prose = without_programs(text)
     written = numbers.written_numbers(prose)
     for part in _parts(expected):

@@ -1,4 +1,4 @@
-"""The first step of reading: finding the answer in a model's message."""
+"""Finds the answer in a model's message. wrapping.py then unwraps it, and numbers.py reads its numbers."""
 
 import re
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ def statement_in(message: str) -> Statement:
 
 
 def without_programs(text: str) -> str:
-    """The text less its code and written-out calls, whose numbers are no answer. A bare value in a block stays."""
+    """The text without code and written-out calls, whose numbers are not answers. A bare value in a block stays."""
     text = _WRITTEN_CALL.sub("", text)
     return _PROGRAM.sub(lambda block: "" if re.search(r"[A-Za-z]\w*[ .(]", block[1]) else block[0], text)
 
@@ -87,7 +87,7 @@ def _marked(message: str) -> str | None:
 
 
 def _without_closing(answer: str, closing: str) -> str:
-    """The emphasis closes after the colon in `**ANSWER:** 4`, and after the value in `**ANSWER: 4**`."""
+    """Remove the closing emphasis, which follows the colon in `**ANSWER:** 4` and the value in `**ANSWER: 4**`."""
     if answer.startswith(closing):
         return answer.removeprefix(closing)
     line, newline, rest = answer.partition("\n")
@@ -116,7 +116,7 @@ def _unwrapped(text: str) -> str:
 
 
 def _without_remark(answer: str) -> str:
-    """A remark starts at the first prose after the value."""
+    """The answer without its closing remark, which starts at the first prose after the value."""
     value = _before_prose_lines(answer)
     head, *tail = _FULL_STOP.split(value, maxsplit=1)
     if tail and "\n" not in value and not _DATA.match(value) and _is_whole_sentence(tail[0]):

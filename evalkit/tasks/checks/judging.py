@@ -58,7 +58,7 @@ class Judge(Protocol):
 
     @property
     def reads_unread(self) -> bool:
-        """Whether it also reads the answers that the checks could not."""
+        """Whether the judge also reads the answers that the checks could not."""
 
     async def ask(self, system: str, prompt: str, schema: Json) -> str: ...
 
@@ -98,7 +98,7 @@ async def judged(judge: Judge, asked: list[str], question: Question) -> Grade:
 
 
 async def read_answer(judge: Judge, asked: list[str], check: str, evidence: Evidence) -> tuple[str | None, str]:
-    """The answer in the form that the check reads, and the judge's reason. It is not told what is expected."""
+    """Have the judge copy out the answer, without telling it what is expected. Returns that and its reason."""
     data = {"task": asked, "work": shown(evidence.whole_reply, evidence), "form": _FORMS[check]}
     reply = await _ask(judge, _READING, data, _Reading)
     answer = reply.answer
@@ -106,7 +106,10 @@ async def read_answer(judge: Judge, asked: list[str], check: str, evidence: Evid
 
 
 def shown(text: str, evidence: Evidence, longest: int = LONGEST_WORK) -> str:
-    """The text with the server's own names for renamed tools. A plain word counts only in backticks."""
+    """The text as a judge sees it: redacted, cut, and with the server's own names for renamed tools.
+
+    A tool whose name is a plain word is renamed only where it stands in backticks.
+    """
     text = redact(text)
     own = evidence.server_names | {call.tool: call.server_tool for call in evidence.calls if call.server_tool}
     renamed = [name for name in sorted(own, key=len, reverse=True) if name != own[name]]
@@ -119,7 +122,7 @@ def shown(text: str, evidence: Evidence, longest: int = LONGEST_WORK) -> str:
 
 
 def shown_transcript(evidence: Evidence) -> list[Json]:
-    """Without the system prompt, reasoning and tool searches, which hold or quote the variant's texts."""
+    """The transcript for a judge, without the system prompt, reasoning and searches, which reveal the variant."""
     messages: list[Json] = []
     calls_shown = 0
     for message in evidence.transcript:
@@ -140,7 +143,7 @@ def _shown_call(call: Call, evidence: Evidence) -> Json:
 
 
 async def _ask(judge: Judge, system: str, data: Json, form: type[_Form]) -> _Form:
-    """A reply that cannot be read is asked for once more."""
+    """Ask the judge and parse its reply. If the reply cannot be read, ask once more."""
     import json5  # it takes a trailing comma and `\(`; most studies have no judge
 
     prompt = json.dumps(redacted(data), ensure_ascii=False, indent=1).encode(errors="replace").decode()

@@ -1,7 +1,7 @@
-"""The last step of reading a number: the value of one such as `-$1,234.50` or `2 3/4`, and which an answer states.
+"""Reads numbers such as `-$1,234.50` or `2 3/4`, and finds which ones an answer states.
 
-The answer is cut into tokens, and the working before each `=` is dropped. A number that is left states its value
-only if it stands free: not in an expression, not as a bound, not denied.
+The answer is cut into tokens, and the working before each `=` is dropped. A remaining number counts only if it stands
+free: not in an expression, not as a bound, and not denied.
 """
 
 import re
@@ -68,7 +68,7 @@ def parse_fraction(text: str) -> Decimal | None:
 
 
 def close(value: Decimal, expected: Decimal, tolerance: Decimal) -> bool:
-    """Within the tolerance, or within floating-point noise. Whole numbers have no noise, however large."""
+    """Whether two numbers agree within the tolerance plus floating-point noise. Whole numbers get no noise."""
     if value.as_tuple().exponent == 0 and expected == expected.to_integral_value():
         noise = Decimal(0)
     elif expected == 0:
@@ -173,7 +173,7 @@ def stated_numbers(answer: str) -> list[Stated]:
 
 
 def written_numbers(text: str) -> set[Decimal]:
-    """Every number that a text holds, in digits or as a small word, whatever it says of it."""
+    """Every number in a text, in digits or as a word up to twenty, whether or not it is stated as the answer."""
     words = _WORDS.split()
     found = {_value_of(token) for token in _TOKEN.finditer(bare(text)) if token["number"]}
     found |= {_decimal(digits) for digits in re.findall(_UNSIGNED, text) if len(digits) <= _LONGEST}
@@ -182,7 +182,7 @@ def written_numbers(text: str) -> set[Decimal]:
 
 
 def _without_working(tokens: list[_Token]) -> list[_Token]:
-    """`€50 - €20 = €30` becomes `= €30`. In `2x + y = 5` nothing is worked out, so all of it stays."""
+    """Drop calculations: `€50 - €20 = €30` becomes `= €30`. An equation such as `2x + y = 5` stays whole."""
     kept: list[_Token] = []
     for token in tokens:
         if token.kind == "equals":
@@ -196,7 +196,7 @@ def _without_working(tokens: list[_Token]) -> list[_Token]:
 
 
 def _continues_working(tokens: list[_Token], at: int) -> bool:
-    """Working holds numbers, each perhaps with its unit, operators and brackets."""
+    """Whether a token can be part of a calculation: a number, its unit, an operator or a bracket."""
     token = tokens[at]
     if token.kind == "word":
         is_unit = at > 0 and (tokens[at - 1].kind == "number" or tokens[at - 1].text == "/")
@@ -205,7 +205,7 @@ def _continues_working(tokens: list[_Token], at: int) -> bool:
 
 
 def _is_calculation(working: list[_Token], *, after_variable: bool) -> bool:
-    """Whether it combines numbers, and holds no unknown."""
+    """Whether the tokens combine numbers, and hold no variable."""
     if not working or (after_variable and working[0].text[0] in "+-*/^"):
         return False
     has_operator = any(each.kind == "operator" for each in working)

@@ -104,7 +104,7 @@ class ValueComparison:
         return unfenced(text if self.verbatim else only_block(text)).strip()
 
     def _same(self, expected: str, got: str) -> bool:
-        """As numbers if a number is expected, else as text. A code with leading zeros is text."""
+        """Compare as numbers if a number is expected, or else as text. A code with leading zeros is text."""
         expected, got = bare(expected), bare(got)
         if self.fold(expected) == self.fold(got):
             return True

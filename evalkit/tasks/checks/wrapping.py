@@ -1,4 +1,4 @@
-"""The second step of reading: taking off the printing, quotes, emphasis and LaTeX around a value."""
+"""Removes what surrounds a value: printed headers and indices, quotes, emphasis and LaTeX."""
 
 import re
 import unicodedata
@@ -86,7 +86,7 @@ def unfenced(text: str) -> str:
 
 
 def values_only(text: str) -> str:
-    """The text less table headers, row indices, type footers and warnings, any of which may hold digits."""
+    """The text without table headers, row indices, type footers and warnings, any of which may hold digits."""
     text = _DATE.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", unfenced(text))
     text = _R_LEVELS.sub(r"\1", text)
     for noise in (_WARNING, _R_INDEX, _R_ASIDES, _BOX_HEADER, _TIBBLE_HEADER):
@@ -153,7 +153,7 @@ _LAYOUT = re.compile(r"[][()]|text(?:bf|it|rm)?|math(?:rm|bf|it)")
 
 
 def _without_latex(text: str) -> str:
-    """LaTeX as plain text. One with a command that would be lost, as `\\binom` would, stays as it is."""
+    """LaTeX as plain text. It is left unchanged if a command such as `\\binom` would be lost."""
     commands = _COMMAND.findall(text) if len(text) <= _LONGEST else []
     if not commands:
         return text
