@@ -37,7 +37,7 @@ class DraftFile:
             raise EvalkitError(f"{path} or {self.rejected_path.name} exists already. Name a new file.")
         nearest = next(folder for folder in path.absolute().parents if folder.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise EvalkitError(f"Cannot write {path}: {nearest} is no folder that you may write to.")
+            raise EvalkitError(f"Cannot write {path}: {nearest} is not a folder that you can write to.")
         self._heading = f"# Model-written, by {json.dumps(writer)}. Read each task: is its tool the one right choice?\n"
         self._made: set[Path] = set()
         self.tasks: list[Json] = []

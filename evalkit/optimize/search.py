@@ -295,7 +295,7 @@ class Search:
         if before and (changed := [key for key, value in self._parts().items() if before.get(key) != value]):
             raise EvalkitError(
                 f"The search {self.held_out_study.name} began with other settings. What differs: {'; '.join(changed)}. "
-                "Restore that, or start a new search under another name."
+                "Restore those settings, or start a new search under another name."
             )
 
 
@@ -307,7 +307,7 @@ def _refuse_unused_settings(command: str, spec: StudySpec, settings: SearchSetti
     for key in sorted(spec.model_fields_set & {"baseline", "stop", "reuse", "effect"}):
         raise EvalkitError(f"{key} has no effect on {command}. Leave it out.")
     if spec.margin and settings.seeks_gain:
-        raise EvalkitError("margin has a use only with optimize.goal=tokens.")
+        raise EvalkitError("margin applies only with optimize.goal=tokens. Leave it out.")
 
 
 def _spending(study: Study) -> Spending:

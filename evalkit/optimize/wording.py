@@ -54,7 +54,7 @@ class Wording:
     def __init__(self, baseline: Subject, patterns: Sequence[str]) -> None:
         for axis in (axis for axis, value in baseline.variant.levels if axis.new_tools(value)):
             raise EvalkitError(
-                f"This command words the server's own tools. Leave {axis.key} out, and add it afterwards."
+                f"This command can reword only the server's own tools. Leave {axis.key} out, and add it afterwards."
             )
         self.baseline = baseline
         self.tools = Side(baseline.presentation, baseline.variant).tools
@@ -68,8 +68,8 @@ class Wording:
         }
         for name in (name for name, text in self.texts.items() if has_match(text)):
             raise EvalkitError(
-                f"{name} holds a key or what redact finds, and a search stores the texts that it tries. "
-                "Narrow the pattern, or leave this text out of optimize.texts or ablate.texts."
+                f"{name} holds a key or a match for redact, and a search stores the texts that it tries. "
+                "Narrow the redact pattern, or leave this text out of optimize.texts or ablate.texts."
             )
 
     def changes(self, texts: Texts) -> Texts:

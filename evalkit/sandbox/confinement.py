@@ -56,7 +56,8 @@ def fallback_note() -> str | None:
     """A warning if Console's sandbox has to replace ours, or else None."""
     if cause := bubblewrap.problem():
         return (
-            f"The server runs under Console's sandbox, where writes outside the workspace fail. evalkit's own: {cause}"
+            "The server runs under Console's sandbox, where writes outside the workspace fail. "
+            f"evalkit's own sandbox cannot start: {cause}"
         )
     return None
 

@@ -69,7 +69,7 @@ class Server(Protocol):
 
     def transport(self, folder: Path) -> AbstractAsyncContextManager[Any]:
         """For `evalkit serve`: the SDK's two streams to the server, started as a client would start it."""
-        raise EvalkitError(f"evalkit serve needs one server of a shipped kind, and {type(self).__name__} is none.")
+        raise EvalkitError(f"evalkit serve needs a single server of a built-in kind, not {type(self).__name__}.")
 
     def keeps(self, member: str, tool: str) -> bool:
         """Whether the client's config lets a tool through. `member` names its server, if there are several."""

@@ -16,7 +16,9 @@ from evalkit.variants.variant import Variant
 def server_settings(server: Component, folder: Path) -> ServerSettings:
     cls = load_target(server.target, folder)
     if not hasattr(cls, "Settings"):
-        raise EvalkitError(f"server={server.name}: {server.target} is no server. Subclass evalkit.servers.base.Server.")
+        raise EvalkitError(
+            f"server={server.name}: {server.target} is not a server. Subclass evalkit.servers.base.Server."
+        )
     try:
         # A subclass does not inherit its parent's kind, so that two classes never share a label.
         settings: ServerSettings = cls.Settings.model_validate(

@@ -223,7 +223,9 @@ def _value(variable: str, folder: Path, inputs: Any) -> str:
         default = next((each.get("default") for each in declared if each.get("id") == key), None)
         name = re.sub(r"\W", "_", key).upper()
     if not name.isidentifier():
-        raise EvalkitError(f"only the client knows ${{{variable}}}. Write its value, or ${{env:NAME}}.")
+        raise EvalkitError(
+            f"evalkit cannot fill in ${{{variable}}}, which only the client knows. Write its value, or ${{env:NAME}}."
+        )
     if (value := os.environ.get(name)) is not None:
         return keep_secret(value, name) if may_be_secret(name, value, is_variable=True) else value
     if default is None:

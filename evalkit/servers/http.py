@@ -35,7 +35,7 @@ _ANSWERS = (types.INVALID_PARAMS, types.INTERNAL_ERROR, types.HEADER_MISMATCH)
 _MENDS = {
     401: "Log in with `evalkit login`, or give a valid credential with server.headers.Authorization=VARIABLE",
     403: "Check what the credential in server.headers may do",
-    404: "Check server.url; during a trial, the server has lost its session",
+    404: "Check server.url. In the middle of a trial, this means that the server has lost its session",
     405: "server.url must be a Streamable HTTP endpoint, often /mcp, and not the older /sse",
     429: "Lower concurrency",
 }
@@ -126,7 +126,7 @@ async def _require_reply(response: httpx2.Response, request: Json) -> None:
     if response.has_redirect_location:
         problem += f", a redirect to {response.headers['location']}"
     elif response.is_success:
-        problem += f" and {content_type or 'no content'}, which is no MCP reply"
+        problem += f" and {content_type or 'no content'}, which is not an MCP reply"
     if said := " ".join(redact(response.text)[:200].split()):
         problem += f": {said}"
     raise ServerFault(f"{problem}. {_MENDS[status]}" if status in _MENDS else problem)

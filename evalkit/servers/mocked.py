@@ -87,7 +87,7 @@ def _saved(path: Path) -> tuple[str | None, list[Json]]:
         raise EvalkitError(f"server.tools: {path} is not valid JSON: {error}.") from None
     saved = saved.get("result", saved) if isinstance(saved, dict) else {"tools": saved}
     if not isinstance(saved, dict) or not saved.get("tools"):
-        raise EvalkitError(f'server.tools: {path} lists no tools. It holds a list of them, or {{"tools": […]}}.')
+        raise EvalkitError(f'server.tools: {path} lists no tools. It must hold a list of tools, or {{"tools": […]}}.')
     try:
         return saved.get("instructions"), tool_definitions(saved["tools"])
     except ValueError as error:

@@ -57,7 +57,9 @@ class OAuthSettings(Strict):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if (self.client_secret and not self.client_id) or (self.client_id and not self.issuer):
-            raise ValueError("a client needs its client_id, and the issuer: the URL of the server that registered it")
+            raise ValueError(
+                "give both client_id and issuer, which is the URL of the server that registered the client"
+            )
         return self
 
     @property
@@ -79,7 +81,7 @@ class ServerSettings(Strict):
         )
         if key := setting_with_secret(without_placeholders(stored)):
             raise ValueError(
-                f"server.{key} is stored, so it may hold no secret. Name the secret's variable instead: in server.env, "
+                f"server.{key} is stored, so it must not hold a secret. Name its variable instead: in server.env, "
                 f"as server.headers.HEADER=NAME, or as {FROM_VARIABLE}NAME in place of an argument"
             )
         return self

@@ -63,13 +63,13 @@ class StdioServer(Server):
         self._checkout = Checkout.built(repository_for(written), settings.ref, settings.build) if settings.ref else None
         command = self._command()
         if command.own_cwd and not command.own_cwd.is_dir():
-            raise EvalkitError(f"server.cwd: {command.own_cwd} is no folder.")
+            raise EvalkitError(f"server.cwd: {command.own_cwd} is not a folder.")
         self._program = command.program()
         self._sources = command.sources()
         if self._checkout and not any(path.is_relative_to(self._checkout.path) for path in self._sources):
             raise EvalkitError(
-                f"server.ref={settings.ref} would have no effect: the command names no script, module or program of "
-                f"its checkout, {self._checkout.path}. Name one, or make it with server.build."
+                f"server.ref={settings.ref} would have no effect: the command runs nothing from that checkout, "
+                f"{self._checkout.path}. Name a script, module or program in it, or build one with server.build."
             )
         self._code = self._current_code()
         self._sandbox = _Sandbox(settings, command, self._checkout, privacy, folder) if settings.sandbox else None

@@ -95,7 +95,7 @@ def with_values(command: str, values: Values) -> str:
             return found[0] if value is None else value
         variable, quote = f"${{{VALUE_PREFIX}{found[1]}}}", _open_quote(command[: found.start()])
         if quote == _LITERAL_DOCUMENT:
-            raise ValueError(f"{found[0]} cannot stand in a here-document with a quoted end. Write <<END, not <<'END'")
+            raise ValueError(f"{found[0]} cannot be filled in a quoted here-document. Write <<END, not <<'END'")
         return {'"': variable, "'": f"'\"{variable}\"'"}.get(quote, f'"{variable}"')
 
     return PLACEHOLDER.sub(replacement, command)

@@ -34,7 +34,7 @@ def _definition(tool: Any) -> Json:
     if isinstance(tool, dict) and isinstance(tool.get("function"), dict):
         tool = tool["function"]
     if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
-        raise ValueError("each tool is a mapping with name, description and inputSchema")
+        raise ValueError("each tool must be a mapping with name, description and inputSchema")
     schema = decoded(next((tool[key] for key in _SCHEMA_KEYS if tool.get(key)), {}))
     if (
         not isinstance(schema, dict)
@@ -64,7 +64,7 @@ def _with_json_types(schema: Any) -> Any:
 
 def _json_type(name: Any) -> str:
     if (kind := _JSON_TYPES.get(str(name).lower())) is None:
-        raise ValueError(f"{name!r} is no type of JSON Schema. Choose from: {', '.join(_OTHER_NAMES)}")
+        raise ValueError(f"{name!r} is not a JSON Schema type. Choose from: {', '.join(_OTHER_NAMES)}")
     return kind
 
 

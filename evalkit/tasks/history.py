@@ -39,7 +39,7 @@ class Turn(Strict):
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
         if [self.user, self.assistant, self.call].count(None) != 2:
-            raise ValueError("a turn has one of user, assistant and call. Start each with '- '")
+            raise ValueError("a turn must have exactly one of user, assistant and call. Start each with '- '")
         given = self.model_fields_set
         if not self.call and (beside := sorted(given & {"arguments", "result", "is_error", "expect"})):
             raise ValueError(f"{beside[0]} needs call beside it")
@@ -48,7 +48,7 @@ class Turn(Strict):
                 f"the call to {self.call} needs its result beside it. To really make it, leave out result and is_error"
             )
         if self.expect and not self.is_live:
-            raise ValueError("expect is for a call that is really made. Remove it, or the result")
+            raise ValueError("expect is for a call that is really made. Remove either expect or result")
         return self
 
 
@@ -111,14 +111,14 @@ class Chat:
         if role != "system":
             self.turns.append({role: text})
         elif self.turns:
-            raise UnreadableChat("is a system message after a user's. A task has those only at its start")
+            raise UnreadableChat("is a system message in mid-conversation. A task can have one only at its start")
         else:
             self.system.append(text)
 
     def _call(self, call_id: str | None, name: Any, arguments: Any) -> None:
         arguments = typed(decoded(arguments or {}))
         if not isinstance(name, str) or not isinstance(arguments, dict):
-            raise UnreadableChat("has a call without a name, or whose arguments are no JSON object")
+            raise UnreadableChat("has a call without a name, or whose arguments are not a JSON object")
         self.turns.append({"call": name, "arguments": arguments})
         self._unanswered.append((call_id, self.turns[-1]))
 
@@ -126,7 +126,7 @@ class Chat:
         """Attach a result to the call with its id or, if there are no ids, to the oldest unanswered call."""
         at = next((at for at, (own, _) in enumerate(self._unanswered) if call_id in (own, None) or not own), None)
         if at is None:
-            raise UnreadableChat("is the result of no call")
+            raise UnreadableChat("is a result that matches no earlier call")
         is_data = isinstance(content, dict) and "type" not in content
         text = json.dumps(typed(content), ensure_ascii=False) if is_data else self._text(listed(content))
         self._unanswered.pop(at)[1].update({"result": text} | ({"is_error": True} if is_error else {}))

@@ -86,12 +86,12 @@ def find_inputs(entries: list[str | dict[str, str]], folder: Path) -> list[Input
                 if inputs.setdefault(found.name, found) != found:
                     raise EvalkitError(f"files: two files would be named {found.name}. Rename one: {{NAME: PATH}}.")
                 if len(inputs) > MAX_FILES:
-                    mend = "Name fewer; `git gc` packs a repository's history into a few"
+                    mend = "List fewer files. If a Git repository is among them, `git gc` packs its history"
                     raise EvalkitError(f"files: past the limit of {MAX_FILES:,} for one task. {mend}.")
     files = {name for name, found in inputs.items() if found.digest != _EMPTY_FOLDER}
     for name in inputs:
         if name == "." or any(str(parent) in files for parent in PurePosixPath(name).parents):
-            raise EvalkitError(f"files: {name} would need a file to be a folder. Rename one: {{NAME: PATH}}.")
+            raise EvalkitError(f"files: {name} needs a folder where a file would be. Rename one: {{NAME: PATH}}.")
     return list(inputs.values())
 
 

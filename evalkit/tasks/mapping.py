@@ -239,10 +239,14 @@ class _CheckFiller:
         is_ambiguous = may_be_text or re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", number)
         if self.decimal is None and row.semicolons and is_ambiguous:
             mend = 'Add decimal: "," or decimal: "." to the mapping'
-            raise EvalkitError(f"{row.place}: {number} reads two ways in a file with semicolons. {mend}.")
+            raise EvalkitError(
+                f"{row.place}: {number} is ambiguous, since a file with semicolons may use decimal commas. {mend}."
+            )
         has_decimal_comma = re.fullmatch(r"\D*(\d+|[1-9]\d{0,2}([.\s]\d{3})+)(,\d+)?\D*", number)
         if self.decimal == "," and not has_decimal_comma:
-            raise EvalkitError(f'{row.place}: {number} is not a number under decimal: ",". Correct one of them.')
+            raise EvalkitError(
+                f'{row.place}: {number} is not a number under decimal: ",". Correct the cell or the setting.'
+            )
         if self.decimal == "," or (self.decimal is None and row.semicolons and has_decimal_comma):
             return number.replace(".", "").replace(",", ".")
         return number

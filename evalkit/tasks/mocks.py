@@ -69,7 +69,7 @@ def gathered_mocks(written: Any, folder: Path) -> tuple[Json, list[Path]]:
             files.append((folder / source).resolve())
             source = read_yaml(files[-1], literals=True)
         if not isinstance(source, dict):
-            raise EvalkitError("mocks: maps each tool's name to its rules, such as {get_ticket: [{result: Open}]}.")
+            raise EvalkitError("mocks: must map each tool's name to its rules, such as {get_ticket: [{result: Open}]}.")
         for tool, own in source.items():
             rules[tool] = [*rules.get(tool, []), *(listed(own) or [{}])]
     return rules, files

@@ -29,7 +29,7 @@ class Selection(Strict):
             given = [f"select.{key}={value}" for key, value in self.model_dump(exclude_defaults=True).items()]
             slow = any("slow" in task.tags for task in tasks) and not self.slow
             mend = "Tasks tagged slow need select.slow=true." if slow else "Select more widely."
-            raise EvalkitError(f"No tasks are left of {len(tasks)} by {' '.join(given) or 'default'}. {mend}")
+            raise EvalkitError(f"None of the {len(tasks)} tasks is selected by {' '.join(given) or 'default'}. {mend}")
         # A sample, since the first tasks of a file are often alike. A higher limit keeps those of a lower one.
         sample = set(sorted((task.id for task in chosen), key=lambda name: _position("limit", name))[: self.limit])
         return [task for task in chosen if task.id in sample]
@@ -52,7 +52,9 @@ class Selection(Strict):
                     raise EvalkitError(f"select.{key}: no task has the tag {tag!r}. {suggest(tag, known)}")
         for pattern in self.ids:
             if not any(_matches(task, pattern) for task in tasks):
-                raise EvalkitError(f"select.ids: no task is {pattern!r}. {suggest(pattern, (t.id for t in tasks))}")
+                raise EvalkitError(
+                    f"select.ids: no task matches {pattern!r}. {suggest(pattern, (t.id for t in tasks))}"
+                )
 
 
 def _matches(task: Task, pattern: str) -> bool:

@@ -44,7 +44,7 @@ def _as_written(step: Any) -> Any:
 
 def _script(steps: Any) -> Any:
     if not isinstance(steps, list) or not steps:
-        raise ValueError("a script is a list of steps, and scripts a list of scripts: start each with '- - '")
+        raise ValueError("scripts must be a list of scripts, each a list of steps. Start each script with '- - '")
     return steps
 
 

@@ -61,7 +61,7 @@ class TaskServer(Strict):
     @model_validator(mode="after")
     def _holds_no_secret(self) -> Self:
         if key := setting_with_secret(without_placeholders(self.model_dump())):
-            raise ValueError(f"{key} may hold no secret. Name its variable in server.env, or have setup give it")
+            raise ValueError(f"{key} must not hold a secret. Name its variable in server.env, or have setup give it")
         return self
 
 
@@ -146,7 +146,7 @@ class Task:
     def build(cls, data: Any, origin: str, sources: tuple[Path, ...], folder: Path, data_folder: Path) -> "Task":
         """Validate one task. Its functions are looked for in `folder`, and its files in `data_folder`."""
         if not isinstance(data, dict):
-            raise EvalkitError(f"{origin}: a task is a mapping with id, prompt and check.")
+            raise EvalkitError(f"{origin}: a task must be a mapping with id, prompt and check.")
         try:
             if data.get("mocks") is not None:
                 mocks, files = gathered_mocks(data["mocks"], folder)
@@ -345,17 +345,17 @@ def _refuse_checks_that_cannot_fail(checks: list[Check], inputs: list[Input]) ->
     for check in checks:
         given = check.file and str(PurePosixPath(check.file)) in (file.name for file in inputs)
         if given and check.model_fields_set - MODIFIERS == {"file"}:
-            raise EvalkitError(f"check: {check.file} is one of the task's own files. Say what it must hold.")
+            raise EvalkitError(f"check: {check.file} is one of the task's own files. Also check what it holds.")
 
 
 def _refuse_what_has_no_source(task: WrittenTask) -> None:
     if not task.state and any(check.state for check in task.check):
         raise EvalkitError("check: state: true reads what the task's state command prints. Add state: COMMAND.")
     if task.tools and (task.server or task.only):
-        raise EvalkitError("tools: they take the place of the server's, so server and only have no effect.")
+        raise EvalkitError("tools: these replace the server's tools, so `server` and `only` cannot be used with them.")
     for name in (turn.call for turn in task.history if turn.is_live):
         if task.tools:
-            raise EvalkitError(f"history: no server stands behind tools, so the call to {name} needs its result.")
+            raise EvalkitError(f"history: the task's own tools cannot be run, so the call to {name} needs its result.")
         if task.only and name not in task.only:
             raise EvalkitError(f"history: {name} is to be called, but `only` leaves it out.")
 
@@ -363,7 +363,7 @@ def _refuse_what_has_no_source(task: WrittenTask) -> None:
 def _refuse_what_follows_a_first_call(task: WrittenTask) -> None:
     count = sum(check.first_call is not None for check in task.check)
     if task.tools and not count:
-        raise EvalkitError("tools: no server stands behind them, so the check must be first_call.")
+        raise EvalkitError("tools: a task's own tools cannot be run, so the check must be first_call.")
     if count > 1:
         raise EvalkitError("check: there is only one first call. Write alternatives as first_call: {any_of: [a, b]}.")
     keys = {key.rstrip("_") for check in task.check for key in check.model_fields_set}

@@ -75,7 +75,7 @@ def prompt_for(extras: Json) -> str:
 def _front_matter(text: str, origin: str) -> Json:
     front = parse_yaml(text.split("\n---")[0], origin) if text.startswith("---") else None
     if not (isinstance(front, dict) and front.get("description")):
-        raise EvalkitError(f"skills: {origin} must start with a description: between two lines of ---.")
+        raise EvalkitError(f"skills: {origin} must start with `description: …` between two lines of ---.")
     return front
 
 

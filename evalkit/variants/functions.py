@@ -97,4 +97,4 @@ def _called(reference: str, source: str, text: str, offered: dict[str, Any]) -> 
         changed = function(text, **{name: value for name, value in offered.items() if name in named})
     except BaseException as error:
         return "", f"raised {type(error).__name__}: {error}"
-    return (changed, None) if isinstance(changed, str) else ("", f"returned a {type(changed).__name__}, not a text.")
+    return (changed, None) if isinstance(changed, str) else ("", f"returned a {type(changed).__name__}, not a string.")

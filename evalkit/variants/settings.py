@@ -42,7 +42,7 @@ class Output(Strict):
             try:
                 regex.compile(pattern_in(old) or "")
             except regex.error as error:
-                raise ValueError(f"{old} is no valid pattern: {error}") from None
+                raise ValueError(f"{old} is not a valid pattern: {error}") from None
             if not old:
                 raise ValueError("the text to replace is empty")
         return replacements
@@ -82,7 +82,7 @@ class ParameterOverride(Strict):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.is_hidden and (self.name or self.keywords or self.required):
-            raise ValueError("a hidden parameter takes no name, schema or required")
+            raise ValueError("a hidden parameter cannot also set name, schema or required")
         if self.is_fixed and self.enabled and "enabled" in self.model_fields_set:
             raise ValueError("a fixed value hides the parameter, so enabled cannot be true")
         return self
@@ -108,7 +108,9 @@ class ToolOverride(ResponseHandling):
     @model_validator(mode="after")
     def _split_names_its_parts(self) -> Self:
         if self.split and (self.name or any(part.name or part.split for part in self.split.values())):
-            raise ValueError("the keys of split are the parts' names. A split tool takes no name, nor do its parts")
+            raise ValueError(
+                "the keys of split name the parts, so remove name from the tool and its parts, and do not split a part"
+            )
         return self
 
 

@@ -65,14 +65,14 @@ def read_variant(path: Path) -> Variant:
 
 def _variant_of(settings: Any, name: str) -> Variant:
     if not isinstance(settings, dict):
-        raise EvalkitError("it is no mapping of settings. `evalkit export --entry` writes one.")
+        raise EvalkitError("it is not a mapping of settings. `evalkit export --entry` writes one.")
     for key in (key for key in settings if key not in _KEYS):
         raise EvalkitError(f"unknown key {key!r}. {suggest(str(key), _KEYS)}")
     given: Json = {key: value for key, value in settings.items() if value is not None}
     rest = {key: given.pop(key) for key in ("defaults", "functions") if key in given}
     given = Bundle.model_validate(given).model_dump(exclude_unset=True)
     for key in (key for key in leaves(given) if key.endswith((".description.file", ".instructions.file"))):
-        raise EvalkitError(f"{key}: this file stands alone, so write the text itself.")
+        raise EvalkitError(f"{key}: a variant file cannot refer to other files. Write the text itself.")
     given = {key: value for key, value in given.items() if key not in SETTINGS or value != SETTINGS[key].unchanged}
     variant = Variant.from_settings(given | rest, name)
     for reference in (

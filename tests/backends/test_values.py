@@ -155,7 +155,7 @@ def test_a_task_has_its_own_server_settings_and_tools(run, cli, write_tasks, led
     for keys, settings_, said in [
         ({"only": "abuot"}, STDIO, "Did you mean about?"),
         ({"only": "about", "check": {"called": "put"}}, STDIO, "`only` leaves out"),
-        ({"server": {"set_env": {"API_TOKEN": "abc123def456"}}}, STDIO, "may hold no secret"),
+        ({"server": {"set_env": {"API_TOKEN": "abc123def456"}}}, STDIO, "must not hold a secret"),
         ({"server": {"args": "x"}}, ["server=shell"], "need a server that a command starts"),
         ({"history": [{"user": "Hi"}, {"call": "Get", "result": "x"}]}, STDIO, "Did you mean get?"),
     ]:

@@ -102,7 +102,7 @@ def test_the_studys_command_is_never_exported(cli):
         ("tool_serch: true", "Did you mean tool_search?"),
         ("merge: {a: {tools: [b]}}", "merge.a.tools"),
         ("output: {function: 'f.py:f'}", "functions lacks the source of f.py:f"),
-        ("overrides: {a: {description: {file: a.md}}}", "write the text itself"),
+        ("overrides: {a: {description: {file: a.md}}}", "Write the text itself"),
     ],
 )
 def test_a_wrong_variant_file_is_refused(cli, project, text, message):

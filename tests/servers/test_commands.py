@@ -64,8 +64,8 @@ def test_a_named_variant_sets_its_server(desk):
     ("settings", "message"),
     [
         ("server.command=[a],[b] label=main,branch", "label and server.command are both swept"),
-        ("server.command=[a] server.set_env.API_KEY=abc", "API_KEY is stored, so it may hold no secret"),
-        ("server.command=[a] server.set_env.DB=postgres://me:pw@host/db", "DB is stored, so it may hold no secret"),
+        ("server.command=[a] server.set_env.API_KEY=abc", "API_KEY is stored, so it must not hold a secret"),
+        ("server.command=[a] server.set_env.DB=postgres://me:pw@host/db", "DB is stored, so it must not hold a secret"),
         ("server.command=[a] server.build=make", "server.build needs server.ref"),
         ("server.command=[a] server.sandbox=false server.network=false", "need the sandbox"),
         ("server.command=[a] server.ref=main", "needs a Git repository"),

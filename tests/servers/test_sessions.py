@@ -158,7 +158,7 @@ def test_shuffled_tools_are_shown_in_one_order():
     ("fault", "cause"),
     [
         ((404, {}, ""), "lost its session"),
-        ((200, {"content-type": "text/html"}, "<p>Sign in"), "text/html, which is no MCP reply: <p>Sign in"),
+        ((200, {"content-type": "text/html"}, "<p>Sign in"), "text/html, which is not an MCP reply: <p>Sign in"),
         ((302, {"location": "/login"}, ""), "a redirect to /login"),
         ((202, {}, ""), "202"),
         ((502, {}, "upstream"), "502 Bad Gateway: upstream"),

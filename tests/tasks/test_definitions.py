@@ -16,7 +16,7 @@ def test_the_types_of_other_languages_are_validated_as_json_types():
     schema = schema_of(a={"type": "String"}, b={"anyOf": [{"type": ["long", "None"]}]}, c={"type": "any"})
     assert schema_problem({"a": "x", "b": 1, "c": []}, schema) is None
     assert all(schema_problem(wrong, schema) for wrong in ({"a": 1}, {"b": "x"}))
-    with pytest.raises(EvalkitError, match="'Widget' is no type of JSON Schema"):
+    with pytest.raises(EvalkitError, match="'Widget' is not a JSON Schema type"):
         schema_of(a={"type": "Widget"})
 
 

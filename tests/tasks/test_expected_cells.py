@@ -45,7 +45,7 @@ def test_a_cell_gives_the_check_that_one_would_write(from_row, load, row, check,
         ({"a": []}, "{equals: '{{a}}'}", "'a' is empty"),
         ({"a": ["", None]}, "{equals: '{{a}}'}", "'a' is empty"),
         ({"a": [["x"], ["y"]]}, "{equals: '{{a}}'}", "must be text"),
-        ("1,5;", "{items: '{{a}}'}", "reads two ways"),
+        ("1,5;", "{items: '{{a}}'}", "is ambiguous"),
     ],
 )
 def test_a_cell_without_a_clear_answer_is_refused(from_row, row, check, message):

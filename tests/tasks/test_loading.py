@@ -78,7 +78,7 @@ CHECKED = BASE + "check: {equals: a}\n"
     ("text", "message"),
     [
         ("", "No tasks"),
-        ("just words", "a task is a mapping"),
+        ("just words", "a task must be a mapping"),
         (BASE, "check: Field required"),
         (BASE + "check: 5", "must say how to compare"),
         (BASE + "check: {}", "checks nothing"),
@@ -98,7 +98,7 @@ CHECKED = BASE + "check: {equals: a}\n"
         (CHECKED + "files: [none.csv]", "none.csv: no such file"),
         (CHECKED + "files: [.]", "which holds answers"),
         (CHECKED + "files: [{../x: tasks.yaml}]", "outside the workspace"),
-        (CHECKED + "scripts: [{send: {}}]", "a script is a list of steps"),
+        (CHECKED + "scripts: [{send: {}}]", "each a list of steps"),
         (CHECKED + "scripts: [[{send: {}, expects: {}}]]", "one tool's name"),
         (CHECKED + "scripts: [[{send: {}, expect: {outcome: slow}}]]", "'running'"),
         ("[&t {id: t, prompt: p, check: {equals: a}}, *t]", "Duplicate task id 't'"),

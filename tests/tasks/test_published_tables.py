@@ -130,9 +130,9 @@ def test_chat_messages_become_system_prompt_and_followups(load, tmp_path, suffix
     ("chat", "message"),
     [
         ([say("user"), say("assistant")], "end with the assistant's reply"),
-        ([say("user"), say("tool")], "message 2 is the result of no call"),
+        ([say("user"), say("tool")], "message 2 is a result that matches no earlier call"),
         ([say("user"), say("critic")], "unknown role 'critic'"),
-        ([say("user"), say("system")], "system message after"),
+        ([say("user"), say("system")], "system message in mid-conversation"),
         ([say("user", [{"type": "image_url"}])], "other than text"),
         ([say("system")], "no user message"),
         ([say("system"), say("user")], "both the mapping and the prompt's messages give system"),

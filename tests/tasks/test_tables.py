@@ -86,7 +86,7 @@ def test_cells_give_checks_that_the_right_answer_passes(load, tmp_path, workspac
 def test_a_cell_that_may_be_text_is_never_guessed_to_be_a_number(load, tmp_path):
     (tmp_path / "t.csv").write_text("q;a\nQ;192.168.100.200")
     mapping = "table: t.csv\ntask: {prompt: '{{q}}', check: {named: {x: '{{a}}'}}}"
-    with pytest.raises(EvalkitError, match="reads two ways"):
+    with pytest.raises(EvalkitError, match="is ambiguous"):
         load(mapping)
     assert load(f"{mapping}\ndecimal: '.'")[0].checks[0].named == {"x": "192.168.100.200"}
 
@@ -104,7 +104,7 @@ def test_typed_cells_become_the_text_that_was_meant(load, tmp_path):
 
 def test_a_number_that_reads_two_ways_needs_the_decimal_mark(from_table):
     text = "id;the question;answer;tags\na;q;1.234;\n"
-    with pytest.raises(EvalkitError, match=r"line 2.*reads two ways"):
+    with pytest.raises(EvalkitError, match=r"line 2.*is ambiguous"):
         from_table(text)
     assert from_table(text, mapping=f"decimal: ','\n{MAPPING}")[0][2] == 1234
     assert from_table(text, mapping=f"decimal: '.'\n{MAPPING}")[0][2] == 1.234

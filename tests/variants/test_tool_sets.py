@@ -172,7 +172,7 @@ def test_a_call_is_never_written_as_a_part_that_would_do_something_else():
     [
         ({}, {"issue": ISSUE["issue"] | {"parameter": "id"}}, "merge.issue.parameter=NAME"),
         ({}, {"ping": ISSUE["issue"]}, "two tools would be named 'ping'"),
-        ({}, ISSUE | {"other": {"tools": {"a": "ping", "b": "getIssue"}}}, "getIssue stands behind two actions"),
+        ({}, ISSUE | {"other": {"tools": {"a": "ping", "b": "getIssue"}}}, "getIssue is the tool of two actions"),
         ({"getIssue": {"split": {"a": {}, "b": {}}}}, ISSUE, "name its parts instead: a, b"),
     ],
 )

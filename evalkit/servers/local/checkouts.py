@@ -24,7 +24,7 @@ def repository_for(command: Command) -> Path:
     for path in (*command.sources(), command.base.resolve()):
         if repository := repository_of(path):
             return repository
-    raise EvalkitError(f"server.ref needs a Git repository, and {command.base} is in none. Name one with server.cwd.")
+    raise EvalkitError(f"server.ref needs a Git repository, and {command.base} is not in one. Point server.cwd at one.")
 
 
 @dataclass(frozen=True)

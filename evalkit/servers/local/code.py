@@ -208,7 +208,7 @@ def commit_of(repository: Path, ref: str) -> str:
             return git(repository, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
     raise EvalkitError(
         f"server.ref: {repository} has no branch, tag or commit {ref!r}. In a shallow clone, fetch it first. "
-        "The files as they are now are called working-tree."
+        "For your files as they are now, write server.ref=working-tree."
     )
 
 

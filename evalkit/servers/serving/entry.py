@@ -35,7 +35,7 @@ class OwnEntry:
         section, name, keys = written_entry(file, name)
         if "--variant-file" in (keys.get("args") or ()):
             raise EvalkitError(
-                f"The entry {name} in {file} starts evalkit serve already. Name the original with --wrap."
+                f"The entry {name} in {file} starts evalkit serve already. Give its original config with --wrap."
             )
         return cls(name, keys, file, section)
 

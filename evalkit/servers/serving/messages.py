@@ -86,7 +86,7 @@ def parse(line: bytes) -> Message | Unreadable:
     except (ValueError, RecursionError) as error:
         return Unreadable(line, str(error))
     is_message = isinstance(data, dict) and data.keys() & {"method", "result", "error"} and "jsonrpc" in data
-    return Message(data, line) if is_message else Unreadable(line, "it is no JSON-RPC message")
+    return Message(data, line) if is_message else Unreadable(line, "it is not a JSON-RPC message")
 
 
 def _loaded(line: bytes) -> Any:

@@ -110,7 +110,7 @@ class Upstream:
                 await link.send(message)
             except ValueError:  # the SDK checks a message's form
                 if message.method and message.id is not None:
-                    connection.answer(Message.error(message.id, "the request is no valid JSON-RPC.", PARSE_ERROR))
+                    connection.answer(Message.error(message.id, "the request is not valid JSON-RPC.", PARSE_ERROR))
 
     def _note_unreadable(self, line: Unreadable, connection: _Connection, tasks: TaskGroup) -> None:
         """Fail a request whose reply is unreadable. Other lines are ignored, since many servers log to stdout."""

@@ -25,7 +25,7 @@ def _pattern(value: Any) -> Any:
 def _possible_answer(published: Any) -> Json:
     calls = listed(decoded(published))
     if len(calls) != 1 or not isinstance(calls[0], dict) or len(calls[0]) != 1:
-        raise ValueError("possible_answer holds one call, as {tool: {argument: [accepted values]}}")
+        raise ValueError("possible_answer must hold one call, as {tool: {argument: [accepted values]}}")
     ((tool, arguments),) = calls[0].items()
     return {"tool": tool, "arguments": from_possible_answers(arguments)}
 
@@ -38,7 +38,7 @@ def first_pattern(value: Any) -> Any:
     """Expand the short forms of `first_call`. The bare word `none` means that no tool is called."""
     value = decoded(value)
     if isinstance(value, list):
-        raise ValueError("is one call. Write alternatives as {any_of: [a, b]}")
+        raise ValueError("takes one call, not a list. Write alternatives as {any_of: [a, b]}")
     if isinstance(value, dict) and "any_of" in value:
         return {**value, "any_of": [first_pattern(item) for item in listed(decoded(value["any_of"]))]}
     return {"no_tool": True} if value == "none" else _pattern(value)

@@ -92,17 +92,17 @@ class Check(TextCheck):
         if any("*" in name or not PurePosixPath(name).parts for name in self.no_file):
             raise ValueError("no_file takes the names of files or folders, not a pattern")
         if self.function is not None and ".py:" not in self.function:
-            raise ValueError("function is written FILE.py:NAME, such as checks.py:is_sorted")
+            raise ValueError("function must have the form FILE.py:NAME, such as checks.py:is_sorted")
         if "arguments" in self.model_fields_set and not self.function:
             raise ValueError("arguments needs function beside it. A call's arguments go inside called")
         if [bool(self.file), self.reply, self.transcript, self.state].count(True) > 1:
-            raise ValueError("file, reply, state and transcript each say what is read. Give each a mapping of its own")
+            raise ValueError("a check reads only one of file, reply, state and transcript. Write a check for each")
         if self.reply and not (self.reads_text or self.rubric or self.command):
             raise ValueError("reply needs a check on text beside it, such as lacks or rubric")
         if self.state and not (self.reads_text or self.rubric or self.command or self.function):
             raise ValueError("state needs a check on text beside it, such as contains, json or command")
         if self.transcript and (self.reads_text or not self.rubric):
-            raise ValueError("transcript is read by rubric alone. Give the two a mapping of their own")
+            raise ValueError("transcript works only with rubric. Put those two in a check of their own")
         return self
 
     @model_validator(mode="after")

@@ -35,7 +35,7 @@ class Function:
         try:
             inspect.signature(function._callable()).bind(**dict.fromkeys(function._wanted()) | arguments)
         except TypeError as error:
-            mend = f"Name its parameters from {', '.join(OFFERED)} and the check's arguments"
+            mend = f"Its parameters can be {', '.join(OFFERED)}, and any of the check's arguments"
             raise EvalkitError(f"{path}: {name}() cannot be called: {error}. {mend}.") from None
         return function
 

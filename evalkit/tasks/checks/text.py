@@ -109,7 +109,7 @@ class TextCheck(Strict):
         """YAML reads `{number: 1,234}` as two keys."""
         for key, value in data.items() if isinstance(data, dict) else ():
             if value is None and key not in cls.model_fields and key != "json":
-                raise ValueError(f"{key!r} stands alone. Quote a value that holds a comma")
+                raise ValueError(f"{key!r} was read as a key with no value. Quote a value that holds a comma")
         return data
 
     @model_validator(mode="after")

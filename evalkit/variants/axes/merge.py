@@ -52,7 +52,7 @@ class Merge(Axis):
         for name, count in named.items():
             parts = [tool.name for tool in tools if name in tool.keys[1:]]
             if count > 1:
-                raise EvalkitError(f"merge: {name} stands behind two actions. Name it once.")
+                raise EvalkitError(f"merge: {name} is the tool of two actions. Name it only once.")
             if parts and all(tool.keys[0] != name for tool in tools):
                 raise EvalkitError(f"merge: {name} is split, so name its parts instead: {', '.join(parts)}.")
         in_place_of: dict[ShownTool, ShownTool] = {}

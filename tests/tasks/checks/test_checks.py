@@ -140,7 +140,7 @@ def test_own_function(judge, tmp_path):
             judge({"function": f"own.py:{name}"})
     with pytest.raises(EvalkitError, match="Did you mean longer"):
         judge({"function": "own.py:longr"})
-    with pytest.raises(EvalkitError, match="Name its parameters from answer"):
+    with pytest.raises(EvalkitError, match="Its parameters can be answer"):
         judge({"function": "own.py:misnamed"})
 
 
