@@ -105,6 +105,8 @@ class Server(Protocol):
     async def verify(self, session: "Session", result: Stop) -> None:
         """Raise an Incident if the server, not the agent, may have decided the result. Called after each trial."""
         await session.check_server()
+        if result.status == "limit":
+            await session.connection.require_replies()
 
     async def verify_deaths(self, calls: Sequence[Call], seconds: float, reopen: Reopen) -> None:
         """Raise an Incident unless the agent's `calls` killed the server. `seconds` is how long the trial took."""

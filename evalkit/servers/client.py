@@ -1,12 +1,13 @@
 """evalkit's MCP client: the capabilities that it declares, and its requests to one server or several."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Hashable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import anyio
 from mcp import Client, types
 from mcp.client import MCPMessage, NotificationFilter, SendNext
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
@@ -22,6 +23,7 @@ from evalkit.variants.presentation import Presentation
 
 _CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"  # where a stateless request declares them
 _ALL_FEATURES = ("roots", "elicitation", "sampling")
+_IDLE_SECONDS = 2  # a server that does not list its tools in this time is taken to be busy with a call
 
 
 def _decline(form: Json) -> Json:
@@ -44,6 +46,7 @@ class ClientSide:
     exit_status: int | None = None  # of a server's process that has ended
     has_exited: Callable[[], Awaitable[bool]] | None = None  # for a process whose connection can close while it lives
     listed: list[Json] = field(default_factory=list)  # the latest page of tools, as it was sent
+    stray_lines: dict[Hashable, str] = field(default_factory=dict)  # by unanswered call: what came instead of a reply
 
     def options(self) -> dict[str, Any]:
         """Options for the SDK's `Client`. Every callback is set, to notice requests for undeclared features."""
@@ -188,6 +191,21 @@ class Connection:
         result = await client.call_tool(own_name, arguments)
         null = {"structuredContent": None} if "structured_content" in result.model_fields_set else {}
         return null | _wire_form(result)
+
+    async def require_replies(self) -> None:
+        """Raise a ServerFault if a server wrote a stray line in place of a call's reply, and is now idle.
+
+        A server that is still busy is not at fault: the line was a log, and the call is too slow.
+        """
+        if not self.side.stray_lines:
+            return
+        with anyio.move_on_after(_IDLE_SECONDS), suppress(MCPError, ValueError):
+            await self.advertised()
+            for line in self.side.stray_lines.values():
+                raise ServerFault(
+                    f"the server never answered a call, and wrote {line!r} to its standard output instead. "
+                    "If that is a log, send it to standard error"
+                )
 
     async def resources(self) -> Json:
         """The servers' `resources` and `resourceTemplates`."""

@@ -67,7 +67,8 @@ class _Pipes:
         self._process, self._tasks, self._side = process, tasks, client_side.get()
         self._to_client, self.incoming = anyio.create_memory_object_stream[SessionMessage](0)
         self.outgoing, self._from_client = anyio.create_memory_object_stream[SessionMessage](0)
-        self._unanswered: set[types.RequestId | None] = set()
+        self._unanswered: dict[types.RequestId | None, str] = {}  # the method of each request, by its id
+        self._logs_during_calls = False  # it has answered a call after a stray line, so such lines are logs
         self._is_closing = False
         tasks.start_soon(self._read)
         tasks.start_soon(self._write)
@@ -99,7 +100,7 @@ class _Pipes:
         with suppress(anyio.ClosedResourceError):
             async for each in self._from_client:
                 if isinstance(each.message, types.JSONRPCRequest):
-                    self._unanswered.add(each.message.id)
+                    self._unanswered[each.message.id] = each.message.method
                 line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
                 try:
                     await self._process.stdin.send(f"{line}\n".encode())
@@ -117,6 +118,9 @@ class _Pipes:
                 except ValueError:  # many servers also log to standard output
                     if _looks_like_reply(text := line.decode(errors="replace")):
                         self._tasks.start_soon(self._fail, set(self._unanswered), text)
+                    elif text.strip() and not self._logs_during_calls:
+                        calls = [(self, id) for id, method in self._unanswered.items() if method == "tools/call"]
+                        self._side.stray_lines |= dict.fromkeys(calls, redact(text).strip()[:200])
                     continue
                 await self._deliver(message)
         await self._end()
@@ -129,12 +133,13 @@ class _Pipes:
     async def _fail(self, requests: set[types.RequestId | None], line: str) -> None:
         await anyio.sleep(_GRACE_SECONDS)
         error = types.ErrorData(code=types.PARSE_ERROR, message=redact(line)[:200])
-        for request in requests & self._unanswered:
+        for request in requests & self._unanswered.keys():
             await self._deliver(types.JSONRPCError(jsonrpc="2.0", id=request, error=error))
 
     async def _deliver(self, message: types.JSONRPCMessage) -> None:
         if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
-            self._unanswered.discard(message.id)
+            self._unanswered.pop(message.id, None)
+            self._logs_during_calls |= bool(self._side.stray_lines.pop((self, message.id), None))
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
             await self._to_client.send(SessionMessage(message))
 

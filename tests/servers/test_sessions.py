@@ -106,10 +106,22 @@ def test_a_reply_that_a_call_garbles_is_told_and_scored(odd, tool):
     assert (first.outcome, first.output[:33]) == ("exception", "The server's reply cannot be read")
 
 
-@pytest.mark.parametrize(("tool", "limit"), [("blocks", "call_seconds"), ("blocks", "seconds"), ("mumbles", "seconds")])
+@pytest.mark.parametrize(("tool", "limit"), [("blocks", "call_seconds"), ("blocks", "seconds"), ("ponders", "seconds")])
 def test_a_call_that_is_never_answered_is_a_limit_though_it_blocks_the_server(odd, tool, limit, monkeypatch):
     monkeypatch.setattr("evalkit.servers.process._EXIT_SECONDS", 0.1)
+    monkeypatch.setattr("evalkit.servers.client._IDLE_SECONDS", 0.1)
     assert attempt(odd, tool, **{limit: 0.3}).result.status == "limit"
+
+
+@pytest.mark.parametrize("limit", ["call_seconds", "seconds"])
+def test_a_stray_line_in_place_of_a_reply_is_the_servers_fault(odd, limit):
+    result = attempt(odd, "mumbles", **{limit: 0.3}).result
+    assert (result.status, result.failure) == ("error", "server_error")
+    assert "wrote 'oops' to its standard output" in result.reason
+
+
+def test_a_stray_line_is_a_log_once_the_server_has_answered_after_one(odd):
+    assert attempt(odd, "chats", "mumbles", call_seconds=0.3).result.status == "limit"
 
 
 @pytest.mark.parametrize(("how", "status"), [("exit", "failed"), ("kill", "error")])

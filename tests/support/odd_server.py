@@ -58,7 +58,7 @@ RESULTS = {
     "two_texts": {"content": [text("[1]"), text("[2]")]},
     "shapeless": {"content": "42"},
 }
-ACTIONS = ["throws", "garbles", "mumbles", "prints", "blocks", "logs", "floods", "touch", "crashes"]
+ACTIONS = ["throws", "garbles", "mumbles", "prints", "blocks", "logs", "ponders", "chats", "floods", "touch", "crashes"]
 TOOLS = {name: taking() for name in [*RESULTS, *ACTIONS]} | {
     "outschema": taking() | {"outputSchema": {"type": "object", "properties": {"n": {"type": "number"}}}},
     "crashes": {"inputSchema": {"type": "object"}},
@@ -116,7 +116,9 @@ def answer(request, mode=""):
             time.sleep(1.2)
         if name == "prints":
             print("working", end="")
-        if name == "blocks":
+        if name in ("ponders", "chats"):
+            print("working", flush=True)
+        if name in ("blocks", "ponders"):
             time.sleep(600)
         if name == "touch":
             open("touched", "w").close()  # noqa: PTH123
