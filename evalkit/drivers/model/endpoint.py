@@ -18,10 +18,10 @@ from evalkit.drivers.model.settings import FROM_VARIABLE, ModelSettings
 from evalkit.drivers.model.wire import Wire
 from evalkit.drivers.model.wire.base import Assembler
 from evalkit.errors import EvalkitError
-from evalkit.redaction import REDACTED, keep_secret, redact
+from evalkit.redaction import keep_secret
+from evalkit.redaction.errors import redact_error
 from evalkit.support.json_data import Json, to_json
 
-_MASKED = re.compile(r"(?<![\w-])[\w-]+\*{4,}[\w-]*")  # OpenAI echoes a wrong key's two ends
 _DOMAINS = {"bedrock": (".amazonaws.com", ".api.aws"), "vertex": (".googleapis.com",), "azure": (".azure.com",)}
 _UNSEEN_THINKING = 10  # times the timeout, while the provider says that the model is reasoning
 _CLOSING_SECONDS = 5.0  # for the token counts that follow a whole reply
@@ -36,11 +36,7 @@ class Key:
     value: str = field(default="", repr=False)
 
     def redact_error(self, message: str) -> str:
-        """An error may quote a key that is too short to be redacted everywhere, or only its ends."""
-        message = redact(message)
-        if self.value:
-            message = re.sub(rf"(?<!\w){re.escape(self.value)}(?!\w)", REDACTED, message)
-        return _MASKED.sub(REDACTED, message)
+        return redact_error(message, self.value)
 
 
 def is_home(model: ModelSettings) -> bool:

@@ -10,6 +10,7 @@ from evalkit.drivers.base import Answer
 from evalkit.drivers.model.faults import FaultKind, ProviderFault
 from evalkit.errors import EvalkitError
 from evalkit.redaction import redact
+from evalkit.redaction.errors import redact_error
 from tests.drivers.model.trials import converse
 from tests.support.model_servers import DROP, KEY, KEY_VARIABLE, Events, Fail, ModelServer, Raw, Say, call, script
 
@@ -262,6 +263,13 @@ def test_a_wrong_key_stops_the_study_and_is_not_echoed(provider, monkeypatch):
             converse(server, api_key_env=KEY_VARIABLE)
     assert "wrong-1" not in str(stopped.value)
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "masked", ["sk-ab***wxyz", "sk-proj-********wxyz", "****wxyz", "sk-ab***", "sk-...wxyz", "s…yz"]
+)
+def test_a_masked_key_is_redacted_from_an_error(masked):
+    assert redact_error(f"Wait... *** Wrong key: {masked}.", "") == "Wait... *** Wrong key: [secret]."
 
 
 def test_a_key_that_a_provider_echoes_is_known_as_a_secret():
