@@ -27,6 +27,7 @@ from tests.canaries.world import (
     tries_every_tool,
 )
 from tests.drivers.clients.support import CLAUDE_CODE, TOOL_SEARCH, Provider
+from tests.logs import records
 from tests.support.backends import OAuthServer
 from tests.support.model_servers import Fail, Say, call, script
 from tests.support.model_servers_batches import BatchServer
@@ -171,7 +172,7 @@ def a_crash_of_evalkit_itself(world):
 
 @covers()
 def a_provider_that_quotes_its_key(world):
-    world.agent.first = [Fail(401, f"Bad key {MODEL_KEY}")]
+    world.agent.first = [Fail(401, f"Bad key {MODEL_KEY}, or {MODEL_KEY[:9]}***{MODEL_KEY[-9:]}")]
     assert "[secret]" in world.study(status=2)
 
 
@@ -331,6 +332,63 @@ def runs_from_elsewhere(world):
     world.run("report")
 
 
+@covers()
+def runs_with_the_logs_of_real_clients(world):
+    said = f"{CUSTOMER} has --password {LOGGED} and {PASTED}"
+    claude_code = records.session(
+        records.user(said),
+        *records.call("find", said, is_error=True, arguments={"note": said, "api_key": LOGGED}),
+        records.assistant({"type": "thinking", "thinking": said}, said),
+        records.result(200, 20, is_error=True, subtype="error_during_execution", result=said),
+    )
+    codex = [records.CODEX_START, records.event("user_message", message=said), *records.old_codex_call("find", said)]
+    rows = [f"variant,task,passed,log,cluster,model,score of {CUSTOMER},{PASTED},note for {CUSTOMER}"]
+    for variant, log in {"a": claude_code, "b": codex}.items():
+        name = world.write(f"{variant}.jsonl", "\n".join(map(json.dumps, log)))
+        rows.append(f"{variant},t,false,{name},{CUSTOMER},{PASTED},1,2,{said}")
+    world.run("import", "--runs", world.write("runs.csv", "\n".join(rows)), "--redact", REDACT[8:-1])
+    assert world.run("sql", "SELECT output FROM calls", "--format", "csv").count("[secret] has") == 2
+    assert "[secret] has" in world.run("explain", "--json", "-")
+    world.run("report")
+
+
+@covers()
+def tools_that_are_merged_split_or_behind_a_search(world):
+    told = {"file": world.write("told.md", f"For {SHOWN}, with {KEY}.")}
+    part = {"description": told, "parameters": {"note": {"description": told}}}
+    world.write("conf/variant/merged.yaml", {"merge": {"both": {"tools": ["rows", "fail"], "description": told}}})
+    world.write("conf/variant/split.yaml", {"overrides": {"rows": {"split": {"one": part, "two": {}}}}})
+    world.write("conf/variant/searched.yaml", {"tool_search": True})
+    calls = [
+        *(("both", {"action": action, "note": SHOWN}) for action in ("rows", "fail", SHOWN)),
+        ("one", {}),
+        ("find_tools", {"query": f"rows {SHOWN}"}),
+        ("call_tool", {"name": "rows", "arguments": {"note": SHOWN}}),
+    ]
+    world.agent.policy = script(Say(calls=calls), tries_every_tool)
+    world.study("variant=merged,split,searched", "study=s")
+    reached = "SELECT DISTINCT tool FROM calls WHERE server_tool = 'rows' AND output LIKE '%[secret]%' ORDER BY 1"
+    assert world.run("sql", reached, "--format", "csv").split() == ["tool", "both", "call_tool", "one"]
+    world.run("explain", "--json", "-")
+    world.run("diff", "--study", "s")
+    for variant in ("merged", "split"):
+        world.run("export", "--study", "s", "--variant", variant)
+    for setting in ("merge.NAME.tools=[rows,fail]", "overrides.rows.split={NAME: {}, two: {}}"):
+        world.study(setting.replace("NAME", PASTED), status=2)
+    assert "secrets" in world.study("overrides.rows.split={one: {description: {file: .env}}, two: {}}", status=2)
+
+
+@covers()
+def a_live_history_whose_calls_leak_and_fail(world):
+    def task(tool):
+        return TASK | {"id": tool, "history": [{"user": SHOWN}, {"call": tool, "arguments": {"note": SHOWN}}]}
+
+    world.agent.policy = script(Say("ANSWER: done"))  # nobody could redact an echo of a few letters of a value
+    world.write("tasks.yaml", [task(tool) for tool in ("token", "attachment", "fail")])
+    world.study("output.max_chars=null,20", status=1)
+    assert "Failed for ['[secret]'" in world.run("sql", "SELECT reason FROM trials", "--format", "csv")
+
+
 @covers(
     *("Suite.setup", "Suite.teardown", "Suite.state", "Suite.mocks", "Suite.only"),
     *("WrittenTask.state", "WrittenTask.mocks", "WrittenTask.only", "TaskServer.set_env", "TaskServer.args"),
@@ -358,6 +416,18 @@ def a_backend_with_values_state_and_mocks(world):
     assert "[secret]" in world.study(status=None)
 
 
+@covers()
+def values_with_harmless_names_and_a_commands_measures(world):
+    values = f"printf '%s\\n' address=postgres://me:{LOGGED}@db/x who={CUSTOMER} >> $EVALKIT_VALUES"
+    verdict = json.dumps({"reason": "%s", "%s": 1, CUSTOMER: 2})
+    world.write("grade.sh", f"printf '{verdict}' $EVALKIT_VALUE_address $DESK_API_TOKEN")
+    task = TASK | {"prompt": "Look after {who}.", "setup": values, "check": {"command": "sh grade.sh"}}
+    world.write("tasks.yaml", [task, task | {"id": "bad", "setup": f"echo {LOGGED} >> $EVALKIT_VALUES"}])
+    world.study(status=1)
+    assert CUSTOMER in world.sent_to_agent()
+    assert "postgres://me:[secret]" in world.run("show", "ask")
+
+
 @covers("HttpSettings.command")
 def an_http_server_for_each_trial(world):
     command = "server.command=[python,desk.py,--port,{port}]"
@@ -383,6 +453,7 @@ def a_server_behind_oauth(world):
     )
     world.study(*address, *client)
     assert "for [secret]" in world.sent_to_agent()
+    world.run("login", "--logout", f"{server.url}/mcp")
     world.more_secrets += [*server.issued, OAuthServer.SECRET[-12:]]
 
 
