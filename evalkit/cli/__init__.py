@@ -20,38 +20,38 @@ _GROUPS = {
         "draft": "have a model write tasks from a server's tools",
         "import": "make tasks from session logs, or a study from runs made elsewhere",
         "login": "log in to an HTTP server with OAuth",
-        "doctor": "what works on this host, and how to mend what does not",
+        "doctor": "what works on this host, and how to fix what does not",
     },
     "Look at a variant before you pay for it": {
-        "diff": "two presentations, word by word",
-        "lint": "faults in presentations",
+        "diff": "compare two presentations, word by word",
+        "lint": "find faults in presentations",
         "preview": "what Codex or Claude Code really sends of each variant",
         "config": "discover, read, materialize or prune a Console config",
     },
     "Search for a better wording": {
         "optimize": "have a model reword the texts, and test the best",
-        "ablate": "which sentences earn their tokens",
+        "ablate": "find which sentences are worth their tokens",
     },
     "Follow a study that is running": {
-        "status": "its progress, jobs, spending and time left",
+        "status": "show its progress, jobs, spending and time left",
         "cancel": "stop it; finished trials stay",
     },
     "Decide": {
         "compare": "the decision and each variant's verdict; a gate for CI",
-        "explain": "what goes with a difference, and where the tokens go",
+        "explain": "why variants differ, and where the tokens go",
         "report": "one HTML file with the verdicts, charts and transcripts",
         "show": "one trial's transcript",
         "trend": "one suite across studies, commits and models",
         "sql": "query the results",
     },
     "Ship": {
-        "export": "a variant's changes, or its Console config",
-        "serve": "a variant as an MCP server over the untouched one",
+        "export": "write a variant's changes, or its Console config",
+        "serve": "run your server with a variant applied, as an MCP proxy",
     },
     "Keep the results": {
         "studies": "list the studies in a store",
         "history": "who ran each variant, and what changed in it",
-        "regrade": "grade stored trials again, with mended checks",
+        "regrade": "grade stored trials again, with corrected checks",
         "agreement": "how often the judge agrees with your own labels",
         "merge": "join stores from several machines",
         "repair": "salvage a damaged study",
@@ -96,17 +96,17 @@ Settings (docs/configuration.md has them all):
   model=, judge=, writer=   anthropic, openai, gemini, openrouter or compatible
   repeats=1  stop=decided  margin=  budget_usd=  reuse=true  concurrency=
   results=results  study=NAME (resumes or extends it)  hydra/launcher=slurm
-  redact=[PATTERN]     more that is never stored, such as customers' addresses
+  redact=[PATTERN]     other text to keep out of the store, such as addresses
 
 Options:
   --dry-run   check everything, and print the plan and its cost
-  --detach    go on in the background, also after you log out
-  --details   print every table, and not only one screen
+  --detach    run in the background, even after you log out
+  --details   print every table instead of a one-screen summary
   --cfg       print each combination's settings (also --info, --config-dir)
   --version
 {commands}
 
-evalkit COMMAND --help tells more. The exit status is 0 for a complete study,
+evalkit COMMAND --help says more. The exit status is 0 for a complete study,
 whatever it scored; 1 for an incomplete one; 2 for bad input.
 """
 

@@ -31,7 +31,7 @@ def print_briefing(briefing: "Briefing") -> None:
     plan, spec = briefing.plan, briefing.plan.spec
     if taken := leaves(briefing.taken_over):
         settings = [f"{key}={value if isinstance(value, str) else to_json(value)}" for key, value in taken.items()]
-        say(f"Going on with the study's settings: {shlex.join(settings)}")
+        say(f"Using the study's earlier settings: {shlex.join(settings)}")
     if spec.folder != Path.cwd():
         say(f"Its tasks and texts are read from {spec.folder}.")
     if spec.question:
@@ -94,10 +94,10 @@ def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
         return goal.repeats is not None and goal.repeats <= plan.repeats
 
     effect, margin, rate = forecast.effect, forecast.margin, forecast.pilot_pass_rate
+    noise = "if outcomes are as noisy as coin tosses (a pilot study would measure that)"
     if forecast.pilot_trials:
-        say(f"What it can show, 4 times in 5, by the noise in {count(forecast.pilot_trials, 'earlier trial')}:")
-    else:
-        say("What it can show, 4 times in 5, if outcomes are as noisy as coin tosses (a pilot would tell):")
+        noise = f"given the noise in {count(forecast.pilot_trials, 'earlier trial')}"
+    say(f"What this plan can show 4 times in 5, {noise}:")
     if forecast.detectable > 1:
         detects = "This plan is too small to detect any difference."
     else:
@@ -108,7 +108,7 @@ def _print_forecast(forecast: "Forecast", plan: "Plan") -> None:
         say(f"  {detects} That is enough for {_points(effect.size)}.")
     else:
         say(f"  {detects} Detecting {_points(effect.size)} takes {takes(effect)}.")
-    rule = f"A saving ships when the pass rate is shown to be within {_points(margin.size)}."
+    rule = f"A cheaper variant ships only if it is shown to lose at most {_points(margin.size)}."
     verdict = (
         "This plan can show that."
         if is_reached(margin)
@@ -124,7 +124,7 @@ def _print_costs(briefing: "Briefing") -> None:
         basis = f"the presentation and {count(estimate.earlier_trials, 'earlier trial')} in the store"
     print_estimate(estimate, briefing.remaining, "trial", basis)
     if plan.spec.stop and estimate.tokens[1]:
-        say(f"  That is for all {plan.repeats} rounds. Each round that is not needed takes its share off.")
+        say(f"  That is for all {plan.repeats} rounds. It costs less if the study stops early.")
     if reusable.trials:
         cost = f", for {_range(reusable.estimate)}" if reusable.estimate.tokens[1] else ""
         say(f"  {count(reusable.trials, 'more trial')} would be reused. If fresh ones disagree, they run too{cost}.")
@@ -137,8 +137,8 @@ def print_estimate(estimate: "CostEstimate", number: int, noun: str, basis: str)
     """Print the estimate, unless the work is free."""
     if estimate.tokens[1]:
         tokens = " to ".join(map(_rounded, estimate.tokens))
-        usd = _range(estimate) if estimate.is_priced else "at a price that is unknown"
-        say(f"Estimate for {count(number, noun)}: {tokens} tokens, {usd}. It rests on {basis}.")
+        usd = _range(estimate) if estimate.is_priced else "at an unknown price"
+        say(f"Estimate for {count(number, noun)}: {tokens} tokens, {usd}. It is based on {basis}.")
 
 
 def _range(estimate: "CostEstimate") -> str:
@@ -158,7 +158,7 @@ def warn_of_small_budget(estimate: "CostEstimate", number: int, budget_usd: floa
         return
     enough = f"budget_usd={estimate.outlook(number).budget_for(number, spent_usd):g} should finish."
     if spent_usd + estimate.request_usd > budget_usd:
-        needs = f"One must be able to reserve ${_rounded(estimate.request_usd)}"
+        needs = f"A request must be able to reserve ${_rounded(estimate.request_usd)}"
         say(f"Note: budget_usd={budget_usd:g} is too small for a request. {needs}; {enough}", style="yellow")
     elif spent_usd + estimate.usd[0] > budget_usd:
         say(f"Note: budget_usd={budget_usd:g} is below the estimate; {enough}", style="yellow")

@@ -32,7 +32,7 @@ def detach(command: str, arguments: list[str]) -> int:
     ):
         if not option.startswith("--config-dir="):
             raise EvalkitError(
-                f"--detach runs a study, so it does not go with {option}. Write folders as --config-dir=DIR."
+                f"--detach runs a study, so it cannot be used with {option}. Write folders as --config-dir=DIR."
             )
     folders = [each.partition("=")[2] for each in arguments if each.startswith("--config-dir=")]
     sweep = compose([each for each in arguments if not each.startswith("-")], None, folders, takes=COMMAND_SETTINGS)

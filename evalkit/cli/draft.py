@@ -119,7 +119,7 @@ def _composed(settings: list[str]) -> "Sweep":
     implied = ["driver=model"] if "model" in groups and "driver" not in groups else []
     sweep = compose([*settings, *implied], takes=["writer"])
     for group in sorted(groups - _USED - _OF_THE_WRITER):
-        raise EvalkitError(f"draft runs no trials, so it has no use for {group}. Leave it out.")
+        raise EvalkitError(f"draft runs no trials, so it does not take {group}. Leave it out.")
     if sweep.writer and groups & {"model", "driver"}:
         raise EvalkitError("draft uses one model. Give writer= or model=, not both.")
     return sweep

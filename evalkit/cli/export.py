@@ -82,7 +82,7 @@ def chosen_variant(label: str | None, variants: dict[str, Shown], results: "Resu
         from evalkit.report.outline import Outline
 
         if (decision := Outline.of(results, detailed=False).decision).action != "ship":
-            raise EvalkitError(f"{decision.headline} To take a variant all the same, name it with --variant LABEL.")
+            raise EvalkitError(f"{decision.headline} To use a variant anyway, name it with --variant LABEL.")
         label = decision.variant
     return named(label or "", variants, "--variant")
 
@@ -97,7 +97,10 @@ def _export_changes(shown: Shown, other: Shown | None, options: Namespace) -> No
             part = f"{example['tool']}: a real result, before and after"
             found.append(Edit(example["tool"], Change(part, "results", example["output"], example["given"])))
         else:
-            say("No changed result is at hand. Give tasks= with scripts, or --study, to see one.", stderr=True)
+            say(
+                "There is no example of a changed result. Give tasks= with scripts, or --study, to see one.",
+                stderr=True,
+            )
     if options.format in ("json", "yaml"):
         changes = redacted([edit.to_dict() for edit in found])
         write_config({"variant": shown.label, "against": other and other.label, "changes": changes}, options)

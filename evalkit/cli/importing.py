@@ -32,7 +32,7 @@ def import_command(arguments: list[str]) -> int:
         parser.error("give logs to make tasks of, or else --runs TABLE")
     for name in _FOR_TASKS if options.runs else _FOR_RUNS:
         if getattr(options, name) != parser.get_default(name):
-            parser.error(f"--{name} {'does not go with' if options.runs else 'needs'} --runs")
+            parser.error(f"--{name} {'cannot be used with' if options.runs else 'needs'} --runs")
     if options.each < 1 or options.back < 0:
         parser.error("--each must be at least 1, and --back at least 0")
     if options.output.suffix not in (".yaml", ".yml"):
@@ -42,7 +42,7 @@ def import_command(arguments: list[str]) -> int:
             if re.compile(pattern).match(""):
                 parser.error(f"--redact {pattern!r} matches an empty text")
         except re.error as error:
-            parser.error(f"--redact {pattern!r} is no regular expression: {error}")
+            parser.error(f"--redact {pattern!r} is not a regular expression: {error}")
     with redacting(options.redact):
         if options.runs:
             _import_runs(options)
@@ -76,7 +76,7 @@ def _import_tasks(options: Namespace) -> None:
     logs: list[Log] = []
     for file in (file for path in options.logs for file in log_files(path)):
         logs += (found := read_logs(file, skipped))
-        skipped["files that are no logs"] += not found
+        skipped["files that are not logs"] += not found
     server = _server(options.server, logs)
     extract = Extract(server, options.each, options.back, options.arguments)
     relevant = [log for log in logs if not log.client or server in log.servers]
@@ -102,7 +102,7 @@ def _import_tasks(options: Namespace) -> None:
     say(f"Expected: {', '.join(f'{tool} ({times})' for tool, times in counts.most_common())}")
     for line in _skipped_lines(skipped):
         say(line, wrap=True)
-    say("\nRead them, since each expected call is only what happened then. Then run them:")
+    say("\nRead them, since an expected call is only what the agent did at the time. Then run them:")
     where = (
         "server=none" if all("tools" in task for task in tasks) else f"server=mcp_json server.name={server or 'NAME'}"
     )
@@ -115,14 +115,14 @@ def _skipped_lines(skipped: Counter[str]) -> list[str]:
 
 def _parser() -> ArgumentParser:
     parser, usual = command_parser("import"), Extract()
-    about = "a regular expression for more that is never written; may be repeated"
+    about = "a regular expression for text to redact; may be repeated"
     parser.add_argument("--redact", action="append", default=[], metavar="PATTERN", help=about)
     add = parser.add_argument_group("tasks from logs").add_argument
     add("logs", nargs="*", type=Path, metavar="LOG", help="a .jsonl or .json file, or a folder of them")
     add("--server", metavar="NAME", help="the MCP server whose calls count (default: the only one)")
     for name, about in {
-        "each": "most tasks for one message of the user's",
-        "back": "how many of the user's earlier messages a history reaches back to",
+        "each": "the most tasks to make from one user message",
+        "back": "how many earlier user messages a task's history includes",
     }.items():
         default = getattr(usual, name)
         add(f"--{name}", type=int, default=default, metavar="N", help=f"{about} (default: {default})")
@@ -153,7 +153,7 @@ def _write(path: Path, text: str) -> None:
     content = text.encode(errors="replace")
     if len(content) > MAX_TEXT_BYTES:
         raise EvalkitError(
-            f"The tasks would pass {MAX_TEXT_BYTES // MB} MB. Give fewer logs, or lower --each or --back."
+            f"The tasks would exceed {MAX_TEXT_BYTES // MB} MB. Give fewer logs, or lower --each or --back."
         )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

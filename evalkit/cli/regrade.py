@@ -16,7 +16,9 @@ _MOST_LINES = 20
 def regrade_command(arguments: list[str]) -> int:
     parser = store_parser("regrade")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="judge=, judge.*, budget_usd=, tasks=")
-    parser.add_argument("--set-aside", action="store_true", help="have a resume run again what cannot be graded again")
+    parser.add_argument(
+        "--set-aside", action="store_true", help="let a resume rerun the trials that cannot be regraded"
+    )
     parser.epilog = "No trial runs. Exits with 1 when some trials could not be graded."
     options = parser.parse_intermixed_args(arguments)
 
@@ -45,7 +47,7 @@ def regrade_command(arguments: list[str]) -> int:
     if end.lost_tasks:
         say(f"Note: these tasks are gone from their files, and keep their grades: {', '.join(end.lost_tasks)}.")
     if not end.trials:
-        say(f"Study {study.name} was graded by these very checks, so nothing changes.")
+        say(f"Study {study.name} was already graded by these checks, so nothing changes.")
         return 0
     print_regraded(end.trials)
     if end.spent_usd > 0:
@@ -58,7 +60,7 @@ def regrade_command(arguments: list[str]) -> int:
         where = [] if store == "results" else [f"results={store}"]
         say(f"Run the trials that were set aside again with:\n  {command([*where, f'study={study.name}'])}")
     if any(trial.is_kept for trial in end.trials):
-        say(f"To run those that kept their grades again instead:\n  {command(['regrade', *arguments, '--set-aside'])}")
+        say(f"To rerun the trials that kept their grades:\n  {command(['regrade', *arguments, '--set-aside'])}")
     return 1 if any(trial.status == "error" or trial.is_kept for trial in end.trials) else 0
 
 

@@ -108,7 +108,7 @@ def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> tuple["R
     if end.unfinished:
         to_finish = f"Resume with:\n  {resume_command(arguments, study.name, end.budget_needed)}"
     elif changes is not None:
-        to_finish = "The study's settings no longer give them. Restore their tasks and texts."
+        to_finish = "The study's settings no longer include these trials. Restore their tasks and texts."
     else:
         to_finish = f"Earlier runs planned them. Resume with:\n  {resume_command(store, study.name)}"
     results = _conclude(study.results(), end, details=details)
@@ -120,7 +120,7 @@ def _parse(arguments: list[str]) -> Namespace:
     for option in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):
         if option in _OTHER_HYDRA_OPTIONS:
             raise EvalkitError(
-                f"Hydra's {option} has no use in evalkit, which has one primary config. "
+                f"Hydra's {option} does not apply to evalkit, which has one primary config. "
                 "Put your settings in conf/experiment/NAME.yaml, and run +experiment=NAME."
             )
         if option not in _OPTIONS:
@@ -161,7 +161,7 @@ def _saying_how_to_resume(study: Study, resume: str) -> Iterator[None]:
             say(f"\nStopped. Finished trials are stored. {batches}Resume with:\n  {resume}", stderr=True)
         raise
     except EvalkitError as error:
-        raise _Stopped(f"{error}\nOnce that is mended, resume with:\n  {resume}") from error
+        raise _Stopped(f"{error}\nOnce that is fixed, resume with:\n  {resume}") from error
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def optimize_command(arguments: list[str]) -> int:
     def find_finalist() -> "Texts":
         if search.finalist:
             return search.finalist
-        say("\nTuning. These figures only steer the search, and are no result.")
+        say("\nTuning. These figures only steer the search, and are not a result.")
         evolution = Evolution(search, settings, writer, _print_step)
         changes = evolution.finalist()
         search.end_tuning(evolution.stopped)
@@ -112,7 +112,7 @@ def parse(name: str, arguments: list[str], epilog: str) -> tuple[Sweep, bool]:
     parser.epilog = f"{epilog} docs/optimizing.md has the rest."
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as for a run of one variant")
     parser.add_argument("--dry-run", action="store_true", help="check everything and print the plan; spend nothing")
-    parser.add_argument("--detach", action="store_true", help="go on in the background, also after you log out")
+    parser.add_argument("--detach", action="store_true", help="run in the background, even after you log out")
     options = parser.parse_intermixed_args(arguments)
     takes = [key for key, commands in COMMAND_SETTINGS.items() if name in commands]
     return compose(options.settings, takes=takes), options.dry_run
@@ -133,7 +133,7 @@ def print_plan(search: "Search", tuning: str) -> None:
     if search.earlier_looks:
         say(
             f"Note: held-out tasks have been used {count(search.earlier_looks, 'time')} before in this store. "
-            "This is a further look, which needs stronger evidence. New tasks would not.",
+            "Using them again needs stronger evidence than new tasks would.",
             style="yellow",
         )
     for note in search.notes:
@@ -176,7 +176,7 @@ def carry_out(search: "Search", find_finalist: Callable[[], "Texts"], *, dry_run
         say(f"\n{error}\nThere is no result yet. Resume with:\n  {resume}", stderr=True)
         return 1
     except EvalkitError as error:
-        raise EvalkitError(f"{error}\nOnce that is mended, resume with:\n  {resume}") from error
+        raise EvalkitError(f"{error}\nOnce that is fixed, resume with:\n  {resume}") from error
     if changes:
         _conclude(search, changes)
     else:

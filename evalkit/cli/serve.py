@@ -109,7 +109,7 @@ def _to_command(command: list[str], variant: "Variant", cwd: Path) -> "Connect":
     from evalkit.support.json_data import to_json
 
     if not cwd.is_dir():
-        raise EvalkitError(f"--cwd: {cwd} is no folder.")
+        raise EvalkitError(f"--cwd: {cwd} is not a folder.")
     if not shutil.which(cwd / command[0] if os.sep in command[0] else command[0]):
         raise EvalkitError(f"Cannot find the program {command[0]!r}. Is it installed, and on PATH?")
     for_console = [word for key, value in variant.config.items() for word in ("-c", f"{key}={to_json(value)}")]

@@ -24,31 +24,21 @@ def trend_command(arguments: list[str]) -> int:
     from evalkit.support.terminal import say
     from evalkit.support.words import count, listing
 
-    results, chosen = (
-        load(options.results),
-        {key: getattr(options, key) for key in ("study", "variant", "metric", "better")},
-    )
+    results = load(options.results)
+    chosen = {key: getattr(options, key) for key in ("study", "variant", "metric", "better")}
     trend = follow(results, **chosen)
     metric, rows = trend.metric, []
     say(f"{metric.label.capitalize()} on the {count(trend.tasks, 'task')} that these studies share", style="bold")
     for point in trend.points:
         interval = f"{metric.level(point.low)} to {metric.level(point.high)}" if math.isfinite(point.low) else ""
         place = [f"{point.started_at:%Y-%m-%d}", point.study, (point.setup["commit"] or "")[:7]]
-        rows.append(
-            [
-                *place,
-                point.run_by,
-                metric.level(point.mean),
-                interval,
-                "←" * bool(point.shift),
-            ]
-        )
+        rows.append([*place, point.run_by, metric.level(point.mean), interval, "←" * bool(point.shift)])
     print_table(["date", "study", "commit", "run by", "mean", "95% interval", ""], rows)
     for point in trend.points:
         if shift := point.shift:
             ends = [metric.change(end, shift.high - shift.low) for end in (shift.low, shift.high) if math.isfinite(end)]
             size = metric.change(shift.difference, 0) + metric.unit + (f" ({' to '.join(ends)})" if ends else "")
-            cause = f" What else differs there: {', '.join(shift.differing)}." if shift.differing else ""
+            cause = f" What else changed then: {', '.join(shift.differing)}." if shift.differing else ""
             say(f"It changed at {point.study}, by {size}.{cause}", style="yellow", wrap=True)
     if not any(point.shift for point in trend.points):
         say("No change is beyond chance.")

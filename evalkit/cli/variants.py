@@ -69,7 +69,7 @@ def stored_study(options: Namespace) -> "Results | None":
     if not (name := options.study or given.get("study")):
         return None
     for key in given.keys() - {"study", "results"}:
-        raise EvalkitError(f"A study's variants are taken as they were stored, so {key} has no effect. Leave one out.")
+        raise EvalkitError(f"A study's variants are taken as they were stored, so {key} has no effect. Leave it out.")
     from evalkit.store.results import load
 
     return load(given.get("results", options.results), name)
@@ -103,7 +103,7 @@ def _spec_and_tasks(settings: list[str]) -> tuple["StudySpec", list["Task"]]:
 
     sweep = compose(settings, takes=COMMAND_SETTINGS)  # an experiment for `optimize` can be exported too
     if sweep.study:
-        raise EvalkitError("This command takes settings, and no stored study. Leave study out.")
+        raise EvalkitError("This command takes settings, not a stored study. Leave study out.")
     # The tasks are loaded because a server may need their files to start.
     return sweep.spec, load_workload(sweep.spec, Path(sweep.results)).tasks if sweep.spec.tasks else []
 

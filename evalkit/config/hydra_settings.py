@@ -30,7 +30,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 _INSTEAD = {
     "hydra.run": "Everything is written to the store: name its folder with results=DIR, and the study with study=NAME.",
-    "hydra.sweep.": "It serves Hydra's own launchers only. Name the store's folder with results=DIR.",
+    "hydra.sweep.": "It applies only to Hydra's own launchers. Name the store's folder with results=DIR.",
     "hydra.callbacks": "A study is not a series of Hydra jobs. To act before or after one, use evalkit.Study.",
     "hydra.job.env": "Export the variable, and pass it to the server with server.env=NAME.",
 }

@@ -30,7 +30,7 @@ from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
 from evalkit.study.study import MAX_NAME
 from evalkit.support.components import Component, shipped_preset
 from evalkit.support.json_data import Json
-from evalkit.trial.arm import ArmSpec
+from evalkit.trial.arm import ArmSpec, with_provider
 
 MAX_COMBINATIONS = 500
 _GROUPS = ("variant", "server", "driver", "model", "client", "judge", "writer")
@@ -52,9 +52,7 @@ class _Shared(StudySettings):
     @field_validator("writer", mode="before")
     @classmethod
     def _writer_has_a_provider(cls, writer: Any) -> Any:
-        if isinstance(writer, dict) and "provider" not in writer:
-            raise ValueError("choose a provider too: writer=anthropic, openai, gemini, openrouter or compatible")
-        return writer
+        return with_provider(writer, "writer")
 
 
 @dataclass(frozen=True)
@@ -74,10 +72,8 @@ class Sweep:
     @property
     def resume_changes(self) -> Json | None:
         """The changes for a resume, or None unless the command gives only a study and how to run it."""
-        keys = {"launcher" if key.startswith("hydra") else key.partition(".")[0] for key in self.typed_keys} - {
-            "study",
-            "results",
-        }
+        keys = {"launcher" if key.startswith("hydra") else key.partition(".")[0] for key in self.typed_keys}
+        keys -= {"study", "results"}
         if not self.study or keys - {*OPERATIONAL, "repeats"}:
             return None
         return {key: getattr(self.spec, key) for key in keys} | {"command": self.spec.command}
@@ -123,7 +119,7 @@ def _compose(arguments: list[str], folder: Path, config_dirs: Sequence[str], tak
     shared = kept[0][0]
     for key in _Shared.model_fields:
         if any(getattr(other, key) != getattr(shared, key) for other, _ in kept):
-            raise EvalkitError(f"{key} holds for the whole study, so it cannot be swept.")
+            raise EvalkitError(f"{key} applies to the whole study, so it cannot be swept.")
     for key, commands in COMMAND_SETTINGS.items():
         if key in shared.model_fields_set and key not in takes and getattr(shared, key) is not None:
             raise EvalkitError(

@@ -77,7 +77,7 @@ def refuse_unpriced(budget_usd: float | None, payer: Driver | Assistant, name: s
     """Refuse a budget for a model whose prices are unknown. `group` names its settings, such as `judge`."""
     if budget_usd and payer.price(1, 1) is None:
         raise EvalkitError(
-            f"budget_usd cannot be kept: the prices of the {group} {name} are unknown. "
+            f"budget_usd cannot be enforced: the prices of the {group} {name} are unknown. "
             f"Give {group}.prices.input and {group}.prices.output, in US dollars per million tokens."
         )
 

@@ -118,5 +118,5 @@ def refuse_after_failed_run(root: Path, study: str | None) -> None:
         if study in (None, json.loads((root / _FAILED).read_text())):
             raise EvalkitError(
                 "The last run was refused before it began, so this gate would judge earlier trials. "
-                "Mend that run, or name an earlier study with --study."
+                "Fix that run, or name an earlier study with --study."
             )

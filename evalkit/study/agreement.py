@@ -76,7 +76,7 @@ def read_labels(path: Path, results: Results) -> list[Labelled]:
             keys = given.keys() - {"trial_id"}
             matches = [each for each in by_task[given.get("task")] if all(_text(each[k]) == given[k] for k in keys)]
         if len(matches) != 1:
-            problem = f"fits {len(matches)} trials" if matches else "fits no trial"
+            problem = f"matches {len(matches)} trials" if matches else "matches no trial"
             mend = "Name each by trial_id, or by task, variant and repeat"
             raise EvalkitError(f"{row.place} {problem} of study {results.studies[0]}. {mend}.")
         entry = Labelled(matches[0], _label(row))

@@ -129,7 +129,7 @@ def _driver_notes(plan: Plan, drivers: Mapping[Arm, Driver]) -> Iterator[str]:
         )
     if any(task.opening[1:] for task in plan.tasks):
         for arm in (arm for arm in plan.arms if not drivers[arm].takes_history):
-            yield f"driver={arm.driver} cannot be given a task's history, so it is told of that in the prompt."
+            yield f"driver={arm.driver} cannot be given a task's history, so the prompt describes it instead."
 
 
 def _notes(registration: Registration, sent: Sent) -> Iterator[str]:

@@ -20,11 +20,11 @@ def refuse_secrets_in_names(plan: Plan) -> None:
     for place, value in written:
         if has_credential(f"{place} {value}"):
             raise EvalkitError(
-                f"{place} holds a key, and is stored as written: {value}. "
+                f"{place} holds a key, but must be stored as written: {value}. "
                 "Name the key's variable instead, as in server.env or model.api_key_env."
             )
         if isinstance(value, str | list) and not _NOBODYS_DATA.fullmatch(place) and has_match(str(value)):
             raise EvalkitError(
-                f"{place} holds what redact finds, and is stored as written: {value}. "
+                f"{place} matches a pattern of redact, but must be stored as written: {value}. "
                 "Reword it, narrow the pattern, or move the text to a file."
             )

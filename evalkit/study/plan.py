@@ -128,7 +128,9 @@ def make_plan(spec: StudySpec, root: Path, study: str) -> Plan:
             privacy.admit(project_path(decoys, spec.folder), "client.decoys")
     subjects = make_subjects(spec, privacy)
     if any(path.is_relative_to(root.resolve()) for path in (spec.folder, Path.cwd(), Path.home())):
-        raise EvalkitError(f"results={root} holds more than results. Give the store a folder of its own.")
+        raise EvalkitError(
+            f"results={root} contains your project, working or home folder. Give the store a folder of its own."
+        )
 
     arms: dict[str, Arm] = {}
     for arm_spec, subject in zip(spec.arms, subjects, strict=True):

@@ -195,7 +195,7 @@ class Registration:
         mend = "Restore them, or start a new study under another name."
         if self._runs and (release := self._runs[0]["evalkit_version"]) != _own_version():
             mend += (
-                f" If you changed nothing, evalkit {_own_version()} sends them otherwise than {release}, which began "
+                f" If you changed nothing, evalkit {_own_version()} sends them differently from {release}, which began "
                 "the study, so its trials and new ones would not be alike."
             )
         return refusal(self.plan.study, changes, mend)

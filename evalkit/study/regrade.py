@@ -114,7 +114,7 @@ class Regrader:
         changed = dict.fromkeys(row["task"] for row in scored if not self._has_same_checks(row))
         if changed:
             mend = "Restore them, or grade the stored trials again first, with evalkit regrade."
-            mend += " If some cannot be, evalkit regrade --set-aside has them run again."
+            mend += " To run again those that cannot be graded, add --set-aside."
             raise refusal(self.writer.study, (f"task {task}: check, or its judge" for task in changed), mend)
 
     def run(self, growing: Iterable[str] = ()) -> list[Regraded]:
@@ -258,7 +258,9 @@ def regrade_study(
     stored = {row["name"]: json.loads(row["parts"]) for row in rows if row["kind"] == "task"}
     tasks = [as_study_has_it(written[name], parts) for name, parts in stored.items() if name in written]
     if not tasks:
-        raise EvalkitError(f"None of the tasks of study {writer.study} is in its task files. Give their tasks=.")
+        raise EvalkitError(
+            f"None of the tasks of study {writer.study} is in its task files. Say where they are: tasks=FILE."
+        )
     changes = [change for task in tasks for change in differences("task", task.id, stored[task.id], task_parts(task))]
     if changes:
         raise refusal(writer.study, changes, "Only checks can be applied to stored trials. Restore the rest.")

@@ -78,7 +78,7 @@ class StudySettings(Strict):
                 if re.fullmatch(pattern, ""):
                     raise ValueError(f"'{pattern}' matches the empty text. Write + in place of *")
             except re.error as error:
-                raise ValueError(f"'{pattern}' is no regular expression: {error}") from None
+                raise ValueError(f"'{pattern}' is not a regular expression: {error}") from None
         return patterns
 
     @field_validator("judge", mode="before")
@@ -171,7 +171,7 @@ class StudySpec(StudySettings):
     def vary(self, *changes: Json) -> Self:
         """A copy whose arms are the first one under each change: `spec.vary({}, {"hide": "timeout_ms"})`."""
         for key in (key for change in changes for key in change if key not in ArmSpec.model_fields):
-            raise EvalkitError(f"{key!r} is no setting of an arm. {suggest(key, ArmSpec.model_fields)}")
+            raise EvalkitError(f"{key!r} is not a setting of an arm. {suggest(key, ArmSpec.model_fields)}")
         first = self.arms[0].model_dump(exclude_unset=True)
         return self.replace(arms=[layered(first, change) for change in changes], command=[])
 

@@ -124,8 +124,8 @@ class Study:
         from evalkit.store.writer import StudyWriter
         from evalkit.study.regrade import regrade_study
 
-        for key in settings.keys() - {"judge", "budget_usd", "concurrency", "tasks", "data"}:
-            raise EvalkitError(f"A regrade has no use for {key}. It takes judge, budget_usd, concurrency and tasks.")
+        for key in settings.keys() - Regrading.__annotations__.keys():
+            raise EvalkitError(f"A regrade does not take {key}. It takes {', '.join(Regrading.__annotations__)}.")
         if not (runs := self._earlier_runs()):
             raise EvalkitError(f"No study {self.name!r} in {self.root} to grade again.")
         given, writer = StudySettings.validated(dict(settings)), StudyWriter(self.root, self.name)

@@ -89,7 +89,7 @@ def _from_study(spec: StudySpec, store: Path) -> Workload:
     loaded = tasks_of_runs([EarlierRun(row, results.root) for row in results.rows("FROM runs")], spec, spec.folder)
     lost = [name for name in recordings if name not in loaded]
     if lost and (not spec.tasks or len(lost) == len(recordings)):
-        raise EvalkitError(f"replay.study: cannot find the recorded tasks {', '.join(lost[:10])}. Give their tasks=.")
+        raise EvalkitError(f"replay.study: cannot find the recorded tasks {', '.join(lost[:10])}. Add tasks=FILE.")
     tasks = spec.select.model_copy(update={"slow": True}).apply([loaded[name] for name in recordings if name in loaded])
     stored = {row["name"]: json.loads(row["parts"]) for row in results.rows("FROM definitions WHERE kind = 'task'")}
     for task in tasks:
@@ -110,7 +110,7 @@ def tasks_of_runs(runs: Sequence[EarlierRun], given: StudySettings, folder: Path
 
 def _from_logs(spec: StudySpec) -> Workload:
     if spec.tasks:
-        raise EvalkitError("replay.recording brings its own calls, so tasks= has no use. Give data with replay.files=.")
+        raise EvalkitError("replay.recording brings its own calls, so leave out tasks=. Give data with replay.files=.")
     inputs = find_inputs([*spec.replay.files], spec.folder)
     logs = list(dict.fromkeys(log for source in spec.replay.recording for log in find_logs(source, spec.folder)))
     recordings: dict[str, list[Recording]] = {}

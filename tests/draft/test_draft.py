@@ -137,7 +137,7 @@ def test_the_budget_is_a_cap(cli):
         (["-o", "taken.yaml"], "exists already"),
         (["-o", "taken.yaml/new.yaml"], "Cannot write"),
         (["budget_usd=1"], "prices of the writer loopback-model are unknown"),
-        (["repeats=3"], "no use for repeats"),
+        (["repeats=3"], "does not take repeats"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_paid_for(cli, project, more, message):

@@ -104,7 +104,7 @@ def test_secrets_are_redacted_wherever_they_stand(imported, project, monkeypatch
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("{}\nnot json\n{}", "Skipped files that are no logs: 1"), ('{"debug": "Connected"}', "No call to an MCP tool")],
+    [("{}\nnot json\n{}", "Skipped files that are not logs: 1"), ('{"debug": "Connected"}', "No call to an MCP tool")],
 )
 def test_a_file_that_is_no_log_is_refused(cli, project, text, message):
     (project / "log.jsonl").write_text(text)

@@ -28,9 +28,9 @@ def test_it_says_what_the_plan_can_show_without_a_pilot(cli, write_tasks):
     settings = suite(write_tasks, 40, {"number": 1}), *QUICK, SWEEP
     said = said_of(cli, *settings, "repeats=3")
     assert "a difference of about 19 points. Detecting 10 points takes about 11 repeats, or 3 repeats if" in said
-    assert "within 5 points. This plan may be too small for that, which takes about 4" in said
+    assert "at most 5 points. This plan may be too small for that, which takes about 4" in said
     said = said_of(cli, *settings, "repeats=3", "effect=0.2", "margin=0.25", "recheck=false")
-    assert ("enough for 20 points" in said, "within 25 points. This plan can show that" in said) == (True, True)
+    assert ("enough for 20 points" in said, "at most 25 points. This plan can show that" in said) == (True, True)
     assert "recheck" not in said
     assert "too small to detect any difference" in said_of(cli, *settings, "select.ids=t00")
 
@@ -41,9 +41,9 @@ def test_a_pilot_gives_the_noise(cli, project, write_tasks):
         pilot.outcomes("baseline", "P" * 40, repeat)
     pilot.save()
     said = said_of(cli, suite(write_tasks, 40, {"number": 1}), *QUICK, SWEEP, "repeats=6")
-    assert "by the noise in 120 earlier trials" in said
+    assert "given the noise in 120 earlier trials" in said
     assert "passed 100%: there is no room to gain 10 points" in said
-    assert "within 5 points. This plan can show that" in said
+    assert "at most 5 points. This plan can show that" in said
     assert "enough for" not in said
 
 

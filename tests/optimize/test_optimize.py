@@ -84,7 +84,7 @@ def test_a_planted_gain_is_found_confirmed_and_paid_for_once(project, cli):
         assert status == 2 and "What differs: seed" in said
 
         status, said = cli(*command[:-1], "study=second")
-        assert "further look" in said
+        assert "needs stronger evidence" in said
         assert "at look 2" in cli("compare", "--study", "second", "--details")[1]
         assert "at look" not in cli("compare", "--study", "first", "--details")[1]
 

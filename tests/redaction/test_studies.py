@@ -31,7 +31,7 @@ def test_patterns_are_typed_as_they_are(project, typed, patterns):
     assert compose([f"redact={typed}"]).spec.redact == patterns
 
 
-@pytest.mark.parametrize(("typed", "message"), [("[(a]", "no regular expression"), (r"\d*", "matches the empty text")])
+@pytest.mark.parametrize(("typed", "message"), [("[(a]", "not a regular"), (r"\d*", "matches the empty text")])
 def test_a_bad_pattern_is_refused(project, typed, message):
     with pytest.raises(EvalkitError, match=message):
         compose([f"redact={typed}"])
@@ -87,7 +87,7 @@ def test_each_study_of_a_process_has_its_own_patterns(project, write_tasks):
     with ModelServer("compatible", lambda request: Say("ANSWER: CUST-2")) as model:
         spec = compose([write_tasks(task), "server=none", *model.settings]).spec
         private, public = evalkit.Study("private"), evalkit.Study("public")
-        with pytest.raises(EvalkitError, match="question holds what redact finds"):
+        with pytest.raises(EvalkitError, match="question matches a pattern of redact"):
             private.add(spec.replace(redact=r"CUST-\d", question="Is CUST-3 served?"))
         private.add(spec.replace(redact=r"CUST-[^2]"))
         public.add(spec)

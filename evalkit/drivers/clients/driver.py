@@ -67,7 +67,7 @@ class RealClientDriver(Driver):
             self._sent[key] = run_async(partial(preview, self._client, self._program, presentation, self._folder))
         sent, title = self._sent[key], self._client.title
         if sent["model"] != self._client.model:  # its price, and the study's label, would be another model's
-            raise EvalkitError(f"{title} takes {self._client.model} for an alias. Write model.name={sent['model']}.")
+            raise EvalkitError(f"{title} treats {self._client.model} as an alias. Write model.name={sent['model']}.")
         if presentation.tools and not sent["received"]["tools"]:
             raise EvalkitError(f"{title} shows the model none of the server's tools. See evalkit preview.")
         self.output_limit = sent["max_tokens"] or self.output_limit  # the client chooses one for each model

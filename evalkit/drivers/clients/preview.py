@@ -39,7 +39,7 @@ class _Recorder:
         raise _Seen
 
     async def call(self, tool: str, arguments: Json, call_id: str | None) -> Json:
-        raise EvalkitError(f"{self._client.title} called {tool} of its own accord.")
+        raise EvalkitError(f"{self._client.title} called {tool} though no model asked it to.")
 
     async def resources(self, uri: str | None) -> Json:
         return {}

@@ -140,7 +140,7 @@ class ModelSettings(Strict):
             raise ValueError("platform is for the providers anthropic and openai")
         for key, platforms in (("region", ["bedrock", "vertex"]), ("project", ["vertex"])):
             if self.platform in platforms and not getattr(self, key):
-                raise ValueError(f"{key} is missing, which platform={self.platform} needs")
+                raise ValueError(f"platform={self.platform} needs {key}")
             if self.platform not in platforms and getattr(self, key):
                 raise ValueError(f"{key} takes effect only with platform={' or '.join(platforms)}")
 

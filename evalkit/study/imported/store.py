@@ -128,7 +128,9 @@ def _read_logs(imported: Imported) -> list[_Details]:
     if unread := [run.log for run, each in zip(imported.runs, details, strict=True) if run.log and not each.columns]:
         kinds = "a log of Claude Code or Codex, or JSON with a conversation's `messages`"
         if not imported.logs:
-            raise EvalkitError(f"{unread[0]} is not {kinds}, and no other log is. Remove the column log to go without.")
+            raise EvalkitError(
+                f"{unread[0]} is not {kinds}, and no other log is. To import without logs, remove that column."
+            )
         imported.notes.append(
             f"Logs that are empty or of an unknown kind, and give no calls: {len(unread):,}, such as {unread[0]}."
         )

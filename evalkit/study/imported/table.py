@@ -73,7 +73,7 @@ def _scrubbed_column(rows: Sequence[TableRow], name: str) -> list[str]:
     clean = dict(zip(distinct, scrubbed(distinct), strict=True))
     if name in _NEEDED and len(set(clean.values())) < len(clean):
         raise EvalkitError(
-            f"Some names in the column {name} look like secrets, and are alike without them. Rename them."
+            f"Some names in the column {name} look like secrets, and would be identical once redacted. Rename them."
         )
     return [clean[cell] for cell in cells]
 
@@ -113,7 +113,7 @@ def _measure(rows: Sequence[TableRow], name: str) -> list[float | None] | None:
         return None
     if strays:
         cell = as_text(strays[0].cells[name])
-        raise EvalkitError(f"{strays[0].place}: {name} is {cell!r}, not a number. Mend it, or remove the column.")
+        raise EvalkitError(f"{strays[0].place}: {name} is {cell!r}, not a number. Correct it, or remove the column.")
     return values
 
 

@@ -43,7 +43,7 @@ def test_a_history_is_made_and_told_in_the_prompt(cli, write_tasks, setup):
     tasks = write_tasks(PRODUCT | {"history": [{"user": "Remember 6."}, made]})
     with Provider(setup, setup.search(), setup.call(python="x * 7007"), answer_from_result) as provider:
         _, printed = cli(*provider.settings, tasks)
-    assert "told of that in the prompt" in " ".join(printed.split())
+    assert "the prompt describes it" in " ".join(printed.split())
     assert all(text in json.dumps(provider.requests[0].body) for text in ("Remember 6.", "x is set", "7007?"))
     assert evalkit.load().rows("SELECT status, calls FROM trials") == [{"status": "passed", "calls": 1}]
 

@@ -113,10 +113,8 @@ class Messages(Wire):
             return None
         read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
         hour = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
-        output, thought = (
-            usage["output_tokens"],
-            any("thinking" in block["type"] for block in body.get("content") or ()),
-        )
+        output = usage["output_tokens"]
+        thought = any("thinking" in block["type"] for block in body.get("content") or ())
         return Tokens(usage["input_tokens"] + read + written, output, read, written, hour, output if thought else 0)
 
     def results(self, results: list[ToolResult]) -> list[Json]:
