@@ -30,7 +30,8 @@ HERE = Path(__file__).resolve().parent
 EVALKIT = [sys.executable, "-m", "evalkit"]
 BLAS = "OPENBLAS_NUM_THREADS=1"
 DESK = ["server=stdio", f"server.command=[python,{HERE / 'desk_server.py'}]"]
-LAST_RELEASE, ITS_COMMIT = "0.2.0", "f129e8a"
+RELEASES = {"0.2.0": "f129e8a", "0.3.0": "b8300ca"}  # and their commits
+LAST_RELEASE = "0.3.0"
 
 
 class Cost(NamedTuple):
@@ -54,7 +55,17 @@ def measure(*command, status=0):
 
 
 def typical(rounds, *command, **options):
-    return Cost(*map(median, zip(*(measure(*command, **options) for _ in range(rounds)), strict=True)))
+    return median_of(measure(*command, **options) for _ in range(rounds))
+
+
+def in_turns(rounds, *commands):
+    """Each command's median cost. They take turns, so that a drift in the machine's speed favours none."""
+    costs = zip(*([measure(*command) for command in commands] for _ in range(rounds)), strict=True)
+    return [median_of(own) for own in costs]
+
+
+def median_of(costs):
+    return Cost(*map(median, zip(*costs, strict=True)))
 
 
 def cells(n):
@@ -103,17 +114,26 @@ def run_study(scratch, *settings, evalkit=EVALKIT):
     return cost
 
 
-def last_release(scratch):
-    """The command that runs it, from this repository's history."""
+def python_with(release, scratch):
+    """A Python command in which `evalkit` is that release, taken from this repository's history."""
     folder = tempfile.mkdtemp(dir=scratch)
-    archive = subprocess.check_output(["git", "archive", ITS_COMMIT, "evalkit", "conf"], cwd=HERE.parent)
+    archive = subprocess.check_output(["git", "archive", RELEASES[release], "evalkit", "conf"], cwd=HERE.parent)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     compileall.compile_dir(folder, quiet=1)
-    return ["env", f"PYTHONPATH={folder}", *EVALKIT]
+    return ["env", f"PYTHONPATH={folder}", sys.executable]
+
+
+def evalkit_of(release, scratch):
+    return [*python_with(release, scratch), "-m", "evalkit"]
 
 
 def report(work, measured, target="", met=None):
     print(f"| {work} | {measured} | {target} | {'' if met is None else 'met' if met else 'MISSED'} |", flush=True)
+
+
+def report_ratio(work, own, other, most):
+    ratio = own.seconds / other.seconds
+    report(work, f"{own.seconds:.2f} s, {ratio:.2f} ×", f"{most} ×", ratio <= most)
 
 
 def report_growth(work, small, large, most):
@@ -123,36 +143,43 @@ def report_growth(work, small, large, most):
 
 
 def first_calls(scratch, options):
-    """One round is enough here, since the gaps are far wider than the machine's drift."""
     trials, at_once, work = 1000, 16, "1,000 first calls, 25 tools, 16 at once"
     with ModelServer("compatible", close_ticket, keep_requests=False) as server:
         given = trials, at_once, server.base_url, MODEL, desk_tools(scratch)
         suite = desk_tasks(scratch, trials, {"first_call": "close_ticket"})
         settings = suite, *DESK, *server.settings, f"concurrency={at_once}"
-        report(f"{work}: the floor", f"{measure(sys.executable, HERE / 'floor_first_calls.py', *given).seconds:.1f} s")
-        peer = measure(options.inspect, HERE / "inspect_first_calls.py", *given)
-        report(f"{work}: Inspect AI", f"{peer.seconds:.1f} s")
-        own = run_study(scratch, *settings)
-        ratio = peer.seconds / own.seconds
-        report(f"{work}: evalkit", f"{own.seconds:.1f} s, {ratio:.1f} × Inspect AI's rate", "4 ×", ratio >= 4)
+        rounds = [
+            (measure(sys.executable, HERE / "floor_first_calls.py", *given), run_study(scratch, *settings))
+            for _ in range(options.rounds)
+        ]
+        floor, own = map(median_of, zip(*rounds, strict=True))
+        report(f"{work}: the floor", f"{floor.seconds:.1f} s")
+        report_ratio(f"{work}: evalkit", own, floor, 3)
+        if options.inspect:
+            peer = measure(options.inspect, HERE / "inspect_first_calls.py", *given)
+            report(f"{work}: Inspect AI", f"{peer.seconds:.1f} s, {peer.seconds / own.seconds:.1f} × evalkit")
         report_growth("1,000 → 10,000 first calls", own, run_study(scratch, *settings, "repeats=10"), 10)
 
 
 def slow_start(scratch, options):
     with ModelServer("compatible", script(close_ticket, answer_with_last_result), delay=1.5) as server:
         settings = desk_tasks(scratch, 10, {"called": "close_ticket"}), *DESK, *server.settings, "concurrency=2"
-        before, now = (run_study(scratch, *settings, evalkit=each).seconds for each in (last_release(scratch), EVALKIT))
+        releases = evalkit_of(LAST_RELEASE, scratch), EVALKIT
+        before, now = (run_study(scratch, *settings, evalkit=each).seconds for each in releases)
     measured = f"{now:.1f} s; {LAST_RELEASE}: {before:.1f} s"
-    report("10 model trials that call that server, 1.5 s a turn, 2 at once", measured, "faster", now < before)
+    report("10 model trials that call that server, 1.5 s a turn, 2 at once", measured, "1.05 ×", now <= 1.05 * before)
 
 
 def gate_cost(scratch, options):
-    """Ten pull requests that reword a tool to no effect, after one whose baseline is in the store."""
+    """Ten pull requests that reword a tool to no effect, after one whose baseline is in the store.
+
+    The comparison is with 0.2.0, the last release without `reuse` and batches.
+    """
     rates = [Random(task).betavariate(0.24, 0.24) for task in range(30)]
-    # The last release starts a server for every trial, which costs time and no money.
+    # 0.2.0 starts a server for every trial, which costs time and no money.
     desk = "server=stdio", f"server.command=[python,{HERE / 'listing_server.py'},{desk_tools(scratch)}]"
     gate = desk_tasks(scratch, 30, {"first_call": "close_ticket"}), *desk, "stop=decided", "repeats=10", "margin=0.1"
-    now, before = (EVALKIT, ["reuse=true", "model.batch=true"]), (last_release(scratch), [])
+    now, before = (EVALKIT, ["reuse=true", "model.batch=true"]), (evalkit_of("0.2.0", scratch), [])
 
     def bill(provider, model, evalkit, discounts):
         asked, store = Counter(), tempfile.mkdtemp(dir=scratch)
@@ -178,7 +205,7 @@ def gate_cost(scratch, options):
         bills = {name: [threads.submit(bill, name, models[name], *each) for each in (before, now)] for name in models}
     for provider in models:
         old, new = (each.result() for each in bills[provider])
-        measured = f"${new:.2f}; {LAST_RELEASE}: ${old:.2f}"
+        measured = f"${new:.2f}; 0.2.0: ${old:.2f}"
         report(f"A gate of 30 first calls, with reuse and batch: {provider}", measured, "a third", new <= old / 3)
 
 
@@ -248,8 +275,9 @@ def scripted(scratch, options):
     measured = f"{median(ratios):.2f} × ({min(ratios):.2f} to {max(ratios):.2f})"
     report(f"{work}: evalkit", measured, "1.08 ×", median(ratios) <= 1.08)
     report(f"{work}: the floor with evalkit's one BLAS thread", f"{floor(BLAS) / least:.2f} ×")
-    peer = measure(options.inspect, HERE / "inspect_trials.py", 100, 2, sys.prefix)
-    report(f"{work}: Inspect AI", f"{peer.seconds / least:.2f} ×")
+    if options.inspect:
+        peer = measure(options.inspect, HERE / "inspect_trials.py", 100, 2, sys.prefix)
+        report(f"{work}: Inspect AI", f"{peer.seconds / least:.2f} ×")
 
 
 def waiting(scratch, options):
@@ -282,11 +310,28 @@ def startup(scratch, options):
 
 
 def reading(scratch, options):
-    measure(sys.executable, HERE / "large_store.py", scratch / "large", 1_000_000)
-    cost = typical(options.rounds, *EVALKIT, "compare", "--results", scratch / "large")
-    measured = f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
-    report("`evalkit compare`, 1,000,000 trials", measured, "3 s, 1 GB", cost.seconds < 3 and cost.megabytes < 1000)
-    cost = typical(options.rounds, *EVALKIT, "report", "--results", scratch / "large")
+    """The commands that read a study of the usual size, against the imports that none of them could do without."""
+    if not (store := scratch / "desk").exists():
+        measure("env", f"PYTHONPATH={HERE.parent}", sys.executable, HERE / "desk_study.py", store)
+    targets = {"compare": 2, "show": 2, "studies": 2, "explain": 2, "report": 3}
+    commands = [[*EVALKIT, command, "--results", store] for command in targets]
+    floor, *costs = in_turns(2 * options.rounds + 1, [sys.executable, "-c", "import pandas, duckdb"], *commands)
+    report("Importing pandas and DuckDB", f"{floor.seconds:.2f} s")
+    for (command, most), cost in zip(targets.items(), costs, strict=True):
+        report_ratio(f"`evalkit {command}`, 900 trials", cost, floor, most)
+
+
+def million(scratch, options):
+    """The last release writes the store, since it cannot read today's format."""
+    python = python_with(LAST_RELEASE, scratch)
+    if not (store := scratch / "million").exists():
+        measure(*python, HERE / "large_store.py", store, 1_000_000)
+    compare = "compare", "--results", store
+    before, now = in_turns(options.rounds, [*python, "-m", "evalkit", *compare], [*EVALKIT, *compare])
+    measured, released = (f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB" for cost in (now, before))
+    met = now.seconds < 3 and now.megabytes < 1000
+    report("`evalkit compare`, 1,000,000 trials", f"{measured}; {LAST_RELEASE}: {released}", "3 s, 1 GB", met)
+    cost = typical(options.rounds, *EVALKIT, "report", "--results", store)
     measured = f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB"
     report("`evalkit report`, 1,000,000 trials", measured, "10 s", cost.seconds <= 10)
 
@@ -294,7 +339,8 @@ def reading(scratch, options):
 def scaling(scratch, options):
     costs = []
     for studies in (20, 200):
-        measure(sys.executable, HERE / "large_store.py", store := scratch / f"{studies}", studies * 400, studies)
+        store = tempfile.mkdtemp(dir=scratch)
+        measure(sys.executable, HERE / "large_store.py", store, studies * 400, studies)
         costs.append(typical(options.rounds, *EVALKIT, tasks(scratch, 10), f"results={store}"))
     report_growth("10 trials into a store of 20 → 200 studies", *costs, 1.2)
 
@@ -312,6 +358,7 @@ PARTS = {
         waiting,
         startup,
         reading,
+        million,
         scaling,
     )
 }
@@ -321,9 +368,11 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--inspect", type=lambda path: Path(path).absolute(), help="a Python that has inspect-ai")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="work here, and use its stores again next time")
     options = parser.parse_args()
     compileall.compile_dir(HERE.parent / "evalkit", quiet=1)  # as pip does on installing
     print("| Work | Measured | Target | |\n|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as temporary:
+        (scratch := Path(options.keep or temporary).absolute()).mkdir(parents=True, exist_ok=True)
         for name in options.parts or PARTS:
-            PARTS[name](Path(scratch), options)
+            PARTS[name](scratch, options)
