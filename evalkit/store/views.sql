@@ -1,24 +1,17 @@
--- The public views, over one `_TABLE` view for each folder of Parquet files. `results.py` supplies those, `_accounts`,
--- `_outranked` (see outranked.sql) and `_latest`: the attempt that counts for each trial, with its latest grading.
+-- The public views. `views.py` declares each when it is first used, and supplies what they read: a `_TABLE` for each
+-- folder of Parquet files, `_accounts`, `_of(study)` (see studies.sql), `_outranked` (see outranked.sql) and `_latest`,
+-- which has the attempt that counts for each trial, with its latest grading.
 
-CREATE TEMP VIEW _distinct AS
+CREATE VIEW _distinct AS
 SELECT * EXCLUDE (_file, _row) FROM _attempts ANTI JOIN (FROM _outranked WHERE is_copy) USING (_file, _row);
 
-CREATE TEMP VIEW attempts AS
+CREATE VIEW attempts AS
 SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs, token_sources)
 FROM _distinct;
 
-CREATE TEMP VIEW searches AS SELECT * EXCLUDE (_file, _row) FROM _searches;
+CREATE VIEW searches AS SELECT * EXCLUDE (_file, _row) FROM _searches;
 
--- A study's settings, from studies.sql. They are looked up in a map, since a join would change the order of the rows.
-CREATE TEMP MACRO _of(study) AS getvariable('studies')[study];
-
--- An error on one line. A long one keeps its start and its end, since a traceback names its fault last.
-CREATE TEMP MACRO _gist(text) AS trim(regexp_replace(
-    if(len(text) > 240, left(text, 80) || ' … ' || right(text, 160), text), '\s+', ' ', 'g'
-));
-
-CREATE TEMP VIEW trials AS
+CREATE VIEW trials AS
 SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_values, task_tools, programs, token_sources),
     coalesce(len(redraw_causes), 0) AS redraws,
     coalesce(len([cause FOR cause IN redraw_causes IF cause NOT IN {never_the_agents}]), 0) AS suspect_redraws,
@@ -32,9 +25,15 @@ SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_val
     ]), false) AS has_result_check,  -- a check that a trial cannot pass without getting a result
     array_to_string([concat(coalesce(call.server_tool, call.tool), ': ', call.outcome) FOR call IN steps], chr(10))
         AS call_outcomes,
+    -- Each error is one line. A long one keeps its start and its end, since a traceback names its fault last.
     array_to_string([
-        concat(coalesce(call.server_tool, call.tool), ': ', _gist(coalesce(call.printed, call.output)))
-        FOR call IN steps IF call.outcome IN ('exception', 'worker_died')
+        concat(error.tool, ': ', trim(regexp_replace(
+            if(len(error.text) > 240, left(error.text, 80) || ' … ' || right(error.text, 160), error.text), '\s+', ' ', 'g'
+        )))
+        FOR error IN [
+            {{'tool': coalesce(call.server_tool, call.tool), 'text': coalesce(call.printed, call.output)}}
+            FOR call IN steps IF call.outcome IN ('exception', 'worker_died')
+        ]
     ], chr(10)) AS call_errors,
     coalesce(list_contains(_of(study).replaced, variant), false) AS replaced,
     _of(study).baseline AS study_baseline,
@@ -45,34 +44,34 @@ SELECT * EXCLUDE (steps, transcript, grades, reply, kept_files, state, setup_val
     coalesce(_of(study).earlier_looks, 0) AS earlier_looks
 FROM _latest;
 
-CREATE TEMP VIEW calls AS
+CREATE VIEW calls AS
 SELECT * EXCLUDE (call), call.*
 FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, unnest(steps) AS call FROM _latest);
 
-CREATE TEMP VIEW token_sources AS
+CREATE VIEW token_sources AS
 SELECT * EXCLUDE (source), source.* FROM (
     SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, unnest(token_sources) AS source
     FROM _latest
 );
 
-CREATE TEMP VIEW transcripts AS
+CREATE VIEW transcripts AS
 SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, transcript FROM _latest;
 
-CREATE TEMP VIEW evidence AS
+CREATE VIEW evidence AS
 SELECT trial_id, attempt_id, study, variant, driver, model, client, task, repeat, reply, kept_files, not_kept,
     state, setup_values, task_tools, programs
 FROM _latest;
 
-CREATE TEMP VIEW grades AS
+CREATE VIEW grades AS
 SELECT * EXCLUDE (grade), grade.*
 FROM (SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, unnest(grades) AS grade FROM _latest);
 
-CREATE TEMP VIEW tool_choices AS
+CREATE VIEW tool_choices AS
 SELECT trial_id, study, variant, driver, model, client, task, repeat, recheck, number, "check", passed, failure,
     expected_tool, called_tool, wrong_arguments
 FROM grades WHERE "check" IN ('first_call', 'called');
 
-CREATE TEMP VIEW gradings AS
+CREATE VIEW gradings AS
 SELECT *, row_number() OVER (PARTITION BY attempt_id ORDER BY is_regrade, graded_at) AS grading
 FROM (
     SELECT study, attempt_id, trial_id, run_id, finished_at AS graded_at,
@@ -84,7 +83,7 @@ FROM (
 );
 
 -- As in spending.py, a run without any account has spent what its stored trials cost.
-CREATE TEMP VIEW spending AS
+CREATE VIEW spending AS
 SELECT study, run_id, coalesce(sum(spent_usd), sum(cost)) AS spent_usd, coalesce(sum(assumed_usd), 0) AS assumed_usd,
     coalesce(sum(reserved_usd), 0) AS reserved_usd, coalesce(sum(cost), 0) AS stored_usd
 FROM (
@@ -95,25 +94,25 @@ FROM (
 )
 GROUP BY study, run_id HAVING count(spent_usd) + count(cost) > 0;
 
-CREATE TEMP VIEW variants AS SELECT * EXCLUDE (_file, _row) FROM _variants ORDER BY created_at;
+CREATE VIEW variants AS SELECT * EXCLUDE (_file, _row) FROM _variants ORDER BY created_at;
 
-CREATE TEMP VIEW runs AS SELECT * EXCLUDE (_file, _row) FROM _runs ORDER BY started_at;
+CREATE VIEW runs AS SELECT * EXCLUDE (_file, _row) FROM _runs ORDER BY started_at;
 
-CREATE TEMP VIEW sent AS SELECT * EXCLUDE (_file, _row) FROM _sent;
+CREATE VIEW sent AS SELECT * EXCLUDE (_file, _row) FROM _sent;
 
-CREATE TEMP VIEW drafts AS SELECT * EXCLUDE (_file, _row) FROM _drafts ORDER BY study, draft;
+CREATE VIEW drafts AS SELECT * EXCLUDE (_file, _row) FROM _drafts ORDER BY study, draft;
 
-CREATE TEMP VIEW steps AS SELECT * EXCLUDE (_file, _row) FROM _steps ORDER BY study, step;
+CREATE VIEW steps AS SELECT * EXCLUDE (_file, _row) FROM _steps ORDER BY study, step;
 
-CREATE TEMP VIEW sentences AS SELECT * EXCLUDE (_file, _row) FROM _sentences;
+CREATE VIEW sentences AS SELECT * EXCLUDE (_file, _row) FROM _sentences;
 
-CREATE TEMP VIEW definitions AS SELECT DISTINCT * EXCLUDE (_file, _row) FROM _definitions;
+CREATE VIEW definitions AS SELECT DISTINCT * EXCLUDE (_file, _row) FROM _definitions;
 
-CREATE TEMP VIEW tasks AS
+CREATE VIEW tasks AS
 SELECT study, name AS task, any_value(parts ->> 'prompt') AS prompt FROM definitions WHERE kind = 'task' GROUP BY ALL;
 
 -- A wording that was edited away cannot be run again, so its study does not wait for it.
-CREATE TEMP VIEW planned AS
+CREATE VIEW planned AS
 SELECT study, arm.variant, arm.driver, arm.model, arm.client, task, max(repeats) AS repeats
 FROM runs AS run, unnest(arms) AS a (arm), unnest(tasks) AS t (task)
 WHERE NOT EXISTS (
@@ -123,7 +122,7 @@ WHERE NOT EXISTS (
 GROUP BY ALL;
 
 -- Counting trials by one hash is twice as fast as by their six text columns.
-CREATE TEMP VIEW unfinished AS
+CREATE VIEW unfinished AS
 WITH short AS MATERIALIZED (
     SELECT planned.* FROM planned
     LEFT JOIN (
