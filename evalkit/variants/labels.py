@@ -25,11 +25,11 @@ class Labels:
 
 def short_labels(variants: Mapping[str, Mapping[str, str]]) -> Labels:
     """Leave out what all variants share, and shorten settings and texts to the part in which they differ."""
-    if not any(len(label) > _READABLE or re.search("@[0-9a-f]{6}", label) for label in variants):
-        return Labels()
     parts = {label: _parts(label, axes) for label, axes in variants.items()}
     uses = Counter(setting for _, settings in parts.values() for setting in settings.items())
     shared = [setting for setting, count in uses.items() if count == len(variants) > 1]
+    if not shared and not any(len(label) > _READABLE or re.search("@[0-9a-f]{6}", label) for label in variants):
+        return Labels()
     levels: dict[str, list[str]] = {}
     for key, level in (setting for setting in uses if setting not in shared):
         levels.setdefault(key, []).append(level)

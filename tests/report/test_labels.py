@@ -45,6 +45,11 @@ def test_short_labels_stay_as_they_are():
     assert (labels("hide=timeout_ms"), labels.key) == ("hide=timeout_ms", [])
 
 
+def test_a_short_label_also_drops_what_all_share():
+    labels = short_labels({f"{name} languages=r": {"languages": "r"} for name in ("terse", "long")})
+    assert (labels("terse languages=r"), labels.key) == ("terse", ["Every variant has languages=r."])
+
+
 def test_an_edited_wording_has_a_number_and_a_key():
     labels = short_labels({"baseline": {}, "mine": {}, "mine@0a1b2c": {"revision": "0a1b2c"}})
     assert (labels("mine@0a1b2c"), labels.key) == ("mine (edit 2)", ["mine (edit 2) is stored as mine@0a1b2c."])
