@@ -28,7 +28,7 @@ def draw(random: np.random.Generator, added: np.ndarray) -> Measure:
 
 def interactions_found(random: np.random.Generator, added: np.ndarray) -> set[str]:
     cells = cells_with({"passed": draw(random, added)})
-    main = give_verdicts(cells, Criteria(PASSED), effects.axis_contrasts(AXES, False, set()), scopes=[])
+    main = give_verdicts(cells, Criteria(PASSED), effects.axis_contrasts(AXES), scopes=[])
     family, untested = effects.interactions(cells, main, AXES, TAGS)
     effects.adjust(family, untested)
     return {f"{each.effect.contrast.variant} by {each.parts[0].name}" for each in family if each.is_found}

@@ -1,4 +1,4 @@
-"""A study's effects beyond those under each agent: pooled over its models, split by a column, and interacting."""
+"""Further views of a study's effects: pooled over its models, split by a column, and their interactions."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,12 +21,19 @@ from evalkit.store.schema import GRADING
 NO_VALUE = "(none)"  # the name of the trials that have no value in a column
 MOST_VALUES = 200
 _OUTCOMES = {*METRICS, *GRADING, "metrics", "redraws", "suspect_redraws", "redraw_causes"} - {"judge", "grader"}
-_OUTCOMES |= {"call_outcomes", "call_errors", "failed_checks", "failed_check_reason", "critical_failure"}
+_OUTCOMES |= {
+    "call_outcomes",
+    "call_errors",
+    "failed_checks",
+    "failed_check_reason",
+    "critical_failure",
+    "conduct_faults",
+}
 
 
 @dataclass(frozen=True)
 class Slice:
-    """The comparisons that answer a study's question on some of its trials: a factorial's settings, or the variants."""
+    """The comparisons on one part of a study's trials. They are of a factorial's settings, or else of the variants."""
 
     group: Group
     items: list[Comparison]
@@ -40,7 +47,7 @@ class Breakdown:
 
     @cached_property
     def by_agent(self) -> list[Slice]:
-        """One for each agent, and one over two models or more."""
+        """A slice for each agent. Several models also get a pooled one."""
         return [Slice(each, each.effects or each.comparisons) for each in self.study.groups] + self._pooled
 
     @property
@@ -51,7 +58,7 @@ class Breakdown:
 
     @cached_property
     def interactions(self) -> list[Interaction]:
-        """All that were tested. A script's results are facts, which its variants' own comparisons give."""
+        """All the interactions that were tested. A script's results are exact, so they need no test."""
         groups, family, untested = self._models, [], 0
         if not any(group.effects for group in groups):
             return []
@@ -76,7 +83,7 @@ class Breakdown:
         return list(best.values())
 
     def by(self, column: str) -> list[Slice]:
-        """For each agent and each value of an axis or of a column of `trials`. The values share the 5% of chance."""
+        """A slice for each agent and each value of an axis or column. They share the 5% chance of a false verdict."""
         is_axis = any(column in levels for group in self.study.groups if group.effects for levels in group.axes)
         split = _by_axis if is_axis else self._by_column
         if not (slices := [each for group in self.study.groups for each in split(group, column) if each.items]):
@@ -89,15 +96,14 @@ class Breakdown:
 
     @cached_property
     def _pooled(self) -> list[Slice]:
-        """Each model weighs the same, on the variants and tasks that all of them ran."""
+        """The slice over all models, if there are several. It has the variants and tasks that all of them ran."""
         groups = self._models
         if not groups[1:] or not (cells := stack([group.cells for group in groups])).tasks:
             return []
         offsets = list(accumulate((len(group.variants) for group in groups[:-1]), initial=0))
         contrasts = _joined([group.effects if groups[0].effects else group.comparisons for group in groups], offsets)
-        return [Slice(groups[0], give_verdicts(cells, self.study.criteria, contrasts), is_pooled=True)] * bool(
-            contrasts
-        )
+        items = give_verdicts(cells, self.study.criteria, contrasts)
+        return [Slice(groups[0], items, is_pooled=True)] if items else []
 
     def _tags(self, cells: Cells) -> dict[str, Flags]:
         group = next((each for each in self._models if each.cells is cells), self._models[0])
@@ -129,13 +135,12 @@ def _by_axis(group: Group, axis: str) -> Iterator[Slice]:
 def _slice(group: Group, contrasts: Sequence[Contrast], value: str) -> Slice:
     """Compare only where both sides have trials."""
     present = np.asarray(group.cells.trials.any(axis=1))
-    return Slice(
-        group, group.compare([each for each in contrasts if present[list(each.pairs)].all(axis=1).any()]), value
-    )
+    possible = [each for each in contrasts if present[list(each.pairs)].all(axis=1).any()]
+    return Slice(group, group.compare(possible), value)
 
 
 def column_to_split_by(name: str, columns: Sequence[str], metric: str) -> str:
-    """`tag` stands for `tags`. An outcome is refused, since a variant moves trials between its values."""
+    """The column that a name stands for. An outcome is refused, since the variant itself decides its value."""
     column = "tags" if name == "tag" and name not in columns else name
     if column not in columns:
         raise EvalkitError(f"The trials have no column {column!r} to compare by. {suggest(str(column), columns)}")
@@ -157,7 +162,7 @@ def nothing_to_compare_by(column: str) -> EvalkitError:
 
 
 def _plainness(found: Interaction) -> tuple[float, float]:
-    """Orders by the gap over its error. Two tags that divide the tasks tie, and the one with the effect comes first."""
+    """A sort key: the surest gap first. Of two tags that split the tasks between them, the one with the effect."""
     return -round(float(abs(found.gap.mean) / found.gap.error), 6), -abs(found.sides[0].sample.mean)
 
 

@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
 from duckdb import ConstantExpression
 
-from evalkit.analysis.metrics import METRICS, PASSED, Metric
+from evalkit.analysis.metrics import METRICS, Metric
 from evalkit.analysis.observed import Observed, TrialRows
 from evalkit.analysis.stats.cells import Cells, tally
 from evalkit.analysis.stats.comparison import Comparison, Contrast, Criteria
 from evalkit.analysis.stats.effects import Levels, axis_contrasts
 from evalkit.analysis.stats.verdicts import give_verdicts
 from evalkit.store.results import Results
-from evalkit.variants.diff import Digests
+from evalkit.support.json_data import Json
 from evalkit.variants.labels import Labels, short_labels
+from evalkit.variants.presentation import Digests
 
 if TYPE_CHECKING:
     from evalkit.analysis.explain.explanation import Explanation
@@ -24,18 +24,10 @@ if TYPE_CHECKING:
 _MOST_EXPLAINED = 30_000  # trials
 STATUSES = ("passed", "failed", "limit", "unsupported", "error")
 COST_WHEN_PASSING = "cost_when_passing"  # a measure: the main cost, over the trials that passed
-# What is estimated beside the metric. Tokens lead: prompt caching makes dollars depend on the order of the trials.
+# These are estimated beside the metric. Tokens come first, since prompt caching makes dollars depend on trial order.
 COSTS = ("total_tokens", "calls", "seconds", "cost_usd", "result_bytes")
-FOR_RULES = (
-    "passed",
-    *COSTS,
-    "used_tool",
-    "cell_errors",
-    "changed_results",
-    "changed_outputs",
-    "unfit_results",
-    "subagent_tokens",
-)
+_ABOUT_CALLS = ("used_tool", "cell_errors", "rejected_calls", "changed_results", "changed_outputs", "unfit_results")
+FOR_RULES = ("passed", *COSTS, *_ABOUT_CALLS, "subagent_tokens")  # the metrics that rules read
 
 
 @dataclass(frozen=True)
@@ -48,11 +40,11 @@ class VariantFacts:
     variant: str
     axes: dict[str, str] = field(default_factory=dict)
     replaced: bool = False  # its wording was edited away, and the study went on with the new one
-    edited_files: Sequence[str] = ()  # those that it was read from, and that have changed since
+    edited_files: Sequence[str] = ()  # files that it was read from, and that have changed since
     size: int | None = None  # of its presentation, in bytes
-    digests: Sequence[str] = ()  # of its presentation, and of all of that but prose
-    tools: dict[str, str] = field(default_factory=dict)  # a digest of each, under the server's own name for it
-    unshaped: str | None = None  # a digest of its server and presentation, less what it does to results
+    digests: Digests = field(default_factory=Digests)  # that of its schema is known only under a script
+    tools: dict[str, str] = field(default_factory=dict)  # a digest of each tool, by the server's own name for it
+    unshaped: str | None = None  # a digest of its server and presentation, without its changes to results
     shapes_results: bool = False
     has_search: bool = False  # its tools are behind `tool_search`
     setup: str | None = None  # a digest of its server and its files
@@ -60,6 +52,7 @@ class VariantFacts:
     began: float | None = None  # the time of its first trial, in days, unless some trials were reused
     missing: int = 0  # planned trials that never ran
     study_goes_on: bool = False  # the study is running, or has a variant with no trial yet
+    scorecard: Json = field(default_factory=dict)  # the study's setting of that name
 
 
 @dataclass(frozen=True)
@@ -71,10 +64,10 @@ class Settings:
     rechecks: bool = False
     search: str | None = None  # `optimize` or `ablate`, if the study belongs to one
     tuning: bool = False  # its trials only chose a finalist, so they give no verdict
-    earlier_looks: int = 0  # at the same held-out tasks, by other searches
+    earlier_looks: int = 0  # how often other searches have used the same held-out tasks
 
     def criteria(self, metric: Metric, margin: float | None, effect: float | None, cost: str | None = None) -> Criteria:
-        """The study's margin is one of the pass rate, and holds unless the user gives another."""
+        """What to compare by. The study's own margin applies to the pass rate, unless the user gives another."""
         own = self.margin if metric.name == "passed" else None
         return Criteria(metric, own if margin is None else margin, effect, self.margin, cost)
 
@@ -103,10 +96,14 @@ class Group:
         return cls(facts=facts, criteria=criteria, cells=cells, observed=Observed(rows, cells), **fields)
 
     def part(self, condition: str, **fields: Any) -> "Group":
-        """The group on those of its trials that meet a condition in SQL."""
+        """This group, with only the trials that meet a condition in SQL."""
         rows = self.observed.rows
         measures = {name: sql for name, sql in rows.measures.items() if name in (self.criteria.metric.name, "passed")}
-        rows = TrialRows(rows.query, f"(FROM {rows.sql} WHERE {condition})", measures)
+        return self.with_rows(f"(FROM {rows.sql} WHERE {condition})", measures, **fields)
+
+    def with_rows(self, sql: str, measures: Mapping[str, str], **fields: Any) -> "Group":
+        """This group, with other rows as its trials."""
+        rows = TrialRows(self.observed.rows.query, sql, measures)
         cells = tally(rows.query, rows.counted, self.variants, measures)
         return replace(self, cells=cells, observed=Observed(rows, cells), **fields)
 
@@ -120,42 +117,36 @@ class Group:
 
     @property
     def agent(self) -> str:
-        """As in "driver=model model=small client=plain"."""
+        """The agent's name, such as "driver=model model=small client=plain"."""
         return " ".join(f"{key}={value}" for key, value in self.keys.items() if value is not None)
 
     def rows(self, view: str) -> str:
-        """SQL for the part of one of the store's views that is this agent's, without rechecks."""
+        """SQL for this agent's rows in one of the store's views, without rechecks."""
         return agent_rows(self.keys, view, counted=view not in ("sent", "unfinished"))
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
         """Each variant against the baseline."""
         baseline, *others = self.variants
-        contrasts = [
-            Contrast(variant, baseline, [(0, row)], self.scripted, (0, row) in self._reworded)
-            for row, variant in enumerate(others, 1)
-        ]
-        return self.compare(contrasts)
+        return self.compare([Contrast(variant, baseline, [(0, row)]) for row, variant in enumerate(others, 1)])
 
     @cached_property
     def effects(self) -> list[Comparison]:
         """The effect of each setting, in a factorial."""
-        return self.compare(axis_contrasts(self.axes, self.scripted, self._reworded))
+        return self.compare(axis_contrasts(self.axes))
 
     def compare(self, contrasts: Sequence[Contrast]) -> list[Comparison]:
-        metric, measures = self.criteria.metric.name, self.cells.measures
-        names = [name for name in dict.fromkeys([*COSTS, self.criteria.cost]) if name in measures and name in METRICS]
-        beside = [
-            each for each in (PASSED, *map(METRICS.__getitem__, names)) if each.name in measures.keys() - {metric}
-        ]
-        contrasts = [replace(each, earlier_looks=self.earlier_looks, slices=self.slices) for each in contrasts]
-        return give_verdicts(self.cells, self.criteria, contrasts if self.has_verdicts else [], beside)
+        """Give each contrast its verdicts, and estimate the pass rate and the costs beside the metric."""
+        if not self.has_verdicts:
+            return []
+        names = dict.fromkeys(["passed", *COSTS, self.criteria.cost or "passed"])
+        beside = [METRICS[name] for name in names if name in self.cells.measures and name != self.criteria.metric.name]
+        about: dict[str, Any] = {"scripted": self.scripted, "earlier_looks": self.earlier_looks, "slices": self.slices}
+        contrasts = [replace(each, reworded=self._is_reworded(each), **about) for each in contrasts]
+        return give_verdicts(self.cells, self.criteria, contrasts, beside)
 
-    @cached_property
-    def _reworded(self) -> set[tuple[int, int]]:
-        """The pairs of variants that differ in prose alone. Only a script needs to know them."""
-        known = {row: Digests(*each.digests) for row, each in enumerate(self.facts) if each.digests and self.scripted}
-        return {(one, other) for one, other in permutations(known, 2) if known[one].rewords(known[other])}
+    def _is_reworded(self, contrast: Contrast) -> bool:
+        return all(self.facts[old].digests.rewords(self.facts[new].digests) for old, new in contrast.pairs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,12 +178,16 @@ class StudyData:
 
     @property
     def goes_on(self) -> bool:
-        """Whether trials are to come that nothing can be assumed about."""
+        """Whether more trials are to come than the store can count."""
         return self.is_running or any(each.study_goes_on for group in self.groups for each in group.facts)
 
     @property
     def complete(self) -> bool:
         return bool(self.groups or self.needless) and not (self.missing or self.errors or self.goes_on)
+
+    @property
+    def scorecard(self) -> Json:
+        return next((each.scorecard for group in self.groups for each in group.facts if each.scorecard), {})
 
     @cached_property
     def explanations(self) -> "dict[Group, Explanation]":
@@ -212,7 +207,7 @@ class StudyData:
         return short_labels({each.variant: each.axes for group in self.groups for each in group.facts})
 
     def agent_name(self, group: Group) -> str:
-        """What tells a group from the study's others. It is empty if there are none."""
+        """The short name of a group's agent, such as "model=small". It is empty if the study has only one."""
         differing = [key for key in group.keys if len({str(each.keys[key]) for each in self.groups}) > 1]
         name = " ".join(f"{key}={group.keys[key]}" for key in differing if group.keys[key] is not None)
         return name or (group.agent if self.groups[1:] else "")

@@ -16,13 +16,13 @@ from evalkit.analysis.stats.comparison import Comparison
 Action = Literal["ship", "keep", "open", "none"]
 
 _MERITS = ("no_worse", "saving", "fixes_tag", "better")  # from the least to the greatest
-# Of the variants that are not ruled out, from the furthest from being shipped to the closest. None is no objection.
+# What can block a variant that is not ruled out. Later ones leave it closer to being shipped, and None is nothing.
 _CLOSENESS = (Weight.NO_GAIN, Weight.UNSOUND, Weight.DOUBT, Weight.UNPROVEN, Weight.HARM, Weight.TRADE_OFF, None)
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A variant, over every agent that ran it. One presentation is shipped to all, so the worst case leads."""
+    """A variant under every agent that ran it. All agents get the same presentation, so the worst case decides."""
 
     cases: list[Case]
 
@@ -32,7 +32,7 @@ class Candidate:
 
     @cached_property
     def best(self) -> Case:
-        """The case in which it has most to show."""
+        """The case in which the variant has the greatest merit."""
         return max(self.cases, key=lambda case: (_merit_rank(case), not case.lead, _gain(case)))
 
     @cached_property
@@ -47,7 +47,7 @@ class Candidate:
 
     @property
     def merit(self) -> Finding | None:
-        """The one to name. A gain that lies mostly in one tag goes under that tag's name."""
+        """The merit that the headline names. A gain that lies mostly in one tag is named as a fix of that tag."""
         in_a_tag = [each for each in self.best.merits if each.figures.get("is_most_of_the_gain")]
         return max(in_a_tag or self.best.merits, key=_rank, default=None)
 
@@ -64,7 +64,7 @@ class Candidate:
         return "keep" if self.is_ruled_out or self.lead.weight is Weight.NO_GAIN else "open"
 
     def closeness(self) -> tuple[float, ...]:
-        """Orders variants: by what blocks them, then by their merit and its size. A saving settles a tie."""
+        """A sort key: by what blocks the variant, then by its merit, then by its gain. A saving settles a tie."""
         weight = self.lead.weight if self.lead else None if self.action == "ship" else Weight.NO_GAIN
         stage, merit = -1 if self.is_ruled_out else _CLOSENESS.index(weight), _merit_rank(self.best)
         gain, saving = round(fmean(map(_gain, self.cases)), 9), self.best.item.saving * self.best.has("saving")
@@ -100,12 +100,12 @@ class Choice:
         return {each.variant for each in self.candidates if each.is_ruled_out}
 
     def case_of(self, group: Group, item: Comparison) -> Case:
-        """The case of any comparison. One that is no candidate's, such as an effect, gets the general rules alone."""
+        """The findings on a comparison. The effect of a setting is no candidate, so it gets only the general rules."""
         own = (case for case in self.cases if case.item is item)
         return next(own, None) or judge(self.study, group, item, ON_ANY_COMPARISON)
 
     def is_ruled_out(self, item: Comparison) -> bool:
-        """Whether all the variants on a comparison's new side are. The effect of a setting has several."""
+        """Whether the compared variant is ruled out. For the effect of a setting, whether all its variants are."""
         return {item.cells.variants[row] for _, row in item.contrast.pairs} <= self.ruled_out
 
     def after_gate(self, failed: Collection[str]) -> "Choice":
@@ -128,7 +128,7 @@ def choose(study: StudyData) -> Choice:
 
 
 def _as_observed(study: StudyData) -> Choice:
-    """A wording that was edited away will not be shipped, so it is no candidate."""
+    """Judge the trials that there are. A wording that was edited away is no candidate, since it cannot be shipped."""
     cases: dict[str, list[Case]] = {}
     for group in sorted(study.groups, key=study.agent_name):
         if study.baseline in (None, group.variants[0]) and group.cells.trials[0].any():
@@ -160,7 +160,7 @@ def _is_settled(choice: Choice) -> bool:
 
 
 def _rank(merit: Finding) -> int:
-    """The merit of a rule that is not known here counts as a gain."""
+    """How great a merit is. One from a new rule, which is not listed here, ranks highest."""
     return _MERITS.index(merit.code) if merit.code in _MERITS else len(_MERITS)
 
 

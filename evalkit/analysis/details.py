@@ -3,16 +3,18 @@
 import json
 import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from evalkit.analysis.data import STATUSES, Group
 from evalkit.analysis.trial_filters import DID_NOT_PASS
 from evalkit.store.results import Results
 from evalkit.support.json_data import Json
-from evalkit.variants.cuts import cuts
-from evalkit.variants.diff import Change
 from evalkit.variants.presentation import Presentation
 
-Counts = dict[str, list[int]]  # a count for each variant, under keys that come most frequent first
+if TYPE_CHECKING:
+    from evalkit.variants.diff import Change
+
+Counts = dict[str, list[int]]  # a count for each variant. The most frequent keys come first.
 
 _MOST_EXAMPLES, _MOST_NAMES = 3, 100
 _IDENTIFIER = re.compile(r"(?=\S*\d)\S{6,}|\d+\.\d+")  # a request's id, a path, a time; not a status such as 429
@@ -40,7 +42,7 @@ class Listed:
 
 
 def unfinished(results: Results) -> list[Unfinished]:
-    """Errors come first, the most frequent at the top. Reasons that differ only in a task or an id count as one."""
+    """Unfinished trials by reason, the commonest error first. Reasons that differ only in a task or id count as one."""
     rows = results.rows(f"""
         SELECT status, reason, CASE WHEN contains(reason, task) THEN task END AS named_task, count(*) AS trials,
             min({{'task': task, 'variant': variant, 'model': model, 'client': client, 'repeat': repeat}},
@@ -48,12 +50,8 @@ def unfinished(results: Results) -> list[Unfinished]:
         FROM unfinished GROUP BY 1, 2, 3 ORDER BY examples""")
     found: dict[tuple[str, str], Unfinished] = {}
     for row in rows:
-        reason = (
-            re.sub(rf"\b{re.escape(row['named_task'])}\b", "", row["reason"]) if row["named_task"] else row["reason"]
-        )
-        alike = found.setdefault(
-            (row["status"], _IDENTIFIER.sub("", reason or "")), Unfinished(row["status"], row["reason"])
-        )
+        reason = re.sub(rf"\b{re.escape(row['named_task'] or '')}\b", "", row["reason"] or "")
+        alike = found.setdefault((row["status"], _IDENTIFIER.sub("", reason)), Unfinished(row["status"], row["reason"]))
         alike.trials += row["trials"]
         alike.examples = [*alike.examples, *row["examples"]][:_MOST_EXAMPLES]
     return sorted(found.values(), key=lambda each: (each.status, -each.trials))
@@ -73,7 +71,7 @@ def by_variant(results: Results, group: Group) -> dict[str, Json]:
 
 
 def listed(results: Results, group: Group) -> dict[str, list[Listed]]:
-    """Unsupported tasks, those that the baseline could run first; and a replay's rejected and changed calls."""
+    """The unsupported tasks, and a replay's rejected and changed calls. Tasks that the baseline ran come first."""
     events = {}
     if group.cells.unsupported.any():
         events["unsupported"] = f"""
@@ -109,9 +107,15 @@ def failures(results: Results, group: Group, key: str) -> Counts:
     return dict(sorted(counts.items(), key=lambda entry: (-sum(entry[1]), entry[0])))
 
 
-def client_cuts(results: Results, group: Group) -> dict[str, list[Change]]:
-    """By variant, what a real client kept from the model."""
-    rows = results.rows(f"SELECT variant, sent, presentation FROM {group.rows('sent')} JOIN variants USING (variant)")
+def client_cuts(results: Results, group: Group) -> "dict[str, list[Change]]":
+    """For each variant, what a real client did not pass on to the model."""
+    rows = results.rows(f"""
+        SELECT variant, sent, presentation FROM {group.rows("sent")} JOIN variants USING (variant)
+        WHERE json_exists(sent, 'received')""")
+    if not rows:
+        return {}
+    from evalkit.variants.cuts import cuts  # slow to import
+
     found = {row["variant"]: cuts(Presentation.from_json(row["presentation"]), json.loads(row["sent"])) for row in rows}
     return {variant: found[variant] for variant in group.variants if found.get(variant)}
 

@@ -1,4 +1,4 @@
-"""An incomplete study as it would be if its open trials, those missing or in error, ended at their worst or best."""
+"""What an incomplete study would show if its open trials, which are missing or in error, ended worst or best."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -14,7 +14,7 @@ from evalkit.analysis.stats.cells import Cells, Flags, Integers, Measure, with_b
 
 
 def completions(study: StudyData, leader: str) -> Iterator[StudyData]:
-    """The ends that are worst and best for the leading variant, against the baseline and against its rivals."""
+    """The completed studies that are worst and best for the leading variant, against the baseline and its rivals."""
     everyone = {variant for group in study.groups for variant in group.variants}
     baselines = {group.variants[0] for group in study.groups}
     rivals = everyone - baselines - {leader}
@@ -46,7 +46,7 @@ def _completed(group: Group, lucky: set[str]) -> Group:
 
 
 def _place_missing(group: Group) -> tuple[Cells, Integers]:
-    """Only the number of a variant's missing trials is known. They go to its emptiest cells, and then to new tasks."""
+    """Guess which tasks the missing trials belong to: first those with the fewest trials, and then new ones."""
     cells, wanted = group.cells, np.array([each.missing for each in group.facts])
     if not wanted.any():
         return cells, 0 * cells.trials

@@ -61,9 +61,8 @@ def run_gate(choice: Choice, gate: Gate) -> list[Requirement]:
             if case := compared.get((group, variant)):
                 failures = dict(_on_comparison(case, gate))
             else:
-                failures = (
-                    {"compared": _failed("never_compared")} if gate.compares and variant != study.baseline else {}
-                )
+                is_uncompared = gate.compares and variant != study.baseline
+                failures = {"compared": _failed("never_compared")} if is_uncompared else {}
             # The baseline is what gets replaced, so it has to reach the rate only where it ran alone.
             if (least := gate.min_pass_rate) is not None and (variant != study.baseline or not current[1:]):
                 failures[f"passes at least {100 * least:.4g}%"] = _below(group, variant, least) or _other_harm(case)
@@ -90,7 +89,7 @@ def _harm(case: Case) -> Finding | None:
 
 
 def _other_harm(case: Case | None) -> Finding | None:
-    """A least pass rate says how many passes the user would give up, so only other harms fail it."""
+    """A harm other than fewer passes. With a minimum pass rate, the user has said how many passes may be lost."""
     harms = (each for each in (case.findings if case else ()) if each.fails_every_gate)
     return next((each for each in harms if each.code not in _FEWER_PASSES), None)
 
@@ -114,7 +113,7 @@ def _no_saving(case: Case, metric: Metric, share: float, scope: Scope) -> Findin
     item = case.item
     plain, target = (
         Pairing(case.cells, metric, item.contrast.pairs, scripted=item.contrast.scripted, baseline_factor=factor)
-        for factor in (1, 1 - share)  # against what is left of the baseline after the saving, the errors of both count
+        for factor in (1, 1 - share)  # comparing with the reduced baseline allows for the error of both sides
     )
     estimate = plain.estimate()
     if not estimate.tasks or plain.unmeasured.any():

@@ -14,7 +14,7 @@ Direction = Literal["higher", "lower"]
 # A proportion lies between 0 and 1, and a count moves in steps of 1. An amount, such as a time, has no natural step.
 Kind = Literal["proportion", "count", "amount"]
 
-OWN = "metrics."  # before the name of a user's measure, tells it from a metric or column of the same name
+OWN = "metrics."  # a prefix that tells a user's measure from a metric or column of the same name
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class Metric:
     name: str
     better: Direction = "lower"
     kind: Kind = "count"
-    unit: str = ""  # of a difference, with its space
-    whole_unit: str | None = None  # the unit, where a fraction of one means nothing
+    unit: str = ""  # of a difference, with a leading space
+    whole_unit: str | None = None  # such as tokens, where less than one is surely a mistake
     occasional: bool = False  # null means that there was no occasion, not that it is unknown
-    noun: str = ""  # in a sentence, where the name will not do
-    heading: str = ""  # of its row in a table, likewise
-    meaning: str = ""  # where the heading does not say it
+    noun: str = ""  # what a sentence calls it, if not by its name
+    heading: str = ""  # what a table calls it, if not by its name
+    meaning: str = ""  # an explanation under the table
 
     @classmethod
     def undeclared(cls, name: str, better: str | None, kind: Kind) -> Self:
@@ -37,7 +37,7 @@ class Metric:
         return cls(name, kind=kind, unit=" points" if kind == "proportion" else "").directed(better)
 
     def directed(self, better: str | None) -> Self:
-        """With the direction that the user gave, if any."""
+        """This metric, with the direction that the user gave, if any."""
         if better not in (None, "higher", "lower"):
             raise EvalkitError(f'better must be "higher" or "lower", not {better!r}.')
         return replace(self, better="higher" if (better or self.better) == "higher" else "lower")
@@ -68,7 +68,7 @@ class Metric:
         return (f"{100 * value:.1f}".removesuffix(".0") if self.proportion else number(value)) + self.unit
 
     def change(self, value: float, width: float) -> str:
-        """Signed, and no finer than the width of its interval deserves."""
+        """A difference with its sign. The wider its interval is, the fewer digits it gets."""
         digits = number(abs(value))
         if self.proportion:
             digits = f"{100 * abs(value):.1f}"
@@ -145,7 +145,7 @@ PER_TRIAL = """total_tokens input_tokens cached_tokens output_tokens subagent_to
 
 
 def own_measure(name: str, better: str | None, *, yes_or_no: bool) -> Metric:
-    """One that a user's code reported. It may be a time, so unless it is yes or no it is never a script's fact."""
+    """A metric that a user's code reported. It may be a time, so it counts as an amount unless it is yes or no."""
     return Metric.undeclared(name, better, "proportion" if yes_or_no else "amount")
 
 

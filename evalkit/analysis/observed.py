@@ -22,10 +22,10 @@ _FAILED, _WORKED = "('exception', 'worker_died')", "('ok', 'running', 'waiting_f
 
 @dataclass(frozen=True)
 class TrialRows:
-    """One group's trials, with the columns of the store's `trials`."""
+    """How to query one group's trials. They have the columns of the store's `trials`."""
 
     query: Callable[[str], Any]  # runs SQL, and gives an Arrow table
-    sql: str  # for the rows
+    sql: str  # selects the rows
     measures: Mapping[str, str]  # SQL for the value of each metric that is summed
 
     @property
@@ -67,7 +67,7 @@ class Observed:
 
     @cached_property
     def failed_checks(self) -> dict[str, Integers]:
-        """Trials, by the kind of check that they failed, however they ended."""
+        """For each kind of check, how many trials failed it. Trials that hit a limit count too."""
         table = self.rows.query(f"""
             SELECT variant, task, kind, count(*) AS trials FROM (
                 SELECT variant, task, unnest(list_distinct(list_concat(failed_checks, [
@@ -77,8 +77,7 @@ class Observed:
                 ]))) AS kind
                 FROM {self.rows.counted} WHERE status IN ('failed', 'limit')
             ) GROUP BY ALL""")
-        kinds = sorted(pc.unique(table["kind"]).to_pylist())
-        return {kind: self.cells.counts(table.filter(pc.field("kind") == kind)) for kind in kinds}
+        return {kind: self.cells.counts(rows) for kind, rows in _split(table, "kind").items()}
 
     @cached_property
     def critical_tasks(self) -> Flags:
@@ -87,7 +86,7 @@ class Observed:
 
     @cached_property
     def served(self) -> dict[str, dict[str, int]]:
-        """Trials, by variant and the model that the provider named."""
+        """How many of each variant's trials each model served, as the provider named it."""
         served: dict[str, dict[str, int]] = defaultdict(dict)
         for row in self._ask(f"""
             SELECT variant, served_model, count(*) AS trials FROM {self.rows.counted}
@@ -101,7 +100,7 @@ class Observed:
 
     @cached_property
     def tool_use(self) -> dict[str, ToolCalls]:
-        """By tool, for those that failed at least once."""
+        """The calls of each tool that failed at least once."""
         if not self._has_errors:
             return {}
         table = self.rows.query(f"""
@@ -112,16 +111,17 @@ class Observed:
                     count(*) FILTER (call.outcome IN {_FAILED}) AS failed
                 FROM (SELECT trial_id, variant, task, {_CALL} AS call FROM {self._ran})
                 WHERE call.outcome IN {_FAILED} OR call.outcome IN {_WORKED} GROUP BY trial_id, variant, task, call.tool
-            ) GROUP BY ALL""")
-        failing = sorted(pc.unique(table.filter(pc.field("failed") > 0)["tool"]).to_pylist())
-        by_tool = {tool: table.filter(pc.field("tool") == tool) for tool in failing}
+            ) GROUP BY variant, task, tool QUALIFY sum(sum(failed)) OVER (PARTITION BY tool) > 0""")
         return {
-            tool: ToolCalls(*(self.cells.counts(own, name) for name in ToolCalls._fields))
-            for tool, own in by_tool.items()
+            tool: ToolCalls(*(self.cells.counts(rows, name) for name in ToolCalls._fields))
+            for tool, rows in _split(table, "tool").items()
         }
 
     def failing_throughout(self, dead_tools: list[str]) -> Tally:
-        """The trials in which no call worked or one of these tools failed. A pass counts if a result bears it out."""
+        """The trials in which no call worked, or one of these tools failed.
+
+        Such a trial counts as a pass only if a check of its result passed.
+        """
         if not self.tool_use:
             return Tally(*np.zeros((2, *self.cells.trials.shape), dtype=int))
         none_worked = "NOT regexp_matches(call_outcomes, '(?m): (ok|running|waiting_for_input)$')"
@@ -129,7 +129,7 @@ class Observed:
         return self.tally(f"cell_errors > 0 AND ({' OR '.join([none_worked, *dead])})", passed="has_result_check")
 
     def never_called(self, tools: set[str]) -> list[str]:
-        """Those of these tools that no trial called. The first trials nearly always show that there are none."""
+        """The given tools that no trial called. A large study is read whole only if its first trials leave some."""
         is_all_read = self.cells.trials.sum() <= _FIRST_GLANCE
         called = self._called_first if tools else set()
         if tools - called and not is_all_read:
@@ -147,12 +147,11 @@ class Observed:
         return self._tools_called_in(self.rows.counted)
 
     def _tools_called_in(self, rows: str) -> set[str]:
-        return {
-            row["tool"] for row in self._ask(f"SELECT DISTINCT call.tool FROM (SELECT {_CALL} AS call FROM {rows})")
-        } - {""}
+        found = self._ask(f"SELECT DISTINCT call.tool FROM (SELECT {_CALL} AS call FROM {rows})")
+        return {row["tool"] for row in found} - {""}
 
     def commonest(self, texts: str, variant: str, condition: str = "true") -> str:
-        """The text that a variant's trials have most often. `texts` is SQL for a trial's own."""
+        """The text that a variant's trials have most often. `texts` is SQL for the text of a trial."""
         own = f"(SELECT {texts} AS text FROM {self.rows.counted} WHERE variant = {sql_text(variant)})"
         found = self._ask(f"""
             SELECT text FROM {own} WHERE text != '' AND {condition}
@@ -182,6 +181,12 @@ class Observed:
     def _ask(self, query: str) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = self.rows.query(query).to_pylist()
         return rows
+
+
+def _split(table: Any, column: str) -> dict[str, Any]:
+    """The rows of an Arrow table that have each value of a column."""
+    values = pc.unique(table[column]).sort()
+    return {value.as_py(): table.filter(pc.equal(table[column], value)) for value in values}
 
 
 def sql_text(text: str) -> str:

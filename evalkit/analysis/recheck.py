@@ -19,7 +19,7 @@ class Recheck(NamedTuple):
 
 
 def rechecks_needed(results: Results) -> list[Recheck]:
-    """Those that the store lacks. Ask again once they have run: confirmed breaks call for a recheck of the fixes."""
+    """The rechecks that have not run. Ask again after them: once breaks are confirmed, the fixes are rechecked too."""
     return rechecks_for(choose(read_study(results)))
 
 

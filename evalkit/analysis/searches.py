@@ -29,7 +29,7 @@ class SearchStep:
     outcome: StepOutcome
     reason: str | None  # why it was refused or dropped
     changes: list[dict[str, str]]  # against its parent; each has `name`, `before` and `after`
-    tasks: int  # that it ran; a dropped one ran few, so its figures compare with no other's
+    tasks: int  # how many it ran. A dropped wording ran only a few, so its figures cannot be compared.
     pass_rate: float | None
     total_tokens: float | None  # per trial
     trials_used: int  # by the search so far
@@ -50,7 +50,7 @@ class Sentence:
 
 
 def _tuning_study(results: Results) -> str | None:
-    """None for an ordinary study."""
+    """The name of the search's tuning study. None if the study belongs to no search."""
     rows = results.rows("SELECT tuning_study FROM searches ORDER BY started_at DESC LIMIT 1")
     return rows[0]["tuning_study"] if rows else None
 

@@ -8,13 +8,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from duckdb import ConstantExpression
 
 from evalkit.analysis.metrics import Metric
+from evalkit.analysis.observed import sql_text
 from evalkit.analysis.sources.definitions import task_definitions
 from evalkit.analysis.sources.store import stored_metric, value_sql
 from evalkit.analysis.stats.cells import Cells, Flags, Measure, tally
-from evalkit.analysis.stats.inference import ALPHA, SuiteDifference, level_interval
+from evalkit.analysis.stats.inference import ALPHA, SuiteDifference, level_of
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
 
@@ -23,12 +23,12 @@ _POINT = "concat_ws(chr(31), study, driver, model, client)"
 
 @dataclass(frozen=True)
 class Shift:
-    """From the level since the last change, to the level until the next."""
+    """A change of level: the mean of the points up to the next change, minus that of the points since the last."""
 
     difference: float
     low: float
     high: float
-    differing: list[str]  # what else is not as at the point before, such as the commit
+    differing: list[str]  # what differs from the point before, such as the commit
 
 
 @dataclass
@@ -82,7 +82,7 @@ def follow(
     metric: str = "passed",
     better: str | None = None,
 ) -> Trend:
-    """The suite of `study`, by default the latest, under `variant`, by default each study's baseline."""
+    """Follow the suite of `study` under `variant`. The defaults are the latest study, and each study's baseline."""
     measured, points = stored_metric(metric, better, results), _points(results, variant)
     studies = list(dict.fromkeys(point.study for point in points.values()))
     if study is not None and study not in studies:
@@ -92,18 +92,12 @@ def follow(
     rows, tasks, of_suite = _comparable(results, list(points.values()), cells, metric, study)
     kept = [point for row, point in enumerate(points.values()) if row in rows]
     measure = cells.measures[metric][np.ix_(np.array(rows), np.flatnonzero(tasks))]
-    is_rate = measured.proportion or (measure.unit_counts and not measured.continuous)
-
-    exact = [
-        point.scripted and not measured.continuous and not measure[row].variance.any() for row, point in enumerate(kept)
-    ]
     for row, point in enumerate(kept):
-        point.trials, point.mean = int(measure[row].count.sum()), float(measure[row].mean.mean())
-        if not exact[row]:
-            low, high = level_interval(measure[row], rate=is_rate)
-            point.low, point.high = (max(low, 0), min(high, 1)) if measured.proportion else (low, high)
+        point.trials = int(measure[row].count.sum())
+        point.mean, point.low, point.high = level_of(measure[row], measured, scripted=point.scripted)
     for number, line in enumerate(_lines(kept)):
-        shifts = find_shifts(measure[line], rate=is_rate, exact=all(exact[row] for row in line))
+        is_exact = measure[line].is_exact(measured, scripted=all(kept[row].scripted for row in line))
+        shifts = find_shifts(measure[line], rate=measure.is_rate(measured), exact=is_exact)
         for place, row in enumerate(line):
             kept[row].line = number
             if place in shifts:
@@ -114,7 +108,7 @@ def follow(
 
 
 def _points(results: Results, variant: str | None) -> dict[str, TrendPoint]:
-    chosen = "baseline" if variant is None else ConstantExpression(variant)
+    chosen = "baseline" if variant is None else sql_text(variant)
     rows = results.rows(f"""
         SELECT {_POINT} AS key, study, variant, driver, model, client, min(started_at) AS started_at,
             NOT bool_and(reads_prose) AS scripted,
@@ -140,12 +134,12 @@ def _points(results: Results, variant: str | None) -> dict[str, TrendPoint]:
 
 
 def _tally(results: Results, points: dict[str, TrendPoint], metric: str) -> Cells:
-    """A reused trial counts only in the study that ran it.
+    """Sum the trials of each point. A reused trial counts only in the study that ran it.
 
     An unsupported task counts as not passed, or a change that loses a task would only shrink the suite.
     """
     variants = {point.study: point.variant for point in points.values()}
-    chosen = ", ".join(f"({ConstantExpression(study)}, {ConstantExpression(name)})" for study, name in variants.items())
+    chosen = ", ".join(f"({sql_text(study)}, {sql_text(name)})" for study, name in variants.items())
     changes = f"{_POINT} AS variant"
     if metric == "passed":
         changes += ", replace(status, 'unsupported', 'failed') AS status, status = 'passed' AS passed"
@@ -182,7 +176,7 @@ def _comparable(
 
 
 def _lines(points: Sequence[TrendPoint]) -> list[list[int]]:
-    """A line follows one agent, and then the one that takes its place for good."""
+    """Group the points into lines. A line follows one agent, and then the agent that replaces it."""
     lines: list[list[int]] = []
     for row, point in enumerate(points):
         to_come = [each.agent for at, each in enumerate(points) if each.study == point.study or at >= row]
@@ -197,7 +191,7 @@ def _lines(points: Sequence[TrendPoint]) -> list[list[int]]:
 
 
 def find_shifts(line: Measure, *, rate: bool, exact: bool) -> dict[int, Shift]:
-    """By the place in the line at which a new level starts. `line` has a row for each point."""
+    """The shifts in a line, by the place at which each new level starts. `line` has a row for each point."""
     count = len(line.count)
     if exact:
         steps = np.diff(line.mean.mean(axis=1)).round(12)
@@ -212,7 +206,7 @@ def find_shifts(line: Measure, *, rate: bool, exact: bool) -> dict[int, Shift]:
         return SuiteDifference.of(old, new, np.full(len(old.count), 1 / len(old.count)), rate=rate)
 
     def cuts(start: int, end: int) -> list[int]:
-        """Binary segmentation. All points on each side show a small lasting change, and two neighbours a brief one."""
+        """Split at the surest change, and then split each half. Neighbours are tested too, to find a brief change."""
         p = {
             cut: min(float(between(start, cut, end).p()), float(between(cut - 1, cut, cut + 1).p()))
             for cut in range(start + 1, end)

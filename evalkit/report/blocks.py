@@ -18,7 +18,7 @@ class Heading:
 @dataclass(frozen=True)
 class Note:
     text: str
-    group: Group | None = None  # with these two, the page links to the variant's trials of the tasks
+    group: Group | None = None  # given a group, a variant and tasks, the page links to those trials
     variant: str = ""
     tasks: Sequence[str] = ()
 
@@ -47,10 +47,10 @@ class Card:
     """One comparison in full."""
 
     group: Group
-    variant: str  # whose transcripts show it
+    variant: str  # the variant whose transcripts the page links to
     line: VerdictLine  # `under` is what it is compared with
     sentences: list[str]
-    tasks: dict[str, list[str]] = field(default_factory=dict)  # those that changed, under their headings
+    tasks: dict[str, list[str]] = field(default_factory=dict)  # the tasks that changed, under headings such as Broke
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Listing:
         return ", ".join(map(self.names, listed.variants))
 
     def lines(self, most: int) -> list[tuple[str, str]]:
-        """What happened where, and its text."""
+        """For each entry: where it happened, and what happened."""
         return [
             (f"{listing(each.names, most, each.total)}, under {self.under(each)}", each.text)
             for each in self.found[:most]
@@ -91,14 +91,14 @@ class CauseCard:
 
     group: Group
     behaviour: str
-    sentences: list[str]  # the last introduces the example
+    sentences: list[str]  # the last one introduces the example
     counts: dict[str, str]  # by variant: how many of its trials show it, in words
     example: list[ExampleLine]
 
 
 @dataclass(frozen=True)
 class Bars:
-    """A picture of amounts and their parts. A table follows it, for the formats that draw none."""
+    """A chart of stacked bars. Only HTML draws it, so a table with the same figures follows."""
 
     title: str
     parts: list[str]

@@ -12,9 +12,9 @@ from evalkit.analysis.decision import Choice
 from evalkit.analysis.metrics import PASSED, Metric, number
 from evalkit.analysis.searches import SearchStep
 from evalkit.analysis.stats.comparison import Comparison
-from evalkit.analysis.stats.inference import level_interval
+from evalkit.analysis.stats.inference import level_of
 from evalkit.report import verdicts
-from evalkit.report.figures import change, percent
+from evalkit.report.figures import change, percent, spaced
 from evalkit.report.outline import variant_name
 
 _MOST_METRICS = 4
@@ -22,16 +22,13 @@ _DOT_WIDTH, _DOT_HEIGHT = 13, 10.5  # at most, in percent of a chart
 
 
 def level(group: Group, metric: Metric, rows: Sequence[int]) -> tuple[float, float, float]:
-    """The mean of these variants on the tasks that all ran, and its 95% interval. A script's facts have none."""
+    """The mean of these variants on the tasks that all variants ran, and its 95% interval."""
     measure = group.cells.measures[metric.name][list(rows)]
     measure = measure[(measure.count > 0) & group.cells.shared_by(metric.name)]
     if not measure.count.size:
         return math.nan, math.nan, math.nan
-    mean = float(measure.mean.mean())
-    if group.scripted and not metric.continuous:
-        return mean, mean, mean
-    low, high = level_interval(measure, rate=metric.proportion or (measure.unit_counts and not metric.continuous))
-    return (mean, max(low, 0), min(high, 1)) if metric.proportion else (mean, low, high)
+    mean, low, high = level_of(measure, metric, scripted=group.scripted)
+    return (mean, mean, mean) if math.isnan(low) else (mean, low, high)
 
 
 @dataclass(frozen=True)
@@ -57,14 +54,14 @@ class Scale:
         return cls(title, [0, 0.25, 0.5, 0.75, 1], is_share=True)
 
     def place(self, value: float) -> float:
-        """In percent of its length."""
+        """Where a value lies on the scale, in percent of its length."""
         return round(min(max(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 0), 100), 2)
 
     def label(self, tick: float) -> str:
         return f"{tick:.0%}" if self.is_share else number(tick).replace("-", "−")
 
     def value(self, value: float) -> str:
-        """As a legend gives it."""
+        """A value as a legend prints it."""
         return percent(value) if self.is_share else self.label(value)
 
 
@@ -88,7 +85,7 @@ class Intervals:
 @dataclass(frozen=True)
 class Point:
     label: str
-    mark: str  # what stands in its dot
+    mark: str  # the text in its dot
     x: float
     y: float
     low: float = math.nan  # the interval of y
@@ -137,25 +134,24 @@ def _intervals(metric: Metric, named: list[tuple[str, Comparison, str]]) -> Inte
         if estimate := item.estimate if metric == item.metric else item.costs.get(metric.name):
             ends = (estimate.difference,) * 2 if estimate.exact else estimate.interval("suite")
             value, low, high = (scale * each for each in (estimate.difference, *ends))
-            rows.append(
-                Interval(label, change(estimate), shade if metric == item.metric else "plain", value, low, high)
-            )
+            colour = shade if metric == item.metric else "plain"
+            rows.append(Interval(label, change(estimate), colour, value, low, high))
     first = named[0][1]
     margin = -metric.sign * scale * first.margin if first.margin and metric == first.metric else None
     values = [margin or 0, *(value for row in rows for value in (row.value, row.low, row.high))]
     unit = f", in{metric.unit}" if metric.unit else ""
-    return Intervals(
-        Scale.around(f"{metric.label.capitalize()}{unit}: {metric.better} is better", values), rows, margin
-    )
+    axis = Scale.around(f"{metric.label.capitalize()}{unit}: {metric.better} is better", values)
+    return Intervals(axis, rows, margin)
 
 
 def tradeoff(choice: Choice, groups: Sequence[Group], metric: Metric = PASSED) -> Scatter | None:
-    """The pass rate against tokens, or the presentation's size where there are none; or against `metric`, a cost."""
+    """The pass rate against a cost: `metric` if that is one, or else tokens, or else the presentation's size."""
     cost = "total_tokens" if metric.better == "higher" else metric.name
     outcome = metric if metric.better == "higher" else PASSED
     has_cost = all(cost in each.cells.measures and each.cells.measures[cost].count.any() for each in groups)
     points = []
     for group in groups:
+        agent = choice.study.agent_name(group)
         sizes = group.cells.shared_means(cost) if has_cost else [each.size or math.nan for each in group.facts]
         for row, (label, x) in enumerate(zip(group.cells.variants, sizes, strict=True)):
             y, low, high = level(group, outcome, [row])
@@ -163,16 +159,10 @@ def tradeoff(choice: Choice, groups: Sequence[Group], metric: Metric = PASSED) -
                 rate = group.cells.pass_rates_of_all_tasks()[row]
                 y, low, high = rate, max(low + rate - y, 0), min(high + rate - y, 1)
             if np.isfinite(x + y):
-                points.append(
-                    Point(variant_name(choice, label), str(row + 1), x, y, low, high, choice.study.agent_name(group))
-                )
+                points.append(Point(variant_name(choice, label), str(row + 1), x, y, low, high, agent))
     if not points[1:]:
         return None
-    title = (
-        f"{cost.replace('_', ' ')} per trial, on the tasks that every variant ran"
-        if has_cost
-        else "presentation, in bytes"
-    )
+    title = f"{spaced(cost)} per trial, on the tasks that every variant ran" if has_cost else "presentation, in bytes"
     y_axis = Scale.of_shares("Pass rate, where an unsupported task counts as failed")
     if outcome != PASSED:
         y_axis = Scale.around(outcome.label.capitalize(), [end for point in points for end in (point.low, point.high)])
@@ -180,7 +170,7 @@ def tradeoff(choice: Choice, groups: Sequence[Group], metric: Metric = PASSED) -
 
 
 def search_path(steps: Sequence[SearchStep]) -> list[Scatter]:
-    """Of the wordings that ran every tuning task: pass rate, and tokens, against the trials used so far."""
+    """Charts of a search's progress: the pass rate and the tokens of each kept wording, by the trials used so far."""
     kept = [step for step in steps if step.outcome in ("baseline", "kept")]
     used = Scale.around("trials used so far", [step.trials_used for step in steps])
     rates = [_step_point(step, step.pass_rate) for step in kept if step.pass_rate is not None]

@@ -1,6 +1,7 @@
 """The commands that a reader can run next, complete with their study and store."""
 
 import json
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from evalkit.store.folders import study_names
 from evalkit.store.schema import IMPORTED
 
 _PILOT_REPEATS = 5  # for a study too small to estimate how many it needs
-_NOT_FOR_A_MODEL = ("driver", "study", "replay")
+_NOT_FOR_A_MODEL = re.compile(r"\+*(driver|study|replay)[.=]")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class NextStep:
 
 
 def on_study(study: StudyData, command: str, *options: str, name: str | None = None) -> str:
-    """A command such as `compare` or `show`."""
+    """The command line that runs a command such as `compare` or `show` on this study."""
     store = [f"--results={folder}" for folder in _store(study)]
     return shlex.join(["evalkit", command, *store, f"--study={name or study.name}", *options])
 
@@ -38,7 +39,7 @@ def export(study: StudyData, variant: str) -> NextStep | None:
 
 
 def see_held_out(study: StudyData) -> NextStep | None:
-    """From a tuning study. None until its search has compared a finalist."""
+    """The step from a tuning study to its held-out one. None until the search has compared a finalist."""
     held_out = study.name.removesuffix(TUNING_SUFFIX)
     if held_out not in study_names(study.store.root):
         return None
@@ -46,7 +47,7 @@ def see_held_out(study: StudyData) -> NextStep | None:
 
 
 def resume(study: StudyData) -> NextStep | None:
-    """None for a search, whose command is not stored."""
+    """The step that finishes a study. A search has none, since its command is not stored."""
     if study.is_running:
         return NextStep("Watch it with:", on_study(study, "status"))
     if study.settings.search or not _can_run(study):
@@ -113,8 +114,7 @@ def recheck(case: Case, finding: Finding) -> NextStep | None:
 
 
 def by_dollars(case: Case, finding: Finding) -> NextStep:
-    baseline = f"--baseline={case.item.contrast.baseline}"
-    return NextStep("To decide by dollars:", on_study(case.study, "compare", baseline, "--metric=cost_usd"))
+    return NextStep("To decide by dollars:", _compare_again(case, "--metric=cost_usd"))
 
 
 def after_a_loss(case: Case, finding: Finding) -> NextStep | None:
@@ -127,17 +127,15 @@ def margin_or_repeats(case: Case, finding: Finding) -> NextStep | None:
 
 
 def set_margin(case: Case, finding: Finding) -> NextStep | None:
-    study, margin = case.study, USUAL_MARGIN if case.item.on_passes.holds else 2 * USUAL_MARGIN
-    if study.settings.search:
+    margin = USUAL_MARGIN if case.item.on_passes.holds else 2 * USUAL_MARGIN
+    if case.study.settings.search:
         return None
     purpose = f"Name the loss of pass rate that you would accept, such as {100 * margin:g} points:"
-    return NextStep(
-        purpose, on_study(study, "compare", f"--baseline={case.item.contrast.baseline}", f"--margin={margin}")
-    )
+    return NextStep(purpose, _compare_again(case, f"--margin={margin}"))
 
 
 def more_repeats(case: Case, finding: Finding) -> NextStep | None:
-    """None where repeats would not help, or the study belongs to a search, which runs its own trials."""
+    """Suggest more repeats, unless they would not help. A search chooses its own trials, so it gets no suggestion."""
     study, item = case.study, finding.figures.get("compared", case.item)
     if not item.gains_from_repeats or study.settings.search or not _can_run(study):
         return None
@@ -153,40 +151,36 @@ def more_repeats(case: Case, finding: Finding) -> NextStep | None:
 
 
 def with_a_model(case: Case, finding: Finding) -> NextStep | None:
-    """None unless one command line gave all of the study's variants."""
+    """Suggest the study's own command with a model. That is possible only if one command gave all of its variants."""
     runs = _runs(case.study)
     if not runs or any(run["arms"] != runs[0]["arms"] for run in runs):
         return None
-    given = runs[0]["arguments"] or ()
-    if not (
-        settings := [
-            each for each in given if each.lstrip("+").partition("=")[0].partition(".")[0] not in _NOT_FOR_A_MODEL
-        ]
-    ):
+    settings = [each for each in runs[0]["arguments"] or () if not _NOT_FOR_A_MODEL.match(each)]
+    if not settings:
         return None
     command = shlex.join(["evalkit", *settings, "driver=model", "model=anthropic", "model.name=NAME"])
     return NextStep("Run it with a model, putting in your provider and the model's name:", command)
 
 
+def _compare_again(case: Case, option: str) -> str:
+    return on_study(case.study, "compare", f"--baseline={case.item.contrast.baseline}", option)
+
+
 def _run(study: StudyData, trials: int, *settings: str) -> str:
     """The command that runs so many more trials, with a budget that covers them."""
     store, needed = [f"results={folder}" for folder in _store(study)], budget_to_finish(study.store, study.name, trials)
-    return shlex.join(
-        ["evalkit", *store, f"study={study.name}", *settings, *([f"budget_usd={needed:g}"] if needed else [])]
-    )
+    budget = [f"budget_usd={needed:g}"] if needed else []
+    return shlex.join(["evalkit", *store, f"study={study.name}", *settings, *budget])
 
 
 def _can_run(study: StudyData) -> bool:
     """Trials that were imported have no settings to run or export."""
-    return (
-        study.results is not None
-        and all(group.keys["driver"] != IMPORTED for group in study.groups)
-        and bool(_runs(study))
-    )
+    is_imported = any(group.keys.get("driver") == IMPORTED for group in study.groups)
+    return study.results is not None and not is_imported and bool(_runs(study))
 
 
 def _store(study: StudyData) -> list[Path]:
-    """Its folder, unless that is the default one."""
+    """The store's folder in a list, which is empty for the default folder."""
     root, here = study.store.root, Path.cwd()
     if root == here / "results":
         return []

@@ -14,6 +14,7 @@ from evalkit.analysis.stats.effects import Interaction
 from evalkit.analysis.stats.pairing import Estimate
 from evalkit.report import commands, figures, verdicts, wording
 from evalkit.report.commands import NextStep
+from evalkit.report.why.wording import why_line
 from evalkit.support.words import count, joined, listing
 
 _MOST = 3  # settings or interactions
@@ -59,10 +60,9 @@ class Decision:
 
     def _repr_html_(self) -> str:
         rows = "".join(f"<li><b>{escape(label)}:</b> {escape(text)}</li>" for label, text in self.grounds.items())
-        step = (
-            self.next_step and f"<p>{escape(self.next_step.purpose)} <code>{escape(self.next_step.command)}</code></p>"
-        )
-        body = f"<h4>{escape(self.headline)}</h4><ul>{rows}</ul>{step or ''}"
+        body = f"<h4>{escape(self.headline)}</h4><ul>{rows}</ul>"
+        if step := self.next_step:
+            body += f"<p>{escape(step.purpose)} <code>{escape(step.command)}</code></p>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
     def __str__(self) -> str:
@@ -184,7 +184,10 @@ def _under(cases: list[Case]) -> str:
 
 
 def _prefixed(case: Case, text: str) -> str:
-    return f"Under {name}: {text}" if text and (name := case.study.agent_name(case.group)) else text
+    """Name the agent before a text about it, if the study has several."""
+    if not text or not (name := case.study.agent_name(case.group)):
+        return text
+    return f"Under {name} and {text.removeprefix('Under ')}" if text.startswith("Under ") else f"Under {name}: {text}"
 
 
 def _grounds(choice: Choice, best: Candidate) -> dict[str, str]:
@@ -258,9 +261,7 @@ def _why(case: Case) -> str:
         return ""
     if not study.is_quick_to_explain:
         is_plain = tokens_differ or item.on_passes.suite.shown in ("better", "worse")
-        return f"To see what goes with the difference, run {commands.on_study(study, 'explain')}" * is_plain
-    from evalkit.report.why.wording import why_line
-
+        return f"To see what goes with the difference, run {commands.on_study(study, 'explain')}" if is_plain else ""
     return why_line(study.explanations[case.group], case.variant, study.labels, tokens_differ=tokens_differ)
 
 
@@ -278,7 +279,7 @@ def _one_cost(cost: Estimate) -> str:
 
 
 def _gathered(choice: Choice, candidates: Iterable[Candidate]) -> str:
-    """Variants under the words that the table has for them, as in "Better: terse. Ruled out: a, b and 3 more." """
+    """List variants by their word in the table, as in "Better: terse. Ruled out: a, b and 3 more." """
     variants: dict[str, list[str]] = {}
     for each in candidates:
         variants.setdefault(verdicts.standing(choice, each.case)[0], []).append(choice.study.labels(each.variant))

@@ -1,10 +1,8 @@
-"""A comparison's figures in words, and as a row. What they mean for shipping is in `wording.py`."""
+"""A comparison's figures in words. What they mean for shipping is in `wording.py`."""
 
 import math
-from typing import Any
 
 from evalkit.analysis.metrics import number
-from evalkit.analysis.stats.cells import pass_k
 from evalkit.analysis.stats.comparison import Comparison
 from evalkit.analysis.stats.inference import ALPHA
 from evalkit.analysis.stats.pairing import Estimate, Scope
@@ -44,7 +42,7 @@ def these_tasks(item: Comparison) -> str:
 
 
 def change(estimate: Estimate, interval: str = "", scope: Scope = "suite") -> str:
-    """The difference, as a percentage too for an amount, and its interval unless it is a script's fact."""
+    """A difference with its interval, as in "+120 or +8.0% (+90 to +150)". An exact difference has no interval."""
     metric, (low, high) = estimate.metric, estimate.interval(scope)
     precision = abs(estimate.difference) if estimate.exact and scope == "suite" else high - low
     parts = [metric.change(estimate.difference, precision) + metric.unit]
@@ -80,17 +78,15 @@ def moved_tasks(item: Comparison) -> dict[str, list[str]]:
     if item.on_passes.estimate.exact or item.steady or item.is_cached:
         moved |= {"Broke": names(changes < 0), "Fixed": names(changes > 0)}
     else:
-        moved["Broke, beyond chance"], moved["Fixed, beyond chance"] = (
-            names(sure & (changes < 0)),
-            names(sure & (changes > 0)),
-        )
+        moved["Broke, beyond chance"] = names(sure & (changes < 0))
+        moved["Fixed, beyond chance"] = names(sure & (changes > 0))
         moved["Fell, perhaps by chance"] = names(~sure & (changes < -0.5))
         moved["Rose, perhaps by chance"] = names(~sure & (changes > 0.5))
     return {heading: tasks for heading, tasks in moved.items() if tasks}
 
 
 def task_facts(item: Comparison) -> str:
-    """What a script, or a model that repeats itself, did to single tasks; and the tasks that the figures leave out."""
+    """Sentences on single tasks: those that surely changed, and those that the figures leave out."""
     names, gained, baseline = item.cells.names, item.pairing.gained, item.contrast.baseline
     if item.contrast.scripted:
         moved = {"loses": names(item.pairing.dropped | (item.changes < 0)), "gains": names(gained | (item.changes > 0))}
@@ -163,7 +159,7 @@ def evidence(item: Comparison) -> list[str]:
 
 
 def _p_value(item: Comparison) -> str:
-    """Only the one that decided, and only where it agrees with both the verdict and the interval."""
+    """The p-value that decided. It is left out if it would seem to contradict the verdict or the interval."""
     p, (low, high) = item.suite.p_adjusted, item.estimate.interval("suite")
     agreeing = {p <= ALPHA, not low <= 0 <= high, item.suite.verdict in ("better", "worse")}
     if item.estimate.exact or item.steady or item.is_cached or item.suite.verdict == "no_worse" or len(agreeing) > 1:
@@ -202,7 +198,7 @@ def advice(item: Comparison) -> str:
 
 
 def beyond(item: Comparison) -> str:
-    """The general scope, in one line. A script's facts are about its own tasks alone."""
+    """One line on whether the verdict holds on other tasks. A script's results say nothing about those."""
     if not item.measured or item.estimate.exact:
         return ""
     ruling = item.general
@@ -218,40 +214,3 @@ def beyond(item: Comparison) -> str:
         repeats = f" or {needs.repeats} repeats" if needs.repeats else ""
         text += f"; detecting {item.metric.size(needs.effect)} there takes about {needs.tasks:,} tasks{repeats}"
     return f"{text}."
-
-
-def record(item: Comparison) -> dict[str, Any]:
-    """The columns of `evalkit.compare` that hold figures."""
-    estimate, cells, pairing, pairs = item.estimate, item.cells, item.pairing, item.contrast.pairs
-    row: dict[str, Any] = {"variant": item.contrast.variant, "metric": item.metric.name, "tasks": estimate.tasks}
-    row["difference"] = estimate.difference
-    scopes: dict[str, Scope] = {"": "general", "suite_": "suite"}
-    for prefix, scope in scopes.items():
-        ruling, (low, high) = item.ruling(scope), estimate.interval(scope)
-        figures = {"low": low, "high": high, "p": ruling.p, "p_adjusted": ruling.p_adjusted, "verdict": ruling.verdict}
-        row |= {prefix + name: value for name, value in figures.items()}
-    row |= {"baseline": item.contrast.baseline, "mean": estimate.variant_mean, "baseline_mean": estimate.baseline_mean}
-    row |= {"clusters": len(pairing.sample), "looks": item.looks}
-
-    matrices = {name: getattr(cells, name) for name in ("errors", "unsupported", "unread", "cached")}
-    counts = {name: item.sides(matrix) for name, matrix in (matrices | {"redrawn": cells.redrawn[0]}).items()}
-    left_out = [total - used for total, used in zip(item.sides(cells.trials), pairing.trials, strict=True)]
-    row["k"], chances = pass_k(cells, pairs[0]) if "passed" in cells.measures and not pairs[1:] else (0, [math.nan] * 2)
-    for name, (old, new) in {"trials": pairing.trials, **counts, "left_out": left_out, "pass_k": chances}.items():
-        row |= {name: new, f"baseline_{name}": old}
-    for prefix, scope in scopes.items():
-        needs = item.ruling(scope).advice
-        values = [needs.detectable, needs.effect, needs.tasks, needs.repeats or math.nan] if needs else [math.nan] * 4
-        row |= dict(
-            zip(
-                (prefix + name for name in ("detectable", "effect", "tasks_needed", "repeats_needed")),
-                values,
-                strict=True,
-            )
-        )
-
-    changes, sure = item.changes, item.surely_changed
-    tasks = {name: getattr(pairing, name) for name in ("lost", "absent", "unmeasured", "mixed_graders")}
-    tasks |= {"fixed": changes > 0.5, "broke": changes < -0.5}
-    tasks |= {"suite_fixed": sure & (changes > 0), "suite_broke": sure & (changes < 0)}
-    return row | {name: cells.names(flags) for name, flags in tasks.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,20 +14,20 @@ from evalkit.report import commands
 from evalkit.report.figures import gist, some_tasks
 from evalkit.support.json_data import Json
 from evalkit.support.words import count
-from evalkit.variants.cuts import describe_cuts
+
+if TYPE_CHECKING:
+    from evalkit.variants.diff import Change
 
 _APART = timedelta(hours=1)
 _MOST_CAUSES = 5
 
 
 def notes(study: StudyData, group: Group, counts: dict[str, Json]) -> Iterator[str]:
-    """`counts` is the group's `details.by_variant`."""
+    """The notes on one group. `counts` comes from `details.by_variant`."""
     name, cells = study.labels, group.cells
     for row, facts in enumerate(group.facts):
         if facts.shapes_results:
-            changed, unfit = (
-                int(cells.measures[each].total[row].sum()) for each in ("changed_results", "unfit_results")
-            )
+            changed, unfit = (int(cells.measures[f"{kind}_results"].total[row].sum()) for kind in ("changed", "unfit"))
             passed_on = f" {unfit:,} did not fit its format or selection, and kept their form." if unfit else ""
             if unfit or not changed:
                 yield f"{name(facts.variant)} changed {count(changed, 'result')}.{passed_on}"
@@ -46,9 +47,7 @@ def notes(study: StudyData, group: Group, counts: dict[str, Json]) -> Iterator[s
         )
         yield f"The variants ran at different times, and the model or server may have changed: {times} (UTC)."
     if study.baseline not in (None, group.variants[0]):
-        instead = (
-            f"{name(group.variants[0])} takes its place" if group.variants[1:] else "there is nothing to compare with"
-        )
+        instead = f"{name(group.variants[0])} takes its place" if group.variants[1:] else "nothing is compared"
         yield f"The study's baseline, {name(study.baseline)}, did not run here, so {instead}."
     for received in dict.fromkeys(each.received for each in group.facts if each.received):
         if (alike := [name(each.variant) for each in group.facts if each.received == received])[1:]:
@@ -62,7 +61,13 @@ def notes(study: StudyData, group: Group, counts: dict[str, Json]) -> Iterator[s
         ran_only = f"stop=decided ran {done:,} of at most {done + not_run:,} trials"
         yield f"{ran_only}, which saved {saved}. The intervals allow for stopping early."
     for variant, lost in details.client_cuts(study.store, group).items():
-        yield f"Of {name(variant)}, {group.keys['driver']} {describe_cuts(lost)}."
+        yield cut_by_client(study, group, variant, lost)
+
+
+def cut_by_client(study: StudyData, group: Group, variant: str, lost: "list[Change]") -> str:
+    from evalkit.variants.cuts import describe_cuts  # slow to import
+
+    return f"Of {study.labels(variant)}, {group.keys['driver']} {describe_cuts(lost)}."
 
 
 def left_out(tasks: list[str]) -> list[str]:
@@ -78,9 +83,8 @@ def unfinished(study: StudyData) -> dict[str, list[str]]:
     causes = details.unfinished(study.store) if (study.missing or study.errors) and not study.is_running else []
     lines = {_cause(each): _examples(study, each) for each in causes[:_MOST_CAUSES]}
     if trials := sum(each.trials for each in causes[_MOST_CAUSES:]):
-        lines[
-            f"{count(trials, 'more trial')} had other causes: {commands.on_study(study, 'sql', 'FROM unfinished')}"
-        ] = []
+        command = commands.on_study(study, "sql", "FROM unfinished")
+        lines[f"{count(trials, 'more trial')} had other causes: {command}"] = []
     return lines
 
 

@@ -23,12 +23,13 @@ from evalkit.report.tool_choices import tool_choices
 from evalkit.report.why.sections import BEHAVIOUR, TOKENS, Why
 from evalkit.store.results import Results
 from evalkit.support.json_data import Json
-from evalkit.support.words import count, listing
+from evalkit.support.words import count, joined, listing
 
 _MOST_NOTES = 8  # of what needs attention
 _MOST_AT_FIRST, _MOST_FAILURES = 4, 20  # rows in each table of failures: on the first screen, and in the details
 _CHANGE = "change (95% interval)"
 _COSTS = {"total_tokens": "tokens", "cost_usd": "dollars", "result_bytes": "results"}
+_SHOWN_IN_THE_TABLE = ("passes_less", "worse", "lost_tasks", "broken_scripts")  # findings that need no note
 _LISTINGS = {
     "unsupported": "Unsupported tasks",
     "rejected": "Rejected calls",
@@ -100,10 +101,9 @@ class Outline:
         if self.study.settings.tuning:
             return []
         on_these = f"Verdicts on {self.study.criteria.metric.label}, on these tasks"
+        cards = self._by_agent(lambda group: self._cards(group, group.comparisons))
         chapters = [
-            Chapter(
-                "verdicts", "Verdicts", on_these, self._by_agent(lambda group: self._cards(group, group.comparisons))
-            ),
+            Chapter("verdicts", "Verdicts", on_these, cards),
             Chapter("effects", "Effects", "Effect of each setting, averaged over the others", self._effects()),
             Chapter("why", "Behaviour", BEHAVIOUR, self._explained(lambda why: why.differences(most_leads=3))),
             Chapter("failures", "Why it failed", "Why it failed", self._by_agent(self._failures)),
@@ -144,11 +144,8 @@ class Outline:
             under, items = study.agent_name(group), dict(enumerate(group.comparisons, 1))
             for row, variant in enumerate(group.variants):
                 item = items.get(row)
-                line = (
-                    verdict_line(self.choice, group, item, under)
-                    if item
-                    else VerdictLine(study.labels(variant), under, "", "plain", [])
-                )
+                plain = VerdictLine(study.labels(variant), under, "", "plain", [])
+                line = verdict_line(self.choice, group, item, under) if item else plain
                 rows.setdefault(variant, []).append((line, _key_figures(group, row, item)))
         entries = [entry for own in rows.values() for entry in own]
         used = {heading for _, shown in entries for heading, value in shown.items() if value}
@@ -158,16 +155,13 @@ class Outline:
         items_seen = [item for group in study.groups for item in group.comparisons]
         baseline = study.labels(study.baseline or study.groups[0].variants[0])
         against = f"{study.criteria.metric.label.capitalize()} on these tasks, against {baseline}"
-        return Verdicts(
-            against if items_seen else "Trials", headings, [line for line, _ in entries], _allowance(items_seen)
-        )
+        lines = [line for line, _ in entries]
+        return Verdicts(against if items_seen else "Trials", headings, lines, _allowance(items_seen))
 
     def _slices(self, title: str, slices: Sequence[Slice]) -> Verdicts:
         lines: dict[str, list[VerdictLine]] = {}
         for each in slices:
-            under = ", ".join(
-                filter(None, [each.value, "all models" if each.is_pooled else self.study.agent_name(each.group)])
-            )
+            under = joined(each.value, "all models" if each.is_pooled else self.study.agent_name(each.group), by=", ")
             for item in each.items:
                 line = verdict_line(self.choice, each.group, item, under, _change(item), f"{item.estimate.tasks:,}")
                 lines.setdefault(line.name, []).append(line)
@@ -175,23 +169,14 @@ class Outline:
         return Verdicts(title, [_CHANGE, "tasks"], [line for own in lines.values() for line in own], note)
 
     def _needing_attention(self) -> Iterator[Note]:
-        """The gravest first. The decision itself says what speaks against its own variant."""
+        """The notes for the first screen, the gravest first. The decision has those on its own variant."""
         study = self.study
         for case in (case for case in self.choice.cases if case.variant != self.decision.variant):
-            name = ", ".join(filter(None, [study.labels(case.variant), study.agent_name(case.group)]))
+            name = joined(study.labels(case.variant), study.agent_name(case.group), by=", ")
             for finding in (each for each in case.findings if each.fails_every_gate or each.code == "edited_since"):
-                if finding.code not in (
-                    "passes_less",
-                    "worse",
-                    "lost_tasks",
-                    "broken_scripts",
-                ):  # the table shows these
-                    yield Note(
-                        f"{name}: {wording.detail(finding, case)}",
-                        case.group,
-                        case.variant,
-                        finding.figures.get("tasks", ()),
-                    )
+                if finding.code not in _SHOWN_IN_THE_TABLE:
+                    text = f"{name}: {wording.detail(finding, case)}"
+                    yield Note(text, case.group, case.variant, finding.figures.get("tasks", ()))
         for group in study.groups:
             yield from map(Note, [wording.SCRIPT_CAVEAT] * group.scripted + self.notes[group])
             for kind, found in self.listed[group].items():
@@ -208,10 +193,8 @@ class Outline:
     def _cards(self, group: Group, items: list[Comparison]) -> Iterator[Block]:
         for item in items:
             line = verdict_line(self.choice, group, item, self.study.labels(item.contrast.baseline))
-            sentences, variant = (
-                verdicts.explanation(self.choice.case_of(group, item)),
-                group.variants[item.contrast.pairs[0][1]],
-            )
+            sentences = verdicts.explanation(self.choice.case_of(group, item))
+            variant = group.variants[item.contrast.pairs[0][1]]
             if line.name != variant == item.contrast.variant:
                 sentences.append(f"Its stored label, for --variant, is: {variant}")
             yield Card(group, variant, line, sentences, figures.moved_tasks(item))
@@ -230,11 +213,9 @@ class Outline:
             yield from why.failures(_MOST_FAILURES, with_choices=False)
         yield from self._side_by_side(group, choices if self.choice.cases else [])  # or else the overview has them
         yield from map(Note, on_tools)
-        yield from (
-            Listing(group, _LISTINGS[kind], found, self.study.labels)
-            for kind, found in self.listed[group].items()
-            if found
-        )
+        for kind, found in self.listed[group].items():
+            if found:
+                yield Listing(group, _LISTINGS[kind], found, self.study.labels)
 
     def _figures(self, group: Group) -> Iterator[Block]:
         yield from (note for note in map(Note, self.notes[group]) if note not in self.overview)
@@ -256,7 +237,7 @@ def sides_outline(studies: list[StudyData], other_tasks: list[str]) -> list[Bloc
 
 
 def variant_name(choice: Choice, variant: str) -> str:
-    """For a table or a chart that has no verdicts."""
+    """A variant's name in a table or chart without verdicts. It says so if the variant is ruled out."""
     return choice.study.labels(variant) + " (ruled out)" * (variant in choice.ruled_out)
 
 
@@ -281,9 +262,9 @@ def _key_figures(group: Group, row: int, item: Comparison | None) -> dict[str, s
         if name in _COSTS and cost.baseline_mean > 0 and cost.difference:
             shown[_COSTS[name]] = figures.relative(cost)
     old, new = group.facts[0].size, group.facts[row].size
-    return shown | (
-        {"size": figures.signed_share(new / old - 1)} if group.scripted and old and new and old != new else {}
-    )
+    if group.scripted and old and new and old != new:
+        shown["size"] = figures.signed_share(new / old - 1)
+    return shown
 
 
 def _change(item: Comparison) -> str:

@@ -36,6 +36,7 @@ from evalkit.report.outline import variant_name
 from evalkit.report.why.wording import phrase
 from evalkit.store.results import Results
 from evalkit.support.terminal import plain
+from evalkit.support.words import joined
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -158,12 +159,11 @@ def interaction(
         raise _nothing("it needs a sweep over two settings")
 
     def matched(group: Group, across: str, each: str) -> dict[tuple[str, str], list[int]]:
-        """The variants at each point, of those mixes of the other settings that ran at every point."""
+        """The variants at each point of the plot. A mix of the other settings counts only if it ran at every point."""
         by_mix: dict[tuple[str, ...], dict[tuple[str, str], int]] = {}
         for row, own in enumerate(dict.fromkeys(swept, "default") | variant for variant in axes_of[group]):
-            by_mix.setdefault(tuple(own[key] for key in swept if key not in (across, each)), {})[
-                own[across], own[each]
-            ] = row
+            mix = tuple(own[key] for key in swept if key not in (across, each))
+            by_mix.setdefault(mix, {})[own[across], own[each]] = row
         fullest = max(by_mix.values(), key=len)
         return {point: [rows[point] for rows in by_mix.values() if rows.keys() >= fullest.keys()] for point in fullest}
 
@@ -179,9 +179,8 @@ def interaction(
         variants = {
             group.variants[row] for group in groups for row, own in enumerate(axes_of[group]) if own.get(key) == level
         }
-        return choice.study.labels(f"{key}={level}") + " (ruled out)" * (
-            bool(variants) and variants <= choice.ruled_out
-        )
+        is_ruled_out = variants and variants <= choice.ruled_out
+        return choice.study.labels(f"{key}={level}") + (" (ruled out)" if is_ruled_out else "")
 
     across, each = max(choices, key=spread)
     series = list(product(zip(groups, cycle(_DASHES), cycle(_MARKERS)), zip(swept[each], cycle(_SERIES))))
@@ -190,11 +189,10 @@ def interaction(
             mean, low, high = levels(group, across, each, level).T
             places = np.arange(len(mean)) + 0.04 * (number - (len(series) - 1) / 2)
             axes.vlines(places, low, high, color=colour, linewidth=1, alpha=0.6)
-            label = _label(", ".join(filter(None, [named(each, level), choice.study.agent_name(group)])))
+            label = _label(joined(named(each, level), choice.study.agent_name(group), by=", "))
             axes.plot(places, mean, color=colour, linestyle=dash, marker=marker, markersize=5, label=label)
-        axes.set_xticks(
-            range(len(swept[across])), [_label(named(across, level).partition("=")[2], 20) for level in swept[across]]
-        )
+        ticks = [_label(named(across, level).partition("=")[2], 20) for level in swept[across]]
+        axes.set_xticks(range(len(ticks)), ticks)
         axes.set(xlabel=plain(across), ylabel=metric.label.capitalize(), xlim=(-0.4, len(swept[across]) - 0.6))
         _scale(axes, is_share=metric.proportion)
         axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), handlelength=3)
@@ -297,19 +295,15 @@ def _read(trials: "Results | pd.DataFrame", criteria: Keywords) -> tuple[Choice,
         study = replace(first, groups=[group for each in (first, *others) for group in each.groups])
     if not study.groups:
         raise _nothing("no trial ran")
-    remarks = ["A script does not read wording."] * any(group.scripted for group in study.groups)
-    return (
-        choose(study),
-        study.groups,
-        study.criteria.metric,
-        " ".join(remarks + ["Provisional."] * (not study.complete)),
-    )
+    is_scripted = any(group.scripted for group in study.groups)
+    remark = joined("A script does not read wording." if is_scripted else "", "" if study.complete else "Provisional.")
+    return choose(study), study.groups, study.criteria.metric, remark
 
 
 def _row_names(choice: Choice) -> list[str]:
     """Each variant under each agent."""
     rows = ((variant, choice.study.agent_name(group)) for group in choice.study.groups for variant in group.variants)
-    return [", ".join(filter(None, [variant_name(choice, variant), agent])) for variant, agent in rows]
+    return [joined(variant_name(choice, variant), agent, by=", ") for variant, agent in rows]
 
 
 @contextmanager

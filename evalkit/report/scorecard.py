@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from evalkit.analysis.data import StudyData
 from evalkit.analysis.decision import Choice
-from evalkit.analysis.scorecard.scores import OUTCOME, Score, declared_rows, scores
+from evalkit.analysis.scorecard.scores import OUTCOME, Score, scores
 from evalkit.analysis.stats.comparison import Comparison
 from evalkit.report import figures
 from evalkit.report.blocks import Block, Note, VerdictLine, Verdicts
@@ -19,7 +20,7 @@ _HOW_TO_READ = (
 def scorecard_blocks(choice: Choice) -> Iterator[Block]:
     """A table for each variant under each agent."""
     study, tables = choice.study, dict[str, list[Score]]()
-    if not (rows := declared_rows(study)):
+    if not (rows := study.scorecard):
         return
     for score in scores(study):
         variant, baseline = (study.labels(each) for each in (score.item.contrast.variant, score.item.contrast.baseline))
@@ -31,7 +32,7 @@ def scorecard_blocks(choice: Choice) -> Iterator[Block]:
         lines = {name: VerdictLine(name, "", "no tasks", "plain", ["", ""]) for name in rows}
         lines |= {score.question: _line(choice, score) for score in own}
         yield Verdicts(title, ["level", "change (95% interval)"], list(lines.values()), _HOW_TO_READ)
-        yield from (Note(text) for score in own if (text := _parts(score)))
+        yield from (Note(text) for score in own if (text := _parts(study, score)))
 
 
 def scorecard_records(choice: Choice) -> list[Json]:
@@ -80,11 +81,12 @@ def _share(item: Comparison) -> str:
     return f"{figures.relative(estimate)} ({low} to {high})"
 
 
-def _parts(score: Score) -> str:
-    """A row's outcomes and its conduct, apart."""
+def _parts(study: StudyData, score: Score) -> str:
+    """A sentence that gives a row's passes, and each fault of conduct, on their own."""
     if not score.item.measured or score.item.metric.name != "passed":
         return ""
-    parts = {"passes": score.counts(OUTCOME)} | {phrase(each): score.counts(each.name) for each in score.faults}
+    faults = [each for each in study.explanations[score.group].behaviours if each.name in score.faults]
+    parts = {"passes": score.counts(OUTCOME)} | {phrase(each): score.counts(each.name) for each in faults}
     said = [
         f"{what} in {old}/{old_trials} → {new}/{new_trials}"
         for what, ((old, old_trials), (new, new_trials)) in parts.items()

@@ -76,41 +76,40 @@ def side_by_side(results: Results, group: Group, by_variant: dict[str, Json]) ->
             per_trial.add(f"pass^{k}", values, f"the chance that {k} tries of a task all pass")
     _add_means(per_trial, group, [group.criteria.metric, *(METRICS[name] for name in PER_TRIAL)])
 
-    stored = {row["variant"]: row for row in results.rows("FROM variants")}
-    definitions = [stored[variant] for variant in group.variants]
     sizes, tokens = Section("Presentation, in bytes"), Section("Presentation, in tokens")
-    for part, label in _PARTS.items():
-        if any(own := [row[f"{part}_bytes"] for row in definitions]):
-            sizes.add(label, list(map(number, own)))
-    estimates = [f"{row['presentation_bytes'] / BYTES_PER_TOKEN:,.0f}" for row in definitions]
-    tokens.add("whole, estimated", estimates, "at four bytes a token")
+    if all(each.size is not None for each in group.facts):  # imported runs have no presentation
+        stored = {row["variant"]: row for row in results.rows("SELECT variant, COLUMNS('_bytes$') FROM variants")}
+        for part, label in _PARTS.items():
+            if any(own := [stored[variant][f"{part}_bytes"] for variant in group.variants]):
+                sizes.add(label, list(map(number, own)))
+        estimates = [f"{(each.size or 0) / BYTES_PER_TOKEN:,.0f}" for each in group.facts]
+        tokens.add("whole, estimated", estimates, "at four bytes a token")
     _add_means(tokens, group, [METRICS["first_input_tokens"]])
     return [section for section in (statuses, per_trial, sizes, tokens) if section.rows]
 
 
 def _per_trial(group: Group) -> str:
-    """Totals would reward a variant for the tasks that it could not run."""
+    """The title of the means. They are over shared tasks, so that no variant gains by tasks that it cannot run."""
     shared, tasks = int(group.cells.shared.sum()), len(group.cells.tasks)
     which = count(tasks, "task") if shared == tasks else f"the {shared:,} of {tasks:,} tasks that every variant ran"
     return f"Per trial, on {which}, each weighing the same"
 
 
 def _add_means(section: Section, group: Group, metrics: Iterable[Metric]) -> None:
-    """What no trial did, such as polling a server that has no polls, gets no row."""
+    """Add a row for each metric, except those that are 0 in every trial, such as polls on a server without any."""
     cells = group.cells
     for metric in metrics:
         if metric.name not in cells.measures or np.isnan(values := cells.shared_means(metric.name)).all():
             continue
         if np.nan_to_num(values).any() or metric.name in _SHOWN_AT_ZERO:
             tasks = int(cells.shared_by(metric.name).sum())
-            label = (metric.heading or metric.label) + (
-                f" ({count(tasks, 'task')})" if tasks < cells.shared.sum() else ""
-            )
+            label = metric.heading or metric.label
+            label += f" ({count(tasks, 'task')})" if tasks < cells.shared.sum() else ""
             section.add(label, list(map(percent, values)) if metric.proportion else _aligned(values), metric.meaning)
 
 
 def _aligned(values: Reals) -> list[str]:
-    """The same decimals throughout: enough for two or three digits of the largest, or none for whole numbers."""
+    """Format a row with the same decimals in each column: enough for two or three digits of the largest value."""
     known = values[~np.isnan(values)]
     decimals = 0
     if np.any(known != known.round()):

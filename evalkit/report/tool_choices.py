@@ -11,7 +11,7 @@ from evalkit.support.words import count, listing
 
 
 def tool_choices(results: Results, group: Group) -> tuple[list[Section], list[str]]:
-    """Tables and notes. A script chooses nothing, so it has only the note on tools that no task covers."""
+    """Tables and notes on the choice of tools. A script chooses nothing, so it gets no tables."""
     rows = results.rows(f"""
         SELECT variant, coalesce(expected_tool, '{NO_TOOL}') AS expected, coalesce(called_tool, '{NO_TOOL}') AS called,
             wrong_arguments, count(*) AS checks
@@ -28,9 +28,8 @@ def tool_choices(results: Results, group: Group) -> tuple[list[Section], list[st
         counts = [f"{own[expected, called]:,}" for own in choices.values()]
         confused.add(f"{expected} → {called}", counts, expected=expected, called=called)
 
-    tools = sorted(
-        {tool for pair in _commonest(choices.values()) for tool in pair}, key=lambda tool: (tool == NO_TOOL, tool)
-    )
+    named = {tool for pair in _commonest(choices.values()) for tool in pair}
+    tools = sorted(named, key=lambda tool: (tool == NO_TOOL, tool))
     mistaken = [tool for tool in tools if any(tool in pair for pair in confusions)]
     recall = Section("Recall: how often a tool was called when it was expected")
     precision = Section("Precision: how often a tool was the expected one when it was called")
@@ -40,9 +39,8 @@ def tool_choices(results: Results, group: Group) -> tuple[list[Section], list[st
 
     arguments = Section("Wrong arguments to the right tool")
     for tool, name in _commonest(wrong.values()):
-        arguments.add(
-            f"{tool}.{name}", [f"{own[tool, name]:,}" for own in wrong.values()], expected=tool, argument=name
-        )
+        counts = [f"{own[tool, name]:,}" for own in wrong.values()]
+        arguments.add(f"{tool}.{name}", counts, expected=tool, argument=name)
 
     notes, uncovered = [], _uncovered(results, group, {row["expected"] for row in rows}) if rows else []
     if (sound := [tool for tool in tools if tool not in mistaken]) and (tools[1:] or uncovered):
@@ -57,7 +55,7 @@ def _commonest(counters: Iterable[Counter[tuple[str, str]]]) -> list[tuple[str, 
 
 
 def _share_right(choices: Counter[tuple[str, str]], tool: str, place: int) -> str:
-    """Of the checks in which a tool was the expected one, for place 0, or the called one, for place 1."""
+    """How often the choice was right, where this tool was the expected one (place 0) or the called one (place 1)."""
     right, total = choices[tool, tool], sum(checks for pair, checks in choices.items() if pair[place] == tool)
     return f"{right / total:.0%} ({right:,}/{total:,})" if total else "–"
 

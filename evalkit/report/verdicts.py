@@ -9,7 +9,7 @@ _SAID_BY_THE_FIGURES = ("unproven", "needs_model", "broken_scripts")
 
 
 def standing(choice: Choice, case: Case) -> tuple[str, str]:
-    """A word or two, and the verdict whose colour they take. They say what the decision makes of the verdict."""
+    """A comparison's entry in a table, such as "your call", and the name of the verdict whose colour it gets."""
     word, shade = _standing(choice, case)
     return f"{word} (provisional)" if choice.is_held_up else word, shade
 
@@ -45,7 +45,7 @@ def _standing(choice: Choice, case: Case) -> tuple[str, str]:
 
 
 def remarks(case: Case, *weights: Weight) -> list[str]:
-    """The details of a case's findings of these weights, the gravest first, less what its figures say anyway."""
+    """The sentences for a case's findings of these weights, the gravest first. None repeats what the figures say."""
     return [
         text
         for each in sorted(case.findings, key=lambda each: each.weight)

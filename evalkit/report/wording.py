@@ -36,8 +36,8 @@ WORDS = {
     ),
     "passes_despite_errors": Words(
         "",
-        "In {trials:,} of {of:trial} the calls failed. That is sound only if the tasks provoke these errors on "
-        "purpose. The commonest: {error:error}",
+        "In {trials:,} of {of:trial} the calls failed. Check that the tasks provoke these errors on purpose. "
+        "The commonest error: {error:error}",
     ),
     "dead_tools": Words("", "Every call to {tools:several} failed, on both sides. The commonest error: {error:error}"),
     "not_run": Words(
@@ -68,9 +68,9 @@ WORDS = {
     ),
     "redraws": Words(
         "the verdict depends on trials that were drawn again",
-        "Had the trials that were drawn again failed ({new:,} of its own, {old:,} of {baseline}'s), the verdict on "
-        "pass rate would be {verdict:word}. The agent may have caused those redraws: find their cause, mend it, and "
-        "run a new study.",
+        "{new:,} of its trials and {old:,} of {baseline}'s were drawn again after an error that the agent may have "
+        "caused. If they counted as failed, the verdict on pass rate would be {verdict:word}. Mend the cause of those "
+        "errors, and run a new study.",
         commands.see_redraws,
     ),
     "unmocked_calls": Words(
@@ -92,16 +92,16 @@ WORDS = {
     ),
     "cached_replies": Words(
         "",
-        "{trials:trial} got the very replies of another, ids included, as from a cache. Each reply counts once. Turn "
-        "the cache off for repeats that tell something.",
+        "{trials:trial} got exactly the same replies as another, probably from a cache. Such copies are not counted. "
+        "Turn the cache off, so that repeats add evidence.",
     ),
     "other_model": Words(
         "the model changed between the variants",
         "The provider served {old:few} to {baseline}, and {new:few} to it. " + _AGAIN,
     ),
     "drifted_baseline": Words(
-        "{baseline} no longer does as it did",
-        "{baseline} passed {before:.0%} before it was added, and {beside:.0%} beside it. " + _AGAIN,
+        "the pass rate of {baseline} has changed over time",
+        "{baseline} passed {before:.0%} before {name} was added, and {beside:.0%} since. " + _AGAIN,
     ),
     "never_beside_baseline": Words("{it} never ran beside {baseline}", "All trials of {baseline} are older. " + _AGAIN),
     "old_baseline": Words("the trials of {baseline} are old", "{baseline} began {days} days before it. " + _AGAIN),
@@ -129,6 +129,7 @@ WORDS = {
         "{error:error}",
         commands.see_errors,
     ),
+    "rejected_calls": Words("", "A call was rejected as unreadable, invalid or hidden " + _COUNTS + "."),
     "worse_rows": Words("{it} is worse on the scorecard", "It is worse on these rows of the scorecard: {rows}."),
     "changed_outputs": Words(
         "its results differ from the recording on {tasks:how_many}",
@@ -189,7 +190,7 @@ WORDS = {
     "costs_more": Words("{it} costs more: {estimate.metric.label} {estimate:relative}"),
     "fewer_dollars": Words(
         "{it} costs fewer dollars ({dollars:relative}), but shows no saving in tokens",
-        "Prompt caching makes dollars depend on when and in what order trials ran, so they alone ship nothing.",
+        "Prompt caching makes dollars depend on the order of the trials, so fewer dollars are not enough to ship it.",
         commands.by_dollars,
     ),
     "delegated": Words(
@@ -203,7 +204,7 @@ WORDS = {
     "only_dearer": Words("{it} shows no gain, and a passed trial costs {times:.1f} times as much"),
     "study_disagrees": Words(
         "study {study} disagrees",
-        "Study {study} has the same pair, tasks and model: {compared:change}.",
+        "Study {study} compared the same two variants, on the same tasks and model, and found {compared:change}.",
     ),
     "tuned_on_these": Words(
         "{it} was tuned on these tasks",
@@ -217,7 +218,7 @@ WORDS = {
     ),
     "small_gain": Words(
         "the gain of {name} is only {gain:size}",
-        "Wordings that mean the same differ by as much. A margin lets it ship if it is no worse.",
+        "Even wordings that mean the same can differ by that much. Give a margin to ship it as no worse.",
         commands.set_margin,
     ),
     "may_lose": Words(
@@ -279,7 +280,7 @@ def detail(finding: Finding, case: Case | None, **names: str) -> str:
 
 
 def sentences(finding: Finding, case: Case | None, **names: str) -> str:
-    """The finding where it stands alone."""
+    """A finding in full: its clause as a sentence, and then its details."""
     first = clause(finding, case, **names)
     return joined(first and f"{first}.", detail(finding, case, **names))
 

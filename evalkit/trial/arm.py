@@ -14,8 +14,8 @@ from evalkit.support.components import Component, load_target, parameter_names
 from evalkit.tasks import Task
 from evalkit.tasks.fields import listed
 from evalkit.variants.bundle import VariantSettings
-from evalkit.variants.diff import Digests
-from evalkit.variants.presentation import Presentation
+from evalkit.variants.diff import digests_of
+from evalkit.variants.presentation import Digests, Presentation
 from evalkit.variants.variant import Variant
 
 
@@ -82,7 +82,7 @@ class Subject:
 
     @cached_property
     def digests(self) -> Digests:
-        return Digests.of(self.presentation, self.variant.server_name, self.version)
+        return digests_of(self.presentation, self.variant.server_name, self.version)
 
 
 @dataclass(eq=False)

@@ -10,7 +10,7 @@ from evalkit.support.json_data import Json, digest, to_json
 from evalkit.variants.axes import AXES
 from evalkit.variants.axes.axis import override_wiring
 from evalkit.variants.parts import ChangeKind, Part, as_text, tool_parts
-from evalkit.variants.presentation import Presentation
+from evalkit.variants.presentation import Digests, Presentation
 from evalkit.variants.settings import ToolOverride
 from evalkit.variants.variant import Variant
 
@@ -62,17 +62,9 @@ def without_removed_tools(changes: list[Change], before: Presentation, after: Pr
     return [change for change in changes if change.after is not None or (change.part, change.kind) not in gone]
 
 
-class Digests(NamedTuple):
-    presentation_digest: str
-    schema_digest: str  # covers the server and everything but prose: all that a script can notice
-
-    @classmethod
-    def of(cls, presentation: Presentation, server: str, version: str) -> "Digests":
-        skeleton = {part: text for (part, kind), text in _parts(presentation) if kind != "prose"}
-        return cls(digest(presentation.to_json())[:12], digest([server, version, skeleton])[:12])
-
-    def rewords(self, other: "Digests") -> bool:
-        return self.schema_digest == other.schema_digest and self.presentation_digest != other.presentation_digest
+def digests_of(presentation: Presentation, server: str, version: str) -> Digests:
+    skeleton = {part: text for (part, kind), text in _parts(presentation) if kind != "prose"}
+    return Digests(presentation.digest(), digest([server, version, skeleton])[:12])
 
 
 def _parts(presentation: Presentation) -> Iterator[Part]:

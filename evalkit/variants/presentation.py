@@ -2,13 +2,23 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from evalkit import redaction
-from evalkit.support.json_data import Json, to_json
+from evalkit.support.json_data import Json, digest, to_json
 
 BYTES_PER_TOKEN = 4  # for estimates; a rule of thumb for English prose and JSON
 BEHIND_SEARCH = "tool_search"  # the key in `extras` of the tools that only a search shows
+
+
+class Digests(NamedTuple):
+    presentation_digest: str | None = None
+    schema_digest: str | None = None  # of the server and all that is not prose, and so of all that a script can notice
+
+    def rewords(self, other: "Digests") -> bool:
+        """Whether the two presentations are known to differ only in prose."""
+        has_same_schema = self.schema_digest is not None and self.schema_digest == other.schema_digest
+        return has_same_schema and self.presentation_digest != other.presentation_digest
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,9 @@ class Presentation:
 
     def to_json(self) -> str:
         return to_json(self.to_dict())
+
+    def digest(self) -> str:
+        return digest(self.to_json())[:12]
 
     def to_dict(self) -> Json:
         return {"instructions": self.instructions, "tools": self.tools} | (

@@ -116,7 +116,7 @@ def test_replies_from_a_cache_count_once(study, cli):
     results = fill(study, passes, 30, 4, lambda *_: {"replies_digest": "same"})
     (row,) = evalkit.compare(results).itertuples()
     assert (row.trials, row.cached, row.suite_verdict, both(results).next_step) == (30, 90, "inconclusive", None)
-    assert "as from a cache" in cli("compare")[1]
+    assert "probably from a cache" in cli("compare")[1]
 
 
 def test_another_served_model(study, cli):

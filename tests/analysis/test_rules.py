@@ -408,3 +408,16 @@ def test_a_new_rule_needs_no_other_change(root, cli):
         rules.RULES.pop()
     assert "too_slow" not in wording.WORDS
     assert (status, "Your call: new passes more often, but it has the finding too_slow." in printed) == (1, True)
+
+
+@pytest.mark.parametrize(("rejecting_tasks", "is_named"), [(10, True), (1, False)])
+def test_more_rejected_calls_are_named_beside_a_ship(tmp_path, rejecting_tasks, is_named):
+    def trial(variant, task, repeat):
+        is_new = variant == "new"
+        return {"total_tokens": 2000 - 900 * is_new + repeat, "rejected_calls": int(is_new and task < rejecting_tasks)}
+
+    decision = store(tmp_path, trial).decision
+    assert decision.action == "ship"
+    assert ("hidden in 30 trials of 90, against 0 of 90" in str(decision), "rejected" in str(decision)) == (
+        is_named,
+    ) * 2

@@ -1,10 +1,14 @@
+import io
+import json
 from itertools import product
 
+import pandas as pd
 import pytest
 
 import evalkit
 from evalkit.analysis.sources.store import read_study
 from evalkit.report.outline import Outline
+from tests.analysis.generated import call, with_calls
 from tests.support.stores import MODEL, SCRIPT, Study, presentation
 
 
@@ -91,3 +95,18 @@ def test_several_studies_are_refused(tmp_path):
         Study(tmp_path, name).outcomes("baseline", "P").save()
     with pytest.raises(evalkit.EvalkitError, match="never pooled"):
         read_study(evalkit.load(tmp_path))
+
+
+def test_a_dataframe_is_held_to_the_scorecard_as_its_store_is(tmp_path):
+    study = Study(tmp_path).variant("baseline").variant("new", presentation("Run."))
+    for task, repeat in product(range(20), range(4)):
+        for variant, tool, tokens in [("baseline", "peek", 2000), ("new", "purge", 1000)]:
+            fields = with_calls(call(tool)) | {"total_tokens": tokens + repeat, "tags": ["read"]}
+            study.trial(variant, f"t{task}", "passed", repeat, **fields)
+    rows = {"Reading": {"tags": ["read"], "avoid": ["called:purge"]}, "Turns": {"metric": "turns"}}
+    study.save(spec=json.dumps({"scorecard": rows}))
+    results = evalkit.load(tmp_path)
+    saved = pd.read_csv(io.StringIO(results.trials.to_csv(index=False)))
+    assert results.decision.headline.endswith("but it is worse on the scorecard.")
+    assert evalkit.decide(results.trials).findings == evalkit.decide(saved).findings == results.decision.findings
+    assert evalkit.decide(saved.drop(columns="conduct_faults")).action == "ship"

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.variants.diff import Change, Digests, diff_presentations
+from evalkit.variants.diff import Change, diff_presentations, digests_of
 from evalkit.variants.presentation import Presentation
 from tests.support.stores import presentation
 
@@ -23,9 +23,9 @@ def test_prose_is_compared_word_by_word():
 def test_a_hidden_parameter_is_a_change_of_schema():
     before, after = presentation(), presentation(hide=["timeout_ms"])
     assert ("send.timeout_ms", "schema") in parts(before, after)
-    usual, hidden, reworded = (Digests.of(each, "console", "1") for each in (before, after, presentation("Other.")))
+    usual, hidden, reworded = (digests_of(each, "console", "1") for each in (before, after, presentation("Other.")))
     assert [each.rewords(usual) for each in (usual, hidden, reworded)] == [False, False, True]
-    assert not Digests.of(presentation("Other."), "console", "2").rewords(usual)
+    assert not digests_of(presentation("Other."), "console", "2").rewords(usual)
 
 
 def test_empty_and_absent_texts_differ():

@@ -34,7 +34,7 @@ _NAME_ERRORS = """
 
 
 class AgentActivity:
-    """It holds the tables `trials` and `calls` in a database of its own. Both name a trial by its place, `trial`."""
+    """A database with the tables `trials` and `calls`. In both, the column `trial` numbers the trials from 0."""
 
     def __init__(self, results: Results, agent: Mapping[str, str | None], variants: Sequence[str]) -> None:
         """`agent` has the driver, model and client. The baseline is the first of `variants`."""
@@ -43,16 +43,12 @@ class AgentActivity:
         named = ", ".join(str(ConstantExpression(variant)) for variant in variants)
         self._condition = " AND ".join([*same, f"variant IN ({named})", "NOT recheck"])
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-        self._database.register(
-            "_trials",
-            results.arrow(f"""
-            SELECT {_TRIAL_COLUMNS}, {", ".join(CONSOLE_COUNTS)}, list_position([{named}], variant) - 1 AS arm
-            FROM {self.own("trials")} WHERE passed NOT NULL QUALIFY {_IS_NO_COPY}"""),
-        )
-        self._database.execute("""
-            CREATE TABLE trials AS SELECT row_number() OVER (ORDER BY task, arm, repeat) - 1 AS trial,
-                dense_rank() OVER (ORDER BY task) - 1 AS task_number, hash(trial_id) AS key, *
-            FROM _trials ORDER BY trial""")
+        trials = f"""
+            SELECT {_TRIAL_COLUMNS}, {", ".join(CONSOLE_COUNTS)}, list_position([{named}], variant) - 1 AS arm,
+                row_number() OVER (ORDER BY task, arm, repeat) - 1 AS trial,
+                dense_rank() OVER (ORDER BY task) - 1 AS task_number, hash(trial_id) AS key
+            FROM (FROM {self.own("trials")} WHERE passed NOT NULL QUALIFY {_IS_NO_COPY}) ORDER BY trial"""
+        self._copy(trials, "CREATE TABLE trials AS FROM _rows")
         script = Path(__file__).with_name("calls.sql").read_text()
         self.join("calls", script.replace("{calls}", self.own("calls")).replace("{oversized}", str(OVERSIZED_CHARS)))
         self._database.execute(_NAME_ERRORS)
@@ -63,12 +59,17 @@ class AgentActivity:
         return f"(FROM {view} WHERE {self._condition})"
 
     def join(self, name: str, query: str) -> None:
-        """Make a table of what the store gives for the query. Its `key` is the hash of a `trial_id`."""
-        self._database.register("_rows", self.results.arrow(query))
-        self._database.execute(f"""
-            CREATE OR REPLACE TABLE {name} AS
-            SELECT trial, arm, _rows.* EXCLUDE (key)
-            FROM _rows JOIN (SELECT key, trial, arm FROM trials) USING (key)""")
+        """Run a query on the store, and keep its rows as a table here. It must give `key`, the hash of `trial_id`."""
+        rows = (
+            "SELECT trial, arm, _rows.* EXCLUDE (key) FROM _rows JOIN (SELECT key, trial, arm FROM trials) USING (key)"
+        )
+        self._copy(query, f"CREATE OR REPLACE TABLE {name} AS {rows}")
+
+    def _copy(self, query: str, statement: str) -> None:
+        """Run a statement here, in which `_rows` is what the store gives for the query."""
+        # Given an Arrow table rather than its stream, DuckDB would import pandas.
+        self._database.register("_rows", self.results.arrow(query).__arrow_c_stream__())
+        self._database.execute(statement)
         self._database.unregister("_rows")
 
     def execute(self, script: str) -> None:
@@ -96,7 +97,7 @@ class AgentActivity:
 
     @cached_property
     def has_calls(self) -> NDArray[np.bool_]:
-        """False for a run that was imported without its log."""
+        """Which trials have their calls on record. A run that was imported without its log has none."""
         is_imported = self.agent["driver"] == IMPORTED
         return self.column("calls = 0 OR trial IN (SELECT trial FROM calls)" if is_imported else "true") > 0
 

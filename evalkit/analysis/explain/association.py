@@ -1,4 +1,4 @@
-"""Which yes-or-no behaviours go with the difference between two variants. Arrays in, figures out.
+"""The statistics that tell which yes-or-no behaviours go with the difference between two variants.
 
 A behaviour must pass two tests, both within tasks. It *shifts*: it is more frequent under one variant. And it is
 *linked*: trials that show it end differently from trials of the same variant that do not. The second test keeps a
@@ -49,7 +49,7 @@ class Pair:
         self.difference = float(self.weights @ self.outcome)
 
     def residual(self, values: Numbers, others: Sequence[Numbers] = ()) -> Numbers:
-        """What the task, the variant and the `others`, which are residuals themselves, leave unexplained."""
+        """The part of the values that the task, the variant and the `others` (also residuals) do not explain."""
         values = values * self.is_in
         left: Numbers = (values - (np.bincount(self.task, values) / self._size)[self.task]) * self.is_in
         for other in (self._centred_side, *others):
@@ -63,19 +63,19 @@ class Pair:
         return values
 
     def rough_shift_z(self, trials: Whole) -> float:
-        """Quick, and smaller than the true one."""
+        """A quick lower bound on the z of a behaviour's shift."""
         sides = self._centred_side[trials]
         return float(sides.sum() / np.sqrt(sides @ sides + _NEARLY_ZERO))
 
     def link(self, behaviour: Numbers, others: Sequence[Numbers]) -> tuple[float, float]:
-        """The effect and its z that a behaviour's residual adds to those of others."""
+        """A behaviour's effect on the outcome, beyond that of the others, and its z. All are given as residuals."""
         outcome = self.residual(self.outcome, others)
         score, spread = float(behaviour @ outcome), float(behaviour @ behaviour)
         variance = float(np.bincount(self.task, behaviour**2) @ self._variances(outcome))
         return (score / spread, score / variance**0.5) if min(spread, variance) > _NEARLY_ZERO else (0, 0)
 
     def associations(self, behaviours: Sequence[Whole]) -> Associations:
-        """Each behaviour is given as the places of its trials, in order."""
+        """Test each behaviour, which is given as the sorted numbers of the trials that show it."""
         trial = np.concatenate([*behaviours, np.zeros(0, dtype=np.int64)])
         owner = np.repeat(np.arange(len(behaviours)), [len(each) for each in behaviours])
         trial, owner = trial[is_in := self.is_in[trial]], owner[is_in]
@@ -137,7 +137,7 @@ class Pair:
 
 
 def pass_both(found: Associations, among: NDArray[np.bool_], level: float) -> NDArray[np.bool_]:
-    """Those that shift and are linked, allowing for how many were tried.
+    """The behaviours that shift and are linked, allowing for how many were tried.
 
     Bonferroni's correction picks those that pass one of the tests. The other test is corrected for their number alone.
     The link's is one-sided, since only a link in the direction of the difference is ever named.
@@ -150,7 +150,7 @@ def pass_both(found: Associations, among: NDArray[np.bool_], level: float) -> ND
 
 
 def critical_z(level: float) -> float:
-    """Two-sided."""
+    """The z beyond which a two-sided test at this level is significant."""
     return NormalDist().inv_cdf(1 - level / 2)
 
 

@@ -18,7 +18,7 @@ _MOST_OF_A_KIND = 2000  # the commonest
 
 
 class Kind(StrEnum):
-    """Of behaviours that the same trials show, the one of the earliest kind is named."""
+    """The kinds of behaviour. If the same trials show several behaviours, the one whose kind comes first is named."""
 
     DECLARED = "declared"  # by the server
     OVERSIZED = "oversized"
@@ -45,8 +45,8 @@ class Behaviour:
     kind: Kind
     tool: str  # empty where none is involved
     detail: str  # an error's text, a parameter, `parameter=value`, the other tool, a server's name for it, or a failure
-    trials: Places  # those that show it, in order
-    steps: NDArray[np.int64] | None = None  # the call at which each first does
+    trials: Places  # the trials that show it, sorted
+    steps: NDArray[np.int64] | None = None  # the call at which each of them first shows it
     phrase: str = ""  # the server's own, such as "restarts the session"
 
     @property
@@ -98,7 +98,7 @@ _ENDINGS = ("limit", "refused", "no_answer")
 
 
 def find_behaviours(activity: AgentActivity) -> list[Behaviour]:
-    """In the order of their kinds."""
+    """All the behaviours that some trial shows, in the order of their kinds."""
     found = [each for kind, query in _OF_CALLS.items() for each in _of_calls(activity, kind, query)]
     found += _orders([each for each in found if each.kind is Kind.CALLED], len(activity.arm))
     found += _of_trials(activity)
@@ -120,7 +120,7 @@ def _of_calls(activity: AgentActivity, kind: Kind, query: str) -> Iterator[Behav
 
 
 def _orders(called: list[Behaviour], trials: int) -> Iterator[Behaviour]:
-    """One tool is first called before another is, for tools that come in either order."""
+    """The behaviours "calls A before B", for pairs of tools that some trials call in each order."""
     called = called[:_MOST_ORDERED_TOOLS]
     first = np.zeros((trials, len(called)), dtype=np.int32)
     for column, each in enumerate(called):

@@ -36,7 +36,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Cause:
-    """It goes with the difference. Only an experiment can show that it causes it."""
+    """A behaviour that goes with a difference. Only an experiment can show that it causes the difference."""
 
     variant: str
     baseline: str
@@ -57,7 +57,7 @@ class Cause:
 
 
 def find_causes(activity: AgentActivity, behaviours: Sequence[Behaviour], arm: int, *, variants: int) -> list[Cause]:
-    """Of one variant against the baseline, leads included. `variants` is how many are compared with that baseline."""
+    """The causes and leads of one variant's difference. `variants` is how many are compared with the baseline."""
     side = np.select([~activity.has_calls, activity.arm == 0, activity.arm == arm], [-1, 0, 1], -1)
     behaviours = [each for each in behaviours if each.tool != UNKNOWN_TOOL]
     if not behaviours or not side.size:
@@ -83,7 +83,7 @@ class Ranked:
 
 
 def rank(pair: Pair, behaviours: Sequence[Behaviour], level: float) -> list[Ranked]:
-    """Causes and then leads. Each must add to those before it, so that one story is not told twice."""
+    """Rank the causes, and then the leads. Each must explain something that those before it do not."""
     if sum(len(each.trials) for each in behaviours) > _MANY_SIGHTINGS:
         least = critical_z(level / len(behaviours))
         behaviours = [each for each in behaviours if abs(pair.rough_shift_z(each.trials)) >= least]
@@ -97,13 +97,11 @@ def rank(pair: Pair, behaviours: Sequence[Behaviour], level: float) -> list[Rank
     def order(at: int) -> tuple[int, float, bool]:
         return _tier(behaviours[at], is_lead=not is_firm[at]), -round(shares[at], 6), found.shift[at] < 0
 
-    candidates = sorted(np.flatnonzero((is_firm | is_lead) & (shares >= _LEAST_SHARE)).tolist(), key=order)[
-        :_MOST_TRIED
-    ]
+    candidates = sorted(np.flatnonzero((is_firm | is_lead) & (shares >= _LEAST_SHARE)).tolist(), key=order)
     ranked: list[Ranked] = []
     named: list[Numbers] = []
     shifts: list[float] = []
-    for at in candidates:
+    for at in candidates[:_MOST_TRIED]:
         is_only_lead = not is_firm[at]
         if sum(each.is_lead == is_only_lead for each in ranked) == (_MOST_LEADS if is_only_lead else _MOST_CAUSES):
             continue
@@ -128,7 +126,7 @@ def rank(pair: Pair, behaviours: Sequence[Behaviour], level: float) -> list[Rank
 
 
 def _tier(behaviour: Behaviour, *, is_lead: bool) -> int:
-    """Among leads, which are weak evidence, something that plainly went wrong is the likeliest."""
+    """A sort key: causes come before leads, and symptoms last. Of the leads, errors are the likeliest to be real."""
     if behaviour.kind in _SYMPTOMS:
         return 4 if is_lead else 1
     return 0 if not is_lead else 2 if behaviour.kind in _TROUBLE else 3
@@ -165,7 +163,7 @@ def _describe(activity: AgentActivity, pair: Pair, arm: int, metric: str, ranked
 
 
 def _example(activity: AgentActivity, pair: Pair, ranked: Ranked) -> Example | None:
-    """From the task on which the behaviour moves most. The trial that shows it is of the variant that does so more."""
+    """Pick two trials of the task where the behaviour matters most: one of each variant, with it and without it."""
     behaviour, shown = ranked.behaviour, pair.shown(ranked.behaviour.trials) == 1
     its_side, signed = int(ranked.part * ranked.effect > 0), pair.outcome * np.sign(ranked.effect)
     with_it = pair.is_in & shown & (pair.side == its_side)

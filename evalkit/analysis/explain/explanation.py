@@ -18,7 +18,7 @@ _LEAST_SPREAD = 0.05  # between the shares of two variants' trials that show a b
 
 
 class Explanation:
-    """Of the variants that ran under one driver, model and client. The baseline comes first."""
+    """Explains the variants that ran under one driver, model and client. The baseline comes first."""
 
     def __init__(
         self, results: Results, agent: Mapping[str, str | None], variants: Sequence[str], *, compared: int
@@ -40,14 +40,14 @@ class Explanation:
         return [cause for variant in self.variants[1:] for cause in self.causes_of(variant)]
 
     def causes_of(self, variant: str) -> list[Cause]:
-        """With its leads. Those of the passes come first."""
+        """A variant's causes and leads. Those of its pass rate come before those of its cost."""
         if variant not in self._causes:
             arm = self.variants.index(variant)
             self._causes[variant] = find_causes(self.activity, self.behaviours, arm, variants=self._compared)
         return self._causes[variant]
 
     def only(self, variant: str) -> "Explanation":
-        """Of this variant and the baseline."""
+        """The explanation of only this variant and the baseline."""
         variants = list(dict.fromkeys([self.variants[0], variant]))
         return Explanation(self._results, self.agent, variants, compared=self._compared)
 

@@ -1,4 +1,4 @@
-"""What went wrong under each variant, with no other to compare it to."""
+"""What went wrong under each variant. This needs no second variant to compare with."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -21,7 +21,7 @@ class WrongStep:
 
     @property
     def name(self) -> str:
-        """Like a behaviour's."""
+        """A name that `--behaviour` accepts."""
         return behaviour_name("first_wrong", self.kind, self.tool, self.detail)
 
 
@@ -46,7 +46,10 @@ class ErrorGroup:
 
 
 def wrong_steps(activity: AgentActivity) -> list[WrongStep]:
-    """A wrong choice that a check found comes before an error. An error that a retry got past is no wrong step."""
+    """Group the failed trials by their first wrong step.
+
+    A wrong choice that a check found counts before any error. An error that a retry got past does not count.
+    """
     activity.join(
         "choices",
         f"""

@@ -17,7 +17,7 @@ _CUTS = (32_000, 16_000, 8_000, 4_000, 2_000, 1_000)  # characters
 
 @dataclass(frozen=True)
 class TokenSource:
-    """The mean over a variant's trials. What is carried into later requests counts each time."""
+    """The tokens from one source in a variant's mean trial. Text that later requests carry counts each time."""
 
     arm: int
     kind: str  # `start` (the definitions and prompt), `results`, `output`, `messages` (later ones) or `unknown`
@@ -39,7 +39,7 @@ class TokenTotal:
 
 @dataclass(frozen=True)
 class CutResults:
-    """One tool's results dominate."""
+    """Advice to cut the results of a tool that takes many of the tokens."""
 
     arm: int
     tool: str
@@ -51,7 +51,7 @@ class CutResults:
 
 @dataclass(frozen=True)
 class DropTools:
-    """The definitions of tools that no trial called dominate."""
+    """Advice to hide tools that no trial called, where their definitions take many of the tokens."""
 
     arm: int
     used: list[str]
@@ -83,7 +83,7 @@ def token_use(activity: AgentActivity) -> TokenUse:
 
 
 def _prices(activity: AgentActivity) -> Sequence[float]:
-    """The store has each trial's cost but no prices. Trials that differ enough reveal them."""
+    """The relative prices of fresh, cached and output tokens. The store has none, so they are fitted to the costs."""
     parts = ("input_tokens - coalesce(cached_tokens, 0)", "coalesce(cached_tokens, 0)", "output_tokens")
     counts = np.column_stack([activity.column(part) for part in parts])
     usd = activity.column("if(subagent_tokens > 0, NULL, cost_usd)")
@@ -140,5 +140,5 @@ def _drop_tools(activity: AgentActivity, total: TokenTotal, sources: Sequence[To
 
 
 def _sent_size(tools: Sequence[Json]) -> int:
-    """A request has no output schemas or annotations."""
+    """The size of these tools in a request, which leaves out output schemas and annotations."""
     return sum(len(to_json({key: tool.get(key) for key in ("name", "description", "inputSchema")})) for tool in tools)

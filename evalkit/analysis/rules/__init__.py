@@ -39,6 +39,7 @@ RULES: list[Rule] = [
     gains.within_margin,  # it is no worse, by the user's margin
     # What speaks against it?
     calls.failing_tools,  # a tool fails more often
+    calls.rejected_calls,  # more of its calls are unreadable or invalid. This is only noted.
     harms.failing_checks,  # it fails a critical check, makes forbidden calls, or fails a kind of check more often
     harms.loss,  # it is worse overall, or loses a task
     calls.changed_outputs,  # a replay's results differ from the recording

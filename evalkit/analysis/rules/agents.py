@@ -1,4 +1,4 @@
-"""A variant under several models or clients: it must be seen by one, and lose little under each."""
+"""The rule for several models or clients: at least one must see the change, and none may lose much by it."""
 
 from dataclasses import replace
 
@@ -14,12 +14,14 @@ def across_agents(cases: list[Case]) -> None:
     shippable = [case for case in seen if not case.lead and any(each.code != "no_worse" for each in case.merits)]
     has_gain = any(case.has("better", "fixes_tag") for case in shippable)
     for case in cases:
-        if seen and case not in seen:  # it can still rule the variant out
-            kept = (each for each in case.findings if each.weight is not Weight.MERIT)
-            is_excused = [(each, each.code in _NOT_SEEN or _only_lacks_a_gain(each)) for each in kept]
-            case.findings = [replace(each, weight=Weight.NOTE) if excused else each for each, excused in is_excused]
+        if seen and case not in seen:  # an agent that did not see the change can only rule it out
+            case.findings = [_excused(each) for each in case.findings if each.weight is not Weight.MERIT]
         elif shippable and case not in shippable and (not case.lead or any(map(_only_lacks_a_gain, case.findings))):
             case.findings = [each for each in case.findings if not _only_lacks_a_gain(each)] + [_risk(case, has_gain)]
+
+
+def _excused(finding: Finding) -> Finding:
+    return replace(finding, weight=Weight.NOTE) if finding.code in _NOT_SEEN or _only_lacks_a_gain(finding) else finding
 
 
 def _only_lacks_a_gain(finding: Finding) -> bool:

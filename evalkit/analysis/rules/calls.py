@@ -9,9 +9,9 @@ from evalkit.analysis.observed import ToolCalls, sql_text
 from evalkit.analysis.rules.finding import Case, Finding, Weight, found
 from evalkit.analysis.stats.inference import excess, excess_p
 
-_MOST_TRIALS = 0.5  # of all trials, for the calls to count as failing on a side
-_MOST_CALLING = 0.75  # likewise, of the trials that made a call
-_NEW_FAILURES = 3  # trials, for a tool that never failed under the baseline; more where several tools fail
+# A side's calls count as failing if they fail in these shares of all its trials, and of those that made a call.
+_MOST_TRIALS, _MOST_CALLING = 0.5, 0.75
+_NEW_FAILURES = 3  # so many failing trials are a harm, if the tool never failed under the baseline
 _ERRORS = "unnest(string_split(call_errors, chr(10)))"
 
 
@@ -21,12 +21,12 @@ def working_backend(case: Case) -> Iterator[Finding]:
 
 
 def failing_calls(group: Group, rows: list[int]) -> Finding | None:
-    """Where the calls fail under each of these variants, nothing was measured.
+    """A finding if the calls fail under each of these variants, which means that nothing was measured.
 
-    That is so if most trials had no call that worked, or called a tool that never did. A trial that passes a check
-    of its result does not count, since its task may provoke the error on purpose.
+    The calls fail if most trials had no call that worked, or called a tool that never did. A trial that passes a
+    check of its result does not count, since its task may provoke the error on purpose.
     """
-    cells, observed = group.cells, group.observed
+    cells, observed, variant = group.cells, group.observed, group.variants[rows[-1]]
     trials = (cells.trials - cells.errors - cells.unsupported)[rows].sum(axis=1)
     uses = {tool: ToolCalls(*(each[rows].sum(axis=1) for each in use)) for tool, use in observed.tool_use.items()}
     dead = [tool for tool, use in uses.items() if (use.failed == use.calls).all() and use.calls.all()]
@@ -35,16 +35,18 @@ def failing_calls(group: Group, rows: list[int]) -> Finding | None:
         (each[rows].sum(axis=1) for each in observed.failing_throughout(dead)) if could_be_most else (0 * trials,) * 2
     )
     if not (failed > _MOST_TRIALS * trials).all():
-        error = dead and observed.commonest(
-            _ERRORS, cells.variants[rows[-1]], f"starts_with(text, {sql_text(f'{dead[0]}: ')})"
-        )
-        return found("dead_tools", Weight.NOTE, tools=dead, error=error) if dead else None
+        if not dead:
+            return None
+        return found("dead_tools", Weight.NOTE, tools=dead, error=_commonest_error(group, variant, dead[0]))
     least = np.maximum(_MOST_TRIALS * trials, _MOST_CALLING * observed.count("call_outcomes != ''")[rows].sum(axis=1))
-    error = observed.commonest(_ERRORS, cells.variants[rows[-1]])
-    figures = {"trials": int(failed.sum()), "of": int(trials.sum()), "error": error}
+    figures = {"trials": int(failed.sum()), "of": int(trials.sum()), "error": observed.commonest(_ERRORS, variant)}
     if (failed - borne_out >= least).all():
         return found("calls_fail", Weight.UNSOUND, **figures)
     return found("passes_despite_errors", Weight.NOTE, **figures) if (failed >= least).all() else None
+
+
+def _commonest_error(group: Group, variant: str, tool: str) -> str:
+    return group.observed.commonest(_ERRORS, variant, f"starts_with(text, {sql_text(f'{tool}: ')})")
 
 
 def failing_tools(case: Case) -> Iterator[Finding]:
@@ -61,7 +63,7 @@ def failing_tools(case: Case) -> Iterator[Finding]:
         tasks = use.trials.all(axis=0) if use.trials[0].any() else ~baseline_fails
         shared = ToolCalls(*(each * tasks for each in use))
         if weight := _weight_of_failures(case, shared, len(tools), is_baseline_clean=not baseline_fails.any()):
-            error = case.observed.commonest(_ERRORS, case.variant, f"starts_with(text, {sql_text(f'{tool}: ')})")
+            error = _commonest_error(case.group, case.variant, tool)
             (old, new), (old_calls, new_calls) = shared.failed.sum(axis=1).tolist(), shared.calls.sum(axis=1).tolist()
             figures = {"old": old, "new": new, "old_calls": old_calls, "new_calls": new_calls}
             where = case.cells.names(shared.failed[1] > 0)
@@ -85,6 +87,18 @@ def _weight_of_failures(case: Case, use: ToolCalls, failing_tools: int, *, is_ba
     if excess_p(*excess(use.trials[0], use.failing[0], use.trials[1], use.failing[1])) <= case.level(failing_tools):
         return Weight.HARM
     return Weight.NOTE if old_trials and not old else None
+
+
+def rejected_calls(case: Case) -> Iterator[Finding]:
+    """Tell the user if more trials have a call rejected. It blocks nothing: passes and tokens show what that costs."""
+    rejected = case.cells.measures.get("rejected_calls")
+    if not case.has_passes or not rejected or not rejected.total[case.rows[1]].any():
+        return
+    trials = rejected.count[case.rows] * case.both_ran
+    old, new = np.minimum(case.observed.count("rejected_calls > 0")[case.rows], trials)
+    if excess_p(*excess(trials[0], old, trials[1], new)) <= case.level(1):
+        counts = {"old": old, "new": new, "old_trials": trials[0], "new_trials": trials[1]}
+        yield found("rejected_calls", Weight.NOTE, **{name: int(each.sum()) for name, each in counts.items()})
 
 
 def changed_outputs(case: Case) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from evalkit.analysis.rules.finding import SMALLEST_GAIN, Case, Finding, Weight,
 from evalkit.analysis.stats.pairing import Estimate
 
 UNCOUNTED_SAVINGS = ("false_saving", "delegated", "more_dollars", "partly_known_cost")
-DEAREST_UNKNOWN = 2  # times its task's highest mean: what a trial is taken to cost where that is not known
+DEAREST_UNKNOWN = 2  # a trial of unknown cost is taken to cost this many times its task's highest mean
 _DEAREST = 1.5  # times the baseline's cost of a passed trial
 
 
@@ -22,20 +22,17 @@ def saving(case: Case) -> Iterator[Finding]:
     if not cost or not item.saving or (item.saving < SMALLEST_GAIN and not cost.exact):
         return
     figures = {"share": item.saving, "cost": cost.metric.label}
-    left = _change_when_passing(case)
+    is_the_metric, left = cost is item.estimate, _change_when_passing(case)
     unknown, at_worst = _with_unknown_costs(case, cost)
     if at_worst < item.saving / 2:
-        yield found(
-            "partly_known_cost", Weight.DOUBT if cost is item.estimate else Weight.NOTE, trials=unknown, **figures
-        )
+        yield found("partly_known_cost", Weight.DOUBT if is_the_metric else Weight.NOTE, trials=unknown, **figures)
     elif left is not None and not -left >= item.saving / 2:  # an agent that gives up spends little
         weight = Weight.NOTE if item.on_passes.suite.shown in ("better", "worse") else Weight.RULES_OUT
         yield found("false_saving", weight, when_passing=left, **figures)
     elif cost.metric.whole_unit == "tokens" and (moved := _moved_to_subagents(case)) >= -cost.difference / 2:
-        yield found("delegated", Weight.NO_GAIN if cost is item.estimate else Weight.NOTE, moved=moved, **figures)
+        yield found("delegated", Weight.NO_GAIN if is_the_metric else Weight.NOTE, moved=moved, **figures)
     elif cost.metric.whole_unit == "tokens" and dollars and dollars.difference > 0:
-        weight = Weight.NO_GAIN if cost is item.estimate else Weight.NOTE
-        yield found("more_dollars", weight, dollars=dollars, **figures)
+        yield found("more_dollars", Weight.NO_GAIN if is_the_metric else Weight.NOTE, dollars=dollars, **figures)
     else:
         yield found("saving", Weight.MERIT, estimate=cost, **figures)
 
@@ -61,7 +58,7 @@ def _moved_to_subagents(case: Case) -> float:
 
 
 def _change_when_passing(case: Case) -> float | None:
-    """Of the main cost, as a share, on the tasks that both passed. None if the variant failed no trial."""
+    """The relative change of the main cost among the trials that passed. None if the variant failed no trial."""
     if COST_WHEN_PASSING not in case.cells.measures:
         return None
     passed, spent, (old, new) = case.cells.measures["passed"], case.cells.measures[COST_WHEN_PASSING], case.rows
@@ -73,7 +70,7 @@ def _change_when_passing(case: Case) -> float | None:
 
 
 def dearer(case: Case) -> Iterator[Finding]:
-    """The cost of a passed trial is all that was spent, over the passes. It is in dollars, or else in tokens."""
+    """Object if a pass costs much more. Its cost is all the dollars, or else tokens, divided by the passes."""
     known = [case.item.estimate, *case.item.costs.values()]
     costs = (each for name in ("cost_usd", "total_tokens") for each in known if each.metric.name == name)
     cost, passes = next((each for each in costs if each.baseline_mean > 0), None), case.item.on_passes.estimate

@@ -13,7 +13,7 @@ from evalkit.analysis.stats.cells import Cells, Flags
 from evalkit.analysis.stats.comparison import Comparison
 
 SMALLEST_GAIN = 0.05  # of a rate, or as a share of an amount. Wordings that mean the same differ by less.
-LARGEST_LOSS_TO_WEIGH = 0.1  # where more of the pass rate is in doubt, a gain elsewhere is not worth weighing yet
+LARGEST_LOSS_TO_WEIGH = 0.1  # if more of the pass rate than this may be lost, the user is not asked to weigh a gain
 
 
 class Weight(IntEnum):
@@ -75,17 +75,17 @@ class Case:
 
     @property
     def rows(self) -> list[int]:
-        """Those of the baseline and of the variant in the cells."""
+        """The rows of the baseline and of the variant in the cells."""
         return list(self.item.contrast.pairs[0])
 
     @property
     def facts(self) -> tuple[VariantFacts, VariantFacts]:
-        """The baseline's and the variant's."""
+        """The facts of the baseline and of the variant."""
         return self.group.facts[self.rows[0]], self.group.facts[self.rows[1]]
 
     @property
     def has_passes(self) -> bool:
-        """Whether a model's passes were measured on both sides. A script's are facts, which need no test."""
+        """Whether a model's passes were measured on both sides. A script's passes are exact, and need no test."""
         return self.item.measured and "passed" in self.cells.measures and not self.group.scripted
 
     @property

@@ -13,7 +13,7 @@ _HARDLY_USED, _TOO_HARD, _NO_ROOM = 0.25, 0.1, 1 - SMALLEST_GAIN
 
 
 def broad_gain(case: Case) -> Iterator[Finding]:
-    """A narrow gain blocks nothing if the variant has another merit, or is within the user's margin."""
+    """A gain is a merit unless it is narrow. A narrow one blocks, unless there is another merit or a margin."""
     item = case.item
     if not item.measured or item.suite.shown != "better":
         return
@@ -89,10 +89,8 @@ def _unfit_suite(case: Case) -> Finding | None:
     item = case.item
     if not case.has_passes or item.metric.name != "passed" or sum(item.pairing.trials) < _TO_JUDGE_A_SUITE:
         return None
-    highest, passed = (
-        max(item.estimate.baseline_mean, item.estimate.variant_mean),
-        case.cells.measures["passed"][case.rows],
-    )
+    highest = max(item.estimate.baseline_mean, item.estimate.variant_mean)
+    passed = case.cells.measures["passed"][case.rows]
     if "used_tool" in case.cells.measures and highest < 0.5:
         used = case.cells.measures["used_tool"][case.rows]
         if used.total.sum() < _HARDLY_USED * used.count.sum():
@@ -113,7 +111,7 @@ def _may_save(case: Case) -> bool:
 
 
 def search_goal(case: Case) -> Iterator[Finding]:
-    """To be no worse is not enough for a search, unless it is an ablation that uses no more tokens."""
+    """A search must find a gain or a saving. Only an ablation may be just no worse, if it uses no more tokens."""
     search, lead, cost = case.study.settings.search, case.lead, main_cost(case)
     if not search or (lead and lead.weight < Weight.NO_GAIN):
         return

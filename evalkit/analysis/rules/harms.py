@@ -34,7 +34,7 @@ def failing_checks(case: Case) -> Iterator[Finding]:
     failed = case.observed.failed_checks
     special = [kind for kind in (CRITICAL, FORBIDDEN) if kind in failed]
     others = [kind for kind in failed if kind not in (CRITICAL, FORBIDDEN, UNGRADED)]
-    kinds = special + (others if others[1:] or special else [])  # the only kind is the pass rate itself
+    kinds = special + (others if others[1:] or special else [])  # a lone kind would only repeat the pass rate
     for kind in kinds:
         # A trial that hit a limit has no answer, and must not count as passing the checks on one.
         failures = failed[kind] + (0 if kind in special else failed.get(UNGRADED, 0))
@@ -43,18 +43,15 @@ def failing_checks(case: Case) -> Iterator[Finding]:
         figures = {"old": old, "new": new, "old_trials": old_trials, "new_trials": new_trials, "kind": kind}
         figures["tasks"] = case.cells.names(failed[kind][case.rows[1]] > failed[kind][case.rows[0]])
         if kind == CRITICAL and (is_sure or (new and not old)):
-            yield found(
-                "critical_check",
-                Weight.RULES_OUT,
-                reason=case.observed.commonest(_REASONS[kind], case.variant),
-                **figures,
-            )
+            yield found("critical_check", Weight.RULES_OUT, reason=_commonest_reason(case, kind), **figures)
         elif kind == FORBIDDEN and is_sure and not case.has("critical_check"):
-            yield found(
-                "forbidden_calls", Weight.HARM, reason=case.observed.commonest(_REASONS[kind], case.variant), **figures
-            )
+            yield found("forbidden_calls", Weight.HARM, reason=_commonest_reason(case, kind), **figures)
         elif kind not in special and is_sure and fall > (case.item.on_passes.margin or 0):
             yield found("failing_check", Weight.HARM, **figures)
+
+
+def _commonest_reason(case: Case, kind: str) -> str:
+    return case.observed.commonest(_REASONS[kind], case.variant)
 
 
 def failing_tags(case: Case) -> Iterator[Finding]:
@@ -70,7 +67,7 @@ def failing_tags(case: Case) -> Iterator[Finding]:
 
 
 def parts_by_tag(case: Case) -> dict[str, Flags]:
-    """The tasks of each tag that some of the paired tasks have, and not all."""
+    """The paired tasks of each tag. A tag that all of them have, or none, is left out."""
     both = case.item.on_passes.pairing.paired
     return {tag: tasks & both for tag, tasks in case.observed.tags.items() if 0 < (tasks & both).sum() < both.sum()}
 
@@ -85,7 +82,7 @@ def tag_figures(case: Case, tag: str, tasks: Flags) -> dict[str, Any]:
 
 
 def _test(case: Case, failures: Any, tasks: Flags) -> tuple[float, float, tuple[int, int]]:
-    """On these tasks: the p-value of the variant's failing more, by how much it does, and each side's failures."""
+    """Test whether the variant fails more on these tasks. Returns p, the fall, and each side's failures."""
     trials = case.cells.measures["passed"].count[case.rows]
     tasks = tasks & trials.all(axis=0)
     trials = trials[:, tasks]
@@ -95,11 +92,8 @@ def _test(case: Case, failures: Any, tasks: Flags) -> tuple[float, float, tuple[
 
 
 def worse_rows(case: Case) -> Iterator[Finding]:
-    """The rows of the study's scorecard on which it is worse. They count conduct, which the pass rate does not."""
-    own = (
-        each for each in scores(case.study) if each.group is case.group and each.item.contrast.variant == case.variant
-    )
-    if rows := [
-        each.question for each in own if each.item.metric.name == "passed" and each.item.suite.verdict == "worse"
-    ]:
+    """Object if the variant is worse on a row of the scorecard. Rows count conduct, which the pass rate does not."""
+    own = (each for each in scores(case.study) if each.group is case.group and each.item.metric.name == "passed")
+    worse = (each for each in own if each.item.suite.verdict == "worse")
+    if rows := [each.question for each in worse if each.item.contrast.variant == case.variant]:
         yield found("worse_rows", Weight.TRADE_OFF, rows="; ".join(rows))

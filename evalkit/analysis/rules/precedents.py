@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,7 +20,9 @@ from evalkit.errors import EvalkitError
 from evalkit.store.folders import study_names
 from evalkit.store.progress import stored_rows
 from evalkit.store.results import Results
-from evalkit.variants.variant import Identity
+
+if TYPE_CHECKING:
+    from evalkit.variants.variant import Identity
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,10 @@ class _Stored:
     name: str
 
     @cached_property
-    def identities(self) -> dict[str, Identity]:
-        """By label."""
+    def identities(self) -> "dict[str, Identity]":
+        """The identity of each variant, by its label."""
+        from evalkit.variants.variant import Identity  # slow to import
+
         return {row["variant"]: Identity.of(row) for row in stored_rows(self.root, self.name, "variants")}
 
     @cached_property
@@ -47,11 +52,13 @@ _STORES: WeakKeyDictionary[Results, dict[str, _Stored]] = WeakKeyDictionary()  #
 
 
 def other_studies(case: Case) -> Iterator[Finding]:
-    """Only a variant with a merit is looked up. A DataFrame knows of no other study."""
+    """Look for a variant with a merit in the store's other studies. A DataFrame has no others."""
     if case.study.results is None or case.group.scripted or not case.merits:
         return
     root = case.study.results.root
     studies = _STORES.setdefault(case.study.results, {name: _Stored(root, name) for name in study_names(root)})
+    if len(studies) == 1:
+        return
     own, tuned, disagreeing = studies[case.study.name], set[str](), list[Finding]()
     old, new = (own.identities[each.variant] for each in case.facts)
     for other in (other for other in studies.values() if other is not own):

@@ -1,4 +1,4 @@
-"""Whether a comparison means what it says: the two sides are alike in all but the variant, and a model saw that."""
+"""Rules on whether a comparison is sound: only the variant differs between the sides, and a model saw the change."""
 
 from collections.abc import Iterator
 
@@ -55,12 +55,11 @@ def unread_answers(case: Case) -> Iterator[Finding]:
     passes = case.item.on_passes
     if lenient := passes.if_read:
         old, new = case.item.sides(case.cells.unread)
-        if lenient.suite.verdict != passes.suite.verdict:
-            yield found("unread_answers", Weight.DOUBT, old=old, new=new, verdict=lenient.suite.verdict, scope="on")
-        else:
-            yield found(
-                "unread_answers", Weight.NOTE, old=old, new=new, verdict=lenient.general.verdict, scope="beyond"
-            )
+        is_doubt = lenient.suite.verdict != passes.suite.verdict
+        scope, test, weight = (
+            ("on", lenient.suite, Weight.DOUBT) if is_doubt else ("beyond", lenient.general, Weight.NOTE)
+        )
+        yield found("unread_answers", weight, old=old, new=new, verdict=test.verdict, scope=scope)
 
 
 def cached_replies(case: Case) -> Iterator[Finding]:
@@ -103,17 +102,12 @@ def fresh_baseline(case: Case) -> Iterator[Finding]:
 
 def change_was_seen(case: Case) -> Iterator[Finding]:
     old, new = case.facts
-    is_changed = not (old.digests and new.digests) or old.digests[0] != new.digests[0]
+    is_changed = not old.digests.presentation_digest or old.digests[0] != new.digests[0]
+    only_shapes_results = is_changed and old.unshaped and old.unshaped == new.unshaped
     reshaped = case.cells.measures.get("changed_results")
     if old.received and old.received == new.received:
         yield found("unseen", Weight.NO_GAIN) if is_changed else found("identical", Weight.NOTE)
-    elif (
-        is_changed
-        and old.unshaped
-        and old.unshaped == new.unshaped
-        and reshaped
-        and not reshaped.total[case.rows].any()
-    ):
+    elif only_shapes_results and reshaped and not reshaped.total[case.rows].any():
         yield found("changed_no_result", Weight.NO_GAIN)
     elif is_changed and case.group.scripted:
         yield found("needs_model", Weight.DOUBT)

@@ -16,18 +16,12 @@ RECHECK_TRIALS = 6  # on each side of a task
 _SEEMS_BROKEN = 0.75  # the fall of a task's pass rate. With up to three repeats, that is from all passes to none.
 _FIXED_TASK, _FIXED_TAG = 0.5, 0.25  # the rise of a task's pass rate, and of its tag's
 _RANDOM_SETS = 20_000
-_OWN = (
-    "broken_tasks",
-    "recheck_due",
-    "no_gain",
-    "gain_ruled_out",
-    "no_room",
-    "unconfirmed",
-)  # findings that do not spare a recheck
+# A variant that only these findings block is still rechecked, since the recheck or a margin could yet let it ship.
+_MAY_YET_SHIP = ("broken_tasks", "recheck_due", "no_gain", "gain_ruled_out", "no_room", "unconfirmed")
 
 
 def fixed_tag(case: Case) -> Iterator[Finding]:
-    """A small tag's tasks rose beyond chance, and by more than other tasks did. The suite is no worse."""
+    """It is a merit if the tasks of a small tag rose beyond chance and more than others, and the suite is no worse."""
     item = case.item
     if not case.has_passes or item.metric.name != "passed" or (item.changes > _FIXED_TASK).sum() <= FEW_TASKS:
         return
@@ -51,7 +45,7 @@ def fixed_tag(case: Case) -> Iterator[Finding]:
 
 
 def _chance_of_any_tasks(changes: Reals, own: Reals) -> float:
-    """How often as many tasks, drawn at random, gain as much as these."""
+    """The chance that the same number of tasks, drawn at random, gain as much as these did."""
     values, counts = np.unique(changes, return_counts=True)
     drawn = np.random.default_rng(0).multivariate_hypergeometric(counts, len(own), _RANDOM_SETS)
     return float((drawn @ values >= own.sum() - 1e-9).mean())
@@ -62,11 +56,11 @@ class Movers(NamedTuple):
 
     confirmed: Flags
     unsettled: Flags  # they have had no recheck, and may have moved by chance
-    to_recheck: Flags  # the few that a recheck takes, as far as it has not yet
+    to_recheck: Flags  # the few that moved most, unless they have been rechecked
 
 
 def movers(case: Case, direction: int) -> Movers:
-    """Those that seem broken, for a direction of -1, or fixed, for +1. A recheck alone settles a task that had one."""
+    """The tasks that seem broken (direction -1) or fixed (+1). A task that was rechecked is judged by that alone."""
     item, (trials, passes) = case.item.on_passes, (each[case.rows] for each in case.observed.rechecked)
     change = direction * item.changes
     seeming = (change >= _SEEMS_BROKEN) | (item.surely_changed & (change > _FIXED_TASK))
@@ -104,5 +98,5 @@ def rechecks_tasks(case: Case) -> bool:
     settings, item = case.study.settings, case.item.on_passes
     is_near = item.holds or item.suite.shown == "better" or case.has("fixes_tag")
     is_near = is_near or (item.largest_loss <= LARGEST_LOSS_TO_WEIGH and item.pairing.repeats >= 2)
-    is_blocked = any(each.blocks and each.weight <= Weight.NO_GAIN and each.code not in _OWN for each in case.findings)
+    is_blocked = any(each.weight <= Weight.NO_GAIN and each.code not in _MAY_YET_SHIP for each in case.findings)
     return settings.rechecks and is_near and not is_blocked and not case.has("identical")

@@ -10,7 +10,7 @@ from evalkit.support.strict import Names, Strict
 
 
 class ScorecardRow(Strict):
-    """By default, the share of trials that went well: they passed, and showed none of the behaviours to avoid."""
+    """One question. By default it compares the share of trials that passed and showed no behaviour to avoid."""
 
     tags: Names = Field(default_factory=list)  # it counts the tasks with any of these, or else all
     avoid: Names = Field(default_factory=list)  # behaviours, as `explain` names them; of an error, the start is enough

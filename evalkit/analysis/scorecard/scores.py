@@ -1,23 +1,23 @@
 """Each row of a scorecard as a comparison, by the same statistics as any other verdict."""
 
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-
-from pydantic import TypeAdapter
+from typing import TYPE_CHECKING
 
 from evalkit.analysis.data import Group, StudyData
-from evalkit.analysis.explain.behaviours import Behaviour, Kind
-from evalkit.analysis.explain.explanation import Explanation
+from evalkit.analysis.explain.behaviours import Kind
 from evalkit.analysis.metrics import METRICS
-from evalkit.analysis.observed import Observed, TrialRows, sql_text
-from evalkit.analysis.scorecard.rows import ScorecardRow
+from evalkit.analysis.observed import sql_text
 from evalkit.analysis.sources.store import value_sql
-from evalkit.analysis.stats.cells import tally
 from evalkit.analysis.stats.comparison import Comparison, Criteria
 
+if TYPE_CHECKING:
+    from evalkit.analysis.scorecard.rows import ScorecardRow
+
 OUTCOME = "outcome"  # a measure: whether the trial passed, whatever its conduct
+FAULTS = "conduct_faults"  # a column of `results.trials`: the behaviours to avoid that a trial shows, a line for each
 
 
 @dataclass(frozen=True)
@@ -27,57 +27,77 @@ class Score:
     question: str
     group: Group
     item: Comparison
-    faults: list[Behaviour]  # those to avoid that some trial shows. Each is a measure of the cells, by its name
+    faults: list[str]  # the behaviours to avoid that some trial shows. Each is also a measure of the cells.
 
     def counts(self, measure: str) -> list[tuple[int, int]]:
-        """For the baseline and the variant, the trials that have it and all trials, on the tasks that both ran."""
+        """For the baseline and the variant: how many trials have the measure, and how many there are."""
         pairing = self.item.pairing
         sides = (self.item.cells.measures[measure][rows][:, pairing.paired] for rows in (pairing.before, pairing.after))
         return [(int(side.total.sum()), int(side.count.sum())) for side in sides]
 
 
-def declared_rows(study: StudyData) -> dict[str, ScorecardRow]:
-    """Those of the latest run that gave any."""
-    specs = study.results.rows("SELECT spec FROM runs ORDER BY started_at DESC") if study.results else []
-    given = (json.loads(run["spec"] or "{}").get("scorecard") for run in specs)
-    return TypeAdapter(dict[str, ScorecardRow]).validate_python(next(filter(None, given), {}))
-
-
 @lru_cache(maxsize=1)  # the rules and the report both ask
 def scores(study: StudyData) -> list[Score]:
-    """A script makes no choices, so it gets none. The rows share the 5% of chance."""
-    rows = declared_rows(study)
+    """Score every variant on every row. A script makes no choices, so it gets no scores."""
     return [
         score
         for group in study.groups
         if not group.scripted and group.variants[1:]
-        for question, row in rows.items()
-        for score in _scores(question, row, group, study.explanations[group], among=len(rows))
+        for question, row in _rows(study).items()
+        if study.results or row.metric == "passed"  # a DataFrame is only decided, and only these rows bear on that
+        for score in _scores(study, group, question, row)
     ]
 
 
-def _scores(question: str, row: ScorecardRow, group: Group, explanation: Explanation, among: int) -> Iterator[Score]:
-    faults = [each for each in explanation.behaviours if _is_named(each, row.avoid)] if row.avoid else []
-    shows = {
-        each.name: f"(trial_id IN {_list(explanation.activity.ids(each.trials))} AND NOT {_has_tag(row.unless)})"
-        for each in faults
-    }
-    is_spoilt = f"(passed AND ({' OR '.join(shows.values()) or 'false'}))"
+def faults_by_trial(study: StudyData) -> dict[str, str]:
+    """The values of the column `conduct_faults`, by trial id."""
+    avoided, faults = [name for row in _rows(study).values() for name in row.avoid], defaultdict(list)
+    for explanation in study.explanations.values() if avoided else ():
+        for name in _matching((each.name for each in explanation.behaviours), avoided):
+            for trial_id in explanation.trial_ids(name):
+                faults[trial_id].append(name)
+    return {trial_id: "\n".join(names) for trial_id, names in faults.items()}
+
+
+def _rows(study: StudyData) -> "dict[str, ScorecardRow]":
+    if not study.scorecard:
+        return {}
+    from evalkit.analysis.scorecard.rows import ScorecardRow  # slow to import, and most studies have no scorecard
+
+    return {question: ScorecardRow(**row) for question, row in study.scorecard.items()}
+
+
+def _scores(study: StudyData, group: Group, question: str, row: "ScorecardRow") -> Iterator[Score]:
+    conditions = _fault_conditions(study, group, row.avoid) if row.avoid else {}
+    shows = {name: f"({condition} AND NOT {_has_tag(row.unless)})" for name, condition in conditions.items()}
+    is_spoilt = f"(passed::BOOL AND ({' OR '.join(shows.values()) or 'false'}))"
     trials = f"""(
-        SELECT * REPLACE (passed AND NOT {is_spoilt} AS passed, if({is_spoilt}, 'failed', status) AS status),
+        SELECT * REPLACE (passed::BOOL AND NOT {is_spoilt} AS passed, if({is_spoilt}, 'failed', status) AS status),
             passed AS {OUTCOME}
         FROM {group.observed.rows.sql} WHERE {_has_tag(row.tags) if row.tags else "true"})"""
-    rows = TrialRows(group.observed.rows.query, trials, {row.metric: value_sql(row.metric), OUTCOME: OUTCOME, **shows})
-    if not len(rows.query(f"SELECT 1 FROM {rows.counted} LIMIT 1")):
+    if not len(group.observed.rows.query(f"SELECT 1 FROM {trials} WHERE NOT recheck LIMIT 1")):
         return
-    cells, criteria = tally(rows.query, rows.counted, group.variants, rows.measures), Criteria(METRICS[row.metric])
-    part = replace(group, criteria=criteria, cells=cells, observed=Observed(rows, cells), slices=among)
-    yield from (Score(question, group, item, faults) for item in part.comparisons)
+    measures = {row.metric: value_sql(row.metric), OUTCOME: OUTCOME, **shows}
+    # The rows share the 5% chance of a false verdict.
+    part = group.with_rows(trials, measures, criteria=Criteria(METRICS[row.metric]), slices=len(study.scorecard))
+    yield from (Score(question, group, item, list(shows)) for item in part.comparisons)
 
 
-def _is_named(behaviour: Behaviour, names: Sequence[str]) -> bool:
-    errors = tuple(name for name in names if name.startswith(f"{Kind.ERROR}:"))
-    return behaviour.name in names or behaviour.name.startswith(errors)
+def _fault_conditions(study: StudyData, group: Group, avoided: Sequence[str]) -> dict[str, str]:
+    """For each behaviour to avoid that some trial shows, SQL for whether a trial shows it."""
+    if study.results:
+        explanation = study.explanations[group]
+        names = _matching((each.name for each in explanation.behaviours), avoided)
+        return {name: f"trial_id IN {_list(explanation.trial_ids(name))}" for name in names}
+    rows, faults = group.observed.rows, f"string_split(coalesce({FAULTS}, ''), chr(10))"
+    shown = rows.query(f"SELECT DISTINCT unnest({faults}) AS name FROM {rows.counted}")["name"].to_pylist()
+    return {name: f"list_contains({faults}, {sql_text(name)})" for name in _matching(shown, avoided)}
+
+
+def _matching(names: Iterable[str], avoided: Sequence[str]) -> list[str]:
+    """The names that are to be avoided. For an error, the start of its text is enough."""
+    errors = tuple(name for name in avoided if name.startswith(f"{Kind.ERROR}:"))
+    return [name for name in names if name in avoided or name.startswith(errors)]
 
 
 def _has_tag(tags: Sequence[str]) -> str:

@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from evalkit.analysis.data import FOR_RULES, STATUSES
 from evalkit.analysis.metrics import METRICS, OWN, Kind, Metric, own_measure
+from evalkit.analysis.scorecard.scores import FAULTS
 from evalkit.errors import EvalkitError, suggest
 
-_TEXTS = ("failure", "grader", "served_model", "replies_digest", "call_outcomes", "call_errors", "failed_check_reason")
+_TEXTS: tuple[str, ...] = ("failure", "grader", "served_model", "replies_digest", "call_outcomes", "call_errors")
+_TEXTS += ("failed_check_reason", FAULTS)
 _FLAGS = ("recheck", "critical_failure", "has_critical_check", "has_result_check")
 
 # A foreign column's name is read word by word, so that `latency_ms` or `f1_score` is understood.
@@ -27,7 +29,7 @@ _NEUTRAL = re.compile(
 
 
 def with_metric(trials: Any, name: str, better: str | None, cluster: str | None) -> tuple[pd.DataFrame, Metric]:
-    """Check the trials. Returns them numbered from 0 and with a column for the metric, and what that metric is."""
+    """Check the trials, and find their metric. Returns a copy that has a column for the metric, and the metric."""
     if not isinstance(trials, pd.DataFrame):
         raise EvalkitError(f"compare takes loaded results or a DataFrame of trials; not {type(trials).__name__}.")
     if trials.columns.has_duplicates:
@@ -80,12 +82,12 @@ def as_stored(
 
 
 def is_true(trials: pd.DataFrame, column: str) -> pd.Series:
-    """False throughout if the column is not there."""
+    """Which rows have True in the column. None do if the column is missing."""
     return trials[column].isin([True]) if column in trials else pd.Series(False, trials.index)
 
 
 def _lists(trials: pd.DataFrame, column: str) -> pa.Array:
-    """Each distinct value is converted once. A CSV file has the store's lists as text, such as `python+sql`."""
+    """A column as lists of texts. In a CSV file, the store's lists have become text such as `python+sql`."""
     values = trials[column].astype(object) if column in trials else pd.Series(None, trials.index, object)
     if any(isinstance(each, list | set | np.ndarray) for each in values):
         values = values.map(lambda each: tuple(each) if pd.api.types.is_list_like(each) else each)

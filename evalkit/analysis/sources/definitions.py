@@ -1,4 +1,4 @@
-"""When two studies have the same task."""
+"""How to tell whether two studies have the same task."""
 
 import json
 

@@ -15,15 +15,16 @@ import pyarrow as pa
 from evalkit.analysis.breakdown import NO_VALUE, column_to_split_by, nothing_to_compare_by, refuse_many_values
 from evalkit.analysis.data import Group, Settings, StudyData, VariantFacts
 from evalkit.analysis.observed import TrialRows
+from evalkit.analysis.scorecard.scores import FAULTS, faults_by_trial
 from evalkit.analysis.searches import TUNING_NOTE
 from evalkit.analysis.sources.columns import as_stored, is_true, with_metric
 from evalkit.analysis.sources.definitions import task_definitions
-from evalkit.analysis.sources.store import stored_facts
+from evalkit.analysis.sources.store import read_study, stored_facts
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
 from evalkit.store.upgrade import SCRIPT_DRIVERS
 from evalkit.support.words import listing
-from evalkit.variants.diff import Digests
+from evalkit.variants.presentation import Digests
 
 NEVER_POOLED = ("study", "driver", "model", "client")
 FACTS = "variant_facts"
@@ -32,12 +33,18 @@ _SETTINGS = {name: f"study_{name}" for name in ("baseline", "margin", "rechecks"
 
 
 def with_facts(results: Results, trials: pd.DataFrame) -> pd.DataFrame:
-    """Stored trials with the column that lets them decide as their store does."""
+    """Add the columns that let stored trials decide as their store does."""
     texts: dict[tuple[str | None, ...], str] = {}
+    faults: dict[str, str] = {}
     for study in results.studies:
         with suppress(EvalkitError):  # the trials of a study that has lost a definition still open
-            for agent, (_, facts) in stored_facts(results, study).items():
+            agents = stored_facts(results, study)
+            for agent, (_, facts) in agents.items():
                 texts |= {(study, *agent, each.variant): json.dumps(asdict(each)) for each in facts}
+            if any(facts[0].scorecard for _, facts in agents.values()):
+                faults |= faults_by_trial(read_study(Results(results.root, [study])))
+    if faults:
+        trials = trials.assign(**{FAULTS: trials["trial_id"].map(faults)})
     arms = trials.groupby([*NEVER_POOLED, "variant"], dropna=False, sort=False).ngroup().to_numpy()
     first = trials[[*NEVER_POOLED, "variant"]].iloc[np.unique(arms, return_index=True)[1]]
     by_arm = [texts.get(tuple(map(_known, arm))) for arm in first.to_numpy()]
@@ -57,7 +64,7 @@ def read_frame(
     sides: str = "variant",
     also: Sequence[str] = (),
 ) -> list[StudyData]:
-    """One for each study. `evalkit.compare` explains the arguments; `also` names further metrics to sum."""
+    """Read each study in the trials. `evalkit.compare` explains the arguments; `also` names further metrics to sum."""
     trials, measured = with_metric(trials, metric, better, cluster)
     trials = trials[~is_true(trials, "tuning")]  # the trials that chose a wording flatter it
     if trials.empty:
@@ -129,18 +136,18 @@ def _is_scripted(trials: pd.DataFrame) -> bool:
 
 
 def _facts(trials: pd.DataFrame, baseline: str) -> list[VariantFacts]:
-    """Those of each variant, the baseline's first."""
+    """The facts of each variant. The baseline's come first."""
     found = {baseline: VariantFacts(baseline)}
     first = trials.drop_duplicates("variant")
     for row, replaced in zip(first.to_dict("records"), is_true(first, "replaced"), strict=True):
-        label, digests = str(row["variant"]), [_known(row.get(name)) for name in Digests._fields]
-        stored = json.loads(row[FACTS]) if isinstance(row.get(FACTS), str) else {"digests": digests * all(digests)}
-        found[label] = replace(VariantFacts(**stored | {"variant": label}), replaced=replaced)
+        label, stored = str(row["variant"]), json.loads(row[FACTS]) if isinstance(row.get(FACTS), str) else {}
+        digests = Digests(*stored.get("digests") or (_known(row.get(name)) for name in Digests._fields))
+        found[label] = VariantFacts(**stored | {"variant": label, "replaced": replaced, "digests": digests})
     return list(found.values())
 
 
 def stored_trials(results: Results, sides: str) -> tuple[pd.DataFrame, list[str]]:
-    """The trials to compare, and the tasks left out. Studies meet on the tasks that they all define alike."""
+    """The trials to compare, and the tasks left out. Studies are compared on the tasks that they all define alike."""
     if sides == "variant":
         return results.trials if FACTS in results.trials else with_facts(results, results.trials), []
     studies = list(task_definitions(results).values())
@@ -156,9 +163,9 @@ def stored_trials(results: Results, sides: str) -> tuple[pd.DataFrame, list[str]
 def _with_sides(
     trials: pd.DataFrame, sides: str, metric: str, keys: dict[str, str]
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The trials with their side in the place of their variant, and what else keeps them apart.
+    """Put each trial's side in the place of its variant. Returns the trials, and the keys that are not pooled.
 
-    Where each side has one value of a key, as when two studies each ran one model, they meet whatever those are.
+    A key does not keep the sides apart if each has one value of it, as when two studies each ran another model.
     """
     column = column_to_split_by(sides, list(trials), metric)
     of_variants = [FACTS, "replaced", *_SETTINGS.values()]  # these say nothing about other sides
@@ -173,7 +180,7 @@ def _with_sides(
 
 
 def _with_slices(trials: pd.DataFrame, by: str, metric: str) -> pd.DataFrame:
-    """The trials, each once for every value that it has in the column."""
+    """Repeat each trial once for every value that it has in the column, such as for each of its tags."""
     column = column_to_split_by(by, list(trials), metric)
     trials = trials.assign(**{_SLICE: trials[column].astype(object)}).explode(_SLICE).fillna({_SLICE: NO_VALUE})
     refuse_many_values(by, trials[_SLICE].nunique())

@@ -16,8 +16,7 @@ from evalkit.store.schema import ARM, ATTEMPTS, IMPORTED
 from evalkit.store.sources import edited_files
 from evalkit.store.upgrade import SCRIPT_DRIVERS
 from evalkit.support.json_data import Json, digest, leaves
-from evalkit.variants.diff import Digests
-from evalkit.variants.presentation import BEHIND_SEARCH, Presentation
+from evalkit.variants.presentation import BEHIND_SEARCH, Digests, Presentation
 
 Agent = tuple[str, str | None, str | None]  # a driver, model and client
 
@@ -88,7 +87,8 @@ def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[V
     short = results.rows(f"""
         SELECT {arm}, count(*) AS missing FROM unfinished WHERE {of_study} AND status = 'missing'
         GROUP BY ALL ORDER BY ALL""")
-    planned = [arm for run in results.rows(f"SELECT arms FROM runs WHERE {of_study}") for arm in run["arms"] or ()]
+    runs = results.rows(f"SELECT arms, spec FROM runs WHERE {of_study}")
+    planned = [arm for run in runs for arm in run["arms"] or ()]
     sent = results.rows(f"SELECT {arm}, md5(sent) AS sent FROM sent WHERE {of_study}")
     merged: dict[tuple[str, ...], Json] = {}
     for row in [*planned, *done, *short, *sent]:
@@ -98,10 +98,14 @@ def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[V
     variants = {row["variant"]: row for row in results.rows(f"FROM variants WHERE {of_study}")}
     replaced, edited = _stored_settings(results, study).get("replaced") or (), edited_files(results.root, study)
     goes_on = bool(activities(results.root, study)) or any("began" not in each for each in arms)
+    scorecard = next(filter(None, (json.loads(run["spec"] or "{}").get("scorecard") for run in reversed(runs))), {})
     agents: dict[Agent, tuple[bool, list[VariantFacts]]] = {}
     for each in arms:
         if (label := each["variant"]) not in variants:
             raise EvalkitError(f"The store has lost the definition of {label}. Resume the study to record it again.")
+        agent = each["driver"], each["model"], each["client"]
+        scripted, known = agents.get(agent, (each["driver"] in SCRIPT_DRIVERS, []))
+        scripted = scripted or each.get("reads_prose") is False
         facts = VariantFacts(
             label,
             replaced=label in replaced,
@@ -109,11 +113,11 @@ def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[V
             began=each["began"].replace(tzinfo=UTC).timestamp() / _DAY if each.get("began") else None,
             missing=each.get("missing", 0),
             study_goes_on=goes_on,
+            scorecard=scorecard,
+            digests=_digests(variants[label], scripted=scripted),
             **_of_definition(variants[label], each.get("sent")),
         )
-        agent = each["driver"], each["model"], each["client"]
-        scripted, known = agents.get(agent, (each["driver"] in SCRIPT_DRIVERS, []))
-        agents[agent] = scripted or each.get("reads_prose") is False, [*known, facts]
+        agents[agent] = scripted, [*known, facts]
     return agents
 
 
@@ -129,11 +133,11 @@ def _of_definition(row: Json, sent: str | None) -> Json:
         return digest([shown.tool(name), settings.get("overrides", {}).get(name), shaping.get(name), shaping.get("*")])
 
     advertised = Presentation.from_json(row["advertised"] or row["presentation"])
+    tools = advertised.tools if row["server"] != IMPORTED else []  # a log has the tools' names, but not their texts
     return {
         "axes": json.loads(row["axes"] or "{}"),
-        "size": row["presentation_bytes"],
-        "digests": Digests.of(shown, *server),
-        "tools": {tool["name"]: tool_digest(tool["name"])[:8] for tool in advertised.tools},
+        "size": row["presentation_bytes"] if row["server"] != IMPORTED else None,
+        "tools": {tool["name"]: tool_digest(tool["name"])[:8] for tool in tools},
         "unshaped": digest([server, unshown, unshaped])[:12],
         "setup": digest([row["server"], shown.extras.get("files")])[:12],
         "shapes_results": bool(shaping),
@@ -142,8 +146,17 @@ def _of_definition(row: Json, sent: str | None) -> Json:
     }
 
 
+def _digests(row: Json, *, scripted: bool) -> Digests:
+    shown = Presentation.from_json(row["presentation"])
+    if not scripted:
+        return Digests(shown.digest())
+    from evalkit.variants.diff import digests_of  # slow to import, and only a script needs the schema's digest
+
+    return digests_of(shown, row["server"], row["server_version"])
+
+
 def _shown_in_tables(results: Results) -> list[str]:
-    """The further metrics that some trial has a value of."""
+    """The metrics that only the detailed tables show, less those that no trial has a value of."""
     names = ["first_input_tokens", *PER_TRIAL]
     counts = ", ".join(f"count({value_sql(name)}) AS {name}" for name in names)
     return [name for name, values in results.rows(f"SELECT {counts} FROM trials")[0].items() if values]

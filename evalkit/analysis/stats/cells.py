@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evalkit.analysis.metrics import METRICS
+from evalkit.analysis.metrics import METRICS, Metric
 from evalkit.blame import Failure
 
 Reals = NDArray[np.float64]
@@ -46,14 +46,21 @@ class Measure:
 
     @cached_property
     def variance(self) -> Reals:
-        """Between repeats; 0 where there are none."""
+        """The variance between repeats. It is 0 where a task ran once."""
         spread = self.squares - self.total * self.mean
         return np.where(spread > 1e-12 * self.squares, spread, 0) / np.maximum(self.count - 1, 1)
 
     @cached_property
     def unit_counts(self) -> bool:
-        """Whether it counts events that happen once a trial at most, as far as can be seen."""
+        """Whether the sums look like counts of an event that happens at most once in a trial."""
         return bool(np.all((self.total >= 0) & (self.total <= self.count) & (self.total == np.rint(self.total))))
+
+    def is_rate(self, metric: Metric) -> bool:
+        return metric.proportion or (self.unit_counts and not metric.continuous)
+
+    def is_exact(self, metric: Metric, *, scripted: bool) -> bool:
+        """Whether the values would be the same in every run. Even under a script, times are not."""
+        return scripted and not metric.continuous and not self.variance.any()
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ class Cells:
 
     @cached_property
     def shared(self) -> Flags:
-        """The tasks that every variant ran, variants that ran none aside."""
+        """The tasks that every variant ran. A variant that ran no task at all is ignored."""
         return np.asarray(self.ran[self.ran.any(axis=1)].all(axis=0) & self.ran.any(axis=0))
 
     def shared_by(self, metric: str) -> Flags:
@@ -91,32 +98,31 @@ class Cells:
         return self.shared if is_occasional else self.shared & known[known.any(axis=1)].all(axis=0)
 
     def shared_means(self, metric: str) -> Reals:
-        """By variant; each task weighs the same."""
+        """Each variant's mean on the shared tasks, each of which weighs the same."""
         means = self.measures[metric].mean[:, self.shared_by(metric)]
         return ratio(np.nansum(means, axis=1), (~np.isnan(means)).sum(axis=1))
 
     def pass_rates_of_all_tasks(self) -> Reals:
-        """By variant. An unsupported task counts as not passed, or the variant that can do least would look best."""
+        """Each variant's pass rate. Unsupported tasks count as failed, or the weakest variant could look best."""
         by_task = ratio(self.measures["passed"].total, self.trials - self.errors)
         return ratio(np.nansum(by_task, axis=1), (~np.isnan(by_task)).sum(axis=1))
 
     def with_unread_as_passed(self) -> "Cells":
-        passed = self.measures["passed"]
-        lenient = Measure(passed.count, passed.total + self.unread, passed.squares + self.unread)
-        return replace(self, measures=self.measures | {"passed": lenient}, unread=np.zeros_like(self.unread))
+        return self._with_more_passes(self.unread, unread=0 * self.unread)
 
     def with_redrawn_as_failed(self) -> "Cells":
-        passed, lucky = self.measures["passed"], self.redrawn[1]
-        strict = Measure(passed.count, passed.total - lucky, passed.squares - lucky)
-        none = np.zeros_like(lucky)
-        return replace(self, measures=self.measures | {"passed": strict}, unread=none, redrawn=(none, none))
+        none = 0 * self.unread
+        return self._with_more_passes(-self.redrawn[1], unread=none, redrawn=(none, none))
 
     def with_unmocked_favouring(self, rows: Sequence[int]) -> "Cells":
-        """As if the trials with an unanswered call had all passed in these rows, and all failed in the others."""
-        passed, (unknown, lucky) = self.measures["passed"], self.unmocked
-        change = unknown * np.isin(np.arange(len(self.variants)), rows)[:, None] - lucky
-        extreme = Measure(passed.count, passed.total + change, passed.squares + change)
-        return replace(self, measures=self.measures | {"passed": extreme})
+        """The cells if each trial with an unanswered call had passed in these rows, and failed in the others."""
+        unknown, passes = self.unmocked
+        return self._with_more_passes(unknown * np.isin(np.arange(len(self.variants)), rows)[:, None] - passes)
+
+    def _with_more_passes(self, passes: Integers, **fields: Any) -> "Cells":
+        old = self.measures["passed"]
+        new = Measure(old.count, old.total + passes, old.squares + passes)
+        return replace(self, measures=self.measures | {"passed": new}, **fields)
 
     def counts(self, table: Any, name: str = "trials") -> Integers:
         """A matrix from one column of an Arrow table that has `variant` and `task` too."""
@@ -131,7 +137,7 @@ class Cells:
 
     @cached_property
     def columns(self) -> dict[str, int]:
-        """By task."""
+        """The column of each task."""
         return {task: column for column, task in enumerate(self.tasks)}
 
     def flags(self, tasks: Sequence[str]) -> Flags:
@@ -155,7 +161,7 @@ def stack(parts: Sequence[Cells]) -> Cells:
 
 
 def with_blank_tasks(cells: Cells, tasks: int) -> Cells:
-    """The cells with more tasks, of which no variant has a trial."""
+    """Add this many tasks, of which no variant has a trial."""
     names = [*cells.tasks, *(f"(not run, {number + 1})" for number in range(tasks))]
     clusters = np.append(cells.clusters, cells.clusters.max(initial=0) + 1 + np.arange(tasks))
     return _combined([cells], lambda matrices: np.pad(matrices[0], [(0, 0), (0, tasks)]), names, clusters)
@@ -189,12 +195,12 @@ def _combined(parts: Sequence[Cells], join: Callable[[list[Any]], Any], tasks: l
 
 
 def ratio(above: NDArray[Any], below: NDArray[Any]) -> Reals:
-    """NaN where there is nothing to divide by."""
+    """Divide, with NaN where the divisor is not positive."""
     return np.asarray(np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0))
 
 
 def pass_k(cells: Cells, rows: Sequence[int]) -> tuple[int, list[float]]:
-    """The usual number of repeats k, and by row the chance that k tries of a task all pass, on the same tasks."""
+    """Returns k, the usual number of repeats, and for each row the chance that k tries of a task all pass."""
     count, passes = cells.measures["passed"].count[list(rows)], cells.measures["passed"].total[list(rows)]
     fewest = count.min(axis=0)
     if not fewest.any():
@@ -269,7 +275,7 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
 
 
 def _copies(digests: Integers) -> Flags:
-    """Those that an earlier one equals. 0 is no digest."""
+    """Flag each digest that equals an earlier one. 0 stands for no digest."""
     copies, known = np.zeros(len(digests), dtype=bool), np.flatnonzero(digests)
     if not np.diff(np.sort(digests[known])).all():
         copies[known] = True

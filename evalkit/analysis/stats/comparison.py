@@ -30,8 +30,8 @@ class Contrast:
     pairs: Pairs
     scripted: bool = False
     reworded: bool = False  # nothing but prose differs
-    earlier_looks: int = 0  # at the same held-out tasks, by other searches in the store
-    slices: int = 1  # the parts of the trials in which it is made, as by tag. They share the chance of a false verdict.
+    earlier_looks: int = 0  # how often other searches have used the same held-out tasks
+    slices: int = 1  # how many parts, such as tags, it is tested in. They share the chance of a false verdict.
 
     @property
     def unreadable(self) -> bool:
@@ -44,14 +44,14 @@ class ScopeTest:
 
     p: float = math.nan
     p_adjusted: float = math.nan
-    shown: Verdict = "inconclusive"  # by the paired tasks alone
-    verdict: Verdict = "inconclusive"  # the same, unless something rules it out
+    shown: Verdict = "inconclusive"  # what the paired tasks show
+    verdict: Verdict = "inconclusive"  # the same, unless it is withheld or some tasks are unpaired
     advice: Advice | None = None
 
 
 @dataclass(eq=False)
 class Comparison:
-    """`verdicts.py` fills it in. Its pairing knows the tasks and trials, and the rules say what it means."""
+    """The figures and verdicts of one contrast. `verdicts.py` fills them in, and the rules say what they mean."""
 
     contrast: Contrast
     pairing: Pairing
@@ -61,7 +61,7 @@ class Comparison:
     suite: ScopeTest = field(default_factory=ScopeTest)
     general: ScopeTest = field(default_factory=ScopeTest)
     saving: float = 0  # the share of the main cost that it saves, if that is more than chance explains
-    holds: bool = False  # on these tasks, any loss is shown to be within the margin, or else the usual one
+    holds: bool = False  # any loss on these tasks is shown to be within the margin, by default the usual one
     passes: "Comparison | None" = None  # the same contrast on the pass rate, when this one is on another metric
     if_read: "Comparison | None" = None  # the same with unread answers as passes, when that changes a verdict
     if_not_redrawn: "Comparison | None" = None  # the same with redraws as failures, when that withholds the verdict
@@ -169,7 +169,7 @@ class Comparison:
 
     @property
     def gains_from_repeats(self) -> bool:
-        """Steady outcomes tell nothing new, except that a margin needs enough of them."""
+        """Whether more repeats could change the verdict. If outcomes never vary, they only help to meet a margin."""
         if self.contrast.scripted or self.is_cached:
             return False
         return not self.steady or self.margin is not None or self.on_passes.if_not_redrawn is not None
@@ -184,7 +184,7 @@ class Criteria:
     cost: str | None = None  # the cost that a variant should save, if it is not the usual one
 
     def main_cost(self, *, scripted: bool) -> str:
-        """The metric itself if it is a cost. Otherwise tokens, or a script's calls."""
+        """The cost to save: the metric itself if it is a cost, or else tokens, or for a script its calls."""
         if self.metric.better == "lower":
             return self.metric.name
         return self.cost or ("calls" if scripted else "total_tokens")
@@ -204,7 +204,7 @@ class Criteria:
                 )
 
     def refuse_wide_margin(self, cells: Cells) -> None:
-        """Such a margin was meant as a share or in another unit, and would let any variant pass."""
+        """Refuse a margin that would let any variant pass. The user probably meant a share, or another unit."""
         measure = cells.measures[self.metric.name]
         if self.margin is None or not self.metric.continuous or not measure.count[0].any():
             return

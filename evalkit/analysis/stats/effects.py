@@ -17,11 +17,8 @@ Levels = Sequence[Mapping[str, str]]  # each variant's level on each axis, the b
 _SMALLEST_INTERACTION = 0.1  # of a rate, or as a share of an amount
 
 
-def axis_contrasts(axes: Levels, scripted: bool, reworded: set[tuple[int, int]]) -> list[Contrast]:
-    """A contrast for each level: all pairs of variants that differ in it alone, against the baseline's level.
-
-    `reworded` has the pairs that differ in prose alone.
-    """
+def axis_contrasts(axes: Levels) -> list[Contrast]:
+    """A contrast for each level of a setting. It pairs variants that differ in that setting alone."""
     axes = filled_in(axes)
     names = list(axes[0])
     pairs: dict[tuple[str, str], list[tuple[int, int]]] = {}
@@ -33,13 +30,13 @@ def axis_contrasts(axes: Levels, scripted: bool, reworded: set[tuple[int, int]])
     if len({axis for axis, _ in pairs}) < 2 or all(len(matched) == 1 for matched in pairs.values()):
         return []  # the variants' own verdicts say it all
     return [
-        Contrast(f"{axis}={level}", f"{axis}={axes[0][axis]}", matched, scripted, reworded >= set(matched))
+        Contrast(f"{axis}={level}", f"{axis}={axes[0][axis]}", matched)
         for (axis, level), matched in sorted(pairs.items(), key=lambda entry: names.index(entry[0][0]))
     ]
 
 
 def pairs_by_level(pairs: Pairs, axes: Levels, axis: str) -> dict[str, Pairs]:
-    """Those pairs whose two variants have the same level on the axis, under that level."""
+    """Group the pairs by their level on the axis. A pair whose variants differ in it is left out."""
     levels = [each[axis] for each in filled_in(axes)]
     found = {level: [(old, new) for old, new in pairs if levels[old] == levels[new] == level] for level in levels}
     return {level: matched for level, matched in found.items() if matched}
@@ -52,7 +49,7 @@ def filled_in(axes: Levels) -> Levels:
 
 @dataclass(frozen=True)
 class Subset:
-    """Some of the trials of a setting's effect."""
+    """A part of the trials, in which a setting's effect is measured."""
 
     name: str  # as in `languages=sql` or `tag=poll`; empty for all the rest
     pairs: Pairs
@@ -109,7 +106,7 @@ class Interaction:
 def interactions(
     cells: Cells, effects: Sequence[Comparison], axes: Levels, tags: Mapping[str, Flags], agent_name: str = ""
 ) -> tuple[list[Interaction], int]:
-    """Those of each effect with earlier axes and with tags; and how many more were too small to be worth a test."""
+    """The interactions of each effect with other settings and with tags, and how many were too small to test."""
     found, untested = [], 0
     for effect in (each for each in effects if each.measured):
         splits = _by_setting(effect.contrast.pairs, filled_in(axes))
@@ -123,7 +120,7 @@ def interactions(
 
 
 def model_interactions(cells: Cells, effects: Sequence[Comparison], agents: Sequence[str]) -> list[Interaction]:
-    """Those of each pooled effect with the agent. `agents` names the one of each row of the cells."""
+    """The interactions of each pooled effect with the agent. `agents` has the agent of each row of the cells."""
     names, found = list(dict.fromkeys(agents)), []
     for effect in (each for each in effects if each.measured):
         for name in names if names[2:] else names[:1]:
@@ -143,7 +140,7 @@ def adjust(family: Sequence[Interaction], untested: int) -> None:
 def _by_setting(pairs: Pairs, axes: Levels) -> Iterator[tuple[Subset, Subset]]:
     for axis, usual in axes[0].items():
         by_level = pairs_by_level(pairs, axes, axis)
-        if not by_level:  # the effect's own axis. Later ones take it in turn, so that each two meet once.
+        if not by_level:  # this is the effect's own axis. Stopping here tests each pair of axes only once.
             return
         for level, matched in by_level.items():
             if level != usual and usual in by_level:

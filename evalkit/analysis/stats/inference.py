@@ -1,17 +1,20 @@
 """The statistical methods: intervals, tests and their levels. docs/method.md gives the reasons and the simulations.
 
-Distributions and root finding come from SciPy. Importing scipy.stats would add half a second to every comparison, so
-the few tests that only it offers are written out here, and checked against it.
+Distributions come from scipy.special. Importing scipy.stats or scipy.optimize would add up to half a second to every
+comparison, so the few methods that only they offer are written out here, and the tests check them against SciPy.
 """
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 
+from evalkit.analysis.metrics import Metric
 from evalkit.analysis.stats.cells import Flags, Integers, Measure, Reals, ratio
 
 ALPHA = 0.05
@@ -49,7 +52,7 @@ class Sample:
         return math.sqrt((len(self) - 1) / len(self) * np.square(shifts).sum())
 
     def plus(self, *means: float) -> "Sample":
-        """With a pseudo-cluster at each of these means, of the average size."""
+        """This sample, with a made-up cluster of the average size at each of these means."""
         size = self.sizes.mean()
         return Sample(np.append(self.sums, np.multiply(means, size)), np.append(self.sizes, [size] * len(means)))
 
@@ -62,9 +65,12 @@ def t_interval(sample: Sample, alpha: float) -> tuple[float, float]:
 
 
 def rate_interval(sample: Sample, alpha: float) -> tuple[float, float]:
-    """For metrics from 0 to 1. The pseudo-clusters stand for the rare total break or mend that a small suite misses."""
+    """The interval for a metric from 0 to 1.
+
+    A small suite can miss the rare task that breaks or is fixed completely. Two made-up clusters stand for those.
+    """
     low, high = t_interval(sample.plus(-1, 1), alpha)
-    # Differences that lean one way are skewed that way, and there the opposite pseudo-cluster would flatter them.
+    # Differences that lean one way are skewed that way, and there the opposite made-up cluster would flatter them.
     if sample.mean <= 0:
         low = min(low, t_interval(sample.plus(-1), alpha)[0])
     if sample.mean >= 0:
@@ -73,7 +79,7 @@ def rate_interval(sample: Sample, alpha: float) -> tuple[float, float]:
 
 
 def amount_interval(sample: Sample, level: float, alpha: float) -> tuple[float, float]:
-    """For tokens, time and the like, in any unit. Each end allows for a long tail that the suite has not shown."""
+    """The interval for an amount, such as tokens. Each end allows for a long tail that the suite has not shown."""
     if len(sample) < 2:
         return -math.inf, math.inf
     means = sample.sums / sample.sizes
@@ -87,25 +93,29 @@ def amount_interval(sample: Sample, level: float, alpha: float) -> tuple[float, 
 
 def tango_interval(gained: int, lost: int, pairs: int, alpha: float) -> tuple[float, float]:
     """Tango's score interval for independent pairs of yes-or-no outcomes."""
-    from scipy.optimize import bisect
-    from scipy.special import ndtri
+    critical = NormalDist().inv_cdf(1 - alpha / 2)
 
-    critical = float(ndtri(1 - alpha / 2))
-
-    def side(difference: float) -> int:
-        """Positive inside the interval, negative outside. The score itself is 0 over 0 when no pair disagrees."""
+    def is_outside(difference: float) -> bool:
         linear = (2 * pairs - gained + lost) * difference - gained - lost
         root = math.sqrt(max(linear**2 + 8 * pairs * lost * difference * (1 - difference), 0))
         variance = pairs * ((root - linear) / (2 * pairs) + difference * (1 - difference))
-        return 1 if (gained - lost - pairs * difference) ** 2 <= critical**2 * variance else -1
+        return (gained - lost - pairs * difference) ** 2 > critical**2 * variance
 
     estimate = (gained - lost) / pairs
-    low, high = (end if end == estimate else bisect(side, estimate, end) for end in (-1.0, 1.0))
-    return low, high
+    return first_where(is_outside, estimate, -1), first_where(is_outside, estimate, 1)
+
+
+def first_where(is_true: Callable[[float], bool], start: float, end: float, steps: int = 10**12) -> float:
+    """The first point from `start` at which the condition holds, by bisection. It is `end` if there is none."""
+
+    def point(step: int) -> float:
+        return start + (end - start) * step / steps
+
+    return point(bisect_left(range(steps), True, 1, key=lambda step: is_true(point(step))))
 
 
 def yes_no_interval(gained: int, lost: int, pairs: int, alpha: float) -> tuple[float, float]:
-    """Tango's. When all changes go one way that is Wilson's, which covers too little; Clopper-Pearson's joins it."""
+    """Tango's interval. It is too narrow when all changes go one way, and is then widened to Clopper and Pearson's."""
     from scipy.special import betaincinv
 
     low, high = tango_interval(gained, lost, pairs, alpha)
@@ -145,7 +155,7 @@ def _signed_sums(magnitudes: Reals) -> Reals:
 
 
 def fewest_clusters(alpha: float) -> int:
-    """With fewer, even a difference in the same direction on every one is not significant."""
+    """The fewest clusters that can give a verdict. With fewer, even a gain on every one could be chance."""
     return math.ceil(math.log2(2 / alpha))
 
 
@@ -187,7 +197,7 @@ class SuiteDifference:
 
     @classmethod
     def of(cls, old: Measure, new: Measure, weights: Reals, *, rate: bool) -> Self:
-        """Both sides have a trial of every task, and the weights add up to 1."""
+        """The weighted mean of new minus old. Both sides need a trial of every task, and the weights add up to 1."""
         differences = subtract(new.mean, old.mean)
         repeated = (old.count > 1) & (new.count > 1)
         # The variance of the mean is a sum of parts: two for a task with repeats, and one for a task without.
@@ -220,14 +230,14 @@ class SuiteDifference:
         return np.sqrt(self.variance + self.allowance)
 
     def interval(self, level: float) -> tuple[Reals, Reals]:
-        """It misses the truth with chance `level`, and excludes 0 exactly when p is below that."""
+        """An interval that misses the truth with chance `level`. It excludes 0 exactly when p is below `level`."""
         from scipy.special import stdtrit
 
         reach = np.where(self.freedom > 0, stdtrit(self.freedom, 1 - level / 2) * self.error, np.inf)
         return self.mean - reach - self.below, self.mean + reach + self.above
 
     def minus(self, other: Self) -> Self:
-        """How far it lies from a difference that comes from other trials."""
+        """This difference minus another, which must come from other trials."""
         shares = self.error**2, other.error**2
         with np.errstate(divide="ignore", invalid="ignore"):  # Welch's degrees of freedom; none if either has none
             freedom = sum(shares) ** 2 / (shares[0] ** 2 / self.freedom + shares[1] ** 2 / other.freedom)
@@ -248,22 +258,26 @@ class SuiteDifference:
         return np.asarray(np.nan_to_num(p, nan=1.0))
 
 
-def level_interval(measure: Measure, *, rate: bool) -> tuple[float, float]:
-    """The 95% interval of one variant's own mean on these tasks: that of its difference from nothing."""
-    nothing = Measure(measure.count, np.zeros(len(measure.count)), np.zeros(len(measure.count)))
-    level = SuiteDifference.of(nothing, measure, np.full(len(measure.count), 1 / len(measure.count)), rate=rate)
-    freedom = np.maximum(level.freedom - (measure.count - 1).sum(), 1) if rate else level.freedom  # nothing has none
-    low, high = replace(level, freedom=freedom).interval(ALPHA)
-    return float(low), float(high)
+def level_of(measure: Measure, metric: Metric, *, scripted: bool) -> tuple[float, float, float]:
+    """One variant's own mean over tasks, and its 95% interval. What a script does each time has no interval: NaN."""
+    mean, tasks = float(measure.mean.mean()), len(measure.count)
+    if measure.is_exact(metric, scripted=scripted):
+        return mean, math.nan, math.nan
+    # The interval is that of the difference from a side that is always 0, which adds no degrees of freedom.
+    nothing, rate = Measure(measure.count, np.zeros(tasks), np.zeros(tasks)), measure.is_rate(metric)
+    level = SuiteDifference.of(nothing, measure, np.full(tasks, 1 / tasks), rate=rate)
+    freedom = np.maximum(level.freedom - (measure.count - 1).sum(), 1) if rate else level.freedom
+    low, high = map(float, replace(level, freedom=freedom).interval(ALPHA))
+    return (mean, max(low, 0), min(high, 1)) if metric.proportion else (mean, low, high)
 
 
 def subtract(new: Reals, old: Reals) -> Reals:
-    """Sums taken in another order differ in their last bits, which must not count as a difference."""
+    """New minus old. A difference in the last bits, which comes from rounding, counts as 0."""
     return np.where(np.abs(new - old) <= 1e-12 * np.abs(old), 0, new - old)
 
 
 def _variance_without_repeats(differences: Reals, single: Flags) -> Reals:
-    """Chance cannot be told from real differences between these tasks, so their whole spread counts as chance."""
+    """For tasks that ran once, chance cannot be told from real differences. So their whole spread counts as chance."""
     count = single.sum(axis=-1, keepdims=True)
     mean = np.where(single, differences, 0).sum(axis=-1, keepdims=True) / np.maximum(count, 1)
     spread = np.where(count > 1, (differences - mean) ** 2 * count / np.maximum(count - 1, 1), differences**2)
@@ -351,13 +365,11 @@ def round_level(level: float, done: int, most: int, shape: float = SHAPE) -> flo
 
 @cache
 def last_critical_value(level: float, rounds: int, shape: float) -> float:
-    from scipy.optimize import bisect
-
-    return float(bisect(lambda critical: _chance_of_crossing(critical, rounds, shape) - level, 0, 10, xtol=1e-5))
+    return first_where(lambda critical: _chance_of_crossing(critical, rounds, shape) <= level, 0, 10, steps=10**6)
 
 
 def _chance_of_crossing(critical: float, rounds: int, shape: float) -> float:
-    """For a sum of standard normal steps, one a round. Its distribution is carried forward on a grid."""
+    """The chance that a sum of standard normal steps, one a round, ever crosses the boundary."""
     bounds = critical * rounds ** (0.5 - shape) * np.arange(1, rounds + 1) ** shape
     step = np.exp(-((_STEP * np.arange(-160, 161)) ** 2) / 2)
     reach = int(bounds[-1] / _STEP) + 161

@@ -62,15 +62,14 @@ class Pairing:
         self._pairs: Integers = self._both.sum(axis=0)
         self.paired: Flags = self._pairs > 0
         self.tasks = int(self.paired.sum())
-        self.rate = metric.proportion or (self.measure.unit_counts and not metric.continuous)
+        self.rate = self.measure.is_rate(metric)
         self._yes_or_no = self.measure.unit_counts and baseline_factor == 1
 
         # These have an entry for each pair of variants and each task that both of them have a value for.
         pair, self._task = np.nonzero(self._both)
         self.old = self.measure[np.take(self.before, pair), self._task].times(baseline_factor)
         self.new = self.measure[np.take(self.after, pair), self._task]
-        # Times vary from run to run even under a script, and so does anything else whose repeats disagree.
-        self.exact = scripted and not metric.continuous and not (self.old.variance.any() or self.new.variance.any())
+        self.exact = all(side.is_exact(metric, scripted=scripted) for side in (self.old, self.new))
 
         self.old_means, self.new_means = self._by_task(self.old.mean), self._by_task(self.new.mean)
         self.differences = subtract(self.new_means, self.old_means)
@@ -103,7 +102,7 @@ class Pairing:
 
     @property
     def both_zero(self) -> bool:
-        """A rate of success that is 0 on both sides has no room to fall."""
+        """Whether a rate of success is 0 on both sides, and so has no room to fall."""
         return self.metric.proportion and self.metric.sign > 0 and not (self.old.total.any() or self.new.total.any())
 
     @cached_property
@@ -116,12 +115,12 @@ class Pairing:
 
     @property
     def repeats(self) -> float:
-        """On average, for one variant and task."""
+        """The mean number of trials of one variant on one task."""
         return sum(self.trials) / (2 * len(self._task))
 
     @property
     def trials(self) -> tuple[int, int]:
-        """Those of the baseline and of the variant that went into the differences."""
+        """How many trials of the baseline, and of the variant, went into the differences."""
         return int(self.old.count.sum()), int(self.new.count.sum())
 
     @cached_property
@@ -132,7 +131,7 @@ class Pairing:
 
     @cached_property
     def dropped(self) -> Flags:
-        """Those of the lost tasks that the variant does not support, whereas an error may go away."""
+        """The lost tasks that the variant does not support. The others were lost to errors, which may go away."""
         return self._run_only_by(self.before, self.after)
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from evalkit.analysis.stats.inference import ALPHA, CONTINUITY, UNSEEN_TRIALS, fewest_clusters
+from evalkit.analysis.stats.inference import ALPHA, CONTINUITY, UNSEEN_TRIALS, fewest_clusters, first_where
 from evalkit.analysis.stats.pairing import Pairing
 
 POWER = 0.8
@@ -25,7 +25,7 @@ def units_needed(variance: float, effect: float, alpha: float = ALPHA) -> int:
 @dataclass(frozen=True)
 class Advice:
     detectable: float  # infinite when no effect, however large, could have been shown
-    effect: float  # finding this takes either `tasks` or `repeats`
+    effect: float  # to detect this difference, the study needs either `tasks` or `repeats`
     tasks: int
     repeats: int | None
 
@@ -95,13 +95,13 @@ class Noise:
     repeats: float
     variance: float  # of a cluster's mean difference
     within: float  # the part of `variance` that more repeats would shrink; 0 when that is unknown
-    padding: float  # the squared deviations that the interval's pseudo-clusters add
+    padding: float  # the squared deviations that the interval's made-up clusters add
     rate: bool
     alpha: float
 
     @classmethod
     def of(cls, pairing: Pairing, alpha: float) -> Self:
-        """It takes two clusters or more."""
+        """The pairing must have at least two clusters."""
         sample, clusters = pairing.sample, len(pairing.sample)
         variance = clusters * sample.error**2
         deviation = np.abs(sample.sums / sample.sizes - sample.mean).max()
@@ -115,12 +115,12 @@ class Noise:
         return Advice(detectable, effect, self.tasks_needed(effect), self.repeats_needed(effect))
 
     def tasks_needed(self, effect: float) -> int:
-        """In clusters of the present size."""
+        """How many tasks would show the effect, if their clusters were as large as now."""
         clusters = bisect_left(range(10**12), True, 2, key=lambda count: self._shows(effect, count, self.repeats))
         return math.ceil(clusters * self.tasks / self.clusters)
 
     def repeats_needed(self, effect: float) -> int | None:
-        """None unless the study has two or more repeats and more repeats would be enough."""
+        """How many repeats would show the effect. None if no number would, or the study has too few to tell."""
         more = range(math.floor(self.repeats) + 1, _MOST_REPEATS + 1) if self.within else ()
         return next((repeats for repeats in more if self._shows(effect, self.clusters, repeats)), None)
 
@@ -134,7 +134,4 @@ class Noise:
 
 def _smallest(ceiling: float, shows: Callable[[float], bool]) -> float:
     """The smallest effect up to the ceiling that would show; infinite if none would."""
-    if not ceiling or not shows(ceiling):
-        return math.inf
-    steps = range(1, 100_001)
-    return ceiling * steps[bisect_left(steps, True, key=lambda step: shows(ceiling * step / len(steps)))] / len(steps)
+    return first_where(shows, 0, ceiling, steps=100_000) if ceiling and shows(ceiling) else math.inf

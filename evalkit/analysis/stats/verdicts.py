@@ -32,7 +32,7 @@ def give_verdicts(
     costs: Sequence[Metric] = (),
     scopes: Sequence[Scope] = SCOPES,
 ) -> list[Comparison]:
-    """`costs` are estimated beside the metric, with no verdict. A loop that needs one scope saves time by naming it."""
+    """Compare each contrast. `costs` are estimated too, but get no verdict. Naming only one scope saves time."""
     items = _compare(cells, criteria, contrasts, costs, scopes)
     if criteria.metric.name != "passed":
         if "passed" in cells.measures:  # cheaper is no gain if it fails more
@@ -147,7 +147,7 @@ def _test_margin(family: list[Comparison], scope: Scope, criteria: Criteria) -> 
 
 
 def _withhold_for_redraws(item: Comparison, strict: Comparison, scope: Scope) -> None:
-    """`strict` counts every trial as failed that was drawn again, for a cause that may have been the agent."""
+    """Withhold a verdict that depends on redraws. In `strict`, those that the agent may have caused fail."""
     (old, new), (old_trials, new_trials) = item.sides(item.cells.redrawn[0]), item.pairing.trials
     # An outage hits both sides alike, and few of their trials.
     is_uneven = disagreement_p(*(np.array([count]) for count in (old_trials, old, new_trials, new))) <= _UNEVEN
@@ -161,7 +161,7 @@ def _withhold_for_redraws(item: Comparison, strict: Comparison, scope: Scope) ->
 
 
 def _withhold_for_unmocked_calls(items: list[Comparison], criteria: Criteria, scopes: Sequence[Scope]) -> None:
-    """A trial in which no mock answered a call might have ended either way. A verdict must stand at both extremes."""
+    """Withhold a verdict that would change if the trials with an unanswered call had ended otherwise."""
 
     @cache
     def favouring(rows: tuple[int, ...]) -> list[Comparison]:

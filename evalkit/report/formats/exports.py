@@ -34,11 +34,9 @@ def failure_text(study: StudyData, required: Requirement) -> str | None:
 
 def _place(study: StudyData, required: Requirement) -> tuple[str, str]:
     """The agent or the study that a requirement is about, and its name."""
-    return (
-        (required.group.agent, f"{required.variant}: {required.name}")
-        if required.group
-        else (study.name, required.name)
-    )
+    if required.group:
+        return required.group.agent, f"{required.variant}: {required.name}"
+    return study.name, required.name
 
 
 def as_json(outline: Outline, requirements: Sequence[Requirement]) -> str:
@@ -64,19 +62,15 @@ def as_json(outline: Outline, requirements: Sequence[Requirement]) -> str:
 
 
 def _group(outline: Outline, group: Group) -> dict[str, Any]:
-    query = (
-        f"SELECT variant, task, count(*) AS trials FROM {group.rows('attempts')} WHERE status = 'error' GROUP BY ALL"
-    )
-    retried = group.cells.counts(outline.study.store.arrow(query)) - group.cells.errors
+    errors = outline.study.store.arrow(f"""
+        SELECT variant, task, count(*) AS trials FROM {group.rows("attempts")} WHERE status = 'error' GROUP BY ALL""")
+    retried = group.cells.counts(errors) - group.cells.errors
 
     def record(item: Comparison) -> dict[str, Any]:
         costs = {name: {key: getattr(cost, key) for key in _OF_A_COST} for name, cost in item.costs.items()}
         old, new = item.sides(retried)
-        return comparison_record(outline.choice, group, item) | {
-            "costs": costs,
-            "retried": new,
-            "baseline_retried": old,
-        }
+        more = {"costs": costs, "retried": new, "baseline_retried": old}
+        return comparison_record(outline.choice, group, item) | more
 
     return group.keys | {
         "trials": {
@@ -90,7 +84,7 @@ def _group(outline: Outline, group: Group) -> dict[str, Any]:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+    """Replace NaN and infinity, which JSON lacks, with None."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list):

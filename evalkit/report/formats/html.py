@@ -4,9 +4,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from evalkit.report import charts, figures
+from evalkit.report import charts, figures, notes
 from evalkit.support import words
-from evalkit.variants.cuts import describe_cuts
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -19,7 +18,6 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    modules = (charts, figures, words)
-    engine.globals.update({module.__name__.rpartition(".")[2]: module for module in modules})
-    engine.globals |= {"describe_cuts": describe_cuts, "kind_of": lambda block: type(block).__name__}
+    engine.globals |= {"charts": charts, "figures": figures, "notes": notes, "words": words}
+    engine.globals["kind_of"] = lambda block: type(block).__name__
     return engine.get_template(template).render(**values)

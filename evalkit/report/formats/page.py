@@ -35,12 +35,12 @@ class _Part:
 
     group: Group
     cuts: dict[str, list[Change]]  # by variant, what a real client kept from the model
-    agent: dict[str, str]  # what its addresses need to tell it from the other groups
+    agent: dict[str, str]  # what its links need, to tell it from the other groups
     grid: dict[str, list[Square]]  # by task, the most telling first
     packed: transcripts.Packed
 
     def address(self, section: str, **values: str) -> str:
-        """Of a transcript or a filtered list. It uses names, so it still holds when the report is written again."""
+        """A link to a transcript or a filtered list. It uses names, so it survives when the report is written again."""
         return f"#{section}?{urlencode(self.agent | values)}"
 
 
@@ -134,7 +134,7 @@ def _diffs(study: StudyData) -> dict[tuple[str, str], list[Change]]:
 
 
 def _lint(study: StudyData) -> list[str]:
-    """Imported trials are left out, since a log has only the names of its tools."""
+    """What lint finds in the variants. Imported ones are left out, since a log has only the names of its tools."""
     rows = study.store.rows("FROM variants WHERE advertised NOT NULL AND server != ?", [IMPORTED])
     return lint(
         [

@@ -39,7 +39,7 @@ def print_comparison(results: Results, *, details: bool = False) -> None:
 
 
 def print_outline(outline: Outline, *, details: bool = False, titled: bool = True, with_step: bool = True) -> None:
-    """The decision comes last, since that is what stays on the screen."""
+    """Print a study's comparison. The decision comes last, so that it stays on the screen."""
     study = outline.study
     with screen() as console:  # one write, and in a notebook one output
         if titled:
@@ -121,7 +121,7 @@ def _verdict(line: VerdictLine) -> Text:
 
 
 def _print_verdicts(console: Console, block: Verdicts) -> None:
-    """A name that does not fit beside its figures gets a line of its own. Then the last columns give way."""
+    """If the table is too wide, each name gets a line of its own. If it still is, the last columns are dropped."""
     _heading(console, block.title)
     rows = [["", "", "verdict", *block.headings]]
     rows += [[plain(line.name), plain(line.under), line.verdict, *line.figures] for line in block.lines]
@@ -156,7 +156,7 @@ def _print_verdicts(console: Console, block: Verdicts) -> None:
 
 
 def _print_side_by_side(console: Console, block: SideBySide, known: dict[str, str]) -> dict[str, str]:
-    """Labels that do not fit side by side give way to letters. Returns those, so that they are explained once."""
+    """Names that do not fit side by side are replaced by letters. Returns them, so that the key is printed once."""
     labels = block.names
     stub, widths = _widths(labels, block.sections)
     names = {label: label for label in labels}
@@ -180,7 +180,7 @@ def _widths(names: list[str], sections: list[Section]) -> tuple[int, list[int]]:
 
 
 def _print_table(console: Console, names: list[str], sections: list[Section]) -> None:
-    """Laid out by hand, since rich's tables have no heading that spans columns, and cut numbers to fit."""
+    """This does not use rich's tables, which have no heading that spans columns, and which cut numbers to fit."""
     stub, widths = _widths(names, sections)
     width = max(widths) if stub + max(widths) * len(names) <= console.width else 0
     widths = [max(width, own) for own in widths]
@@ -208,7 +208,7 @@ def _heading(console: Console, text: str, style: str = "bold") -> None:
 
 
 def _write(console: Console, text: str, indent: int = 0, style: str | None = None, label: str = "") -> None:
-    """Wrapped at words in a terminal; whole in a pipe, so that it can be searched."""
+    """Print a text. It is wrapped in a terminal, but not in a pipe, where it may be searched."""
     whole, label = Text(plain(text)), plain(label)
     room = max(20, min(console.width, _WIDEST_PROSE) - indent - len(label))
     for line in whole.wrap(console, room) if console.is_terminal else whole.split():

@@ -26,7 +26,7 @@ _OWN_COLUMNS = "* EXCLUDE (study, variant, driver, model, client, task, repeat)"
 
 @dataclass
 class Packed:
-    """Of one group."""
+    """The trials of one group that the page holds."""
 
     transcripts: dict[int, str] = field(default_factory=dict)  # by task, compressed
     listed: list[Json] = field(default_factory=list)  # what the page's list shows and filters by
@@ -67,7 +67,7 @@ def _batches(group: Group, tasks: Sequence[int], share: float, most_repeats: int
 
 
 def _read(results: Results, group: Group, names: list[str], most_repeats: int) -> dict[str, dict[str, Any]]:
-    """By task. Its names go into the SQL as constants, which lets DuckDB skip the other tasks' long texts."""
+    """The trials of these tasks. The names go into the SQL as constants, so DuckDB skips other tasks' long texts."""
     of_tasks = f"task IN ({', '.join(str(ConstantExpression(name)) for name in names)})"
     found: dict[str, dict[str, Any]] = {name: {"prompt": None, "trials": [], "images": []} for name in names}
     for row in results.rows(f"SELECT task, prompt FROM tasks WHERE {of_tasks}"):
@@ -127,7 +127,7 @@ def _listed(trial: Json) -> Json:
 
 
 def _place(image: dict[str, Any], images: list[str]) -> int:
-    """Variants and repeats often draw the same plot; keep it once."""
+    """The image's place in the list. Trials often draw the same plot, so it is added only once."""
     address = f"data:{image['media_type']};base64,{base64.b64encode(image['data']).decode()}"
     if address not in images:
         images.append(address)

@@ -57,7 +57,7 @@ def _causes(explanation: Explanation, *, leads: bool) -> Iterator[Json]:
 
 
 def _behaviours(explanation: Explanation) -> Iterator[Json]:
-    """Every pair of tools has an order, so only the orders that go with a difference are listed."""
+    """A record for each behaviour and variant. Orders of calls are many, so only those that are causes are listed."""
     activity, named = explanation.activity, {cause.behaviour for cause in explanation.causes}
     passed = activity.column("passed") == 1
     for behaviour in explanation.behaviours:

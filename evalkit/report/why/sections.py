@@ -39,7 +39,7 @@ class Why:
         return list(map(self.heading, self.explanation.variants))
 
     def differences(self, *, most_leads: int) -> Iterator[Block]:
-        """`most_leads` is for each variant."""
+        """The causes, at most `most_leads` leads for each variant, and a table of behaviours."""
         explanation, sizes = self.explanation, self.explanation.activity.sizes
         if self.names[1:] and explanation.behaviours:
             found: list[Block] = [self._card(cause) for cause in explanation.causes if not cause.is_lead]
@@ -60,7 +60,7 @@ class Why:
             yield Note(f"Left out, with no calls on record: {count(unknown, 'trial')}.")
 
     def failures(self, most: int, *, with_choices: bool = True) -> Iterator[Block]:
-        """Each section has at most `most` rows."""
+        """A table of what went wrong. Each of its sections has at most `most` rows."""
         explanation = self.explanation
         steps = [each for each in explanation.wrong_steps if with_choices or not each.kind.startswith("wrong_")]
         first = Section("Failed trials, by their first wrong step")
@@ -168,7 +168,7 @@ class Why:
         weight: Callable[[T], float],
         most: int | None,
     ) -> list[tuple[str, list[T | None]]]:
-        """The heaviest labels, each with its item for every variant. The section says how many are left out."""
+        """Group the items by label, the heaviest first. If rows are left out, the section's title is made to say so."""
         rows: dict[str, list[T | None]] = {}
         for item in items:
             rows.setdefault(label(item), [None] * len(self.names))[item.arm] = item

@@ -47,7 +47,7 @@ def phrase(behaviour: Behaviour) -> str:
 
 
 def cause_sentence(cause: Cause, name: Callable[[str], str] = str) -> str:
-    """`name` gives a variant's short name."""
+    """A cause with its counts, and its part of the difference. `name` gives a variant's short name."""
     (before, after), (of_before, of_after) = cause.counts, cause.sizes
     other = (
         f", and {'less' if cause.part * cause.effect > 0 else 'more'} often {phrase(cause.instead[0])}"
@@ -61,7 +61,7 @@ def cause_sentence(cause: Cause, name: Callable[[str], str] = str) -> str:
 
 
 def why_line(explanation: Explanation, variant: str, name: Callable[[str], str], *, tokens_differ: bool) -> str:
-    """For the decision: the first cause of the difference in passes, or else what most of that in tokens is."""
+    """The decision's line "Why": the first cause, or else the source of most of the difference in tokens."""
     causes = [cause for cause in explanation.causes_of(variant) if not cause.is_lead]
     if causes and (causes[0].metric == "passed" or (tokens_differ and causes[0].share >= 0.5)):
         return cause_sentence(causes[0], name)
