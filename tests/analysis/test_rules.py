@@ -418,6 +418,5 @@ def test_more_rejected_calls_are_named_beside_a_ship(tmp_path, rejecting_tasks, 
 
     decision = store(tmp_path, trial).decision
     assert decision.action == "ship"
-    assert ("hidden in 30 trials of 90, against 0 of 90" in str(decision), "rejected" in str(decision)) == (
-        is_named,
-    ) * 2
+    caution = "A call was rejected as unreadable, invalid or hidden in 30 trials of 90, against 0 of 90."
+    assert [each.text for each in decision.findings if each.code == "rejected_calls"] == [caution] * is_named
