@@ -113,7 +113,7 @@ class Plan:
                 shared[key] = build(arm.spec.driver, "driver", folder, server=server_name, **offered)
                 if not hasattr(shared[key], "spends"):
                     mend = "Subclass evalkit.drivers.base.Driver."
-                    raise EvalkitError(f"driver={arm.driver}: {arm.spec.driver.target} is no driver. {mend}")
+                    raise EvalkitError(f"driver={arm.driver}: {arm.spec.driver.target} is not a driver. {mend}")
         return {arm: shared[arm.driver, arm.model, arm.client] for arm in self.arms}
 
 

@@ -131,7 +131,7 @@ def _misfitting_mock(task: Task, subjects: Sequence[Subject]) -> str | None:
         known = {parameter for tool in tools for parameter in top_names(tool["inputSchema"])}
         for rule in rules:
             for argument in rule.when.keys() - known if known else ():
-                return f"mocks.{name}.when: {argument!r} is no parameter of the tool. {suggest(argument, known)}"
+                return f"mocks.{name}.when: {argument!r} is not a parameter of the tool. {suggest(argument, known)}"
             try:
                 for tool in tools if rule.answers and not names_in(rule.result) else ():
                     rule.reply(tool.get("outputSchema"))
@@ -163,7 +163,7 @@ def _unknown_name(named: NamedCalls, offers: dict[str, Offer]) -> str | None:
         known = _known_parameters(call.tool, offers)
         for name in call.arguments:
             if known and name not in known and name.partition(".")[0] not in known:
-                return f"{name!r}, which is no parameter of {call.tool}. {suggest(name, known)}"
+                return f"{name!r}, which is not a parameter of {call.tool}. {suggest(name, known)}"
     return None
 
 

@@ -76,7 +76,7 @@ def test_a_driver_of_ones_own_is_swept_and_must_not_change(run, project):
         ("driver=calculator driver.langauge=sql", "Did you mean language?"),
         ("driver.executable=x", "scripted has no such option"),
         ("driver._target_=my_driver.Gone", "Cannot load my_driver.Gone"),
-        ("driver._target_=my_launcher.OneByOne", "is no driver"),
+        ("driver._target_=my_launcher.OneByOne", "is not a driver"),
         ("server._target_=my_driver.Calculator", "is not a server"),
         ("server=oracle server.say=1", "Did you mean says?"),
     ],

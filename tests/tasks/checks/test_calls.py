@@ -210,7 +210,7 @@ def test_only_first_call_ends_the_trial(load):
         ("not_called: {tool: find, arguments: {id: 2}}", "'id' of find, which the server of variant branch"),
         ("not_called: {tool: find, arguments: {page: {size: 2}}}", "'page.size' of find"),
         ("first_call: {any_of: [none, lisst]}", "Did you mean list"),
-        ("first_call: {tool: find, matching: {verson: a}}", "no parameter of find"),
+        ("first_call: {tool: find, matching: {verson: a}}", "not a parameter of find"),
         ("called: {tool: delete, outcome: rejected_invalid}", None),
     ],
 )
