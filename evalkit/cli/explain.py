@@ -11,7 +11,7 @@ def explain_command(arguments: list[str]) -> int:
     parser = store_parser("explain")
     parser.add_argument("--variant", metavar="LABEL", help="explain only this one, against the baseline")
     parser.add_argument("--baseline", metavar="LABEL", help="default: the study's own")
-    parser.add_argument("--json", metavar="FILE", help="also write all of it as JSON; - is standard output")
+    parser.add_argument("--json", metavar="FILE", help="also write the explanation as JSON; - is standard output")
     options = parser.parse_args(arguments)
 
     from evalkit.analysis.sources.store import read_study

@@ -26,7 +26,7 @@ _HELP = {
     "failure": "why it did not pass, such as wrong_tool",
     "tag": "a tag of its task",
     "tool": "a tool that it called or should have called",
-    "behaviour": "one that it shows, by its name in evalkit explain --json, such as called:close",
+    "behaviour": "a behaviour that it shows, by its name in evalkit explain --json, such as called:close",
     "search": "the start of its id, or text in its task, variant, failure, reason, answer, calls or messages",
     "expected": "the tool that a check expected, or 'no tool'",
     "called": "the tool that was called in its place, or 'no tool'",
