@@ -2,7 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from evalkit.cli.options import store_parser
@@ -101,6 +103,11 @@ def _write(target: str, text: str) -> None:
         write_text(Path(target), text)
 
 
+def _import_statistics_meanwhile() -> None:
+    """SciPy takes a tenth of a second to import. That can pass while DuckDB reads the store."""
+    Thread(target=import_module, args=["scipy.special"]).start()
+
+
 def compare_command(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     targets = [options.markdown, options.json, options.junit]
@@ -120,6 +127,7 @@ def compare_command(arguments: list[str]) -> int:
     from evalkit.store.results import load_one
     from evalkit.support.terminal import say
 
+    _import_statistics_meanwhile()
     gate = _gate(options)
     gated = gate.compares or gate.needs_every_trial
     if options.sides or options.studies[1:]:
@@ -176,5 +184,6 @@ def report_command(arguments: list[str]) -> int:
     from evalkit.store.results import load_one
     from evalkit.support.terminal import say
 
+    _import_statistics_meanwhile()
     say(write_report(load_one(options.results, options.study), options.output, **criteria(options)))
     return 0

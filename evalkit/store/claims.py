@@ -11,9 +11,6 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import anyio
-import psutil
-
 from evalkit.errors import EvalkitError
 
 _HEARTBEAT_SECONDS = 5
@@ -50,6 +47,8 @@ class Claims:
         (self._folder / trial_id).unlink(missing_ok=True)
 
     async def keep_alive(self) -> None:
+        import anyio  # commands that only read a store never need it
+
         while True:
             await anyio.sleep(_HEARTBEAT_SECONDS)
             for trial_id in self._held:
@@ -85,6 +84,8 @@ class Claims:
 
 
 def is_running(pid: int) -> bool:
+    import psutil  # a command that reads a finished study never needs it
+
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

@@ -134,6 +134,10 @@ class Results:
 
         return self._read(query, fetch)
 
+    def workspace(self) -> duckdb.DuckDBPyConnection:
+        """A connection for a caller's own temporary tables. It sees no views, and is quicker than a new database."""
+        return self._database.cursor()
+
     def whole_attempts(self, attempt_ids: Sequence[str]) -> list[dict[str, Any]]:
         """Rows with every column that the store keeps, under their latest grading."""
         query = "FROM _latest WHERE attempt_id IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"

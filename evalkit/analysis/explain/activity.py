@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 from duckdb import ConstantExpression
@@ -42,13 +41,14 @@ class AgentActivity:
         same = [f"{name} IS NOT DISTINCT FROM {ConstantExpression(value)}" for name, value in agent.items()]
         named = ", ".join(str(ConstantExpression(variant)) for variant in variants)
         self._condition = " AND ".join([*same, f"variant IN ({named})", "NOT recheck"])
-        self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+        self._database = results.workspace()
+        self._columns: dict[str, NDArray[np.float64]] = {}
         trials = f"""
             SELECT {_TRIAL_COLUMNS}, {", ".join(CONSOLE_COUNTS)}, list_position([{named}], variant) - 1 AS arm,
                 row_number() OVER (ORDER BY task, arm, repeat) - 1 AS trial,
                 dense_rank() OVER (ORDER BY task) - 1 AS task_number, hash(trial_id) AS key
             FROM (FROM {self.own("trials")} WHERE passed NOT NULL QUALIFY {_IS_NO_COPY}) ORDER BY trial"""
-        self._copy(trials, "CREATE TABLE trials AS FROM _rows")
+        self._copy(trials, "CREATE TEMP TABLE trials AS FROM _rows")
         script = Path(__file__).with_name("calls.sql").read_text()
         self.join("calls", script.replace("{calls}", self.own("calls")).replace("{oversized}", str(OVERSIZED_CHARS)))
         self._database.execute(_NAME_ERRORS)
@@ -63,7 +63,7 @@ class AgentActivity:
         rows = (
             "SELECT trial, arm, _rows.* EXCLUDE (key) FROM _rows JOIN (SELECT key, trial, arm FROM trials) USING (key)"
         )
-        self._copy(query, f"CREATE OR REPLACE TABLE {name} AS {rows}")
+        self._copy(query, f"CREATE OR REPLACE TEMP TABLE {name} AS {rows}")
 
     def _copy(self, query: str, statement: str) -> None:
         """Run a statement here, in which `_rows` is what the store gives for the query."""
@@ -84,8 +84,10 @@ class AgentActivity:
 
     def column(self, expression: str) -> NDArray[np.float64]:
         """A number for each trial; NaN where it is unknown."""
-        query = f"SELECT coalesce(({expression})::DOUBLE, 'nan') AS value FROM trials ORDER BY trial"
-        return np.asarray(self._database.sql(query).fetchnumpy()["value"], dtype=np.float64)
+        if expression not in self._columns:
+            query = f"SELECT coalesce(({expression})::DOUBLE, 'nan') AS value FROM trials ORDER BY trial"
+            self._columns[expression] = np.asarray(self._database.execute(query).fetchnumpy()["value"], np.float64)
+        return self._columns[expression]
 
     def ids(self, places: Sequence[int] | Places) -> list[str]:
         return [self._ids[place] for place in places]
@@ -111,6 +113,16 @@ class AgentActivity:
             {name: json.loads(rows.get(variant, {}).get(name) or "{}") for name in ("presentation", "behaviours")}
             for variant in self.variants
         ]
+
+    @cached_property
+    def tools_called(self) -> list[dict[str, Any]]:
+        return self.rows("SELECT DISTINCT tool, shown_tool, is_servers, arm FROM calls")
+
+    @cached_property
+    def tools_expected(self) -> set[str]:
+        """The tools that some check expects."""
+        query = f"SELECT DISTINCT expected_tool FROM {self.own('tool_choices')} WHERE expected_tool NOT NULL"
+        return {row["expected_tool"] for row in self.results.rows(query)}
 
     def count_sql(self, name: str) -> str:
         """SQL for something that a server counts of each trial."""

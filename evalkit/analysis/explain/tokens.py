@@ -115,7 +115,7 @@ def _cut_results(activity: AgentActivity, total: TokenTotal, sources: Sequence[T
 def _drop_tools(activity: AgentActivity, total: TokenTotal, sources: Sequence[TokenSource]) -> Iterator[DropTools]:
     start = sum(source.tokens for source in sources if source.kind == "start")
     tools = activity.definitions[total.arm]["presentation"].get("tools", [])
-    calls = activity.rows("SELECT DISTINCT tool, shown_tool, is_servers, arm FROM calls")
+    calls = activity.tools_called
     called = {name for call in calls for name in (call["tool"], call["shown_tool"])}
     own = {call["shown_tool"] for call in calls if call["arm"] == total.arm}
     # Definitions that are loaded by a search are not in every request.
@@ -123,20 +123,16 @@ def _drop_tools(activity: AgentActivity, total: TokenTotal, sources: Sequence[To
     if is_deferred or own.isdisjoint(tool["name"] for tool in tools):
         return
 
-    def saving(needed: set[str]) -> DropTools | None:
-        unused = [tool for tool in tools if tool["name"] not in called | needed]
-        used = sorted({call["tool"] for call in calls if call["is_servers"]} | needed)
-        if not any(tool["inputSchema"] for tool in tools):
-            is_dominant = 2 * start > total.tokens and 2 * len(unused) > len(tools)
-            return DropTools(total.arm, used, len(unused), start, is_bound=True) if is_dominant else None
+    needed = activity.tools_expected  # these must stay, even if the agent never found them
+    unused = [tool for tool in tools if tool["name"] not in called | needed]
+    used = sorted({call["tool"] for call in calls if call["is_servers"]} | needed)
+    if any(tool["inputSchema"] for tool in tools):
         size = _sent_size(unused)
         saved = min(size / BYTES_PER_TOKEN * total.turns, start * size / _sent_size(tools))
-        return DropTools(total.arm, used, len(unused), saved) if saved >= _DOMINANT * total.tokens else None
-
-    if saving(set()):  # a tool that a check expects must stay, even if the agent never found it
-        query = f"SELECT DISTINCT expected_tool FROM {activity.own('tool_choices')} WHERE expected_tool NOT NULL"
-        if found := saving({row["expected_tool"] for row in activity.results.rows(query)}):
-            yield found
+        if saved >= _DOMINANT * total.tokens:
+            yield DropTools(total.arm, used, len(unused), saved)
+    elif 2 * start > total.tokens and 2 * len(unused) > len(tools):
+        yield DropTools(total.arm, used, len(unused), start, is_bound=True)
 
 
 def _sent_size(tools: Sequence[Json]) -> int:

@@ -1,7 +1,7 @@
 -- Each trial's tokens by source, over the tables of activity.py and `measured`. tokens.py fills in the names in braces.
 
 -- A trial without a count for each request is estimated, if its calls are known.
-CREATE TABLE counted AS
+CREATE TEMP TABLE counted AS
 SELECT trial, arm, calls, cost_usd, input_tokens, output_tokens, first_input_tokens,
     coalesce(cached_tokens, 0) AS cached_tokens, coalesce(turns, calls + 1) AS turns,
     coalesce(trials.subagent_tokens, 0) AS subagent_tokens, trial NOT IN (SELECT trial FROM measured) AS is_estimated
@@ -11,12 +11,12 @@ WHERE NOT is_estimated
 
 -- How many later requests carried each result, with the calls spread evenly over the turns. A log without any count
 -- for a request has results whole that its client cut to about 48,000 characters.
-CREATE VIEW carried AS
+CREATE TEMP VIEW carried AS
 SELECT trial, counted.arm, tool, is_servers, is_estimated, if(first_input_tokens IS NULL, least(chars, 48000), chars) AS chars,
     (turns - 1) * greatest(0, counted.calls - step + 1) / greatest(counted.calls, 1) AS carried
 FROM calls JOIN counted USING (trial);
 
-CREATE TABLE sources AS
+CREATE TEMP TABLE sources AS
 WITH added AS MATERIALIZED (
     SELECT trial, 'results' AS kind, tool, sum(carried.chars * carried) / {bytes_per_token} AS weight
     FROM carried WHERE is_estimated GROUP BY ALL
@@ -34,7 +34,7 @@ UNION ALL SELECT trial, kind, tool, (input_tokens - start) * weight / weights,
 FROM added JOIN starts USING (trial);
 
 -- A trial's cost is split by what its tokens weigh at their prices. Subagents take a share by their tokens.
-CREATE VIEW mean_sources AS
+CREATE TEMP VIEW mean_sources AS
 WITH weighed AS (
     SELECT trial, kind, tool, input_tokens + output_tokens AS tokens,
         {fresh} * (input_tokens - cached_tokens) + {cached} * cached_tokens + {output} * output_tokens AS weight
@@ -47,7 +47,7 @@ WITH weighed AS (
 SELECT arm, kind, tool, sum(tokens) / any_value(trials) AS tokens, sum(weight * usd_per_weight) / any_value(priced) AS usd
 FROM weighed JOIN rates USING (trial) GROUP BY arm, kind, tool HAVING sum(tokens) >= 0.5;
 
-CREATE VIEW totals AS
+CREATE TEMP VIEW totals AS
 SELECT arm, count(*) AS trials, count_if(is_estimated)::BIGINT AS estimated, avg(tokens) AS tokens, avg(cost_usd) AS usd,
     avg(turns) AS turns, avg(subagent_tokens) AS subagent_tokens
 FROM counted JOIN (SELECT trial, sum(input_tokens + output_tokens) AS tokens FROM sources GROUP BY trial) USING (trial)

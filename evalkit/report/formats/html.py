@@ -17,6 +17,7 @@ def render(template: str, **values: object) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # a template is rendered once, so optimizing it takes longer than it saves
     )
     engine.globals |= {"charts": charts, "figures": figures, "notes": notes, "words": words}
     engine.globals["kind_of"] = lambda block: type(block).__name__
