@@ -33,7 +33,7 @@ class Packed:
 
 
 def compressed(data: object) -> str:
-    return base64.b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 6, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 3, mtime=0)).decode()
 
 
 def pack(results: Results, group: Group, tasks: Sequence[int], share: float) -> Packed:
