@@ -179,6 +179,7 @@ class Driver(Protocol):
     spends: bool = False  # its requests may cost money, and go through the trial's meter
     reads_prose: bool = True
     starts_programs: bool = False  # in every trial, as a real client's driver does
+    uses_workspace: bool = True  # it may read `Trial.workspace` itself
     takes_history: bool = True  # otherwise it describes a task's history in the prompt
     is_remote: bool = False  # its trials mostly wait, so many can run at once
     output_limit: int | None = None  # tokens in one reply, where that is limited

@@ -16,6 +16,7 @@ from evalkit.redaction.door import (
     redacting,
     setting_with_secret,
     withheld,
+    withheld_tools,
     without_known_secrets,
 )
 from evalkit.redaction.foreign import holds_credential, keep_credentials_in, keep_keys_in, scrubbed
@@ -47,5 +48,6 @@ __all__ = [
     "scrubbed",
     "setting_with_secret",
     "withheld",
+    "withheld_tools",
     "without_known_secrets",
 ]

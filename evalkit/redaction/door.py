@@ -3,10 +3,11 @@
 Whatever reads a key, a header or a server's variable calls `keep_secret`. Checks see the true text.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -150,6 +151,19 @@ def without_known_secrets(value: Any) -> Any:
 def withheld(value: Any) -> Any:
     """JSON data without credentials, for sending to a model. Other secrets, such as a project's id, stay."""
     return _without(_door.credentials, value)
+
+
+def withheld_tools(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Like `withheld`. Every request repeats its tools, so each is searched only once for the known credentials."""
+    if not (credentials := _door.credentials):
+        return tools
+    is_clean = partial(_is_clean, credentials, credentials.additions)
+    return [tool if is_clean(json.dumps(tool)) else withheld(tool) for tool in tools]
+
+
+@lru_cache(1024)
+def _is_clean(secrets: KnownSecrets, additions: int, json_text: str) -> bool:
+    return bool(_without(secrets, value := json.loads(json_text)) == value)
 
 
 def disclose(*shown: object) -> None:

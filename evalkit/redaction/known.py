@@ -29,6 +29,7 @@ class KnownSecrets:
         self._pieces: set[str] = set()
         self._probes: set[str] = set()
         self._words: re.Pattern[str] | None = None
+        self.additions = 0  # a text in which nothing was found stays clean until this changes
 
     def __bool__(self) -> bool:
         return bool(self._probes or self._words)
@@ -38,7 +39,11 @@ class KnownSecrets:
         if len(secret) < SHORTEST:
             earlier = f"{self._words.pattern}|" if self._words else ""
             self._words = re.compile(rf"{earlier}(?<!\w){re.escape(secret)}(?!\w)")
-            return
+        else:
+            self._add_long(secret, in_pieces)
+        self.additions += 1
+
+    def _add_long(self, secret: str, in_pieces: bool) -> None:
         for form in _forms_of(secret) | (_in_either_case(secret) if in_pieces else set()):
             self._forms.add(form)
             self._lengths[form[:SHORTEST]] = tuple({len(form), *self._lengths.get(form[:SHORTEST], ())})

@@ -79,9 +79,11 @@ def parses(content: bytes, table: str) -> bool:
         return False
 
 
-def to_parquet(table: str, row_groups: Iterable[pa.Table]) -> bytes:
+def to_parquet(table: str, row_groups: Iterable[pa.Table], *, is_small: bool = False) -> bytes:
+    """The bytes of a file. For a few rows, dictionaries of values would take time and save no space."""
     buffer = io.BytesIO()
-    with pq.ParquetWriter(buffer, TABLES[table], compression="zstd", write_page_checksum=True) as file:
+    options = {"compression": "zstd", "write_page_checksum": True, "use_dictionary": not is_small}
+    with pq.ParquetWriter(buffer, TABLES[table], **options) as file:
         for group in row_groups:
             file.write_table(group)
     return buffer.getvalue()

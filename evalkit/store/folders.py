@@ -5,6 +5,7 @@ import re
 import shlex
 import warnings
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -34,6 +35,7 @@ def trial_id(study: str, arm: Mapping[str, str | None], task: str, repeat: int) 
     return digest([study, arm, task, repeat])[:16]
 
 
+@lru_cache(64)  # every trial asks for it several times
 def study_folder(root: Path, study: str) -> Path:
     # Escaping keeps any name inside the store, and free of the characters that DuckDB reads as a glob.
     name = "".join(character if character.isalnum() else quote(character, safe="") for character in study)

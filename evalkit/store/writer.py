@@ -160,7 +160,7 @@ class StudyWriter:
 
     def _parquet(self, table: str, rows: Sequence[Row]) -> bytes:
         rows = [redacted_row(row) | {"study": self.study} for row in rows]
-        return to_parquet(table, [pa.Table.from_pylist(rows, TABLES[table])])
+        return to_parquet(table, [pa.Table.from_pylist(rows, TABLES[table])], is_small=len(rows) < 100)
 
 
 def _take_in_fallback(root: Path, study: str) -> None:

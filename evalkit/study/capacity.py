@@ -72,7 +72,7 @@ async def wait_for_room(running: int) -> None:
 
     The wait is bounded, since the cores may be busy with other people's work.
     """
-    if running < (cores := usable_cores()):
+    if not running or running < (cores := usable_cores()):
         return
     with anyio.move_on_after(2 / cores), suppress(OSError):  # only Linux has /proc/loadavg
         await anyio.sleep(_GLANCE_SECONDS)  # so that the trial that started last is counted

@@ -82,7 +82,8 @@ class Pool:
                 await wait_for_room(self._running)
                 if (slot := await self._next()) is None:
                     return
-            is_heavy = slot.task.executes or self._drivers[slot.arm].starts_programs
+            starts_server = slot.task.executes and not slot.arm.subject.server.is_mocked
+            is_heavy = starts_server or self._drivers[slot.arm].starts_programs
             self._running += is_heavy
             try:
                 async with self._turns.of(slot.arm.subject, slot.task):

@@ -1,6 +1,7 @@
 """One run of a study: its plan checked on real servers, recorded, and handed to a launcher."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,7 +26,7 @@ from evalkit.study.preflight import match_checks_to_tools, observe, prove_isolat
 from evalkit.study.register import Registration, RunRecord, Sent
 from evalkit.study.scorecard import refuse_unknown_behaviours
 from evalkit.study.turns import settle_turns
-from evalkit.support.background import run_async
+from evalkit.support.background import run_async, running_async
 from evalkit.support.json_data import to_json
 from evalkit.trial.arm import Arm, Slot
 
@@ -71,14 +72,16 @@ class Run:
             check_format(plan.root)
         remove_abandoned()
         self.plan, self.writer = plan, StudyWriter(plan.root, plan.study)
-        self.drivers = plan.build_drivers()
-        for arm, driver in self.drivers.items():
-            if driver.spends:
-                refuse_unpriced(plan.spec.budget_usd, driver, arm.model or arm.driver, "model")
-        self.judge = plan.build_judge()
-        if self.judge:
-            refuse_unpriced(plan.spec.budget_usd, self.judge.assistant, self.judge.name, "judge")
-        run_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks, plan.spec.folder))
+        # Building a driver imports its provider's SDK, which takes about as long as a server takes to start.
+        shake_hands = partial(observe, plan.subjects, plan.spec.limits, plan.tasks, plan.spec.folder)
+        with running_async(shake_hands) as handshakes:
+            self.drivers, self.judge = plan.build_drivers(), plan.build_judge()
+            for arm, driver in self.drivers.items():
+                if driver.spends:
+                    refuse_unpriced(plan.spec.budget_usd, driver, arm.model or arm.driver, "model")
+            if self.judge:
+                refuse_unpriced(plan.spec.budget_usd, self.judge.assistant, self.judge.name, "judge")
+            _import_ahead(handshakes)
         refuse_foreign_recordings(plan)
         match_checks_to_tools(plan)
         refuse_unknown_behaviours(plan)
@@ -155,7 +158,8 @@ class Run:
         if not dry_run:
             create_store(self.plan.root)  # a folder can be denied to trials only once it exists
         if has_work and any(task.executes for task in self.plan.tasks):
-            run_async(partial(prove_isolation, self.plan), meanwhile=_import_ahead)
+            with running_async(partial(prove_isolation, self.plan)) as proof:
+                _import_ahead(proof)
         self._is_proved = has_work
 
     def _reuse_baseline(self, launcher: Launcher | None, watch: Watcher | None) -> None:
@@ -236,10 +240,11 @@ class Run:
         return Regrader(self.writer, plan.run_id, plan.tasks, spec.limits, plan.build_judge(), spec.budget_usd)
 
 
-def _import_ahead() -> None:
-    """Import what the store and the analysis will need, while the sandbox proof is waiting for Console."""
-    for module in ("pandas", "evalkit.analysis.decision"):
-        import_module(module)
+def _import_ahead(awaited: Future[None]) -> None:
+    """Use the wait for servers to import the slow libraries that storing and reporting will need."""
+    for module in ("pandas", "evalkit.analysis.decision", "scipy.special", "jinja2"):
+        if not awaited.done():
+            import_module(module)
 
 
 def next_round(plan: Plan) -> dict[Arm, int]:

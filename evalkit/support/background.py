@@ -5,7 +5,7 @@ import signal
 import stat
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -27,6 +27,17 @@ def run_async(work: Callable[[], Awaitable[T]], meanwhile: Callable[[], None] = 
         while not wait([future], timeout=0.5).done:
             meanwhile()
         return future.result()
+
+
+@contextmanager
+def running_async(work: Callable[[], Awaitable[None]]) -> Iterator[Future[None]]:
+    """Run `work` beside the block, and wait for it at the block's end. An exception in the block cancels it."""
+    with start_blocking_portal() as portal:
+        future = portal.start_task_soon(work)
+        yield future
+        while not wait([future], timeout=0.5).done:  # in steps, so that `evalkit cancel` is noticed
+            pass
+        future.result()
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from evalkit.tasks import Task
 from evalkit.tasks.fields import listed
 from evalkit.variants.bundle import VariantSettings
 from evalkit.variants.diff import digests_of
+from evalkit.variants.overlay import Overlay
 from evalkit.variants.presentation import Digests, Presentation
 from evalkit.variants.variant import Variant
 
@@ -79,6 +80,16 @@ class Subject:
     def credentials(self) -> dict[str, str]:
         """The variables that `server.env` names. A task's commands get them too."""
         return variables(listed(self.spec.server.options.get("env")), "server.env")
+
+    def overlay(self, seed: str) -> Overlay:
+        """The variant over all of the server's tools. Trials share one, unless the variant depends on their seed."""
+        if any(axis.uses_seed(value) for axis, value in self.variant.levels):
+            return Overlay(self.advertised, self.variant, seed)
+        return self._shared_overlay
+
+    @cached_property
+    def _shared_overlay(self) -> Overlay:
+        return Overlay(self.advertised, self.variant)
 
     @cached_property
     def digests(self) -> Digests:

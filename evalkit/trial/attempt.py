@@ -98,7 +98,8 @@ class Attempt:
         if driver.reads_prose and (lacks := subject.lacks.get(task.id)):
             self.result = blame(Event.NO_TOOL, lacks)
             return
-        async with set_up(task, subject, self.limits, self.remarks) as place:
+        needs_folder = driver.uses_workspace or self._gets_server
+        async with set_up(task, subject, self.limits, self.remarks, needs_folder=needs_folder) as place:
             self.values, disk = place.values, DiskWatch(place.workspace.parent)
             async with anyio.create_task_group() as background:
                 if task.executes:
@@ -110,6 +111,12 @@ class Attempt:
             calls, seconds = [*earlier, *calls], sum(call.seconds for call in earlier) + (self.seconds or 0)
             await subject.server.verify_deaths(calls, seconds, self._reopen)
             self.result = self._unproven
+
+    @property
+    def _gets_server(self) -> bool:
+        """A trial that ends at its first call needs none, unless it may read resources or has its own tool list."""
+        task, advertised = self.slot.task, self.slot.arm.subject.advertised
+        return task.executes or task.server is not None or ("resources" in advertised.extras and not task.tools)
 
     async def _run_in(self, place: Place, driver: Driver, meter_for: MeterFor, disk: DiskWatch) -> list[Call]:
         workspace = place.workspace
@@ -125,9 +132,10 @@ class Attempt:
                 self.trial.workspace, self.trial.privacy = workspace, self.privacy
                 result = await self._drive(driver, self.trial)
                 await session.started()
-                await disk.look()
-                if disk.harmed(session.calls):
-                    raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
+                if task.executes:
+                    await disk.look()
+                    if disk.harmed(session.calls):
+                        raise Incident(Event.HOST_FAULT, f"something else filled the disk of {workspace.parents[2]}")
                 has_ended_well = isinstance(result, Answer) or result.status in ("passed", "failed", "limit")
                 no_state = task.state and has_ended_well and await self._read_state(place, task.state)
                 if isinstance(result, Answer):
@@ -186,8 +194,8 @@ class Attempt:
         advertised = Presentation(None, task.tools) if task.tools else subject.advertised
         if task.only:
             advertised = replace(advertised, tools=[tool for tool in advertised.tools if tool["name"] in task.only])
-        overlay = Overlay(advertised, subject.variant, seed)
-        if not task.executes and "resources" not in advertised.extras:  # it gets no server
+        overlay = Overlay(advertised, subject.variant, seed) if task.tools or task.only else subject.overlay(seed)
+        if not self._gets_server:
             yield Session(place.server, overlay, place.workspace, self.limits.call_seconds)
             return
         async with starting_session(

@@ -94,7 +94,8 @@ async def grade(
         evidence = replace(evidence, state=state)
         return evidence, kept_columns(trial.task, evidence) | {"programs": _programs(trial.task, evidence)}
 
-    evidence, kept = await in_thread(gathered)
+    # A first call has no results or files to read, so a thread would cost more than the work.
+    evidence, kept = gathered() if trial.task.ends_at_first_call else await in_thread(gathered)
     if_stopped(Graded(blame(Event.INTERRUPTION, "interrupted while grading"), grader(trial.task, judge), [], kept))
     return await _graded(trial.task, evidence, kept, limits, judge, shell)
 

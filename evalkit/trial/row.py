@@ -3,7 +3,7 @@
 import socket
 import uuid
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from evalkit.blame import Event, Stop, blame
@@ -56,7 +56,7 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         "used_tool": bool(trial and trial.session.used_first_server()),
         **{name: value for name, value in counted_by_server.items() if name in _SERVERS_COLUMNS},
         "metrics": metrics or None,
-        **asdict(usage),
+        **vars(usage),
         "total_tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0) if counted else None,
         "token_sources": _token_sources(trial.transcript, usage, calls) if trial and counted else None,
         "attempt_id": uuid.uuid4().hex,
@@ -135,6 +135,6 @@ def storable(value: Any) -> Any:
         return {key: storable(item) for key, item in value.items()}
     if isinstance(value, list):
         return [storable(item) for item in value]
-    if isinstance(value, str) and (whole := value.encode(errors="replace").decode()) != value:
+    if isinstance(value, str) and not value.isascii() and (whole := value.encode(errors="replace").decode()) != value:
         return whole
     return value

@@ -1,10 +1,11 @@
 """Before and after a trial: making its workspace, and running the task's `setup` and `teardown`."""
 
+import os
 import random
 import re
 import string
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from evalkit.variants.companions import write_files
 from evalkit.variants.presentation import Presentation
 
 _SECONDS_ONCE_STOPPED = 10  # what is left to `teardown` when the run is stopped
+_NO_WORKSPACE = Path(os.devnull, "work")  # a path that cannot exist
 _VALUE = re.compile(r"([A-Za-z_]\w*)=([^\0]*)", re.ASCII)
 
 
@@ -47,13 +49,18 @@ class Place:
 
 
 @asynccontextmanager
-async def set_up(task: Task, subject: Subject, limits: Limits, remarks: list[str]) -> AsyncIterator[Place]:
+async def set_up(
+    task: Task, subject: Subject, limits: Limits, remarks: list[str], *, needs_folder: bool = True
+) -> AsyncIterator[Place]:
     """A new workspace with the task's and the variant's files, between the task's `setup` and its `teardown`.
 
     What a command leaves running, such as a database, lives until `teardown` has ended. The agent may have caused a
     failure of `teardown`, so that only adds to `remarks`, and changes no result.
+
+    Without `needs_folder`, the workspace is made only if there are files or commands for it.
     """
-    with new_workspace() as workspace:
+    needs_folder = needs_folder or task.has_commands or bool(task.inputs or subject.variant.files)
+    with new_workspace() if needs_folder else nullcontext(_NO_WORKSPACE) as workspace:
         if task.inputs:
             await anyio.to_thread.run_sync(task.populate, workspace)
         write_files(subject.variant.files, workspace)

@@ -3,6 +3,8 @@
 import copy
 import time
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import regex
@@ -15,6 +17,7 @@ from evalkit.support.json_data import Json, to_json
 
 UNIONS = ("anyOf", "oneOf", "allOf")
 _PATTERN_SECONDS = 1  # for all the patterns of one validation
+_seconds_left: ContextVar[float] = ContextVar("seconds_left")  # of those, in this thread
 
 
 def target(reference: str, root: Json) -> Json:
@@ -102,19 +105,12 @@ def _members(schema: Json) -> list[Any]:
 
 def schema_problem(value: Any, schema: Json, part: Json | None = None) -> str | None:
     """Why a value does not fit a schema (or that `part` of it). None if it does, or if the schema cannot tell."""
-    patterns = _Patterns()
-    keywords = {
-        "pattern": patterns.pattern,
-        "patternProperties": patterns.pattern_properties,
-        "additionalProperties": patterns.additional_properties,
-    }
-    if '"patternProperties"' in to_json(schema):  # jsonschema would run those patterns itself
-        keywords["unevaluatedProperties"] = lambda *_: iter(())
+    _seconds_left.set(_PATTERN_SECONDS)
     # With `$schema` in it, a reference to the root would switch back to jsonschema's own keywords.
     root = {key: item for key, item in schema.items() if key != "$schema"}
     try:
-        # An empty registry, so that a reference in a server's schema is never fetched.
-        validator = extend(validator_for(schema), keywords)(root, registry=Registry())  # type: ignore[no-untyped-call]
+        kind = _validator_class(validator_for(schema), '"patternProperties"' in to_json(schema))
+        validator = kind(root, registry=Registry())  # an empty registry, so that no reference is ever fetched
         error = best_match((validator if part is None else validator.evolve(schema=part)).iter_errors(value))
     except Exception:  # a malformed schema can raise anything, and a slow pattern raises TimeoutError
         return None
@@ -126,36 +122,46 @@ def schema_problem(value: Any, schema: Json, part: Json | None = None) -> str | 
     return f"{'.'.join(path)}: {error.message}" if path else str(error.message)
 
 
-class _Patterns:
-    """The keywords that run patterns, with `regex`: unlike `re`, it has a time limit and lets other threads run."""
+@cache  # making the class takes far longer than a validation
+def _validator_class(draft: Any, has_pattern_properties: bool) -> Any:
+    """A validator that runs patterns with `regex`. Unlike `re`, that has a time limit and lets other threads run."""
+    keywords: dict[str, Any] = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+    }
+    if has_pattern_properties:  # jsonschema would run those patterns itself
+        keywords["unevaluatedProperties"] = lambda *_: iter(())
+    return extend(draft, keywords)  # type: ignore[no-untyped-call]
 
-    def __init__(self) -> None:
-        self._seconds_left: float = _PATTERN_SECONDS
 
-    def pattern(self, validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not self._finds(pattern, value):
-            yield ValidationError(f"{value!r} does not match {pattern!r}")
+def _pattern(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _finds(pattern, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
 
-    def pattern_properties(self, validator: Any, schemas: Json, value: Any, schema: Json) -> Iterator[ValidationError]:
-        for name in value if isinstance(value, dict) else ():
-            for pattern, subschema in schemas.items():
-                if self._finds(pattern, name):
-                    yield from validator.descend(value[name], subschema, path=name)
 
-    def additional_properties(self, validator: Any, rule: Any, value: Any, schema: Json) -> Iterator[ValidationError]:
-        for name in value if isinstance(value, dict) else ():
-            patterns = schema.get("patternProperties", ())
-            if name in schema.get("properties", ()) or any(self._finds(pattern, name) for pattern in patterns):
-                continue
-            if rule is False:
-                yield ValidationError(name)
-            else:
-                yield from validator.descend(value[name], rule, path=name)
+def _pattern_properties(validator: Any, schemas: Json, value: Any, schema: Json) -> Iterator[ValidationError]:
+    for name in value if isinstance(value, dict) else ():
+        for pattern, subschema in schemas.items():
+            if _finds(pattern, name):
+                yield from validator.descend(value[name], subschema, path=name)
 
-    def _finds(self, pattern: str, text: str) -> bool:
-        if self._seconds_left <= 0:
-            raise TimeoutError
-        started = time.monotonic()
-        found = regex.search(pattern, text, timeout=self._seconds_left, concurrent=True)
-        self._seconds_left -= time.monotonic() - started
-        return found is not None
+
+def _additional_properties(validator: Any, rule: Any, value: Any, schema: Json) -> Iterator[ValidationError]:
+    for name in value if isinstance(value, dict) else ():
+        patterns = schema.get("patternProperties", ())
+        if name in schema.get("properties", ()) or any(_finds(pattern, name) for pattern in patterns):
+            continue
+        if rule is False:
+            yield ValidationError(name)
+        else:
+            yield from validator.descend(value[name], rule, path=name)
+
+
+def _finds(pattern: str, text: str) -> bool:
+    if (seconds := _seconds_left.get()) <= 0:
+        raise TimeoutError
+    started = time.monotonic()
+    found = regex.search(pattern, text, timeout=seconds, concurrent=True)
+    _seconds_left.set(seconds - (time.monotonic() - started))
+    return found is not None

@@ -21,6 +21,7 @@ from evalkit.redaction import (
     redacted,
     redacting,
     withheld,
+    withheld_tools,
 )
 from evalkit.redaction.patterns import SecretPattern
 from evalkit.support.terminal import say
@@ -155,6 +156,14 @@ def test_a_model_is_sent_what_it_may_need_but_no_credential():
 def test_a_credential_is_known_without_a_telling_name(value, name):
     keep_secret(value, name)
     assert withheld(TOKEN) == "[secret]"
+
+
+def test_a_tool_that_was_clean_is_searched_again_for_a_later_credential():
+    tools = [{"name": "login", "description": f"Uses {TOKEN}."}]
+    keep_secret("another-0123456789-credential", "API_TOKEN")
+    assert withheld_tools(tools) == tools
+    keep_secret(TOKEN, "API_TOKEN")
+    assert withheld_tools(tools) == [{"name": "login", "description": "Uses [secret]."}]
 
 
 def test_a_random_value_is_found_in_pieces_under_any_name():

@@ -205,8 +205,9 @@ class Conversation:
                 progress.end(self._clock.seconds)
                 if bill.usd is None and progress.written:  # broken off, but billed for what was written until then
                     bill.likely_usd += reservation.written_usd(progress.written)
-                    guess = Tokens(reservation.text_bytes // BYTES_PER_TOKEN, progress.written // BYTES_PER_TOKEN)
-                    self._usage.cost_usd = _add(self._usage.cost_usd, provider.price(guess))
+                    if self._usage.cost_usd is not None:
+                        guess = Tokens(reservation.text_bytes // BYTES_PER_TOKEN, progress.written // BYTES_PER_TOKEN)
+                        self._usage.cost_usd = _add(self._usage.cost_usd, provider.price(guess))
         return body, tokens
 
     def _count_cost(

@@ -1,8 +1,10 @@
 """The loop: ask the model, carry out its calls in order, and go on until it answers."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 
@@ -25,9 +27,29 @@ from evalkit.tasks.history import Turn
 from evalkit.variants.matching import searchable
 from evalkit.variants.presentation import Presentation
 
+_MOST_STARTS = 64
+
+
+class _Offer(NamedTuple):
+    """The tools of one request."""
+
+    tools: list[Json]  # as the client holds them
+    on_wire: list[Json]
+    identity: str  # the same for the same instructions and tools
+
+
+class _Start(NamedTuple):
+    """What all trials of one presentation begin with."""
+
+    client: Imitation
+    offer: _Offer
+    words: str  # those of the tools
+
 
 class ModelDriver(Driver):
     """Lets a model solve the task. Trials share one instance. Building it sends nothing and needs no key."""
+
+    uses_workspace = False
 
     def __init__(self, model: ModelSettings, client: ClientSettings, folder: Path = Path()) -> None:
         self._model, self._client_settings = model, client
@@ -35,6 +57,7 @@ class ModelDriver(Driver):
         self._provider = Provider(model.model_copy(update={"batch": False}), folder)
         self._for_first_calls = Provider(model, folder) if model.batch else self._provider
         self._accepted: set[str] = set()  # the instructions and tools that the provider has taken
+        self._starts: dict[int, _Start] = {}  # by the id of the presentation, which each one keeps alive
         self.spends, self.is_remote, self.output_limit = True, not model.is_local, self._provider.output_limit
 
     def check_ready(self) -> None:
@@ -58,19 +81,19 @@ class ModelDriver(Driver):
         return sent
 
     async def drive(self, trial: Trial) -> Answer | Stop:
-        client, task = self._client_for(trial.session.presentation), trial.task
+        start, task = self._start_for(trial.session.presentation), trial.task
+        client = copy(start.client)
         system = task.system_prompt(client.system)
         provider = self._for_first_calls if task.ends_at_first_call else self._provider
         conversation = Conversation(provider, system, trial.meter, trial.clock, trial.usage)
-        for tool in client.tools:
-            conversation.floor.add(searchable(adapt_tool(tool, self._model.adapt)))
+        conversation.floor.add(start.words)
         trial.stalled = conversation.stalled
         trial.usage.decoy_calls = trial.usage.searches = 0
         trial.record("system", system)
         for followup in [None, *task.followups]:
             turns = trial.opening() if followup is None else [(Turn(user=followup), None)]
             await self._lay_out(turns, conversation, client, trial)
-            ending = await self._until_answer(conversation, client, trial)
+            ending = await self._until_answer(conversation, client, start.offer, trial)
             if isinstance(ending, Stop):
                 break
         return ending
@@ -79,20 +102,23 @@ class ModelDriver(Driver):
         await self._provider.aclose()
         await self._for_first_calls.aclose()
 
-    async def _until_answer(self, conversation: Conversation, client: Imitation, trial: Trial) -> Answer | Stop:
+    async def _until_answer(
+        self, conversation: Conversation, client: Imitation, offer: _Offer, trial: Trial
+    ) -> Answer | Stop:
         while (trial.usage.turns or 0) < trial.max_turns:
             if trial.session.presentation is not client.presentation:
                 client.show(trial.session.presentation)
                 names = ", ".join(tool["name"] for tool in client.tools)
                 trial.record("tools", f"From here on the model is offered: {names}", tools=client.tools)
-            offered, tools = [tool["name"] for tool in client.tools], self._on_wire(client.tools, client)
-            shown = to_json([client.system, tools])
+            if client.tools is not offer.tools:
+                offer = self._offer(client)
+            offered = [tool["name"] for tool in offer.tools]
             try:
-                reply = await conversation.next_reply(tools)
+                reply = await conversation.next_reply(offer.on_wire)
             except ProviderFault as fault:
-                incident = self._provider.incident(fault, accepted_before=shown in self._accepted)
+                incident = self._provider.incident(fault, accepted_before=offer.identity in self._accepted)
                 return blame(incident.event, str(incident))
-            self._accepted.add(shown)
+            self._accepted.add(offer.identity)
             if reply.ending == "malformed_call":
                 _refuse_unreadable_call(reply, conversation, trial)
                 continue
@@ -148,6 +174,19 @@ class ModelDriver(Driver):
                 conversation.recall(said, await self._recorded(result_of(call, past, []), name, trial))
             if not turn.assistant:
                 said = ""
+
+    def _start_for(self, presentation: Presentation) -> _Start:
+        if id(presentation) not in self._starts:
+            if len(self._starts) == _MOST_STARTS:  # such as when each task has its own tools
+                self._starts.clear()
+            client = self._client_for(presentation)
+            words = " ".join(searchable(adapt_tool(tool, self._model.adapt)) for tool in client.tools)
+            self._starts[id(presentation)] = _Start(client, self._offer(client), words)
+        return self._starts[id(presentation)]
+
+    def _offer(self, client: Imitation) -> _Offer:
+        on_wire = self._on_wire(client.tools, client)
+        return _Offer(client.tools, on_wire, to_json([client.system, on_wire]))
 
     def _client_for(self, presentation: Presentation) -> Imitation:
         return Imitation(self._client_settings, presentation, self._decoys, self._provider.wire.longest_name)

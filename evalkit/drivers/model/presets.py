@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -74,6 +75,7 @@ PRESETS = {
 }
 
 
+@cache
 def preset_at(url: str) -> Preset | None:
     """The provider that owns this address, or a region of it such as eu-west-1.api.x.ai."""
     host = f".{urlsplit(url).hostname}"

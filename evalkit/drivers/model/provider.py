@@ -18,7 +18,7 @@ from evalkit.drivers.model.retries import Backoff
 from evalkit.drivers.model.sdks import import_sdk
 from evalkit.drivers.model.settings import ModelSettings
 from evalkit.drivers.model.wire import load_wire
-from evalkit.redaction import withheld
+from evalkit.redaction import withheld, withheld_tools
 from evalkit.support.json_data import Json
 
 
@@ -53,7 +53,7 @@ class Provider:
         self.settings()
 
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
-        written = self.wire.request(*withheld([system, tools, history]))
+        written = self.wire.request(withheld(system), withheld_tools(tools), withheld(history))
         return {key: value for key, value in written.items() if key not in self._refused_fields} | self.settings()
 
     def adopt(self, request: Json, fault: ProviderFault) -> None:

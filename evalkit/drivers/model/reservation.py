@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, deque
+from functools import cached_property
 from math import inf
 from statistics import fmean
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from evalkit.drivers.model.wire import Wire
 from evalkit.support.json_data import Json, digest, to_json
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
-Pieces = Counter[tuple[str, int, int]]  # the parts of a request, each as its field, its hash and its bytes
+Pieces = frozenset[tuple[str, int, int, int]]  # each part of a request: its field, hash, bytes, and which repeat it is
 
 _ADDED_TOKENS = 1000  # a provider's own instructions for tools, and its chat template
 _ADDED_AGAIN = 100  # what those may grow by, from one request to a similar one
@@ -30,6 +31,7 @@ _NAMES_THE_LIMIT = re.compile(r"(?i)max_?(completion_?|output_?|new_?)?tokens")
 
 class _Answered(NamedTuple):
     pieces: Pieces
+    fields: set[str]  # those that the pieces are in
     text_bytes: int
     input_tokens: int
     usd: float
@@ -77,8 +79,8 @@ class Reserver:
         bounds = [text_bytes + _ADDED_TOKENS]
         for earlier in self._recent:
             new = pieces - earlier.pieces
-            has_new_field = not {field for field, _, _ in new} <= {field for field, _, _ in earlier.pieces}
-            new_bytes = sum(size * count for (_, _, size), count in new.items())
+            has_new_field = any(field not in earlier.fields for field, _, _, _ in new)
+            new_bytes = sum(size for _, _, size, _ in new)
             bounds.append(earlier.input_tokens + new_bytes + (_ADDED_TOKENS if has_new_field else _ADDED_AGAIN))
         return min(bounds)
 
@@ -118,13 +120,24 @@ class Reservation:
         # A limit that the budget cannot change, because the wire writes it in its own way or the model refuses one.
         self._fixed_limit = None if self._own_limit else wire.output_limit
         self._at_least, self._at_most = 0, inf  # what earlier tries of this request have shown about its limit
-        text = to_json(request)
-        size, encoded = len(text.encode(errors="replace")), sum(len(image.data) * 4 // 3 for image in images)
-        self.text_bytes = size - encoded if encoded < size else size  # a user's wire may leave images out
-        self._image_tokens, self._caches_long = len(images) * wire.most_image_tokens, bool(_LONG_CACHE.search(text))
-        self._pieces = _pieces(request)
+        self._images = images
         self._rated: tuple[int, bool] | None = None  # the number of replies, and the route, that `_rates` is for
         self._rates, self._limit, self._is_adjustable = _Rates(1, 0, 0), 0, False
+
+    @cached_property
+    def text_bytes(self) -> int:
+        """The size of the request without its images."""
+        size = len(self._text.encode(errors="replace"))
+        encoded = sum(len(image.data) * 4 // 3 for image in self._images)
+        return size - encoded if encoded < size else size  # a user's wire may leave images out
+
+    @cached_property
+    def _text(self) -> str:
+        return to_json(self._request)
+
+    @cached_property
+    def _pieces(self) -> Pieces:
+        return _pieces(self._request)
 
     @property
     def identity(self) -> str:
@@ -134,6 +147,8 @@ class Reservation:
 
     def quote(self, *, in_batch: bool = False) -> Quote:
         reserver = self._reserver
+        if reserver.pricer is None:
+            return Quote(0, 0, 0, 0, reserver.is_bounded)
         if self._rated != (reserver.replies, in_batch):
             self._rated, self._rates = (reserver.replies, in_batch), self._find_rates(in_batch)
         self._is_adjustable = reserver.is_bounded and not self._fixed_limit
@@ -142,7 +157,7 @@ class Reservation:
             self._limit = self._fixed_limit or int(min(wanted, reserver.highest_limit, self._at_most))
             shortest = self._fixed_limit or self._shortest
         else:
-            self._limit = (reserver.pricer and reserver.pricer.context_tokens) or _USUAL_CONTEXT
+            self._limit = reserver.pricer.context_tokens or _USUAL_CONTEXT
             shortest = max(self._shortest, reserver.longest_reply)
         ample = max(shortest, 2 * reserver.longest_reply if reserver.replies else _FIRST_AMPLE_LIMIT)
         likely = reserver.likely_usd(self.text_bytes, self._rates.input_usd / self._rates.input_tokens)
@@ -173,7 +188,8 @@ class Reservation:
     def note(self, tokens: Tokens, service: Service, usd: float, *, in_batch: bool) -> None:
         """Learn from the reply. The provider's count leaves out deferred tools, which a later request may load."""
         deferred = [tool for tool in self._request.get("tools") or () if "defer_loading" in tool]
-        answered = _Answered(self._pieces - _pieces({"tools": deferred}), self.text_bytes, tokens.input, usd)
+        counted = self._pieces - _pieces({"tools": deferred})
+        answered = _Answered(counted, {field for field, _, _, _ in counted}, self.text_bytes, tokens.input, usd)
         self._reserver.learn(answered, tokens, service, in_batch=in_batch)
         if tokens.output > 1.05 * self._choices * (self.imposed_limit or self._own_limit or inf):
             self._reserver.is_bounded = False
@@ -228,9 +244,11 @@ class Reservation:
 
     def _find_rates(self, in_batch: bool) -> _Rates:
         reserver, service = self._reserver, service_in(self._request)
-        read = reserver.most_input_tokens(self._pieces, self.text_bytes) + self._image_tokens
+        image_tokens = len(self._images) * reserver.wire.most_image_tokens
+        read = reserver.most_input_tokens(self._pieces, self.text_bytes) + image_tokens
+        cached_long = read if _LONG_CACHE.search(self._text) else 0
         input_usd, with_reply = (
-            reserver.most_usd(Tokens(read, output, None, read, read * self._caches_long), service, in_batch=in_batch)
+            reserver.most_usd(Tokens(read, output, None, read, cached_long), service, in_batch=in_batch)
             for output in (0, _FIRST_LIMIT)
         )
         return _Rates(read, input_usd, self._choices * (with_reply - input_usd) / _FIRST_LIMIT)
@@ -240,4 +258,5 @@ def _pieces(request: Json) -> Pieces:
     """Split a request into its tools, its messages and its other fields."""
     items = [(key, item) for key, value in request.items() for item in (value if isinstance(value, list) else [value])]
     texts = ((item[0], to_json(item).encode(errors="replace")) for item in items)
-    return Counter((field, hash(text), len(text)) for field, text in texts)
+    counts = Counter((field, hash(text), len(text)) for field, text in texts)
+    return frozenset((*piece, repeat) for piece, count in counts.items() for repeat in range(count))

@@ -36,6 +36,10 @@ class Axis:
         """The tools to show in place of `tools`. A tool that `value` names may be absent, as under a task's `only`."""
         return tools
 
+    def uses_seed(self, value: Any) -> bool:
+        """Whether `apply` depends on its seed, and so may show each trial something else."""
+        return False
+
     def named_tools(self, value: Any) -> Iterable[str]:
         """The tools that `value` names. Each must be the server's, or come from an earlier axis."""
         return ()

@@ -25,6 +25,9 @@ class ToolOrder(Axis):
                 return sorted(tools, key=lambda tool: next((places[k] for k in tool.keys if k in places), len(first)))
         return tools
 
+    def uses_seed(self, value: str | list[str]) -> bool:
+        return value == "shuffled"
+
     def named_tools(self, value: str | list[str]) -> list[str]:
         return value if isinstance(value, list) else []
 
