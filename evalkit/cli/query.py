@@ -8,7 +8,7 @@ SELECT study, "last run (UTC)", variants, tasks, coalesce(trials, 0) AS trials, 
 FROM (SELECT study, max(started_at) AS "last run (UTC)" FROM runs GROUP BY ALL)
 FULL JOIN (
     SELECT study, count(*) FILTER (NOT recheck) AS trials, count(*) FILTER (recheck) AS rechecks,
-        string_agg(DISTINCT coalesce(model, driver), ', ') AS driver
+        string_agg(DISTINCT coalesce(model, driver), ', ' ORDER BY coalesce(model, driver)) AS driver
     FROM trials GROUP BY ALL
 ) USING (study)
 LEFT JOIN (SELECT study, count(*) AS variants FROM variants GROUP BY ALL) USING (study)
