@@ -36,7 +36,7 @@ def test_runs_through_serve_are_imported_from_either_kind_of_log(cli, project, t
     (home := tmp_path / "home").mkdir()
     (home / ".codex").mkdir()
     (home / setup.command).symlink_to(Path(setup.executable).resolve(strict=True))
-    loop, for_claude_code, for_codex = blocks("importing.md", "bash")
+    for_claude_code, for_codex, loop = blocks("importing.md", "bash")
     script = (for_claude_code if setup is CLAUDE_CODE else for_codex) + re.sub(r"status\|.*\n", "", loop)
     script = script.replace("in 1 2;", "in 1;")  # one task and one repeat, to save time
     with Provider(setup, *steps(setup)) as provider:
