@@ -17,7 +17,7 @@ from evalkit.analysis.searches import Mark, Sentence
 from evalkit.analysis.stats.cells import Flags, Reals
 from evalkit.analysis.stats.inference import ALPHA
 from evalkit.errors import EvalkitError
-from evalkit.optimize.needs import needed_tools, open_texts
+from evalkit.optimize.needs import names_another_tool, needed_tools, open_texts
 from evalkit.optimize.search import Search
 from evalkit.optimize.trials import TuningTrial
 from evalkit.optimize.wording import Texts
@@ -81,13 +81,15 @@ class Ablation:
         effects, errors, freedom = _fit(self.blocks, np.array(rates))
         reaches = errors * stdtrit(freedom, 1 - ALPHA / 2 / len(self.sentences))
         hints = errors * stdtrit(freedom, 1 - ALPHA)
-        weighed, may_shrink = [], open_texts(self._search.wording, needed_tools(trials))
+        weighed, wording, needed = [], self._search.wording, needed_tools(trials)
         for (name, text), effect, reach, hint in zip(self.sentences, effects.tolist(), reaches, hints, strict=True):
             mark, tokens = _mark(effect, reach, hint), ceil(len(text.encode()) / BYTES_PER_TOKEN)
             low, high = max(effect - float(reach), -1), min(effect + float(reach), 1)
-            if mark == "no effect seen" and name not in may_shrink:
+            # No trial could miss a sentence about a tool that no task needs, whichever text it is in.
+            is_tested = name in open_texts(wording, needed) and not names_another_tool(wording, text, needed)
+            if mark == "no effect seen" and not is_tested:
                 mark = "untested"
-            is_kept = mark in ("helps", "may help") or name not in may_shrink
+            is_kept = mark in ("helps", "may help", "untested") or name not in open_texts(wording, needed)
             weighed.append(Sentence(name, text, tokens, effect, low, high, mark, is_kept))
         store = self._search.store
         if not stored_rows(store.root, store.study, "sentences"):

@@ -1,5 +1,6 @@
 """Which tools the tasks need. A search leaves other tools' texts alone, since no trial could show them worse."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
@@ -29,6 +30,12 @@ def maybe_needed_tools(wording: Wording, tasks: Sequence[Task], trials: Sequence
 def open_texts(wording: Wording, tools: Collection[str]) -> list[str]:
     """The names of the texts that may change: the instructions, and those of these tools."""
     return [name for name in wording.texts if wording.places[name].tool in (None, *tools)]
+
+
+def names_another_tool(wording: Wording, text: str, tools: Collection[str]) -> bool:
+    """Whether a text names a tool outside `tools`, by the server's name for it or by the one that is shown."""
+    names = (name for own, tool in wording.tools.items() if own not in tools for name in (own, tool["name"]))
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in names)
 
 
 def left_alone(wording: Wording, tools: Collection[str]) -> list[str]:

@@ -59,7 +59,7 @@ class TableMapping(Strict):
     """One task for each row of a JSON, JSONL, CSV, Parquet or Excel table."""
 
     table: Filled | None = Field(None, description="Relative to this file, or to the folder given as data=.")
-    sheet: Filled | None = Field(None, description="Of a workbook. Default: the one with the mapping's columns.")
+    sheet: Filled | None = Field(None, description="The workbook's sheet. Default: the one with these columns.")
     join: Join | None = None
     extract: dict[str, Extraction] = Field({}, description="New columns, each cut from another by a pattern.")
     split: dict[str, Annotated[str, Field(min_length=1)]] = Field(

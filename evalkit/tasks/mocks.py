@@ -26,9 +26,9 @@ class Mock(Strict):
 
     when: dict[str, Any] = Field({}, description="Arguments that the call has, at any depth. Default: any call.")
     result: Any = Field(None, description="What the tool returns: a text, or data that is sent as JSON.")
-    error: Any = Field(None, description="The same, as a failure of the tool.")
+    error: Any = Field(None, description="What the tool returns as an error.")
     delay: float = Field(0, ge=0, allow_inf_nan=False, description="Seconds to wait. Alone, it delays the real call.")
-    times: int | None = Field(None, ge=1, description="It answers only so many calls of a trial.")
+    times: int | None = Field(None, ge=1, description="The most calls of a trial that this rule answers.")
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:

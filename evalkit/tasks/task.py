@@ -55,8 +55,8 @@ _Mocks = str | dict[str, Rules]
 class TaskServer(Strict):
     """What one task adds to the settings of a server that a command starts."""
 
-    set_env: dict[str, Text] = Field({}, description="Variables, over those of server.set_env.")
-    args: Annotated[list[Text], BeforeValidator(listed)] = Field([], description="Arguments, after the command's own.")
+    set_env: dict[str, Text] = Field({}, description="Variables that add to or replace server.set_env.")
+    args: Annotated[list[Text], BeforeValidator(listed)] = Field([], description="Arguments to add to the command.")
 
     @model_validator(mode="after")
     def _holds_no_secret(self) -> Self:
@@ -74,7 +74,7 @@ class WrittenTask(Strict, title="Task"):
         [], description="Files or folders to copy into the workspace, relative to this file; {NAME: PATH} renames."
     )
     tags: Phrases = Field([])
-    cluster: Name | None = Field(None, description="Tasks that share data or a template are not independent.")
+    cluster: Name | None = Field(None, description="A common name for tasks that share data or a template.")
     check: Annotated[list[Check], BeforeValidator(_checks, json_schema_input_type=Check | list[Check])]
     system: Filled | None = Field(None, description="The task's own system prompt.")
     instruction: Text | None = Field(None, description="Replaces the instruction to work alone and end with ANSWER:.")
@@ -92,7 +92,7 @@ class WrittenTask(Strict, title="Task"):
     mocks: Annotated[dict[str, Rules], BeforeValidator(decoded, json_schema_input_type=_Mocks | list[_Mocks])] = Field(
         {}, description="For each tool, rules that answer in place of the server; or a file of them."
     )
-    scripts: list[Script] = Field([], description="Alternatives, best first. A model never sees them.")
+    scripts: list[Script] = Field([], description="Ways to solve the task, best first. No model sees them.")
 
 
 @dataclass(frozen=True)

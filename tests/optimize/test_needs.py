@@ -74,7 +74,10 @@ def test_optimize_leaves_an_unneeded_tool_alone(project, cli, checks):
 @pytest.mark.suite
 @pytest.mark.parametrize("checks", ["first calls", "answers"])
 def test_ablate_leaves_an_unneeded_tool_alone(project, cli, checks):
-    text = f"A {PLANTED}. " + "It has a great deal more to say about this, and goes on at some length. " * 2
+    text = (
+        f"A {PLANTED}. Never use cancel for this. "
+        + "It has a great deal more to say about this, and goes on at some length. " * 2
+    )
     with desk(project, lambda said, _: PLANTED in said, None, text, "Ends an order. For good.") as (settings, agent, _):
         if checks == "answers":
             with_answers(project, agent, lambda said: PLANTED in said)
@@ -82,7 +85,7 @@ def test_ablate_leaves_an_unneeded_tool_alone(project, cli, checks):
     assert not re.search(r"no effect seen.*For good", said)
     assert bool(re.search(r"untested +\d+ tokens  For good", said)) == (checks == "answers")
     assert (status, said.count(NOTE)) == (0, 1), said
-    assert shipped(project) == {"overrides": {"refund": {"description": f"A {PLANTED}."}}}
+    assert shipped(project) == {"overrides": {"refund": {"description": f"A {PLANTED}. Never use cancel for this."}}}
 
 
 def test_a_search_of_unneeded_texts_alone_is_refused(project, cli):

@@ -49,7 +49,7 @@ class CallPattern(Strict):
     arguments: Arguments = Field({}, description="Arguments that the call has, at any depth; it may have more.")
     matching: dict[str, Pattern] = Field({}, description="A regular expression to find in each named argument.")
     outcome: Outcome | None = None
-    times: int | None = Field(None, ge=1, description="Exactly so many calls. Default: at least one.")
+    times: int | None = Field(None, ge=1, description="The exact number of calls. Default: at least one.")
     any_of: "CallPatterns" = Field([], description="Alternatives, in place of tool.")
     no_tool: bool = Field(False, description="For first_call: no call is made. The word none says the same.")
     _spelled: Json = PrivateAttr({})  # `arguments` as written: 1.10 stays "1.10" if the schema wants text

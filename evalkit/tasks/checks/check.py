@@ -73,7 +73,7 @@ class Check(TextCheck):
     state: bool = Field(False, description="The checks beside it read what the task's state command printed.")
     command: Filled | None = Field(None, description="A shell command that exits with 0. It reads the text on stdin.")
     rubric: Phrases = Field([], description="Criteria that a model, given as judge=, holds the text against.")
-    transcript: bool = Field(False, description="The rubric beside it is held against the whole conversation.")
+    transcript: bool = Field(False, description="The judge applies the rubric to the whole conversation.")
     called: CallPatterns = Field([], description="Calls that must have been made.")
     not_called: CallPatterns = Field([], description="Calls that must not have been attempted.")
     in_order: CallPatterns = Field([], description="Calls that must have been made in this order.")

@@ -82,12 +82,12 @@ class TextCheck(Strict):
     """Every key that is given must hold."""
 
     equals: Annotated[Text | list[Text], one_or_several(Text)] | None = Field(
-        None, description="The whole text, printing and quotes aside; of a list, any one."
+        None, description="The whole text, ignoring quotes. Given a list, any one of them passes."
     )
     number: Annotated[Number | list[Number], one_or_several(Number)] | None = Field(
-        None, description="The one number that the text states; of a list, any one."
+        None, description="The one number that the text states. Given a list, any one passes."
     )
-    contains: Phrases = Field([], description="Text that must appear; of a list, all of it.")
+    contains: Phrases = Field([], description="Text that must appear. Given a list, all of them must.")
     lacks: Phrases = Field([], description="Text that must not appear.")
     regex: Pattern | None = Field(None, description="A Python regular expression to find.")
     items: Annotated[list[Filled], BeforeValidator(_items, json_schema_input_type=str | list[Filled])] = Field(
@@ -101,7 +101,7 @@ class TextCheck(Strict):
     tolerance: Margin = Field(Decimal(0), description="The absolute error allowed in a number.")
     relative_tolerance: Margin = Field(Decimal(0), description="The error allowed, as a fraction of the number.")
     ignore_case: bool = False
-    any_order: bool = Field(False, description="For items, rows below the header, and lists in a call's arguments.")
+    any_order: bool = Field(False, description="Ignore the order of items, rows, and lists in a call's arguments.")
 
     @model_validator(mode="before")
     @classmethod
