@@ -85,6 +85,7 @@ class Group:
     earlier_looks: int = 0
     slices: int = 1  # how many such groups share the chance of a false verdict
     has_verdicts: bool = True
+    totals: Mapping[str, Json] = field(default_factory=dict)  # by variant, from `arm_totals`. Only a store has them.
 
     @classmethod
     def read(cls, rows: TrialRows, facts: list[VariantFacts], criteria: Criteria, **fields: Any) -> "Group":

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from evalkit.analysis.data import STATUSES, Group
+from evalkit.analysis.data import Group
 from evalkit.analysis.trial_filters import DID_NOT_PASS
 from evalkit.store.results import Results
 from evalkit.support.json_data import Json
@@ -55,19 +55,6 @@ def unfinished(results: Results) -> list[Unfinished]:
         alike.trials += row["trials"]
         alike.examples = [*alike.examples, *row["examples"]][:_MOST_EXAMPLES]
     return sorted(found.values(), key=lambda each: (each.status, -each.trials))
-
-
-def by_variant(results: Results, group: Group) -> dict[str, Json]:
-    """Each variant's trials by status, when they ran, which were reused, and their judges."""
-    by_status = ", ".join(f"count(*) FILTER (status = '{status}') AS {status}" for status in STATUSES)
-    rows = results.rows(f"""
-        SELECT variant, {by_status}, min(started_at) AS first, max(started_at) AS last,
-            count(reused_from) AS reused, sum(cost_usd) FILTER (reused_from NOT NULL) AS saved_usd,
-            list(DISTINCT reused_from) FILTER (reused_from NOT NULL) AS sources,
-            list(DISTINCT judge) FILTER (judge NOT NULL) AS judges
-        FROM {group.rows("trials")} GROUP BY variant""")
-    found, none = {row["variant"]: row for row in rows}, dict.fromkeys(STATUSES, 0)
-    return {each.variant: found.get(each.variant, none) | {"missing": each.missing} for each in group.facts}
 
 
 def listed(results: Results, group: Group) -> dict[str, list[Listed]]:

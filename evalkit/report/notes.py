@@ -12,7 +12,6 @@ from evalkit.analysis.details import Unfinished
 from evalkit.analysis.metrics import number
 from evalkit.report import commands
 from evalkit.report.figures import gist, some_tasks
-from evalkit.support.json_data import Json
 from evalkit.support.words import count
 
 if TYPE_CHECKING:
@@ -22,9 +21,8 @@ _APART = timedelta(hours=1)
 _MOST_CAUSES = 5
 
 
-def notes(study: StudyData, group: Group, counts: dict[str, Json]) -> Iterator[str]:
-    """The notes on one group. `counts` comes from `details.by_variant`."""
-    name, cells = study.labels, group.cells
+def notes(study: StudyData, group: Group) -> Iterator[str]:
+    name, cells, counts = study.labels, group.cells, group.totals
     for row, facts in enumerate(group.facts):
         if facts.shapes_results:
             changed, unfit = (int(cells.measures[f"{kind}_results"].total[row].sum()) for kind in ("changed", "unfit"))

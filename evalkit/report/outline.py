@@ -22,7 +22,6 @@ from evalkit.report.scorecard import scorecard_blocks
 from evalkit.report.tool_choices import tool_choices
 from evalkit.report.why.sections import BEHAVIOUR, TOKENS, Why
 from evalkit.store.results import Results
-from evalkit.support.json_data import Json
 from evalkit.support.words import count, joined, listing
 
 _MOST_NOTES = 8  # of what needs attention
@@ -69,12 +68,8 @@ class Outline:
         return notes.unfinished(self.study)
 
     @cached_property
-    def counts(self) -> dict[Group, dict[str, Json]]:
-        return {group: details.by_variant(self.study.store, group) for group in self.study.groups}
-
-    @cached_property
     def notes(self) -> dict[Group, list[str]]:
-        return {group: list(notes.notes(self.study, group, counts)) for group, counts in self.counts.items()}
+        return {group: list(notes.notes(self.study, group)) for group in self.study.groups}
 
     @cached_property
     def listed(self) -> dict[Group, dict[str, list[details.Listed]]]:
@@ -219,7 +214,7 @@ class Outline:
 
     def _figures(self, group: Group) -> Iterator[Block]:
         yield from (note for note in map(Note, self.notes[group]) if note not in self.overview)
-        yield from self._side_by_side(group, tables.side_by_side(self.study.store, group, self.counts[group]))
+        yield from self._side_by_side(group, tables.side_by_side(self.study.store, group))
 
 
 def sides_outline(studies: list[StudyData], other_tasks: list[str]) -> list[Block]:

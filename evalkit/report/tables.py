@@ -12,7 +12,6 @@ from evalkit.analysis.stats.cells import Reals, pass_k
 from evalkit.analysis.trial_filters import NOT_PASSED
 from evalkit.report.figures import percent, spaced
 from evalkit.store.results import Results
-from evalkit.support.json_data import Json
 from evalkit.support.words import count
 from evalkit.variants.presentation import BYTES_PER_TOKEN
 
@@ -59,10 +58,10 @@ class Section:
             self.meanings[label] = meaning
 
 
-def side_by_side(results: Results, group: Group, by_variant: dict[str, Json]) -> list[Section]:
+def side_by_side(results: Results, group: Group) -> list[Section]:
     statuses = Section("Trials")
     for status, (label, meaning) in _STATUSES.items():
-        counts = [row[status] for row in by_variant.values()]
+        counts = [row[status] for row in group.totals.values()]
         if any(counts) or status in ("passed", "failed"):
             statuses.add(label, _numbers(counts), meaning, status=status)
 

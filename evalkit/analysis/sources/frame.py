@@ -19,7 +19,7 @@ from evalkit.analysis.scorecard.scores import FAULTS, faults_by_trial
 from evalkit.analysis.searches import TUNING_NOTE
 from evalkit.analysis.sources.columns import as_stored, is_true, with_metric
 from evalkit.analysis.sources.definitions import task_definitions
-from evalkit.analysis.sources.store import read_study, stored_facts
+from evalkit.analysis.sources.store import arm_totals, read_study, stored_facts
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
 from evalkit.store.upgrade import SCRIPT_DRIVERS
@@ -38,7 +38,7 @@ def with_facts(results: Results, trials: pd.DataFrame) -> pd.DataFrame:
     faults: dict[str, str] = {}
     for study in results.studies:
         with suppress(EvalkitError):  # the trials of a study that has lost a definition still open
-            agents = stored_facts(results, study)
+            agents = stored_facts(results, study, arm_totals(results, study))
             for agent, (_, facts) in agents.items():
                 texts |= {(study, *agent, each.variant): json.dumps(asdict(each)) for each in facts}
             if any(facts[0].scorecard for _, facts in agents.values()):

@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import fields
 from datetime import UTC
+from typing import Any
 
-from evalkit.analysis.data import FOR_RULES, Group, Settings, StudyData, VariantFacts, agent_rows
+from evalkit.analysis.data import FOR_RULES, STATUSES, Group, Settings, StudyData, VariantFacts, agent_rows
 from evalkit.analysis.metrics import METRICS, OWN, PER_TRIAL, Metric, own_measure
 from evalkit.analysis.observed import TrialRows, sql_text
 from evalkit.errors import EvalkitError, suggest
@@ -19,6 +20,7 @@ from evalkit.support.json_data import Json, digest, leaves
 from evalkit.variants.presentation import BEHIND_SEARCH, Digests, Presentation
 
 Agent = tuple[str, str | None, str | None]  # a driver, model and client
+Totals = dict[tuple[str | None, ...], Json]  # by variant, driver, model and client
 
 _AGENT = ("driver", "model", "client")
 _ON_RESULTS = ("output", "functions")  # of a presentation's extras
@@ -44,7 +46,8 @@ def read_study(
         hint = suggest("", results.studies)
         raise EvalkitError(f"Load one study, with study=NAME, since studies are never pooled. {hint}")
     (name,) = results.studies
-    settings, agents = study_settings(results, name), stored_facts(results, name)
+    settings, totals = study_settings(results, name), arm_totals(results, name)
+    agents = stored_facts(results, name, totals)
     criteria = settings.criteria(stored_metric(metric, better, results), margin, effect, next(iter(savings), None))
     labels = [each.variant for _, facts in agents.values() for each in facts]
     if baseline is not None and baseline not in labels:
@@ -62,7 +65,11 @@ def read_study(
         keys = dict(zip(_AGENT, agent, strict=True))
         rows = TrialRows(results.arrow, agent_rows(keys, "trials"), {name: value_sql(name) for name in names})
         facts = sorted(facts, key=lambda each: each.variant != baseline)
-        own = {"keys": keys, "scripted": scripted, "earlier_looks": settings.earlier_looks}
+        own: dict[str, Any] = {"keys": keys, "scripted": scripted, "earlier_looks": settings.earlier_looks}
+        own["totals"] = {
+            each.variant: totals.get((each.variant, *agent), dict.fromkeys(STATUSES, 0)) | {"missing": each.missing}
+            for each in facts
+        }
         groups.append(Group.read(rows, facts, criteria, has_verdicts=not settings.tuning, **own))
     latest = (results.rows("SELECT question, needless FROM runs") or [{}])[-1]
     about = latest.get("question"), bool(activities(results.root, name)), latest.get("needless") or ()
@@ -78,12 +85,23 @@ def _stored_settings(results: Results, study: str) -> Json:
     return results.rows(f"SELECT _of({sql_text(study)}) AS settings")[0]["settings"] or {}
 
 
-def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[VariantFacts]]]:
+def arm_totals(results: Results, study: str) -> Totals:
+    """For each arm: its trials by status, when they ran, which were reused, and their judges."""
+    arm = ", ".join(ARM)
+    by_status = ", ".join(f"count(*) FILTER (status = '{status}') AS {status}" for status in STATUSES)
+    rows = results.rows(f"""
+        SELECT {arm}, {by_status}, bool_and(reads_prose) AS reads_prose,
+            min(started_at) AS first, max(started_at) AS last,
+            count(reused_from) AS reused, sum(cost_usd) FILTER (reused_from NOT NULL) AS saved_usd,
+            list(DISTINCT reused_from) FILTER (reused_from NOT NULL) AS sources,
+            list(DISTINCT judge) FILTER (judge NOT NULL) AS judges
+        FROM trials WHERE study = {sql_text(study)} AND NOT recheck GROUP BY {arm} ORDER BY {arm}""")
+    return {tuple(row[key] for key in ARM): row for row in rows}
+
+
+def stored_facts(results: Results, study: str, totals: Totals) -> dict[Agent, tuple[bool, list[VariantFacts]]]:
     """For each agent, whether it is a script, and the facts of its variants in the order of the sweep."""
     arm, of_study = ", ".join(ARM), f"study = {sql_text(study)}"
-    done = results.rows(f"""
-        SELECT {arm}, bool_and(reads_prose) AS reads_prose, if(count(reused_from) = 0, min(started_at), NULL) AS began
-        FROM trials WHERE {of_study} GROUP BY {arm} ORDER BY {arm}""")
     short = results.rows(f"""
         SELECT {arm}, count(*) AS missing FROM unfinished WHERE {of_study} AND status = 'missing'
         GROUP BY ALL ORDER BY ALL""")
@@ -91,14 +109,15 @@ def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[V
     planned = [arm for run in runs for arm in run["arms"] or ()]
     sent = results.rows(f"SELECT {arm}, md5(sent) AS sent FROM sent WHERE {of_study}")
     merged: dict[tuple[str, ...], Json] = {}
-    for row in [*planned, *done, *short, *sent]:
+    for row in [*planned, *totals.values(), *short, *sent]:
         merged.setdefault(tuple(row[key] for key in ARM), {}).update(row)
-    arms = [arm for arm in merged.values() if "began" in arm or "missing" in arm]
+    arms = [arm for arm in merged.values() if "first" in arm or "missing" in arm]
 
     variants = {row["variant"]: row for row in results.rows(f"FROM variants WHERE {of_study}")}
     replaced, edited = _stored_settings(results, study).get("replaced") or (), edited_files(results.root, study)
-    goes_on = bool(activities(results.root, study)) or any("began" not in each for each in arms)
-    scorecard = next(filter(None, (json.loads(run["spec"] or "{}").get("scorecard") for run in reversed(runs))), {})
+    goes_on = bool(activities(results.root, study)) or any("first" not in each for each in arms)
+    scorecards = (json.loads(run["spec"] or "{}").get("scorecard") for run in reversed(runs))
+    scorecard: Json = next(filter(None, scorecards), {})
     agents: dict[Agent, tuple[bool, list[VariantFacts]]] = {}
     for each in arms:
         if (label := each["variant"]) not in variants:
@@ -106,11 +125,12 @@ def stored_facts(results: Results, study: str) -> dict[Agent, tuple[bool, list[V
         agent = each["driver"], each["model"], each["client"]
         scripted, known = agents.get(agent, (each["driver"] in SCRIPT_DRIVERS, []))
         scripted = scripted or each.get("reads_prose") is False
+        began = None if each.get("reused") else each.get("first")
         facts = VariantFacts(
             label,
             replaced=label in replaced,
             edited_files=edited.get(label, ()),
-            began=each["began"].replace(tzinfo=UTC).timestamp() / _DAY if each.get("began") else None,
+            began=began.replace(tzinfo=UTC).timestamp() / _DAY if began else None,
             missing=each.get("missing", 0),
             study_goes_on=goes_on,
             scorecard=scorecard,

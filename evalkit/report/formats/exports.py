@@ -73,9 +73,7 @@ def _group(outline: Outline, group: Group) -> dict[str, Any]:
         return comparison_record(outline.choice, group, item) | more
 
     return group.keys | {
-        "trials": {
-            name: {key: row[key] for key in (*STATUSES, "missing")} for name, row in outline.counts[group].items()
-        },
+        "trials": {name: {key: row[key] for key in (*STATUSES, "missing")} for name, row in group.totals.items()},
         "comparisons": list(map(record, group.comparisons)),
         "effects": list(map(record, group.effects)),
         **{kind: list(map(asdict, found)) for kind, found in outline.listed[group].items()},
