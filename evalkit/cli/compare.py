@@ -33,9 +33,9 @@ def _parser() -> ArgumentParser:
         "compare", default_study="the latest. Name two to compare them with each other", most_studies=2
     )
     add_criteria(parser)
-    parser.add_argument("--details", action="store_true", help="print every table, and not only one screen")
+    parser.add_argument("--details", action="store_true", help="print every table instead of a one-screen summary")
     parser.add_argument("--by", metavar="COLUMN", help="also give the effects by tag, by a setting, or by a column")
-    parser.add_argument("--sides", metavar="COLUMN", help="compare the values of this, such as model, and not variants")
+    parser.add_argument("--sides", metavar="COLUMN", help="compare this column's values, such as models, not variants")
     gate = parser.add_argument_group("exit with status 1").add_argument
     gate("--fail-on-regression", action="store_true", help="if a variant is worse in either scope, or loses a task")
     gate("--fail-on-incomplete", action="store_true", help="if trials are missing or in error")
@@ -45,13 +45,13 @@ def _parser() -> ArgumentParser:
         action="append",
         default=[],
         metavar="COLUMN=SHARE",
-        help="unless every variant surely saves this much, as in total_tokens=0.3; may be repeated",
+        help="unless every variant is shown to save this much, as in total_tokens=0.3; may be repeated",
     )
     gate("--min-pass-rate", type=float, metavar="X", help="if a variant's pass rate is below this, such as 0.8")
     gate(
         "--scope",
         choices=["suite", "general"],
-        help="what the --require options ask about: these very tasks (suite, the default) or tasks like them",
+        help="test the --require options on these tasks (suite, the default) or on tasks like them (general)",
     )
     files = parser.add_argument_group("write, with - for standard output")
     for name in ("markdown", "json", "junit"):
@@ -132,7 +132,7 @@ def compare_command(arguments: list[str]) -> int:
     gated = gate.compares or gate.needs_every_trial
     if options.sides or options.studies[1:]:
         if gated or named:
-            raise EvalkitError("Gates and files are for the variants of one study. For two sides, use evalkit.compare.")
+            raise EvalkitError("Gates and files do not work with --sides or two studies. Use evalkit.compare().")
         return _compare_sides(options)
     if gated:
         refuse_after_failed_run(store_root(options.results), options.study)
@@ -158,7 +158,7 @@ def compare_command(arguments: list[str]) -> int:
         say(f"Gate failed: {text}", style="red", stderr=True, wrap=True)
     if gated and not failed:
         is_ship = outline.decision.action in ("ship", "none")
-        say("Gate passed." if is_ship else "Gate passed. It asks for less than Ship does.", stderr=True)
+        say("Gate passed." if is_ship else "Gate passed. That is not enough for a decision to ship.", stderr=True)
     return 1 if failed else 0
 
 

@@ -110,9 +110,9 @@ def _explain(fault: ProviderFault, provider: Provider, accepted_before: bool) ->
         case FaultKind.CONTEXT_FULL | FaultKind.OUTPUT_LIMIT:
             return Event.LIMIT, f"the model's context is full: {said}"
         case FaultKind.OVER_QUOTA if accepted_before:
-            return Event.LIMIT, f"the conversation outgrew the account's tokens a minute: {said}"
+            return Event.LIMIT, f"the conversation outgrew the account's limit on tokens per minute: {said}"
         case FaultKind.OVER_QUOTA:
-            problem = "allows this account fewer tokens a minute than one request has"
+            problem = "allows this account fewer tokens per minute than one request has"
             advice = f"Raise that limit, show fewer tools, or lower the limit on output tokens in {group}.settings."
         case FaultKind.REFUSED:
             return Event.REFUSAL, f"the provider refused the content: {said}"

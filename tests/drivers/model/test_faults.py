@@ -208,7 +208,7 @@ def test_an_endpoint_without_vision_names_the_setting():
         ("openai", {}, Fail(429, "You exceeded your current quota", "insufficient_quota"), "will not bill"),
         ("anthropic", {}, Fail(429, "Over the monthly threshold", "enforced_spend_limit_reached"), "will not bill"),
         ("anthropic", {}, Fail(400, "Your credit balance is too low"), "will not bill"),
-        ("openai", {}, OVER_QUOTA, "fewer tokens a minute than one request has"),
+        ("openai", {}, OVER_QUOTA, "fewer tokens per minute than one request has"),
     ],
 )
 def test_what_every_trial_would_meet_stops_the_study_at_once(provider, fields, fault, message):
