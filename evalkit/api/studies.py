@@ -1,6 +1,11 @@
 """Running studies from Python."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from evalkit.api.results import Results, load
+from evalkit.cli import GC_THRESHOLD
 from evalkit.cli.run import run_sweep
 from evalkit.config.sweep import compose
 from evalkit.errors import EvalkitError
@@ -28,5 +33,17 @@ def run(*settings: str, dry_run: bool = False) -> Results | None:
 
     Returns its results, complete or not; a dry run returns None.
     """
-    results, _ = run_sweep(compose(settings), dry_run=dry_run)
+    with _collecting_rarely():
+        results, _ = run_sweep(compose(settings), dry_run=dry_run)
     return None if results is None else Results(results.root, results.studies)
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Collect garbage as rarely as the command line does. Python's own rate costs a run about a second."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

@@ -14,6 +14,8 @@ from typing import Any
 
 from evalkit.errors import EvalkitError, StoreWarning, suggest
 
+GC_THRESHOLD = 100_000  # new objects between two collections of garbage
+
 _GROUPS = {
     "Start": {
         "init": "scaffold an experiment and a task of your own",
@@ -115,7 +117,7 @@ def main(arguments: list[str] | None = None) -> int:
     if arguments is None:
         arguments = sys.argv[1:]
         # Collecting garbage among the libraries' objects, while importing and at exit, would cost a run a second.
-        gc.set_threshold(100_000)
+        gc.set_threshold(GC_THRESHOLD)
         atexit.register(gc.freeze)
         sys.excepthook = _print_traceback
         if isinstance(sys.stdout, TextIOWrapper):

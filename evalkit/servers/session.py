@@ -225,7 +225,8 @@ class Session:
 
     async def _withhold(self, call: Call, route: Route) -> Call:
         """Record a first call without sending it. The shown schema decides whether it is rejected."""
-        if problem := await _in_thread(route.schema_problem):
+        may_be_slow = route.tool and '"pattern' in to_json(route.tool.definition)
+        if problem := await _in_thread(route.schema_problem) if may_be_slow else route.schema_problem():
             unadvertised = self._server.unadvertised_parameters().get(route.server_tool or "", ())
             is_hidden = any(problem == f"{path} is not advertised" for path in unadvertised)
             return self.refuse(call.tool, call.arguments, problem, Outcome.HIDDEN if is_hidden else Outcome.INVALID)

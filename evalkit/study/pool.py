@@ -33,7 +33,7 @@ from evalkit.trial.attempt import Attempt
 from evalkit.trial.judge import TrialJudge
 from evalkit.trial.row import attempt_row
 
-_SECONDS_BETWEEN_WRITES = 0.03
+_SECONDS_BETWEEN_WRITES = 0.05
 
 
 def is_answered(slot: Slot, progress: StoredProgress) -> bool:

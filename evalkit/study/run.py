@@ -242,7 +242,7 @@ class Run:
 
 def _import_ahead(awaited: Future[None]) -> None:
     """Use the wait for servers to import the slow libraries that storing and reporting will need."""
-    for module in ("pandas", "evalkit.analysis.decision", "scipy.special", "jinja2"):
+    for module in ("pandas", "evalkit.report.formats.page", "scipy.special", "evalkit.report.formats.terminal"):
         if not awaited.done():
             import_module(module)
 

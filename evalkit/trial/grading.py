@@ -94,8 +94,7 @@ async def grade(
         evidence = replace(evidence, state=state)
         return evidence, kept_columns(trial.task, evidence) | {"programs": _programs(trial.task, evidence)}
 
-    # A first call has no results or files to read, so a thread would cost more than the work.
-    evidence, kept = gathered() if trial.task.ends_at_first_call else await in_thread(gathered)
+    evidence, kept = gathered() if _is_quick(trial.task) else await in_thread(gathered)
     if_stopped(Graded(blame(Event.INTERRUPTION, "interrupted while grading"), grader(trial.task, judge), [], kept))
     return await _graded(trial.task, evidence, kept, limits, judge, shell)
 
@@ -198,7 +197,7 @@ async def _graded(
     criteria = task.criteria(limits.call_seconds)
     programs = (known and _programs(task, evidence)) or [""] * len(criteria)
     applied = [
-        known.get(program) or await _apply(criterion, evidence, limits, shell)
+        known.get(program) or await _apply(criterion, evidence, limits, shell, is_quick=_is_quick(task))
         for criterion, program in zip(criteria, programs, strict=True)
     ]
     outcomes = []
@@ -210,12 +209,18 @@ async def _graded(
     return Graded(_result(criteria, outcomes), grader(task, judge), rows, kept)
 
 
+def _is_quick(task: Task) -> bool:
+    """Whether grading takes less time than handing it to a thread: one call, and no regular expression."""
+    calls = (call for check in task.checks for _, pattern in check.patterns() for call in pattern.alternatives)
+    return task.ends_at_first_call and not any(call.matching for call in calls)
+
+
 async def _apply(
-    criterion: Criterion, evidence: Evidence, limits: Limits, shell: Shell | None = None
+    criterion: Criterion, evidence: Evidence, limits: Limits, shell: Shell | None = None, *, is_quick: bool = False
 ) -> Grade | Question | Fault:
     try:
         with anyio.fail_after(limits.call_seconds + _GRACE_SECONDS):
-            outcome = await in_thread(criterion.test, evidence)
+            outcome = criterion.test(evidence) if is_quick else await in_thread(criterion.test, evidence)
         if not isinstance(outcome, CommandCheck):
             return outcome
         assert shell

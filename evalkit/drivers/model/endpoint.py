@@ -159,9 +159,11 @@ class Endpoint:
     async def _receive(self, request: Json, progress: ReplyProgress, headers: dict[str, str]) -> Json:
         # By default, OpenAI's SDK raises on an event with an error, and drops the token counts beside it.
         raw_events = {"stream_mode": "events"} if self._model.sdk == "openai" else {}
+        # An SDK walks through a body in Python, but sends bytes as they are. A platform's SDK must edit the body.
+        body: Json = {"body": request} if self._model.platform else {"content": _encoded(request)}
         stream = await self.api.post(
             self._path,
-            body=request,
+            **body,
             cast_to=object,
             options={"headers": headers | self.headers, **raw_events},
             stream=True,
@@ -207,6 +209,10 @@ class Endpoint:
         if isinstance(error, UNREADABLE):
             return ProviderFault(FaultKind.TRANSIENT, f"the reply cannot be read: {type(error).__name__}: {error}")
         raise error
+
+
+def _encoded(request: Json) -> bytes:
+    return json.dumps(request, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
 
 
 def _json_object(text: str) -> Json:
