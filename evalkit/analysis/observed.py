@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow.compute as pc
 from duckdb import ConstantExpression
 
+from evalkit.analysis.metrics import METRICS, OWN
 from evalkit.analysis.stats.cells import Cells, Flags, Integers
+from evalkit.store.schema import ATTEMPTS
 
 FORBIDDEN, CRITICAL, UNGRADED = "not_called", "(critical)", "(ungraded)"  # kinds of failed check
 _FIRST_GLANCE = 5_000  # trials
@@ -191,3 +193,10 @@ def _split(table: Any, column: str) -> dict[str, Any]:
 
 def sql_text(text: str) -> str:
     return str(ConstantExpression(text))
+
+
+def value_sql(metric: str) -> str:
+    """SQL for a metric's value in a row of `trials`."""
+    if metric in METRICS and metric in (*ATTEMPTS.names, "redraws"):
+        return f'"{metric}"'
+    return f"metrics[{sql_text(metric.removeprefix(OWN))}]"

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from evalkit.analysis.metrics import Metric
-from evalkit.analysis.observed import sql_text
+from evalkit.analysis.observed import sql_text, value_sql
 from evalkit.analysis.sources.definitions import task_definitions
-from evalkit.analysis.sources.store import stored_metric, value_sql
+from evalkit.analysis.sources.store import stored_metric
 from evalkit.analysis.stats.cells import Cells, Flags, Measure, tally
 from evalkit.analysis.stats.inference import ALPHA, SuiteDifference, level_of
 from evalkit.errors import EvalkitError, suggest

@@ -1,6 +1,7 @@
 """`evalkit sql` and `evalkit studies`: a store's contents as tables."""
 
 from evalkit.cli.options import store_parser
+from evalkit.errors import EvalkitError
 
 _STUDIES = """
 SELECT study, "last run (UTC)", variants, tasks, coalesce(trials, 0) AS trials, coalesce(rechecks, 0) AS rechecks,
@@ -33,7 +34,10 @@ def sql_command(arguments: list[str]) -> int:
 
     results = load(options.results) if options.all else load_one(options.results, options.study)
     table = results.arrow(options.query)
-    rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+    try:
+        rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+    except (OverflowError, ValueError) as error:  # such as an infinite date
+        raise EvalkitError(f"The result has a value that cannot be printed ({error}). Cast it to VARCHAR.") from None
     {"table": print_table, "csv": print_csv, "json": print_json}[options.format](table.column_names, rows)
     return 0
 

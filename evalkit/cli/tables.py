@@ -3,12 +3,15 @@
 import csv
 import json
 import sys
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from rich import box
 from rich.table import Table
 
+from evalkit.errors import EvalkitError
+from evalkit.support.json_data import finite
 from evalkit.support.terminal import plain, screen
 
 
@@ -28,8 +31,14 @@ def print_csv(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def print_json(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for name in (name for name in names if names.count(name) > 1):
+        raise EvalkitError(f"Two columns are called {name!r}, and JSON can hold only one. Rename the other with AS.")
     for row in rows:
-        print(json.dumps(dict(zip(names, row, strict=True)), default=str))
+        print(json.dumps(finite(dict(zip(names, row, strict=True))), default=_as_json_text))
+
+
+def _as_json_text(value: object) -> str:
+    return b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
 def _readable(value: object) -> str:

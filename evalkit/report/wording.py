@@ -249,7 +249,7 @@ WORDS = {
     # What was not tested
     "untested_tools": Words(
         "",
-        "It changes {tools:tools} that no trial called, so that change is untested: {tools:several}.",
+        "It changes {tools:tools} that the agent never called, so that change is untested: {tools:several}.",
     ),
     "edited_since": Words("", "Edited since the study, and no longer what was tested: {files:all}."),
     # The thresholds of a gate

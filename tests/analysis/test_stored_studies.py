@@ -8,7 +8,7 @@ import pytest
 import evalkit
 from evalkit.analysis.sources.store import read_study
 from evalkit.report.outline import Outline
-from tests.analysis.generated import call, with_calls
+from tests.analysis.generated import call, store, with_calls
 from tests.support.stores import MODEL, SCRIPT, Study, presentation
 
 
@@ -97,7 +97,7 @@ def test_several_studies_are_refused(tmp_path):
         read_study(evalkit.load(tmp_path))
 
 
-def test_a_dataframe_is_held_to_the_scorecard_as_its_store_is(tmp_path):
+def test_a_dataframe_is_held_to_the_scorecard_as_its_store_is(tmp_path, cli):
     study = Study(tmp_path).variant("baseline").variant("new", presentation("Run."))
     for task, repeat in product(range(20), range(4)):
         for variant, tool, tokens in [("baseline", "peek", 2000), ("new", "purge", 1000)]:
@@ -110,3 +110,17 @@ def test_a_dataframe_is_held_to_the_scorecard_as_its_store_is(tmp_path):
     assert results.decision.headline.endswith("but it is worse on the scorecard.")
     assert evalkit.decide(results.trials).findings == evalkit.decide(saved).findings == results.decision.findings
     assert evalkit.decide(saved.drop(columns="conduct_faults")).action == "ship"
+    assert cli("compare", f"--results={tmp_path}", "--fail-on-regression")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("turns", "first", "why"),
+    [(6, 900, "The agent takes 6.0 turns against 2.0, and each turn"), (2, 3000, "Of the 4,000 tokens added")],
+)
+def test_why_tells_more_turns_from_longer_definitions(tmp_path, turns, first, why):
+    def trial(variant, task, repeat):
+        count, size = (turns, first) if variant == "new" else (2, 1000)
+        tokens = {"input_tokens": count * size + repeat, "output_tokens": 0, "total_tokens": count * size + repeat}
+        return with_calls(call()) | tokens | {"turns": count, "first_input_tokens": size}
+
+    assert store(tmp_path, trial, tasks=10).decision.grounds["Why"].startswith(why)

@@ -41,3 +41,16 @@ def test_a_large_study_has_the_same_trials_as_a_small_one(root, monkeypatch):
     kept = load(root).rows("FROM trials")
     monkeypatch.setattr(views, "_MOST_IN_MEMORY", 0)
     assert load(root).rows("FROM trials") == kept
+
+
+@pytest.mark.parametrize(
+    ("query", "status", "printed"),
+    [
+        ("SELECT 'nan'::DOUBLE AS n, 'hi'::BLOB AS b", 0, '{"n": null, "b": "aGk="}'),
+        ("SELECT 1 AS a, 2 AS a", 2, "Two columns are called 'a'"),
+        ("SELECT 'infinity'::DATE", 2, "cannot be printed"),
+    ],
+)
+def test_odd_values_give_sound_json_or_a_clear_error(root, cli, query, status, printed):
+    result = cli("sql", f"--results={root}", "--format=json", query)
+    assert (result[0], printed in result[1]) == (status, True), result

@@ -9,11 +9,11 @@ from typing import Any
 
 from evalkit.analysis.data import FOR_RULES, STATUSES, Group, Settings, StudyData, VariantFacts, agent_rows
 from evalkit.analysis.metrics import METRICS, OWN, PER_TRIAL, Metric, own_measure
-from evalkit.analysis.observed import TrialRows, sql_text
+from evalkit.analysis.observed import TrialRows, sql_text, value_sql
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.activity import activities
 from evalkit.store.results import Results
-from evalkit.store.schema import ARM, ATTEMPTS, IMPORTED
+from evalkit.store.schema import ARM, IMPORTED
 from evalkit.store.sources import edited_files
 from evalkit.store.upgrade import SCRIPT_DRIVERS
 from evalkit.support.json_data import Json, digest, leaves
@@ -193,10 +193,3 @@ def stored_metric(name: str, better: str | None = None, results: Results | None 
     if (key := name.removeprefix(OWN)) not in own:
         raise EvalkitError(f"Unknown metric {name!r}. {suggest(name, [*METRICS, *own])}")
     return own_measure(name, better, yes_or_no=own[key])
-
-
-def value_sql(metric: str) -> str:
-    """SQL for a metric's value in a row of `trials`."""
-    if metric in METRICS and metric in (*ATTEMPTS.names, "redraws"):
-        return f'"{metric}"'
-    return f"metrics[{sql_text(metric.removeprefix(OWN))}]"

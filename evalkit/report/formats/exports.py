@@ -1,7 +1,6 @@
 """A decision and its gate as JSON and JUnit."""
 
 import json
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -16,6 +15,7 @@ from evalkit.report.decision import shortfall
 from evalkit.report.outline import Outline
 from evalkit.report.records import comparison_record
 from evalkit.report.scorecard import scorecard_records
+from evalkit.support.json_data import finite
 from evalkit.support.terminal import plain
 
 _OF_A_COST = ("tasks", "difference", "low", "high", "suite_low", "suite_high")
@@ -58,7 +58,7 @@ def as_json(outline: Outline, requirements: Sequence[Requirement]) -> str:
         "groups": [_group(outline, group) for group in study.groups],
         "scorecard": scorecard_records(outline.choice),
     }
-    return json.dumps(_finite(document), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    return json.dumps(finite(document), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def _group(outline: Outline, group: Group) -> dict[str, Any]:
@@ -79,15 +79,6 @@ def _group(outline: Outline, group: Group) -> dict[str, Any]:
         **{kind: list(map(asdict, found)) for kind, found in outline.listed[group].items()},
         "notes": outline.notes[group],
     }
-
-
-def _finite(value: Any) -> Any:
-    """Replace NaN and infinity, which JSON lacks, with None."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def as_junit(outline: Outline, requirements: Sequence[Requirement]) -> str:

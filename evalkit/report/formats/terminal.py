@@ -137,7 +137,8 @@ def _print_verdicts(console: Console, block: Verdicts) -> None:
             set_cell_size(f"  {cell}", width) if width > 2 else " " * width
             for cell, width in zip(cells[:2], widths, strict=False)
         ]
-        right = [" " * (width - cell_len(cell)) + cell for cell, width in zip(cells[3:], widths[3:], strict=False)]
+        shown = ((cell, width) for cell, width in zip(cells[3:], widths[3:], strict=False) if width)
+        right = [" " * (width - cell_len(cell)) + cell for cell, width in shown]
         verdict = Text("  ") + verdict if widths[2] else Text()
         verdict.align("left", widths[2])
         (row := Text.assemble(*left, verdict, *right)).rstrip()

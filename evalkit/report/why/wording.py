@@ -65,10 +65,16 @@ def why_line(explanation: Explanation, variant: str, name: Callable[[str], str],
     causes = [cause for cause in explanation.causes_of(variant) if not cause.is_lead]
     if causes and (causes[0].metric == "passed" or (tokens_differ and causes[0].share >= 0.5)):
         return cause_sentence(causes[0], name)
-    arm, changes = explanation.variants.index(variant), Counter[str]()
-    if not tokens_differ or not {0, arm} <= {total.arm for total in explanation.tokens.totals}:
+    return _token_line(explanation, explanation.variants.index(variant)) if tokens_differ else ""
+
+
+def _token_line(explanation: Explanation, arm: int) -> str:
+    """Name the source of most of the difference in tokens. It is empty if no one source is that."""
+    totals, sources = {total.arm: total for total in explanation.tokens.totals}, explanation.tokens.sources
+    if not {0, arm} <= totals.keys():
         return ""
-    for source in explanation.tokens.sources:
+    changes = Counter[str]()
+    for source in sources:
         changes[source_name(source)] += round(source.tokens) * ((source.arm == arm) - (source.arm == 0))
     whole = changes.total()
     source_text, part = max(changes.items(), key=lambda change: change[1] * whole)
@@ -76,6 +82,12 @@ def why_line(explanation: Explanation, variant: str, name: Callable[[str], str],
         return ""
     share = "all" if abs(part) >= 0.995 * abs(whole) else f"{part / whole:.0%}"
     what = f"the {abs(whole):,} tokens {'added to' if whole > 0 else 'saved in'} a trial"
+    # Every turn sends the definitions again, so their tokens can grow while the definitions themselves shrink.
+    before, after = totals[0].turns, totals[arm].turns
+    start = sum(source.tokens for source in sources if source.arm == 0 and source.kind == "start")
+    if source_text == _SOURCES["start"] and before and start * (after / before - 1) / part >= 0.5:
+        turns = f"The agent takes {after:.1f} turns against {before:.1f}"
+        return f"{turns}, and each turn sends the definitions and prompt again. Those are {share} of {what}."
     return f"Of {what}, {share} are in the {source_text.removeprefix('the ')}."
 
 
