@@ -72,6 +72,18 @@ def saved_tools():
     return "server=mocked", "server.tools=tools.json"
 
 
+def test_a_trial_with_no_server_does_not_wait_for_a_core(run, write_tasks, monkeypatch):
+    running = []
+
+    async def wait_for_room(count):
+        running.append(count)
+
+    monkeypatch.setattr("evalkit.study.pool.wait_for_room", wait_for_room)
+    written = task(GET, mocks={"get": {"result": "1", "delay": 0.05}})
+    run(write_tasks(written), *saved_tools(), "repeats=4", "concurrency=2")
+    assert set(running) == {0}
+
+
 def test_a_saved_tool_list_runs_with_no_server(run, cli, write_tasks):
     invalid = {"get": {"key": 1}, "expect": {"outcome": "rejected_invalid"}}
     written = task(GET, put() | FAILS, invalid, mocks={"get": {"result": "1.10"}}, server={"args": "ignored"})
