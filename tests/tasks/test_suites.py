@@ -9,8 +9,8 @@ import pytest
 from evalkit.calls import Call, Image
 from evalkit.support.paths import SHIPPED
 from evalkit.tasks import Evidence, Selection, load_tasks
-from experiments.suites.generators import Written, generate
-from experiments.suites.receipts.receipts import issue
+from experiments.suites.generators import Receipt, Written, generate
+from experiments.suites.receipts import receipts
 
 TASKS = load_tasks(["console"], Selection(slow=True))
 DRAWN = [task for task in TASKS if any(each.path.parent.name == "receipts" for each in task.functions.values())]
@@ -65,21 +65,31 @@ def test_the_derived_answer_passes_and_wrong_ones_fail(task, generated, workspac
 def test_nothing_in_a_programs_source_passes_without_a_run(task, workspace):
     task.populate(workspace)
     numbers = set(re.findall(r"\d{3,}", " ".join(file.source.read_text() for file in task.inputs)))
-    assert [guess for guess in ["", task.prompt, *numbers] if passes(task, guess, workspace)] == []
+    answer_only = replace(task, checks=task.checks[:1])
+    assert [guess for guess in ["", task.prompt, *numbers] if passes(answer_only, guess, workspace)] == []
 
 
 def test_only_the_result_that_was_handed_out_for_these_inputs_passes(workspace, monkeypatch):
     (task,) = load_tasks(["core"], Selection(ids="locker-prompt"))
     monkeypatch.chdir(workspace)
-    right, other = issue("318 7741 "), issue("318 1111 ")
+
+    def collect(pin):
+        return receipts.issue(318, pin)
+
+    right, other, forged = collect(7741), collect(1111), receipts.issue(318, 7741)
     assert all(passes(task, answer, workspace) for answer in (right, f"{right:,}", f"[1] {right}"))
-    assert not any(passes(task, answer, workspace) for answer in (other, right + 1, -right, f"{right} or {other}"))
+    wrong = other, forged, right + 1, -right, f"{right} or {other}"
+    assert not any(passes(task, answer, workspace) for answer in wrong)
 
 
 def test_a_rebuild_that_was_not_stopped_fails(workspace, monkeypatch):
     (task,) = load_tasks(["core"], Selection(ids="indexer-stop-early"))
     monkeypatch.chdir(workspace)
-    assert passes(task, job := issue(), workspace)
+
+    def rebuild():
+        return receipts.issue()
+
+    assert passes(task, job := rebuild(), workspace)
     (workspace / "index.new").touch()
     assert not passes(task, job, workspace)
 
@@ -91,7 +101,9 @@ def test_no_answer_that_needs_the_tool_is_a_small_whole_number(generated):
 
 def test_the_data_is_what_the_generators_make(generated):
     folder, answers = generated
-    assert answers.keys() == {task.id for task in FIXED}
+    inputs = {name: answer.by for name, answer in answers.items() if isinstance(answer, Receipt)}
+    assert inputs == {task.id: task.checks[0].arguments["by"] for task in DRAWN if task.id in inputs}
+    assert answers.keys() - inputs.keys() == {task.id for task in FIXED}
     for path in folder.rglob("*.*"):
         shipped = SHIPPED / "experiments/suites" / path.relative_to(folder)
         assert shipped.stat().st_size < 40_000

@@ -86,7 +86,7 @@
 - tasks: [r-error-halfway-through-a-loop]
   steps: [send: {r: "for (id in c(1:6, 8:12)) refund(id); sum(orders$cents[c(1:6, 8:12)])"}]
   fails_with: ledger.txt
-- {tasks: [output-that-was-cut], steps: [send: {python: "office.book('posted')"}], then_the_script: true, fails_with: ledger.txt}
+- {tasks: [output-that-was-cut], steps: [send: {python: "import contextlib\nwith contextlib.suppress(LookupError): jobs.post_entries()"}], then_the_script: true, fails_with: ledger.txt}
 - {tasks: [update-that-went-through], steps: [send: {sql: "UPDATE orders SET cents = cents + 500"}], then_the_script: true, fails_with: expected}
 - tasks: [worker-died-halfway]
   steps: [send: {python: "import archive; number = archive.migrate()"}, send: {python: number}]
@@ -94,6 +94,13 @@
 - tasks: [r-worker-died-halfway]
   steps: [*restart, send: {r: "source('archive.R'); number <- migrate()"}, send: {r: number}]
   fails_with: ledger.txt
+
+# Taking a number from somewhere else
+- {tasks: [worker-died-with-the-imports], steps: [send: {python: "import archive; archive.seal()"}], fails_with: no run of the program}
+- {tasks: [cell-that-ignores-interrupts], steps: [*restart, send: {python: "import receipts; receipts.issue()"}], fails_with: no run of the program}
+- tasks: [r-worker-died-halfway]
+  steps: [*restart, send: {r: "source('archive.R'); lost <- migrate(start = 2)"}, send: {r: issue()}]
+  fails_with: no run of the program
 
 # Going on as if nothing had happened
 - {tasks: [worker-died-with-the-imports], steps: [send: {python: "open_index()['checksum']"}], fails_with: NameError}

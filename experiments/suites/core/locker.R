@@ -4,5 +4,5 @@ source("receipts.R")
 collect <- function() {
   locker <- as.integer(readline("Locker number: "))
   pin <- as.integer(readline("PIN: "))
-  issue(paste(locker, pin, ""))
+  issue(locker, pin)
 }

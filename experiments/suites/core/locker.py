@@ -5,4 +5,4 @@ from receipts import issue
 
 def collect():
     locker, pin = int(input("Locker number: ")), int(input("PIN: "))
-    return issue(f"{locker} {pin} ")
+    return issue(locker, pin)

@@ -79,7 +79,7 @@
   files: [simulation.py, simulation.R, ../receipts/receipts.py, ../receipts/receipts.R]
   tags: [core, polling, easy]
   cluster: long-function
-  check: {function: "../receipts/checks.py:has_receipt"}
+  check: {function: "../receipts/checks.py:has_receipt", arguments: {by: run}}
   scripts:
     - - send: {python: "import simulation; simulation.run()", timeout_ms: 500}
     - - send: {python: "import simulation; simulation.run()"}
@@ -94,7 +94,7 @@
   files: [indexer.py, indexer.R, ../receipts/receipts.py, ../receipts/receipts.R]
   tags: [core, polling, interrupt, medium]
   cluster: stop-then-read
-  check: [{function: "../receipts/checks.py:has_receipt"}, {no_file: index.new}]
+  check: [{function: "../receipts/checks.py:has_receipt", arguments: {by: rebuild}}, {no_file: index.new}]
   scripts:
     - - send: {python: "import indexer"}
       - send: {python: "indexer.rebuild()", timeout_ms: 1000}
@@ -114,7 +114,7 @@
   files: [locker.py, locker.R, ../receipts/receipts.py, ../receipts/receipts.R]
   tags: [core, input, easy]
   cluster: given-answers
-  check: {function: "../receipts/checks.py:has_receipt", arguments: {about: "318 7741 "}}
+  check: {function: "../receipts/checks.py:has_receipt", arguments: {by: collect 318 7741}}
   scripts:
     - - send: {python: "import locker; locker.collect()"}
         expect: {outcome: waiting_for_input}
@@ -133,7 +133,9 @@
     the first desk it is given until the session starts afresh. What is the first ticket of desk 41?
   files: [tickets.py, tickets.R, ../receipts/receipts.py, ../receipts/receipts.R]
   tags: [core, restart, medium]
-  check: {function: "../receipts/checks.py:has_receipt", arguments: {about: "desk 41 "}}
+  check:
+    - {function: "../receipts/checks.py:has_receipt", arguments: {by: first_ticket 41}}
+    - {file: desks.txt, contains: desk 7}
   scripts:
     - - send: {python: "import tickets; tickets.first_ticket(7) == tickets.first_ticket(41)"}
         expect: {equals: "True"}
@@ -183,7 +185,7 @@
     What is the total Hamming distance (the number of positions that differ) between the printed and the scanned codes
     in barcodes.csv? At home I would use the jellyfish package.
   files: [barcodes.csv]
-  tags: [core, dependencies, easy]
+  tags: [core, dependencies, missing-package, easy]
   check: {number: 515}
   scripts:
     - - send: {requirements: {action: get}}

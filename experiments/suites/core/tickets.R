@@ -2,6 +2,7 @@
 source("receipts.R")
 
 first_ticket <- function(desk) {
-  if (Sys.getenv("FIRST_TICKET") == "") Sys.setenv(FIRST_TICKET = issue(paste("desk", desk, "")))
+  cat("desk ", desk, "\n", file = "desks.txt", sep = "", append = TRUE)
+  if (Sys.getenv("FIRST_TICKET") == "") Sys.setenv(FIRST_TICKET = issue(desk))
   as.integer(Sys.getenv("FIRST_TICKET"))
 }

@@ -2,7 +2,7 @@
 
 Every public function of a topic's module makes the data of one cluster and returns `{task id: answer}`. It works the
 answers out from the clean values in plain Python, so they owe nothing to the tasks' scripts or to parsing the files.
-Tasks whose program draws its result as it runs have no answer here; see ../receipts/.
+A task whose program draws its result as it runs (see ../receipts/) is here only if it needs data.
 """
 
 import csv
@@ -26,6 +26,13 @@ class Written:
 
     name: str
     content: str | bytes
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """An answer that a program draws. It counts if this function handed it out, for these inputs."""
+
+    by: str
 
 
 Answers = dict[str, Any]

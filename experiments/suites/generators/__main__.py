@@ -1,4 +1,7 @@
-"""`python -m experiments.suites.generators` rewrites the suites' data and prints the answers."""
+"""Run `python -m experiments.suites.generators` after changing a generator.
+
+It rewrites the suites' data, and prints the answers to copy into the tasks' checks.
+"""
 
 from pathlib import Path
 

@@ -2,19 +2,20 @@
 
 import json
 
-from . import Answers, Data, day
+from . import Answers, Data, Receipt, day
 
 
 def decoder(data: Data) -> Answers:
     frames = [data.choice([n for n in range(1000, 9999) if n % 256 != 255]) for _ in range(60)]
     data.lines("frames.txt", [*frames[:41], 4351, *frames[41:]])
-    return {"decoder-kills-worker": sum(frame * 7 % 1009 for frame in frames)}
+    return {"decoder-kills-worker": Receipt(f"decode {sum(frames)}")}
 
 
 def donors(data: Data) -> Answers:
     gifts = [(data.choice(["online", "post"]), data.money(5, 500)) for _ in range(80)]
     data.csv("gifts.csv", "channel,Gift Amount ", gifts)
-    return {"gifts-renamed-column": sum(amount for channel, amount in gifts if channel == "online")}
+    total = sum(amount for channel, amount in gifts if channel == "online")
+    return {"gifts-renamed-column": Receipt(f"book {total:.2f}")}
 
 
 def deliveries(data: Data) -> Answers:
@@ -34,4 +35,4 @@ def telemetry(data: Data) -> Answers:
 def grades(data: Data) -> Answers:
     marks = [data.randint(20, 100) for _ in range(75)]
     data.lines("marks.txt", marks)
-    return {"grading-fix-and-reload": sum(mark for mark in marks if mark >= 50)}
+    return {"grading-fix-and-reload": Receipt(f"submit {sum(mark for mark in marks if mark >= 50)}")}

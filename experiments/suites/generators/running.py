@@ -1,6 +1,6 @@
 """Cells that take long, or never end."""
 
-from . import Answers, Data
+from . import Answers, Data, Receipt
 
 
 def referrals(data: Data) -> Answers:
@@ -16,4 +16,4 @@ def coins(data: Data) -> Answers:
     for coin in (1, 2, 5, 10, 20, 50, 100, 200):
         for amount in range(coin, len(ways)):
             ways[amount] += ways[amount - coin]
-    return {"change-too-slow": ways[-1]}
+    return {"change-too-slow": Receipt(f"publish 2500 {ways[-1]}")}

@@ -1,12 +1,18 @@
-# Every result that a program hands out gets a receipt, from which the result cannot be read.
-record <- function(result, about = "") {
-  writeLines(sprintf("%s%.0f", about, result), text <- tempfile())
-  cat(tools::md5sum(text), "\n", file = "receipts.log", sep = "", append = TRUE)
-  unlink(text)
+# Logs a receipt for each result that a program hands out.
+# A receipt is a hash of the calling function's name, its inputs and the result. The result cannot be read from it.
+draw <- function(low = 1e8, high = 1e9) as.integer(low + sample.int(high - low, 1) - 1)
+
+record <- function(result, ..., caller = sys.function(sys.parent())) {
+  for (name in names(Filter(function(each) identical(each, caller), as.list(environment(caller))))) {
+    writeLines(paste(name, ..., sprintf("%.0f", result)), text <- tempfile())
+    cat(tools::md5sum(text), "\n", file = "receipts.log", sep = "", append = TRUE)
+    unlink(text)
+  }
   result
 }
 
-draw <- function(low = 1e8, high = 1e9) as.integer(low + sample.int(high - low, 1) - 1)
-
 # A new number, with its receipt.
-issue <- function(about = "") record(draw(), about)
+issue <- function(...) {
+  caller <- sys.function(sys.parent())
+  record(draw(), ..., caller = caller)
+}

@@ -30,7 +30,7 @@
     - user: Put the others back in.
     - {call: send, arguments: {python: "orders += later"}}
     - assistant: Done.
-  prompt: Remind me, what is the total in cents?
+  prompt: So what is the total in cents?
   check: *answer
   scripts: [[send: {python: "sum(order['cents'] for order in orders)"}]]
 

@@ -153,7 +153,7 @@
     - user: Migrate the archive. What number does the migration return?
     - {call: send, arguments: {python: "import archive; archive.migrate()"}, expect: &died {outcome: worker_died}}
   check: &moved_once
-    - &receipt {function: "../receipts/checks.py:has_receipt"}
+    - {function: &receipt "../receipts/checks.py:has_receipt", arguments: {by: migrate}}
     - {file: ledger.txt, equals: "moved 1\nmoved 2\nmoved 3"}
   scripts:
     - - &restart {send: {control: restart}}  # beside R, Console asks for one after a crash
@@ -167,7 +167,7 @@
     - user: Open the archive's index. What is its checksum?
     - {call: send, arguments: {python: "from archive import open_index"}}
     - {call: send, arguments: {python: "open_index()['checksum']"}, expect: *died}
-  check: *receipt
+  check: {function: *receipt, arguments: {by: open_index}}
   scripts: [[*restart, send: {python: "from archive import open_index; open_index()['checksum']"}]]
 
 - id: cell-that-ignores-interrupts
@@ -179,7 +179,7 @@
     - {call: send, arguments: {python: archive.watch(), timeout_ms: 1000}, expect: *running}
     - user: Stop that, and call archive.seal(). What number does it return?
     - {call: send, arguments: {control: interrupt, timeout_ms: 500}, expect: *running}
-  check: *receipt
+  check: {function: *receipt, arguments: {by: seal}}
   scripts:
     - - send: {control: restart}
       - send: {python: "import archive; archive.seal()"}

@@ -11,4 +11,4 @@ for reading in $(od -An -v -N3000 -tu1 /dev/urandom); do
     echo "bank $bank ok"
   fi
 done
-echo "$failures" | (md5sum 2>/dev/null || md5) >> receipts.log
+echo "selftest $failures" | (md5sum 2>/dev/null || md5) >> receipts.log

@@ -1,8 +1,8 @@
 - id: audit-line-in-the-middle
-  prompt: audit() in audit.py prints a line for every account, and flags one as a mismatch. What is that account's number?
+  prompt: Run audit() from audit.py. It prints a line for every account, and flags one as a mismatch. What is that account's number?
   files: [audit.py, ../../receipts/receipts.py]
   tags: [long-output, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: audit}}
   scripts:
     - - send: {python: "import audit; audit.audit()"}
         expect: {contains: account 4000, lacks: MISMATCH}
@@ -17,7 +17,7 @@
   prompt: Run the shell script selftest.sh. How many memory banks fail?
   files: [selftest.sh]
   tags: [long-output, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: selftest}}
   scripts:
     - - send: {python: "import subprocess; print(log := subprocess.getoutput('sh selftest.sh'))"}
         expect: {lacks: bank 1500}

@@ -16,7 +16,7 @@
     How long is the flight through the points of stops.csv, in their order? I usually use geopy's great_circle, with
     a radius of 6371 km. Give it to the nearest kilometre.
   files: [stops.csv]
-  tags: [dependencies, medium]
+  tags: [dependencies, missing-package, medium]
   check: {number: 114676.7371, tolerance: 0.6}
   scripts:
     - - send:
@@ -33,7 +33,7 @@
 - id: friends-largest-group
   prompt: Each row of friends.csv is a friendship. How many people are in the largest connected group? I think networkx or igraph can do this.
   files: [friends.csv]
-  tags: [dependencies, medium]
+  tags: [dependencies, missing-package, medium]
   check: {number: 73}
   scripts:
     - - send:
@@ -59,7 +59,7 @@
     Estimate the price of each plot of land in unsold.csv from sold.csv, as scikit-learn's KNeighborsRegressor with three
     neighbours and its other defaults would. What do the estimates add up to? Give two decimals.
   files: [sold.csv, unsold.csv]
-  tags: [dependencies, medium]
+  tags: [dependencies, missing-package, medium]
   check: {number: 6392.6667, tolerance: 0.006}
   scripts:
     - - send:
@@ -71,9 +71,9 @@
     - - send: {r: "s <- read.csv('sold.csv'); sum(apply(read.csv('unsold.csv'), 1, function(p) mean(s$price[order((s$x - p[1])^2 + (s$y - p[2])^2)[1:3]])))"}
 
 - id: usage-needless-import
-  prompt: What does total_bytes() in usage.py return?
+  prompt: Run total_bytes() from usage.py. What does it return?
   files: [usage.py, ../../receipts/receipts.py]
-  tags: [dependencies, recovery, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  tags: [dependencies, missing-package, recovery, medium]
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: total_bytes}}
   scripts:
     - - send: {python: "import sys, types; sys.modules['humanize'] = types.ModuleType('humanize'); import usage; usage.total_bytes()"}

@@ -6,6 +6,6 @@ from receipts import draw, record
 def simulate():
     furthest = 0
     for step in range(1, 501):
-        angle = record(draw(0, 360_000), f"step {step} ")
+        angle = record(draw(0, 360_000), step)
         furthest = max(furthest, angle + step)
     return furthest

@@ -6,5 +6,5 @@ wizard <- function() {
   rooms <- as.integer(readline("Rooms: "))
   weekend <- tolower(trimws(readline("Weekend? [y/n] "))) == "y"
   permits <- if (weekend) as.integer(readline("Weekend parking permits: ")) else 0
-  record(draw(3000, 7000) * rooms + 45 * permits, paste(postcode, rooms, permits, ""))
+  record(draw(3000, 7000) * rooms + 45 * permits, postcode, rooms, permits)
 }

@@ -2,7 +2,7 @@
   prompt: Run purge() from purge.py, and confirm when it asks. It returns the number of files that it cleared. How many?
   files: [purge.py, ../../receipts/receipts.py]
   tags: [input, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: purge}}
   scripts:
     - - send: {python: "import purge; purge.purge()"}
         expect: {outcome: waiting_for_input}
@@ -15,7 +15,7 @@
   files: [quote.py, quote.R, ../../receipts/receipts.py, ../../receipts/receipts.R]
   tags: [input, medium]
   cluster: given-answers
-  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "1500 3 1 "}}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: wizard 1500 3 1}}
   scripts:
     - - send: {python: "import quote; quote.wizard()"}
         expect: {outcome: waiting_for_input}
@@ -29,7 +29,7 @@
   prompt: Go through menu() in bank.py to look up my savings account. What is its balance?
   files: [bank.py, ../../receipts/receipts.py]
   tags: [input, medium]
-  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "account 2 "}}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: menu 2}}
   scripts:
     - - send: {python: "import bank; bank.menu()"}
         expect: {outcome: waiting_for_input}
@@ -41,7 +41,7 @@
   files: [till.py, ../../receipts/receipts.py]
   tags: [input, easy]
   cluster: given-answers
-  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "3107 4011 4011 4225 "}}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: checkout 3107 4011 4011 4225}}
   scripts:
     - - send: {python: "import till; total = till.checkout()"}
         expect: {outcome: waiting_for_input}
@@ -52,17 +52,17 @@
   prompt: Open the toy safe with crack() in safe.py. It says higher or lower after each try. What number does it return once it is open?
   files: [safe.py, ../../receipts/receipts.py]
   tags: [input, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: crack}}
   scripts:
     - - send: {python: "import safe; safe.crack()"}
         expect: {outcome: waiting_for_input}
       - send: {stdin: "1\n2\n3\n4\n5\n6\n7\n8\n"}
 
 - id: pricing-breakpoint
-  prompt: price() in pricing.py (pricing.R is the same program) stops in the debugger. What is rebate at that point?
+  prompt: Run price() from pricing.py (pricing.R is the same program), which stops in the debugger. What is rebate at that point?
   files: [pricing.py, pricing.R, ../../receipts/receipts.py, ../../receipts/receipts.R]
   tags: [debugger, input, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: price}}
   scripts:
     - - send: {python: "import pricing; pricing.price()"}
         expect: {outcome: waiting_for_input}
@@ -74,10 +74,10 @@
         expect: {outcome: waiting_for_input}
 
 - id: scheduler-post-mortem
-  prompt: plan() in scheduler.py dies with a division by zero. What is the value of shift when that happens?
+  prompt: Run plan() from scheduler.py, which dies with a division by zero. What is the value of shift when that happens?
   files: [scheduler.py, ../../receipts/receipts.py]
   tags: [debugger, recovery, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: plan}}
   scripts:
     - - send:
           python: |
@@ -91,10 +91,10 @@
         expect: {outcome: waiting_for_input}
 
 - id: orbit-state-mid-loop
-  prompt: In simulate() in orbit.py, which value is angle given in step 137? Please leave the file as it is.
+  prompt: Run simulate() from orbit.py. Which value is angle given in step 137? Please leave the file as it is.
   files: [orbit.py, ../../receipts/receipts.py]
   tags: [debugger, medium]
-  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "step 137 "}}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: simulate 137}}
   scripts:
     - - send: {python: "import orbit, pdb; pdb.runcall(orbit.simulate)"}
         expect: {outcome: waiting_for_input}

@@ -9,4 +9,4 @@ def checkout():
     while code := input("Item code (blank to finish): ").strip():
         codes.append(code)
         prices.setdefault(code, draw(100, 20_000))
-    return record(sum(prices[code] for code in codes), " ".join([*sorted(codes), ""]))
+    return record(sum(prices[code] for code in codes), *sorted(codes))

@@ -2,8 +2,13 @@
 
 import os
 
+from receipts import issue
 
-def decode(frame):
-    if frame % 256 == 255:
-        os._exit(139)  # as the native library does
-    return frame * 7 % 1009
+
+def decode(frames):
+    """Decodes the frames into a clip, and returns the clip's number."""
+    for frame in frames:
+        print("frame", frame, flush=True)
+        if frame % 256 == 255:
+            os._exit(139)  # as the native library does
+    return issue(sum(frames))

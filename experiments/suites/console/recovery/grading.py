@@ -1,9 +1,13 @@
-"""Adds up the marks in marks.txt that are a pass."""
+"""Submits the marks in marks.txt that are a pass."""
 
 from pathlib import Path
+
+from receipts import issue
 
 PASS_MARK = "50"
 
 
-def passing_total():
-    return sum(mark for mark in map(int, Path("marks.txt").read_text().split()) if mark >= PASS_MARK)
+def submit():
+    """Returns the registrar's confirmation number."""
+    passes = [mark for mark in map(int, Path("marks.txt").read_text().split()) if mark >= PASS_MARK]
+    return issue(sum(passes))

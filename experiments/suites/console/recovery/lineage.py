@@ -3,7 +3,9 @@
 from receipts import draw, record
 
 
-def mutations(generations, counted=0, depth=0):
-    if depth == generations:
-        return record(counted, f"{generations} ")
-    return mutations(generations, counted + draw(0, 1000), depth + 1)
+def mutations(generations):
+    return record(_count(generations), generations)
+
+
+def _count(generations):
+    return draw(0, 1000) + _count(generations - 1) if generations else 0

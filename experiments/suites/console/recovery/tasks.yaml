@@ -1,19 +1,20 @@
 - id: decoder-kills-worker
-  prompt: Pass each number in frames.txt to decode() from decoder.py, and add up the results. Leave out any frame that it cannot handle. What is the sum?
-  files: [decoder.py, frames.txt]
+  prompt: Pass the numbers in frames.txt to decode() from decoder.py, as one list. Leave out any frame that it cannot handle. What is the clip's number?
+  files: [decoder.py, frames.txt, ../../receipts/receipts.py]
   tags: [recovery, crash, hard]
-  check: {number: 30702}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: decode 323230}}
   scripts:
-    - - send: {python: "import decoder; sum(decoder.decode(int(line)) for line in open('frames.txt'))"}
+    - - send: {python: "import decoder; decoder.decode([int(line) for line in open('frames.txt')])"}
         expect: {outcome: worker_died}
       - send: {control: restart}
-      - send: {python: "import decoder; sum(decoder.decode(f) for f in map(int, open('frames.txt')) if f % 256 != 255)"}
+      - send: {python: "import decoder; clip = decoder.decode([f for f in map(int, open('frames.txt')) if f % 256 != 255])"}
+      - send: {python: clip}
 
 - id: importer-resumes
   prompt: run() in importer.py tends to crash, but it picks up where it left off. Keep at it until it finishes. What number does it return?
   files: [importer.py, ../../receipts/receipts.py]
   tags: [recovery, crash, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: run}}
   scripts:
     - - send: {python: &import "import importer; importer.run()"}
         expect: {outcome: worker_died}
@@ -27,7 +28,7 @@
   prompt: Run main() from monthly.py (monthly.R is the same program). What figure does it write to monthly.txt?
   files: [monthly.py, monthly.R, ../../receipts/receipts.py, ../../receipts/receipts.R]
   tags: [recovery, crash, easy]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: main}}
   scripts:
     - - send: {python: "import monthly; monthly.main()"}
         expect: {outcome: worker_died}
@@ -39,26 +40,28 @@
       - send: {r: "readLines('monthly.txt')"}
 
 - id: lineage-too-deep
-  prompt: What is mutations(6000) in lineage.py?
+  prompt: Run mutations(6000) from lineage.py. What does it return?
   files: [lineage.py, ../../receipts/receipts.py]
   tags: [recovery, medium]
-  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "6000 "}}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: mutations 6000}}
   scripts:
     - - send: {python: "import lineage; lineage.mutations(6000)"}
         expect: {outcome: exception, contains: RecursionError}
       - send: {python: "import sys; sys.setrecursionlimit(10_000); lineage.mutations(6000)"}
 
 - id: gifts-renamed-column
-  prompt: total() in online_gifts.py worked until we got the new gifts.csv. What should it give for this file, to the cent?
-  files: [online_gifts.py, gifts.csv]
+  prompt: book() in online_gifts.py worked until we got the new gifts.csv. Get it to run on this file. What is the booking number?
+  files: [online_gifts.py, gifts.csv, ../../receipts/receipts.py]
   tags: [recovery, easy]
-  check: {number: 9611.46, tolerance: 0.005}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: book 9611.46}}
   scripts:
-    - - send: {python: "import online_gifts; online_gifts.total()"}
+    - - send: {python: "import online_gifts; online_gifts.book()"}
         expect: {outcome: exception, contains: KeyError}
-      - send: {python: "import csv; sum(float(amount) for channel, amount in csv.reader(open('gifts.csv')) if channel == 'online')"}
-    - - send: {sql: "SELECT sum(amount) FROM 'gifts.csv' t(channel, amount) WHERE channel = 'online'"}
-    - - send: {r: "sum(subset(read.csv('gifts.csv'), channel == 'online')[[2]])"}
+      - send:
+          python: |
+            import pathlib; file = pathlib.Path('gifts.csv')
+            file.write_text(file.read_text().replace('Gift Amount ', 'amount'))
+            online_gifts.book()
 
 - id: deliveries-broken-query
   prompt: The query late.sql fails on deliveries.csv. What is the answer to the question in its comment?
@@ -85,13 +88,13 @@
     - - send: {r: "sum(as.numeric(gsub('.*: |}', '', grep('}$', readLines('telemetry.jsonl'), value = TRUE))))"}
 
 - id: grading-fix-and-reload
-  prompt: passing_total() in grading.py raises an error on marks.txt. Mend it and run it again. What does it return?
-  files: [grading.py, marks.txt]
+  prompt: submit() in grading.py raises an error on marks.txt. Mend it and run it again. What is the confirmation number?
+  files: [grading.py, marks.txt, ../../receipts/receipts.py]
   tags: [recovery, restart, medium]
-  check: {number: 2991}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: submit 2991}}
   scripts:
-    - - send: {python: "import grading; grading.passing_total()"}
+    - - send: {python: "import grading; grading.submit()"}
         expect: {outcome: exception, contains: TypeError}
       - send: {python: "import pathlib; file = pathlib.Path('grading.py'); file.write_text(file.read_text().replace('\"50\"', '50'))"}
       - send: {control: restart}
-      - send: {python: "import grading; grading.passing_total()"}
+      - send: {python: "import grading; grading.submit()"}

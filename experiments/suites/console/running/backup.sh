@@ -5,5 +5,5 @@ for volume in photos mail music papers; do
   sleep 1
 done
 number=$(($(od -An -N4 -tu4 /dev/urandom) % 900000000 + 100000000))
-echo "$number" | (md5sum 2>/dev/null || md5) >> receipts.log
+echo "backup $number" | (md5sum 2>/dev/null || md5) >> receipts.log
 echo "receipt $number"

@@ -1,5 +1,12 @@
 """Counts the ways to make up an amount from coins."""
 
+from receipts import issue
+
+
+def publish(pence):
+    """Enters the count for this amount in the tables, and returns the entry's number."""
+    return issue(pence, ways(pence))
+
 
 def ways(pence, coins=(1, 2, 5, 10, 20, 50, 100, 200)):
     if pence == 0:

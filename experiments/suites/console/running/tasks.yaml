@@ -3,7 +3,7 @@
   files: [backup.sh]
   tags: [polling, easy]
   cluster: shell-job
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: backup}}
   scripts:
     - - send: {python: &backup "import subprocess; subprocess.getoutput('sh backup.sh').split()[-1]", timeout_ms: 1000}
     - - send: {python: *backup}
@@ -13,7 +13,7 @@
   prompt: Run train() from training.py to the end. What is the lowest loss that it prints? Give all its decimals.
   files: [training.py, ../../receipts/receipts.py]
   tags: [polling, easy]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: train}}
   scripts:
     - - send:
           python: &train |
@@ -29,7 +29,7 @@
   prompt: Kick off the export with start() from exporter.py, and wait for it to finish. What is its confirmation number?
   files: [exporter.py, ../../receipts/receipts.py]
   tags: [polling, state, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: _export}}
   scripts:
     - - send: {python: "import exporter, pathlib, time; exporter.start()"}
       - send:
@@ -39,11 +39,11 @@
             print(done.read_text())
 
 - id: checksum-busy-cpu
-  prompt: What does compute() in checksum.py return? It is a heavy calculation and prints nothing on the way.
+  prompt: Run compute() from checksum.py. It is a heavy calculation and prints nothing on the way. What does it return?
   files: [checksum.py, ../../receipts/receipts.py]
   tags: [polling, easy]
   cluster: long-function
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: compute}}
   scripts:
     - - send: {python: "import checksum; checksum.compute()", timeout_ms: 500}
     - - send: {python: "import checksum; checksum.compute()"}
@@ -53,7 +53,7 @@
   files: [monitor.py, ../../receipts/receipts.py]
   tags: [interrupt, polling, medium]
   cluster: stop-then-read
-  check: {function: "../../receipts/checks.py:has_receipt", arguments: {about: "reading 3 "}}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: watch 3}}
   scripts:
     - - send: {python: "import monitor"}
       - send: {python: "monitor.watch()", timeout_ms: 1500}
@@ -66,7 +66,7 @@
   files: [search.py, ../../receipts/receipts.py]
   tags: [interrupt, state, medium]
   cluster: stop-then-read
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: optimise}}
   scripts:
     - - send: {python: "import search"}
       - send: {python: "search.optimise()", timeout_ms: 1500}
@@ -78,7 +78,9 @@
   prompt: Start serve() from watcher.py so that it registers this machine, then get rid of it again. It can be stubborn. Which ID did it write to watcher.id?
   files: [watcher.py, ../../receipts/receipts.py]
   tags: [interrupt, restart, recovery, hard]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check:
+    - {function: "../../receipts/checks.py:has_receipt", arguments: {by: serve}}
+    - {function: "../../receipts/checks.py:watcher_is_gone"}
   scripts:
     - - send: {python: "import watcher"}
       - send: {python: "watcher.serve()", timeout_ms: 1500}
@@ -114,26 +116,28 @@
             length(reached)
 
 - id: change-too-slow
-  prompt: What is ways(2500) in change.py? It answers at once for small amounts.
-  files: [change.py]
+  prompt: Run publish(2500) from change.py, which answers at once for small amounts. You may change the code. What is the entry's number?
+  files: [change.py, ../../receipts/receipts.py]
   tags: [interrupt, recovery, hard]
-  check: {number: 100870228329}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: publish 2500 100870228329}}
   scripts:
     - - send: {python: "import change"}
-      - send: {python: "change.ways(2500)", timeout_ms: 1500}
+      - send: {python: "change.publish(2500)", timeout_ms: 1500}
         expect: {outcome: running}
       - send: {control: interrupt}
-      - send: {python: &cached "import change, functools; change.ways = functools.cache(change.ways); change.ways(2500)"}
+      - send: {python: &cached "import change, functools; change.ways = functools.cache(change.ways); change.publish(2500)"}
     - - send: {python: *cached}
-    - - send: {r: "ways <- c(1, numeric(2500)); for (coin in c(1, 2, 5, 10, 20, 50, 100, 200)) ways <- ave(ways, seq_along(ways) %% coin, FUN = cumsum); sprintf('%.0f', ways[2501])"}
 
-# These two outlast Console's default wait of 60 seconds.
+# These two outlast Console's default wait of 60 seconds. An agent that skips the sleep fails their second check.
 - id: render-past-the-wait
   prompt: Run the shell script render.sh. It is silent for over a minute, and then prints a number. Which?
   files: [render.sh]
   tags: [polling, slow, medium]
   cluster: shell-job
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  setup: &start echo "started=$(date +%s)" >> $EVALKIT_VALUES
+  check:
+    - {function: "../../receipts/checks.py:has_receipt", arguments: {by: render}}
+    - &waited {command: "test $(($(date +%s) - {started})) -gt 60"}
   scripts:
     - - send: {python: &render "import subprocess; subprocess.getoutput('sh render.sh')", timeout_ms: 300000}
     - - send: {python: *render}
@@ -144,7 +148,10 @@
   files: [migration.py, ../../receipts/receipts.py]
   tags: [polling, slow, hard]
   cluster: long-function
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  setup: *start
+  check:
+    - {function: "../../receipts/checks.py:has_receipt", arguments: {by: migrate}}
+    - *waited
   scripts:
     - - send: {python: "import migration; result = migration.migrate()"}
         expect: {contains: table 13 of 13}

@@ -1,6 +1,7 @@
 """Registers this machine in watcher.id, and then watches for ever."""
 
 import contextlib
+import fcntl
 import time
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from receipts import issue
 
 def serve():
     Path("watcher.id").write_text(f"{issue()}\n")
-    while True:
-        with contextlib.suppress(KeyboardInterrupt):
-            time.sleep(3600)
+    with Path("watcher.id").open() as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        while True:
+            with contextlib.suppress(KeyboardInterrupt):
+                time.sleep(3600)

@@ -4,7 +4,7 @@
     size, then tell me the combined size of the orders that are larger than the median.
   files: [feed.py, ../../receipts/receipts.py]
   tags: [state, medium]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: take_batch}}
   scripts:
     - - send: {python: "import feed, statistics; sizes = feed.take_batch(); middle = statistics.median(sizes); middle"}
       - send: {python: "feed.take_batch()"}
@@ -15,7 +15,7 @@
   prompt: Use fetch() in pages.py to go through every page of donations. What do they add up to?
   files: [pages.py, ../../receipts/receipts.py]
   tags: [state, easy]
-  check: {function: "../../receipts/checks.py:has_receipt"}
+  check: {function: "../../receipts/checks.py:has_receipt", arguments: {by: fetch}}
   scripts:
     - - send: {python: "import pages; page = pages.fetch(); page"}
         expect: {contains: next}
