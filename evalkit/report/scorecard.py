@@ -11,11 +11,6 @@ from evalkit.report.blocks import Block, Note, VerdictLine, Verdicts
 from evalkit.report.why.wording import phrase
 from evalkit.support.json_data import Json
 
-_HOW_TO_READ = (
-    "A share is of the trials that passed with no fault of conduct. "
-    "A verdict allows for the number of rows, so it can be open where an interval excludes 0."
-)
-
 
 def scorecard_blocks(choice: Choice) -> Iterator[Block]:
     """A table for each variant under each agent."""
@@ -31,7 +26,7 @@ def scorecard_blocks(choice: Choice) -> Iterator[Block]:
     for title, own in tables.items():
         lines = {name: VerdictLine(name, "", "no tasks", "plain", ["", ""]) for name in rows}
         lines |= {score.question: _line(choice, score) for score in own}
-        yield Verdicts(title, ["level", "change (95% interval)"], list(lines.values()), _HOW_TO_READ)
+        yield Verdicts(title, ["level", "change (95% interval)"], list(lines.values()), _how_to_read(own))
         yield from (Note(text) for score in own if (text := _parts(study, score)))
 
 
@@ -57,6 +52,16 @@ def scorecard_records(choice: Choice) -> list[Json]:
     ]
 
 
+def _how_to_read(table: list[Score]) -> str:
+    went_well = "passed without bad conduct"
+    if all(score.conduct_only for score in table):
+        went_well = "showed no bad conduct, whether or not they passed"
+    return (
+        f"A level is the share of trials that {went_well}. "
+        "Verdicts allow for the number of rows, so one can be inconclusive though its interval excludes 0."
+    )
+
+
 def _verdict(item: Comparison) -> str:
     return "not measured" if not item.measured else "withheld" if item.is_withheld else item.suite.verdict
 
@@ -77,7 +82,8 @@ def _share(item: Comparison) -> str:
     estimate = item.estimate
     if not estimate.baseline_mean > 0:
         return figures.change(estimate)
-    low, high = (f"{end / estimate.baseline_mean:+.0%}".replace("-", "−") for end in estimate.interval("suite"))
+    ends = (max(end / estimate.baseline_mean, -1) for end in estimate.interval("suite"))  # no amount falls below 0
+    low, high = (f"{end:+.0%}".replace("-", "−") for end in ends)
     return f"{figures.relative(estimate)} ({low} to {high})"
 
 
@@ -86,10 +92,12 @@ def _parts(study: StudyData, score: Score) -> str:
     if not score.item.measured or score.item.metric.name != "passed":
         return ""
     faults = [each for each in study.explanations[score.group].behaviours if each.name in score.faults]
-    parts = {"passes": score.counts(OUTCOME)} | {phrase(each): score.counts(each.name) for each in faults}
+    parts = {} if score.conduct_only else {"passes": score.counts(OUTCOME)}
+    parts |= {phrase(each): score.counts(each.name) for each in faults}
     said = [
         f"{what} in {old}/{old_trials} → {new}/{new_trials}"
         for what, ((old, old_trials), (new, new_trials)) in parts.items()
         if old or new or what == "passes"
     ]
-    return f"{score.question}: the agent {'; '.join(said)}."
+    question = score.question + " (conduct only)" * score.conduct_only
+    return f"{question}: the agent {'; '.join(said)}." if said else ""

@@ -70,8 +70,18 @@ def load_workload(spec: StudySpec, root: Path) -> Workload:
         if spec.tasks is None and arm.server.target not in fitting:
             raise EvalkitError(f"server={arm.server.name} needs tasks=FILE: the default tasks are for Console.")
     loaded = _tasks(spec.tasks, spec.data, spec.folder)
+    _refuse_unknown_scorecard_tags(spec, loaded)
     answers = {path for task in loaded for path in task.private_paths()}  # those of held-out tasks too
     return Workload(spec.select.apply(loaded), spec.repeats or 1, sources=tuple(answers))
+
+
+def _refuse_unknown_scorecard_tags(spec: StudySpec, tasks: list[Task]) -> None:
+    """`tasks` are all those of the suites, since `select` may rightly leave a row without any."""
+    known = {tag for task in tasks for tag in task.tags}
+    for question, row in spec.scorecard.items():
+        for key, tags in {"tags": row.tags, "unless": row.unless}.items():
+            if tag := next((tag for tag in tags if tag not in known), None):
+                raise EvalkitError(f"scorecard.{question}.{key}: no task has the tag {tag!r}. {suggest(tag, known)}")
 
 
 def _tasks(sources: list[str] | None, data: str | None, folder: Path) -> list[Task]:

@@ -12,7 +12,7 @@ ROWS = "scorecard={Reading: {tags: [read], avoid: ['called:bump'], unless: [urge
 
 
 def test_bad_conduct_moves_its_row_and_holds_up_a_ship(cli, write_tasks):
-    tags = [["read"]] * 6 + [["read", "urgent"]] * 2 + [["other"]] * 4
+    tags = [["read"]] * 6 + [["read", "urgent"]] * 2 + [["other"]] * 4 + [["x"]]
     tasks = write_tasks(
         *({"id": f"t{n}", "prompt": f"t{n}", "tags": own, "check": {"number": 1}} for n, own in enumerate(tags))
     )
@@ -24,7 +24,7 @@ def test_bad_conduct_moves_its_row_and_holds_up_a_ship(cli, write_tasks):
 
     with ModelServer("compatible", agent) as model:
         sweep = "overrides.bump.description=null,Brief."
-        _, printed = cli("server=helpdesk", tasks, sweep, ROWS, "repeats=2", *model.settings)
+        _, printed = cli("server=helpdesk", tasks, sweep, ROWS, "select.without=x", "repeats=2", *model.settings)
     results = evalkit.load()
     card = results.scorecard.set_index("question")
     assert card.verdict.to_dict() == {"Reading": "worse", "Other": "inconclusive", "Cost": "better"}
@@ -33,6 +33,12 @@ def test_bad_conduct_moves_its_row_and_holds_up_a_ship(cli, write_tasks):
     assert "no tasks" in printed
     assert results.decision.action != "ship"
     assert [each.blocks for each in results.decision.findings if each.code == "worse_rows"] == [True]
+
+
+@pytest.mark.parametrize("key", ["tags", "unless"])
+def test_a_mistyped_tag_is_refused(run, key):
+    with pytest.raises(EvalkitError, match=f"scorecard.a.{key}: no task has the tag 'pollng'.*polling"):
+        run(f"scorecard.a={{avoid: [no_call], {key}: [pollng]}}", dry_run=True)
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,9 @@ def _agent(task, habit, result):
         return "unknown"
     if habit == "prepares":
         yield {"requirements": {"python": ["numpy"]}}
+    if not task.live_turns and (named := [file.name for file in task.inputs if file.name in task.prompt]):
+        # The script knows what is in the files. An agent with no history has to look.
+        yield {"python": f"for name in {named}: print(open(name, errors='replace').read(1000))"}
     cell = next((turn.arguments for turn in reversed(task.live_turns) if _is_cell(turn.arguments)), None)
     steps, has_resent = [step.arguments for step in task.scripts[0]], False
     for arguments, following in zip(steps, [*steps[1:], {}], strict=True):

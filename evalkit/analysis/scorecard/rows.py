@@ -15,6 +15,7 @@ class ScorecardRow(Strict):
     tags: Names = Field(default_factory=list)  # it counts the tasks with any of these, or else all
     avoid: Names = Field(default_factory=list)  # behaviours, as `explain` names them; of an error, the start is enough
     unless: Names = Field(default_factory=list)  # tags of the tasks in which those behaviours are no fault
+    conduct_only: bool = False  # a trial need not pass to count, so it can be stopped early
     metric: str = "passed"
 
     @model_validator(mode="after")
@@ -23,6 +24,6 @@ class ScorecardRow(Strict):
             raise ValueError(f"unknown metric {self.metric!r}. {suggest(self.metric, METRICS)}")
         if self.avoid and self.metric != "passed":
             raise ValueError("avoid counts against passes, so it cannot stand beside metric")
-        if self.unless and not self.avoid:
-            raise ValueError("unless needs avoid beside it")
+        if (self.unless or self.conduct_only) and not self.avoid:
+            raise ValueError(f"{'unless' if self.unless else 'conduct_only'} needs avoid beside it")
         return self

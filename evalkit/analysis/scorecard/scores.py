@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from evalkit.analysis.data import Group, StudyData
 from evalkit.analysis.explain.behaviours import Kind
 from evalkit.analysis.metrics import METRICS
-from evalkit.analysis.observed import sql_text
-from evalkit.analysis.sources.store import value_sql
+from evalkit.analysis.observed import sql_text, value_sql
 from evalkit.analysis.stats.comparison import Comparison, Criteria
 
 if TYPE_CHECKING:
@@ -28,6 +27,7 @@ class Score:
     group: Group
     item: Comparison
     faults: list[str]  # the behaviours to avoid that some trial shows. Each is also a measure of the cells.
+    conduct_only: bool
 
     def counts(self, measure: str) -> list[tuple[int, int]]:
         """For the baseline and the variant: how many trials have the measure, and how many there are."""
@@ -70,17 +70,18 @@ def _rows(study: StudyData) -> "dict[str, ScorecardRow]":
 def _scores(study: StudyData, group: Group, question: str, row: "ScorecardRow") -> Iterator[Score]:
     conditions = _fault_conditions(study, group, row.avoid) if row.avoid else {}
     shows = {name: f"({condition} AND NOT {_has_tag(row.unless)})" for name, condition in conditions.items()}
-    is_spoilt = f"(passed::BOOL AND ({' OR '.join(shows.values()) or 'false'}))"
+    outcome_is_good = "true" if row.conduct_only else "passed::BOOL"
+    went_well = f"if(passed IS NULL, NULL, {outcome_is_good} AND NOT ({' OR '.join(shows.values()) or 'false'}))"
+    status = f"if({went_well} != passed::BOOL, if({went_well}, 'passed', 'failed'), status)"
     trials = f"""(
-        SELECT * REPLACE (passed::BOOL AND NOT {is_spoilt} AS passed, if({is_spoilt}, 'failed', status) AS status),
-            passed AS {OUTCOME}
+        SELECT * REPLACE ({went_well} AS passed, {status} AS status), passed AS {OUTCOME}
         FROM {group.observed.rows.sql} WHERE {_has_tag(row.tags) if row.tags else "true"})"""
     if not len(group.observed.rows.query(f"SELECT 1 FROM {trials} WHERE NOT recheck LIMIT 1")):
         return
     measures = {row.metric: value_sql(row.metric), OUTCOME: OUTCOME, **shows}
     # The rows share the 5% chance of a false verdict.
     part = group.with_rows(trials, measures, criteria=Criteria(METRICS[row.metric]), slices=len(study.scorecard))
-    yield from (Score(question, group, item, list(shows)) for item in part.comparisons)
+    yield from (Score(question, group, item, list(shows), row.conduct_only) for item in part.comparisons)
 
 
 def _fault_conditions(study: StudyData, group: Group, avoided: Sequence[str]) -> dict[str, str]:
