@@ -13,6 +13,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -41,6 +42,7 @@ def name_with_checksum(stem: str, content: bytes) -> str:
     return f"{stem}-crc{zlib.crc32(content):08x}.parquet"
 
 
+@lru_cache(4096)  # a run lists its files before every trial
 def stem_of(name: str) -> str:
     """The name up to its checksum. A file and its copy share it."""
     return name.partition(".parquet")[0].partition("-crc")[0]

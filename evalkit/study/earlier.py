@@ -9,7 +9,6 @@ from typing import Any
 
 from evalkit.drivers.model.settings import ClientSettings
 from evalkit.errors import EvalkitError
-from evalkit.store.schema import IMPORTED
 from evalkit.study.spec import OPERATIONAL, StudySettings, StudySpec
 from evalkit.support.json_data import Json
 from evalkit.support.paths import SHIPPED, user_path
@@ -24,6 +23,8 @@ class EarlierRun:
     root: Path
 
     def __post_init__(self) -> None:
+        from evalkit.store.schema import IMPORTED  # it imports PyArrow, which checking the settings does not need
+
         if any(arm["driver"] == IMPORTED for arm in self.row["arms"] or ()):
             raise EvalkitError(
                 f"Study {self.row['study']} was imported, so evalkit has neither its tasks nor its server. "

@@ -22,7 +22,7 @@ from evalkit.store.writer import StudyWriter, create_store
 from evalkit.study.briefing import Briefing, make_briefing
 from evalkit.study.plan import Plan
 from evalkit.study.pool import Pool, is_answered, jobs_folder, plan_file, split_into_jobs
-from evalkit.study.preflight import match_checks_to_tools, observe, prove_isolation, refuse_foreign_recordings
+from evalkit.study.preflight import match_checks_to_tools, prove_isolation, refuse_foreign_recordings
 from evalkit.study.register import Registration, RunRecord, Sent
 from evalkit.study.scorecard import refuse_unknown_behaviours
 from evalkit.study.turns import settle_turns
@@ -65,23 +65,21 @@ class RunEnd:
 
 
 class Run:
-    """One plan being carried out. Creating it starts each server for a handshake, and writes nothing."""
+    """One plan being carried out. Creating it waits for the servers' `handshakes`, and writes nothing."""
 
-    def __init__(self, plan: Plan, *, same_look: bool) -> None:
+    def __init__(self, plan: Plan, handshakes: Future[None], *, same_look: bool) -> None:
         if (plan.root / FORMAT_FILE).exists():
             check_format(plan.root)
         remove_abandoned()
         self.plan, self.writer = plan, StudyWriter(plan.root, plan.study)
-        # Building a driver imports its provider's SDK, which takes about as long as a server takes to start.
-        shake_hands = partial(observe, plan.subjects, plan.spec.limits, plan.tasks, plan.spec.folder)
-        with running_async(shake_hands) as handshakes:
-            self.drivers, self.judge = plan.build_drivers(), plan.build_judge()
-            for arm, driver in self.drivers.items():
-                if driver.spends:
-                    refuse_unpriced(plan.spec.budget_usd, driver, arm.model or arm.driver, "model")
-            if self.judge:
-                refuse_unpriced(plan.spec.budget_usd, self.judge.assistant, self.judge.name, "judge")
-            _import_ahead(handshakes)
+        self.drivers, self.judge = plan.build_drivers(), plan.build_judge()
+        for arm, driver in self.drivers.items():
+            if driver.spends:
+                refuse_unpriced(plan.spec.budget_usd, driver, arm.model or arm.driver, "model")
+        if self.judge:
+            refuse_unpriced(plan.spec.budget_usd, self.judge.assistant, self.judge.name, "judge")
+        _import_ahead(handshakes)
+        handshakes.result()
         refuse_foreign_recordings(plan)
         match_checks_to_tools(plan)
         refuse_unknown_behaviours(plan)

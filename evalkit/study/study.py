@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -18,7 +19,7 @@ from evalkit.study.extending import with_the_studys_arms
 from evalkit.study.names import refuse_secrets_in_names
 from evalkit.study.plan import Plan, make_plan
 from evalkit.study.spec import OPERATIONAL, Changes, Regrading, StudySettings, StudySpec
-from evalkit.support.background import stopping_on_signals
+from evalkit.support.background import running_async, stopping_on_signals
 from evalkit.trial.judge import refuse_unused_judge
 
 if TYPE_CHECKING:
@@ -106,14 +107,12 @@ class Study:
 
     def _other_runs(self) -> Iterator["Run"]:
         """The study's earlier specs that still work, as runs under today's budget and launcher, the latest first."""
-        from evalkit.study.run import Run
-
         pending = [run.plan.spec for run in self._pending]
         settings = {key: getattr(pending[-1], key) for key in OPERATIONAL}
         for earlier in {run.row["spec"]: run for run in reversed(self._earlier_runs())}.values():
             if not any(is_same_request(earlier.spec, spec) for spec in pending):
                 with suppress(EvalkitError):
-                    yield Run(self._plan(earlier.spec.replace(**settings)), same_look=True)
+                    yield _new_run(self._plan(earlier.spec.replace(**settings)), same_look=True)
 
     def regrade(self, *, set_aside: bool = False, **settings: Unpack[Regrading]) -> "RegradeEnd":
         """Apply the tasks' checks, as they are written now, to the stored trials. No trial runs.
@@ -151,10 +150,8 @@ class Study:
         return sorted({pattern for spec in specs for pattern in json.loads(spec or "{}").get("redact", [])})
 
     def _admit(self, plan: Plan, dry_run: bool) -> "Briefing":
-        from evalkit.study.run import Run  # slow to import, and bad input has been refused by now
-
         with stopping_on_signals(), redacting(plan.spec.redact):
-            run = Run(plan, same_look=any(earlier.registration.extends for earlier in self._pending))
+            run = _new_run(plan, same_look=any(earlier.registration.extends for earlier in self._pending))
             briefing = run.prepare(dry_run=dry_run)
         if not dry_run:
             self._pending.append(run)
@@ -174,3 +171,13 @@ class Study:
         from evalkit.store.progress import stored_rows  # slow to import
 
         return stored_rows(self.root, self.name, table)
+
+
+def _new_run(plan: Plan, *, same_look: bool) -> "Run":
+    """The servers start first, so that the slow imports of the store and the providers' SDKs overlap with that."""
+    from evalkit.study.preflight import observe
+
+    with running_async(partial(observe, plan.subjects, plan.spec.limits, plan.tasks, plan.spec.folder)) as handshakes:
+        from evalkit.study.run import Run
+
+        return Run(plan, handshakes, same_look=same_look)

@@ -35,8 +35,6 @@ def running_async(work: Callable[[], Awaitable[None]]) -> Iterator[Future[None]]
     with start_blocking_portal() as portal:
         future = portal.start_task_soon(work)
         yield future
-        while not wait([future], timeout=0.5).done:  # in steps, so that `evalkit cancel` is noticed
-            pass
         future.result()
 
 

@@ -163,10 +163,10 @@ class _Loader:
             raise EvalkitError(f"{path}: {explain(error)}") from None
         if not content:
             raise EvalkitError(f"No tasks in {path}. `evalkit init` writes an example.")
-        tasks = []
+        tasks, sources = [], (path.resolve(),)
         for number, entry in enumerate(content if isinstance(content, list) else [content], start=1):
             name = entry.get("id", number) if isinstance(entry, dict) else number
-            tasks.append(Task.build(entry, f"{path}, task {name}", (path.resolve(),), path.parent, path.parent))
+            tasks.append(Task.build(entry, f"{path}, task {name}", sources, path.parent, path.parent))
         return tasks
 
 

@@ -286,16 +286,11 @@ class Task:
         """The task's identity, part by part. Moving its files does not change it."""
         if self.unfilled:
             return self.unfilled.parts()
-        checks = [check.model_dump(mode="json", exclude_defaults=True, exclude={"function"}) for check in self.checks]
-        functions = [(function.name, function.source) for function in self.functions.values()]
         scripts = [[step.model_dump(mode="json", exclude_defaults=True) for step in steps] for steps in self.scripts]
         turns = [turn.model_dump(mode="json", exclude_defaults=True) for turn in self.opening]
-        check: list[object] = [checks, functions]
-        if graders := self.folder.digests(self.folder.files(self.check_commands)):
-            check.append(graders)
-        # `checks` and `scripts` hold 1 where a placeholder stands for a number, so the written form is added.
-        if self.setup and (stood_in := with_stand_ins(self.written)) != self.written:
-            check += [self.written["check"]] if stood_in["check"] != self.written["check"] else []
+        if self.setup:
+            # `scripts` has 1 wherever a placeholder stands for a number, so the written form is added.
+            stood_in = with_stand_ins(self.written)
             scripts += self.written["scripts"] if stood_in.get("scripts") != self.written.get("scripts") else []
         own = {
             key: getattr(self, key) for key in ("system", "tools", "followups", "setup", "teardown", "state", "only")
@@ -307,13 +302,25 @@ class Task:
             "prompt": self.prompt,
             **({"history": digest(turns)} if turns[1:] else {}),
             **({} if self.instruction in (INSTRUCTION, WITH_FOLLOWUPS) else {"instruction": digest(self.instruction)}),
-            "check": digest(check),
+            "check": self.check_digest(),
             "scripts": digest(scripts),
             "cluster": self.cluster or "",
             **{key: digest(value) for key, value in own.items() if value},
             **{f"script {name}": value for name, value in self.folder.digests(run).items()},
             **{f"file {file.name}": file.digest for file in self.inputs},
         }
+
+    def check_digest(self) -> str:
+        """A hash of the checks, with the functions and scripts that they run."""
+        if self.unfilled:
+            return self.unfilled.check_digest()
+        checks = [check.model_dump(mode="json", exclude_defaults=True, exclude={"function"}) for check in self.checks]
+        check: list[object] = [checks, [(function.name, function.source) for function in self.functions.values()]]
+        if graders := self.folder.digests(self.folder.files(self.check_commands)):
+            check.append(graders)
+        if self.setup and with_stand_ins(self.written).get("check") != self.written.get("check"):
+            check.append(self.written["check"])  # `checks` has 1 wherever a placeholder stands for a number
+        return digest(check)
 
     def private_paths(self) -> list[Path]:
         """Every host file or folder that holds this task's answers."""

@@ -60,7 +60,7 @@ def grader(task: Task, judge: Judge | None = None, reader: int | None = None) ->
     """A digest of the task's checks, the answer reader and the judge. Equal digests mean equal grading."""
     reads = judge is not None and judge.reads_unread and any(each.key in VALUE_KEYS for each in task.criteria())
     identity = judge.identity if judge and (reads or task.needs_judge) else None
-    return digest([task.parts()["check"], _reader(task) if reader is None else reader, identity, reads])[:16]
+    return digest([task.check_digest(), _reader(task) if reader is None else reader, identity, reads])[:16]
 
 
 def _reader(task: Task) -> int:

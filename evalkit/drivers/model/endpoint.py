@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
+import pydantic_core
 
 from evalkit.drivers.model.faults import UNREADABLE, FaultKind, ProviderFault
 from evalkit.drivers.model.sdks import connect, import_http, import_sdk
@@ -160,7 +161,7 @@ class Endpoint:
         # By default, OpenAI's SDK raises on an event with an error, and drops the token counts beside it.
         raw_events = {"stream_mode": "events"} if self._model.sdk == "openai" else {}
         # An SDK walks through a body in Python, but sends bytes as they are. A platform's SDK must edit the body.
-        body: Json = {"body": request} if self._model.platform else {"content": _encoded(request)}
+        body: Json = {"body": request} if self._model.platform else {"content": pydantic_core.to_json(request)}
         stream = await self.api.post(
             self._path,
             **body,
@@ -209,10 +210,6 @@ class Endpoint:
         if isinstance(error, UNREADABLE):
             return ProviderFault(FaultKind.TRANSIENT, f"the reply cannot be read: {type(error).__name__}: {error}")
         raise error
-
-
-def _encoded(request: Json) -> bytes:
-    return json.dumps(request, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
 
 
 def _json_object(text: str) -> Json:
