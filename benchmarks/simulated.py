@@ -23,7 +23,7 @@ def cells_with(measures: dict[str, Measure], **changes: object) -> Cells:
     trials = next(iter(measures.values())).count
     none, unknown, (variants, tasks) = np.zeros_like(trials), np.full(trials.shape, np.nan), trials.shape
     names = ["baseline", "new", *(f"other {number}" for number in range(2, variants))], list(map(str, range(tasks)))
-    counts = dict.fromkeys(["errors", "unsupported", "unread", "cached", "max_repeats"], none)
+    counts = dict.fromkeys(["errors", "unsupported", "no_situation", "unread", "cached", "max_repeats"], none)
     rest = {"looks": {1: none == 0}, "measures": measures, "graders": (unknown, unknown), "redrawn": (none, none)}
     rest["unmocked"] = none, none
     return replace(Cells(*names, np.arange(tasks), trials, **counts, **rest), **changes)

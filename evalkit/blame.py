@@ -27,6 +27,7 @@ class Failure(StrEnum):
     REFUSED = "refused"
     LIMIT = "limit"
     UNSUPPORTED = "unsupported"
+    NO_SITUATION = "no_situation"  # also unsupported, but no loss: the variant may have spared the agent the trouble
     RATE_LIMIT = "rate_limit"  # or an overload
     PROVIDER_ERROR = "provider_error"
     SERVER_ERROR = "server_error"
@@ -49,7 +50,7 @@ class Event(Enum):
     BROKEN_SCRIPT = "A script's step or a replayed call fails"
     LIMIT = "The agent runs out of turns, time, output tokens or context, or one of its calls runs out of time"
     NO_SCRIPT = "No script fits the variant"
-    NO_TOOL = "The variant lacks a tool or parameter that the task's check expects"
+    NO_TOOL = "The variant lacks a tool or parameter that the task's check or `history` needs"
     NO_SITUATION = "The variant changes a call of the task's `history`, and the situation then does not arise"
     RATE_LIMIT = "A rate limit or an overload outlasts the retries"
     PROVIDER_FAULT = "The provider still fails after its retries, stalls, or ends a reply for an unknown reason"
@@ -79,7 +80,7 @@ RULES = {
     Event.LIMIT: Ruling("agent", "limit", Failure.LIMIT),
     Event.NO_SCRIPT: Ruling("variant", "unsupported", Failure.UNSUPPORTED),
     Event.NO_TOOL: Ruling("variant", "unsupported", Failure.UNSUPPORTED),
-    Event.NO_SITUATION: Ruling("variant", "unsupported", Failure.UNSUPPORTED),
+    Event.NO_SITUATION: Ruling("variant", "unsupported", Failure.NO_SITUATION),
     Event.RATE_LIMIT: Ruling("provider", "error", Failure.RATE_LIMIT),
     Event.PROVIDER_FAULT: Ruling("provider", "error", Failure.PROVIDER_ERROR),
     Event.SERVER_FAULT: Ruling("server", "error", Failure.SERVER_ERROR),

@@ -44,6 +44,10 @@ WORDS = {
         "{it} could not run {tasks:how_many}",
         "It could not run {tasks:how_many} that {baseline} ran: {tasks:few}.",
     ),
+    "no_situation": Words(
+        "{it} is untested on {tasks:how_many}",
+        "It is untested on {tasks:how_many}, whose situation does not arise under it: {tasks:few}.",
+    ),
     "absent": Words(
         "{name} and {baseline} were not measured on the same tasks",
         "It has no trial of {tasks:how_many} that {baseline} ran: {tasks:few}.",

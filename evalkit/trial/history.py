@@ -21,7 +21,7 @@ async def make_history(task: Task, session: Session) -> None:
         tool, arguments = session.as_allowed(turn.call, turn.arguments)
         route = session.overlay.route(tool, arguments)
         if route.server_tool != turn.call:
-            raise Incident(Event.NO_SITUATION, f"history: the variant lacks the tool {turn.call}")
+            raise Incident(Event.NO_TOOL, f"history: the variant lacks the tool {turn.call}")
         if route.refusal or route.sent != turn.arguments:
             names = [name for name in turn.arguments | route.sent if turn.arguments.get(name) != route.sent.get(name)]
             change = change or f"with {', '.join(names) or turn.call} as the variant has it"
@@ -32,6 +32,8 @@ async def make_history(task: Task, session: Session) -> None:
         finally:
             session.earlier += session.calls
             session.calls.clear()
+        if problem and change and session.earlier[-1].failed:
+            raise Incident(Event.NO_TOOL, f"history: call {number} ({turn.call}) fails {change}: {problem}")
         if problem and change:
             raise Incident(Event.NO_SITUATION, f"history: the situation does not arise {change}: {problem}")
         if problem:

@@ -65,7 +65,10 @@ def test_the_calls_are_off_the_clock(run, write_tasks):
 def test_a_hidden_parameter_is_left_out_and_the_situation_may_then_not_arise(run, write_tasks):
     patient = {"call": "send", "arguments": {"python": "x = 42", "timeout_ms": 30_000}}
     tasks = write_tasks(task("gone", {}, history=[ASKED, RUNNING]), task("stays", "x", history=[ASKED, patient]))
-    gone, stays = run(tasks, "hide=timeout_ms").rows("FROM trials ORDER BY task")
+    results = run(tasks, "hide=none,timeout_ms")
+    gone, stays = results.rows("FROM trials WHERE variant != 'baseline' ORDER BY task")
+    codes = {each.code: each.blocks for each in results.decision.findings}
+    assert codes["no_situation"] and "broken_scripts" not in codes  # no loss, and no Ship either
     assert (gone["status"], stays["status"]) == ("unsupported", "passed")
     assert "does not arise with timeout_ms as the variant has it: expected the outcome running" in gone["reason"]
 
@@ -110,3 +113,12 @@ def test_a_recorded_call_without_its_result_is_never_made(project):
     (project / "t.yaml").write_text("task: {history: '{{chat}}', prompt: And?, check: {first_call: none}}")
     with pytest.raises(EvalkitError, match="the call to send needs its result"):
         evalkit.run("tasks=t.yaml", "data=t.jsonl")
+
+
+@pytest.mark.suite
+def test_a_call_that_fails_without_the_hidden_parameter_loses_the_task(run, write_tasks):
+    first, afresh = {"python": "x = 1"}, {"control": "restart", "python": "assert 'x' not in dir()"}
+    history = [ASKED, *({"call": "send", "arguments": each} for each in (first, afresh))]
+    results = run(write_tasks(task("t", "42", history=history)), "hide=none,control")
+    assert "broken_scripts" in {each.code for each in results.decision.findings}
+    assert "call 2 (send) fails with control as the variant has it" in "".join(results.trials.reason)

@@ -17,7 +17,9 @@ def unpaired_tasks(case: Case) -> Iterator[Finding]:
     Trials that a resume will run are only noted here. `gaps.py` asks whether they could change the decision.
     """
     pairing, names = case.item.pairing, case.cells.names
-    if lost := names(pairing.lost & ~pairing.dropped):
+    if not_arisen := names(pairing.not_arisen):
+        yield found("no_situation", Weight.TRADE_OFF, tasks=not_arisen)
+    if lost := names(pairing.lost & ~pairing.dropped & ~pairing.not_arisen):
         yield found("not_run", Weight.NOTE, tasks=lost)
     if absent := names(pairing.absent):
         yield found("absent", Weight.NOTE if case.study.missing else Weight.DOUBT, tasks=absent)

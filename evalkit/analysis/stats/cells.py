@@ -20,8 +20,9 @@ Reals = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
-_ERROR, _UNSUPPORTED, _UNREAD = 1, 2, 3
-_ENDING = f"""CASE WHEN status = 'error' THEN {_ERROR} WHEN status = 'unsupported' THEN {_UNSUPPORTED}
+_ERROR, _UNSUPPORTED, _UNREAD, _NO_SITUATION = 1, 2, 3, 4
+_ENDING = f"""CASE WHEN status = 'error' THEN {_ERROR}
+    WHEN status = 'unsupported' THEN if(failure = '{Failure.NO_SITUATION}', {_NO_SITUATION}, {_UNSUPPORTED})
     WHEN status = 'failed' AND failure = '{Failure.UNREAD_ANSWER}' THEN {_UNREAD} ELSE 0 END::TINYINT"""
 _GRADER = "CASE WHEN status IN ('passed', 'failed') AND grader NOT NULL THEN (hash(grader) >> 12)::DOUBLE END"
 
@@ -73,6 +74,7 @@ class Cells:
     trials: Integers
     errors: Integers
     unsupported: Integers
+    no_situation: Integers  # those of the unsupported trials whose history did not bring the situation about
     looks: dict[int, Flags]  # where each look added trials
     measures: dict[str, Measure]
     unread: Integers  # trials that failed because their answer could not be read
@@ -178,7 +180,8 @@ def _combined(parts: Sequence[Cells], join: Callable[[list[Any]], Any], tasks: l
                 return tuple(joined(list(alike)) for alike in zip(*values, strict=True))
         return join(values)
 
-    matrices = ("trials", "errors", "unsupported", "unread", "graders", "cached", "redrawn", "unmocked", "max_repeats")
+    matrices = ["trials", "errors", "unsupported", "no_situation", "unread"]
+    matrices += ["graders", "cached", "redrawn", "unmocked", "max_repeats"]
     looks = {look for part in parts for look in part.looks}
     return Cells(
         variants=[variant for part in parts for variant in part.variants],
@@ -233,7 +236,8 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
     tasks, column = _encode(table["task"])
     shape, place = (len(variants), len(tasks)), row * len(tasks) + column
     ending, look = _array(table["ending"]), _array(table["look"])
-    ran = (ending != _ERROR) & (ending != _UNSUPPORTED)
+    unsupported = (ending == _UNSUPPORTED) | (ending == _NO_SITUATION)
+    ran = (ending != _ERROR) & ~unsupported
     cached = _copies(np.where(ran, _array(table["replies"]), 0))
     ran &= ~cached
     redrawn, unmocked = (_array(table[name]) * ran for name in ("redrawn", "unmocked"))
@@ -262,7 +266,8 @@ def tally(query: Callable[[str], Any], trials: str, variants: Sequence[str], met
         clusters=clusters,
         trials=summed(place),
         errors=summed(place[ending == _ERROR]),
-        unsupported=summed(place[ending == _UNSUPPORTED]),
+        unsupported=summed(place[unsupported]),
+        no_situation=summed(place[ending == _NO_SITUATION]),
         looks={int(value): summed(place[look == value]) > 0 for value in np.unique(look)},
         measures={name: measure(_array(table[f"value{i}"])) for i, name in enumerate(metrics)},
         unread=summed(place[(ending == _UNREAD) & ran]),

@@ -131,8 +131,13 @@ class Pairing:
 
     @cached_property
     def dropped(self) -> Flags:
-        """The lost tasks that the variant does not support. The others were lost to errors, which may go away."""
+        """The lost tasks that the variant does not support. The others had errors, or no situation."""
         return self._run_only_by(self.before, self.after)
+
+    @cached_property
+    def not_arisen(self) -> Flags:
+        """The lost tasks whose situation does not arise under the variant. They show neither a loss nor a gain."""
+        return np.asarray(self.lost & ~self.dropped & self.cells.no_situation[self.after].any(axis=0))
 
     @cached_property
     def gained(self) -> Flags:
@@ -185,8 +190,8 @@ class Pairing:
         return float((of_means / (self.tasks * self._pairs[self._task]) ** 2).sum())
 
     def _run_only_by(self, rows: list[int], others: list[int]) -> Flags:
-        ran = self.cells.ran
-        return np.asarray((ran[rows] & ~ran[others] & (self.cells.unsupported[others] > 0)).any(axis=0))
+        ran, is_lacking = self.cells.ran, self.cells.unsupported > self.cells.no_situation
+        return np.asarray((ran[rows] & ~ran[others] & is_lacking[others]).any(axis=0))
 
     def _by_task(self, values: Reals) -> Reals:
         return np.asarray(np.bincount(self._task, values, len(self.paired))[self.paired] / self._pairs[self.paired])
