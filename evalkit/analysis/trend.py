@@ -15,6 +15,7 @@ from evalkit.analysis.sources.definitions import task_definitions
 from evalkit.analysis.sources.store import stored_metric
 from evalkit.analysis.stats.cells import Cells, Flags, Measure, tally
 from evalkit.analysis.stats.inference import ALPHA, SuiteDifference, level_of
+from evalkit.blame import Failure
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
 
@@ -142,7 +143,8 @@ def _tally(results: Results, points: dict[str, TrendPoint], metric: str) -> Cell
     chosen = ", ".join(f"({sql_text(study)}, {sql_text(name)})" for study, name in variants.items())
     changes = f"{_POINT} AS variant"
     if metric == "passed":
-        changes += ", replace(status, 'unsupported', 'failed') AS status, status = 'passed' AS passed"
+        is_lost = f"status = 'unsupported' AND failure != '{Failure.NO_SITUATION}'"
+        changes += f", if({is_lost}, 'failed', status) AS status, status = 'passed' AS passed"
     trials = f"""(
         SELECT * REPLACE ({changes})
         FROM trials SEMI JOIN (VALUES {chosen}) AS chosen (study, variant) USING (study, variant)

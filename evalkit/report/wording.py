@@ -70,6 +70,11 @@ WORDS = {
         "Neither passed a single trial, so nothing tells them apart. Look at the tasks and their checks.",
         _FAILURES,
     ),
+    "no_answers": Words(
+        "no trial of {name} or {baseline} got as far as an answer",
+        "Every trial hit a limit, such as limits.turns, or the model refused. Only conduct and cost can be compared.",
+        _FAILURES,
+    ),
     "redraws": Words(
         "the verdict depends on trials that were drawn again",
         "{new:,} of its trials and {old:,} of {baseline}'s were drawn again after an error that the agent may have "

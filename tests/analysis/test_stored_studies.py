@@ -124,3 +124,19 @@ def test_why_tells_more_turns_from_longer_definitions(tmp_path, turns, first, wh
         return with_calls(call()) | tokens | {"turns": count, "first_input_tokens": size}
 
     assert store(tmp_path, trial, tasks=10).decision.grounds["Why"].startswith(why)
+
+
+@pytest.mark.parametrize(("letters", "code"), [("LLL", "no_answers"), ("LLF", "never_passed")])
+def test_limits_are_named_where_no_trial_gave_an_answer(tmp_path, letters, code):
+    Study(tmp_path).outcomes("baseline", "LLL").outcomes("new", letters).save()
+    assert [each.code for each in evalkit.load(tmp_path).decision.findings if each.blocks] == [code]
+
+
+@pytest.mark.parametrize(("failure", "rate"), [("no_situation", 1), ("unsupported", 0.5)])
+def test_a_situation_that_does_not_arise_is_not_counted_as_failed(tmp_path, failure, rate):
+    Study(tmp_path).trial("baseline", "a").trial("baseline", "b", "unsupported", failure=failure).save()
+    results = evalkit.load(tmp_path)
+    assert (results.trend()["mean"][0], read_study(results).groups[0].cells.pass_rates_of_all_tasks()[0]) == (
+        rate,
+        rate,
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from evalkit.analysis.observed import UNGRADED
 from evalkit.analysis.rules.finding import Case, Finding, Weight, found
 from evalkit.analysis.stats.inference import ALPHA, disagreement_p
 
@@ -36,7 +37,9 @@ def graders(case: Case) -> Iterator[Finding]:
 
 def no_passes(case: Case) -> Iterator[Finding]:
     if case.item.never_passed:
-        yield found("never_passed", Weight.UNSOUND)
+        unanswered = case.observed.failed_checks.get(UNGRADED, 0 * case.cells.trials)
+        has_no_answer = sum(case.item.sides(unanswered)) >= sum(case.item.pairing.trials)
+        yield found("no_answers" if has_no_answer else "never_passed", Weight.UNSOUND)
 
 
 def redraws(case: Case) -> Iterator[Finding]:

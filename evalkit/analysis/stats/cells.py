@@ -106,7 +106,7 @@ class Cells:
 
     def pass_rates_of_all_tasks(self) -> Reals:
         """Each variant's pass rate. Unsupported tasks count as failed, or the weakest variant could look best."""
-        by_task = ratio(self.measures["passed"].total, self.trials - self.errors)
+        by_task = ratio(self.measures["passed"].total, self.trials - self.errors - self.no_situation)
         return ratio(np.nansum(by_task, axis=1), (~np.isnan(by_task)).sum(axis=1))
 
     def with_unread_as_passed(self) -> "Cells":
