@@ -82,10 +82,11 @@ def parses(content: bytes, table: str) -> bool:
 
 
 def to_parquet(table: str, row_groups: Iterable[pa.Table], *, is_small: bool = False) -> bytes:
-    """The bytes of a file. For a few rows, dictionaries of values would take time and save no space."""
+    """The bytes of a file. A small one is not compressed, since that would double the time to write and read it."""
     buffer = io.BytesIO()
-    options = {"compression": "zstd", "write_page_checksum": True, "use_dictionary": not is_small}
-    with pq.ParquetWriter(buffer, TABLES[table], **options) as file:
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    options = plain if is_small else {"compression": "zstd"}
+    with pq.ParquetWriter(buffer, TABLES[table], write_page_checksum=True, **options) as file:
         for group in row_groups:
             file.write_table(group)
     return buffer.getvalue()

@@ -46,6 +46,7 @@ __all__ = ["ResultLost", "Row", "StudyWriter", "create_store", "new_stem", "publ
 
 _RESERVE = ".reserve"
 _RESERVE_BYTES = 16_000_000
+_SMALL_BYTES = 100_000
 
 
 class ResultLost(EvalkitError):
@@ -160,7 +161,8 @@ class StudyWriter:
 
     def _parquet(self, table: str, rows: Sequence[Row]) -> bytes:
         rows = [redacted_row(row) | {"study": self.study} for row in rows]
-        return to_parquet(table, [pa.Table.from_pylist(rows, TABLES[table])], is_small=len(rows) < 100)
+        columns = pa.Table.from_pylist(rows, TABLES[table])
+        return to_parquet(table, [columns], is_small=columns.get_total_buffer_size() < _SMALL_BYTES)
 
 
 def _take_in_fallback(root: Path, study: str) -> None:

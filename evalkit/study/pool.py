@@ -60,6 +60,7 @@ class Pool:
 
     async def run(self) -> None:
         self._admission, self._storing, self._turns = anyio.Lock(), anyio.Lock(), Turns(self._plan.spec.folder)
+        self._all_waiting = anyio.Event()  # every worker has a row among the unstored
         plan = self._plan
         async with (
             open_budget(plan.spec.budget_usd, self._writer, plan.run_id, self._progress, self._claims) as self._budget,
@@ -154,6 +155,8 @@ class Pool:
             "judge_cost_usd": judge_cost_usd,
         }
         (group := self._unstored).append(row)
+        if len(group) == self._workers:
+            self._all_waiting.set()
         with anyio.CancelScope(shield=True):
             async with self._storing:
                 if group is self._unstored:  # otherwise another trial of the group has written it
@@ -161,9 +164,9 @@ class Pool:
 
     async def _write_group(self) -> None:
         """Write the waiting rows. Trials that end close together share a file, since each file takes time."""
-        while len(self._unstored) < self._workers and anyio.current_time() < self._next_write:
-            await anyio.sleep(0.002)
-        rows, self._unstored = self._unstored, []
+        with anyio.CancelScope(deadline=self._next_write):
+            await self._all_waiting.wait()
+        rows, self._unstored, self._all_waiting = self._unstored, [], anyio.Event()
         try:
             self._progress.note(await anyio.to_thread.run_sync(self._writer.add, "attempts", rows), rows)
         except EvalkitError as error:

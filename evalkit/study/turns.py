@@ -130,6 +130,7 @@ def _writing_tools(subject: Subject, tasks: Sequence[Task]) -> Iterator[str]:
     backend = subject.server.backend()
     if not (backend.is_shared or backend.is_reachable):
         return
+    tasks = [task for task in tasks if task.executes]
     for name in Overlay(subject.advertised, subject.variant).server_names.values():
         if not _is_read_only(subject.advertised.tool(name) or {}) and any(_executes(task, name) for task in tasks):
             yield name

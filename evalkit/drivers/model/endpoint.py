@@ -224,7 +224,9 @@ def _json_object(text: str) -> Json:
 
 def _valid_unicode(body: Json) -> Json:
     """Join the surrogate pairs that a stream split, and replace any half that is left."""
-    valid: Json = json.loads(to_json(json.loads(json.dumps(body))).encode(errors="replace"))
+    if "\\ud" not in (escaped := json.dumps(body)):
+        return body
+    valid: Json = json.loads(to_json(json.loads(escaped)).encode(errors="replace"))
     return valid
 
 
