@@ -20,9 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalkit.errors import EvalkitError
-from evalkit.store.folders import COPIES, parquet_names, repair_command, study_folder, warn
+from evalkit.store.folders import COPIES, is_parquet_name, parquet_names, repair_command, study_folder, warn
 from evalkit.store.schema import TABLES
-from evalkit.support.disk import delete, despite_vanishing, publish
+from evalkit.support.disk import delete, despite_vanishing, names_in, publish
 from evalkit.support.paths import user_path
 
 MERGED = "-merged"  # in the name of a file of many attempts
@@ -128,9 +128,9 @@ def list_files(root: Path, study: str, table: str, known: Container[str] = ()) -
         places.insert(0, fallback_folder(root, study) / table)
     found: defaultdict[str, list[Path]] = defaultdict(list)
     for place in places:
-        for name in parquet_names(place):
-            if (stem := stem_of(name)) not in known:
-                found[stem].insert(0, place / name)
+        unknown = [name for name in names_in(place) if stem_of(name) not in known]
+        for name in sorted(filter(is_parquet_name, unknown)):
+            found[stem_of(name)].insert(0, place / name)
     return {stem: sorted(found[stem], key=lambda path: checksum_in_name(path) is None) for stem in sorted(found)}
 
 

@@ -46,8 +46,12 @@ def study_names(root: Path) -> list[str]:
     return sorted(unquote(name) for name in names_in(root / "studies") if (root / "studies" / name).is_dir())
 
 
+def is_parquet_name(name: str) -> bool:
+    return name.endswith(".parquet") and not name.startswith(".")
+
+
 def parquet_names(folder: Path) -> list[str]:
-    return sorted(name for name in names_in(folder) if name.endswith(".parquet") and not name.startswith("."))
+    return sorted(filter(is_parquet_name, names_in(folder)))
 
 
 def table_files(root: Path, study: str, table: str) -> list[Path]:

@@ -10,9 +10,12 @@ from evalkit.errors import EvalkitError
 
 Json = dict[str, Any]
 
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_SORTED = json.JSONEncoder(sort_keys=True)
+
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _COMPACT.encode(value)
 
 
 def leaves(mapping: Json, prefix: str = "") -> Json:
@@ -53,7 +56,7 @@ def numbers_of(measures: Mapping[str, Any]) -> dict[str, float]:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_SORTED.encode(value).encode()).hexdigest()
 
 
 def finite(value: Any) -> Any:
