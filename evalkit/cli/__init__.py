@@ -119,6 +119,8 @@ def main(arguments: list[str] | None = None) -> int:
         # Collecting garbage among the libraries' objects, while importing and at exit, would cost a run a second.
         gc.set_threshold(GC_THRESHOLD)
         atexit.register(gc.freeze)
+        if arguments and arguments[0] in _GROUPS["Decide"]:  # these run no program that could inherit it
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would compete with DuckDB's
         sys.excepthook = _print_traceback
         if isinstance(sys.stdout, TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack some of our signs
