@@ -35,7 +35,7 @@ def model(**fields):
         ({"settings": {"api_key": SECRET}}, "would be stored"),
         ({"settings": {"extra_body": {"routes": [{"clientSecret": SECRET}]}}}, "routes.clientSecret would be stored"),
         ({"platform": "azure"}, "for the providers anthropic and openai"),
-        ({"provider": "openai", "platform": "vertex", "region": "global"}, "project is missing"),
+        ({"provider": "openai", "platform": "vertex", "region": "global"}, "needs project"),
         ({"region": "global"}, "takes effect only with platform=bedrock or vertex"),
         ({"settings": {"tools": []}}, "evalkit sets 'tools' itself"),
         ({"settings": {"temperature": float("nan")}}, "finite"),
