@@ -95,7 +95,7 @@ def test_a_judges_fault_is_graded_again_within_the_budget_and_checked_against_la
     assert "kappa is 0.40" in printed
     assert "sum, baseline, repeat 1: passed\n    model-judged" in printed
     (project / "labels.csv").write_text("task,label\nsum,pass\n")
-    assert "line 2 fits 3 trials" in cli("agreement", "labels.csv")[1]
+    assert "line 2 matches 3 trials" in cli("agreement", "labels.csv")[1]
 
 
 @pytest.mark.suite

@@ -79,7 +79,11 @@ def test_an_unchanged_presentation_needs_no_first_call(cli, world):
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({}, "Ship"), ({"easy": 30}, "baseline no longer does as it did"), ({"version": "v2"}, "the model changed")],
+    [
+        ({}, "Ship"),
+        ({"easy": 30}, "the pass rate of baseline has changed over time"),
+        ({"version": "v2"}, "the model changed"),
+    ],
 )
 def test_a_later_variant_runs_beside_a_fresh_round_of_the_baseline(run, world, change, words):
     run(*world.common, "study=s")
