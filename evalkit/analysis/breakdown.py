@@ -9,7 +9,6 @@ import numpy as np
 
 from evalkit.analysis.data import Group, StudyData
 from evalkit.analysis.metrics import METRICS
-from evalkit.analysis.observed import sql_text
 from evalkit.analysis.stats import effects
 from evalkit.analysis.stats.cells import Cells, Flags, stack
 from evalkit.analysis.stats.comparison import Comparison, Contrast
@@ -17,6 +16,7 @@ from evalkit.analysis.stats.effects import Interaction
 from evalkit.analysis.stats.verdicts import give_verdicts
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.schema import GRADING
+from evalkit.store.views import sql_text
 
 NO_VALUE = "(none)"  # the name of the trials that have no value in a column
 MOST_VALUES = 200

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
-from duckdb import ConstantExpression
 
 from evalkit.analysis.metrics import METRICS, OWN
 from evalkit.analysis.stats.cells import Cells, Flags, Integers
 from evalkit.store.schema import ATTEMPTS
+from evalkit.store.views import sql_text
 
 FORBIDDEN, CRITICAL, UNGRADED = "not_called", "(critical)", "(ungraded)"  # kinds of failed check
 _FIRST_GLANCE = 5_000  # trials
@@ -189,10 +189,6 @@ def _split(table: Any, column: str) -> dict[str, Any]:
     """The rows of an Arrow table that have each value of a column."""
     values = pc.unique(table[column]).sort()
     return {value.as_py(): table.filter(pc.equal(table[column], value)) for value in values}
-
-
-def sql_text(text: str) -> str:
-    return str(ConstantExpression(text))
 
 
 def value_sql(metric: str) -> str:

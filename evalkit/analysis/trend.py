@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from evalkit.analysis.metrics import Metric
-from evalkit.analysis.observed import sql_text, value_sql
+from evalkit.analysis.observed import value_sql
 from evalkit.analysis.sources.definitions import task_definitions
 from evalkit.analysis.sources.store import stored_metric
 from evalkit.analysis.stats.cells import Cells, Flags, Measure, tally
@@ -18,6 +18,7 @@ from evalkit.analysis.stats.inference import ALPHA, SuiteDifference, level_of
 from evalkit.blame import Failure
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.results import Results
+from evalkit.store.views import sql_text
 
 _POINT = "concat_ws(chr(31), study, driver, model, client)"
 

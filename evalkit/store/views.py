@@ -143,7 +143,7 @@ class Views:
         self._database.unregister("_columns")
         source = f"FROM _no_{table} WHERE false"
         if paths := self._files[table]:
-            names = ", ".join(_literal(glob.escape(str(path))) for path in paths)
+            names = ", ".join(sql_text(glob.escape(str(path))) for path in paths)
             source += f""" UNION ALL BY NAME SELECT *, file_index AS _file, file_row_number AS _row
                           FROM read_parquet([{names}], hive_partitioning = false, union_by_name = true)"""
         if evident := ", ".join(f"{value} AS {column}" for column, value in EVIDENT.get(table, {}).items()):
@@ -169,10 +169,11 @@ def _public_views() -> dict[str, str]:
 
 
 def _as_query(rows: list[Json], types: Mapping[str, str]) -> str:
-    return f"SELECT unnest(from_json({_literal(json.dumps(rows))}, '{json.dumps([types])}'), recursive := true)"
+    return f"SELECT unnest(from_json({sql_text(json.dumps(rows))}, '{json.dumps([types])}'), recursive := true)"
 
 
-def _literal(text: str) -> str:
+def sql_text(text: str) -> str:
+    """The text as a constant in SQL."""
     return str(duckdb.ConstantExpression(text))
 
 

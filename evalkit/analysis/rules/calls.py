@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from evalkit.analysis.data import Group
-from evalkit.analysis.observed import ToolCalls, sql_text
+from evalkit.analysis.observed import ToolCalls
 from evalkit.analysis.rules.finding import Case, Finding, Weight, found
 from evalkit.analysis.stats.inference import excess, excess_p
+from evalkit.store.views import sql_text
 
 # A side's calls count as failing if they fail in these shares of all its trials, and of those that made a call.
 _MOST_TRIALS, _MOST_CALLING = 0.5, 0.75

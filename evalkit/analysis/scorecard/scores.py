@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from evalkit.analysis.data import Group, StudyData
 from evalkit.analysis.explain.behaviours import Kind
 from evalkit.analysis.metrics import METRICS
-from evalkit.analysis.observed import sql_text, value_sql
+from evalkit.analysis.observed import value_sql
 from evalkit.analysis.stats.comparison import Comparison, Criteria
+from evalkit.store.views import sql_text
 
 if TYPE_CHECKING:
     from evalkit.analysis.scorecard.rows import ScorecardRow

@@ -9,13 +9,14 @@ from typing import Any
 
 from evalkit.analysis.data import FOR_RULES, STATUSES, Group, Settings, StudyData, VariantFacts, agent_rows
 from evalkit.analysis.metrics import METRICS, OWN, PER_TRIAL, Metric, own_measure
-from evalkit.analysis.observed import TrialRows, sql_text, value_sql
+from evalkit.analysis.observed import TrialRows, value_sql
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.activity import activities
 from evalkit.store.results import Results
 from evalkit.store.schema import ARM, IMPORTED
 from evalkit.store.sources import edited_files
 from evalkit.store.upgrade import SCRIPT_DRIVERS
+from evalkit.store.views import sql_text
 from evalkit.support.json_data import Json, digest, leaves
 from evalkit.variants.presentation import BEHIND_SEARCH, Digests, Presentation
 
