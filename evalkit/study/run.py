@@ -26,7 +26,7 @@ from evalkit.study.preflight import match_checks_to_tools, prove_isolation, refu
 from evalkit.study.register import Registration, RunRecord, Sent
 from evalkit.study.scorecard import refuse_unknown_behaviours
 from evalkit.study.turns import settle_turns
-from evalkit.support.background import run_async, running_async
+from evalkit.support.background import result_of, run_async, running_async
 from evalkit.support.json_data import to_json
 from evalkit.trial.arm import Arm, Slot
 
@@ -79,7 +79,7 @@ class Run:
         if self.judge:
             refuse_unpriced(plan.spec.budget_usd, self.judge.assistant, self.judge.name, "judge")
         _import_ahead(handshakes)
-        handshakes.result()
+        result_of(handshakes)
         refuse_foreign_recordings(plan)
         match_checks_to_tools(plan)
         refuse_unknown_behaviours(plan)
@@ -232,7 +232,7 @@ class Run:
         return failed
 
     def _regrader(self) -> "Regrader":
-        from evalkit.study.regrade import Regrader  # it imports DuckDB, which a new study needs only at its end
+        from evalkit.study.regrade import Regrader  # a new study never needs it
 
         plan, spec = self.plan, self.plan.spec
         return Regrader(self.writer, plan.run_id, plan.tasks, spec.limits, plan.build_judge(), spec.budget_usd)

@@ -22,11 +22,7 @@ class Signalled(KeyboardInterrupt):
 def run_async(work: Callable[[], Awaitable[T]], meanwhile: Callable[[], None] = lambda: None) -> T:
     """Run `work` and wait for it. An exception in this thread cancels it, and waits for its servers to stop."""
     with start_blocking_portal() as portal:
-        future = portal.start_task_soon(work)
-        meanwhile()
-        while not wait([future], timeout=0.5).done:
-            meanwhile()
-        return future.result()
+        return result_of(portal.start_task_soon(work), meanwhile)
 
 
 @contextmanager
@@ -35,7 +31,15 @@ def running_async(work: Callable[[], Awaitable[None]]) -> Iterator[Future[None]]
     with start_blocking_portal() as portal:
         future = portal.start_task_soon(work)
         yield future
-        future.result()
+        result_of(future)
+
+
+def result_of(future: Future[T], meanwhile: Callable[[], None] = lambda: None) -> T:
+    """Wait in short steps, since a signal that reaches another thread does not wake this one."""
+    meanwhile()
+    while not wait([future], timeout=0.5).done:
+        meanwhile()
+    return future.result()
 
 
 @contextmanager

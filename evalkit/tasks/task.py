@@ -222,7 +222,7 @@ class Task:
     def has_commands(self) -> bool:
         return bool(self.setup or self.teardown or self.state or self.check_commands)
 
-    @property
+    @cached_property
     def opening(self) -> list[Turn]:
         """The conversation before the model's first reply."""
         return [*self.history, Turn.model_construct(user=self.prompt), *self.begun]
