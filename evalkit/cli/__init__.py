@@ -117,6 +117,7 @@ def main(arguments: list[str] | None = None) -> int:
     if arguments is None:
         arguments = sys.argv[1:]
         # Collecting garbage among the libraries' objects, while importing and at exit, would cost a run a second.
+        gc.freeze()
         gc.set_threshold(GC_THRESHOLD)
         atexit.register(gc.freeze)
         if arguments and arguments[0] in _GROUPS["Decide"]:  # these run no program that could inherit it

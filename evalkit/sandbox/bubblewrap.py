@@ -3,9 +3,10 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
@@ -29,12 +30,13 @@ def command(mounts: Mapping[Path, Access], cwd: Path, *, network: bool) -> list[
     words = [_executable(), *_CONFINED, *_HOST]
     if not network:
         words.append("--unshare-net")
-    for path in sorted(mounts):
-        if not os.path.exists(path):  # noqa: PTH110 (Path.exists may raise)
-            continue
-        outer = next((mounts[parent] for parent in path.parents if parent in mounts), None)
-        if mounts[path] is not outer or (outer is Access.THROWAWAY and not is_own(path.parent)):
-            words += _mount(path, mounts[path])
+    needed = [path for path in sorted(mounts) if _needs_mount(path, mounts)]
+    points = _mount_points()
+    below = {path: [*_without_mounts(path, points)] for path in needed if mounts[path] is Access.THROWAWAY}
+    overlayable = _overlayable(*chain(*below.values()))
+    for path in needed:
+        words += _mount(path, mounts[path])
+        words += _overlays(folder for folder in below.get(path, ()) if folder in overlayable)
     return [*words, "--chdir", str(cwd), "--"]
 
 
@@ -52,16 +54,20 @@ def is_own(path: Path) -> bool:
     return path.stat().st_uid == os.getuid()
 
 
+def _needs_mount(path: Path, mounts: Mapping[Path, Access]) -> bool:
+    """Whether `path` exists, and does not already get its access from a folder around it."""
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists may raise)
+        return False
+    outer = next((mounts[parent] for parent in path.parents if parent in mounts), None)
+    return mounts[path] is not outer or (outer is Access.THROWAWAY and not is_own(path.parent))
+
+
 def _mount(path: Path, access: Access) -> list[str]:
     if access is Access.WRITABLE:
         return ["--dev-bind", str(path), str(path)]
     if access is Access.HIDDEN:
         return ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
-    words = ["--ro-bind", str(path), str(path)]
-    for folder in _without_mounts(path, _mount_points()):
-        if _can_overlay(folder):
-            words += _overlay(folder)
-    return words
+    return ["--ro-bind", str(path), str(path)]
 
 
 def _without_mounts(path: Path, mount_points: list[Path]) -> Iterator[Path]:
@@ -80,15 +86,20 @@ def _mount_points() -> list[Path]:
     return [Path(re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), line.split()[1])) for line in lines]
 
 
-def _overlay(folder: Path) -> list[str]:
-    return ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]
+def _overlays(folders: Iterable[Path]) -> list[str]:
+    return [word for folder in folders for word in ("--overlay-src", str(folder), "--tmp-overlay", str(folder))]
 
 
 @cache
-def _can_overlay(folder: Path) -> bool:
-    """Not before Linux 5.11, and not on every file system. Such a folder stays read-only."""
-    trial = [_executable(), *_CONFINED, *_HOST, *_overlay(folder), "--", "true"]
-    return subprocess.run(trial, capture_output=True).returncode == 0
+def _overlayable(*folders: Path) -> frozenset[Path]:
+    """The folders that can be overlaid. The rest stay read-only: all before Linux 5.11, and some by their file system.
+
+    Usually every folder can, so they are first tried together.
+    """
+    trial = [_executable(), *_CONFINED, *_HOST, *_overlays(folders), "--", "true"]
+    if not folders or subprocess.run(trial, capture_output=True).returncode == 0:
+        return frozenset(folders)
+    return frozenset(folder for folder in folders if len(folders) > 1 and _overlayable(folder))
 
 
 def _executable() -> str:

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -33,3 +34,10 @@ def test_it_has_left_the_terminals_session(inside):
 
 def test_the_host_is_read_only(inside, tmp_path):
     assert (inside("touch made; echo ran"), list(tmp_path.iterdir())) == ("ran", [])
+
+
+def test_a_folder_that_cannot_be_overlaid_leaves_the_others_writable(tmp_path):
+    mounts = dict.fromkeys([tmp_path, Path("/proc/fs")], bubblewrap.Access.THROWAWAY)  # Linux never overlays /proc
+    words = bubblewrap.command(mounts, tmp_path, network=False)
+    done = subprocess.run([*words, "sh", "-c", "touch made && ls"], capture_output=True, text=True)
+    assert (done.stdout, words.count("--tmp-overlay"), list(tmp_path.iterdir())) == ("made\n", 1, [])
