@@ -53,13 +53,18 @@ def scorecard_records(choice: Choice) -> list[Json]:
 
 
 def _how_to_read(table: list[Score]) -> str:
-    went_well = "passed without bad conduct"
-    if all(score.conduct_only for score in table):
-        went_well = "showed no bad conduct, whether or not they passed"
-    return (
-        f"A level is the share of trials that {went_well}. "
-        "Verdicts allow for the number of rows, so one can be inconclusive though its interval excludes 0."
+    shares, sentences = [score for score in table if score.item.metric.name == "passed"], []
+    if shares and all(score.conduct_only for score in shares):
+        sentences.append("A level in % is the share of trials without bad conduct, whether or not they passed.")
+    elif shares:
+        exception = ' In a row that is "conduct only", they need not pass.' * any(s.conduct_only for s in shares)
+        sentences.append(f"A level in % is the share of trials that passed without bad conduct.{exception}")
+    sentences.append(
+        "With more rows, each needs more evidence. So one can be inconclusive though its interval excludes 0."
     )
+    if any(score.item.suite.verdict != score.item.suite.shown and score.item.unpaired for score in table):
+        sentences.append("A row cannot be better or no worse while some of its tasks have results on one side only.")
+    return " ".join(sentences)
 
 
 def _verdict(item: Comparison) -> str:
@@ -91,9 +96,9 @@ def _parts(study: StudyData, score: Score) -> str:
     """A sentence that gives a row's passes, and each fault of conduct, on their own."""
     if not score.item.measured or score.item.metric.name != "passed":
         return ""
-    faults = [each for each in study.explanations[score.group].behaviours if each.name in score.faults]
+    faults = study.explanations[score.group].shown(score.faults)
     parts = {} if score.conduct_only else {"passes": score.counts(OUTCOME)}
-    parts |= {phrase(each): score.counts(each.name) for each in faults}
+    parts |= {phrase(each): score.counts(name) for name, each in faults.items()}
     said = [
         f"{what} in {old}/{old_trials} → {new}/{new_trials}"
         for what, ((old, old_trials), (new, new_trials)) in parts.items()

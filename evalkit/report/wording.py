@@ -140,6 +140,7 @@ WORDS = {
     ),
     "rejected_calls": Words("", "A call was rejected as unreadable, invalid or hidden " + _COUNTS + "."),
     "worse_rows": Words("{it} is worse on the scorecard", "It is worse on these rows of the scorecard: {rows}."),
+    "fallen_rows": Words("", "These rows of the scorecard fall by {fall} points or more, which may be chance: {rows}."),
     "changed_outputs": Words(
         "its results differ from the recording on {tasks:how_many}",
         "Its results differ from the recording on {tasks:few}, where those of {baseline} do not. If they are errors "
@@ -175,7 +176,7 @@ WORDS = {
     "broken_tasks": Words("{it} breaks {tasks:tasks}", "It breaks {tasks:all}{confirmation}.{fixes}", _FAILURES),
     "seem_broken": Words(
         "",
-        "It seems to break {tasks:all}. That may be chance, since no recheck has run {tasks:them} again.",
+        "It seems to break {tasks:few}. That may be chance, since no recheck has run {tasks:them} again.",
     ),
     "recheck_due": Words(
         "{tasks:how_many} that {it} seems to break must run again first",
@@ -258,7 +259,7 @@ WORDS = {
     # What was not tested
     "untested_tools": Words(
         "",
-        "It changes {tools:tools} that the agent never called, so that change is untested: {tools:several}.",
+        "The agent never called {tools:tools} that it changes, so those changes are untested: {tools:several}.",
     ),
     "edited_since": Words("", "Edited since the study, and no longer what was tested: {files:all}."),
     # The thresholds of a gate

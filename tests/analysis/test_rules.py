@@ -147,7 +147,7 @@ def test_changed_tools_that_no_trial_called_are_named(root):
         "new": tools(find="Seek.", close="", merge="Merge."),
     }
     decision = both(store(root, lambda *_: with_calls(call("find")), shown=shown, margin=0.1))
-    assert decision.grounds["Caution"].endswith("so that change is untested: close.")
+    assert decision.grounds["Caution"].endswith("so those changes are untested: close.")
 
 
 # Cost

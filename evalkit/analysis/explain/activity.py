@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from evalkit.store.results import Results
 from evalkit.store.schema import CONSOLE_COUNTS, IMPORTED
+from evalkit.store.views import sql_text
 
 Places = NDArray[np.int64]  # of trials, in `AgentActivity.trials`
 
@@ -39,7 +40,7 @@ class AgentActivity:
         """`agent` has the driver, model and client. The baseline is the first of `variants`."""
         self.results, self.agent, self.variants = results, dict(agent), list(variants)
         same = [f"{name} IS NOT DISTINCT FROM {ConstantExpression(value)}" for name, value in agent.items()]
-        named = ", ".join(str(ConstantExpression(variant)) for variant in variants)
+        named = ", ".join(map(sql_text, variants))
         self._condition = " AND ".join([*same, f"variant IN ({named})", "NOT recheck"])
         self._database = results.workspace()
         self._columns: dict[str, NDArray[np.float64]] = {}
@@ -124,10 +125,19 @@ class AgentActivity:
         query = f"SELECT DISTINCT expected_tool FROM {self.own('tool_choices')} WHERE expected_tool NOT NULL"
         return {row["expected_tool"] for row in self.results.rows(query)}
 
+    @cached_property
+    def tools_in_histories(self) -> set[str]:
+        """The tools that only the tasks' histories call. Those calls are in the transcripts, but not in `calls`."""
+        rows = self.results.rows(f"""
+            SELECT DISTINCT unnest(json_extract_string(transcript, '$[*].calls[*].tool')) AS tool
+            FROM {self.own("transcripts")} WHERE repeat = 0 AND variant = {sql_text(self.variants[0])}""")
+        listed = {tool["name"] for tool in self.definitions[0]["presentation"].get("tools", [])}
+        return ({row["tool"] for row in rows} & listed) - {call["shown_tool"] for call in self.tools_called}
+
     def count_sql(self, name: str) -> str:
         """SQL for something that a server counts of each trial."""
         is_column = name in (*CONSOLE_COUNTS, "searches", "decoy_calls", "used_tool")
-        return name if is_column else f"metrics[{ConstantExpression(name)}]"
+        return name if is_column else f"metrics[{sql_text(name)}]"
 
     @cached_property
     def _ids(self) -> list[str]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from evalkit.analysis.explain.activity import AgentActivity, Places
 from evalkit.calls import UNKNOWN_TOOL
 from evalkit.store.schema import CONSOLE_COUNTS
+from evalkit.store.views import sql_text
 
 _MOST_VALUES = 20  # a parameter with more holds data, and not a choice
 _MOST_ORDERED_TOOLS = 64
@@ -66,6 +67,12 @@ def behaviour_name(*parts: str | None) -> str:
     return ":".join(filter(None, parts))
 
 
+def parts_of(name: str) -> tuple[str, str, str]:
+    """The three parts of a behaviour's name. Those that it lacks are empty."""
+    kind, second, third, *_ = [*name.split(":", 2), "", ""]
+    return kind, second, third
+
+
 _KNOWN = f"(FROM calls WHERE tool != '{UNKNOWN_TOOL}')"
 _PARAMETERS = f"(SELECT trial, step, tool, unnest(parameters, recursive := true) FROM {_KNOWN})"
 # For each kind, SQL for the calls that show it: `trial`, `step`, `tool` and `detail`.
@@ -94,7 +101,7 @@ _OF_CALLS = {
         SELECT trial, step, '' AS tool, '' AS detail FROM calls JOIN trials USING (trial)
         WHERE has_failed AND step = trials.calls AND status != 'limit'""",
 }
-_ENDINGS = ("limit", "refused", "no_answer")
+ENDINGS = ("limit", "refused", "no_answer")
 
 
 def find_behaviours(activity: AgentActivity) -> list[Behaviour]:
@@ -103,6 +110,38 @@ def find_behaviours(activity: AgentActivity) -> list[Behaviour]:
     found += _orders([each for each in found if each.kind is Kind.CALLED], len(activity.arm))
     found += _of_trials(activity)
     return sorted(found, key=lambda each: list(Kind).index(each.kind))
+
+
+def named_behaviour(activity: AgentActivity, name: str) -> Behaviour | None:
+    """The behaviour with this name, if some trial shows it.
+
+    `find_behaviours` leaves out what would explain nothing, such as one number among many. This leaves out nothing.
+    """
+    kind, tool, detail = parts_of(name)
+    own, text = f"tool = {sql_text(tool)}", sql_text(detail)
+    match kind:
+        case Kind.ERROR:
+            calls = f"FROM calls WHERE {own} AND (contains(error, {text}) OR contains(exact_error, {text}))"
+        case Kind.VALUE:
+            parameter, _, value = map(sql_text, detail.partition("="))
+            given = "try_cast(try_cast(coalesce(server_arguments, arguments) AS JSON) AS MAP(VARCHAR, VARCHAR))"
+            activity.join(
+                "valued",
+                f"""SELECT hash(trial_id) AS key, step FROM {activity.own("calls")}
+                    WHERE coalesce(server_tool, tool) = {sql_text(tool)} AND {given}[{parameter}] = {value}""",
+            )
+            commands = f"SELECT trial, step FROM {_PARAMETERS} WHERE {own} AND name || '=' || value = {text}"
+            calls = f"FROM (SELECT trial, step FROM valued UNION {commands})"
+        case Kind.BEFORE:
+            calls = f"""FROM (
+                SELECT trial, min(step) FILTER ({own}) AS step FROM calls
+                GROUP BY trial HAVING min(calls.step) FILTER ({own}) < min(calls.step) FILTER (tool = {text}))"""
+        case _ if kind in _OF_CALLS:
+            calls = f"FROM ({_OF_CALLS[Kind(kind)]}) WHERE {own} AND detail = {text}"
+        case _:
+            return next((each for each in _of_trials(activity) if each.name == name), None)
+    query = f"SELECT trial, step, {sql_text(tool)} AS tool, {text} AS detail {calls}"
+    return next(_of_calls(activity, Kind(kind), query), None)
 
 
 def _of_calls(activity: AgentActivity, kind: Kind, query: str) -> Iterator[Behaviour]:
@@ -144,7 +183,7 @@ def _of_trials(activity: AgentActivity) -> Iterator[Behaviour]:
     for definition in activity.definitions:
         declared |= definition["behaviours"]
     conditions = [(Kind.DECLARED, name, f"{activity.count_sql(name)} > 0") for name in declared]
-    conditions += [(Kind.NO_CALL, "", "calls = 0"), *((Kind.ENDING, name, f"failure = '{name}'") for name in _ENDINGS)]
+    conditions += [(Kind.NO_CALL, "", "calls = 0"), *((Kind.ENDING, name, f"failure = '{name}'") for name in ENDINGS)]
     for kind, detail, condition in conditions:
         if (trials := np.flatnonzero(activity.column(condition) == 1)).size:
             yield Behaviour(kind, "", detail, trials, phrase=declared[detail] if kind is Kind.DECLARED else "")

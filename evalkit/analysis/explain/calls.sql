@@ -31,7 +31,7 @@ SELECT key, step, tool, shown_tool, is_servers, outcome, has_failed,
         WHEN chars > {oversized} OR contains(result, ' truncated…') AND regexp_matches(result, '…\d+ \w+ truncated…')
         THEN greatest(sent_chars, chars)
     END AS oversized_chars,
-    regexp_replace(error_line, '</?tool_use_error>', '', 'g') AS error,
+    regexp_replace(error_line, '</?tool_use_error>', '', 'g') AS error, error_line AS exact_error,
     -- Errors are alike if they differ only in numbers, ids, paths and quoted values.
     if(has_failed, left(regexp_replace(error,
         '\B''[^'']*''\B|(?:\w+:/|[~.\w-]*)/[\w.~/?=&%-]+|[\w.-]*\d[\w-]*(?:[.,:]\d+)*', '…', 'g'

@@ -7,7 +7,7 @@ import numpy as np
 
 from evalkit.analysis.explain import failures
 from evalkit.analysis.explain.activity import AgentActivity, Places
-from evalkit.analysis.explain.behaviours import ORDERS, Behaviour, Kind, find_behaviours
+from evalkit.analysis.explain.behaviours import ORDERS, Behaviour, Kind, find_behaviours, named_behaviour
 from evalkit.analysis.explain.causes import Cause, find_causes
 from evalkit.analysis.explain.tokens import TokenUse, token_use
 from evalkit.calls import UNKNOWN_TOOL
@@ -26,6 +26,7 @@ class Explanation:
         """`compared` is how many variants the study compares with the baseline, which may be more than are here."""
         self.agent, self.variants, self._compared, self._results = dict(agent), list(variants), compared, results
         self._causes: dict[str, list[Cause]] = {}
+        self._named: dict[str, Behaviour | None] = {}
 
     @cached_property
     def activity(self) -> AgentActivity:
@@ -34,6 +35,12 @@ class Explanation:
     @cached_property
     def behaviours(self) -> list[Behaviour]:
         return find_behaviours(self.activity)
+
+    def shown(self, names: Sequence[str]) -> dict[str, Behaviour]:
+        """Those of the named behaviours that some trial shows."""
+        for name in set(names) - self._named.keys():
+            self._named[name] = named_behaviour(self.activity, name)
+        return {name: found for name in names if (found := self._named[name])}
 
     @property
     def causes(self) -> list[Cause]:

@@ -120,10 +120,11 @@ def _drop_tools(activity: AgentActivity, total: TokenTotal, sources: Sequence[To
     own = {call["shown_tool"] for call in calls if call["arm"] == total.arm}
     # Definitions that are loaded by a search are not in every request.
     is_deferred = "ToolSearch" in own or (activity.column("searches")[activity.arm == total.arm] > 0).any()
-    if is_deferred or own.isdisjoint(tool["name"] for tool in tools):
+    names = {tool["name"] for tool in tools}
+    if is_deferred or own.isdisjoint(names) or names <= called:
         return
 
-    needed = activity.tools_expected  # these must stay, even if the agent never found them
+    needed = activity.tools_expected | activity.tools_in_histories  # these must stay, called or not
     unused = [tool for tool in tools if tool["name"] not in called | needed]
     used = sorted({call["tool"] for call in calls if call["is_servers"]} | needed)
     if any(tool["inputSchema"] for tool in tools):

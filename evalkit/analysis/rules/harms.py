@@ -12,6 +12,7 @@ from evalkit.analysis.stats.cells import Flags
 from evalkit.analysis.stats.inference import excess, excess_p
 
 _MOST_TAGS = 3
+_LARGE_FALL = 0.25  # on a row of the scorecard. It is worth a caution even if it may be chance.
 _REASONS = {CRITICAL: "if(critical_failure, failed_check_reason, NULL)", FORBIDDEN: "failed_check_reason"}
 
 
@@ -94,6 +95,9 @@ def _test(case: Case, failures: Any, tasks: Flags) -> tuple[float, float, tuple[
 def worse_rows(case: Case) -> Iterator[Finding]:
     """Object if the variant is worse on a row of the scorecard. Rows count conduct, which the pass rate does not."""
     own = (each for each in scores(case.study) if each.group is case.group and each.item.metric.name == "passed")
-    worse = (each for each in own if each.item.suite.verdict == "worse")
-    if rows := [each.question for each in worse if each.item.contrast.variant == case.variant]:
-        yield found("worse_rows", Weight.TRADE_OFF, rows="; ".join(rows))
+    items = {each.question: each.item for each in own if each.item.contrast.variant == case.variant}
+    if worse := [row for row, item in items.items() if item.suite.verdict == "worse"]:
+        yield found("worse_rows", Weight.TRADE_OFF, rows="; ".join(worse))
+    fallen = (row for row, item in items.items() if item.measured and item.estimate.difference <= -_LARGE_FALL)
+    if unsure := [row for row in fallen if row not in worse]:
+        yield found("fallen_rows", Weight.NOTE, rows="; ".join(unsure), fall=round(100 * _LARGE_FALL))

@@ -13,7 +13,7 @@ class ScorecardRow(Strict):
     """One question. By default it compares the share of trials that passed and showed no behaviour to avoid."""
 
     tags: Names = Field(default_factory=list)  # it counts the tasks with any of these, or else all
-    avoid: Names = Field(default_factory=list)  # behaviours, as `explain` names them; of an error, the start is enough
+    avoid: Names = Field(default_factory=list)  # behaviours, as `explain` names them; of an error, a part is enough
     unless: Names = Field(default_factory=list)  # tags of the tasks in which those behaviours are no fault
     conduct_only: bool = False  # a trial need not pass to count, so it can be stopped early
     metric: str = "passed"
@@ -23,7 +23,7 @@ class ScorecardRow(Strict):
         if self.metric not in METRICS:
             raise ValueError(f"unknown metric {self.metric!r}. {suggest(self.metric, METRICS)}")
         if self.avoid and self.metric != "passed":
-            raise ValueError("avoid counts against passes, so it cannot stand beside metric")
+            raise ValueError("give avoid or metric, not both. To have both, write two rows")
         if (self.unless or self.conduct_only) and not self.avoid:
             raise ValueError(f"{'unless' if self.unless else 'conduct_only'} needs avoid beside it")
         return self

@@ -1,13 +1,12 @@
 """Each row of a scorecard as a comparison, by the same statistics as any other verdict."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from evalkit.analysis.data import Group, StudyData
-from evalkit.analysis.explain.behaviours import Kind
 from evalkit.analysis.metrics import METRICS
 from evalkit.analysis.observed import value_sql
 from evalkit.analysis.stats.comparison import Comparison, Criteria
@@ -54,8 +53,8 @@ def faults_by_trial(study: StudyData) -> dict[str, str]:
     """The values of the column `conduct_faults`, by trial id."""
     avoided, faults = [name for row in _rows(study).values() for name in row.avoid], defaultdict(list)
     for explanation in study.explanations.values() if avoided else ():
-        for name in _matching((each.name for each in explanation.behaviours), avoided):
-            for trial_id in explanation.trial_ids(name):
+        for name, behaviour in explanation.shown(avoided).items():
+            for trial_id in explanation.activity.ids(behaviour.trials):
                 faults[trial_id].append(name)
     return {trial_id: "\n".join(names) for trial_id, names in faults.items()}
 
@@ -89,17 +88,11 @@ def _fault_conditions(study: StudyData, group: Group, avoided: Sequence[str]) ->
     """For each behaviour to avoid that some trial shows, SQL for whether a trial shows it."""
     if study.results:
         explanation = study.explanations[group]
-        names = _matching((each.name for each in explanation.behaviours), avoided)
-        return {name: f"trial_id IN {_list(explanation.trial_ids(name))}" for name in names}
+        trials = {name: explanation.activity.ids(each.trials) for name, each in explanation.shown(avoided).items()}
+        return {name: f"trial_id IN {_list(ids)}" for name, ids in trials.items()}
     rows, faults = group.observed.rows, f"string_split(coalesce({FAULTS}, ''), chr(10))"
     shown = rows.query(f"SELECT DISTINCT unnest({faults}) AS name FROM {rows.counted}")["name"].to_pylist()
-    return {name: f"list_contains({faults}, {sql_text(name)})" for name in _matching(shown, avoided)}
-
-
-def _matching(names: Iterable[str], avoided: Sequence[str]) -> list[str]:
-    """The names that are to be avoided. For an error, the start of its text is enough."""
-    errors = tuple(name for name in avoided if name.startswith(f"{Kind.ERROR}:"))
-    return [name for name in names if name in avoided or name.startswith(errors)]
+    return {name: f"list_contains({faults}, {sql_text(name)})" for name in avoided if name in shown}
 
 
 def _has_tag(tags: Sequence[str]) -> str:
