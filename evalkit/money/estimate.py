@@ -99,14 +99,14 @@ def estimate_trials(
     estimate = CostEstimate()
     if judge and (questions := sum(len(check.rubric) for slot, _ in trials for check in slot.task.checks)):
         estimate += estimate_questions(judge.assistant, questions, _QUESTIONS)
-    tasks: defaultdict[Arm, list[Task]] = defaultdict(list)
+    tasks: defaultdict[tuple[Arm, bool], list[Task]] = defaultdict(list)
     drivers = {slot.arm: driver for slot, driver in trials}
     for slot, driver in trials:
         if driver.spends:
-            tasks[slot.arm].append(slot.task)
+            tasks[slot.arm, slot.task.ends_at_first_call].append(slot.task)
     stored = earlier_trials(history.root, [history.study] if own_study else None) if tasks else []
     used: set[int] = set()
-    for arm, own in tasks.items():
+    for (arm, _), own in tasks.items():
         earlier = _alike(stored, arm, own)
         used.update(map(id, earlier))
         is_alike = own_study and len(earlier) >= ENOUGH_TRIALS
@@ -126,12 +126,17 @@ def outlook_for(history: History, trials: Trials, judge: ModelJudge | None, cost
 
 
 def _alike(stored: Sequence[Json], arm: Arm, tasks: Sequence[Task]) -> list[Json]:
-    """The stored trials of this arm's model with known tokens. Only those of the same tasks, if there are enough."""
+    """The stored trials of this arm's model with known tokens. Only those of the same tasks, if there are enough.
+
+    The tasks all end at their first call, or none does. Trials of the one sort say little about the other.
+    """
     names = {task.id for task in tasks}
     rows = [row for row in stored if (row["driver"], row["model"]) == (arm.driver, arm.model) and row["turns"]]
     rows = [row for row in rows if None not in (row["input_tokens"], row["output_tokens"])]
     same = [row for row in rows if row["task"] in names]
-    return same if len(same) >= ENOUGH_TRIALS else rows
+    if len(same) >= ENOUGH_TRIALS:
+        return same
+    return [row for row in rows if row["task"] in names or (row["turns"] == 1) == tasks[0].ends_at_first_call]
 
 
 class _ArmCost:

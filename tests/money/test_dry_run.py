@@ -100,3 +100,14 @@ def test_trials_that_would_be_reused_are_priced_apart(cli, project, write_tasks)
     said = said_of(cli, *settings, SWEEP, "reuse=true")
     assert ("Estimate for 120 trials" in said, "60 more trials would be reused" in said) == (True, True), said
     assert evalkit.run(*settings, SWEEP, "reuse=true").trials.reused_from.count() == 60
+
+
+def test_first_calls_say_nothing_of_the_cost_of_whole_tasks(cli, project, write_tasks):
+    with BillingServer("openai", lambda request: call("peek", id=1), "gpt-6.3-astra", 5, 25) as server:
+        whole = write_tasks({"id": "whole", "prompt": "Look.", "check": {"number": 1}}, name="whole.yaml")
+        settings = "server=helpdesk", *server.settings
+        before = said_of(cli, whole, *settings)
+        first_calls = suite(write_tasks, 6, {"first_call": "peek"})
+        assert cli(first_calls, *settings)[0] == 0
+        assert "6 earlier trials" in said_of(cli, first_calls, *settings)
+        assert said_of(cli, whole, *settings).partition("trial")[2] == before.partition("trial")[2]
