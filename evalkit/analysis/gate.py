@@ -96,8 +96,8 @@ def _other_harm(case: Case | None) -> Finding | None:
 
 def _regression(case: Case) -> Finding | None:
     """Any loss fails this gate, in either scope or on the scorecard, even if the decision would accept it."""
-    if case.item.pairing.lost.any():
-        return _failed("not_run", tasks=case.cells.names(case.item.pairing.lost))
+    if lost := case.cells.names(case.item.pairing.lost & ~case.item.pairing.not_arisen):
+        return _failed("not_run", tasks=lost)
     worse = next((each for each in (case.item.on_passes, case.item) if each.worse), None)
     on_scorecard = next((each for each in case.findings if each.code == "worse_rows"), None)
     return _failed("worse", compared=worse) if worse else on_scorecard

@@ -102,7 +102,9 @@ async def _expected(trial: Trial, expect: Expectation, text: str, calls: list[Ca
 
 
 def error_line(text: str) -> str:
-    """The line of a failed call's output that names the error."""
+    """The error in a failed call's output, as one line. It starts at the line that names it, or else is the last."""
     lines = text.strip().splitlines() or [""]
-    errors = (line for line in lines if line.startswith(("Error", "[worker exited", "[worker term")))
-    return redact(next(errors, lines[-1]))[:300]
+    starts = (
+        number for number, line in enumerate(lines) if line.startswith(("Error", "[worker exited", "[worker term"))
+    )
+    return " ".join(redact("\n".join(lines[next(starts, -1) :])).split())[:300]

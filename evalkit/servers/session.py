@@ -70,6 +70,7 @@ class Session:
         self.overlay, self.reader = overlay, server.reader()
         self.calls: list[Call] = []
         self.earlier: list[Call] = []  # made for the task's history, before the agent's first turn
+        self._recalled: dict[tuple[str, str], Call] = {}  # by tool and result
         self.searches: list[Call] = []  # under `tool_search`. They reach no server, and no check sees them
         self.is_gone = False  # whether a call has found that the server exited
         self.refund: Refund = lambda seconds: None  # told of each wait for the server's rate limit
@@ -139,7 +140,13 @@ class Session:
         """A call from the task's history with its given result, as this variant would show both. Nothing is sent."""
         call = Call(*self.overlay.as_shown(tool, arguments), server_tool=tool, output=output, is_error=is_error)
         present(call, self.overlay)
+        self._recalled[tool, output] = call
         return call
+
+    @property
+    def history(self) -> list[Call]:
+        """The history's calls that have been made or recalled."""
+        return [*self.earlier, *self._recalled.values()]
 
     def _read(self, call: Call, route: Route) -> None:
         """Set the call's outcome and reshape its reply. The reader is given the arguments that the server got."""

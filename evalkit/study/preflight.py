@@ -14,6 +14,7 @@ from pathlib import Path
 import anyio
 
 from evalkit.blame import Event, Incident
+from evalkit.calls import Outcome
 from evalkit.errors import EvalkitError, first_cause, suggest
 from evalkit.limits import Limits
 from evalkit.servers.client import ClientSide
@@ -85,7 +86,8 @@ def match_checks_to_tools(plan: Plan) -> None:
         listed = {tool for offer in offers.values() for tool in offer}
         may_grow = task.executes and any(subject.may_add_tools for subject in plan.subjects)
         may_grow |= task.server is not None
-        if problem := _misnamed_tool(task, listed, may_grow) or _misfitting_mock(task, plan.subjects):
+        problem = _misnamed_tool(task, listed, may_grow) or _mistyped_argument(task, offers)
+        if problem := problem or _misfitting_mock(task, plan.subjects):
             raise EvalkitError(f"{task.origin}: {problem}")
         for subject in plan.subjects if task.server else ():
             subject.server.for_trial({}, task.server)  # raises if it takes no such settings
@@ -121,6 +123,17 @@ def _misnamed_tool(task: Task, listed: set[str], may_grow: bool) -> str | None:
     for name in (turn.call for turn in task.opening if spelled and turn.call and turn.call not in listed):
         if own := spelled.get(re.sub(r"[\W_]", "", name.lower())):
             return f"history: the server has no tool {name!r}. Did you mean {own}?"
+    return None
+
+
+def _mistyped_argument(task: Task, offers: dict[str, Offer]) -> str | None:
+    """The problem with a live call whose argument is nearly a parameter's name. Many servers would just ignore it."""
+    for turn in task.live_turns:
+        known = _known_parameters(turn.call or "", offers)
+        is_meant_to_fail = turn.expect and turn.expect.outcome in (Outcome.EXCEPTION, Outcome.INVALID)
+        for name in () if is_meant_to_fail else turn.arguments.keys() - known:
+            if get_close_matches(name, known, cutoff=0.8):
+                return f"history: {name!r} is not a parameter of {turn.call}. {suggest(name, known)}"
     return None
 
 
@@ -261,7 +274,7 @@ async def _observe(subject: Subject, limits: Limits, tasks: Sequence[Task], turn
                 return
         except Incident as incident:
             if incident.event is not Event.SETUP_FAULT:
-                raise EvalkitError(f"Variant {subject.label}: the server does not start. {incident}") from incident
+                raise EvalkitError(f"The server does not start (variant {subject.label}): {incident}") from incident
             failure = f"{task.origin}: {incident}"
     raise EvalkitError(failure)
 

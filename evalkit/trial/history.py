@@ -24,7 +24,7 @@ async def make_history(task: Task, session: Session) -> None:
             raise Incident(Event.NO_TOOL, f"history: the variant lacks the tool {turn.call}")
         if route.refusal or route.sent != turn.arguments:
             names = [name for name in turn.arguments | route.sent if turn.arguments.get(name) != route.sent.get(name)]
-            change = change or f"with {', '.join(names) or turn.call} as the variant has it"
+            change = change or f"the variant hides or changes {', '.join(names) or turn.call} in call {number}"
         try:
             problem = await _problem(turn, await session.call(tool, arguments))
         except CallTimeout as timeout:
@@ -33,9 +33,9 @@ async def make_history(task: Task, session: Session) -> None:
             session.earlier += session.calls
             session.calls.clear()
         if problem and change and session.earlier[-1].failed:
-            raise Incident(Event.NO_TOOL, f"history: call {number} ({turn.call}) fails {change}: {problem}")
+            raise Incident(Event.NO_TOOL, f"history: {change}, and call {number} ({turn.call}) fails: {problem}")
         if problem and change:
-            raise Incident(Event.NO_SITUATION, f"history: the situation does not arise {change}: {problem}")
+            raise Incident(Event.NO_SITUATION, f"history: {change}, and the situation does not arise: {problem}")
         if problem:
             raise Incident(Event.SETUP_FAULT, f"history: call {number} ({turn.call}): {problem}")
 

@@ -70,6 +70,8 @@ def attempt_row(attempt: Attempt, number: int) -> dict[str, Any]:
         "steps": [step_of(step, call) for step, call in enumerate(calls, 1)],
         "transcript": to_json(redacted(trial.transcript)) if trial and trial.transcript else None,
     }
+    if trial:  # the agent reads the history's results too
+        row["changed_results"] += sum(call.given is not None for call in trial.session.history)
     if searches := trial.session.searches if trial else []:
         row["searches"] = (usage.searches or 0) + len(searches)
         row["result_bytes"] += sum(len(search.for_model.encode(errors="replace")) for search in searches)

@@ -1,6 +1,7 @@
 import io
 import json
 from itertools import product
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,7 +9,10 @@ import pytest
 import evalkit
 from evalkit.analysis.sources.store import read_study
 from evalkit.report.outline import Outline
+from evalkit.variants.presentation import Presentation
 from tests.analysis.generated import call, store, with_calls
+from tests.support.model_servers import ModelServer
+from tests.support.model_servers import call as calling
 from tests.support.stores import MODEL, SCRIPT, Study, presentation
 
 
@@ -140,3 +144,23 @@ def test_a_situation_that_does_not_arise_is_not_counted_as_failed(tmp_path, fail
         rate,
         rate,
     )
+
+
+@pytest.mark.parametrize(("failure", "status"), [("no_situation", 0), ("unsupported", 1)])
+def test_a_situation_that_does_not_arise_is_no_regression(tmp_path, cli, failure, status):
+    study = Study(tmp_path).trial("baseline", "a").trial("baseline", "b").trial("new", "a")
+    study.trial("new", "b", "unsupported", failure=failure).save()
+    assert cli("compare", f"--results={tmp_path}", "--fail-on-regression")[0] == status
+    assert cli("compare", f"--results={tmp_path}", "--require-no-worse", "--margin=0.9")[0] == 1
+
+
+def test_a_text_that_a_variant_only_repeats_is_no_untested_change(run, write_tasks):
+    tasks = write_tasks({"id": "t", "prompt": "Look.", "check": {"first_call": "peek"}})
+    with ModelServer("compatible", lambda request: calling("peek", id=1)) as model:
+        first = run("server=helpdesk", tasks, *model.settings)
+        same = Presentation.from_json(first.rows("FROM variants")[0]["presentation"]).tool("bump")["description"]
+        overrides = {"bump": {"description": same}, "close": {"description": "New."}}
+        (variants := Path("conf/variant")).mkdir(parents=True)
+        (variants / "mine.yaml").write_text(json.dumps({"overrides": overrides}))
+        results = run("server=helpdesk", tasks, "variant=baseline,mine", *model.settings)
+    assert results.decision.grounds["Caution"].endswith("untested: close.")

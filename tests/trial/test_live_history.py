@@ -70,7 +70,7 @@ def test_a_hidden_parameter_is_left_out_and_the_situation_may_then_not_arise(run
     codes = {each.code: each.blocks for each in results.decision.findings}
     assert codes["no_situation"] and "broken_scripts" not in codes  # no loss, and no Ship either
     assert (gone["status"], stays["status"]) == ("unsupported", "passed")
-    assert "does not arise with timeout_ms as the variant has it: expected the outcome running" in gone["reason"]
+    assert "changes timeout_ms in call 1, and the situation does not arise: expected the outcome" in gone["reason"]
 
 
 def test_a_call_that_fails_as_it_was_written_is_no_fault_of_the_agent_or_the_variant(run, write_tasks):
@@ -121,4 +121,40 @@ def test_a_call_that_fails_without_the_hidden_parameter_loses_the_task(run, writ
     history = [ASKED, *({"call": "send", "arguments": each} for each in (first, afresh))]
     results = run(write_tasks(task("t", "42", history=history)), "hide=none,control")
     assert "broken_scripts" in {each.code for each in results.decision.findings}
-    assert "call 2 (send) fails with control as the variant has it" in "".join(results.trials.reason)
+    assert "changes control in call 2, and call 2 (send) fails" in "".join(results.trials.reason)
+
+
+def test_a_mistyped_argument_is_refused_before_any_trial(run, write_tasks, counter):
+    added = {"call": "add", "arguments": {"amount": 1, "nte": "mine"}}
+    with pytest.raises(EvalkitError, match=r"history: 'nte' is not a parameter of add\. Did you mean note"):
+        run(write_tasks({"id": "t", "history": [ASKED, added], "check": {"number": 1}}), *counter, dry_run=True)
+
+
+@pytest.mark.parametrize("given", [{}, {"result": "total 1"}])
+def test_a_result_of_the_history_that_the_variant_reshapes_counts_as_changed(run, write_tasks, counter, given):
+    added = {"call": "add", "arguments": {"amount": 1}} | given
+    tasks = write_tasks({"id": "t", "history": [ASKED, added], "check": {"number": 1}})
+    with ModelServer("compatible", lambda request: Say("ANSWER: 1")) as model:
+        results = run(tasks, *counter, "output.max_chars=3", *model.settings)
+    assert column(results, "changed_results") == [1]
+
+
+def test_a_failed_call_keeps_the_lines_that_name_its_cause(run, write_tasks, counter):
+    added = {"call": "add", "arguments": {"amount": "many"}}
+    tasks = write_tasks({"id": "t", "history": [ASKED, added], "check": {"number": 1}})
+    with ModelServer("compatible", lambda request: Say("ANSWER: 1")) as model:
+        (reason,) = column(run(tasks, *counter, *model.settings), "reason")
+    assert "amount Input should be a valid integer" in reason
+
+
+def test_explain_does_not_advise_dropping_a_tool_that_the_history_calls(cli, write_tasks):
+    bumped = {"call": "bump", "arguments": {"id": 1}}
+    tasks = write_tasks({"id": "t", "history": [ASKED, bumped], "check": {"number": 1}})
+
+    def policy(request):
+        return Say("ANSWER: 1") if request.results[1:] else call("peek", id=1)
+
+    with ModelServer("compatible", policy) as model:
+        status, said = cli("server=helpdesk", tasks, "overrides.close.description=" + "long" * 500, *model.settings)
+    assert status == 0, said
+    assert "only=[bump,peek]" in cli("explain")[1]

@@ -151,7 +151,10 @@ def _of_definition(row: Json, sent: str | None) -> Json:
     unshown = {key: value for key, value in leaves(settings).items() if _UNSHOWN.search(key)}
 
     def tool_digest(name: str) -> str:
-        return digest([shown.tool(name), settings.get("overrides", {}).get(name), shaping.get(name), shaping.get("*")])
+        hidden = {key: value for key, value in unshown.items() if key.startswith(f"overrides.{name}.")}
+        # A tool that is renamed or hidden is not shown under this name, so its settings stand for it.
+        definition = shown.tool(name) or settings.get("overrides", {}).get(name)
+        return digest([definition, hidden, shaping.get(name), shaping.get("*")])
 
     advertised = Presentation.from_json(row["advertised"] or row["presentation"])
     tools = advertised.tools if row["server"] != IMPORTED else []  # a log has the tools' names, but not their texts
