@@ -36,6 +36,10 @@ def explain(error: "ValidationError", *under: str) -> str:
     for finding in error.errors():
         key = ".".join(map(str, [*under, *finding["loc"]]))
         problem = finding["msg"].removeprefix("Value error, ")
+        if finding["type"] == "model_type":  # pydantic would name one of our classes
+            problem = "must be a mapping, such as {KEY: VALUE}"
+        elif finding["type"] == "string_type" and isinstance(finding["input"], dict):
+            problem = "must be text. YAML reads `a: b` as a mapping, so quote it or leave out the space"
         findings.append(f"{key}: {problem}" if key else problem)
     return "; ".join(dict.fromkeys(findings))
 

@@ -37,7 +37,7 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--by", metavar="COLUMN", help="also give the effects by tag, by a setting, or by a column")
     parser.add_argument("--sides", metavar="COLUMN", help="compare this column's values, such as models, not variants")
     gate = parser.add_argument_group("exit with status 1").add_argument
-    gate("--fail-on-regression", action="store_true", help="if a variant is worse in either scope, or loses a task")
+    gate("--fail-on-regression", action="store_true", help="if a variant is clearly worse, or does harm")
     gate("--fail-on-incomplete", action="store_true", help="if trials are missing or in error")
     gate("--require-no-worse", action="store_true", help="unless every variant is better or no worse; needs a margin")
     gate(
@@ -158,7 +158,10 @@ def compare_command(arguments: list[str]) -> int:
         say(f"Gate failed: {text}", style="red", stderr=True, wrap=True)
     if gated and not failed:
         is_ship = outline.decision.action in ("ship", "none")
-        say("Gate passed." if is_ship else "Gate passed. That is not enough for a decision to ship.", stderr=True)
+        say(
+            "Gate passed." if is_ship else "Gate passed. The decision asks more than this gate does, and is not Ship.",
+            stderr=True,
+        )
     return 1 if failed else 0
 
 

@@ -100,13 +100,13 @@ def _overrides(assignments: list[str]) -> dict[str, Any]:
 def _parser() -> ArgumentParser:
     parser = command_parser("config")
     actions = parser.add_subparsers(dest="action", required=True)
-    discover = actions.add_parser("discover", help="the global file, then the project's, then -c; materialized")
+    discover = actions.add_parser("discover", help="merge the global file, the project's and -c, and fill in defaults")
     for scope in ("global", "project"):
         discover.add_argument(f"--{scope}-file", default=True, metavar="FILE")
         discover.add_argument(
             f"--no-{scope}", dest=f"{scope}_file", action="store_false", help=f"skip the {scope} file"
         )
-    actions.add_parser("read", help="one required JSON or YAML file; materialized").add_argument("file")
+    actions.add_parser("read", help="read a JSON or YAML file, and fill in its defaults").add_argument("file")
     actions.add_parser("materialize", help="write out every default and text").add_argument("file", nargs="?")
     actions.add_parser("prune", help="drop what equals the defaults").add_argument("file", nargs="?")
     for action in actions.choices.values():

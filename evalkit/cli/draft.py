@@ -180,4 +180,4 @@ def _say_next(settings: list[str], tasks: Path, beside: list["Task"]) -> None:
         kept.append(f"select.without={STARTER}")
     command = shlex.join([*kept, f"tasks={tasks}"])
     say("\nRead them, since a model can be wrong about the right tool. Then run them:")
-    say(f"  evalkit {command} driver=model model=anthropic model.name=NAME")
+    say(f"  evalkit {command} budget_usd=1 driver=model model=anthropic model.name=NAME")

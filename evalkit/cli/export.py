@@ -22,6 +22,11 @@ def export_command(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
     if (options.wrap or options.command or options.name or options.variant_file) and not options.entry:
         raise EvalkitError("--wrap, --command, --name and --variant-file need --entry.")
+    if not (options.settings or options.study):
+        say(
+            "Note: with no settings, this exports Console's default. For a study's variant, add --study NAME.",
+            stderr=True,
+        )
     variants = shown_variants(options, results := stored_study(options))
 
     from evalkit.variants.lint import lint
@@ -56,8 +61,12 @@ def export_command(arguments: list[str]) -> int:
 def _parser() -> ArgumentParser:
     parser = settings_parser("export", stored=True)
     add = parser.add_argument
-    add("--variant", metavar="LABEL", help="which one (default: the only one, or the one that the study would ship)")
-    add("--against", metavar="LABEL", help="another variant (default: the server as it comes)")
+    add(
+        "--variant",
+        metavar="LABEL",
+        help="the variant to export (default: the only one; with --study, the one to ship)",
+    )
+    add("--against", metavar="LABEL", help="show the changes from this variant (default: from the unchanged server)")
     add("--changes", action="store_true", help="for Console too, write the changes and not a config")
     add("--entry", action="store_true", help="write the entry for a client's config that runs it through evalkit serve")
     real = parser.add_mutually_exclusive_group().add_argument

@@ -74,7 +74,8 @@ Check that it works, with no API key and no call to a tool:
 Have a model write tasks for the $count tools:
   evalkit draft +experiment=$name writer=anthropic writer.name=NAME budget_usd=1
 See which tools a model takes for which:
-  evalkit +experiment=$name variant=baseline select.without=starter driver=model model=anthropic model.name=NAME
+  evalkit +experiment=$name variant=baseline select.without=starter budget_usd=1 \\
+    driver=model model=anthropic model.name=NAME
 Then edit conf/variant/$name.yaml, and run that again without variant=baseline to compare.
 To test tools that write, fill in experiments/suites/$name-writes.yaml."""
 

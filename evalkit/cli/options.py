@@ -1,13 +1,20 @@
 """Options that several commands share."""
 
+import re
 from argparse import Action, ArgumentParser, Namespace
-from typing import Any
+from typing import Any, NoReturn
 
 from evalkit.cli import COMMANDS
 
 
 def command_parser(command: str) -> ArgumentParser:
     return ArgumentParser(prog=f"evalkit {command}", description=COMMANDS[command])
+
+
+class _StoreParser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        is_stray_word = re.match(r"unrecognized arguments: [^-]", message)
+        super().error(f"{message}. To choose a study, write --study NAME." if is_stray_word else message)
 
 
 def store_parser(command: str, *, default_study: str = "the latest", most_studies: int = 1) -> ArgumentParser:
@@ -20,7 +27,7 @@ def store_parser(command: str, *, default_study: str = "the latest", most_studie
             if options.studies[most_studies:]:
                 parser.error(f"--study is given more than {'once' if most_studies == 1 else 'twice'}")
 
-    parser = command_parser(command)
+    parser = _StoreParser(prog=f"evalkit {command}", description=COMMANDS[command])
     parser.add_argument("--results", default="results", metavar="DIR", help="the store (default: results)")
     parser.add_argument("--study", metavar="NAME", action=Study, help=f"default: {default_study}")
     parser.set_defaults(studies=[])

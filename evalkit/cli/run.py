@@ -1,11 +1,13 @@
 """`evalkit KEY=VALUE …`: run a study."""
 
+import re
 import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +22,9 @@ from evalkit.config.arguments import key_of
 from evalkit.config.sweep import Sweep, compose
 from evalkit.errors import EvalkitError, suggest
 from evalkit.store.activity import note_failed_run
+from evalkit.store.folders import study_names
 from evalkit.study.plan import flat_settings
+from evalkit.study.spec import StudySettings
 from evalkit.study.study import Study
 from evalkit.support.background import Signalled
 from evalkit.support.paths import user_path
@@ -86,6 +90,8 @@ def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> tuple["R
     """
     study = Study(sweep.study, sweep.results)
     changes = sweep.resume_changes if study.exists else None
+    if changes is None and sweep.resume_changes is not None:
+        _refuse_mistyped_name(study)
     if changes is None and "jobs" in sweep.typed_keys and sweep.spec.launcher is None:
         raise EvalkitError(
             "jobs splits a cluster run. Add hydra/launcher=slurm, or set concurrency for trials at once."
@@ -116,6 +122,17 @@ def run_sweep(sweep: Sweep, *, dry_run: bool, details: bool = False) -> tuple["R
     return results, not end.unfinished_rechecks
 
 
+def _refuse_mistyped_name(study: Study) -> None:
+    """A new name with no settings starts the default study. One that is nearly a stored name was meant to resume."""
+    stored = study_names(study.root) if (study.root / "studies").is_dir() else []
+    others = [name for name in stored if re.sub(r"\d", "", name) != re.sub(r"\d", "", study.name)]
+    for name in get_close_matches(study.name, others, n=1, cutoff=0.8):
+        raise EvalkitError(
+            f"There is no study {study.name} to resume. Did you mean {name}? "
+            "To start a new study, also say what it runs, such as tasks=core."
+        )
+
+
 def _parse(arguments: list[str]) -> Namespace:
     for option in (argument.partition("=")[0] for argument in arguments if argument.startswith("-")):
         if option in _OTHER_HYDRA_OPTIONS:
@@ -124,6 +141,8 @@ def _parse(arguments: list[str]) -> Namespace:
                 "Put your settings in conf/experiment/NAME.yaml, and run +experiment=NAME."
             )
         if option not in _OPTIONS:
+            if (key := option.lstrip("-").replace("-", "_")) in {*StudySettings.model_fields, "study", "results"}:
+                raise EvalkitError(f"{key} is a setting, not an option. Write {key}=VALUE.")
             raise EvalkitError(f"Unknown option {option}. {suggest(option, _OPTIONS)} Settings are written KEY=VALUE.")
     parser = ArgumentParser(prog="evalkit", add_help=False)
     parser.add_argument("settings", nargs="*")

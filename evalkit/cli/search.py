@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from evalkit.store.results import Results
 
 _OPTIMIZE_HELP = (
-    "writer= takes what model= takes. optimize.goal is passed or tokens; optimize.trials limits the tuning."
+    "writer= names the model that proposes wordings, and takes the same settings as model=. "
+    "optimize.goal is passed or tokens. optimize.trials limits how many trials the search may use."
 )
 
 

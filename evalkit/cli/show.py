@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MOST_OTHERS = 10
 _LONGEST_REASON = 120
 _HELP = {
-    "status": "passed, failed, limit, unsupported or error; not_passed is the middle three",
+    "status": "passed, failed, limit, unsupported, error, or not_passed for any of failed, limit and unsupported",
     "failure": "why it did not pass, such as wrong_tool",
     "tag": "a tag of its task",
     "tool": "a tool that it called or should have called",
@@ -59,7 +59,11 @@ def show_command(arguments: list[str]) -> int:
 def _parser() -> ArgumentParser:
     parser = store_parser("show")
     add = parser.add_argument
-    add("trial", nargs="?", help="a task's id, or the start of a trial_id (default: a trial that failed)")
+    add(
+        "trial",
+        nargs="?",
+        help="a task's id, or the start of a trial_id (default: any; one that did not pass is shown first)",
+    )
     output = parser.add_mutually_exclusive_group().add_argument
     output("--list", action="store_true", help="a line for each trial that matches, and no transcript")
     output("--images", type=Path, metavar="DIR", help="save the trial's plots here")

@@ -1,6 +1,7 @@
 """Hydra composes the config and expands the sweep. It comes back as a typed spec."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
@@ -97,6 +98,11 @@ def compose(
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
         cause = f" {error.__cause__}" if error.__cause__ else ""
         message = f"{error}{cause}".partition("Config search path:")[0].strip()
+        message = re.sub(r"\s*(full_key: *$|(reference|object)_type=.*)", "", message, flags=re.MULTILINE)
+        message = re.sub(r"\s*full_key: (.*)", r", in \1", message).replace("DictConfig", "a mapping")
+        message = message.replace("ListConfig", "a list")
+        if "Interpolation key" in message:
+            message += r". To keep ${...} as text, write \${...}."
         raise EvalkitError(f"Cannot compose the config: {message}") from error
 
 

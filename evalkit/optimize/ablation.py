@@ -82,14 +82,15 @@ class Ablation:
         reaches = errors * stdtrit(freedom, 1 - ALPHA / 2 / len(self.sentences))
         hints = errors * stdtrit(freedom, 1 - ALPHA)
         weighed, wording, needed = [], self._search.wording, needed_tools(trials)
+        tested = open_texts(wording, needed)
         for (name, text), effect, reach, hint in zip(self.sentences, effects.tolist(), reaches, hints, strict=True):
             mark, tokens = _mark(effect, reach, hint), ceil(len(text.encode()) / BYTES_PER_TOKEN)
             low, high = max(effect - float(reach), -1), min(effect + float(reach), 1)
             # No trial could miss a sentence about a tool that no task needs, whichever text it is in.
-            is_tested = name in open_texts(wording, needed) and not names_another_tool(wording, text, needed)
+            is_tested = name in tested and not names_another_tool(wording, text, needed)
             if mark == "no effect seen" and not is_tested:
                 mark = "untested"
-            is_kept = mark in ("helps", "may help", "untested") or name not in open_texts(wording, needed)
+            is_kept = mark in ("helps", "may help", "untested") or name not in tested
             weighed.append(Sentence(name, text, tokens, effect, low, high, mark, is_kept))
         store = self._search.store
         if not stored_rows(store.root, store.study, "sentences"):

@@ -210,6 +210,7 @@ def _grounds(choice: Choice, best: Candidate) -> dict[str, str]:
     is_close = any(each.action == "ship" and each.merit and best.best.has(each.merit.code) for each in others[:1])
     by_chance = "The recommended one did best here, but its lead over the next may be chance." if is_close else ""
     return lines | {
+        "Passes": joined(*(_prefixed(each, _passes(each)) for each in best.cases)),
         "Why": _prefixed(case, _why(case)),
         "For": remarks(Weight.MERIT),
         "Against": remarks(Weight.UNSOUND, Weight.RULES_OUT, Weight.HARM, Weight.DOUBT, Weight.TRADE_OFF),
@@ -243,7 +244,7 @@ def _certainty(case: Case) -> str:
         return "A script makes the same calls every time, so this is exact. It says nothing about wording."
     text = "There are too few trials for an interval."
     if math.isfinite(item.estimate.suite_high - item.estimate.suite_low):
-        span = figures.span(item.estimate, "suite") + item.metric.unit
+        span = joined(figures.span(item.estimate, "suite"), item.metric.whole_unit or item.metric.unit.strip())
         text = f"On {figures.these_tasks(item)}, the true difference is likely {span} (95% interval)."
     if case.has("unproven"):
         rest = [figures.despite_the_interval(item), figures.advice(item)]
@@ -265,8 +266,14 @@ def _why(case: Case) -> str:
     return why_line(study.explanations[case.group], case.variant, study.labels, tokens_differ=tokens_differ)
 
 
+def _passes(case: Case) -> str:
+    """The change in the pass rate, when the study is decided by another metric."""
+    passes = case.item.costs.get("passed")
+    return f"{_one_cost(passes).capitalize()}." if passes else ""
+
+
 def _cost(case: Case) -> str:
-    costs = ", ".join(_one_cost(cost) for name, cost in case.item.costs.items() if name != "seconds")
+    costs = ", ".join(_one_cost(cost) for name, cost in case.item.costs.items() if name not in ("seconds", "passed"))
     return costs and f"Per trial: {costs}."
 
 

@@ -95,7 +95,7 @@ def task_facts(item: Comparison) -> str:
     if (item.steady or item.is_cached) and item.measured:
         moved = {"fixed": names(item.changes > 0.5), "broke": names(item.changes < -0.5)}
         verbs = " and ".join(f"{verb} {some_tasks(tasks)}" for verb, tasks in moved.items() if tasks)
-        facts.append(f"No task's outcome varied between repeats. It {verbs or 'changed none'}.")
+        facts.append(f"Each task ended the same way in every repeat. It {verbs or 'fixed and broke no task'}.")
     if gained.any():
         facts.append(f"It gains {some_tasks(names(gained))} that {baseline} cannot do, which the figures leave out.")
     return " ".join(facts)

@@ -269,4 +269,4 @@ def _change(item: Comparison) -> str:
 def _allowance(items: Iterable[Comparison]) -> str:
     if not any(map(figures.seems_decided, items)):
         return ""
-    return "A verdict allows for the number of variants and looks, so it can be open where an interval excludes 0."
+    return "More variants or runs need more evidence, so a verdict can be inconclusive though its interval excludes 0."

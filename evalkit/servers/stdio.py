@@ -235,7 +235,7 @@ class StdioServer(Server):
         if cwd := self._command().own_cwd:
             where = f"It was started in {cwd}"
         else:
-            where = "It was started in a trial's workspace, which holds only the task's files (see server.cwd)"
+            where = "It was started in a trial's workspace with only the task's files (server.cwd=. uses your project)"
         if self._checkout:
             where += ", from a fresh checkout, which lacks what Git ignores (see server.build)"
         if self._settings.sandbox:

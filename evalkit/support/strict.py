@@ -23,5 +23,6 @@ class Strict(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data if isinstance(data, dict) else ():
             if key not in known:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
+                quote = " If it is part of a value that holds a comma, quote that value." * (data[key] is None)
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}{quote}")
         return data

@@ -193,3 +193,11 @@ def test_a_budget_holds_across_two_runs_at_once(start, write_tasks):
         assert len(server.requests) == 5
     assert all("budget_usd=5.5 may not cover them" in text for text in printed)
     assert column(evalkit.load("results"), "cost_usd", "attempts") == pytest.approx([1] * 5)
+
+
+def test_a_mistyped_name_does_not_start_the_default_study(cli):
+    settings = "server=helpdesk", "tasks=helpdesk", "select.limit=1"
+    assert cli(*settings, "study=killed1")[0] == 0
+    status, said = cli("study=kiled1", "--dry-run")
+    assert (status, "Did you mean killed1?" in said) == (2, True)
+    assert cli("study=killed2", "--dry-run")[0] == cli(*settings, "study=kiled1", "--dry-run")[0] == 0

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from duckdb import ConstantExpression
-
 from evalkit.analysis.data import Group
 from evalkit.analysis.trial_filters import NO_TOOL
 from evalkit.store.results import Results
+from evalkit.store.views import sql_text
 from evalkit.support.json_data import Json
 from evalkit.support.placeholders import fill, names_in
 
@@ -68,7 +67,7 @@ def _batches(group: Group, tasks: Sequence[int], share: float, most_repeats: int
 
 def _read(results: Results, group: Group, names: list[str], most_repeats: int) -> dict[str, dict[str, Any]]:
     """The trials of these tasks. The names go into the SQL as constants, so DuckDB skips other tasks' long texts."""
-    of_tasks = f"task IN ({', '.join(str(ConstantExpression(name)) for name in names)})"
+    of_tasks = f"task IN ({', '.join(map(sql_text, names))})"
     found: dict[str, dict[str, Any]] = {name: {"prompt": None, "trials": [], "images": []} for name in names}
     for row in results.rows(f"SELECT task, prompt FROM tasks WHERE {of_tasks}"):
         found[row["task"]]["prompt"] = row["prompt"]

@@ -97,7 +97,7 @@ def effect_sentence(cause: Cause) -> str:
     else:
         amount = _amount(cause, cause.effect) + (" tokens" if cause.metric == "total_tokens" else "")
         effect = f"cost {amount} {'more' if cause.effect > 0 else 'less'}"
-    return f"Trials that do so {effect} than others, allowing for the task and the variant."
+    return f"Trials in which the agent {phrase(cause.behaviour)} {effect}, allowing for the task and the variant."
 
 
 def example_lines(cause: Cause, example: Example) -> tuple[str, list[str]]:

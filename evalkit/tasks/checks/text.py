@@ -115,8 +115,9 @@ class TextCheck(Strict):
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
         for name in sorted(self.model_fields_set):
-            if getattr(self, name) in (None, [], {}) and name != "arguments":
-                raise ValueError(f"{name.rstrip('_')} has no value. Quote the word null, and text that starts with #")
+            if (value := getattr(self, name)) in (None, [], {}) and name != "arguments":
+                mend = ". Quote the word null, and text that starts with #" if value is None else ""
+                raise ValueError(f"{name.rstrip('_')} has no value{mend}")
         if not self.model_fields_set - MODIFIERS:
             raise ValueError("checks nothing. Give a key such as equals, number, contains or regex")
         numeric = {"number", "items", "named", "rows", "json_"}
