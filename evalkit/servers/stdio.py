@@ -107,11 +107,6 @@ class StdioServer(Server):
 
     @asynccontextmanager
     async def connect(self, workspace: Path) -> AsyncIterator["Client"]:
-        if await anyio.to_thread.run_sync(self._current_code) != self._code:
-            raise EvalkitError(
-                "The server's code changed while the study ran. Restore it, or run the command again. "
-                "With server.ref=working-tree a study runs on a copy, and you can go on editing."
-            )
         for file in self._inputs.values():
             if not (workspace / file.name).exists():  # the task's own comes first
                 file.copy_into(workspace)
@@ -167,8 +162,18 @@ class StdioServer(Server):
             except Exception as error:
                 if isinstance(cause := first_cause(error), EvalkitError):
                     raise cause from None
+                await self._refuse_changed_code()
                 raise ServerFault(f"{type(cause).__name__}: {cause}. {self._whereabouts()}") from error
+            await self._refuse_changed_code()
             yield client
+
+    async def _refuse_changed_code(self) -> None:
+        """This follows the server's start, since an edit can come while the server is still reading its code."""
+        if await anyio.to_thread.run_sync(self._current_code) != self._code:
+            raise EvalkitError(
+                "The server's code changed while the study ran. Restore it, or run the command again. "
+                "With server.ref=working-tree a study runs on a copy, and you can go on editing."
+            )
 
     @asynccontextmanager
     async def _connection(self, workspace: Path, to_install: bool) -> AsyncIterator["Client"]:

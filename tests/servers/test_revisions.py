@@ -105,9 +105,10 @@ def test_a_script_that_only_the_command_names_counts(desk):
     assert len(states) == 2
 
 
-def test_code_that_changes_during_a_run_stops_it(desk):
+@pytest.mark.parametrize("code", ["PRICE = 1", "PRICE = ("])
+def test_code_that_changes_during_a_run_stops_it(desk, code):
     (subject,) = plan_of(*DESK).subjects
-    write(desk / "desk/prices.py", "PRICE = 1")
+    write(desk / "desk/prices.py", code)
     with pytest.raises(EvalkitError, match="code changed while the study ran"):
         replies(subject, PRICE)
 
@@ -149,3 +150,10 @@ def test_a_branch_that_was_fetched_into_a_shallow_clone_runs(branched, tmp_path,
     git(tmp_path / "shallow", "fetch", "--quiet", "--depth=1", "origin", "main:refs/remotes/origin/main")
     monkeypatch.chdir(tmp_path / "shallow")
     assert replies(plan_of(*DESK, "server.ref=origin/main").subjects[0], PRICE) == ["42"]
+
+
+def test_code_that_changes_while_the_server_starts_stops_the_run(desk):
+    write(desk / "desk/__init__.py", "open(__file__, 'a').write('#')\n")
+    (subject,) = plan_of(*DESK, "server.sandbox=false").subjects
+    with pytest.raises(EvalkitError, match="code changed while the study ran"):
+        replies(subject, PRICE)
