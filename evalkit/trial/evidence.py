@@ -122,10 +122,18 @@ def kept_columns(task: Task, evidence: Evidence) -> Json:
     if task.state or _workspace_readers(task):  # with a state, so that a command can be added to the checks later
         files += _kept_workspace(task, evidence.workspace)
     columns = {"answer": evidence.answer, "reply": evidence.reply, "kept_files": files}
-    steps = [{"arguments": to_json(call.arguments), "output": call.output} for call in evidence.calls]
+    calls = evidence.calls if _call_fields_read(task) else []
+    steps = [{"arguments": to_json(call.arguments), "output": call.output} for call in calls]
     return columns | {
         "not_kept": lacking(task, redacted(columns | {"steps": steps, "state": kept_state(evidence.state)}))
     }
+
+
+def _call_fields_read(task: Task) -> list[str]:
+    """The fields of a call that the task's checks read, and in which a secret could be missed."""
+    if any("calls" in function.reads for function in task.functions.values()):
+        return ["arguments", "output"]
+    return ["arguments"] if any(each.arguments for group in task.named_calls() for each in group.calls) else []
 
 
 def _workspace_readers(task: Task) -> list[str]:
@@ -177,9 +185,7 @@ def lacking(task: Task, row: Json) -> str | None:
             reads.add("reply")
     if reads & {"answer", "reply"} and REDACTED in _stored_answer(row).text:
         missing.append("a secret in the reply")
-    fields = ["arguments"] if any(each.arguments for group in task.named_calls() for each in group.calls) else []
-    if "calls" in reads:
-        fields = ["arguments", "output"]
+    fields = _call_fields_read(task)
     if any(REDACTED in (step[field] or "") for step in row.get("steps") or () for field in fields):
         missing.append("a secret in a call")
     return "; ".join(dict.fromkeys(missing)) or None

@@ -95,8 +95,10 @@ async def grade(
         return evidence, kept_columns(trial.task, evidence) | {"programs": _programs(trial.task, evidence)}
 
     evidence, kept = gathered() if _is_quick(trial.task) else await in_thread(gathered)
-    if_stopped(Graded(blame(Event.INTERRUPTION, "interrupted while grading"), grader(trial.task, judge), [], kept))
-    return await _graded(trial.task, evidence, kept, limits, judge, shell)
+    ungraded = Graded(blame(Event.INTERRUPTION, "interrupted while grading"), grader(trial.task, judge), [], kept)
+    if_stopped(ungraded)
+    result, grades = await _graded(trial.task, evidence, limits, judge, shell)
+    return replace(ungraded, result=result, grades=grades)
 
 
 async def regrade(task: Task, row: Json, overlay: Overlay, limits: Limits, judge: Judge | None = None) -> Graded:
@@ -118,7 +120,8 @@ async def regrade(task: Task, row: Json, overlay: Overlay, limits: Limits, judge
         }
         with Shell(workspace, task.folder, limits.call_seconds, {}) as shell:
             shell.values = stored_values(row)
-            return await _graded(task, evidence, kept, limits, judge, shell, _first_grades(row))
+            result, grades = await _graded(task, evidence, limits, judge, shell, _first_grades(row))
+    return Graded(result, grader(task, judge), grades, kept)
 
 
 def _programs(task: Task, evidence: Evidence) -> list[str] | None:
@@ -187,12 +190,11 @@ async def _graded_on_calls(task: Task, evidence: Evidence, ending: Stop, limits:
 async def _graded(
     task: Task,
     evidence: Evidence,
-    kept: Json,
     limits: Limits,
     judge: Judge | None,
     shell: Shell | None,
     known: Mapping[str, Grade] = {},
-) -> Graded:
+) -> tuple[Stop, list[Json]]:
     """Apply every criterion, except the programs whose grades are `known`. The judge costs money, so it goes last."""
     criteria = task.criteria(limits.call_seconds)
     programs = (known and _programs(task, evidence)) or [""] * len(criteria)
@@ -206,7 +208,7 @@ async def _graded(
             outcome = await _refer(judge, task, criterion, outcome, evidence)
         outcomes.append(outcome)
     rows = [_row(number, *pair) for number, pair in enumerate(zip(criteria, outcomes, strict=True), 1)]
-    return Graded(_result(criteria, outcomes), grader(task, judge), rows, kept)
+    return _result(criteria, outcomes), rows
 
 
 def _is_quick(task: Task) -> bool:

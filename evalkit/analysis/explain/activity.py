@@ -128,9 +128,13 @@ class AgentActivity:
     @cached_property
     def tools_in_histories(self) -> set[str]:
         """The tools that only the tasks' histories call. Those calls are in the transcripts, but not in `calls`."""
+        with_history = "SELECT name FROM definitions WHERE kind = 'task' AND json_exists(parts, 'history')"
+        if not self.results.rows(f"{with_history} LIMIT 1"):  # transcripts are slow to read
+            return set()
         rows = self.results.rows(f"""
             SELECT DISTINCT unnest(json_extract_string(transcript, '$[*].calls[*].tool')) AS tool
-            FROM {self.own("transcripts")} WHERE repeat = 0 AND variant = {sql_text(self.variants[0])}""")
+            FROM {self.own("transcripts")}
+            WHERE repeat = 0 AND variant = {sql_text(self.variants[0])} AND task IN ({with_history})""")
         listed = {tool["name"] for tool in self.definitions[0]["presentation"].get("tools", [])}
         return ({row["tool"] for row in rows} & listed) - {call["shown_tool"] for call in self.tools_called}
 
