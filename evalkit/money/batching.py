@@ -145,7 +145,7 @@ class Batching:
 
         if not quotes:
             return
-        if (reserved := await self._cap.try_to_reserve(choose)) is None:
+        if (reserved := await self._cap.try_to_reserve(choose, for_batch=True)) is None:
             while not allowed and (room := rooms[0]) and self._cap.spending().reserved_usd == room.under_way_usd:
                 await self._cap.wait_for_money()
             return await self._cap.wait_for_money()
@@ -170,7 +170,7 @@ class Batching:
             batch.save()
             batch.account.open()
         finally:
-            self._cap.account.settle(reserved)
+            self._cap.unsent.settle(reserved)
 
     def _release(self, queue: _Queue, released: list[_Waiting], error: Exception | None = None) -> None:
         for waiting in released:

@@ -15,7 +15,7 @@ import anyio
 from evalkit.drivers.base import Bill, Clock, OverBudget, Quote
 from evalkit.store.advice import Outlook
 from evalkit.store.progress import StoredProgress
-from evalkit.store.spending import Account, Spending, Unbilled, current_balances, payers
+from evalkit.store.spending import UNSENT, Account, Spending, Unbilled, current_balances, payers
 from evalkit.store.writer import StudyWriter
 
 ROUNDING = 1e-9
@@ -31,6 +31,9 @@ class Room(NamedTuple):
     under_way_usd: float  # reserved by requests that will settle, usually for less
 
 
+Choose = Callable[[Room | None], Unbilled | None]
+
+
 class Cap:
     """One process's reservations. Without a budget it only keeps the record."""
 
@@ -38,6 +41,7 @@ class Cap:
         self.budget_usd, self.writer, self.run_id, self._progress = budget_usd, writer, run_id, progress
         self.payers = payers(writer.root, writer.study)
         self.account = Account(writer.root, writer.study, run_id, self.payers.holder)
+        self.unsent = Account(writer.root, writer.study, run_id, self.payers.holder + UNSENT)
         self.on_shortage: Callable[[], None] = lambda: None  # called while a request waits for money
         self._writing, self._queue, self._settled = anyio.Lock(), anyio.Lock(), anyio.Event()
         self._requests = 0  # waiting or under way
@@ -65,15 +69,15 @@ class Cap:
             self._requests -= 1
             await self._settle(reserved, bill)
 
-    async def try_to_reserve(self, choose: Callable[[Room | None], Unbilled | None]) -> Unbilled | None:
-        """Reserve the amount that `choose` picks, given what the budget has left.
+    async def try_to_reserve(self, choose: Choose, *, for_batch: bool = False) -> Unbilled | None:
+        """Reserve the amount that `choose` picks, given what the budget has left. A batch's goes to `unsent`.
 
         None means that the caller must wait.
         """
         if not self.payers.is_held(self.payers.holder):
             self.payers.take(self.payers.holder)
         self._settled = anyio.Event() if self._settled.is_set() else self._settled
-        return await self.write(partial(self._try_to_reserve, choose))
+        return await self.write(partial(self._try_to_reserve, choose, self.unsent if for_batch else self.account))
 
     async def wait_for_money(self) -> None:
         """Wait until a request of this process settles, or briefly, in case another process's has."""
@@ -94,16 +98,16 @@ class Cap:
             Outlook.note_refusal(self.writer.folder, least_usd)
             raise OverBudget(self.budget_usd, least_usd)
 
-    def _try_to_reserve(self, choose: Callable[[Room | None], Unbilled | None]) -> Unbilled | None:
+    def _try_to_reserve(self, choose: Choose, account: Account) -> Unbilled | None:
         room = None
         if self.budget_usd:
             spending = self.spending()
             room = Room(spending.left_usd(self.budget_usd) + ROUNDING / 2, spending.reserved_usd)
         if (amount := choose(room)) is None:
             return None
-        self.account.reserve(amount)
+        account.reserve(amount)
         if self.budget_usd and self.spending().left_usd(self.budget_usd) < -2 * ROUNDING:  # another process took it
-            self.account.settle(amount)
+            account.settle(amount)
             return None
         return amount
 

@@ -20,6 +20,7 @@ from evalkit.store.folders import study_folder
 from evalkit.support.disk import delete, names_in, publish, sync_folder
 
 _NANO = 10**9
+UNSENT = "-unsent"  # after a process's name: its account for batches that it has yet to record and send
 _NAME = re.compile(r"([^_]+)_([^_]+)_(\d+)_spent(\d+)_reserved(\d+)(?:-(\d+)_assumed(\d+)-(\d+))?")
 _FOR_THE_UNLIKELY = 0.05  # of a budget: the most that is set aside for assumed costs beyond the likely ones
 
@@ -73,7 +74,9 @@ class Balance:
         )
 
     def abandoned(self) -> "Balance":
-        """The balance after its holder was killed: what was reserved becomes assumed."""
+        """The balance after its holder was killed: what was reserved becomes assumed, if it can have been sent."""
+        if self.holder.endswith(UNSENT):
+            return replace(self, reserved=0, reserved_likely=0)
         assumed, likely = self.assumed + self.reserved, self.assumed_likely + self.reserved_likely
         return replace(self, reserved=0, reserved_likely=0, assumed=assumed, assumed_likely=likely)
 
@@ -143,7 +146,9 @@ def balances(root: Path, study: str) -> list[Balance]:
 def current_balances(root: Path, study: str, claims: Claims | None = None) -> list[Balance]:
     """As `balances`, but what a killed process had reserved is assumed. `claims` are the study's `payers`."""
     claims, accounts = claims or payers(root, study), balances(root, study)
-    holders = [each.holder for each in accounts if each.reserved and not claims.is_held(each.holder)]
+    holders = [
+        each.holder for each in accounts if each.reserved and not claims.is_held(each.holder.removesuffix(UNSENT))
+    ]
     if not (gone := {each for each in holders if not (batch_folder(root, study) / f"{each}.json").exists()}):
         return accounts
     # Read again, since a holder may have settled its account and ended in between.

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import anyio
 import pytest
@@ -224,6 +226,18 @@ def test_a_run_that_is_killed_before_its_receipt_comes_leaves_a_record(study):
         wait_until(lambda: server.batches)
         server.trouble = lambda step: None
         run_study(*study(server))
+    assert (server.sizes, totals()) == ([6], (6, 6 * EACH, 0, 0))
+
+
+@pytest.mark.parametrize(
+    "step", ["money.batch.Batch.save", "store.spending.BatchAccount.open", "store.spending.Account.settle"]
+)
+def test_a_run_that_is_killed_before_it_sends_a_batch_uses_none_of_the_budget(study, step):
+    dying = f"import os, sys, evalkit.money.batch; evalkit.{step} = lambda *_: os._exit(9); evalkit.run(*sys.argv[1:])"
+    with BatchServer("openai", PEEK) as server:
+        settings = *study(server), "budget_usd=1"
+        assert subprocess.run([sys.executable, "-c", dying, *settings]).returncode == 9
+        start_study(*settings).join()
     assert (server.sizes, totals()) == ([6], (6, 6 * EACH, 0, 0))
 
 
