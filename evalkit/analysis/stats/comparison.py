@@ -1,6 +1,7 @@
 """One variant against its baseline: what is compared, the figures, and a verdict in each of the two scopes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -46,7 +47,12 @@ class ScopeTest:
     p_adjusted: float = math.nan
     shown: Verdict = "inconclusive"  # what the paired tasks show
     verdict: Verdict = "inconclusive"  # the same, unless it is withheld or some tasks are unpaired
-    advice: Advice | None = None
+    advise: Callable[[], Advice | None] | None = None  # only an inconclusive test has advice
+
+    @cached_property
+    def advice(self) -> Advice | None:
+        """What more trials could show. It is slow to work out, and most comparisons are never asked for it."""
+        return self.advise() if self.advise else None
 
 
 @dataclass(eq=False)
@@ -73,7 +79,7 @@ class Comparison:
 
     def withhold(self) -> None:
         for ruling in (self.suite, self.general):
-            ruling.verdict, ruling.advice = "inconclusive", None
+            ruling.verdict, ruling.advise = "inconclusive", None
 
     @property
     def metric(self) -> Metric:

@@ -1,7 +1,7 @@
 """The verdicts on a family of comparisons, on the suite's own tasks and on tasks like them."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 
 import numpy as np
@@ -68,7 +68,7 @@ def _compare(
             if ruling.shown == "worse" or not item.unpaired:
                 ruling.verdict = ruling.shown
             if ruling.shown == "inconclusive":
-                ruling.advice = _advise(item, scope, criteria, len(family))
+                ruling.advise = partial(_advise, item, scope, criteria, len(family))
     for item in items:
         if item.estimate.exact and not item.contrast.unreadable and not item.pairing.mixed_graders.any():
             item.suite.shown = item.suite.verdict = _state_fact(item)
