@@ -1,6 +1,8 @@
 """The settings under `hydra`: each takes effect, or is refused."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +49,7 @@ def launcher_of(config: DictConfig, typed_keys: Iterable[str], folder: Path) -> 
     is_local = str(target).endswith(".basic_launcher.BasicLauncher")
     is_hydras = not is_local and target and _is_hydra_plugin(load_target(target, folder))
 
-    given = [f"hydra.{key}" for key, default in _DEFAULTS.items() if _written(hydra, key) != default]
+    given = [f"hydra.{key}" for key, value in _written(hydra, _DEFAULTS).items() if value != _DEFAULTS[key]]
     given += [key.replace("/", ".") for key in typed_keys if key.startswith(("hydra.", "hydra/"))]
     allowed = (*_ALWAYS, *(f"hydra.{key}" for key in _OF_JOBS if is_hydras))
     for key in given:
@@ -61,17 +63,15 @@ def launcher_of(config: DictConfig, typed_keys: Iterable[str], folder: Path) -> 
 
     hydra = config.copy().hydra
     hydra.sweep.dir = hydra.sweep.dir or JOBS_FOLDER
-    settings = {key: _written(hydra, key) for key in _OF_JOBS}  # their interpolations are resolved in each job
+    settings = _written(hydra, _OF_JOBS)  # their interpolations are resolved in each job
     settings |= {"launcher": without_secrets(hydra.launcher, "hydra.launcher"), "sweep.dir": hydra.sweep.dir}
     return Component(name=name, target="evalkit.config.hydra_launcher.HydraLauncher", options={"settings": settings})
 
 
-def _written(hydra: DictConfig, key: str) -> Any:
-    """The value of a key under `hydra`, with its interpolations unresolved."""
-    value: Any = OmegaConf.to_container(hydra)
-    for step in key.split("."):
-        value = value[step]
-    return value
+def _written(hydra: DictConfig, keys: Iterable[str]) -> dict[str, Any]:
+    """The values of these keys under `hydra`, with their interpolations unresolved."""
+    values: Any = OmegaConf.to_container(hydra)
+    return {key: reduce(getitem, key.split("."), values) for key in keys}
 
 
 def _is_hydra_plugin(target: Any) -> bool:
