@@ -4,6 +4,8 @@ BIN := .venv/bin
 TOOLS := $(CURDIR)/.tools
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -q
+# The tests start hundreds of processes. Without stored bytecode, each would compile evalkit again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo demo-console test lint test-suite test-install test-r test-slurm test-launchers test-browser test-servers test-backends test-clients test-local-model bench simulate pins
 
@@ -18,7 +20,7 @@ demo-console: .venv/.demo
 	$(BIN)/python -m demo.console $(ARGS)
 
 test: .venv/.dev
-	$(PYTEST) -n auto --maxprocesses 4
+	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -27,7 +29,7 @@ lint: .venv/.dev
 	$(BIN)/deptry evalkit
 
 test-suite: .venv/.dev
-	$(PYTEST) -n 2 -m 'suite and not r'
+	$(PYTEST) -n 2 --dist worksteal -m 'suite and not r'
 
 test-install: .venv/.dev
 	$(PYTEST) -m install

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import subprocess
@@ -7,6 +8,7 @@ import pytest
 import yaml
 
 import evalkit
+from evalkit.cli import GC_THRESHOLD, main
 from evalkit.redaction import forget_secrets
 
 _PROVIDER_VARIABLE = re.compile(
@@ -18,6 +20,12 @@ def pytest_configure():
     """No test may find a real key or endpoint."""
     for name in filter(_PROVIDER_VARIABLE.search, list(os.environ)):
         del os.environ[name]
+    gc.set_threshold(GC_THRESHOLD)
+
+
+def pytest_collection_finish():
+    """Like the command line, spare the garbage collector the libraries' objects."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +63,6 @@ def run(project):
 @pytest.fixture
 def cli(project, capsys):
     """The command line, in this process. Returns its status and everything that it printed."""
-    from evalkit.cli import main
 
     def call(*arguments):
         capsys.readouterr()

@@ -38,6 +38,7 @@ def test_names_are_taken_as_typed(project, name):
 
 @given(st.text(st.sampled_from("a é${}?\\'\"[]:,=~#\n"), max_size=12))
 @settings(max_examples=25, derandomize=True, deadline=None)
+@pytest.mark.suite
 def test_inline_prose_stays_text(text):
     prose = "Run " + text.replace(",", ", ")
     assert [v.config["tool"]["description"] for v in variants(f"tool.description={prose}")] == [prose]
@@ -187,6 +188,7 @@ def test_an_experiment_excludes_combinations(project):
 
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted((SHIPPED / "conf" / "experiment").glob("*.yaml"))])
+@pytest.mark.suite
 def test_every_experiment_plans(project, monkeypatch, name):
     (project / "mcp-server-memory").touch(0o755)  # a plan finds the program, and does not start it
     monkeypatch.setenv("PATH", str(project), prepend=":")

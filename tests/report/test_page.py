@@ -96,6 +96,7 @@ def test_results_display_in_a_notebook(results):
 
 
 @pytest.mark.parametrize("name", ["differences", "tradeoff", "grid", "behaviour", "interaction"])
+@pytest.mark.suite
 def test_plots_take_axes_a_frame_and_a_metric(tmp_path, name):
     trials = studies.two_models_factorial(tmp_path).trials
     plot, figure = getattr(evalkit.plots, name), Figure()

@@ -12,6 +12,7 @@ from tests.support.stores import Study, step
 ROWS = "scorecard={Reading: {tags: [read], avoid: ['called:bump'], unless: [urgent]}, Other: {tags: [other]}, None: {tags: [x]}, Cost: {metric: total_tokens}}"  # noqa: E501
 
 
+@pytest.mark.suite
 def test_bad_conduct_moves_its_row_and_holds_up_a_ship(cli, write_tasks):
     tags = [["read"]] * 6 + [["read", "urgent"]] * 2 + [["other"]] * 4 + [["x"]]
     tasks = write_tasks(

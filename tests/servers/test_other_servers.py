@@ -18,6 +18,8 @@ from tests.support.mcp_server import Address
 from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call, script
 from tests.support.trials import column, presentations, running, wait_until
 
+pytestmark = pytest.mark.suite
+
 SHOP = Path(__file__).parents[1] / "support" / "mcp_server.py"
 STDIO = "server=stdio", f"server.command=[{sys.executable},{SHOP}]"
 ORDER = {"item": "tea", "to": {"city": "Oslo"}}
@@ -190,7 +192,6 @@ def test_bad_overrides_are_refused_before_any_trial(cli, project, http, setting,
     assert message in printed
 
 
-@pytest.mark.suite
 def test_a_changed_tool_list_is_reported_not_averaged(run, write_tasks, tmp_path, monkeypatch):
     (state := tmp_path / "state").mkdir()
     monkeypatch.setenv("SHOP_STATE", str(state / "grown"))
@@ -217,7 +218,6 @@ def test_a_stdio_server_gets_copies_of_files_and_may_not_change(run, project, wr
         run(*arguments, "repeats=2")
 
 
-@pytest.mark.suite
 def test_a_server_keeps_its_label_and_another_cannot_take_it(run, write_tasks, http):
     tasks, (kind, url) = write_tasks(shop_task({"order": ORDER | {"account": "a"}})), http
     run(tasks, kind, f"{url},{url.partition('=')[2]}?b", "study=swept")
@@ -229,7 +229,6 @@ def test_a_server_keeps_its_label_and_another_cannot_take_it(run, write_tasks, h
         run("driver=replay", "replay.study=single")
 
 
-@pytest.mark.suite
 def test_a_stdio_servers_children_end_with_the_trial(run, write_tasks):
     marker = f"600.{uuid.uuid4().int % 10**9}"
     results = run(write_tasks(shop_task({"spawn": {"seconds": marker}}, check={"called": "spawn"})), *STDIO)
@@ -237,7 +236,6 @@ def test_a_stdio_servers_children_end_with_the_trial(run, write_tasks):
     wait_until(lambda: not running(marker), 10)
 
 
-@pytest.mark.suite
 def test_the_public_time_server_runs_under_scripts_and_a_model(run):
     settings = "+experiment=time_server", "select.ids=kolkata-to-tokyo"
     assert column(run(*settings), "status") == ["passed", "passed"]

@@ -6,6 +6,8 @@ from evalkit.errors import EvalkitError
 from tests.servers.projects import DESK, PRICE_TASK, commit, git, plan_of, reads, replies, write
 from tests.support.trials import column
 
+pytestmark = pytest.mark.suite
+
 PRICE = "price", {}
 
 
@@ -113,7 +115,6 @@ def test_code_that_changes_during_a_run_stops_it(desk, code):
         replies(subject, PRICE)
 
 
-@pytest.mark.suite
 def test_a_changed_module_does_not_reuse_results(desk, run):
     run(*DESK, "study=s")
     write(desk / "desk/prices.py", "PRICE = 41")
@@ -121,7 +122,6 @@ def test_a_changed_module_does_not_reuse_results(desk, run):
     assert column(run(*DESK, "study=s"), "status") == ["passed", "failed"]
 
 
-@pytest.mark.suite
 def test_a_call_that_now_crashes_the_server_fails_scripts_and_replays(desk, run):
     run(*DESK, "study=before")
     write(desk / "desk/prices.py", "raise ValueError('no prices')")
@@ -131,7 +131,6 @@ def test_a_call_that_now_crashes_the_server_fails_scripts_and_replays(desk, run)
         assert trial["reason"].endswith("ValueError: no prices")
 
 
-@pytest.mark.suite
 def test_a_branch_is_compared_with_main_and_gated(branched, write_tasks, run, cli):
     write_tasks(*(PRICE_TASK | {"id": f"price-{n}", "prompt": f"What does item {n} cost?"} for n in range(12)))
     settings = *DESK, "server.ref=main,my-branch", "study=pr"

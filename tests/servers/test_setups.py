@@ -12,6 +12,8 @@ from tests.servers.test_proxy import ASKING
 from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call, script
 from tests.support.trials import column
 
+pytestmark = pytest.mark.suite
+
 READER = """
 from mcp.server import MCPServer
 
@@ -34,7 +36,6 @@ def task(name, check, **rest):
     return {"id": name, "prompt": name, "check": check, **rest}
 
 
-@pytest.mark.suite
 def test_a_server_asks_adds_a_tool_and_offers_a_resource(run, write_tasks):
     tasks = write_tasks(
         task("agree", {"equals": "deleted"}, elicitation={"sure": True, "other": 1}),
@@ -220,7 +221,6 @@ def test_bfcl_runs_from_its_published_form(run, project, tool, passed):
         assert run("tasks=bfcl", "data=.", "server=none", *server.settings).trials.passed.tolist() == [passed] * 2
 
 
-@pytest.mark.suite
 def test_consoles_sandbox_stands_in_where_our_own_cannot_start(cli, write_tasks, project, monkeypatch):
     monkeypatch.setattr(bubblewrap, "problem", lambda: "cannot mount /proc")
     (project / "open.txt").write_text("visible")

@@ -13,6 +13,8 @@ from evalkit.store.progress import StoredProgress
 from tests.support.quick import QUICK, Idle
 from tests.support.trials import alive, column, daemon, running, task, wait_until
 
+pytestmark = pytest.mark.suite
+
 
 @pytest.mark.parametrize("sandbox", ["true", "false"])
 def test_no_process_outlives_its_trial(run, write_tasks, sandbox):
@@ -24,7 +26,6 @@ def test_no_process_outlives_its_trial(run, write_tasks, sandbox):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.suite
 def test_a_stopped_run_keeps_its_trials_and_resumes(start, cli, project, tmp_path, write_tasks, number):
     cell, marker = daemon()
     gate = tmp_path / "gate"
@@ -76,7 +77,6 @@ def test_a_stop_that_reaches_the_server_first_is_no_error_of_the_server(cli, wri
     assert column(evalkit.load("results"), "failure", "attempts") == ["interrupted"]  # kept for what it cost
 
 
-@pytest.mark.suite
 def test_two_runs_at_once_share_the_work_while_a_reader_sees_whole_trials(start, project, write_tasks):
     arguments = write_tasks(task("sum", "x = 6", "x * 7")), "study=s", "repeats=10", "concurrency=1"
     runs = [start(*arguments), start(*arguments)]

@@ -10,6 +10,8 @@ from evalkit.errors import EvalkitError
 from tests.support.model_servers import ModelServer, Say, answer_with_last_result, call
 from tests.support.trials import column, task
 
+pytestmark = pytest.mark.suite
+
 ASKED = {"user": "Start the job."}
 JOB = "import time; time.sleep(2); 42"
 LOADED = {"call": "send", "arguments": {"python": "import time; time.sleep(1); x = 42"}}
@@ -54,14 +56,12 @@ def test_the_model_takes_over_a_running_cell_and_is_charged_for_its_own_calls_al
     ]
 
 
-@pytest.mark.suite
 def test_the_calls_are_off_the_clock(run, write_tasks):
     results = run(write_tasks(task("x", "x", history=[ASKED, LOADED])), "limits.seconds=0.9")
     assert column(results, "status") == ["passed"]
     assert column(results, "arguments", "calls") == ['{"python":"x"}']
 
 
-@pytest.mark.suite
 def test_a_hidden_parameter_is_left_out_and_the_situation_may_then_not_arise(run, write_tasks):
     patient = {"call": "send", "arguments": {"python": "x = 42", "timeout_ms": 30_000}}
     tasks = write_tasks(task("gone", {}, history=[ASKED, RUNNING]), task("stays", "x", history=[ASKED, patient]))
@@ -115,7 +115,6 @@ def test_a_recorded_call_without_its_result_is_never_made(project):
         evalkit.run("tasks=t.yaml", "data=t.jsonl")
 
 
-@pytest.mark.suite
 def test_a_call_that_fails_without_the_hidden_parameter_loses_the_task(run, write_tasks):
     first, afresh = {"python": "x = 1"}, {"control": "restart", "python": "assert 'x' not in dir()"}
     history = [ASKED, *({"call": "send", "arguments": each} for each in (first, afresh))]

@@ -87,6 +87,7 @@ def test_each_outcome_is_told_apart(run, write_tasks):
     assert {key: trial[key] for key in expected} == expected
 
 
+@pytest.mark.suite
 def test_a_script_polls_and_falls_back(run, write_tasks):
     slow = task("slow", {"python": f"print(4, end='', flush=True); {SLEEP.format(1)}; print(2)", "timeout_ms": 0})
     slow["scripts"].append([{"send": {"sql": "SELECT 42"}}])
@@ -126,6 +127,7 @@ def test_a_wrong_answer_fails_and_a_broken_check_is_an_error(cli, project, write
 
 
 @pytest.mark.parametrize("limit", ["seconds", "call_seconds"])
+@pytest.mark.suite
 def test_a_deadline_ends_the_trial_as_limit(run, write_tasks, limit):
     (trial,) = (results := run(write_tasks(task("stuck", SLEEP.format(600))), f"limits.{limit}=1")).rows("FROM trials")
     assert (trial["status"], trial["passed"]) == ("limit", False)

@@ -120,6 +120,7 @@ def test_a_function_gets_what_it_names_and_its_fault_stops_the_study():
         shaped("", sources, function="f.py:f")
 
 
+@pytest.mark.suite
 def test_a_study_stores_both_forms_and_exports_a_real_example(run, cli, write_tasks):
     task = {"id": "t", "prompt": "Go.", "check": {"contains": '"status": "open"'}, "scripts": [[{"peek": {"id": 1}}]]}
     settings = (

@@ -8,6 +8,8 @@ import pytest
 import evalkit
 from tests.support.model_servers import KEY, Fail, ModelServer, Say, answer_with_last_result, call, script
 
+pytestmark = pytest.mark.suite
+
 DONE = Say("ANSWER: 42")
 PRICES = ["model.prices.input=0", "model.prices.output=20"]  # $0.001 a reply
 
@@ -64,7 +66,6 @@ def test_behaviour_is_counted_and_the_transcript_shown(task, run, cli):
         assert text in shown
 
 
-@pytest.mark.suite
 def test_models_and_clients_are_swept(task, cli):
     with ModelServer("compatible", script(DONE), models=("a", "b")) as server:
         settings = [setting for setting in server.settings if not setting.startswith("model.name")]
@@ -76,7 +77,6 @@ def test_models_and_clients_are_swept(task, cli):
     assert "identical under client plain" not in printed
 
 
-@pytest.mark.suite
 def test_a_budget_counts_every_attempt_and_the_study_resumes(task, cli):
     paid_then_failed = [call("nothing"), Fail(400, "Something odd")]
     with ModelServer("compatible", script(DONE), first=paid_then_failed) as server:
@@ -123,7 +123,6 @@ def test_a_wrong_model_name_stops_the_sweep_at_once(task, cli):
 @pytest.mark.parametrize(
     ("reply", "status"), [(Say(reasoning="think " * 9999, pace=0.01), "limit"), (Say(stall=(1, 600)), "error")]
 )
-@pytest.mark.suite
 def test_at_the_deadline_a_slow_model_is_told_from_a_stalled_provider(task, run, reply, status):
     with ModelServer("compatible", script(reply)) as server:
         assert list(run(*server.settings, task, "limits.seconds=1").trials.status) == [status]
