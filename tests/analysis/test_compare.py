@@ -244,6 +244,7 @@ def test_the_simulations_measure_what_compare_does(world):
     assert [row.suite_low, row.suite_high, row.suite_p] == pytest.approx(np.ravel([*suite.interval(0.05), suite.p()]))
 
 
+@pytest.mark.suite
 def test_stored_trials_of_a_script_give_no_verdict_on_wording(run, write_tasks):
     sweep = "instructions=generated,empty", "overrides.send.name=send,run", "driver=replay"
     table = compare(run(write_tasks(task()), *sweep).trials, baseline="overrides.send.name=send")

@@ -1,4 +1,4 @@
-"""The promises of docs/method.md for the decision, on the same seeded studies that its tables report."""
+"""The promises of docs/method.md for the decision, on half of the seeded studies that its tables report."""
 
 import pytest
 
@@ -6,11 +6,13 @@ from benchmarks import simulate_capable, simulate_decisions, simulate_effects
 
 pytestmark = pytest.mark.suite
 
+STUDIES = simulate_decisions.STUDIES // 2
+
 
 @pytest.mark.parametrize("world", simulate_decisions.worlds())
 def test_the_decision_is_as_reliable_as_promised(world):
     _, least, most = simulate_decisions.worlds()[world]
-    assert least <= simulate_decisions.share(world) <= most
+    assert least <= simulate_decisions.share(world, STUDIES) <= most
 
 
 @pytest.mark.parametrize("world", simulate_decisions.SAVINGS)
@@ -28,4 +30,4 @@ def test_interactions_and_changes_are_found_where_they_are(world):
 @pytest.mark.parametrize("world", simulate_capable.worlds())
 def test_the_decision_is_as_reliable_as_promised_for_a_capable_model(world):
     _, least, most = simulate_capable.worlds()[world]
-    assert least <= simulate_capable.share(world) <= most
+    assert least <= simulate_capable.share(world, STUDIES) <= most

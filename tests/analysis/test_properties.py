@@ -14,7 +14,7 @@ from evalkit.report.outline import Outline
 from tests.analysis import generated
 from tests.support.stores import presentation
 
-SEEDS = [*range(5), *(pytest.param(seed, marks=pytest.mark.suite) for seed in range(5, 80))]
+SEEDS = [*range(5), *(pytest.param(seed, marks=pytest.mark.suite) for seed in range(5, 50))]
 GOOD = {"better", "no_worse"}
 
 

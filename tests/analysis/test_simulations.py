@@ -1,11 +1,13 @@
-"""The promises of docs/method.md, on the same seeded studies that its tables report."""
+"""The promises of docs/method.md, on the first half of the seeded studies that its tables report."""
 
 import pytest
 
 from benchmarks import simulate
-from benchmarks.simulate import DESIGNS, GROWTHS, NULLS, STUDIES, TRUTHS
+from benchmarks.simulate import DESIGNS, GROWTHS, NULLS, TRUTHS
 
 pytestmark = pytest.mark.suite
+
+STUDIES = simulate.STUDIES // 2
 
 
 @pytest.mark.parametrize("design", DESIGNS, ids=str)

@@ -154,6 +154,7 @@ def test_a_situation_that_does_not_arise_is_no_regression(tmp_path, cli, failure
     assert cli("compare", f"--results={tmp_path}", "--require-no-worse", "--margin=0.9")[0] == 1
 
 
+@pytest.mark.suite
 def test_a_text_that_a_variant_only_repeats_is_no_untested_change(run, write_tasks):
     tasks = write_tasks({"id": "t", "prompt": "Look.", "check": {"first_call": "peek"}})
     with ModelServer("compatible", lambda request: calling("peek", id=1)) as model:

@@ -58,6 +58,7 @@ def test_each_example_does_what_its_comment_says(cli, capsys, own_provider, comm
         assert "passed" in column(evalkit.load(), "status")
 
 
+@pytest.mark.suite
 def test_a_driver_of_ones_own_is_swept_and_must_not_change(run, project):
     results = run("tasks=tasks.yaml", "driver=calculator", "driver.language=python,sql", "study=s")
     assert results.rows("SELECT driver, passed, sql_calls FROM trials ORDER BY 1") == [

@@ -89,6 +89,7 @@ def test_a_server_that_cannot_be_scaffolded_leaves_no_file(cli, project, desk, a
     assert not (project / "conf").exists()
 
 
+@pytest.mark.suite
 def test_the_fields_of_a_nested_input_are_written(cli, project):
     (project / "shop.py").write_text("""
 from mcp.server import MCPServer

@@ -31,6 +31,7 @@ def test_a_models_calls_are_replayed_under_other_variants(run, write_tasks):
     assert column(results, "changed_outputs") == [0, 2]
 
 
+@pytest.mark.suite
 def test_a_recording_of_real_use_is_replayed(run, project, tmp_path):
     (project / "n.txt").write_text("42")
     config = {"python": sys.prefix, "cache": "host", "r": {"resolution": "disabled"}}

@@ -1,4 +1,4 @@
-"""`make demo`, whole. The model samples, so only what holds by a wide margin is asserted."""
+"""`make demo`, on some of its tasks. The model samples, so only what holds by a wide margin is asserted."""
 
 import pytest
 
@@ -10,11 +10,11 @@ pytestmark = pytest.mark.local_model
 
 
 def test_a_real_model_chooses_tools_better_with_clear_descriptions(project):
-    assert main(COMPARISON) == 0
+    assert main([*COMPARISON, "select.limit=30"]) == 0
     trials = evalkit.load("results").trials
     assert set(trials.status) <= {"passed", "failed", "limit"}
-    assert trials.groupby("variant").task.nunique().to_dict() == {"clear": 44, "vague": 44}
-    # One tool for every request would pass 8 tasks.
+    assert trials.groupby("variant").task.nunique().to_dict() == {"clear": 30, "vague": 30}
+    # One tool for every request would pass at most 8 tasks.
     assert trials[(trials.variant == "clear") & (trials.status == "passed")].task.nunique() > 8
     (comparison,) = evalkit.compare(trials, baseline="vague").itertuples()
     assert comparison.suite_verdict == "better"

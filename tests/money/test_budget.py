@@ -62,6 +62,7 @@ def test_requests_without_usage_are_assumed_at_their_most_across_resumes(cli, wr
         assert (cli("study=s")[0], billing.cents) == (1, 80)
 
 
+@pytest.mark.suite
 def test_a_dry_run_needs_no_key_and_its_estimate_learns_from_the_store(run, cli, write_tasks, monkeypatch):
     with ModelServer("anthropic", script(Say("ANSWER: 42", tokens=(3000, 0, 100)))) as server:
         settings = write_tasks(task()), *server.settings, "model.prices.input=1", "model.prices.output=10"

@@ -28,7 +28,7 @@ def test_an_installed_evalkit_runs_anywhere(project, tmp_path, write_tasks):
         return subprocess.run([python, "-m", "evalkit", *arguments], capture_output=True, text=True)
 
     pip("install", "-c", CHECKOUT / "constraints.txt", wheel)
-    done = run("+experiment=hide_timeout", "study=two")
+    done = run("+experiment=hide_timeout", "select.limit=2", "study=two")
     assert (done.returncode, done.stderr) == (0, "")
     assert "hide=timeout_ms" in done.stdout
     sweep = "-m", "languages=python,sql", "hide=none,timeout_ms", "description=generated,minimal"

@@ -26,6 +26,7 @@ def entry_of(cli, *arguments):
     return entry
 
 
+@pytest.mark.suite
 def test_it_serves_the_variant_and_passes_on_the_rest(cli, project):
     entry, progress = entry_of(cli, REAL, *ASKING, *VARIANT, "instructions=minimal"), []
 

@@ -62,6 +62,7 @@ def rechecked(results=None):
 BOTH_SIDES = {(f"instructions={text}.md", "0"): [-n for n in range(1, RECHECK_TRIALS + 1)] for text in ("old", "new")}
 
 
+@pytest.mark.suite
 def test_a_task_that_seems_broken_runs_again_once_and_apart_from_the_plan(cli, study):
     status, said = cli(*study, SWEEP)
     assert (status, rechecked()) == (0, BOTH_SIDES), said

@@ -75,6 +75,7 @@ def test_a_models_changed_settings_are_refused(run, write_tasks):
         assert len(server.requests) == 2
 
 
+@pytest.mark.suite
 def test_a_mended_model_setting_takes_the_place_of_a_refused_one(cli, write_tasks):
     def policy(request):
         return Fail(404) if request.body["temperature"] == 9 else Say("ANSWER: 42")

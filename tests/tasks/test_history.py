@@ -86,6 +86,7 @@ def test_history_and_instruction_are_part_of_a_task(load):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.suite
 def test_the_model_goes_on_from_the_history_as_its_variant_shows_it(run, write_tasks, provider):
     closing = {"first_call": {"tool": "close", "arguments": {"id": 7}}}
     tasks = write_tasks(

@@ -109,6 +109,7 @@ def test_a_script_that_breaks_is_graded_on_its_calls(run, write_tasks):
     assert column(results, "reads_prose") == [False]
 
 
+@pytest.mark.suite
 def test_a_replayed_call_that_now_errs_fails_and_one_that_erred_before_does_not(run, project, write_tasks):
     run(write_tasks(*tasks("find ANSWER", "miss find delete ANSWER")), DESK, AGENT, "study=recorded")
     replay = DESK, "driver=replay", "replay.study=recorded"

@@ -142,6 +142,7 @@ def test_a_study_stores_both_forms_and_exports_a_real_example(run, cli, write_ta
     assert "baseline → output.format=csv: results change" in cli("diff", "study=s")[1]
 
 
+@pytest.mark.suite
 def test_a_model_gets_the_changed_form_and_one_that_changed_nothing_is_not_shipped(run, write_tasks, capsys):
     task = {"id": "t", "prompt": "Go.", "check": {"contains": "Done"}}
     with ModelServer("compatible", script(call("purge", id=1), Say("Done"))) as server:

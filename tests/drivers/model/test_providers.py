@@ -129,6 +129,7 @@ def test_behind_a_gateway_the_refusal_says_what_a_history_needs(refusal, is_met)
         ("max_tokens is out of range", {"max_tokens": 8000}),
     ],
 )
+@pytest.mark.suite
 def test_a_limit_that_the_budget_set_is_renamed_or_lowered(run, write_tasks, refusal, limits):
     def policy(request):
         if request.body.get("max_tokens", 0) > limits.get("max_tokens", 0):

@@ -84,6 +84,7 @@ def test_a_materialized_base_gets_fresh_prose_for_each_variant(cli, project):
     assert "is not offered" not in cli("lint", "server.config=full.json", "languages=python", "hide=timeout_ms")[1]
 
 
+@pytest.mark.suite
 def test_an_export_advertises_what_was_measured(cli, run, project, tmp_path, write_tasks):
     settings = "variant=terse", "hide=[timeout_ms,requirements.r]", "instructions=empty", "languages=python"
     (measured,) = presentations(run(write_tasks(task()), *settings)).values()
