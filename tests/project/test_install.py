@@ -1,6 +1,7 @@
 """The two headline commands, from an unrelated directory, after each way of installing."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,19 +16,29 @@ pytestmark = pytest.mark.install
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_an_installed_evalkit_runs_anywhere(project, tmp_path, write_tasks):
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, CHECKOUT], check=True)
-    (wheel,) = tmp_path.glob("evalkit-*.whl")
-    subprocess.run([sys.executable, "-m", "venv", ".venv"], check=True)  # inside the project, which trials are denied
-    python = project / ".venv" / "bin" / "python"
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """One project for both installs, since installing the dependencies is slow. Trials are denied all of it."""
+    folder = tmp_path_factory.mktemp("project")
+    subprocess.run([sys.executable, "-m", "venv", folder / ".venv"], check=True)
+    return folder
 
-    def pip(*arguments):
-        subprocess.run([python, "-m", "pip", "-q", *arguments], check=True)
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_evalkit_runs_anywhere(project, tmp_path, monkeypatch, write_tasks, source):
+    monkeypatch.chdir(project)
+    shutil.rmtree("results", ignore_errors=True)
+    package = f"git+file://{CHECKOUT}"
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, CHECKOUT], check=True)
+        (package,) = tmp_path.glob("evalkit-*.whl")
+    python = project / ".venv" / "bin" / "python"
+    subprocess.run([python, "-m", "pip", "uninstall", "-qy", "evalkit"], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", "-c", CHECKOUT / "constraints.txt", package], check=True)
 
     def run(*arguments):
         return subprocess.run([python, "-m", "evalkit", *arguments], capture_output=True, text=True)
 
-    pip("install", "-c", CHECKOUT / "constraints.txt", wheel)
     done = run("+experiment=hide_timeout", "select.limit=2", "study=two")
     assert (done.returncode, done.stderr) == (0, "")
     assert "hide=timeout_ms" in done.stdout
@@ -39,16 +50,8 @@ def test_an_installed_evalkit_runs_anywhere(project, tmp_path, write_tasks):
         in run("driver=model", "model=compatible", "model.name=m", "model.base_url=http://127.0.0.1:1").stderr
     )
 
-    def readable(study, *answers):
-        assert run(write_tasks(task("snoop", reading(*answers))), f"study={study}").returncode == 0
-        return json.loads(column(evalkit.load("results", study), "answer")[0])
-
     shipped = next((project / ".venv").glob("lib/*/site-packages/evalkit/_shipped/experiments/suites/core/*.yaml"))
-    assert readable("wheel", shipped, project / "tasks.yaml") == []
-
-    # Unlike a wheel, an install from Git names its checkout, which holds the answers too.
-    pip("uninstall", "-y", "evalkit")
-    pip("install", "-c", CHECKOUT / "constraints.txt", f"git+file://{CHECKOUT}")
-    assert run("+experiment=hide_timeout", "select.limit=2", "study=two-from-git").returncode == 0
-    assert shipped.exists()
-    assert readable("git", shipped, project / "tasks.yaml", CHECKOUT / shipped.relative_to(shipped.parents[3])) == []
+    answers = [shipped, project / "tasks.yaml"]
+    answers += [CHECKOUT / shipped.relative_to(shipped.parents[3])] * (source == "git")  # a wheel names no checkout
+    assert run(write_tasks(task("snoop", reading(*answers))), "study=snoop").returncode == 0
+    assert json.loads(column(evalkit.load("results", "snoop"), "answer")[0]) == []
